@@ -1,0 +1,42 @@
+// How far ahead a database's durable ceiling is kept.
+//
+// No ID of the database has a tick that starts after its ceiling, and after a restart IDs begin
+// with the first tick that does. So whatever the ceiling runs ahead becomes a lead then.
+#pragma once
+
+#include <algorithm>
+
+#include "core/clock.h"
+
+namespace snowflake
+{
+
+constexpr Millis ceiling_lead{3000};
+constexpr Millis ceiling_low_lead{2000};
+constexpr Millis ceiling_max_slack{250};
+
+// The room above IDs that are themselves ahead of the clock. It never exceeds the time since the
+// ceiling was loaded, so a restart adds no more to the lead than the clock takes from it.
+constexpr Millis ceiling_slack(Millis since_load)
+{
+    return std::min(since_load, ceiling_max_slack);
+}
+
+constexpr UnixTime ceiling_target(UnixTime now, UnixTime tick_start, Millis slack)
+{
+    return std::max(now + ceiling_lead, tick_start + slack);
+}
+
+// Whether to raise the ceiling now, so that it is durable by the time it is needed.
+constexpr bool ceiling_is_low(UnixTime ceiling, UnixTime now, UnixTime tick_start, Millis slack)
+{
+    return ceiling < std::max(now + ceiling_low_lead, tick_start + slack / 2);
+}
+
+// The furthest that a ceiling gets ahead of a clock that never goes back.
+constexpr Millis ceiling_max_lead(Millis max_drift)
+{
+    return max_drift + ceiling_lead;
+}
+
+} // namespace snowflake

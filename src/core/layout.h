@@ -1,0 +1,98 @@
+// Where a Snowflake ID keeps its time, worker and sequence.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string_view>
+
+#include "core/clock.h"
+
+namespace snowflake
+{
+
+// The number of whole units since a layout's epoch.
+using Tick = int64_t;
+
+struct IdFields {
+    Tick tick;
+    int64_t worker;
+    int64_t sequence;
+};
+
+constexpr int64_t all_ones(int bits)
+{
+    return static_cast<int64_t>((uint64_t{1} << bits) - 1);
+}
+
+// These 16 bytes are the stored form of the SQL type snowflake_layout, so they must never
+// change. Every layout has exactly one form, which lets equality compare bytes.
+struct Layout {
+    int64_t epoch_ms;
+    uint16_t unit_ms;
+    uint8_t time_bits;
+    uint8_t worker_bits;     // both halves together
+    uint8_t datacenter_bits; // the upper half of the worker field; 0 if it is not split
+    uint8_t sequence_bits;
+    bool worker_last; // the worker field is below the sequence
+    uint8_t reserved;
+
+    UnixTime epoch() const { return from_unix_ms(epoch_ms); }
+    Millis unit() const { return Millis{unit_ms}; }
+    bool is_split() const { return datacenter_bits != 0; }
+    int machine_bits() const { return worker_bits - datacenter_bits; }
+    int time_shift() const { return worker_bits + sequence_bits; }
+    int worker_shift() const { return worker_last ? 0 : sequence_bits; }
+    int sequence_shift() const { return worker_last ? worker_bits : 0; }
+    int64_t max_worker() const { return all_ones(worker_bits); }
+    int64_t max_sequence() const { return all_ones(sequence_bits); }
+
+    // The sign bit stays clear, even where the widths add up to 64.
+    int64_t max_id() const { return all_ones(std::min(time_bits + time_shift(), 63)); }
+    Tick last_tick() const { return max_id() >> time_shift(); }
+
+    // Negative before the epoch.
+    Tick tick_at(UnixTime time) const;
+
+    // Saturates at distant_future.
+    UnixTime start_of(Tick tick) const;
+
+    // The first moment that no ID can hold.
+    UnixTime runs_out() const { return start_of(last_tick() + 1); }
+
+    // Every field must be within its limits.
+    int64_t encode(const IdFields &fields) const
+    {
+        return fields.tick << time_shift() | fields.worker << worker_shift() |
+               fields.sequence << sequence_shift();
+    }
+
+    IdFields decode(int64_t id) const
+    {
+        return {id >> time_shift(), id >> worker_shift() & max_worker(),
+                id >> sequence_shift() & max_sequence()};
+    }
+
+    // The bounds of the IDs of a moment's tick. Moments outside the layout give 0 or max_id().
+    int64_t min_id_at(UnixTime time) const;
+    int64_t max_id_at(UnixTime time) const;
+
+    // Whether the two would make the same ID from the same fields, and so need one counter.
+    bool places_bits_like(const Layout &other) const;
+};
+
+static_assert(sizeof(Layout) == 16);
+
+inline bool operator==(const Layout &a, const Layout &b)
+{
+    return __builtin_memcmp(&a, &b, sizeof(Layout)) == 0;
+}
+
+struct Preset {
+    std::string_view name;
+    Layout layout;
+};
+
+// The first is "default".
+extern const std::array<Preset, 14> presets;
+
+} // namespace snowflake

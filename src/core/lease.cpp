@@ -1,0 +1,297 @@
+#include "core/lease.h"
+
+#include "core/record_text.h"
+
+namespace snowflake
+{
+namespace
+{
+
+constexpr Millis retry_interval{250};
+
+std::string worker_key(int64_t worker)
+{
+    return "workers/" + std::to_string(worker);
+}
+
+std::string as_key_name(std::string name)
+{
+    const auto is_plain = [](char c) {
+        return (to_lower(c) >= 'a' && to_lower(c) <= 'z') || (c >= '0' && c <= '9') || c == '.' ||
+               c == '-';
+    };
+    std::replace_if(
+        name.begin(), name.end(), [&](char c) { return !is_plain(c); }, '_');
+    return name;
+}
+
+} // namespace
+
+struct LeaseKeeper::WorkerRecord {
+    std::optional<Record> stored; // none if the id has never been used
+
+    // A record that cannot be understood blocks its id for good.
+    UnixTime ceiling() const
+    {
+        constexpr int64_t never = to_unix_ms(distant_future);
+        return from_unix_ms(stored ? record_number(stored->value, "ceiling", never).value_or(never)
+                                   : 0);
+    }
+
+    bool has(std::string_view name, std::string_view value) const
+    {
+        return stored && record_field(stored->value, name) == value;
+    }
+};
+
+LeaseKeeper::LeaseKeeper(Store &store, Clock &clock, std::string owner, const WorkerPool &pool,
+                         bool reuse, uint64_t seed)
+    : store_(store), clock_(clock), owner_(as_key_name(std::move(owner))), pool_(pool),
+      reuse_(reuse), random_(seed)
+{
+}
+
+Millis LeaseKeeper::step(const LeaseTerms &terms, UnixTime issued, Deadline &deadline)
+{
+    using std::chrono::ceil;
+    terms_ = terms;
+    if (const Uptime uptime = clock_.monotonic(); uptime < retry_at_)
+        return ceil<Millis>(retry_at_ - uptime);
+
+    // The record is also rewritten while its ceiling stands still, to show that it is held.
+    const auto until_renewal = [&] {
+        const Millis half = terms_.window / 2;
+        return std::min(lease_->end - half - std::max(clock_.wall(), issued),
+                        ceil<Millis>(written_at_ + half - clock_.monotonic()));
+    };
+
+    Outcome outcome = Outcome::try_another;
+    if (holding_)
+        outcome = until_renewal() > Millis{0} ? Outcome::done : renew(issued, deadline);
+    if (outcome == Outcome::try_another)
+        outcome = acquire(deadline);
+    if (outcome != Outcome::done) {
+        retry_at_ = clock_.monotonic() + retry_interval;
+        return retry_interval;
+    }
+    trouble_ = Trouble::none;
+    return std::max(until_renewal(), Millis{0});
+}
+
+void LeaseKeeper::release(Deadline &deadline)
+{
+    if (holding_) {
+        const auto found = read(lease_->worker, deadline);
+        if (found && found->has("token", token_))
+            write(lease_->worker, *found, found->ceiling(), true, deadline);
+    }
+    holding_ = false;
+    lease_.reset();
+}
+
+// While the record carries this claim's token, nobody else has been granted a window, so the
+// lease keeps its beginning. That holds too if the reply to an earlier renewal was lost.
+LeaseKeeper::Outcome LeaseKeeper::renew(UnixTime issued, Deadline &deadline)
+{
+    // A conflict can come from an earlier write of ours that has only now landed, so the token
+    // decides whether the id is lost.
+    for (;;) {
+        const auto found = read(lease_->worker, deadline);
+        if (!found)
+            return Outcome::failed;
+
+        holding_ = found->has("token", token_);
+        if (!holding_)
+            return Outcome::try_another;
+
+        const UnixTime end = std::max(
+            {found->ceiling(), lease_->end, std::max(clock_.wall(), issued) + terms_.window});
+        const Outcome outcome = write(lease_->worker, *found, end, false, deadline);
+        if (outcome == Outcome::done)
+            lease_->end = end;
+        if (outcome != Outcome::try_another)
+            return outcome;
+    }
+}
+
+LeaseKeeper::Outcome LeaseKeeper::acquire(Deadline &deadline)
+{
+    Outcome outcome = reuse_ ? acquire_preferred(deadline) : skip_used_ids(deadline);
+    if (outcome == Outcome::try_another)
+        outcome = search_pool(deadline);
+    if (outcome == Outcome::failed)
+        return outcome;
+
+    // Without reuse, no id that the search has passed can become free again.
+    if (reuse_ || outcome == Outcome::done)
+        search_ = {};
+    if (outcome == Outcome::try_another)
+        return fail_for_lack_of_ids("all " + std::to_string(pool_.size()));
+
+    preferred_.reset();
+    sightings_.clear();
+    if (reuse_)
+        remember_worker(deadline);
+    return outcome;
+}
+
+// Tries the id that this server held before it started, or whose claim got no answer. It does
+// not go back to an id that it has lost, or two servers of one name would fight over it.
+LeaseKeeper::Outcome LeaseKeeper::acquire_preferred(Deadline &deadline)
+{
+    if (!looked_for_last_id_) {
+        const Reply reply = store_.read("owners/" + owner_, deadline);
+        if (reply.status != Reply::Status::ok)
+            return fail(Trouble::store_failed, reply.error);
+        if (reply.record)
+            preferred_ = record_number(reply.record->value, "worker");
+        looked_for_last_id_ = true;
+    }
+    if (!preferred_ || !pool_.contains(*preferred_))
+        return Outcome::try_another;
+
+    const auto found = read(*preferred_, deadline);
+    if (!found)
+        return Outcome::failed;
+    if (found->has("owner", owner_) && within_reach(*found))
+        return claim(*preferred_, *found, deadline);
+    return Outcome::try_another;
+}
+
+// Ids are used up from the start of the pool, so bisection finds where the search should begin.
+LeaseKeeper::Outcome LeaseKeeper::skip_used_ids(Deadline &deadline)
+{
+    if (search_.start)
+        return Outcome::try_another;
+
+    int64_t low = 0, high = pool_.size();
+    while (low < high) {
+        const int64_t middle = low + (high - low) / 2;
+        const auto found = read(pool_.at(middle), deadline);
+        if (!found)
+            return Outcome::failed;
+        if (found->stored)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    search_.start = low;
+    return Outcome::try_another;
+}
+
+// Takes the first id that can be used at once. Failing that, it takes one that seems abandoned,
+// whose window then begins ahead of the clock: the one that is least far ahead.
+LeaseKeeper::Outcome LeaseKeeper::search_pool(Deadline &deadline)
+{
+    const int64_t resumed_at = search_.passed;
+    for (const int64_t size = pool_.size(); search_.passed < size; ++search_.passed) {
+        const int64_t worker = pool_.at((search_.start.value_or(0) + search_.passed) % size);
+        const auto found = read(worker, deadline);
+
+        // A large pool can outlast the deadline, which is no fault of the store.
+        if (!found && search_.passed > resumed_at && deadline.remaining() <= Millis{0})
+            return fail_for_lack_of_ids("the search goes on, but " +
+                                        std::to_string(search_.passed));
+        if (!found)
+            return Outcome::failed;
+
+        if (!found->stored || (reuse_ && found->ceiling() <= clock_.wall())) {
+            if (const Outcome outcome = claim(worker, *found, deadline);
+                outcome != Outcome::try_another)
+                return outcome;
+        } else if (reuse_ && (has_stalled(worker, *found->stored) || found->has("released", "1")) &&
+                   within_reach(*found) &&
+                   (!search_.fallback || found->ceiling() < search_.fallback->ceiling)) {
+            search_.fallback = {worker, found->ceiling(), *found->stored};
+        }
+    }
+    if (!search_.fallback)
+        return Outcome::try_another;
+    return claim(search_.fallback->worker, {search_.fallback->record}, deadline);
+}
+
+LeaseKeeper::Outcome LeaseKeeper::claim(int64_t worker, const WorkerRecord &found,
+                                        Deadline &deadline)
+{
+    token_ = std::to_string(random_());
+    const UnixTime end = std::max(found.ceiling(), clock_.wall()) + terms_.window;
+    const Outcome outcome = write(worker, found, end, false, deadline);
+    if (outcome == Outcome::failed)
+        preferred_ = worker;
+    if (outcome == Outcome::done) {
+        lease_ = {worker, found.ceiling(), end};
+        holding_ = true;
+    }
+    return outcome;
+}
+
+// A failure here only loses a preference.
+void LeaseKeeper::remember_worker(Deadline &deadline)
+{
+    const std::string key = "owners/" + owner_;
+    const std::string value = make_record("worker=" + std::to_string(lease_->worker));
+    const Reply found = store_.read(key, deadline);
+    if (found.status == Reply::Status::ok && (!found.record || found.record->value != value))
+        store_.swap(key, found.record, value, deadline);
+}
+
+std::optional<LeaseKeeper::WorkerRecord> LeaseKeeper::read(int64_t worker, Deadline &deadline)
+{
+    const Reply reply = store_.read(worker_key(worker), deadline);
+    if (reply.status == Reply::Status::ok)
+        return WorkerRecord{reply.record};
+    fail(Trouble::store_failed, reply.error);
+    return std::nullopt;
+}
+
+LeaseKeeper::Outcome LeaseKeeper::write(int64_t worker, const WorkerRecord &found, UnixTime ceiling,
+                                        bool released, Deadline &deadline)
+{
+    const int64_t serial =
+        found.stored ? record_number(found.stored->value, "serial", INT64_MAX - 1).value_or(0) : 0;
+    const std::string value = make_record(
+        "owner=" + owner_ + " token=" + token_ + " ceiling=" + std::to_string(to_unix_ms(ceiling)) +
+        " serial=" + std::to_string(serial + 1) + " released=" + (released ? "1" : "0"));
+
+    const Reply reply = store_.swap(worker_key(worker), found.stored, value, deadline);
+    if (reply.status == Reply::Status::failed)
+        return fail(Trouble::store_failed, reply.error);
+    if (reply.status == Reply::Status::conflict)
+        return Outcome::try_another;
+    written_at_ = clock_.monotonic();
+    return Outcome::done;
+}
+
+bool LeaseKeeper::within_reach(const WorkerRecord &found)
+{
+    return found.ceiling() - clock_.wall() <= terms_.max_drift;
+}
+
+// A holder rewrites its record twice in each window.
+bool LeaseKeeper::has_stalled(int64_t worker, const Record &record)
+{
+    const Uptime uptime = clock_.monotonic();
+    Sighting &sighting = sightings_[worker];
+    if (sighting.record.version != record.version)
+        sighting = {record, uptime};
+    return uptime - sighting.since >= terms_.window;
+}
+
+LeaseKeeper::Outcome LeaseKeeper::fail_for_lack_of_ids(const std::string &how_many)
+{
+    if (pool_.size() == 0)
+        return fail(Trouble::pool_used_up, "the pool has no machine id from 0 to 31");
+    return fail(Trouble::pool_used_up,
+                how_many + " worker ids of the pool " +
+                    (reuse_ ? "are held, or were used further ahead than max_drift"
+                            : "have been used, and worker_reuse is off"));
+}
+
+LeaseKeeper::Outcome LeaseKeeper::fail(Trouble trouble, std::string error)
+{
+    trouble_ = trouble;
+    error_ = std::move(error);
+    return Outcome::failed;
+}
+
+} // namespace snowflake

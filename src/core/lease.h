@@ -1,0 +1,112 @@
+// Leasing a worker id, as a window of ID time.
+//
+// The store keeps one permanent record for each worker id, with a ceiling that never falls.
+// Whoever swaps the ceiling from H to H' may issue the ticks that start in [H, H'). Windows cannot
+// overlap, so no pause or clock skew can make two holders issue the same ID. Everything else
+// here, such as guessing which id is free, only decides who can make progress.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <random>
+#include <string>
+
+#include "core/clock.h"
+#include "core/store.h"
+#include "core/worker_pool.h"
+
+namespace snowflake
+{
+
+struct Lease {
+    int64_t worker;
+    UnixTime begin;
+    UnixTime end; // exclusive
+};
+
+struct LeaseTerms {
+    Millis window;
+    Millis max_drift;
+};
+
+class LeaseKeeper
+{
+public:
+    enum class Trouble { none, store_failed, pool_used_up };
+
+    // `owner` names the server across restarts. `seed` must differ between any two keepers.
+    LeaseKeeper(Store &store, Clock &clock, std::string owner, const WorkerPool &pool, bool reuse,
+                uint64_t seed);
+
+    // Takes or renews the lease if that is due, so that it covers the time `issued` too. Returns
+    // how long the next call can wait.
+    Millis step(const LeaseTerms &terms, UnixTime issued, Deadline &deadline);
+
+    // Gives up the lease, and tells other servers that they need not wait for its renewal.
+    void release(Deadline &deadline);
+
+    // It stays valid to its end, even once another server has taken the id.
+    const std::optional<Lease> &lease() const { return lease_; }
+    Trouble trouble() const { return trouble_; }
+    const std::string &error() const { return error_; }
+
+private:
+    struct WorkerRecord;
+    struct Sighting {
+        Record record;
+        Uptime since;
+    };
+    struct Candidate {
+        int64_t worker;
+        UnixTime ceiling;
+        Record record;
+    };
+
+    // One pass over the pool, which goes on where a deadline cut it short.
+    struct Search {
+        std::optional<int64_t> start; // an index of the pool
+        int64_t passed = 0;
+        std::optional<Candidate> fallback;
+    };
+    enum class Outcome { done, try_another, failed };
+
+    Outcome renew(UnixTime issued, Deadline &deadline);
+    Outcome acquire(Deadline &deadline);
+    Outcome acquire_preferred(Deadline &deadline);
+    Outcome skip_used_ids(Deadline &deadline);
+    Outcome search_pool(Deadline &deadline);
+    Outcome claim(int64_t worker, const WorkerRecord &found, Deadline &deadline);
+    void remember_worker(Deadline &deadline);
+
+    std::optional<WorkerRecord> read(int64_t worker, Deadline &deadline);
+    Outcome write(int64_t worker, const WorkerRecord &found, UnixTime ceiling, bool released,
+                  Deadline &deadline);
+    bool within_reach(const WorkerRecord &found);
+    bool has_stalled(int64_t worker, const Record &record);
+    Outcome fail_for_lack_of_ids(const std::string &how_many);
+    Outcome fail(Trouble trouble, std::string error);
+
+    Store &store_;
+    Clock &clock_;
+    const std::string owner_;
+    const WorkerPool pool_;
+    const bool reuse_;
+    std::mt19937_64 random_;
+    LeaseTerms terms_{};
+
+    std::optional<Lease> lease_;
+    bool holding_ = false; // as far as is known, the record of lease_ still carries token_
+    std::string token_;    // new for each claim
+    Uptime written_at_{};
+    Uptime retry_at_{};
+
+    bool looked_for_last_id_ = false;
+    std::optional<int64_t> preferred_;
+    Search search_;
+    std::map<int64_t, Sighting> sightings_;
+
+    Trouble trouble_ = Trouble::none;
+    std::string error_;
+};
+
+} // namespace snowflake

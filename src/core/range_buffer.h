@@ -1,0 +1,130 @@
+// The double buffer of one sequence: the range in use and the one after it.
+//
+// Values are handed out by position. Each range is given the next free positions, and one atomic
+// cursor says which position comes next. The cursor only ever rises, also when the ranges are
+// dropped or the buffer passes to another sequence. So a backend can keep a private Window onto
+// a range, and claim from it without a lock: once the range is gone, the cursor is past it.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <optional>
+
+#include "core/atomics.h"
+#include "core/chunk.h"
+
+namespace snowflake
+{
+
+// `count` values from `first`, `step` apart. A range from one of several remote stores also
+// jumps by `gap` at the end of each stripe, where the other stores' values lie.
+struct Range {
+    int64_t first;
+    int64_t step;
+    int64_t count;
+    int64_t stripe = 0; // 0 if there are no gaps
+    int64_t gap = 0;
+
+    // The values from the `offset`th up to the next gap.
+    Chunk run_at(int64_t offset) const;
+
+    int64_t last() const { return run_at(count - 1).next; }
+};
+
+// Positions [begin, end) that hold evenly spaced values.
+struct Window {
+    std::atomic<uint64_t> *cursor;
+    uint64_t begin;
+    uint64_t end;
+    int64_t first;
+    int64_t step;
+
+    // Relaxed order is enough for both ways to claim, on any processor: the cursor publishes no
+    // other memory, since the window is a private copy, and swaps on one atomic have one order.
+
+    // Takes the value at `position`, if that is where the cursor stands.
+    bool claim_at(uint64_t position) const
+    {
+        return position < end &&
+               cursor->compare_exchange_strong(position, position + 1, std::memory_order_relaxed);
+    }
+
+    // Takes up to `count` values, or none if the cursor has left the window.
+    Chunk claim(int64_t count) const
+    {
+        uint64_t position = cursor->load(std::memory_order_relaxed);
+        while (position < end) {
+            const uint64_t taken = std::min(static_cast<uint64_t>(count), end - position);
+            if (cursor->compare_exchange_weak(position, position + taken,
+                                              std::memory_order_relaxed))
+                return {value_at(position), step, static_cast<int64_t>(taken)};
+        }
+        return {};
+    }
+
+    int64_t value_at(uint64_t position) const
+    {
+        return static_cast<int64_t>(static_cast<uint64_t>(first) +
+                                    (position - begin) * static_cast<uint64_t>(step));
+    }
+};
+
+// The caller holds a lock across each call. Only Window::claim() runs beside them.
+class RangeBuffer
+{
+public:
+    // What must be durable before a range's values are returned. 0 stands for not yet recorded.
+    using Receipt = uint64_t;
+
+    struct Claim {
+        int64_t first;
+        Receipt receipt;
+        Window window; // from which the caller may go on, once the receipt is durable
+    };
+
+    int64_t values_left() const { return static_cast<int64_t>(end() - cursor_.load()); }
+
+    // Whether the last range is half used, or there is none.
+    bool wants_range() const { return cursor_.load() >= refill_position(); }
+
+    // Returns false if two ranges are in use and this one does not continue the second.
+    bool append(const Range &range, Receipt receipt);
+
+    // The highest value in the ranges that lack a receipt, and the way to give them one.
+    std::optional<int64_t> unrecorded() const;
+    void record(Receipt receipt);
+
+    // Takes `count` evenly spaced values, or nothing if the next values are not that many.
+    std::optional<Claim> claim(int64_t count);
+
+    // Gives up the values before the next gap.
+    void skip_run();
+
+    void clear();
+
+private:
+    struct Entry {
+        Range range;
+        Receipt receipt;
+        uint64_t begin;
+
+        uint64_t end() const { return begin + range.count; }
+        Chunk run_at(uint64_t position) const
+        {
+            return range.run_at(static_cast<int64_t>(position - begin));
+        }
+    };
+
+    uint64_t end() const { return newer_.end(); }
+    uint64_t refill_position() const { return newer_.begin + newer_.range.count / 2; }
+    const Entry &entry_at(uint64_t position) const
+    {
+        return position < newer_.begin ? older_ : newer_;
+    }
+
+    alignas(cache_line) std::atomic<uint64_t> cursor_{0};
+    alignas(cache_line) Entry older_{}; // ends where newer_ begins
+    Entry newer_{};
+};
+
+} // namespace snowflake

@@ -1,0 +1,53 @@
+// Drawing ranges from a store.
+//
+// A key's record holds the last value that the store has given out, and the store's place among
+// the stripes. A range is the caller's only once the swap that raises that value has been
+// acknowledged. If the outcome is unknown the range is left unused, which costs only a gap.
+#pragma once
+
+#include <string>
+
+#include "core/store.h"
+#include "core/stripes.h"
+
+namespace snowflake
+{
+
+struct RangeRequest {
+    Stripes stripes;
+    int64_t size;
+    int64_t least;    // the size below which the nearness of `max` must not cut it
+    int64_t floor;    // values up to this are taken, whatever the record says
+    int64_t received; // the highest value that this store is known to have given out
+    int64_t max;
+};
+
+// From the least serious to the most.
+enum class RangeStatus {
+    ok,
+    exhausted,
+    unreachable,
+    unsafe,    // the store is set up so that it can lose an acknowledged write
+    mismatch,  // the record has other stripes, or is not a range record
+    lost_data, // the record is missing, or lower than it once was
+};
+
+struct RangeReply {
+    RangeStatus status;
+    Range range;
+    std::string error;
+};
+
+// Whether the store answers, has no record with other stripes, and keeps what it acknowledges.
+// Writes nothing.
+RangeReply check_range_store(Store &store, const std::string &key, const Stripes &stripes,
+                             bool allow_unsafe, Deadline &deadline);
+
+// Creates the record if it is absent, and lifts it to `floor`.
+RangeReply prepare_range_record(Store &store, const std::string &key, const Stripes &stripes,
+                                int64_t floor, Deadline &deadline);
+
+RangeReply fetch_range(Store &store, const std::string &key, const RangeRequest &request,
+                       Deadline &deadline);
+
+} // namespace snowflake

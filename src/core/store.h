@@ -1,0 +1,66 @@
+// The one operation that leases and remote ranges need from a remote service: a durable
+// compare-and-swap on a named record.
+#pragma once
+
+#include <chrono>
+#include <optional>
+#include <string>
+
+namespace snowflake
+{
+
+// How long a call may take, and the only way in which it may block.
+class Deadline
+{
+public:
+    static constexpr int readable = 1;
+    static constexpr int writable = 2;
+
+    // Zero once the time is up or the caller has been interrupted.
+    virtual std::chrono::milliseconds remaining() = 0;
+
+    // Sleeps for at most `limit`, never past the deadline, until `socket` is ready for one of
+    // `events`, and returns those that are ready. It may return 0 early. A negative socket only
+    // sleeps.
+    virtual int wait(int socket, int events, std::chrono::milliseconds limit) = 0;
+
+protected:
+    ~Deadline() = default;
+};
+
+struct Record {
+    std::string value;   // one line of printable ASCII
+    std::string version; // opaque; differs after every swap to another value
+};
+
+struct Reply {
+    enum class Status {
+        ok,
+        conflict, // swap only: the record is not as expected, and this call did not change it
+        failed,   // after a swap, the record may or may not have changed
+    };
+
+    Status status = Status::failed;
+    std::optional<Record> record; // if ok: the record as it now stands, or none if it is absent
+    std::string error;            // if failed: why, without any password
+};
+
+// A key is "<folder>/<name>": two parts made of letters, digits and "_.-". A store connects on
+// first use and again after a failure, and creates what it needs to hold records.
+class Store
+{
+public:
+    virtual ~Store() = default;
+
+    virtual Reply read(const std::string &key, Deadline &deadline) = 0;
+
+    // Writes `value` if the record is still `expected`, or still absent if none is expected.
+    // Only an acknowledgement that the write is durable gives Status::ok.
+    virtual Reply swap(const std::string &key, const std::optional<Record> &expected,
+                       const std::string &value, Deadline &deadline) = 0;
+
+    // Fails if the service is configured so that it can lose an acknowledged write.
+    virtual Reply check_durability(Deadline & /*deadline*/) { return {Reply::Status::ok, {}, {}}; }
+};
+
+} // namespace snowflake

@@ -1,0 +1,27 @@
+# The core's tests need no PostgreSQL. build/core_tests runs them all under ASan and UBSan, and
+# build/thread_tests runs those with threads under TSan. build/fuzz_parsers needs clang.
+
+CORE_TEST_SOURCES = $(wildcard src/core/*.cpp test/core/*_test.cpp)
+CORE_TEST_FLAGS = -std=c++17 -O1 -g1 -Wall -Wextra $(WERROR) -Isrc -pthread
+ADDRESS_FLAGS = -fsanitize=address,undefined -fno-sanitize-recover=all
+
+# Arguments: the program's name, its extra flags, its sources.
+define core_test_program
+build/$(1).objects/%.o: %.cpp
+	@$$(MKDIR_P) $$(@D)
+	$$(CXX) $$(CORE_TEST_FLAGS) $(2) -MMD -MP -c -o $$@ $$<
+
+build/$(1): $(patsubst %.cpp,build/$(1).objects/%.o,$(3))
+	$$(CXX) $$(CORE_TEST_FLAGS) $(2) -o $$@ $$^ -lgtest_main -lgtest
+
+-include $(wildcard build/$(1).objects/*/core/*.d)
+endef
+
+$(eval $(call core_test_program,core_tests,$$(ADDRESS_FLAGS),$(CORE_TEST_SOURCES)))
+$(eval $(call core_test_program,thread_tests,-fsanitize=thread,\
+	$(wildcard src/core/*.cpp) test/core/threads_test.cpp))
+
+build/fuzz_parsers: test/core/fuzz_parsers.cpp $(wildcard src/core/*)
+	@$(MKDIR_P) build
+	clang++ $(CORE_TEST_FLAGS) $(ADDRESS_FLAGS) -fsanitize=fuzzer -o $@ $< \
+		$(patsubst %,src/core/%.cpp,base62 iso_time layout layout_text worker_pool)
