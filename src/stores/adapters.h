@@ -1,0 +1,34 @@
+// The way into the store adapters: a URL's scheme picks one.
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "core/store.h"
+
+namespace snowflake
+{
+
+struct StoreOptions {
+    std::string url;
+    std::string user; // when not empty, these two override the URL's
+    std::string password;
+    // PostgreSQL only: fail unless `password` is given and the server really asks for it.
+    bool require_password = false;
+};
+
+// What can be told from a URL without touching the network.
+struct UrlFacts {
+    std::string problem;          // why it is unusable, as a sentence without the URL; or empty
+    std::string missing_package;  // the library that this build lacks for it; or empty
+    bool has_password = false;    // in any position
+    bool names_files = false;     // it makes the client read a file, such as a key
+    bool can_hold_leases = false; // false for Redis, whose failover loses writes
+};
+
+UrlFacts inspect_url(const std::string &url);
+
+// Does not connect. If the URL is unusable, every call on the result fails and says why.
+std::unique_ptr<Store> open_store(const StoreOptions &options);
+
+} // namespace snowflake

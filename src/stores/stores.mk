@@ -1,0 +1,62 @@
+# The module pg_snowflake_stores. The client libraries are linked here and not into pg_snowflake,
+# so a server that uses no remote store never loads them.
+#
+# Each adapter whose headers are installed is built. STORES="postgresql redis" chooses instead.
+
+ALL_STORES = postgresql etcd zookeeper redis
+
+STORE_HEADERS_postgresql = libpq-fe.h
+STORE_HEADERS_etcd = curl/curl.h nlohmann/json_fwd.hpp
+STORE_HEADERS_zookeeper = zookeeper/zookeeper.h
+STORE_HEADERS_redis = hiredis/hiredis.h
+
+STORE_LIBS_postgresql = $(libpq)
+STORE_LIBS_etcd = -lcurl -pthread
+STORE_LIBS_zookeeper = -lzookeeper_st
+STORE_LIBS_redis = -lhiredis
+
+ifeq ($(origin STORES),undefined)
+STORES := $(foreach store,$(ALL_STORES),$(shell \
+	$(CXX) $(CPPFLAGS) -I$(libpq_srcdir) $(addprefix -include ,$(STORE_HEADERS_$(store))) \
+	-E -x c++ /dev/null >/dev/null 2>&1 && echo $(store)))
+endif
+ifneq ($(filter-out $(ALL_STORES),$(STORES)),)
+$(error STORES may name only: $(ALL_STORES))
+endif
+
+STORES_LEFT_OUT = $(wildcard $(patsubst %,src/stores/%*.cpp,$(filter-out $(STORES),$(ALL_STORES))))
+STORES_OBJS = $(patsubst %.cpp,%.o,$(filter-out $(STORES_LEFT_OUT),$(wildcard src/stores/*.cpp)))
+STORES_LIBS = $(foreach store,$(STORES),$(STORE_LIBS_$(store)))
+STORES_ENTRY_OBJS = $(patsubst %.cpp,%.o,$(wildcard src/pg/stores_module/*.cpp))
+STORES_MODULE = pg_snowflake_stores$(DLSUFFIX)
+
+src/stores/postgresql.o: override CPPFLAGS += -I$(libpq_srcdir)
+src/stores/adapters.o: override CPPFLAGS += $(addprefix -DWITH_STORE_,$(STORES))
+
+# This file changes only with the choice of adapters, and then their table is rebuilt.
+src/stores/adapters.o: build/stores.list
+build/stores.list: check-stores-list
+	@$(MKDIR_P) build
+	@echo '$(STORES)' | cmp -s - $@ || echo '$(STORES)' > $@
+
+$(STORES_MODULE): $(STORES_OBJS) $(STORES_ENTRY_OBJS)
+	$(CXX) $(CXXFLAGS) -shared -o $@ $^ $(LDFLAGS) $(LDFLAGS_SL) $(STORES_LIBS)
+
+all: $(STORES_MODULE)
+install: install-stores
+uninstall: uninstall-stores
+clean: clean-stores
+
+.PHONY: check-stores-list install-stores uninstall-stores clean-stores
+
+install-stores: $(STORES_MODULE) installdirs
+	$(INSTALL_SHLIB) $< '$(DESTDIR)$(pkglibdir)/'
+
+uninstall-stores:
+	rm -f '$(DESTDIR)$(pkglibdir)/$(STORES_MODULE)'
+
+clean-stores:
+	rm -f $(STORES_MODULE) src/stores/*.[od] src/pg/stores_module/*.[od]
+
+-include $(wildcard src/pg/stores_module/*.d)
+include test/stores/tests.mk

@@ -1,0 +1,59 @@
+// Store URLs: scheme://[user[:password]@]host[:port][,host[:port]...][/path][?name=value&...]
+#pragma once
+
+#include <map>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace snowflake
+{
+
+// The message is a sentence that quotes no part of the URL, for any part may be a password that
+// was mistyped.
+class BadUrl : public std::runtime_error
+{
+public:
+    using std::runtime_error::runtime_error;
+};
+
+struct Endpoint {
+    std::string host; // an IPv6 address has no brackets
+    int port = 0;
+
+    // "host:port", as in a URL.
+    std::string name() const;
+};
+
+// Every part is percent-decoded.
+struct Url {
+    std::string scheme;
+    std::string user;
+    std::string password;
+    std::vector<Endpoint> endpoints; // never empty
+    std::string path;                // empty, or "/a/b" without a final slash
+    std::map<std::string, std::string> parameters;
+
+    // Each argument that is not empty replaces the URL's own.
+    void override_login(const std::string &new_user, const std::string &new_password);
+};
+
+// Applies the rules that hold for every scheme, and returns the URL without surrounding spaces and
+// with its scheme in lower case. Throws BadUrl.
+std::string normalize_url(std::string_view text);
+
+// These take the result of normalize_url. parse_url throws BadUrl.
+std::string url_scheme(std::string_view url);
+Url parse_url(std::string_view url, int default_port);
+
+// The port in `text`, or `default_port` if that is empty. Throws BadUrl.
+int parse_port(std::string_view text, int default_port);
+
+// For text that cannot be parsed. It errs on the side of yes.
+bool may_hold_password(std::string_view text);
+
+// The pieces between separators, empty ones included: there is always at least one.
+std::vector<std::string_view> split(std::string_view text, char separator);
+
+} // namespace snowflake
