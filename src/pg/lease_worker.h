@@ -1,0 +1,13 @@
+// The background worker that keeps this server's lease on a worker id.
+#pragma once
+
+namespace snowflake
+{
+
+// It idles while pg_snowflake.coordinator is unset, so that a reload can turn leasing on.
+void register_lease_worker();
+
+// False unless the library was preloaded.
+bool has_lease_worker();
+
+} // namespace snowflake

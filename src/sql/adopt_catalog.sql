@@ -1,0 +1,184 @@
+
+-- Adoption, part 1: what the catalogs say about a column.
+--
+-- The snowflake_adoption_* functions serve snowflake_adopt() and segment_adopt(), and run with
+-- their caller's rights. Every call among them passes the exact argument types, so that an overload
+-- which someone else adds to the extension's schema is never the better match.
+
+CREATE FUNCTION snowflake_adoption_base_type(type regtype) RETURNS regtype
+    LANGUAGE sql STABLE STRICT SET search_path = pg_catalog, pg_temp
+AS $$
+    WITH RECURSIVE chain (oid) AS (
+        SELECT type::oid
+        UNION ALL
+        SELECT typbasetype FROM chain JOIN pg_type USING (oid) WHERE typtype = 'd'
+    )
+    SELECT oid::regtype FROM chain JOIN pg_type USING (oid) WHERE typtype <> 'd'
+$$;
+COMMENT ON FUNCTION snowflake_adoption_base_type IS 'internal: the type under any domains';
+
+-- One row for the table (depth 0), and one for each partition or child below it.
+--
+--   identity   attidentity, but only where the identity's sequence belongs to this very table. From
+--              PostgreSQL 17 on, partitions have the flag too, and lose it with their parent.
+--   generator  what the default calls: nextval, segment_id, segment_nextval, snowflake_id,
+--              snowflake_nextval, "other", or NULL with no default
+--   drawn      the sequence that the identity or the default takes values from
+--   owned      the sequence that would be dropped with the column
+--
+-- The two settings fix the way in which pg_get_expr() spells a default.
+CREATE FUNCTION snowflake_adoption_columns(tbl regclass, col name)
+    RETURNS TABLE (rel regclass, depth integer, identity "char", expression text, generator text,
+        layout text, drawn regclass, owned regclass)
+    LANGUAGE sql STABLE STRICT SET search_path = pg_catalog, pg_temp
+    SET quote_all_identifiers = off SET standard_conforming_strings = on
+AS $$
+    WITH RECURSIVE tree (relid, depth) AS (
+        SELECT tbl::oid, 0
+        UNION
+        SELECT inhrelid, depth + 1
+        FROM tree JOIN pg_inherits ON inhparent = relid JOIN pg_class c ON c.oid = inhrelid
+        WHERE NOT pg_is_other_temp_schema(c.relnamespace)
+    ), generators (name, spelling) AS (
+        SELECT 'nextval', 'nextval'
+        UNION ALL
+        SELECT name, ('@extschema@.' || name)::regproc::text
+        FROM unnest('{segment_id, segment_nextval, snowflake_id, snowflake_nextval}'::text[]) name
+    )
+    SELECT relid::regclass, member.depth,
+        CASE WHEN own.is_identity THEN a.attidentity END,
+        expression,
+        CASE WHEN expression IS NOT NULL THEN coalesce(g.name, 'other') END,
+        CASE WHEN g.name LIKE 'snowflake%' THEN coalesce(call[2], 'default') END,
+        CASE WHEN own.is_identity THEN own.seq
+            WHEN g.name LIKE 'segment%' THEN coalesce(used.seq, '@extschema@.segment_shared')
+            ELSE used.seq END,
+        own.seq
+    FROM (SELECT relid, min(depth) AS depth FROM tree GROUP BY relid) member
+    JOIN pg_attribute a ON a.attrelid = relid AND a.attname = col
+    JOIN pg_type t ON t.oid = a.atttypid
+    LEFT JOIN pg_attrdef ad ON ad.adrelid = relid AND ad.adnum = a.attnum
+    CROSS JOIN coalesce(pg_get_expr(ad.adbin, relid), pg_get_expr(t.typdefaultbin, 0)) expression
+    -- A lone call, with no argument or one constant.
+    CROSS JOIN regexp_match(expression, '^(.+)[(](?:''((?:[^'']|'''')*)''::[^'']+)?[)]$') call
+    LEFT JOIN generators g ON g.spelling = call[1]
+    LEFT JOIN LATERAL (
+        SELECT min(seqrelid)::regclass AS seq
+        FROM pg_depend JOIN pg_sequence ON refclassid = 'pg_class'::regclass AND seqrelid = refobjid
+        WHERE classid = CASE WHEN ad.oid IS NULL THEN 'pg_type' ELSE 'pg_attrdef' END::regclass
+            AND objid = coalesce(ad.oid, t.oid)
+    ) used ON true
+    LEFT JOIN LATERAL (
+        SELECT seqrelid::regclass AS seq, deptype = 'i' AND a.attidentity <> '' AS is_identity
+        FROM pg_depend JOIN pg_sequence ON classid = 'pg_class'::regclass AND seqrelid = objid
+        WHERE refclassid = 'pg_class'::regclass AND refobjid = relid AND refobjsubid = a.attnum
+        ORDER BY is_identity DESC, seqrelid = used.seq DESC, seqrelid LIMIT 1
+    ) own ON true
+    ORDER BY member.depth, relid::regclass::text COLLATE "C"
+$$;
+COMMENT ON FUNCTION snowflake_adoption_columns IS
+    'internal: where a column gets its values, in a table and in all its descendants';
+
+-- A key reaches the columns that reference it, through bigint ones too. A type is shared along
+-- inheritance, so a narrow column also takes its parents with it.
+CREATE FUNCTION snowflake_adoption_narrow_columns(tbl regclass, col name)
+    RETURNS TABLE (rel regclass, attname name, attnum smallint, type regtype, is_inherited boolean)
+    LANGUAGE sql STABLE STRICT SET search_path = pg_catalog, pg_temp
+AS $$
+    WITH RECURSIVE reached (relid, name) AS (
+        SELECT tbl::oid, col
+        UNION
+        SELECT next.relid, next.name
+        FROM reached
+        JOIN pg_attribute a ON a.attrelid = reached.relid AND a.attname = reached.name
+        CROSS JOIN LATERAL (
+            SELECT conrelid, referencing.attname
+            FROM pg_constraint
+            JOIN pg_attribute referencing ON referencing.attrelid = conrelid
+                AND referencing.attnum = conkey[array_position(confkey, a.attnum)]
+            WHERE contype = 'f' AND confrelid = a.attrelid
+            UNION ALL
+            SELECT inhrelid, a.attname FROM pg_inherits WHERE inhparent = a.attrelid
+            UNION ALL
+            SELECT inhparent, a.attname FROM pg_inherits
+            WHERE inhrelid = a.attrelid
+                AND @extschema@.snowflake_adoption_base_type(a.atttypid::regtype) <> 'int8'::regtype
+        ) next (relid, name)
+    )
+    SELECT relid::regclass, a.attname, a.attnum, a.atttypid::regtype, a.attinhcount > 0
+    FROM reached JOIN pg_attribute a ON a.attrelid = relid AND a.attname = name
+    WHERE @extschema@.snowflake_adoption_base_type(a.atttypid::regtype) IN ('int2', 'int4')
+$$;
+COMMENT ON FUNCTION snowflake_adoption_narrow_columns IS
+    'internal: the columns that must become bigint for a column to hold Snowflake IDs';
+
+-- A default is evaluated with the rights of the current user, even where a view or a rule reaches
+-- the table with those of its owner. A grant on any one column is enough to insert a row.
+CREATE FUNCTION snowflake_adoption_inserters(tbl regclass) RETURNS TABLE (role oid, spelling text)
+    LANGUAGE sql STABLE STRICT SET search_path = pg_catalog, pg_temp
+AS $$
+    WITH RECURSIVE entrances (relid, privilege) AS (
+        SELECT tbl::oid, 'INSERT'
+        UNION
+        SELECT ev_class, CASE ev_type WHEN '1' THEN privilege WHEN '2' THEN 'UPDATE'
+            WHEN '3' THEN 'INSERT' ELSE 'DELETE' END
+        FROM entrances
+        JOIN pg_depend ON refclassid = 'pg_class'::regclass AND refobjid = relid
+        JOIN pg_rewrite r ON classid = 'pg_rewrite'::regclass AND objid = r.oid
+        WHERE CASE WHEN ev_type = '1' THEN pg_relation_is_updatable(ev_class, false) <> 0
+            ELSE strpos(pg_get_ruledef(r.oid), format('INSERT INTO %s ', relid::regclass)) > 0 END
+    )
+    SELECT DISTINCT grantee, CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END
+    FROM entrances
+    CROSS JOIN LATERAL (
+        SELECT coalesce(relacl, acldefault('r', relowner)) FROM pg_class WHERE oid = relid
+        UNION ALL
+        SELECT attacl FROM pg_attribute WHERE attrelid = relid AND NOT attisdropped
+    ) lists (acl)
+    CROSS JOIN aclexplode(acl)
+    WHERE privilege_type = privilege
+$$;
+COMMENT ON FUNCTION snowflake_adoption_inserters IS
+    'internal: the roles that can make a table evaluate its defaults; 0 stands for PUBLIC';
+
+-- The result is numeric because the step before a first value can lie outside bigint.
+CREATE FUNCTION snowflake_adoption_position(seq regclass) RETURNS numeric
+    LANGUAGE plpgsql STRICT SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    reached numeric;
+BEGIN
+    IF has_sequence_privilege(seq, 'SELECT') THEN
+        EXECUTE format(
+                'SELECT last_value::numeric - CASE WHEN is_called THEN 0 ELSE $1 END FROM %s', seq)
+            INTO reached USING (SELECT seqincrement FROM pg_sequence WHERE seqrelid = seq);
+    ELSIF has_sequence_privilege(seq, 'USAGE') THEN
+        reached := pg_sequence_last_value(seq);
+    END IF;
+    RETURN reached;
+END
+$$;
+COMMENT ON FUNCTION snowflake_adoption_position IS
+    'internal: the value before a sequence''s next, or NULL if the caller may not know';
+
+CREATE FUNCTION snowflake_adoption_is_parked(seq regclass) RETURNS boolean
+    LANGUAGE sql STABLE STRICT SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT seqincrement = 9223372036854775807 FROM pg_sequence WHERE seqrelid = seq
+$$;
+COMMENT ON FUNCTION snowflake_adoption_is_parked IS
+    'internal: whether a sequence is set up to draw from remote stores';
+
+-- A sequence that a column owns but does not draw from has been left behind by the keys. One that
+-- falls, or gets its values from remote stores, cannot be raised to meet them.
+CREATE FUNCTION snowflake_adoption_source(
+    tbl regclass, col name, OUT seq regclass, OUT must_catch_up boolean
+) LANGUAGE sql STABLE STRICT SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT coalesce(drawn, owned), drawn IS NULL AND (owned IS NULL
+        OR seqincrement > 0 AND NOT @extschema@.snowflake_adoption_is_parked(owned))
+    FROM @extschema@.snowflake_adoption_columns(tbl, col) LEFT JOIN pg_sequence ON seqrelid = owned
+    WHERE depth = 0
+$$;
+COMMENT ON FUNCTION snowflake_adoption_source IS
+    'internal: the sequence that segment_adopt() gives a column, or NULL if it must create one';
