@@ -1,0 +1,3 @@
+first:
+  id: 5000
+  order_id: 7

@@ -1,0 +1,3 @@
+first:
+  id: 7
+  note: fixture

@@ -1,0 +1,310 @@
+"""Throwaway PostgreSQL servers: start, crash, clone, and set the clock."""
+
+import contextlib
+import functools
+import glob
+import os
+import pwd
+import shutil
+import signal
+import socket
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+import psycopg
+
+PG_CONFIG = os.environ.get("PG_CONFIG", "pg_config")
+PRELOAD = os.environ.get("PG_SNOWFLAKE_PRELOAD") == "1"
+FROZEN = "2026-01-01 00:00:00"
+
+# PostgreSQL refuses to run as root.
+_ACCOUNT = pwd.getpwnam("nobody") if os.geteuid() == 0 else None
+AS_SERVER = (
+    {"user": _ACCOUNT.pw_uid, "group": _ACCOUNT.pw_gid, "extra_groups": []} if _ACCOUNT else {}
+)
+
+
+def wait_until(condition, what, timeout=60):
+    """Poll until `condition()` is true, and return its value."""
+    deadline = time.monotonic() + timeout
+    while not (value := condition()):
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"gave up waiting for {what}")
+        time.sleep(0.02)
+    return value
+
+
+def send_signal(pid, number):
+    """Signal a process that may be gone. SIGSTOP is awaited, as it takes a moment to arrive."""
+    def has_stopped():
+        with contextlib.suppress(OSError):  # a thread has just ended
+            return all(stat.read_text().rpartition(") ")[2][0] in "TZX"
+                       for stat in Path(f"/proc/{pid}/task").glob("*/stat"))
+
+    with contextlib.suppress(ProcessLookupError):
+        os.kill(pid, number)
+    if number == signal.SIGSTOP:
+        wait_until(has_stopped, f"process {pid} to stop")
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def server_folder():
+    """A new folder that the servers' account can write to."""
+    folder = Path(tempfile.mkdtemp(prefix="pg_snowflake-"))
+    if _ACCOUNT:
+        os.chown(folder, _ACCOUNT.pw_uid, _ACCOUNT.pw_gid)
+    return folder
+
+
+@functools.cache
+def bindir(pg_config):
+    return Path(subprocess.check_output([pg_config, "--bindir"], text=True).strip())
+
+
+@functools.cache
+def plain_select():
+    """The bytes of the library that lets a fake clock reach background processes too."""
+    with tempfile.TemporaryDirectory() as folder:
+        source = Path(__file__).with_name("plain_select.c")
+        subprocess.run(["cc", "-shared", "-fPIC", "-o", f"{folder}/library", source], check=True)
+        return Path(folder, "library").read_bytes()
+
+
+class Connection(psycopg.Connection):
+    """A connection with short ways to get at results."""
+
+    def rows(self, query, params=None):
+        return self.execute(query, params).fetchall()
+
+    def column(self, query, params=None):
+        return [row[0] for row in self.rows(query, params)]
+
+    def value(self, query, params=None):
+        return self.rows(query, params)[0][0]
+
+    def draw(self, expression, count=1):
+        return self.column(f"SELECT {expression} FROM generate_series(1, {count})")
+
+
+class Cluster:
+    """One server, reached through a Unix socket in its own folder.
+
+    `settings` go into postgresql.conf; None leaves one out. `clock` is a libfaketime
+    specification such as "+0", "-3600" or FROZEN, and makes `set_clock` work.
+    """
+
+    def __init__(self, settings=None, clock=None, pg_config=PG_CONFIG):
+        self.pg_config = pg_config
+        self.folder = server_folder()
+        self.data = self.folder / "data"
+        self.port = free_port()
+        self.process = None
+        self.connections = []
+        self.fake_clock = clock is not None
+        self.settings = {
+            "listen_addresses": "",
+            "shared_buffers": "32MB",
+            "timezone": "UTC",
+            "pg_snowflake.worker_id": 1,
+            "shared_preload_libraries": "pg_snowflake" if PRELOAD else "",
+            **(settings or {}),
+        }
+        if self.fake_clock:
+            self.set_clock(clock)
+            (self.folder / "plain_select.so").write_bytes(plain_select())
+
+    def run(self, program, *args, check=True, **kwargs):
+        """Run one of PostgreSQL's programs against this server."""
+        result = subprocess.run(
+            [bindir(self.pg_config) / program, *map(str, args)],
+            cwd=self.folder, env=self.environment(), capture_output=True, text=True,
+            **AS_SERVER, **kwargs,
+        )
+        if check and result.returncode != 0:
+            raise RuntimeError(f"{program} failed:\n{result.stdout}{result.stderr}")
+        return result
+
+    def environment(self):
+        """The variables that point a client at this server and at no other."""
+        inherited = {k: v for k, v in os.environ.items() if not k.startswith("PG")}
+        return {
+            **inherited, "PGHOST": str(self.folder), "PGPORT": str(self.port),
+            "PGUSER": "postgres", "PGDATABASE": "postgres", "HOME": str(self.folder),
+            "LC_ALL": "C", "TZ": "UTC",
+        }
+
+    def init(self, *options):
+        self.run("initdb", "-D", self.data, "-U", "postgres", "-A", "trust", "-E", "UTF8",
+                 "--no-sync", *options)
+        return self
+
+    def copy_from(self, source, standby=False):
+        """Take a base backup of `source`. A standby's application name is "standby"."""
+        follow = ["-R", "-d", "application_name=standby"] if standby else []
+        source.run("pg_basebackup", "-D", source.folder / "backup", "-c", "fast", "--no-sync",
+                   *follow)
+        (source.folder / "backup").rename(self.data)
+        return self
+
+    def write_settings(self):
+        settings = {**self.settings, "port": self.port, "unix_socket_directories": self.folder}
+        (self.data / "postgresql.conf").write_text("".join(
+            f"{name} = '{value}'\n" for name, value in settings.items() if value is not None
+        ))
+
+    def launch(self):
+        """Start the server without waiting for it."""
+        self.write_settings()
+        environment = self.environment()
+        if self.fake_clock:
+            faketime = glob.glob("/usr/lib/*/faketime/libfaketime.so.1")[0]
+            environment.update(
+                LD_PRELOAD=f"{self.folder}/plain_select.so {faketime}",
+                FAKETIME_TIMESTAMP_FILE=str(self.folder / "clock"),
+                FAKETIME_NO_CACHE="1", DONT_FAKE_MONOTONIC="1",
+            )
+        with open(self.folder / "log", "a") as log:
+            self.process = subprocess.Popen(
+                [bindir(self.pg_config) / "postgres", "-D", self.data], cwd=self.folder,
+                env=environment, stdin=subprocess.DEVNULL, stdout=log, stderr=log,
+                start_new_session=True, **AS_SERVER,
+            )
+        return self
+
+    def start(self):
+        return self.launch().wait_ready()
+
+    def wait_ready(self):
+        def accepts():
+            if self.process.poll() is not None:
+                raise RuntimeError(f"the server exited:\n{self.log()}")
+            with contextlib.suppress(psycopg.OperationalError):
+                self.connect().close()
+                return True
+
+        wait_until(accepts, "the server to accept connections")
+        return self
+
+    def children(self):
+        pid = self.process.pid
+        return [int(p) for p in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
+
+    def signal_all(self, number):
+        """Signal the postmaster's children, then the postmaster. Returns the children."""
+        send_signal(self.process.pid, signal.SIGSTOP)
+        children = self.children()
+        for pid in [*children, self.process.pid]:
+            send_signal(pid, number)
+        return children
+
+    def kill(self):
+        """kill -9 every process of the server."""
+        def gone(pid):
+            try:
+                return "State:\tZ" in Path(f"/proc/{pid}/status").read_text()
+            except OSError:
+                return True
+
+        children = self.signal_all(signal.SIGKILL)
+        self.process.wait()
+        wait_until(lambda: all(map(gone, children)), "the server's processes to die")
+
+    def kill_backend(self, pid):
+        """kill -9 one backend, and wait for the crash recovery that follows."""
+        restarts = self.log().count("reinitializing")
+        os.kill(pid, signal.SIGKILL)
+        wait_until(lambda: self.log().count("reinitializing") > restarts, "crash recovery")
+        self.wait_ready()
+
+    def stop(self, how=signal.SIGINT):
+        self.process.send_signal(how)
+        self.process.wait(60)
+
+    def restart(self):
+        self.stop()
+        return self.start()
+
+    def promote(self):
+        with self.connect() as connection:
+            connection.execute("SELECT pg_promote(false)")
+            wait_until(lambda: not connection.value("SELECT pg_is_in_recovery()"), "promotion")
+
+    def configure(self, settings):
+        """Change settings by reload. Every connection has them at its next statement."""
+        self.settings.update(settings)
+        self.write_settings()
+        reloads = self.log().count("received SIGHUP")
+        self.process.send_signal(signal.SIGHUP)
+        wait_until(lambda: self.log().count("received SIGHUP") > reloads, "the reload")
+        # The postmaster has signalled its children by the time it accepts again.
+        self.wait_ready()
+
+    def set_clock(self, specification):
+        (self.folder / "clock.new").write_text(f"{specification}\n")
+        (self.folder / "clock.new").replace(self.folder / "clock")
+
+    def connect(self, dbname="postgres", user="postgres", **options):
+        """An autocommit connection, closed with the cluster at the latest."""
+        connection = Connection.connect(
+            host=str(self.folder), port=self.port, dbname=dbname, user=user, autocommit=True,
+            **options,
+        )
+        self.connections = [c for c in self.connections if not c.closed] + [connection]
+        return connection
+
+    def create_database(self, name, options=""):
+        """A connection to a new database that has the extension."""
+        with self.connect() as connection:
+            connection.execute(f"CREATE DATABASE {name} {options}")
+        connection = self.connect(name)
+        connection.execute("CREATE EXTENSION IF NOT EXISTS pg_snowflake")
+        return connection
+
+    def log(self):
+        return (self.folder / "log").read_text(errors="replace")
+
+    def destroy(self):
+        if self.process and self.process.poll() is None:
+            self.signal_all(signal.SIGCONT)
+            self.stop(signal.SIGQUIT)
+        for connection in self.connections:
+            connection.close()
+        shutil.rmtree(self.folder)
+
+
+class Fleet(contextlib.ExitStack):
+    """Makes clusters, and destroys them all on exit."""
+
+    def blank(self, settings=None, **options):
+        """A cluster with no data folder yet."""
+        cluster = Cluster(settings, **options)
+        self.callback(cluster.destroy)
+        return cluster
+
+    def server(self, settings=None, **options):
+        """A running server with the extension in its database "postgres"."""
+        cluster = self.blank(settings, **options).init().start()
+        with cluster.connect() as connection:
+            connection.execute("CREATE EXTENSION pg_snowflake")
+        return cluster
+
+    def standby(self, primary, settings=None, synchronous=False, **options):
+        """A running standby that streams from `primary`."""
+        cluster = self.blank({**primary.settings, **(settings or {})}, **options)
+        cluster.copy_from(primary, standby=True).start()
+        if synchronous:
+            primary.configure({"synchronous_standby_names": "standby"})
+        expected = [("streaming", "sync" if synchronous else "async")]
+        with primary.connect() as connection:
+            wait_until(
+                lambda: connection.rows("SELECT state, sync_state FROM pg_stat_replication")
+                == expected, "the standby to stream",
+            )
+        return cluster

@@ -1,0 +1,32 @@
+import itertools
+
+import pytest
+
+from cluster import Fleet
+from leasing import backup, clones, closed_url, etcd, silent_url, store  # noqa: F401
+from shards import (  # noqa: F401
+    key, own_redis, redis, shards, stores, three_servers, workerless, workerless_server,
+)
+
+_database_numbers = itertools.count()
+
+
+@pytest.fixture
+def fleet():
+    """Makes servers for one test."""
+    with Fleet() as made:
+        yield made
+
+
+@pytest.fixture(scope="session")
+def shared_server():
+    """One server for the tests that leave its settings, clock and processes alone."""
+    with Fleet() as made:
+        yield made.server()
+
+
+@pytest.fixture
+def db(shared_server):
+    """A superuser's connection to a new database on the shared server."""
+    with shared_server.create_database(f"test{next(_database_numbers)}") as connection:
+        yield connection

@@ -1,0 +1,69 @@
+"""What the tests of both generators share."""
+
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import psycopg
+import pytest
+
+from cluster import wait_until
+
+SNOWFLAKE = "snowflake_nextval()"
+SEGMENT = "segment_nextval()"
+both_generators = pytest.mark.parametrize(
+    "generator", [SNOWFLAKE, SEGMENT], ids=["snowflake", "segment"]
+)
+
+# Four IDs a tick, so that a few hundred IDs borrow a visible amount of time.
+NARROW = "time=45 worker=10 sequence=2 unit=1ms epoch=2020-01-01"
+
+
+def assert_rising(ids):
+    assert len(ids) > 1
+    faults = [(a, b) for a, b in zip(ids, ids[1:]) if a >= b]
+    assert not faults, f"{len(faults)} IDs do not rise, first {faults[0]}"
+
+
+def assert_distinct(*batches):
+    ids = [value for batch in batches for value in batch]
+    assert ids
+    assert len(ids) - len(set(ids)) == 0, "IDs repeat"
+
+
+def in_parallel(function, arguments):
+    arguments = list(arguments)
+    with ThreadPoolExecutor(len(arguments)) as pool:
+        return list(pool.map(function, arguments))
+
+
+def lead_ms(connection, layout="default"):
+    """How far a new ID is ahead of the server's clock, once the ID has been returned."""
+    new_id = connection.value(f"SELECT snowflake_nextval('{layout}')")
+    return float(connection.value(
+        f"SELECT extract(epoch FROM snowflake_timestamp({new_id}, '{layout}') - clock_timestamp())"
+    )) * 1000
+
+
+class Blocked:
+    """Runs a query that must come to wait inside the extension."""
+
+    def __init__(self, server, connection, query):
+        self.connection = connection
+        self.pid = connection.info.backend_pid
+        pool = ThreadPoolExecutor(1)
+        self.future = pool.submit(connection.column, query)
+        pool.shutdown(wait=False)
+        with server.connect() as observer:
+            wait_until(lambda: self.future.done() or observer.rows(
+                "SELECT FROM pg_stat_activity WHERE pid = %s AND wait_event_type = 'Extension'",
+                [self.pid]), "the query to wait")
+        time.sleep(0.2)
+        assert not self.future.done(), f"did not wait: {self.future.result()}"
+
+    def result(self):
+        return self.future.result(60)
+
+    def cancel(self):
+        self.connection.cancel()
+        with pytest.raises(psycopg.errors.QueryCanceled):
+            self.result()

@@ -1,0 +1,129 @@
+"""etcd, administered through its JSON gateway."""
+
+import base64
+import contextlib
+import http.client
+import json
+import ssl
+import subprocess
+
+from cluster import AS_SERVER, wait_until
+
+from .base import HOST, PREFIX, USER, Service
+
+
+def encode(text):
+    return base64.b64encode(text.encode()).decode()
+
+
+class Etcd(Service):
+    """A cluster of `members`. With `tls`, it also demands a client certificate."""
+
+    def __init__(self, members=1, tls=False, password=None, flags=()):
+        super().__init__(password)
+        self.members = members
+        self.tls = tls
+        self.flags = list(flags)
+        self.root_password = None
+
+    def create(self):
+        self.folder = self.new_folder()
+        self.certificate = self.folder / "certificate.pem"
+        self.key = self.folder / "key.pem"
+        self.ports = [self.new_port() for _ in range(self.members)]
+        peers = {f"m{i}": f"http://{HOST}:{self.new_port()}" for i in range(self.members)}
+        if self.tls:
+            self.create_certificate()
+        for (name, peer), port in zip(peers.items(), self.ports):
+            client = f"{'https' if self.tls else 'http'}://{HOST}:{port}"
+            self.add_process([
+                "etcd", "--name", name, "--data-dir", name,
+                "--listen-client-urls", client, "--advertise-client-urls", client,
+                "--listen-peer-urls", peer, "--initial-advertise-peer-urls", peer,
+                "--initial-cluster", ",".join(f"{n}={p}" for n, p in peers.items()),
+                "--heartbeat-interval", 50, "--election-timeout", 500, "--bcrypt-cost", 4,
+                *self.flags,
+            ], self.folder / f"{name}.log")
+
+    def create_certificate(self):
+        """One self-signed certificate is the authority, the server's and the client's.
+
+        It has no common name, which the gateway refuses when authentication is on.
+        """
+        subprocess.run([
+            "openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256",
+            "-nodes", "-days", "2", "-subj", "/O=pg_snowflake",
+            "-addext", f"subjectAltName=IP:{HOST}", "-keyout", self.key, "-out", self.certificate,
+        ], check=True, capture_output=True, cwd=self.folder, **AS_SERVER)
+        self.flags += [
+            "--cert-file", self.certificate, "--key-file", self.key,
+            "--trusted-ca-file", self.certificate, "--client-cert-auth",
+        ]
+
+    def create_account(self):
+        for name, password in (("root", "root"), (USER, self.password)):
+            self.call("auth/user/add", {"name": name, "password": password})
+            self.call("auth/role/add", {"name": name})
+            self.call("auth/user/grant", {"user": name, "role": name})
+        self.call("auth/role/grant", {"name": USER, "perm": {
+            "permType": "READWRITE", "key": encode(f"{PREFIX}/"), "range_end": encode(f"{PREFIX}0"),
+        }})
+        self.call("auth/enable", {})
+        self.root_password = "root"
+
+    def format_url(self, login, endpoints):
+        if not self.tls:
+            return f"etcd://{login}{endpoints}{PREFIX}"
+        files = f"cacert={self.certificate}&cert={self.certificate}&key={self.key}"
+        return f"etcds://{login}{endpoints}{PREFIX}?{files}"
+
+    def post(self, port, path, body, headers):
+        if self.tls:
+            context = ssl.create_default_context(cafile=self.certificate)
+            context.load_cert_chain(self.certificate, self.key)
+            connection = http.client.HTTPSConnection(HOST, port, timeout=10, context=context)
+        else:
+            connection = http.client.HTTPConnection(HOST, port, timeout=10)
+        with contextlib.closing(connection):
+            connection.request("POST", f"/v3/{path}", json.dumps(body), headers)
+            response = connection.getresponse()
+            if response.status != 200:
+                raise OSError(f"etcd refused {path}: {response.read()}")
+            return json.load(response)
+
+    def live_members(self):
+        return [i for i, process in enumerate(self.processes) if process.running]
+
+    def call(self, path, body, member=None):
+        """Call the gateway as the administrator."""
+        port = self.ports[self.live_members()[0] if member is None else member]
+        headers = {}
+        if self.root_password:
+            login = {"name": "root", "password": self.root_password}
+            headers["Authorization"] = self.post(port, "auth/authenticate", login, {})["token"]
+        return self.post(port, path, body, headers)
+
+    def probe(self):
+        for member in self.live_members():
+            self.call("kv/range", {"key": encode(PREFIX)}, member)
+
+    def leader(self):
+        """The leader's index in `ports` and `processes`, once there is one."""
+        def leaders():
+            statuses = {i: self.call("maintenance/status", {}, i) for i in self.live_members()}
+            return [i for i, s in statuses.items() if s.get("leader") == s["header"]["member_id"]]
+
+        return wait_until(leaders, "an etcd leader")[0]
+
+    def kill_leader(self):
+        """kill -9 the leader, and return its index. start() brings it back."""
+        leader = self.leader()
+        self.processes[leader].kill()
+        return leader
+
+    def read(self, key):
+        found = self.call("kv/range", {"key": encode(f"{PREFIX}/{key}")}).get("kvs")
+        return base64.b64decode(found[0].get("value", "")).decode() if found else None
+
+    def is_swap(self, sent):
+        return b"POST /v3/kv/txn" in sent

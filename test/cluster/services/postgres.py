@@ -1,0 +1,62 @@
+"""PostgreSQL as a store."""
+
+import signal
+
+from psycopg import sql
+
+from cluster import Cluster
+
+from .base import HOST, USER, Service
+
+
+class PostgresStore(Service):
+    """A server without the extension. `cluster` is its Cluster."""
+
+    def __init__(self, settings=None, password=None):
+        super().__init__(password)
+        self.settings = {
+            "listen_addresses": HOST, "shared_preload_libraries": None,
+            "pg_snowflake.worker_id": None, **(settings or {}),
+        }
+
+    def create(self):
+        self.cluster = Cluster(self.settings)
+        self.cleanup.callback(self.cluster.destroy)
+        self.cluster.port = self.new_port()
+        self.ports = [self.cluster.port]
+        self.cluster.init(*(["--auth-host=scram-sha-256"] if self.password else []))
+
+    def create_account(self):
+        with self.cluster.connect() as connection:
+            connection.execute(
+                sql.SQL(f"CREATE ROLE {USER} LOGIN PASSWORD {{}}").format(self.password))
+            connection.execute(f"GRANT CREATE ON SCHEMA public TO {USER}")
+
+    def format_url(self, login, endpoints):
+        default = f"{USER}@" if self.password else "postgres@"
+        return f"postgresql://{login or default}{endpoints}/postgres"
+
+    def start(self):
+        if self.cluster.process is None or self.cluster.process.poll() is not None:
+            self.cluster.start()
+        return self
+
+    def kill(self):
+        self.cluster.kill()
+
+    def pause(self):
+        self.cluster.signal_all(signal.SIGSTOP)
+
+    def resume(self):
+        self.cluster.signal_all(signal.SIGCONT)
+
+    def read(self, key):
+        with self.cluster.connect() as connection:
+            if connection.value("SELECT to_regclass('public.pg_snowflake_record')") is None:
+                return None
+            values = connection.column(
+                "SELECT value FROM public.pg_snowflake_record WHERE key = %s", [key])
+        return values[0] if values else None
+
+    def is_swap(self, sent):
+        return b"UPDATE public." in sent or b"INSERT INTO public." in sent

@@ -1,0 +1,149 @@
+"""No ID repeats after a crash. The clock is frozen, so the same milliseconds recur."""
+
+import signal
+
+import pytest
+
+from cluster import FROZEN, send_signal, wait_until
+from drawing import SEGMENT, assert_rising, both_generators
+
+
+def stop_wal_writers(server):
+    """Leaves a reservation's flush to its caller. Returns the processes that were stopped."""
+    with server.connect() as connection:
+        def find():
+            pids = connection.column("SELECT pid FROM pg_stat_activity "
+                                     "WHERE backend_type IN ('walwriter', 'background writer')")
+            return len(pids) == 2 and pids
+
+        # Asleep, they hold no lock.
+        while True:
+            pids = wait_until(find, "the writers to start")
+            for pid in pids:
+                send_signal(pid, signal.SIGSTOP)
+            if connection.value("SELECT bool_and(wait_event_type IS NOT DISTINCT FROM 'Activity') "
+                                "FROM pg_stat_activity WHERE pid = ANY (%s)", [pids]):
+                return pids
+            for pid in pids:
+                send_signal(pid, signal.SIGCONT)
+
+
+def quiet_server(fleet, settings=None):
+    server = fleet.server({"autovacuum": "off", **(settings or {})}, clock=FROZEN)
+    with server.connect() as connection:
+        connection.execute("SELECT pg_switch_wal()")
+        connection.execute("CHECKPOINT")
+    return server, stop_wal_writers(server)
+
+
+def draw_after_crash(server, generator, count=400):
+    server.kill()
+    return server.start().connect().draw(generator, count)
+
+
+@both_generators
+def test_ids_from_an_open_transaction_survive_a_killed_backend(fleet, generator):
+    server, writers = quiet_server(fleet)
+    connection = server.connect()
+    connection.execute("BEGIN")
+    before = connection.draw(generator, 400)
+
+    send_signal(server.process.pid, signal.SIGSTOP)
+    for pid in [connection.info.backend_pid, *writers]:
+        send_signal(pid, signal.SIGKILL)
+    server.process.send_signal(signal.SIGCONT)
+    wait_until(lambda: "reinitializing" in server.log(), "crash recovery")
+    assert_rising(before + server.wait_ready().connect().draw(generator, 400))
+
+
+@both_generators
+def test_ids_under_another_connections_reservation_survive_a_crash(fleet, generator):
+    server, _ = quiet_server(fleet)
+    first, second = server.connect(), server.connect()
+    first.execute("BEGIN")
+    before = first.draw(generator) + [second.draw(generator)[0] for _ in range(30)]
+    assert_rising(before + draw_after_crash(server, generator))
+
+
+@both_generators
+@pytest.mark.parametrize("settings", [
+    {"synchronous_commit": "off"},
+    {"wal_level": "minimal", "max_wal_senders": 0},
+], ids=["synchronous_commit_off", "wal_level_minimal"])
+def test_ids_survive_a_crash_under_weak_wal_settings(fleet, generator, settings):
+    server, _ = quiet_server(fleet, settings)
+    before = server.connect().draw(generator, 5000)
+    assert_rising(before + draw_after_crash(server, generator))
+
+
+@both_generators
+def test_ids_of_prepared_transactions_survive_a_crash(fleet, generator):
+    server, _ = quiet_server(fleet, {"max_prepared_transactions": 2})
+    connection = server.connect()
+    connection.execute("BEGIN")
+    ids = connection.draw(generator, 100)
+    connection.execute("PREPARE TRANSACTION 'pending'")
+    ids += connection.draw(generator, 1000)
+    ids += draw_after_crash(server, generator)
+
+    connection = server.connect()
+    connection.execute("ROLLBACK PREPARED 'pending'")
+    assert_rising(ids + connection.draw(generator, 100))
+
+
+@both_generators
+def test_a_reservation_from_before_the_last_checkpoint_survives_a_crash(fleet, generator):
+    server = fleet.server(clock=FROZEN)
+    connection = server.connect()
+    connection.execute("CHECKPOINT")
+    ids = connection.draw(generator)
+    connection.execute("CHECKPOINT")
+    ids += connection.draw(generator, 5)
+    assert_rising(ids + draw_after_crash(server, generator))
+
+
+def test_a_reserved_block_survives_a_crash(fleet):
+    server, _ = quiet_server(fleet)
+    connection = server.connect()
+    connection.execute("BEGIN")
+    connection.draw(SEGMENT)
+    last = connection.value("SELECT last FROM segment_reserve('segment_shared', 100000)")
+    assert draw_after_crash(server, SEGMENT, 1)[0] > last
+
+
+def test_values_mixed_with_native_nextval_survive_a_crash(fleet):
+    server, _ = quiet_server(fleet)
+    connection = server.connect()
+    connection.execute("BEGIN")
+    ids = connection.draw("nextval('segment_shared')", 3) + connection.draw(SEGMENT, 200)
+    assert_rising(ids + draw_after_crash(server, SEGMENT))
+
+
+def test_a_crash_costs_a_quiet_sequence_under_100_values(fleet):
+    server = fleet.server()
+    connection = server.connect()
+    last = [connection.draw(SEGMENT)[0] for _ in range(20)][-1]
+    assert last < draw_after_crash(server, SEGMENT, 1)[0] < last + 100
+
+
+@pytest.mark.parametrize("layout", ["js53", "sonyflake", "baidu29", "mastodon"])
+def test_the_ceiling_covers_the_whole_tick_of_every_unit(fleet, layout):
+    server = fleet.server(clock=FROZEN)
+    generator = f"snowflake_nextval('{layout}')"
+    connection = server.connect()
+    ids = connection.draw(generator)
+    # Exactly at the ceiling, which the first ID put three seconds ahead.
+    connection.execute(f"SELECT snowflake_advance(snowflake_min_id(now() + interval '3 s', "
+                       f"'{layout}'), '{layout}')")
+    ids += connection.draw(generator, 100)
+    assert_rising(ids + draw_after_crash(server, generator, 100))
+
+
+def test_snowflake_advance_survives_a_crash(fleet):
+    server, _ = quiet_server(fleet)
+    connection = server.connect()
+    past = connection.value("SELECT snowflake_max_id(now() + interval '1 day')")
+    connection.execute("BEGIN")
+    connection.execute("SELECT snowflake_advance(%s)", [past])
+    assert "every layout goes on from 2026-01-02" in server.log()
+    assert draw_after_crash(server, "snowflake_nextval()", 1)[0] > past
