@@ -1,0 +1,78 @@
+"""Running cases in interleaved rounds, and printing them as rows of one table."""
+
+import random
+import re
+import statistics
+from collections.abc import Callable, Iterable
+
+from cluster import Cluster
+
+CLIENTS = (1, 2, 8)
+HEADER = "| Measure | Case | 1 client | 2 clients | 8 clients |\n| --- | --- | ---: | ---: | ---: |"
+
+Figures = tuple[float, ...]  # one for each measure
+Case = Callable[[int], Figures]  # takes the number of clients
+Round = Callable[[int], dict[str, Figures]]  # runs every case once
+
+
+class Pgbench:
+    def __init__(self, server: Cluster) -> None:
+        self.server = server
+        self.rates: dict[tuple[str, int], float] = {}
+
+    def run(self, scripts: Iterable[str], clients: int, *options: object) -> str:
+        files = []
+        for number, script in enumerate(scripts):
+            path = self.server.folder / f"script{number}"
+            path.write_text(script)
+            files.append(f"--file={path}")
+        return str(self.server.run("pgbench", "-n", "-M", "prepared", "-c", clients,
+                                   "-j", min(clients, 2), *files, *options).stdout)
+
+    def rate(self, script: str, clients: int, seconds: float) -> float:
+        """Transactions a second. pgbench counts time in whole seconds, so this sets a number."""
+        each = max(2, round(self.rates.get((script, clients), 0) * seconds / clients))
+        output = self.run([script], clients, "-t", each)
+        self.rates[script, clients] = float(re.findall(r"tps = ([\d.]+)", output)[0])
+        return self.rates[script, clients]
+
+    def latencies(self, scripts: list[str], clients: int, seconds: int) -> list[list[float]]:
+        """Mixes the scripts at random, so that all meet the same disk. Gives each one's times."""
+        self.run(scripts, clients, "-T", seconds, "--log")
+        milliseconds: list[list[float]] = [[] for _ in scripts]
+        for path in self.server.folder.glob("pgbench_log.*"):
+            for line in path.read_text().splitlines():
+                _client, _number, microseconds, script, *_ = line.split()
+                milliseconds[int(script)].append(int(microseconds) / 1000)
+            path.unlink()
+        return milliseconds
+
+
+def in_turn(cases: dict[str, Case]) -> Round:
+    """A round that runs the cases one after another, each time in another order."""
+    shuffler = random.Random(0)
+
+    def run(clients: int) -> dict[str, Figures]:
+        results = {name: cases[name](clients) for name in shuffler.sample(list(cases), len(cases))}
+        return {name: results[name] for name in cases}
+    return run
+
+
+def compare(measures: list[str], run: Round, rounds: int, clients: Iterable[int] = CLIENTS) -> None:
+    """Prints each case's median, and the median of its ratios to the first case, round by round."""
+    # The first round only warms up.
+    results = {count: [run(count) for _ in range(rounds + 1)][1:] for count in clients}
+    names = list(results[1][0])
+
+    def cell(name: str, count: int, index: int) -> str:
+        if count not in results:
+            return ""
+        median = statistics.median(result[name][index] for result in results[count])
+        ratio = statistics.median(result[name][index] / result[names[0]][index]
+                                  for result in results[count])
+        return f"{median:.{2 if median < 10 else 1 if median < 100 else 0}f} ({ratio:.0%})"
+
+    for index, measure in enumerate(measures):
+        for name in names:
+            cells = " | ".join(cell(name, count, index) for count in CLIENTS)
+            print(f"| {measure if name == names[0] else ''} | {name} | {cells} |", flush=True)

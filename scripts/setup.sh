@@ -1,0 +1,80 @@
+# shellcheck shell=bash
+# What the scripts share: Debian's packages, and a private PostgreSQL that has the extension.
+#
+# Sourcing this file moves to the top of the checkout and makes the folder $scratch, which is
+# removed on exit. So a script must not end in `exec`.
+
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
+
+scratch=$(mktemp -d --tmpdir pg_snowflake-XXXXXX)
+trap 'rm -rf "$scratch"' EXIT
+
+# When root runs a script, the servers run as "nobody", who must be able to read what it installs.
+umask 022
+chmod 755 "$scratch"
+
+# Install those of the named packages that are missing.
+install_packages() {
+    local package missing=() as_root=()
+    for package; do
+        dpkg-query --show --showformat '${db:Status-Status}\n' "$package" 2>/dev/null |
+            grep -x installed >/dev/null || missing+=("$package")
+    done
+    ((${#missing[@]})) || return 0
+
+    echo "Installing ${missing[*]}"
+    ((EUID == 0)) || as_root=(sudo)
+    "${as_root[@]}" scripts/install-packages "${missing[@]}"
+}
+
+# The compiler, and Debian's PostgreSQL unless PG_CONFIG names another. Arguments are more packages.
+install_build_packages() {
+    [[ ${PG_CONFIG:-} ]] || set -- postgresql postgresql-server-dev-all "$@"
+    install_packages g++ make "$@"
+}
+
+# The stores' client libraries and GoogleTest: with these, every C++ file compiles.
+install_library_packages() {
+    install_build_packages libpq-dev libcurl4-openssl-dev nlohmann-json3-dev libzookeeper-st-dev \
+        libhiredis-dev libgtest-dev "$@"
+}
+
+# All that the tests in test/cluster need.
+install_test_packages() {
+    install_library_packages python3-psycopg python3-psycopg2 python3-pytest python3-pytest-xdist \
+        faketime openssl etcd-server zookeeper redis-server \
+        python3-django python3-sqlalchemy ruby-activerecord ruby-pg pgbouncer "$@"
+}
+
+build() {
+    make --silent --jobs "$(nproc)" "$@"
+}
+
+# Build the extension, install it into a copy of PostgreSQL under $scratch, and export that copy's
+# PG_CONFIG. Call it once.
+#
+# PostgreSQL finds its folders relative to its programs, so a copy that keeps their paths works.
+stage_installation() {
+    local original=${PG_CONFIG:-pg_config} prefix=$scratch/postgresql folder
+    install_build_packages
+
+    echo "Building pg_snowflake for $("$original" --version)"
+    build PG_CONFIG="$original" all
+
+    for folder in bindir pkglibdir sharedir includedir includedir-server; do
+        folder=$("$original" "--$folder")
+        mkdir -p "$prefix$folder"
+        cp --recursive --dereference --no-target-directory "$folder" "$prefix$folder"
+    done
+    chmod -R a+rX "$prefix"
+    build PG_CONFIG="$original" DESTDIR="$prefix" install
+
+    PG_CONFIG=$prefix$("$original" --bindir)/pg_config
+    export PG_CONFIG
+}
+
+# Debian's Python is the one that sees Debian's modules. The tests mostly wait, hence three at once.
+run_pytest() {
+    /usr/bin/python3 -m pytest --numprocesses 3 "$@"
+}
