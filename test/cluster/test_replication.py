@@ -7,11 +7,15 @@ from cluster import FROZEN, wait_until
 from drawing import SEGMENT, SNOWFLAKE, Blocked, assert_rising, both_generators
 
 
-def await_replay(primary):
+def await_catch_up(primary):
+    """Wait until the standby holds all that the primary has flushed.
+
+    That can end inside a record, where replay never arrives. A promotion replays what it can.
+    """
     with primary.connect() as connection:
         end = connection.value("SELECT pg_current_wal_flush_lsn()")
         wait_until(lambda: connection.value(
-            "SELECT replay_lsn >= %s FROM pg_stat_replication", [end]), "the standby to catch up")
+            "SELECT flush_lsn >= %s FROM pg_stat_replication", [end]), "the standby to catch up")
 
 
 def pair(fleet, synchronous=True):
@@ -43,7 +47,7 @@ def test_ids_survive_failover_to_an_asynchronous_standby_that_has_caught_up(flee
     connection = primary.connect()
     connection.execute("BEGIN")
     ids = connection.draw(generator, 400)
-    await_replay(primary)
+    await_catch_up(primary)
     primary.kill()
     assert_rising(ids + draw_after_promotion(standby, generator))
 
