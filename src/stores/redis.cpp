@@ -169,15 +169,7 @@ Service redis_service(const StoreOptions &options)
     if (url.path.find_first_not_of("0123456789", 1) != std::string::npos)
         throw BadUrl("The path of a Redis URL must be a database number.");
 
-    Service service;
-    service.facts.has_password = !url.password.empty();
-    url.override_login(options.user, options.password);
-    const auto connect = [url](const Endpoint &address, Deadline &deadline) {
-        return std::make_unique<RedisLink>(url, address, deadline);
-    };
-    for (const Endpoint &endpoint : url.endpoints)
-        service.routes.push_back(route_by_address(endpoint, connect));
-    return service;
+    return service_by_address<RedisLink>(std::move(url), options);
 }
 
 } // namespace snowflake

@@ -255,15 +255,7 @@ Service zookeeper_service(const StoreOptions &options)
     if (!url.parameters.empty())
         throw BadUrl("A ZooKeeper URL takes no parameters.");
 
-    Service service;
-    service.facts.has_password = !url.password.empty();
-    url.override_login(options.user, options.password);
-    const auto connect = [url](const Endpoint &address, Deadline &deadline) {
-        return std::make_unique<ZooKeeperLink>(url, address, deadline);
-    };
-    for (const Endpoint &endpoint : url.endpoints)
-        service.routes.push_back(route_by_address(endpoint, connect));
-    return service;
+    return service_by_address<ZooKeeperLink>(std::move(url), options);
 }
 
 } // namespace snowflake
