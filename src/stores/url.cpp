@@ -7,6 +7,8 @@
 #include <algorithm>
 #include <charconv>
 
+#include "core/text.h"
+
 namespace snowflake
 {
 namespace
@@ -24,9 +26,7 @@ bool is_control(char c)
 std::string lower_case(std::string_view text)
 {
     std::string result(text);
-    for (char &c : result)
-        if (c >= 'A' && c <= 'Z')
-            c = static_cast<char>(c - 'A' + 'a');
+    std::transform(result.begin(), result.end(), result.begin(), to_lower);
     return result;
 }
 
@@ -136,9 +136,10 @@ std::string normalize_url(std::string_view text)
     if (text.size() > max_url_bytes)
         throw BadUrl("The URL is longer than " + std::to_string(max_url_bytes) + " bytes.");
 
-    constexpr std::string_view spaces = " \t\r\n";
-    text.remove_prefix(std::min(text.find_first_not_of(spaces), text.size()));
-    text = text.substr(0, text.find_last_not_of(spaces) + 1);
+    // Unlike for trim(), a form feed or a vertical tab is a control character here.
+    constexpr std::string_view blanks = " \t\r\n";
+    skip_any_of(text, blanks);
+    text = text.substr(0, text.find_last_not_of(blanks) + 1);
     if (std::any_of(text.begin(), text.end(), is_control))
         throw BadUrl("The URL has a control character.");
 
