@@ -6,7 +6,8 @@ PG_CONFIG ?= pg_config
 DIST = $(EXTENSION)-$(EXTVERSION).0
 
 MODULE_big = pg_snowflake
-OBJS = $(patsubst %.cpp,%.o,$(wildcard src/core/*.cpp src/pg/*.cpp))
+FOLDERS = core server store_access layouts snowflake segments leases remote extension
+OBJS = $(patsubst %.cpp,%.o,$(wildcard $(FOLDERS:%=src/%/*.cpp)))
 
 # The install script, in the order in which its parts depend on each other.
 SQL_PARTS = $(patsubst %,src/sql/%.sql,layout snowflake segment remote status \

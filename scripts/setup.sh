@@ -40,7 +40,7 @@ install_library_packages() {
         libhiredis-dev libgtest-dev "$@"
 }
 
-# All that the tests in test/cluster need.
+# All that the tests on real servers need.
 install_test_packages() {
     install_library_packages python3-psycopg python3-psycopg2 python3-pytest python3-pytest-xdist \
         faketime openssl etcd-server zookeeper redis-server \

@@ -27,7 +27,7 @@ endif
 STORES_LEFT_OUT = $(wildcard $(patsubst %,src/stores/%*.cpp,$(filter-out $(STORES),$(ALL_STORES))))
 STORES_OBJS = $(patsubst %.cpp,%.o,$(filter-out $(STORES_LEFT_OUT),$(wildcard src/stores/*.cpp)))
 STORES_LIBS = $(foreach store,$(STORES),$(STORE_LIBS_$(store)))
-STORES_ENTRY_OBJS = $(patsubst %.cpp,%.o,$(wildcard src/pg/stores_module/*.cpp))
+STORES_ENTRY_OBJS = $(patsubst %.cpp,%.o,$(wildcard src/store_access/module/*.cpp))
 STORES_MODULE = pg_snowflake_stores$(DLSUFFIX)
 
 src/stores/postgresql.o: override CPPFLAGS += -I$(libpq_srcdir)
@@ -56,7 +56,7 @@ uninstall-stores:
 	rm -f '$(DESTDIR)$(pkglibdir)/$(STORES_MODULE)'
 
 clean-stores:
-	rm -f $(STORES_MODULE) src/stores/*.[od] src/pg/stores_module/*.[od]
+	rm -f $(STORES_MODULE) src/stores/*.[od] src/store_access/module/*.[od]
 
--include $(wildcard src/pg/stores_module/*.d)
+-include $(wildcard src/store_access/module/*.d)
 include test/stores/tests.mk

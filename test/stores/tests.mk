@@ -1,5 +1,5 @@
 # build/store_tests checks URLs, and the contract of the store that PG_SNOWFLAKE_STORE_URL names.
-# test/cluster/test_store_adapters.py runs it against real services, and injects faults while it
+# test_store_adapters.py runs it against real services, and injects faults while it
 # drives build/store_client. Both want every adapter.
 
 STORE_TEST_OBJS = $(patsubst %.cpp,%.o,$(wildcard test/stores/*_test.cpp))

@@ -1,0 +1,110 @@
+// The SQL type snowflake_layout.
+
+#include "core/layout_text.h"
+#include "server/arguments.h"
+#include "server/system_clock.h"
+
+extern "C" {
+#include "common/hashfn.h"
+#include "lib/stringinfo.h"
+#include "libpq/pqformat.h"
+#include "mb/pg_wchar.h"
+#include "utils/builtins.h"
+}
+
+using namespace snowflake;
+
+namespace
+{
+
+const char *preset_names()
+{
+    StringInfoData names;
+    initStringInfo(&names);
+    for (const Preset &preset : presets)
+        appendStringInfo(&names, "%s%s", names.len > 0 ? ", " : "", preset.name.data());
+    return names.data;
+}
+
+Datum read_layout(const char *text)
+{
+    const ParsedLayout parsed = parse_layout(text);
+    if (parsed.status == ParsedLayout::Status::ok)
+        return PointerGetDatum(new (palloc(sizeof(Layout))) Layout(parsed.layout));
+
+    const auto length = static_cast<int>(parsed.word.size());
+    const char *word = length > 0 ? parsed.word.data() : "";
+    const int shown = pg_mbcliplen(word, length, 60);
+    if (parsed.status == ParsedLayout::Status::unknown_preset)
+        ereport(ERROR, errcode(ERRCODE_INVALID_TEXT_REPRESENTATION),
+                errmsg("unknown layout \"%.*s\"", shown, word),
+                errhint("Give a spec, or one of the presets: %s.", preset_names()));
+    ereport(ERROR,
+            errcode(parsed.status == ParsedLayout::Status::too_long
+                        ? ERRCODE_PROGRAM_LIMIT_EXCEEDED
+                        : ERRCODE_INVALID_TEXT_REPRESENTATION),
+            length > 0 ? errmsg("invalid layout at \"%.*s\"", shown, word)
+                       : errmsg("invalid layout at end of input"),
+            errdetail("%s", parsed.problem),
+            errhint("A spec looks like \"time=41 worker=10 sequence=12 unit=1ms "
+                    "epoch=2020-01-01\"."));
+}
+
+} // namespace
+
+SQL_FUNCTION(layout_in)
+{
+    return read_layout(PG_GETARG_CSTRING(0));
+}
+
+SQL_FUNCTION(layout_out)
+{
+    PG_RETURN_CSTRING(pstrdup(layout_name(layout_argument(fcinfo, 0)).data()));
+}
+
+// The binary form is the text, so drivers that send every string that way just work.
+SQL_FUNCTION(layout_recv)
+{
+    auto *message = reinterpret_cast<StringInfo>(PG_GETARG_POINTER(0));
+    int length = 0;
+    return read_layout(pq_getmsgtext(message, message->len - message->cursor, &length));
+}
+
+SQL_FUNCTION(layout_send)
+{
+    return CStringGetTextDatum(layout_name(layout_argument(fcinfo, 0)).data());
+}
+
+SQL_FUNCTION(layout_eq)
+{
+    PG_RETURN_BOOL(layout_argument(fcinfo, 0) == layout_argument(fcinfo, 1));
+}
+
+SQL_FUNCTION(layout_ne)
+{
+    PG_RETURN_BOOL(!(layout_argument(fcinfo, 0) == layout_argument(fcinfo, 1)));
+}
+
+SQL_FUNCTION(layout_hash)
+{
+    return hash_any(reinterpret_cast<const unsigned char *>(&layout_argument(fcinfo, 0)),
+                    sizeof(Layout));
+}
+
+SQL_FUNCTION(layout_info)
+{
+    const Layout &layout = layout_argument(fcinfo, 0);
+    const double ids_per_tick = static_cast<double>(layout.max_sequence()) + 1;
+    return Row{}
+        .add_text(layout_spec(layout).data())
+        .add(Int32GetDatum(layout.time_bits))
+        .add(Int32GetDatum(layout.worker_bits))
+        .add(Int32GetDatum(layout.sequence_bits))
+        .add(Int32GetDatum(layout.datacenter_bits), layout.is_split())
+        .add(Int32GetDatum(layout.machine_bits()), layout.is_split())
+        .add_interval(layout.unit())
+        .add(Int64GetDatum(to_timestamp(layout.epoch())))
+        .add(Float8GetDatum(ids_per_tick * 1000 / layout.unit_ms))
+        .add(Int64GetDatum(to_timestamp(layout.runs_out())))
+        .to_datum(fcinfo);
+}

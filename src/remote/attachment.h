@@ -1,0 +1,50 @@
+// Which stores a sequence draws from, as the table segment_attachment and the foreign servers say.
+#pragma once
+
+#include "core/stripes.h"
+#include "segments/sequence.h"
+#include "stores/adapters.h"
+
+extern "C" {
+#include "utils/array.h"
+}
+
+namespace snowflake
+{
+
+constexpr size_t max_key_length = 128;
+
+// Plain data, so that it can be handed to the prefetch worker through shared memory.
+struct StoreAddress {
+    NameData server;
+    char url[1025];
+    char user[256];
+    char password[1025];
+    bool require_password;
+    bool allow_unsafe;
+
+    StoreOptions options() const { return {url, user, password, require_password}; }
+};
+
+struct Attachment {
+    char key[max_key_length + 1];
+    int64 stripe;
+    int store_count;
+    std::array<StoreAddress, max_stores> stores;
+
+    Stripes stripes(int index) const { return {index, store_count, stripe}; }
+};
+
+// Logins come from the user mappings of the sequence's owner, so a role that only draws values
+// has no say in them.
+void describe_attachment(const Sequence &sequence, const char *key, ArrayType *servers,
+                         int64 stripe, Attachment &attachment);
+
+// These take any `function` of the extension, and return false if the sequence has no row.
+bool load_attachment(const Sequence &sequence, Oid function, Attachment &attachment);
+bool delete_attachment(Oid relid, Oid function);
+
+// A trigger on the table parks the sequence.
+void save_attachment(Oid relid, Oid function, const Attachment &attachment);
+
+} // namespace snowflake

@@ -1,0 +1,211 @@
+#include "remote/fetch.h"
+
+#include <map>
+#include <tuple>
+
+#include "server/shared_state.h"
+#include "server/system_clock.h"
+
+namespace snowflake
+{
+namespace
+{
+
+constexpr Millis retry_interval{5000};
+constexpr size_t max_open_stores = 64;
+
+using StoreIdentity = std::tuple<std::string, std::string, std::string, bool>;
+
+std::map<StoreIdentity, std::unique_ptr<Store>> &open_stores()
+{
+    // Never destroyed: a process can exit in the middle of a call on one of them.
+    static auto *stores = new std::map<StoreIdentity, std::unique_ptr<Store>>;
+    return *stores;
+}
+
+Store &connect(const StoreAdapters &adapters, const StoreAddress &address)
+{
+    auto &stores = open_stores();
+    const StoreIdentity identity{address.url, address.user, address.password,
+                                 address.require_password};
+    if (stores.size() >= max_open_stores && stores.count(identity) == 0)
+        stores.clear();
+    std::unique_ptr<Store> &store = stores[identity];
+    if (!store)
+        store = adapters.open_store(address.options());
+    return *store;
+}
+
+struct Plan {
+    int64 size;
+    RemoteState remote;
+    std::array<int, max_stores> order; // of the stores to try
+};
+
+// The stores take turns, and those that are down come last until it is time to try them again.
+// That can take long, so a backend does it only if the worker has let its chance pass.
+Plan make_plan(const FetchOrder &order, SegmentSlot &slot, bool background)
+{
+    const int count = order.attachment.store_count;
+    Plan plan{next_range_size(slot.range_size, elapsed_since(slot.refilled_at), order.max_size),
+              slot.remote,
+              {}};
+    const bool retry = uptime() >= slot.remote.retry_at + (background ? Millis{0} : retry_interval);
+
+    int planned = 0;
+    for (const bool down : {retry, !retry}) {
+        for (int turn = 0; turn < count; ++turn) {
+            const int index = (slot.remote.next_store + turn) % count;
+            if (((slot.remote.down >> index & 1) != 0) == down)
+                plan.order[planned++] = index;
+        }
+    }
+    return plan;
+}
+
+struct Outcome {
+    uint8 failed = 0; // a bit for each store
+    int store = -1;   // the one that answered
+    Range range{};
+    RangeStatus worst = RangeStatus::ok;
+    const char *details = nullptr;
+};
+
+Outcome ask_stores(const StoreAdapters &adapters, const FetchOrder &order, const Plan &plan,
+                   LatchDeadline &deadline)
+{
+    const Attachment &attachment = order.attachment;
+    Outcome outcome;
+    std::string details;
+    for (int attempt = 0; attempt < attachment.store_count && outcome.store < 0; ++attempt) {
+        const int index = plan.order[attempt];
+        const StoreAddress &address = attachment.stores[index];
+        deadline.share_among(attachment.store_count - attempt);
+        const RangeReply reply =
+            fetch_range(connect(adapters, address), attachment.key,
+                        {attachment.stripes(index), plan.size, order.least, plan.remote.floor,
+                         plan.remote.received[index], order.max_value},
+                        deadline);
+        if (reply.status == RangeStatus::ok) {
+            outcome.store = index;
+            outcome.range = reply.range;
+        } else {
+            outcome.failed |= 1 << index;
+            outcome.worst = std::max(outcome.worst, reply.status);
+            details += std::string{details.empty() ? "" : "\n"} + "Server \"" +
+                       NameStr(address.server) + "\": " + reply.error + ".";
+        }
+    }
+    if (!details.empty())
+        outcome.details = keep_text(details);
+    return outcome;
+}
+
+void take_in(SegmentSlot &slot, const FetchOrder &order, const Plan &plan, const Outcome &outcome)
+{
+    RemoteState &remote = slot.remote;
+    remote.prefetch = RemoteState::Prefetch::idle;
+    remote.down |= outcome.failed;
+    remote.all_failed = outcome.store < 0;
+    if (outcome.failed != 0)
+        remote.retry_at = uptime() + retry_interval;
+    if (outcome.store < 0)
+        return;
+
+    remote.down &= ~(1 << outcome.store);
+    remote.next_store = (outcome.store + 1) % order.attachment.store_count;
+
+    // A range that another fetch has overtaken is dropped, or one store's values would not rise.
+    if (outcome.range.first <= remote.received[outcome.store])
+        return;
+    remote.received[outcome.store] = outcome.range.last();
+    if (slot.ranges.append(outcome.range, 0)) {
+        slot.range_size = static_cast<int32>(std::max(plan.size, order.attachment.stripe));
+        slot.refilled_at = uptime();
+        ++slot.refills;
+    }
+}
+
+} // namespace
+
+SegmentSlot *FetchOrder::lock_slot() const
+{
+    SegmentSlot *slot = shared_state().segments.lock_if_at(slot_key, slot_index, LW_EXCLUSIVE);
+    if (slot == nullptr || slot->generation == generation)
+        return slot;
+    slot->header.unlock();
+    return nullptr;
+}
+
+FetchFailure fetch_into_slot(const FetchOrder &order, bool background, LatchDeadline &deadline)
+{
+    const StoreAdapters &adapters = store_adapters();
+    SegmentSlot *slot = order.lock_slot();
+    if (slot == nullptr)
+        return {RangeStatus::ok, nullptr};
+    const Plan plan = make_plan(order, *slot, background);
+    slot->header.unlock();
+
+    Outcome outcome;
+    without_postgres([&] { outcome = ask_stores(adapters, order, plan, deadline); });
+    // Every backend that has ever found the cache empty would otherwise hold a connection.
+    if (!background)
+        close_stores();
+    deadline.rethrow();
+
+    slot = order.lock_slot();
+    if (slot != nullptr) {
+        take_in(*slot, order, plan, outcome);
+        slot->header.unlock();
+    }
+
+    const bool is_served = outcome.store >= 0;
+    if (outcome.worst > RangeStatus::exhausted && (is_served || background))
+        ereport(background ? WARNING : LOG, errcode(sqlstate_for(outcome.worst)),
+                errmsg("a store could not give a range of key \"%s\"", order.attachment.key),
+                errdetail("%s", outcome.details), errhint("%s", hint_for(outcome.worst)),
+                errhidestmt(true));
+    return {is_served ? RangeStatus::ok : outcome.worst, outcome.details};
+}
+
+void close_stores()
+{
+    without_postgres([] { open_stores().clear(); });
+}
+
+int sqlstate_for(RangeStatus status)
+{
+    switch (status) {
+    case RangeStatus::exhausted:
+        return ERRCODE_SEQUENCE_GENERATOR_LIMIT_EXCEEDED;
+    case RangeStatus::unsafe:
+    case RangeStatus::mismatch:
+        return ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE;
+    case RangeStatus::lost_data:
+        return ERRCODE_DATA_CORRUPTED;
+    default:
+        // Not class 08, which drivers take to mean that their own connection is gone.
+        return ERRCODE_FDW_UNABLE_TO_ESTABLISH_CONNECTION;
+    }
+}
+
+const char *hint_for(RangeStatus status)
+{
+    switch (status) {
+    case RangeStatus::exhausted:
+        return "Widen the sequence with ALTER SEQUENCE.";
+    case RangeStatus::unsafe:
+        return "Change the store's configuration, or accept the risk of duplicates with the "
+               "server option allow_unsafe.";
+    case RangeStatus::mismatch:
+        return "Attach the key with the same servers, in the same order, and the same stripe "
+               "everywhere.";
+    case RangeStatus::lost_data:
+        return "The store has lost data. Call setval() with a value above all that any server "
+               "has received, and then segment_attach() again.";
+    default:
+        return "Check the stores. Each is used again by itself once it answers.";
+    }
+}
+
+} // namespace snowflake

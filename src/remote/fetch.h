@@ -1,0 +1,44 @@
+// Fetching one range for a slot, from whichever of its stores answers. Backends and the prefetch
+// worker both do it, holding no lightweight lock while they wait.
+#pragma once
+
+#include "core/range_protocol.h"
+#include "remote/attachment.h"
+#include "segments/segment_slot.h"
+#include "store_access/store_call.h"
+
+namespace snowflake
+{
+
+// The longest that a caller waits for the stores.
+constexpr Millis fetch_time{5000};
+
+struct FetchOrder {
+    SlotKey slot_key;
+    int slot_index;
+    uint32 generation;
+    int64 least;    // the range must have this many values
+    int64 max_size; // and need not have more than this
+    int64 max_value;
+    Attachment attachment;
+
+    // Null if the slot has started over or been evicted since the order was made.
+    SegmentSlot *lock_slot() const;
+};
+
+struct FetchFailure {
+    RangeStatus status;  // the most serious among the stores; ok if one of them answered
+    const char *details; // a line for each store that failed, or null
+};
+
+// A `background` fetch keeps its connections. A failure is logged, unless it is the caller's to
+// raise: that is when no store gave a backend its range.
+FetchFailure fetch_into_slot(const FetchOrder &order, bool background, LatchDeadline &deadline);
+
+// Closes the connections of background fetches.
+void close_stores();
+
+int sqlstate_for(RangeStatus status);
+const char *hint_for(RangeStatus status);
+
+} // namespace snowflake

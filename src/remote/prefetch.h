@@ -1,0 +1,39 @@
+// Fetching ranges ahead of need, in one background worker for the whole server.
+//
+// It only saves time. If the worker is slow, the queue overflows or no worker slot is free, the
+// backend that finds the cache empty fetches for itself.
+#pragma once
+
+#include "remote/fetch.h"
+
+extern "C" {
+#include "storage/latch.h"
+}
+
+namespace snowflake
+{
+
+class PrefetchQueue
+{
+public:
+    explicit PrefetchQueue(int tranche) { LWLockInitialize(&lock_, tranche); }
+
+    // Starts the worker if there is none. When the queue is full, its oldest order is dropped.
+    void submit(const FetchOrder &order);
+
+    // The worker's main loop. It returns once it has long been idle, or if there is another.
+    void serve();
+
+private:
+    bool take(FetchOrder &order);
+    static void resign(int code, Datum queue);
+
+    LWLock lock_{};
+    Latch *worker_ = nullptr;
+    Uptime next_launch_{};
+    uint64 submitted_ = 0;
+    uint64 taken_ = 0;
+    std::array<FetchOrder, 8> orders_{};
+};
+
+} // namespace snowflake

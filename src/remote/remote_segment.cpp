@@ -1,0 +1,162 @@
+#include "remote/remote_segment.h"
+
+#include "remote/parking.h"
+#include "segments/segment_cache.h"
+#include "server/settings.h"
+#include "server/shared_state.h"
+#include "server/system_clock.h"
+#include "server/wait.h"
+
+extern "C" {
+#include "catalog/pg_class.h"
+#include "storage/lmgr.h"
+}
+
+namespace snowflake
+{
+namespace
+{
+
+using Prefetch = RemoteState::Prefetch;
+
+// How long to wait for a prefetch that is under way, before making a second request.
+constexpr Millis prefetch_patience{200};
+
+// One look at the cache.
+struct Attempt {
+    std::optional<RangeBuffer::Claim> claim;
+    uint32 generation;
+    Uptime refilled_at;
+    bool should_prefetch;
+    bool prefetch_is_running;
+};
+
+Attempt try_claim(const Sequence &sequence, int &slot_hint, int64 count, bool count_stall)
+{
+    LockedSegment segment(sequence, slot_hint);
+    SegmentSlot &slot = segment.slot;
+    RemoteState &remote = slot.remote;
+
+    if (const auto highest = slot.ranges.unrecorded()) {
+        const bool is_highest = *highest >= slot.seen.last_value;
+        slot.seen = segment.page.write(is_highest ? *highest : slot.seen.last_value,
+                                       is_highest ? last_received : slot.seen.log_count);
+        slot.ranges.record(slot.seen.lsn);
+    }
+
+    // A block cannot reach across another store's stripe.
+    Attempt attempt{slot.ranges.claim(count), slot.generation, slot.refilled_at, false,
+                    remote.prefetch == Prefetch::running};
+    while (!attempt.claim && slot.ranges.values_left() > 0) {
+        slot.ranges.skip_run();
+        attempt.claim = slot.ranges.claim(count);
+    }
+
+    if (!attempt.claim) {
+        slot.stalls += count_stall ? 1 : 0;
+        if (remote.prefetch == Prefetch::ordered)
+            remote.prefetch = Prefetch::idle;
+    } else if (remote.prefetch == Prefetch::idle && slot.ranges.wants_range() &&
+               (!remote.all_failed || uptime() >= remote.retry_at)) {
+        remote.prefetch = Prefetch::ordered;
+        attempt.should_prefetch = true;
+    }
+    segment.release();
+    return attempt;
+}
+
+// Before the first fetch, learns from the page which values are out of the question.
+void prime(LockedSegment &segment, const Sequence &sequence, const Attachment &attachment)
+{
+    SegmentSlot &slot = segment.slot;
+    slot.seen = repark(sequence, segment.page, slot.seen);
+    const int64 used = highest_used(sequence, slot.seen);
+    slot.remote.floor = std::max(used, std::max<int64>(sequence.rules.min, 1) - 1);
+    if (slot.seen.log_count == last_received)
+        slot.remote.received[attachment.stripes(0).owner_of(used)] = used;
+    slot.remote.is_primed = true;
+}
+
+void prepare_order(const Sequence &sequence, Oid function, int &slot_hint, int64 count,
+                   FetchOrder &order)
+{
+    Attachment &attachment = order.attachment;
+    if (!load_attachment(sequence, function, attachment))
+        ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+                errmsg("sequence \"%s\" is set up for remote ranges, but is not attached",
+                       sequence.name()),
+                errdetail("A dump of the schema alone leaves a sequence like this."),
+                errhint("Call segment_attach(), or segment_detach() to draw values locally."));
+
+    const bool is_striped = attachment.store_count > 1;
+    if (is_striped && count > attachment.stripe)
+        ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+                errmsg("cannot reserve %lld values of sequence \"%s\" at once",
+                       static_cast<long long>(count), sequence.name()),
+                errdetail("A block must lie within one stripe of %lld values.",
+                          static_cast<long long>(attachment.stripe)));
+
+    LockedSegment segment(sequence, slot_hint);
+    if (!segment.slot.remote.is_primed)
+        prime(segment, sequence, attachment);
+    order.slot_key = slot_key(sequence.relid());
+    order.slot_index = slot_hint;
+    order.generation = segment.slot.generation;
+    segment.release();
+
+    order.least = count;
+    order.max_size = settings.segment_max_range;
+    order.max_value = sequence.rules.max;
+}
+
+// Only one backend goes to the stores for a sequence. The others queue on a heavyweight lock,
+// which can be cancelled and which the deadlock detector sees. The time spent in that queue
+// counts against their own deadline, which starts again whenever a range arrives: to be far back
+// in the queue for stores that work is not a failure.
+Attempt fetch_and_claim(const Sequence &sequence, Oid function, int &slot_hint, int64 count)
+{
+    const Uptime began = uptime();
+    FetchOrder order;
+    prepare_order(sequence, function, slot_hint, count, order);
+    LockDatabaseObject(RelationRelationId, sequence.relid(), 0, ExclusiveLock);
+
+    Attempt attempt = try_claim(sequence, slot_hint, count, false);
+    for (; !attempt.claim; attempt = try_claim(sequence, slot_hint, count, false)) {
+        if (attempt.prefetch_is_running && elapsed_since(began) < prefetch_patience) {
+            sleep_on_latch(Millis{1}, WaitFor::store);
+            continue;
+        }
+        if (attempt.generation != order.generation || slot_hint != order.slot_index)
+            prepare_order(sequence, function, slot_hint, count, order);
+
+        LatchDeadline deadline(fetch_time - elapsed_since(std::max(began, attempt.refilled_at)));
+        const FetchFailure failure = fetch_into_slot(order, false, deadline);
+        if (failure.status != RangeStatus::ok)
+            ereport(ERROR, errcode(sqlstate_for(failure.status)),
+                    errmsg("could not fetch a range for sequence \"%s\"", sequence.name()),
+                    errdetail("%s", failure.details), errhint("%s", hint_for(failure.status)));
+    }
+    UnlockDatabaseObject(RelationRelationId, sequence.relid(), 0, ExclusiveLock);
+    return attempt;
+}
+
+} // namespace
+
+RangeBuffer::Claim claim_remote(const Sequence &sequence, Oid function, int &slot_hint, int64 count)
+{
+    FetchOrder order;
+    // An impossible block is refused before the search for one skips any values.
+    if (count > 1)
+        prepare_order(sequence, function, slot_hint, count, order);
+
+    Attempt attempt = try_claim(sequence, slot_hint, count, true);
+    if (!attempt.claim)
+        attempt = fetch_and_claim(sequence, function, slot_hint, count);
+    if (attempt.should_prefetch) {
+        prepare_order(sequence, function, slot_hint, 1, order);
+        shared_state().prefetch.submit(order);
+    }
+    return *attempt.claim;
+}
+
+} // namespace snowflake

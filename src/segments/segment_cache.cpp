@@ -1,0 +1,121 @@
+#include "segments/segment_cache.h"
+
+#include "server/durability.h"
+#include "server/settings.h"
+#include "server/shared_state.h"
+#include "server/system_clock.h"
+
+namespace snowflake
+{
+namespace
+{
+
+// The next `count` values on a page that has that many left.
+Range range_after(const SequenceRules &rules, const SequenceState &state, int64 count)
+{
+    return {rules.after(state.last_value, state.is_called ? 1 : 0), rules.increment, count};
+}
+
+int64 left_on_page(const SequenceRules &rules, const SequenceState &state)
+{
+    return rules.values_left(state.last_value, state.is_called);
+}
+
+void refill(LockedSegment &segment, const SequenceRules &rules, int64 at_least)
+{
+    SegmentSlot &slot = segment.slot;
+    slot.range_size = static_cast<int32>(next_range_size(
+        slot.range_size, elapsed_since(slot.refilled_at), settings.segment_max_range));
+    slot.refilled_at = uptime();
+    ++slot.refills;
+
+    const int64 count =
+        std::max(share_of(left_on_page(rules, slot.seen), slot.range_size), at_least);
+    const Range range = range_after(rules, slot.seen, count);
+    slot.seen = segment.page.write(range.last());
+    slot.ranges.append(range, slot.seen.lsn);
+}
+
+} // namespace
+
+LockedSegment::LockedSegment(const Sequence &sequence, int &slot_hint)
+    : page(sequence.relation),
+      slot(shared_state().segments.lock(slot_key(sequence.relid()), slot_hint, LW_EXCLUSIVE))
+{
+    if (const SequenceState state = page.lock_to_write(); !(state == slot.seen))
+        slot.start_over(state);
+}
+
+void LockedSegment::release()
+{
+    page.unlock();
+    slot.header.unlock();
+    page.release();
+}
+
+RangeBuffer::Claim claim_local(const Sequence &sequence, int &slot_hint, int64 count)
+{
+    LockedSegment segment(sequence, slot_hint);
+    SegmentSlot &slot = segment.slot;
+
+    // Others go on claiming through their windows meanwhile, but only up to those windows' ends.
+    std::optional<RangeBuffer::Claim> claim;
+    while (!claim) {
+        const int64 cached = slot.ranges.values_left();
+        const int64 left = left_on_page(sequence.rules, slot.seen);
+        if (count - cached > left)
+            sequence.report_too_few(count, cached + left);
+        if (cached < count)
+            ++slot.stalls;
+        if (cached < count || (left > 0 && slot.ranges.wants_range()))
+            refill(segment, sequence.rules, count - cached);
+        claim = slot.ranges.claim(count);
+    }
+    segment.release();
+    return *claim;
+}
+
+int64 claim_uncached(const Sequence &sequence, int64 count)
+{
+    const SequenceRules &rules = sequence.rules;
+    SequencePage page(sequence.relation);
+    SequenceState state = page.lock_to_write();
+    if (sequence.cycles && left_on_page(rules, state) < count) {
+        state.last_value = rules.increment > 0 ? rules.min : rules.max;
+        state.is_called = false;
+    }
+    if (const int64 left = left_on_page(rules, state); left < count)
+        sequence.report_too_few(count, left);
+
+    const Range range = range_after(rules, state, count);
+    state = page.write(range.last());
+    page.unlock();
+    page.release();
+    if (RelationNeedsWAL(sequence.relation))
+        await_durable(state.lsn);
+    return range.first;
+}
+
+int64 values_left(const Sequence &sequence, int &slot_hint)
+{
+    if (sequence.cycles)
+        return INT64_MAX;
+    if (!sequence.is_cacheable()) {
+        SequencePage page(sequence.relation);
+        const int64 left = left_on_page(sequence.rules, page.lock_to_read());
+        page.unlock();
+        page.release();
+        return left;
+    }
+
+    LockedSegment segment(sequence, slot_hint);
+    const SegmentSlot &slot = segment.slot;
+    const int64 cached = slot.ranges.values_left();
+    int64 left = left_on_page(sequence.rules, slot.seen);
+    if (sequence.is_parked()) // stores that lag behind can still give values below the page's
+        left = sequence.rules.max;
+    segment.release();
+    return std::min(left, INT64_MAX - cached) + cached;
+}
+
+} // namespace snowflake

@@ -1,0 +1,33 @@
+// The SQL functions that draw from a sequence.
+
+#include "segments/segment.h"
+#include "server/id_stream.h"
+
+using namespace snowflake;
+
+SQL_FUNCTION(segment_nextval)
+{
+    CallSite &site = call_site(fcinfo);
+    PG_RETURN_INT64(Segment::at(site, sequence_argument(fcinfo)).next(site));
+}
+
+SQL_FUNCTION(segment_ids)
+{
+    const Oid relid = sequence_argument(fcinfo);
+    return stream_ids(
+        fcinfo, 1,
+        [&](CallSite &site, int64 count) { Segment::at(site, relid).check_supply(count); },
+        [&](CallSite &site) { return Segment::at(site, relid).next(site); });
+}
+
+SQL_FUNCTION(segment_reserve)
+{
+    const Range block = Segment::of(sequence_argument(fcinfo))
+                            .reserve(fcinfo->flinfo->fn_oid, count_argument(fcinfo, 1, 1));
+    return Row{}.add_bigint(block.first).add_bigint(block.last()).to_datum(fcinfo);
+}
+
+SQL_FUNCTION(segment_currval)
+{
+    PG_RETURN_INT64(Segment::of(sequence_argument(fcinfo)).current());
+}

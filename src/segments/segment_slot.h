@@ -1,0 +1,61 @@
+// The shared cache of one sequence.
+#pragma once
+
+#include "core/range_buffer.h"
+#include "core/stripes.h"
+#include "server/reservation.h"
+#include "server/slot_table.h"
+
+namespace snowflake
+{
+
+// What is known about the stores of an attached sequence.
+struct RemoteState {
+    enum class Prefetch : uint8 { idle, ordered, running };
+
+    int64 floor = 0;                          // no range may include this value or a lower one
+    std::array<int64, max_stores> received{}; // the highest value from each store
+    Uptime retry_at{};                        // when to try the stores that are down again
+    uint8 down = 0;                           // a bit for each store
+    uint8 next_store = 0;
+    Prefetch prefetch = Prefetch::idle;
+    bool all_failed = false; // in the last fetch
+    bool is_primed = false;  // `floor` and `received` have been taken from the page
+};
+
+// The header's lock guards everything but claims through a Window.
+struct SegmentSlot {
+    RangeBuffer ranges;
+    SlotHeader header;
+    SequenceState seen{}; // the ranges hold only while the page is exactly this
+    Uptime refilled_at{};
+    int64 refills = 0;
+    int64 stalls = 0;      // times that a caller found the cache empty
+    int32 range_size = 0;  // 0 before the first range
+    uint32 generation = 0; // tells a fetch that is under way that its range is no longer wanted
+    RemoteState remote;
+
+    // Drops the cache, because someone else has changed the page to `state`.
+    void start_over(const SequenceState &state)
+    {
+        ranges.clear();
+        seen = state;
+        range_size = 0;
+        remote = {};
+        ++generation;
+    }
+
+    void forget()
+    {
+        start_over({});
+        refills = stalls = 0;
+    }
+};
+
+using SegmentTable = SlotTable<SegmentSlot, 4096>;
+
+// The manual promises this.
+constexpr size_t segment_table_size = sizeof(SegmentTable);
+static_assert(segment_table_size < 2000000);
+
+} // namespace snowflake

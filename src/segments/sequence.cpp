@@ -1,0 +1,53 @@
+#include "segments/sequence.h"
+
+#include "server/reservation.h"
+
+extern "C" {
+#include "access/htup_details.h"
+#include "access/relation.h"
+#include "catalog/pg_sequence.h"
+#include "utils/syscache.h"
+}
+
+namespace snowflake
+{
+
+Sequence Sequence::open(Oid relid)
+{
+    Relation relation = open_sequence(relid);
+    HeapTuple row = SearchSysCache1(SEQRELID, ObjectIdGetDatum(relid));
+    if (!HeapTupleIsValid(row))
+        elog(ERROR, "cache lookup failed for sequence %u", relid);
+    const auto *definition = reinterpret_cast<Form_pg_sequence>(GETSTRUCT(row));
+    const Sequence sequence{relation,
+                            {definition->seqincrement, definition->seqmin, definition->seqmax},
+                            definition->seqcycle};
+    ReleaseSysCache(row);
+    return sequence;
+}
+
+void Sequence::close() const
+{
+    relation_close(relation, NoLock);
+}
+
+void Sequence::require_privilege(AclMode any_of) const
+{
+    const AclResult result = pg_class_aclcheck(relid(), GetUserId(), any_of);
+    if (result != ACLCHECK_OK)
+        aclcheck_error(result, OBJECT_SEQUENCE, name());
+}
+
+void Sequence::report_too_few(int64 wanted, int64 left) const
+{
+    const bool rises = rules.increment > 0;
+    ereport(ERROR, errcode(ERRCODE_SEQUENCE_GENERATOR_LIMIT_EXCEEDED),
+            left > 0 ? errmsg("sequence \"%s\" has only %lld values left, not %lld", name(),
+                              static_cast<long long>(left), static_cast<long long>(wanted))
+                     : errmsg("reached %s value of sequence \"%s\" (%lld)",
+                              rises ? "maximum" : "minimum", name(),
+                              static_cast<long long>(rises ? rules.max : rules.min)),
+            errhint("Widen it with ALTER SEQUENCE."));
+}
+
+} // namespace snowflake

@@ -1,0 +1,45 @@
+// An open sequence, with its definition.
+#pragma once
+
+#include "core/range_policy.h"
+#include "server/compat.h"
+
+namespace snowflake
+{
+
+// An attached sequence is "parked": it has this increment, with which native nextval() fails.
+constexpr int64 parked_increment = INT64_MAX;
+
+// The log count of a parked sequence, which nextval() never gets to use, says what its value is.
+enum ParkedValue : int64 {
+    set_by_user = 0,   // as setval() and ALTER SEQUENCE leave it
+    last_received = 1, // the highest value that a store has given this server
+    first_unused = 2,  // nothing has been received since the attach
+};
+
+struct Sequence {
+    Relation relation;
+    SequenceRules rules;
+    bool cycles;
+
+    // Opens it as open_sequence() does.
+    static Sequence open(Oid relid);
+    void close() const;
+
+    Oid relid() const { return RelationGetRelid(relation); }
+    const char *name() const { return RelationGetRelationName(relation); }
+    bool is_parked() const { return rules.increment == parked_increment && !cycles && is_logged(); }
+    bool is_logged() const { return relation->rd_rel->relpersistence == RELPERSISTENCE_PERMANENT; }
+
+    // Others keep native behaviour: their values can come again, or their file can vanish.
+    bool is_cacheable() const
+    {
+        return is_parked() || (is_logged() && !cycles && !has_new_file(relation));
+    }
+
+    void require_privilege(AclMode any_of) const;
+
+    [[noreturn]] void report_too_few(int64 wanted, int64 left) const;
+};
+
+} // namespace snowflake

@@ -1,0 +1,55 @@
+// Telling one statement from the next.
+//
+// A generator checks privileges and the sequence's page once in each statement, and may then use
+// what it has cached until the statement ends. Without preloading there is no hook to say when
+// that is. But the executor builds every statement's expressions afresh, so a call whose fn_extra
+// is empty belongs to a new one.
+#pragma once
+
+#include "server/compat.h"
+
+namespace snowflake
+{
+
+// When, and for whom, a statement began or a generator's checks were made.
+struct Stamp {
+    uint64 serial; // counts this backend's statements; 0 for never
+    uint64 caller; // the role, and its synchronous_commit
+};
+
+// One place where a generator is called.
+struct CallSite {
+    // The client's statement during which the stamp holds. A cursor outlives that.
+    TimestampTz valid_during;
+    Stamp stamp;
+    Oid function;
+    void *generator; // for the generator's own use
+
+    // Whether checks stamped `checked` were made during this call's statement and for its caller.
+    bool trusts(const Stamp &checked) const
+    {
+        return likely(valid_during == GetCurrentStatementStartTimestamp()) &&
+               likely(checked.serial >= stamp.serial) && likely(checked.caller == stamp.caller);
+    }
+
+    // The stamp for checks that are made now.
+    Stamp stamp_checks();
+};
+
+CallSite *new_call_site(FunctionCallInfo fcinfo, MemoryContext context);
+
+inline CallSite &call_site(FunctionCallInfo fcinfo)
+{
+    FmgrInfo *function = fcinfo->flinfo;
+    if (unlikely(function->fn_extra == nullptr))
+        function->fn_extra = new_call_site(fcinfo, function->fn_mcxt);
+    return *static_cast<CallSite *>(function->fn_extra);
+}
+
+// Raises the errors that nextval() does in a read-only transaction, a standby or a parallel query.
+void require_writable(const char *command);
+
+// A table or sequence of the extension, which lives in the schema of the calling `function`.
+Oid extension_relation(Oid function, const char *name);
+
+} // namespace snowflake

@@ -1,0 +1,54 @@
+#include "server/durability.h"
+
+#include "server/wait.h"
+
+extern "C" {
+#include "access/xlog.h"
+}
+
+namespace snowflake
+{
+namespace
+{
+
+XLogRecPtr flushed;
+std::array<XLogRecPtr, NUM_SYNC_REP_WAIT_MODE> acknowledged;
+
+// remote_apply needs no more than a flush, since a standby replays all it has when promoted.
+int wait_mode()
+{
+    return synchronous_commit == SYNCHRONOUS_COMMIT_REMOTE_WRITE ? SYNC_REP_WAIT_WRITE
+                                                                 : SYNC_REP_WAIT_FLUSH;
+}
+
+bool awaits_standbys(XLogRecPtr lsn)
+{
+    return SyncRepRequested() && lsn > acknowledged[wait_mode()] && has_synchronous_standbys();
+}
+
+} // namespace
+
+bool known_durable(XLogRecPtr lsn)
+{
+    return lsn <= flushed && !awaits_standbys(lsn);
+}
+
+void await_durable(XLogRecPtr lsn)
+{
+    if (lsn > flushed) {
+        XLogFlush(lsn);
+        flushed = lsn;
+    }
+
+    // SyncRepWaitForLSN() is meant for a commit that cannot be undone: it answers a cancel by
+    // returning as if the standbys had the record. So poll the position that it waits for.
+    for (int round = 0; awaits_standbys(lsn); round = std::min(round + 1, 200)) {
+        if (round > 0)
+            sleep_on_latch(Millis{1 + round / 10}, WaitFor::standby);
+        LWLockAcquire(SyncRepLock, LW_SHARED);
+        acknowledged[wait_mode()] = WalSndCtl->lsn[wait_mode()];
+        LWLockRelease(SyncRepLock);
+    }
+}
+
+} // namespace snowflake

@@ -1,0 +1,19 @@
+// When a reservation may be used: once its WAL record is flushed here and, if the caller's
+// synchronous_commit asks for it, acknowledged by the synchronous standbys.
+//
+// Each caller decides that for itself from the record's LSN. So a caller with a weak setting
+// publishes nothing for the others, and nobody waits for another backend.
+#pragma once
+
+#include "server/compat.h"
+
+namespace snowflake
+{
+
+// Judges by what this backend has already seen, and so may say no to a durable record.
+bool known_durable(XLogRecPtr lsn);
+
+// The caller must hold no lightweight lock.
+void await_durable(XLogRecPtr lsn);
+
+} // namespace snowflake

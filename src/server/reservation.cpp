@@ -1,0 +1,95 @@
+#include "server/reservation.h"
+
+extern "C" {
+#include "access/htup_details.h"
+#include "access/relation.h"
+#include "access/xlog.h"
+#include "access/xloginsert.h"
+#include "storage/lmgr.h"
+#include "utils/resowner.h"
+}
+
+namespace snowflake
+{
+
+Relation open_sequence(Oid relid)
+{
+    ResourceOwner owner = CurrentResourceOwner;
+    CurrentResourceOwner = TopTransactionResourceOwner;
+    LockRelationOid(relid, RowExclusiveLock);
+    CurrentResourceOwner = owner;
+
+    Relation sequence = try_relation_open(relid, NoLock);
+    if (sequence == nullptr)
+        ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
+                errmsg("sequence with OID %u does not exist", relid));
+    if (sequence->rd_rel->relkind != RELKIND_SEQUENCE)
+        ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+                errmsg("\"%s\" is not a sequence", RelationGetRelationName(sequence)));
+    if (RELATION_IS_OTHER_TEMP(sequence))
+        ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+                errmsg("cannot use temporary sequence \"%s\" of another session",
+                       RelationGetRelationName(sequence)));
+    return sequence;
+}
+
+SequenceState SequencePage::lock(bool exclusive)
+{
+    LockBuffer(buffer_, exclusive ? BUFFER_LOCK_EXCLUSIVE : BUFFER_LOCK_SHARE);
+    if (PageGetMaxOffsetNumber(BufferGetPage(buffer_)) != FirstOffsetNumber)
+        ereport(
+            ERROR, errcode(ERRCODE_DATA_CORRUPTED),
+            errmsg("the page of sequence \"%s\" is damaged", RelationGetRelationName(sequence_)));
+    return state();
+}
+
+SequenceState SequencePage::write(int64 last_value, int64 log_count)
+{
+    HeapTupleData row = tuple();
+    auto *values = reinterpret_cast<Form_pg_sequence_data>(GETSTRUCT(&row));
+    xl_seq_rec header = sequence_record_header(sequence_);
+    const bool logged = RelationNeedsWAL(sequence_);
+
+    // Replay rebuilds the page from the tuple in the record. No transaction id is needed, because
+    // callers flush the record themselves instead of leaving that to a commit.
+    START_CRIT_SECTION();
+    values->last_value = last_value;
+    values->log_cnt = log_count;
+    values->is_called = true;
+    MarkBufferDirty(buffer_);
+    if (logged) {
+        XLogBeginInsert();
+        XLogRegisterBuffer(0, buffer_, REGBUF_WILL_INIT);
+        XLogRegisterData(reinterpret_cast<char *>(&header), sizeof header);
+        XLogRegisterData(reinterpret_cast<char *>(row.t_data), static_cast<int>(row.t_len));
+        const XLogRecPtr end = XLogInsert(RM_SEQ_ID, XLOG_SEQ_LOG);
+        PageSetLSN(BufferGetPage(buffer_), end);
+    }
+    END_CRIT_SECTION();
+
+    // The WAL writer usually gets to a reservation made ahead of need before any caller does.
+    const SequenceState written = state();
+    if (logged)
+        XLogSetAsyncXactLSN(written.lsn);
+    return written;
+}
+
+HeapTupleData SequencePage::tuple() const
+{
+    Page page = BufferGetPage(buffer_);
+    ItemId item = PageGetItemId(page, FirstOffsetNumber);
+    HeapTupleData row{};
+    row.t_data = reinterpret_cast<HeapTupleHeader>(PageGetItem(page, item));
+    row.t_len = ItemIdGetLength(item);
+    return row;
+}
+
+SequenceState SequencePage::state() const
+{
+    HeapTupleData row = tuple();
+    const auto *values = reinterpret_cast<Form_pg_sequence_data>(GETSTRUCT(&row));
+    return {BufferGetLSNAtomic(buffer_), values->last_value, values->log_cnt,
+            file_number(sequence_), values->is_called};
+}
+
+} // namespace snowflake

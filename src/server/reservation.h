@@ -1,0 +1,63 @@
+// The durable mechanism behind both generators: raise an ordinary sequence, and hand nothing out
+// from under the new value until its WAL record is durable (see durability.h).
+//
+// Lock order: the sequence's RowExclusiveLock, then a slot's lock, then the page's lock.
+#pragma once
+
+#include "server/compat.h"
+
+extern "C" {
+#include "storage/bufmgr.h"
+}
+
+namespace snowflake
+{
+
+// Everything by which a change to a sequence shows. setval() sends no invalidation, and one to
+// the same value changes only the LSN; an unlogged nextval() changes only the tuple.
+struct SequenceState {
+    XLogRecPtr lsn;
+    int64 last_value;
+    int64 log_count;
+    Oid file; // InvalidOid in a state that matches no sequence
+    bool is_called;
+
+    bool operator==(const SequenceState &other) const
+    {
+        return lsn == other.lsn && last_value == other.last_value && log_count == other.log_count &&
+               file == other.file && is_called == other.is_called;
+    }
+};
+
+// Locks the sequence to the end of the top-level transaction, as nextval() does. That keeps out
+// ALTER SEQUENCE, which copies the page to a new file and would lose a concurrent reservation.
+Relation open_sequence(Oid relid);
+
+// A sequence's only page, pinned until release().
+class SequencePage
+{
+public:
+    explicit SequencePage(Relation sequence) : sequence_(sequence), buffer_(ReadBuffer(sequence, 0))
+    {
+    }
+
+    SequenceState lock_to_read() { return lock(false); }
+    SequenceState lock_to_write() { return lock(true); }
+
+    // Marks every value up to `last_value` as used, and logs that. A log count of 0 makes a later
+    // nextval() write a record of its own; another is only for a sequence on which it fails.
+    SequenceState write(int64 last_value, int64 log_count = 0);
+
+    void unlock() { LockBuffer(buffer_, BUFFER_LOCK_UNLOCK); }
+    void release() { ReleaseBuffer(buffer_); }
+
+private:
+    SequenceState lock(bool exclusive);
+    HeapTupleData tuple() const;
+    SequenceState state() const;
+
+    Relation sequence_;
+    Buffer buffer_;
+};
+
+} // namespace snowflake

@@ -1,0 +1,62 @@
+// The machine's clocks, and conversion between Unix time and PostgreSQL's.
+#pragma once
+
+#include "core/clock.h"
+#include "server/compat.h"
+
+extern "C" {
+#include "datatype/timestamp.h"
+}
+
+namespace snowflake
+{
+
+inline UnixTime wall_time()
+{
+    return std::chrono::floor<Millis>(std::chrono::system_clock::now());
+}
+
+inline Uptime uptime()
+{
+    return std::chrono::floor<Uptime::duration>(std::chrono::steady_clock::now());
+}
+
+inline Millis elapsed_since(Uptime start)
+{
+    return std::chrono::floor<Millis>(uptime() - start);
+}
+
+// A reading that changes at least every 10 ms, and costs a fifth of wall_time().
+inline int64_t coarse_clock()
+{
+    timespec now;
+    clock_gettime(CLOCK_REALTIME_COARSE, &now);
+    return now.tv_sec << 30 | now.tv_nsec;
+}
+
+class SystemClock final : public Clock
+{
+public:
+    UnixTime wall() override { return wall_time(); }
+    Uptime monotonic() override { return uptime(); }
+};
+
+constexpr UnixTime postgres_epoch{
+    std::chrono::hours{24 * (POSTGRES_EPOCH_JDATE - UNIX_EPOCH_JDATE)}};
+
+// Rounds down. The infinities become times outside every layout.
+inline UnixTime to_unix_time(TimestampTz timestamp)
+{
+    if (TIMESTAMP_NOT_FINITE(timestamp))
+        return TIMESTAMP_IS_NOBEGIN(timestamp) ? distant_past : distant_future;
+    return postgres_epoch + std::chrono::floor<Millis>(std::chrono::microseconds{timestamp});
+}
+
+// Gives infinity for a time past the last timestamp.
+inline TimestampTz to_timestamp(UnixTime time)
+{
+    const int64_t milliseconds = (time - postgres_epoch).count();
+    return milliseconds < END_TIMESTAMP / 1000 ? milliseconds * 1000 : DT_NOEND;
+}
+
+} // namespace snowflake

@@ -1,0 +1,128 @@
+#include "snowflake/ceiling.h"
+
+#include "core/ceiling_policy.h"
+#include "server/durability.h"
+#include "server/system_clock.h"
+
+extern "C" {
+#include "access/relation.h"
+#include "access/xlog.h"
+}
+
+namespace snowflake
+{
+namespace
+{
+
+int slot_hint;
+
+UnixTime ceiling_in(const SequenceState &state)
+{
+    return std::clamp(from_unix_ms(state.last_value), distant_past, distant_future);
+}
+
+} // namespace
+
+Coverage Ceilings::read(Oid sequence)
+{
+    return coverage(update(sequence, std::nullopt));
+}
+
+Coverage Ceilings::cover(Oid sequence, UnixTime now, UnixTime tick_start)
+{
+    const Contents slot = update(sequence, Need{now, tick_start});
+    await_durable(tick_start <= slot.older.ceiling ? slot.older.lsn : slot.newer.lsn);
+    return coverage(slot);
+}
+
+XLogRecPtr Ceilings::rewind(Oid sequence, UnixTime limit)
+{
+    rewind_limit_ = limit;
+    rewind_lsn_ = GetXLogInsertRecPtr();
+    ++rewinds_;
+    return update(sequence, std::nullopt).seen.lsn;
+}
+
+// Brings the database's slot up to date with the page and with `need`, and returns a copy.
+Ceilings::Contents Ceilings::update(Oid sequence, const std::optional<Need> &need)
+{
+    // The key leaves the sequence out, so that what is known outlasts DROP EXTENSION.
+    const SlotKey key = slot_key(InvalidOid);
+    Relation relation = open_sequence(sequence);
+    SequencePage page(relation);
+
+    // Every statement comes here, and nearly always finds nothing to do.
+    Slot *slot = &table_.lock(key, slot_hint, LW_SHARED);
+    SequenceState state = page.lock_to_read();
+    const auto is_current = [&] { return state == slot->seen && slot->rewinds == rewinds_; };
+
+    if (!is_current() || is_low(*slot, need)) {
+        page.unlock();
+        slot->header.unlock();
+        slot = &table_.lock(key, slot_hint, LW_EXCLUSIVE);
+        state = page.lock_to_write();
+
+        if (!is_current())
+            reload(*slot, page, state);
+        if (need && is_low(*slot, need)) {
+            const Millis slack = ceiling_slack(elapsed_since(slot->loaded_at));
+            const UnixTime ceiling = std::max(ceiling_in(slot->seen),
+                                              ceiling_target(need->now, need->tick_start, slack));
+            slot->seen = page.write(to_unix_ms(ceiling));
+            slot->older = slot->newer;
+            slot->newer = {ceiling, slot->seen.lsn};
+        }
+    }
+
+    const Contents contents = *slot;
+    page.unlock();
+    slot->header.unlock();
+    page.release();
+    relation_close(relation, NoLock);
+    return contents;
+}
+
+// The page is new to this server, or a restore or a rewind has been at it.
+void Ceilings::reload(Contents &slot, SequencePage &page, SequenceState state)
+{
+    // A value that this server wrote is no floor: the counters know how far they really are.
+    const bool is_ours = state == slot.seen;
+    UnixTime ceiling = ceiling_in(state);
+    UnixTime known = ceiling_in(slot.seen);
+
+    const uint32 rewinds = rewinds_;
+    if (slot.rewinds != rewinds) {
+        const UnixTime limit = rewind_limit_;
+        if (state.lsn <= rewind_lsn_)
+            ceiling = std::min(ceiling, limit);
+        known = std::min(known, limit);
+        slot.floor = std::min(slot.floor, limit);
+        slot.rewinds = rewinds;
+    }
+    if (!is_ours)
+        slot.floor = std::max(slot.floor, ceiling);
+
+    // A restore can lower the page below IDs that have been issued. Put it back.
+    ceiling = std::max(ceiling, known);
+    slot.seen = ceiling == ceiling_in(state) ? state : page.write(to_unix_ms(ceiling));
+    slot.loaded_at = uptime();
+    slot.older = slot.newer = {};
+}
+
+bool Ceilings::is_low(const Contents &slot, const std::optional<Need> &need)
+{
+    return need && ceiling_is_low(slot.newer.ceiling, need->now, need->tick_start,
+                                  ceiling_slack(elapsed_since(slot.loaded_at)));
+}
+
+Coverage Ceilings::coverage(const Contents &slot)
+{
+    UnixTime durable = distant_past;
+    if (known_durable(slot.newer.lsn))
+        durable = slot.newer.ceiling;
+    else if (known_durable(slot.older.lsn))
+        durable = slot.older.ceiling;
+    return {slot.floor, slot.loaded_at, durable, slot.newer.ceiling};
+}
+
+} // namespace snowflake

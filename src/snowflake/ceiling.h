@@ -1,0 +1,78 @@
+// Each database's durable ceiling: no ID there has a tick that starts after it.
+//
+// It is the value of the sequence snowflake_ceiling, in Unix milliseconds. Shared memory adds what
+// the page cannot say: what this server found there, and which WAL record made which value.
+#pragma once
+
+#include "core/clock.h"
+#include "server/reservation.h"
+#include "server/slot_table.h"
+
+namespace snowflake
+{
+
+// The span of tick starts, (floor, durable], that one caller may use.
+struct Coverage {
+    UnixTime floor;
+    Uptime floor_since;
+    UnixTime durable;
+    UnixTime reserved; // the ceiling itself, which may not be durable yet
+};
+
+class Ceilings
+{
+public:
+    explicit Ceilings(int tranche) : table_(tranche) {}
+
+    // Takes in any change that someone else made to the sequence. It neither raises nor waits.
+    Coverage read(Oid sequence);
+
+    // Raises the ceiling if it is low, and waits until `tick_start` is durably covered.
+    Coverage cover(Oid sequence, UnixTime now, UnixTime tick_start);
+
+    // Lowers this database's ceiling to `limit`, and the others' when they are next used. Returns
+    // the LSN that makes the first of these durable.
+    XLogRecPtr rewind(Oid sequence, UnixTime limit);
+
+private:
+    struct Mark {
+        UnixTime ceiling = distant_past;
+        XLogRecPtr lsn = InvalidXLogRecPtr;
+    };
+
+    struct Contents {
+        SequenceState seen{};
+        UnixTime floor = distant_past; // the highest value on the page that we did not write
+        Uptime loaded_at{};
+        Mark older; // still in use while `newer` is on its way to disk
+        Mark newer;
+        uint32 rewinds = 0;
+    };
+
+    struct Slot : Contents {
+        SlotHeader header;
+
+        void forget() { static_cast<Contents &>(*this) = {}; }
+    };
+
+    struct Need {
+        UnixTime now;
+        UnixTime tick_start;
+    };
+
+    Contents update(Oid sequence, const std::optional<Need> &need);
+    void reload(Contents &slot, SequencePage &page, SequenceState state);
+    static bool is_low(const Contents &slot, const std::optional<Need> &need);
+    static Coverage coverage(const Contents &slot);
+
+    SlotTable<Slot, 512> table_;
+
+    // The last rewind. `rewinds_` is raised after the other two are set, and read before them.
+    std::atomic<UnixTime> rewind_limit_{};
+    std::atomic<XLogRecPtr> rewind_lsn_{InvalidXLogRecPtr};
+    std::atomic<uint32> rewinds_{0};
+};
+
+constexpr const char *ceiling_sequence_name = "snowflake_ceiling";
+
+} // namespace snowflake

@@ -1,0 +1,77 @@
+// The server's tick counters, one for each way of placing bits.
+//
+// Any role can make up layouts without end, so counters are evicted. A backend pins the one it
+// uses, presets are pinned for good, and there are more slots than pins: nobody is ever refused.
+#pragma once
+
+#include "core/tick_counter.h"
+#include "server/compat.h"
+
+extern "C" {
+#include "storage/lwlock.h"
+}
+
+namespace snowflake
+{
+
+struct CounterSlot {
+    CounterSlot(const Layout &first_layout, UnixTime evicted_time, Uptime now)
+        : counter(now), floor(evicted_time), layout(first_layout)
+    {
+    }
+
+    TickCounter counter;
+
+    // An evicted counter for these bits may have got this far. Only a rewind changes it, and a
+    // reader that misses the change merely starts later than it could.
+    std::atomic<UnixTime> floor;
+
+    // These change under the table's lock.
+    Layout layout;        // the spelling by which it was first used
+    uint64 pinned_at = 0; // a turn of the table; 0 if never
+    int pins = 0;
+
+    // For monitoring and logging only, so their order does not matter.
+    std::atomic<bool> clock_is_behind{false};
+    std::atomic<int64> waits{0};
+    std::atomic<int64> regressions{0};
+    std::atomic<Uptime> next_regression_warning{};
+    std::atomic<Uptime> next_expiry_warning{};
+};
+
+class alignas(cache_line) CounterTable
+{
+public:
+    static int capacity() { return static_cast<int>(presets.size()) + 256 + MaxBackends; }
+    static size_t size_of_slots() { return capacity() * sizeof(CounterSlot); }
+
+    explicit CounterTable(int tranche);
+
+    // The result is valid until this backend pins another counter.
+    CounterSlot &pin(const Layout &layout);
+
+    void rewind(UnixTime limit, UnixTime now);
+
+    // Calls visit(slot) for every counter, under the table's lock.
+    template <typename Visit>
+    void for_each(Visit visit)
+    {
+        LWLockAcquire(&lock_, LW_SHARED);
+        std::for_each(slots(), slots() + count_, visit);
+        LWLockRelease(&lock_);
+    }
+
+private:
+    static void unpin_at_exit(int code, Datum table);
+
+    CounterSlot *slots() { return reinterpret_cast<CounterSlot *>(this + 1); }
+    CounterSlot &find_or_add(const Layout &layout);
+    CounterSlot *evict();
+
+    LWLock lock_{};
+    int count_ = 0;
+    uint64 turn_ = 0;
+    UnixTime evicted_time_ = distant_past; // the latest tick of any evicted counter
+};
+
+} // namespace snowflake

@@ -1,0 +1,37 @@
+// Which worker id this server has, from its settings or from a lease.
+#pragma once
+
+#include "core/layout.h"
+#include "server/compat.h"
+
+namespace snowflake
+{
+
+enum class WorkerSource {
+    none,
+    whole,  // worker_id
+    halves, // datacenter_id and machine_id
+    lease,  // coordinator, with or without datacenter_id
+    conflict,
+};
+
+WorkerSource worker_source();
+
+// A worker id, and the tick starts (floor, limit] for which it is this server's.
+struct WorkerGrant {
+    int64 worker;
+    UnixTime floor;
+    UnixTime limit;
+    UnixTime renew_after;
+};
+
+// Waits briefly if there is no lease yet, or if it ends before `tick_start`.
+WorkerGrant worker_grant(const Layout &layout, UnixTime tick_start = distant_past);
+
+// The value of the layout's worker field, if this server has an id that fits it.
+std::optional<int64> current_worker(const Layout &layout);
+
+// Raises an error unless the layout has room for the id.
+void check_worker_fits(const Layout &layout, int64 worker);
+
+} // namespace snowflake
