@@ -1,8 +1,12 @@
 // Loading the library.
 
+#include "extension/shared_layout.h"
 #include "leases/coordinator_url.h"
 #include "leases/lease_worker.h"
-#include "server/settings.h"
+#include "leases/settings.h"
+#include "segments/settings.h"
+#include "server/compat.h"
+#include "snowflake/settings.h"
 
 extern "C" {
 PG_MODULE_MAGIC;
@@ -12,10 +16,16 @@ PGDLLEXPORT void _PG_init(void);
 
 void _PG_init(void)
 {
+    using namespace snowflake;
+
     // This runs again if it has failed, and a hook must not come to call itself.
     if (static bool hooked; !std::exchange(hooked, true))
-        snowflake::mask_coordinator_in_log();
-    snowflake::define_settings();
+        mask_coordinator_in_log();
+    declare_shared_layout();
+    define_snowflake_settings();
+    define_segment_settings();
+    define_lease_settings();
+    reserve_setting_prefix("pg_snowflake");
     if (process_shared_preload_libraries_in_progress)
-        snowflake::register_lease_worker();
+        register_lease_worker();
 }

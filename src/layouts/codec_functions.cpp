@@ -3,9 +3,9 @@
 #include "core/base62.h"
 #include "core/iso_time.h"
 #include "core/layout_text.h"
-#include "server/arguments.h"
+#include "layouts/checks.h"
+#include "server/row.h"
 #include "server/system_clock.h"
-#include "snowflake/worker_id.h"
 
 extern "C" {
 #include "mb/pg_wchar.h"
@@ -40,7 +40,7 @@ int64 encode(const Layout &layout, TimestampTz at, int64 worker, int64 sequence)
                     ? errdetail("The layout begins on %s.", format_iso_time(layout.epoch()).data())
                     : errdetail("The layout runs out on %s.",
                                 format_iso_time(layout.runs_out()).data()));
-    check_worker_fits(layout, worker);
+    check_field_fits(layout, "worker", layout.worker_bits, worker);
     if (sequence < 0 || sequence > layout.max_sequence())
         ereport(ERROR, errcode(ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE),
                 errmsg("sequence %lld does not fit layout \"%s\"", static_cast<long long>(sequence),

@@ -1,7 +1,8 @@
 // The SQL type snowflake_layout.
 
 #include "core/layout_text.h"
-#include "server/arguments.h"
+#include "layouts/checks.h"
+#include "server/row.h"
 #include "server/system_clock.h"
 
 extern "C" {

@@ -4,6 +4,7 @@
 #include "core/atomics.h"
 #include "core/lease.h"
 #include "server/compat.h"
+#include "server/shared_memory.h"
 
 extern "C" {
 #include "storage/latch.h"
@@ -74,5 +75,7 @@ private:
     std::atomic<bool> retrying_{false};
     std::atomic<Latch *> worker_latch_{nullptr};
 };
+
+extern Shared<LeaseState> lease_state;
 
 } // namespace snowflake

@@ -3,11 +3,12 @@
 #include <unistd.h>
 
 #include "core/lease.h"
+#include "leases/lease_state.h"
+#include "leases/settings.h"
 #include "server/background_worker.h"
-#include "server/settings.h"
-#include "server/shared_state.h"
 #include "server/system_clock.h"
 #include "server/wait.h"
+#include "snowflake/settings.h"
 #include "snowflake/worker_id.h"
 #include "store_access/store_call.h"
 
@@ -20,6 +21,9 @@ PGDLLEXPORT void pg_snowflake_lease_main(Datum argument);
 
 namespace snowflake
 {
+
+Shared<LeaseState> lease_state;
+
 namespace
 {
 
@@ -34,9 +38,9 @@ SystemClock system_clock;
 
 WorkerPool configured_pool()
 {
-    return settings.datacenter_id == unset
-               ? settings.worker_pool
-               : settings.worker_pool.in_datacenter(settings.datacenter_id);
+    return snowflake_settings.datacenter_id == unset
+               ? lease_settings.worker_pool
+               : lease_settings.worker_pool.in_datacenter(snowflake_settings.datacenter_id);
 }
 
 // The same after a restart. It only states a preference, so clones may share it.
@@ -58,13 +62,13 @@ struct Tenancy {
 
     bool matches_settings() const
     {
-        return url == settings.coordinator && pool == configured_pool() &&
-               reuse == settings.worker_reuse;
+        return url == lease_settings.coordinator && pool == configured_pool() &&
+               reuse == lease_settings.worker_reuse;
     }
 
-    const std::string url = settings.coordinator;
+    const std::string url = lease_settings.coordinator;
     const WorkerPool pool = configured_pool();
-    const bool reuse = settings.worker_reuse;
+    const bool reuse = lease_settings.worker_reuse;
     const std::unique_ptr<Store> store;
     LeaseKeeper keeper;
 };
@@ -83,7 +87,7 @@ void begin_tenancy()
 
 void end_tenancy()
 {
-    shared_state().lease.publish({});
+    lease_state->publish({});
     LatchDeadline deadline(release_time);
     without_postgres([&] {
         tenancy->keeper.release(deadline);
@@ -105,16 +109,16 @@ void log_changes(const LeaseReport &before, const LeaseReport &after)
 
 Millis keep_lease()
 {
-    LeaseState &state = shared_state().lease;
-    const LeaseReport before = state.report();
-    const LeaseTerms terms{Millis{settings.lease_window_ms}, Millis{settings.max_drift_ms}};
+    const LeaseReport before = lease_state->report();
+    const LeaseTerms terms{Millis{lease_settings.window_ms},
+                           Millis{snowflake_settings.max_drift_ms}};
     LeaseReport after = before;
     Millis pause{};
 
     LatchDeadline deadline(step_time, &ShutdownRequestPending);
     without_postgres([&] {
         LeaseKeeper &keeper = tenancy->keeper;
-        pause = keeper.step(terms, state.take_wanted(), deadline);
+        pause = keeper.step(terms, lease_state->take_wanted(), deadline);
         after.lease = keeper.lease();
         after.trouble = keeper.trouble();
         if (after.trouble != LeaseKeeper::Trouble::none)
@@ -123,7 +127,7 @@ Millis keep_lease()
     deadline.rethrow();
 
     if (ShutdownRequestPending == 0) {
-        state.publish(after);
+        lease_state->publish(after);
         log_changes(before, after);
     }
     return std::min(pause, longest_sleep);
@@ -155,7 +159,7 @@ void pg_snowflake_lease_main(Datum /*argument*/)
         if (tenancy != nullptr && !(wanted && tenancy->matches_settings()))
             end_tenancy();
         if (tenancy == nullptr && wanted) {
-            shared_state().lease.set_worker_latch(MyLatch);
+            lease_state->set_worker_latch(MyLatch);
             begin_tenancy();
         }
         sleep_on_latch(wanted ? keep_lease() : std::chrono::hours{1}, WaitFor::work);

@@ -1,6 +1,5 @@
 #include "remote/attachment.h"
 
-#include "remote/store_options.h"
 #include "server/call_site.h"
 #include "server/run_sql.h"
 

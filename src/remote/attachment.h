@@ -2,8 +2,8 @@
 #pragma once
 
 #include "core/stripes.h"
+#include "remote/store_options.h"
 #include "segments/sequence.h"
-#include "stores/adapters.h"
 
 extern "C" {
 #include "utils/array.h"
@@ -13,18 +13,6 @@ namespace snowflake
 {
 
 constexpr size_t max_key_length = 128;
-
-// Plain data, so that it can be handed to the prefetch worker through shared memory.
-struct StoreAddress {
-    NameData server;
-    char url[1025];
-    char user[256];
-    char password[1025];
-    bool require_password;
-    bool allow_unsafe;
-
-    StoreOptions options() const { return {url, user, password, require_password}; }
-};
 
 struct Attachment {
     char key[max_key_length + 1];

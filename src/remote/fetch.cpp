@@ -3,7 +3,6 @@
 #include <map>
 #include <tuple>
 
-#include "server/shared_state.h"
 #include "server/system_clock.h"
 
 namespace snowflake
@@ -130,7 +129,7 @@ void take_in(SegmentSlot &slot, const FetchOrder &order, const Plan &plan, const
 
 SegmentSlot *FetchOrder::lock_slot() const
 {
-    SegmentSlot *slot = shared_state().segments.lock_if_at(slot_key, slot_index, LW_EXCLUSIVE);
+    SegmentSlot *slot = segment_table->lock_if_at(slot_key, slot_index, LW_EXCLUSIVE);
     if (slot == nullptr || slot->generation == generation)
         return slot;
     slot->header.unlock();

@@ -1,7 +1,6 @@
 #include "remote/prefetch.h"
 
 #include "server/background_worker.h"
-#include "server/shared_state.h"
 #include "server/system_clock.h"
 #include "server/wait.h"
 
@@ -13,6 +12,9 @@ PGDLLEXPORT void pg_snowflake_prefetch_main(Datum argument);
 
 namespace snowflake
 {
+
+Shared<PrefetchQueue> prefetch_queue;
+
 namespace
 {
 
@@ -115,5 +117,5 @@ void PrefetchQueue::serve()
 void pg_snowflake_prefetch_main(Datum /*argument*/)
 {
     snowflake::start_worker();
-    snowflake::shared_state().prefetch.serve();
+    snowflake::prefetch_queue->serve();
 }

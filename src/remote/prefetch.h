@@ -5,6 +5,7 @@
 #pragma once
 
 #include "remote/fetch.h"
+#include "server/shared_memory.h"
 
 extern "C" {
 #include "storage/latch.h"
@@ -35,5 +36,7 @@ private:
     uint64 taken_ = 0;
     std::array<FetchOrder, 8> orders_{};
 };
+
+extern Shared<PrefetchQueue> prefetch_queue;
 
 } // namespace snowflake

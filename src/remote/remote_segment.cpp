@@ -1,9 +1,15 @@
-#include "remote/remote_segment.h"
+// Taking values of an attached sequence, whose ranges come from remote stores.
+//
+// The stores' records are what keeps values unique. The local page is still raised over every
+// range before it is used. That lets a detached or restored sequence go on above its values, and
+// shows after a restart whether a store has gone back.
+
+#include "segments/remote_ranges.h"
 
 #include "remote/parking.h"
+#include "remote/prefetch.h"
 #include "segments/segment_cache.h"
-#include "server/settings.h"
-#include "server/shared_state.h"
+#include "segments/settings.h"
 #include "server/system_clock.h"
 #include "server/wait.h"
 
@@ -105,7 +111,7 @@ void prepare_order(const Sequence &sequence, Oid function, int &slot_hint, int64
     segment.release();
 
     order.least = count;
-    order.max_size = settings.segment_max_range;
+    order.max_size = segment_settings.max_range;
     order.max_value = sequence.rules.max;
 }
 
@@ -154,7 +160,7 @@ RangeBuffer::Claim claim_remote(const Sequence &sequence, Oid function, int &slo
         attempt = fetch_and_claim(sequence, function, slot_hint, count);
     if (attempt.should_prefetch) {
         prepare_order(sequence, function, slot_hint, 1, order);
-        shared_state().prefetch.submit(order);
+        prefetch_queue->submit(order);
     }
     return *attempt.claim;
 }

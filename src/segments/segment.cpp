@@ -1,7 +1,8 @@
 #include "segments/segment.h"
 
-#include "remote/remote_segment.h"
+#include "segments/remote_ranges.h"
 #include "segments/segment_cache.h"
+#include "segments/settings.h"
 #include "server/durability.h"
 #include "server/settings.h"
 
@@ -107,10 +108,10 @@ void Segment::check_supply(int64 count)
 
 Range Segment::reserve(Oid function, int64 count)
 {
-    if (count > settings.segment_max_range)
+    if (count > segment_settings.max_range)
         ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
                 errmsg("cannot reserve %lld values at once", static_cast<long long>(count)),
-                errdetail("pg_snowflake.segment_max_range is %d.", settings.segment_max_range),
+                errdetail("pg_snowflake.segment_max_range is %d.", segment_settings.max_range),
                 errhint("Reserve several smaller blocks."));
 
     // A chunk that this backend still holds would come after the block, though it lies below.

@@ -1,12 +1,14 @@
 #include "segments/segment_cache.h"
 
+#include "segments/settings.h"
 #include "server/durability.h"
-#include "server/settings.h"
-#include "server/shared_state.h"
 #include "server/system_clock.h"
 
 namespace snowflake
 {
+
+Shared<SegmentTable> segment_table;
+
 namespace
 {
 
@@ -25,7 +27,7 @@ void refill(LockedSegment &segment, const SequenceRules &rules, int64 at_least)
 {
     SegmentSlot &slot = segment.slot;
     slot.range_size = static_cast<int32>(next_range_size(
-        slot.range_size, elapsed_since(slot.refilled_at), settings.segment_max_range));
+        slot.range_size, elapsed_since(slot.refilled_at), segment_settings.max_range));
     slot.refilled_at = uptime();
     ++slot.refills;
 
@@ -40,7 +42,7 @@ void refill(LockedSegment &segment, const SequenceRules &rules, int64 at_least)
 
 LockedSegment::LockedSegment(const Sequence &sequence, int &slot_hint)
     : page(sequence.relation),
-      slot(shared_state().segments.lock(slot_key(sequence.relid()), slot_hint, LW_EXCLUSIVE))
+      slot(segment_table->lock(slot_key(sequence.relid()), slot_hint, LW_EXCLUSIVE))
 {
     if (const SequenceState state = page.lock_to_write(); !(state == slot.seen))
         slot.start_over(state);

@@ -2,6 +2,7 @@
 
 #include "segments/segment.h"
 #include "server/id_stream.h"
+#include "server/row.h"
 
 using namespace snowflake;
 

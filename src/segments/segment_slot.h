@@ -4,6 +4,7 @@
 #include "core/range_buffer.h"
 #include "core/stripes.h"
 #include "server/reservation.h"
+#include "server/shared_memory.h"
 #include "server/slot_table.h"
 
 namespace snowflake
@@ -57,5 +58,7 @@ using SegmentTable = SlotTable<SegmentSlot, 4096>;
 // The manual promises this.
 constexpr size_t segment_table_size = sizeof(SegmentTable);
 static_assert(segment_table_size < 2000000);
+
+extern Shared<SegmentTable> segment_table;
 
 } // namespace snowflake

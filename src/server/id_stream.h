@@ -4,6 +4,10 @@
 #include "server/arguments.h"
 #include "server/call_site.h"
 
+extern "C" {
+#include "funcapi.h"
+}
+
 namespace snowflake
 {
 

@@ -11,6 +11,9 @@ extern "C" {
 
 namespace snowflake
 {
+
+Shared<Ceilings> ceilings;
+
 namespace
 {
 

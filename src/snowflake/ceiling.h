@@ -6,6 +6,7 @@
 
 #include "core/clock.h"
 #include "server/reservation.h"
+#include "server/shared_memory.h"
 #include "server/slot_table.h"
 
 namespace snowflake
@@ -74,5 +75,7 @@ private:
 };
 
 constexpr const char *ceiling_sequence_name = "snowflake_ceiling";
+
+extern Shared<Ceilings> ceilings;
 
 } // namespace snowflake

@@ -8,12 +8,21 @@ extern "C" {
 
 namespace snowflake
 {
+
+Shared<CounterTable> counter_table{
+    [] { return sizeof(CounterTable) + CounterTable::capacity() * sizeof(CounterSlot); }};
+
 namespace
 {
 
 CounterSlot *pinned;
 
 } // namespace
+
+int CounterTable::capacity()
+{
+    return static_cast<int>(presets.size()) + 256 + MaxBackends;
+}
 
 CounterTable::CounterTable(int tranche)
 {

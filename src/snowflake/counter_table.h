@@ -6,6 +6,7 @@
 
 #include "core/tick_counter.h"
 #include "server/compat.h"
+#include "server/shared_memory.h"
 
 extern "C" {
 #include "storage/lwlock.h"
@@ -39,11 +40,11 @@ struct CounterSlot {
     std::atomic<Uptime> next_expiry_warning{};
 };
 
+// Its slots follow it in memory.
 class alignas(cache_line) CounterTable
 {
 public:
-    static int capacity() { return static_cast<int>(presets.size()) + 256 + MaxBackends; }
-    static size_t size_of_slots() { return capacity() * sizeof(CounterSlot); }
+    static int capacity();
 
     explicit CounterTable(int tranche);
 
@@ -73,5 +74,7 @@ private:
     uint64 turn_ = 0;
     UnixTime evicted_time_ = distant_past; // the latest tick of any evicted counter
 };
+
+extern Shared<CounterTable> counter_table;
 
 } // namespace snowflake

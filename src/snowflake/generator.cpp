@@ -5,9 +5,10 @@
 #include "core/layout_text.h"
 #include "server/durability.h"
 #include "server/settings.h"
-#include "server/shared_state.h"
 #include "server/wait.h"
 #include "snowflake/clock_reports.h"
+#include "snowflake/leased_id.h"
+#include "snowflake/settings.h"
 
 extern "C" {
 #include "storage/lmgr.h"
@@ -39,10 +40,10 @@ void Generator::begin_statement(CallSite &site, const Layout &layout)
             ceiling_sequence_ = extension_relation(site.function, ceiling_sequence_name);
             function_ = site.function;
         }
-        coverage_ = shared_state().ceilings.read(ceiling_sequence_);
+        coverage_ = ceilings->read(ceiling_sequence_);
     }
     grant_ = worker_grant(layout);
-    slot_ = &shared_state().counters.pin(layout);
+    slot_ = &counter_table->pin(layout);
     layout_ = layout;
 
     if (std::exchange(transaction_, local_transaction_id()) != transaction_)
@@ -52,14 +53,14 @@ void Generator::begin_statement(CallSite &site, const Layout &layout)
 
 DrawRequest Generator::request() const
 {
-    const Millis max_drift{settings.max_drift_ms};
+    const Millis max_drift{snowflake_settings.max_drift_ms};
     return {grant_.worker,
             chunk_size(streak_),
             std::max({coverage_.floor, grant_.floor, slot_->floor.load()}),
             std::min(coverage_.durable, grant_.limit),
             coverage_.floor - ceiling_max_lead(max_drift),
             max_drift,
-            settings.on_clock_regression == regression_continue,
+            snowflake_settings.on_clock_regression == regression_continue,
             coverage_.floor_since};
 }
 
@@ -89,7 +90,7 @@ void Generator::refill(int64 clock)
         case Draw::Status::clock_behind:
         case Draw::Status::wait:
             if (draw.status == Draw::Status::clock_behind &&
-                settings.on_clock_regression == regression_error)
+                snowflake_settings.on_clock_regression == regression_error)
                 report_clock_behind(draw);
             if (!std::exchange(has_waited, true))
                 ++slot_->waits;
@@ -114,7 +115,7 @@ bool Generator::extend_limits(const Draw &draw)
     if (lease_is_low) {
         grant_ = worker_grant(layout_, draw.tick_start);
         if (draw.tick_start > grant_.renew_after)
-            shared_state().lease.want(draw.tick_start);
+            request_renewal(draw.tick_start);
     }
 
     // Slack matters only to a tick that is ahead, and working it out reads a clock.
@@ -124,7 +125,7 @@ bool Generator::extend_limits(const Draw &draw)
     const bool needs_ceiling = draw.tick_start > coverage_.durable ||
                                ceiling_is_low(coverage_.reserved, draw.now, draw.tick_start, slack);
     if (needs_ceiling)
-        coverage_ = shared_state().ceilings.cover(ceiling_sequence_, draw.now, draw.tick_start);
+        coverage_ = ceilings->cover(ceiling_sequence_, draw.now, draw.tick_start);
     return lease_is_low || needs_ceiling;
 }
 
@@ -164,7 +165,7 @@ void Generator::advance(Oid function, const Layout &layout, int64 past_id)
                 errmsg("ID %lld is in the last tick of layout \"%s\"",
                        static_cast<long long>(past_id), layout_name(layout).data()));
 
-    if (layout.start_of(tick) - wall_time() > Millis{settings.max_drift_ms})
+    if (layout.start_of(tick) - wall_time() > Millis{snowflake_settings.max_drift_ms})
         ereport(WARNING,
                 errmsg("ID %lld is further ahead of the clock than pg_snowflake.max_drift",
                        static_cast<long long>(past_id)),
@@ -173,10 +174,9 @@ void Generator::advance(Oid function, const Layout &layout, int64 past_id)
                           format_iso_time(layout.start_of(tick)).data()),
                 errhint("If the ID or the layout was wrong, see snowflake_rewind()."));
 
-    SharedState &shared = shared_state();
-    shared.ceilings.cover(extension_relation(function, ceiling_sequence_name), wall_time(),
-                          layout.start_of(tick));
-    shared.counters.pin(layout).counter.advance(past_id);
+    ceilings->cover(extension_relation(function, ceiling_sequence_name), wall_time(),
+                    layout.start_of(tick));
+    counter_table->pin(layout).counter.advance(past_id);
 }
 
 void Generator::rewind(Oid function)
@@ -190,9 +190,9 @@ void Generator::rewind(Oid function)
 
     // IDs from before the jump can be this far ahead by right, and must not come again.
     const UnixTime now = wall_time();
-    const UnixTime limit = now + std::max(Millis{settings.max_drift_ms}, ceiling_lead);
-    const XLogRecPtr lowered = shared_state().ceilings.rewind(sequence, limit);
-    shared_state().counters.rewind(limit, now);
+    const UnixTime limit = now + std::max(Millis{snowflake_settings.max_drift_ms}, ceiling_lead);
+    const XLogRecPtr lowered = ceilings->rewind(sequence, limit);
+    counter_table->rewind(limit, now);
     await_durable(lowered);
 }
 

@@ -1,5 +1,6 @@
 // The SQL functions that use the Snowflake generator.
 
+#include "layouts/checks.h"
 #include "server/id_stream.h"
 #include "snowflake/generator.h"
 

@@ -31,7 +31,4 @@ WorkerGrant worker_grant(const Layout &layout, UnixTime tick_start = distant_pas
 // The value of the layout's worker field, if this server has an id that fits it.
 std::optional<int64> current_worker(const Layout &layout);
 
-// Raises an error unless the layout has room for the id.
-void check_worker_fits(const Layout &layout, int64 worker);
-
 } // namespace snowflake

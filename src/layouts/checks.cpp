@@ -1,0 +1,35 @@
+#include "layouts/checks.h"
+
+#include "core/layout_text.h"
+
+namespace snowflake
+{
+
+int64 id_argument(FunctionCallInfo fcinfo, int index, const Layout *layout)
+{
+    const int64 id = DatumGetInt64(required_argument(fcinfo, index, "id"));
+    if (id < 0)
+        ereport(ERROR, errcode(ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE),
+                errmsg("ID %lld is negative", static_cast<long long>(id)));
+    if (layout != nullptr && id > layout->max_id())
+        ereport(ERROR, errcode(ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE),
+                errmsg("ID %lld does not fit layout \"%s\"", static_cast<long long>(id),
+                       layout_name(*layout).data()),
+                errdetail("The layout's greatest ID is %lld.",
+                          static_cast<long long>(layout->max_id())),
+                errhint("Pass the layout that the ID was generated with."));
+    return id;
+}
+
+void check_field_fits(const Layout &layout, const char *field, int bits, int64 id, const char *hint)
+{
+    if (id < 0 || id > all_ones(bits))
+        ereport(ERROR, errcode(ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE),
+                errmsg("%s id %lld does not fit layout \"%s\"", field, static_cast<long long>(id),
+                       layout_name(layout).data()),
+                errdetail("The layout has %d %s bits, which hold ids 0 to %lld.", bits, field,
+                          static_cast<long long>(all_ones(bits))),
+                hint != nullptr ? errhint("%s", hint) : 0);
+}
+
+} // namespace snowflake

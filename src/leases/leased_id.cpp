@@ -1,0 +1,107 @@
+// The backends' side of a lease.
+
+#include "snowflake/leased_id.h"
+
+#include "leases/lease_state.h"
+#include "leases/lease_worker.h"
+#include "leases/settings.h"
+#include "server/system_clock.h"
+#include "server/wait.h"
+
+extern "C" {
+#include "access/xlog.h"
+}
+
+namespace snowflake
+{
+namespace
+{
+
+constexpr Millis lease_patience{5000};
+constexpr Millis lease_patience_in_trouble{1000};
+
+[[noreturn]] void report_no_lease(const LeaseReport &report)
+{
+    if (report.trouble == LeaseKeeper::Trouble::none)
+        ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+                errmsg("this server has no lease on a worker id"),
+                errdetail("The lease worker has not answered."),
+                errhint("Check the server log, and that max_worker_processes leaves room for the "
+                        "worker."));
+
+    const bool used_up = report.trouble == LeaseKeeper::Trouble::pool_used_up;
+    ereport(ERROR,
+            errcode(used_up ? ERRCODE_CONFIGURATION_LIMIT_EXCEEDED
+                            : ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+            errmsg("this server has no lease on a worker id"),
+            errdetail("The last attempt failed: %s.", report.last_error),
+            used_up ? errhint("Widen pg_snowflake.worker_pool.")
+                    : errhint("Check the store that pg_snowflake.coordinator names. IDs resume by "
+                              "themselves once it answers."));
+}
+
+const char *state_name(const LeaseReport &report, UnixTime now)
+{
+    if (!has_lease_worker())
+        return "not preloaded";
+    if (RecoveryInProgress())
+        return "standby";
+    if (!report.lease)
+        return "acquiring";
+    if (report.lease->end <= now)
+        return "expired";
+    return report.trouble == LeaseKeeper::Trouble::none ? "held" : "renewing";
+}
+
+} // namespace
+
+bool has_coordinator()
+{
+    return lease_settings.coordinator[0] != '\0';
+}
+
+std::optional<Lease> current_lease()
+{
+    return lease_state->lease();
+}
+
+Lease await_lease(UnixTime tick_start)
+{
+    if (!has_lease_worker())
+        ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+                errmsg("pg_snowflake.coordinator needs pg_snowflake to be preloaded"),
+                errhint("Add pg_snowflake to shared_preload_libraries and restart the server."));
+
+    for (std::optional<Uptime> began;;) {
+        if (const auto lease = lease_state->lease(); lease && tick_start < lease->end)
+            return *lease;
+
+        began = began.value_or(uptime());
+        const LeaseReport report = lease_state->report();
+        const bool troubled = report.trouble != LeaseKeeper::Trouble::none;
+        if (elapsed_since(*began) > (troubled ? lease_patience_in_trouble : lease_patience))
+            report_no_lease(report);
+        lease_state->want(tick_start);
+        sleep_on_latch(Millis{2}, WaitFor::lease);
+    }
+}
+
+UnixTime renewal_due(const Lease &lease)
+{
+    return lease.end - Millis{lease_settings.window_ms / 2};
+}
+
+void request_renewal(UnixTime tick_start)
+{
+    lease_state->want(tick_start);
+}
+
+LeaseStatus lease_status()
+{
+    const LeaseReport report = lease_state->report();
+    return {state_name(report, wall_time()),
+            report.lease ? std::optional{report.lease->end} : std::nullopt,
+            report.last_error[0] != '\0' ? pstrdup(report.last_error) : nullptr};
+}
+
+} // namespace snowflake

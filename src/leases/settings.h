@@ -1,0 +1,20 @@
+// The settings of leased worker ids.
+#pragma once
+
+#include "core/worker_pool.h"
+
+namespace snowflake
+{
+
+struct LeaseSettings {
+    const char *coordinator = ""; // with its password
+    WorkerPool worker_pool;
+    bool worker_reuse = true;
+    int window_ms = 10000;
+};
+
+extern LeaseSettings lease_settings;
+
+void define_lease_settings();
+
+} // namespace snowflake

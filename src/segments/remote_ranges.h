@@ -1,0 +1,14 @@
+// All that segments need from remote ranges. src/remote implements it.
+#pragma once
+
+#include "core/range_buffer.h"
+#include "segments/sequence.h"
+
+namespace snowflake
+{
+
+// Takes `count` consecutive values of an attached sequence. `function` is any of the extension's.
+RangeBuffer::Claim claim_remote(const Sequence &sequence, Oid function, int &slot_hint,
+                                int64 count);
+
+} // namespace snowflake

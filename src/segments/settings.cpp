@@ -1,0 +1,17 @@
+#include "segments/settings.h"
+
+#include "server/settings.h"
+
+namespace snowflake
+{
+
+SegmentSettings segment_settings;
+
+void define_segment_settings()
+{
+    define_integer_setting("pg_snowflake.segment_max_range",
+                           "The most values of a sequence that are reserved at once.",
+                           segment_settings.max_range, 1, 1000000000);
+}
+
+} // namespace snowflake
