@@ -1,8 +1,8 @@
 // Loading the library.
 
 #include "extension/shared_layout.h"
-#include "leases/coordinator_url.h"
 #include "leases/lease_worker.h"
+#include "leases/password_masking.h"
 #include "leases/settings.h"
 #include "segments/settings.h"
 #include "server/compat.h"

@@ -1,8 +1,8 @@
 #include "extension/shared_layout.h"
 
 #include "leases/lease_state.h"
-#include "remote/prefetch.h"
-#include "segments/segment_slot.h"
+#include "remote/prefetch_worker.h"
+#include "segments/cache_slot.h"
 #include "snowflake/ceiling.h"
 #include "snowflake/counter_table.h"
 

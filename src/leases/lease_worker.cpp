@@ -10,6 +10,7 @@
 #include "server/wait.h"
 #include "snowflake/settings.h"
 #include "snowflake/worker_id.h"
+#include "store_access/latch_deadline.h"
 #include "store_access/store_call.h"
 
 extern "C" {

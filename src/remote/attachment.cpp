@@ -47,7 +47,7 @@ std::optional<int64> change_table(Oid function, const char *statement)
 
 } // namespace
 
-void describe_attachment(const Sequence &sequence, const char *key, ArrayType *servers,
+void describe_attachment(const OpenSequence &sequence, const char *key, ArrayType *servers,
                          int64 stripe, Attachment &attachment)
 {
     check_key(key);
@@ -78,7 +78,7 @@ void describe_attachment(const Sequence &sequence, const char *key, ArrayType *s
     }
 }
 
-bool load_attachment(const Sequence &sequence, Oid function, Attachment &attachment)
+bool load_attachment(const OpenSequence &sequence, Oid function, Attachment &attachment)
 {
     // The row goes with the sequence's definition, which is not subject to the query's snapshot.
     Relation table = table_open(extension_relation(function, table_name), AccessShareLock);

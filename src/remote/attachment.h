@@ -2,8 +2,8 @@
 #pragma once
 
 #include "core/stripes.h"
-#include "remote/store_options.h"
-#include "segments/sequence.h"
+#include "remote/foreign_server.h"
+#include "segments/open_sequence.h"
 
 extern "C" {
 #include "utils/array.h"
@@ -25,11 +25,11 @@ struct Attachment {
 
 // Logins come from the user mappings of the sequence's owner, so a role that only draws values
 // has no say in them.
-void describe_attachment(const Sequence &sequence, const char *key, ArrayType *servers,
+void describe_attachment(const OpenSequence &sequence, const char *key, ArrayType *servers,
                          int64 stripe, Attachment &attachment);
 
 // These take any `function` of the extension, and return false if the sequence has no row.
-bool load_attachment(const Sequence &sequence, Oid function, Attachment &attachment);
+bool load_attachment(const OpenSequence &sequence, Oid function, Attachment &attachment);
 bool delete_attachment(Oid relid, Oid function);
 
 // A trigger on the table parks the sequence.

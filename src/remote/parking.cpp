@@ -3,7 +3,7 @@
 namespace snowflake
 {
 
-int64 highest_used(const Sequence &sequence, const SequenceState &state)
+int64 highest_used(const OpenSequence &sequence, const SequenceState &state)
 {
     if (state.last_value < 1)
         return 0;
@@ -12,7 +12,7 @@ int64 highest_used(const Sequence &sequence, const SequenceState &state)
     return is_unused ? state.last_value - 1 : state.last_value;
 }
 
-SequenceState repark(const Sequence &sequence, SequencePage &page, const SequenceState &state)
+SequenceState repark(const OpenSequence &sequence, SequencePage &page, const SequenceState &state)
 {
     if (state.is_called && state.last_value >= 1)
         return state;

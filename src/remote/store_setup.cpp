@@ -1,6 +1,8 @@
 #include "remote/store_setup.h"
 
-#include "remote/fetch.h"
+#include "remote/range_request.h"
+#include "remote/store_errors.h"
+#include "store_access/store_call.h"
 
 namespace snowflake
 {

@@ -2,13 +2,13 @@
 #pragma once
 
 #include "core/range_buffer.h"
-#include "segments/sequence.h"
+#include "segments/open_sequence.h"
 
 namespace snowflake
 {
 
 // Takes `count` consecutive values of an attached sequence. `function` is any of the extension's.
-RangeBuffer::Claim claim_remote(const Sequence &sequence, Oid function, int &slot_hint,
+RangeBuffer::Claim claim_remote(const OpenSequence &sequence, Oid function, int &slot_hint,
                                 int64 count);
 
 } // namespace snowflake

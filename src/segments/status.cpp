@@ -1,6 +1,6 @@
 // The function behind the view segment_status.
 
-#include "segments/segment_slot.h"
+#include "segments/cache_slot.h"
 #include "server/row.h"
 
 using namespace snowflake;

@@ -51,7 +51,7 @@ Ceilings::Contents Ceilings::update(Oid sequence, const std::optional<Need> &nee
 {
     // The key leaves the sequence out, so that what is known outlasts DROP EXTENSION.
     const SlotKey key = slot_key(InvalidOid);
-    Relation relation = open_sequence(sequence);
+    Relation relation = lock_sequence(sequence);
     SequencePage page(relation);
 
     // Every statement comes here, and nearly always finds nothing to do.

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "core/clock.h"
-#include "server/reservation.h"
+#include "server/sequence_page.h"
 #include "server/shared_memory.h"
 #include "server/slot_table.h"
 

@@ -24,7 +24,7 @@ constexpr Millis longest_sleep{100};
 
 } // namespace
 
-void Generator::begin_statement(CallSite &site, const Layout &layout)
+void SnowflakeGenerator::begin_statement(CallSite &site, const Layout &layout)
 {
     // An error below must leave nothing that an enclosing statement could go on with.
     const bool is_checked = site.trusts(checked_);
@@ -51,7 +51,7 @@ void Generator::begin_statement(CallSite &site, const Layout &layout)
     checked_ = site.stamp_checks();
 }
 
-DrawRequest Generator::request() const
+DrawRequest SnowflakeGenerator::request() const
 {
     const Millis max_drift{snowflake_settings.max_drift_ms};
     return {grant_.worker,
@@ -64,7 +64,7 @@ DrawRequest Generator::request() const
             coverage_.floor_since};
 }
 
-void Generator::refill(int64 clock)
+void SnowflakeGenerator::refill(int64 clock)
 {
     chunk_.count = 0;
     if (clock != taken_at_)
@@ -109,7 +109,7 @@ void Generator::refill(int64 clock)
 
 // Waits for a lease and a ceiling that cover the draw's tick. If they already do, it only sets
 // about raising those that are running low. Returns whether there was anything to do.
-bool Generator::extend_limits(const Draw &draw)
+bool SnowflakeGenerator::extend_limits(const Draw &draw)
 {
     const bool lease_is_low = draw.tick_start > grant_.renew_after;
     if (lease_is_low) {
@@ -129,7 +129,7 @@ bool Generator::extend_limits(const Draw &draw)
     return lease_is_low || needs_ceiling;
 }
 
-int64 Generator::current() const
+int64 SnowflakeGenerator::current() const
 {
     if (transaction_ != local_transaction_id() || last_id_ < 0)
         ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
@@ -139,7 +139,7 @@ int64 Generator::current() const
     return last_id_;
 }
 
-void Generator::check_supply(CallSite &site, const Layout &layout, int64 count)
+void SnowflakeGenerator::check_supply(CallSite &site, const Layout &layout, int64 count)
 {
     begin_statement(site, layout);
     const UnixTime position =
@@ -154,7 +154,7 @@ void Generator::check_supply(CallSite &site, const Layout &layout, int64 count)
                        static_cast<long long>(count)));
 }
 
-void Generator::advance(Oid function, const Layout &layout, int64 past_id)
+void SnowflakeGenerator::advance(Oid function, const Layout &layout, int64 past_id)
 {
     require_writable("snowflake_advance()");
     checked_ = {};
@@ -179,7 +179,7 @@ void Generator::advance(Oid function, const Layout &layout, int64 past_id)
     counter_table->pin(layout).counter.advance(past_id);
 }
 
-void Generator::rewind(Oid function)
+void SnowflakeGenerator::rewind(Oid function)
 {
     require_writable("snowflake_rewind()");
     checked_ = {};

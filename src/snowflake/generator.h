@@ -17,7 +17,7 @@
 namespace snowflake
 {
 
-class Generator
+class SnowflakeGenerator
 {
 public:
     int64 next(CallSite &site, const Layout &layout)

@@ -1,8 +1,7 @@
-#include "remote/fetch.h"
+#include "remote/range_request.h"
 
-#include <map>
-#include <tuple>
-
+#include "remote/connections.h"
+#include "remote/store_errors.h"
 #include "server/system_clock.h"
 
 namespace snowflake
@@ -11,29 +10,6 @@ namespace
 {
 
 constexpr Millis retry_interval{5000};
-constexpr size_t max_open_stores = 64;
-
-using StoreIdentity = std::tuple<std::string, std::string, std::string, bool>;
-
-std::map<StoreIdentity, std::unique_ptr<Store>> &open_stores()
-{
-    // Never destroyed: a process can exit in the middle of a call on one of them.
-    static auto *stores = new std::map<StoreIdentity, std::unique_ptr<Store>>;
-    return *stores;
-}
-
-Store &connect(const StoreAdapters &adapters, const StoreAddress &address)
-{
-    auto &stores = open_stores();
-    const StoreIdentity identity{address.url, address.user, address.password,
-                                 address.require_password};
-    if (stores.size() >= max_open_stores && stores.count(identity) == 0)
-        stores.clear();
-    std::unique_ptr<Store> &store = stores[identity];
-    if (!store)
-        store = adapters.open_store(address.options());
-    return *store;
-}
 
 struct Plan {
     int64 size;
@@ -81,7 +57,7 @@ Outcome ask_stores(const StoreAdapters &adapters, const FetchOrder &order, const
         const StoreAddress &address = attachment.stores[index];
         deadline.share_among(attachment.store_count - attempt);
         const RangeReply reply =
-            fetch_range(connect(adapters, address), attachment.key,
+            fetch_range(connection_to(adapters, address), attachment.key,
                         {attachment.stripes(index), plan.size, order.least, plan.remote.floor,
                          plan.remote.received[index], order.max_value},
                         deadline);
@@ -149,7 +125,7 @@ FetchFailure fetch_into_slot(const FetchOrder &order, bool background, LatchDead
     without_postgres([&] { outcome = ask_stores(adapters, order, plan, deadline); });
     // Every backend that has ever found the cache empty would otherwise hold a connection.
     if (!background)
-        close_stores();
+        close_connections();
     deadline.rethrow();
 
     slot = order.lock_slot();
@@ -165,46 +141,6 @@ FetchFailure fetch_into_slot(const FetchOrder &order, bool background, LatchDead
                 errdetail("%s", outcome.details), errhint("%s", hint_for(outcome.worst)),
                 errhidestmt(true));
     return {is_served ? RangeStatus::ok : outcome.worst, outcome.details};
-}
-
-void close_stores()
-{
-    without_postgres([] { open_stores().clear(); });
-}
-
-int sqlstate_for(RangeStatus status)
-{
-    switch (status) {
-    case RangeStatus::exhausted:
-        return ERRCODE_SEQUENCE_GENERATOR_LIMIT_EXCEEDED;
-    case RangeStatus::unsafe:
-    case RangeStatus::mismatch:
-        return ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE;
-    case RangeStatus::lost_data:
-        return ERRCODE_DATA_CORRUPTED;
-    default:
-        // Not class 08, which drivers take to mean that their own connection is gone.
-        return ERRCODE_FDW_UNABLE_TO_ESTABLISH_CONNECTION;
-    }
-}
-
-const char *hint_for(RangeStatus status)
-{
-    switch (status) {
-    case RangeStatus::exhausted:
-        return "Widen the sequence with ALTER SEQUENCE.";
-    case RangeStatus::unsafe:
-        return "Change the store's configuration, or accept the risk of duplicates with the "
-               "server option allow_unsafe.";
-    case RangeStatus::mismatch:
-        return "Attach the key with the same servers, in the same order, and the same stripe "
-               "everywhere.";
-    case RangeStatus::lost_data:
-        return "The store has lost data. Call setval() with a value above all that any server "
-               "has received, and then segment_attach() again.";
-    default:
-        return "Check the stores. Each is used again by itself once it answers.";
-    }
 }
 
 } // namespace snowflake

@@ -1,7 +1,7 @@
-#include "segments/segment.h"
+#include "segments/generator.h"
 
+#include "segments/cache.h"
 #include "segments/remote_ranges.h"
-#include "segments/segment_cache.h"
 #include "segments/settings.h"
 #include "server/durability.h"
 #include "server/settings.h"
@@ -13,28 +13,28 @@ extern "C" {
 namespace snowflake
 {
 
-Segment &Segment::of(Oid relid)
+SegmentGenerator &SegmentGenerator::of(Oid relid)
 {
     static HTAB *segments;
     if (segments == nullptr) {
         HASHCTL control{};
         control.keysize = sizeof(Oid);
-        control.entrysize = sizeof(Segment);
+        control.entrysize = sizeof(SegmentGenerator);
         segments = hash_create("pg_snowflake segments", 16, &control, HASH_ELEM | HASH_BLOBS);
     }
 
     if (void *found = hash_search(segments, &relid, HASH_FIND, nullptr))
-        return *static_cast<Segment *>(found);
+        return *static_cast<SegmentGenerator *>(found);
 
     // Made-up OIDs must not take up memory.
-    Sequence::open(relid).close();
-    return *new (hash_search(segments, &relid, HASH_ENTER, nullptr)) Segment(relid);
+    OpenSequence::open(relid).close();
+    return *new (hash_search(segments, &relid, HASH_ENTER, nullptr)) SegmentGenerator(relid);
 }
 
-Sequence Segment::open_to_draw() const
+OpenSequence SegmentGenerator::open_to_draw() const
 {
     require_server_settings();
-    const Sequence sequence = Sequence::open(relid_);
+    const OpenSequence sequence = OpenSequence::open(relid_);
     sequence.require_privilege(ACL_USAGE | ACL_UPDATE);
     // As for nextval(), a read-only transaction may draw from a temporary sequence.
     if (!sequence.relation->rd_islocaltemp || IsInParallelMode())
@@ -42,7 +42,7 @@ Sequence Segment::open_to_draw() const
     return sequence;
 }
 
-RangeBuffer::Claim Segment::claim(const Sequence &sequence, Oid function, int64 count)
+RangeBuffer::Claim SegmentGenerator::claim(const OpenSequence &sequence, Oid function, int64 count)
 {
     const RangeBuffer::Claim claim = sequence.is_parked()
                                          ? claim_remote(sequence, function, slot_hint_, count)
@@ -51,7 +51,7 @@ RangeBuffer::Claim Segment::claim(const Sequence &sequence, Oid function, int64 
     return claim;
 }
 
-int64 Segment::next_from_window(CallSite &site)
+int64 SegmentGenerator::next_from_window(CallSite &site)
 {
     if (!site.trusts(checked_)) {
         contended_ = 0;
@@ -64,11 +64,11 @@ int64 Segment::next_from_window(CallSite &site)
     return chunk_.count != 0 ? last_value_ = chunk_.pop() : next_from_cache(site);
 }
 
-int64 Segment::next_from_cache(CallSite &site)
+int64 SegmentGenerator::next_from_cache(CallSite &site)
 {
     // Without a stamp, every call comes here. That holds after an error, and for native behaviour.
     checked_ = {};
-    const Sequence sequence = open_to_draw();
+    const OpenSequence sequence = open_to_draw();
     if (sequence.is_cacheable()) {
         const RangeBuffer::Claim claimed = claim(sequence, site.function, 1);
         window_ = claimed.window;
@@ -84,9 +84,9 @@ int64 Segment::next_from_cache(CallSite &site)
     return last_value_;
 }
 
-int64 Segment::current() const
+int64 SegmentGenerator::current() const
 {
-    const Sequence sequence = Sequence::open(relid_);
+    const OpenSequence sequence = OpenSequence::open(relid_);
     sequence.require_privilege(ACL_USAGE | ACL_SELECT);
     if (transaction_ != local_transaction_id())
         ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
@@ -98,15 +98,15 @@ int64 Segment::current() const
     return last_value_;
 }
 
-void Segment::check_supply(int64 count)
+void SegmentGenerator::check_supply(int64 count)
 {
-    const Sequence sequence = open_to_draw();
+    const OpenSequence sequence = open_to_draw();
     if (const int64 left = values_left(sequence, slot_hint_); left < count)
         sequence.report_too_few(count, left);
     sequence.close();
 }
 
-Range Segment::reserve(Oid function, int64 count)
+Range SegmentGenerator::reserve(Oid function, int64 count)
 {
     if (count > segment_settings.max_range)
         ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
@@ -116,7 +116,7 @@ Range Segment::reserve(Oid function, int64 count)
 
     // A chunk that this backend still holds would come after the block, though it lies below.
     checked_ = {};
-    const Sequence sequence = open_to_draw();
+    const OpenSequence sequence = open_to_draw();
     const Range block{sequence.is_cacheable() ? claim(sequence, function, count).first
                                               : claim_uncached(sequence, count),
                       sequence.is_parked() ? 1 : sequence.rules.increment, count};

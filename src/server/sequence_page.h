@@ -31,7 +31,7 @@ struct SequenceState {
 
 // Locks the sequence to the end of the top-level transaction, as nextval() does. That keeps out
 // ALTER SEQUENCE, which copies the page to a new file and would lose a concurrent reservation.
-Relation open_sequence(Oid relid);
+Relation lock_sequence(Oid relid);
 
 // A sequence's only page, pinned until release().
 class SequencePage

@@ -38,13 +38,13 @@ void guard_truncate(Oid function, Oid relid, bool is_wanted)
 }
 
 // Takes the lock of ALTER SEQUENCE, which waits out every transaction that has drawn a value.
-Sequence open_to_alter(Oid relid)
+OpenSequence open_to_alter(Oid relid)
 {
     LockRelationOid(relid, ShareRowExclusiveLock);
-    return Sequence::open(relid);
+    return OpenSequence::open(relid);
 }
 
-void check_attachable(const Sequence &sequence)
+void check_attachable(const OpenSequence &sequence)
 {
     const char *problem = nullptr;
     if (!sequence.is_logged())
@@ -72,7 +72,7 @@ void check_server_privileges(const Attachment &attachment)
 }
 
 // The highest value that the sequence has issued, or that a column which uses it holds.
-int64 highest_in_use(const Sequence &sequence, Oid function)
+int64 highest_in_use(const OpenSequence &sequence, Oid function)
 {
     const auto highest_key =
         run_sql_as(sequence.relation->rd_rel->relowner,
@@ -88,7 +88,7 @@ int64 highest_in_use(const Sequence &sequence, Oid function)
 
 void start_above(Oid relid, int64 floor)
 {
-    const Sequence sequence = Sequence::open(relid);
+    const OpenSequence sequence = OpenSequence::open(relid);
     SequencePage page(sequence.relation);
     page.lock_to_write();
     page.write(std::max(floor + 1, sequence.rules.min), first_unused);
@@ -101,7 +101,7 @@ void attach(Oid function, Oid relid, const char *key, ArrayType *servers, int64 
 {
     require_owner(relid, "segment_attach()");
     guard_truncate(function, relid, true);
-    const Sequence sequence = open_to_alter(relid);
+    const OpenSequence sequence = open_to_alter(relid);
     check_attachable(sequence);
     Attachment attachment;
     describe_attachment(sequence, key, servers, stripe, attachment);
@@ -121,7 +121,7 @@ void detach(Oid function, Oid relid)
 {
     require_owner(relid, "segment_detach()");
     guard_truncate(function, relid, false);
-    const Sequence sequence = open_to_alter(relid);
+    const OpenSequence sequence = open_to_alter(relid);
     // A dump of the schema alone leaves a sequence parked, and without a row.
     if (!delete_attachment(relid, function) && !sequence.is_parked())
         ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
@@ -132,7 +132,7 @@ void detach(Oid function, Oid relid)
 
 void repark_if_parked(Oid relid)
 {
-    const Sequence sequence = Sequence::open(relid);
+    const OpenSequence sequence = OpenSequence::open(relid);
     if (sequence.is_parked()) {
         SequencePage page(sequence.relation);
         repark(sequence, page, page.lock_to_write());

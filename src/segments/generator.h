@@ -7,24 +7,24 @@
 #pragma once
 
 #include "core/range_buffer.h"
-#include "segments/sequence.h"
+#include "segments/open_sequence.h"
 #include "server/call_site.h"
 
 namespace snowflake
 {
 
-class Segment
+class SegmentGenerator
 {
 public:
     // The result lasts as long as the backend.
-    static Segment &of(Oid relid);
+    static SegmentGenerator &of(Oid relid);
 
-    static Segment &at(CallSite &site, Oid relid)
+    static SegmentGenerator &at(CallSite &site, Oid relid)
     {
-        const auto *last = static_cast<Segment *>(site.generator);
+        const auto *last = static_cast<SegmentGenerator *>(site.generator);
         if (unlikely(last == nullptr || last->relid_ != relid))
             site.generator = &of(relid);
-        return *static_cast<Segment *>(site.generator);
+        return *static_cast<SegmentGenerator *>(site.generator);
     }
 
     int64 next(CallSite &site)
@@ -49,12 +49,12 @@ public:
     Range reserve(Oid function, int64 count);
 
 private:
-    explicit Segment(Oid relid) : relid_(relid) {}
+    explicit SegmentGenerator(Oid relid) : relid_(relid) {}
 
     int64 next_from_window(CallSite &site);
     int64 next_from_cache(CallSite &site);
-    Sequence open_to_draw() const;
-    RangeBuffer::Claim claim(const Sequence &sequence, Oid function, int64 count);
+    OpenSequence open_to_draw() const;
+    RangeBuffer::Claim claim(const OpenSequence &sequence, Oid function, int64 count);
 
     Oid relid_; // first, as the key of the backend's hash table
     int slot_hint_ = 0;

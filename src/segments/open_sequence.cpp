@@ -1,6 +1,6 @@
-#include "segments/sequence.h"
+#include "segments/open_sequence.h"
 
-#include "server/reservation.h"
+#include "server/sequence_page.h"
 
 extern "C" {
 #include "access/htup_details.h"
@@ -12,33 +12,33 @@ extern "C" {
 namespace snowflake
 {
 
-Sequence Sequence::open(Oid relid)
+OpenSequence OpenSequence::open(Oid relid)
 {
-    Relation relation = open_sequence(relid);
+    Relation relation = lock_sequence(relid);
     HeapTuple row = SearchSysCache1(SEQRELID, ObjectIdGetDatum(relid));
     if (!HeapTupleIsValid(row))
         elog(ERROR, "cache lookup failed for sequence %u", relid);
     const auto *definition = reinterpret_cast<Form_pg_sequence>(GETSTRUCT(row));
-    const Sequence sequence{relation,
-                            {definition->seqincrement, definition->seqmin, definition->seqmax},
-                            definition->seqcycle};
+    const OpenSequence sequence{relation,
+                                {definition->seqincrement, definition->seqmin, definition->seqmax},
+                                definition->seqcycle};
     ReleaseSysCache(row);
     return sequence;
 }
 
-void Sequence::close() const
+void OpenSequence::close() const
 {
     relation_close(relation, NoLock);
 }
 
-void Sequence::require_privilege(AclMode any_of) const
+void OpenSequence::require_privilege(AclMode any_of) const
 {
     const AclResult result = pg_class_aclcheck(relid(), GetUserId(), any_of);
     if (result != ACLCHECK_OK)
         aclcheck_error(result, OBJECT_SEQUENCE, name());
 }
 
-void Sequence::report_too_few(int64 wanted, int64 left) const
+void OpenSequence::report_too_few(int64 wanted, int64 left) const
 {
     const bool rises = rules.increment > 0;
     ereport(ERROR, errcode(ERRCODE_SEQUENCE_GENERATOR_LIMIT_EXCEEDED),

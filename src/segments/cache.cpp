@@ -1,4 +1,4 @@
-#include "segments/segment_cache.h"
+#include "segments/cache.h"
 
 #include "segments/settings.h"
 #include "server/durability.h"
@@ -40,7 +40,7 @@ void refill(LockedSegment &segment, const SequenceRules &rules, int64 at_least)
 
 } // namespace
 
-LockedSegment::LockedSegment(const Sequence &sequence, int &slot_hint)
+LockedSegment::LockedSegment(const OpenSequence &sequence, int &slot_hint)
     : page(sequence.relation),
       slot(segment_table->lock(slot_key(sequence.relid()), slot_hint, LW_EXCLUSIVE))
 {
@@ -55,7 +55,7 @@ void LockedSegment::release()
     page.release();
 }
 
-RangeBuffer::Claim claim_local(const Sequence &sequence, int &slot_hint, int64 count)
+RangeBuffer::Claim claim_local(const OpenSequence &sequence, int &slot_hint, int64 count)
 {
     LockedSegment segment(sequence, slot_hint);
     SegmentSlot &slot = segment.slot;
@@ -77,7 +77,7 @@ RangeBuffer::Claim claim_local(const Sequence &sequence, int &slot_hint, int64 c
     return *claim;
 }
 
-int64 claim_uncached(const Sequence &sequence, int64 count)
+int64 claim_uncached(const OpenSequence &sequence, int64 count)
 {
     const SequenceRules &rules = sequence.rules;
     SequencePage page(sequence.relation);
@@ -98,7 +98,7 @@ int64 claim_uncached(const Sequence &sequence, int64 count)
     return range.first;
 }
 
-int64 values_left(const Sequence &sequence, int &slot_hint)
+int64 values_left(const OpenSequence &sequence, int &slot_hint)
 {
     if (sequence.cycles)
         return INT64_MAX;

@@ -4,7 +4,7 @@
 // backend that finds the cache empty fetches for itself.
 #pragma once
 
-#include "remote/fetch.h"
+#include "remote/range_request.h"
 #include "server/shared_memory.h"
 
 extern "C" {

@@ -17,13 +17,13 @@ enum ParkedValue : int64 {
     first_unused = 2,  // nothing has been received since the attach
 };
 
-struct Sequence {
+struct OpenSequence {
     Relation relation;
     SequenceRules rules;
     bool cycles;
 
-    // Opens it as open_sequence() does.
-    static Sequence open(Oid relid);
+    // Opens it as lock_sequence() does.
+    static OpenSequence open(Oid relid);
     void close() const;
 
     Oid relid() const { return RelationGetRelid(relation); }

@@ -4,8 +4,8 @@
 
 #include "core/range_protocol.h"
 #include "remote/attachment.h"
-#include "segments/segment_slot.h"
-#include "store_access/store_call.h"
+#include "segments/cache_slot.h"
+#include "store_access/latch_deadline.h"
 
 namespace snowflake
 {
@@ -34,11 +34,5 @@ struct FetchFailure {
 // A `background` fetch keeps its connections. A failure is logged, unless it is the caller's to
 // raise: that is when no store gave a backend its range.
 FetchFailure fetch_into_slot(const FetchOrder &order, bool background, LatchDeadline &deadline);
-
-// Closes the connections of background fetches.
-void close_stores();
-
-int sqlstate_for(RangeStatus status);
-const char *hint_for(RangeStatus status);
 
 } // namespace snowflake

@@ -4,15 +4,15 @@
 // for that record is left to each caller, afterwards.
 #pragma once
 
-#include "segments/segment_slot.h"
-#include "segments/sequence.h"
+#include "segments/cache_slot.h"
+#include "segments/open_sequence.h"
 
 namespace snowflake
 {
 
 // A sequence's slot and page, both locked. The slot holds nothing that the page contradicts.
 struct LockedSegment {
-    LockedSegment(const Sequence &sequence, int &slot_hint);
+    LockedSegment(const OpenSequence &sequence, int &slot_hint);
     void release();
 
     SequencePage page;
@@ -20,13 +20,13 @@ struct LockedSegment {
 };
 
 // Takes `count` consecutive values of a cacheable sequence that is not attached.
-RangeBuffer::Claim claim_local(const Sequence &sequence, int &slot_hint, int64 count);
+RangeBuffer::Claim claim_local(const OpenSequence &sequence, int &slot_hint, int64 count);
 
 // Takes `count` consecutive values straight from the page, and returns the first once it is
 // durable.
-int64 claim_uncached(const Sequence &sequence, int64 count);
+int64 claim_uncached(const OpenSequence &sequence, int64 count);
 
 // At most how many values the sequence can still give.
-int64 values_left(const Sequence &sequence, int &slot_hint);
+int64 values_left(const OpenSequence &sequence, int &slot_hint);
 
 } // namespace snowflake

@@ -1,5 +1,6 @@
-#include "remote/prefetch.h"
+#include "remote/prefetch_worker.h"
 
+#include "remote/connections.h"
 #include "server/background_worker.h"
 #include "server/system_clock.h"
 #include "server/wait.h"
@@ -109,7 +110,7 @@ void PrefetchQueue::serve()
             break;
         }
     }
-    close_stores();
+    close_connections();
 }
 
 } // namespace snowflake

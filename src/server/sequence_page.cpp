@@ -1,4 +1,4 @@
-#include "server/reservation.h"
+#include "server/sequence_page.h"
 
 extern "C" {
 #include "access/htup_details.h"
@@ -12,7 +12,7 @@ extern "C" {
 namespace snowflake
 {
 
-Relation open_sequence(Oid relid)
+Relation lock_sequence(Oid relid)
 {
     ResourceOwner owner = CurrentResourceOwner;
     CurrentResourceOwner = TopTransactionResourceOwner;

@@ -3,7 +3,7 @@
 
 #include "core/range_buffer.h"
 #include "core/stripes.h"
-#include "server/reservation.h"
+#include "server/sequence_page.h"
 #include "server/shared_memory.h"
 #include "server/slot_table.h"
 

@@ -1,4 +1,4 @@
-#include "remote/store_options.h"
+#include "remote/foreign_server.h"
 
 #include "store_access/store_call.h"
 

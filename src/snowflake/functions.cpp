@@ -9,7 +9,7 @@ using namespace snowflake;
 namespace
 {
 
-Generator generator;
+SnowflakeGenerator generator;
 
 } // namespace
 

@@ -7,8 +7,9 @@
 #include "segments/remote_ranges.h"
 
 #include "remote/parking.h"
-#include "remote/prefetch.h"
-#include "segments/segment_cache.h"
+#include "remote/prefetch_worker.h"
+#include "remote/store_errors.h"
+#include "segments/cache.h"
 #include "segments/settings.h"
 #include "server/system_clock.h"
 #include "server/wait.h"
@@ -37,7 +38,7 @@ struct Attempt {
     bool prefetch_is_running;
 };
 
-Attempt try_claim(const Sequence &sequence, int &slot_hint, int64 count, bool count_stall)
+Attempt try_claim(const OpenSequence &sequence, int &slot_hint, int64 count, bool count_stall)
 {
     LockedSegment segment(sequence, slot_hint);
     SegmentSlot &slot = segment.slot;
@@ -72,7 +73,7 @@ Attempt try_claim(const Sequence &sequence, int &slot_hint, int64 count, bool co
 }
 
 // Before the first fetch, learns from the page which values are out of the question.
-void prime(LockedSegment &segment, const Sequence &sequence, const Attachment &attachment)
+void prime(LockedSegment &segment, const OpenSequence &sequence, const Attachment &attachment)
 {
     SegmentSlot &slot = segment.slot;
     slot.seen = repark(sequence, segment.page, slot.seen);
@@ -83,7 +84,7 @@ void prime(LockedSegment &segment, const Sequence &sequence, const Attachment &a
     slot.remote.is_primed = true;
 }
 
-void prepare_order(const Sequence &sequence, Oid function, int &slot_hint, int64 count,
+void prepare_order(const OpenSequence &sequence, Oid function, int &slot_hint, int64 count,
                    FetchOrder &order)
 {
     Attachment &attachment = order.attachment;
@@ -119,7 +120,7 @@ void prepare_order(const Sequence &sequence, Oid function, int &slot_hint, int64
 // which can be cancelled and which the deadlock detector sees. The time spent in that queue
 // counts against their own deadline, which starts again whenever a range arrives: to be far back
 // in the queue for stores that work is not a failure.
-Attempt fetch_and_claim(const Sequence &sequence, Oid function, int &slot_hint, int64 count)
+Attempt fetch_and_claim(const OpenSequence &sequence, Oid function, int &slot_hint, int64 count)
 {
     const Uptime began = uptime();
     FetchOrder order;
@@ -148,7 +149,8 @@ Attempt fetch_and_claim(const Sequence &sequence, Oid function, int &slot_hint, 
 
 } // namespace
 
-RangeBuffer::Claim claim_remote(const Sequence &sequence, Oid function, int &slot_hint, int64 count)
+RangeBuffer::Claim claim_remote(const OpenSequence &sequence, Oid function, int &slot_hint,
+                                int64 count)
 {
     FetchOrder order;
     // An impossible block is refused before the search for one skips any values.

@@ -1,0 +1,70 @@
+#include "leases/password_masking.h"
+
+#include "core/text.h"
+#include "server/compat.h"
+
+extern "C" {
+#include "tcop/tcopprot.h"
+}
+
+namespace snowflake
+{
+namespace
+{
+
+emit_log_hook_type previous_log_hook;
+
+// In SQL, each half of the name can have any case, and quotes of its own.
+bool names_setting(const char *text)
+{
+    const char *prefix = text != nullptr ? strcasestr(text, "pg_snowflake") : nullptr;
+    return prefix != nullptr && strcasestr(prefix, "coordinator") != nullptr;
+}
+
+// An ordinary role must not keep a statement out of the log by naming the setting in a comment.
+// It may have been granted ALTER SYSTEM, but that fails if another statement comes with it.
+bool may_hide(const char *statement)
+{
+    constexpr std::string_view command = "ALTER SYSTEM";
+    const char *is_superuser = GetConfigOption("is_superuser", true, false);
+    return (is_superuser != nullptr && strcmp(is_superuser, "on") == 0) ||
+           pg_strncasecmp(trim(statement).data(), command.data(), command.size()) == 0;
+}
+
+void mask_log_entry(ErrorData *entry)
+{
+    const char *statement = debug_query_string;
+    if (statement != nullptr ? names_setting(statement) && may_hide(statement)
+                             : names_setting(entry->message)) {
+        entry->hide_stmt = true;
+        if (entry->message != nullptr)
+            mask_passwords(entry->message);
+    }
+    if (previous_log_hook != nullptr)
+        previous_log_hook(entry);
+}
+
+} // namespace
+
+void mask_passwords(char *text)
+{
+    char *authority = strstr(text, "://");
+    char *colon = strchr(authority != nullptr ? authority + 3 : text, ':');
+    char *at = strrchr(text, '@');
+    if (colon != nullptr && at != nullptr && colon < at)
+        std::fill(colon + 1, at, '*');
+
+    constexpr std::string_view parameter = "password=";
+    for (char *found = text; (found = strcasestr(found, parameter.data())) != nullptr;) {
+        found += parameter.size();
+        std::fill_n(found, strcspn(found, "&"), '*');
+    }
+}
+
+void mask_coordinator_in_log()
+{
+    previous_log_hook = emit_log_hook;
+    emit_log_hook = mask_log_entry;
+}
+
+} // namespace snowflake
