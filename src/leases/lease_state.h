@@ -44,6 +44,7 @@ public:
 
     void publish(const LeaseReport &report)
     {
+        Assert(!report.lease || report.lease->begin <= report.lease->end);
         LWLockAcquire(&lock_, LW_EXCLUSIVE);
         report_ = report;
         LWLockRelease(&lock_);

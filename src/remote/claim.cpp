@@ -152,6 +152,7 @@ Attempt fetch_and_claim(const OpenSequence &sequence, Oid function, int &slot_hi
 RangeBuffer::Claim claim_remote(const OpenSequence &sequence, Oid function, int &slot_hint,
                                 int64 count)
 {
+    Assert(sequence.is_parked());
     FetchOrder order;
     // An impossible block is refused before the search for one skips any values.
     if (count > 1)

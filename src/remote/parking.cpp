@@ -14,6 +14,7 @@ int64 highest_used(const OpenSequence &sequence, const SequenceState &state)
 
 SequenceState repark(const OpenSequence &sequence, SequencePage &page, const SequenceState &state)
 {
+    Assert(sequence.is_parked());
     if (state.is_called && state.last_value >= 1)
         return state;
     return page.write(std::min(std::max<int64>(state.last_value, 1), sequence.rules.max),

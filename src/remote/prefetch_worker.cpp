@@ -69,6 +69,7 @@ void PrefetchQueue::submit(const FetchOrder &order)
 bool PrefetchQueue::take(FetchOrder &order)
 {
     LWLockAcquire(&lock_, LW_EXCLUSIVE);
+    Assert(submitted_ - taken_ <= orders_.size());
     const bool has_order = taken_ < submitted_;
     if (has_order)
         order = orders_[taken_++ % orders_.size()];

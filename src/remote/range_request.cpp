@@ -35,6 +35,7 @@ Plan make_plan(const FetchOrder &order, SegmentSlot &slot, bool background)
                 plan.order[planned++] = index;
         }
     }
+    Assert(planned == count);
     return plan;
 }
 
@@ -78,6 +79,7 @@ Outcome ask_stores(const StoreAdapters &adapters, const FetchOrder &order, const
 
 void take_in(SegmentSlot &slot, const FetchOrder &order, const Plan &plan, const Outcome &outcome)
 {
+    Assert(slot.header.is_locked_to_write() && slot.generation == order.generation);
     RemoteState &remote = slot.remote;
     remote.prefetch = RemoteState::Prefetch::idle;
     remote.down |= outcome.failed;
@@ -87,6 +89,7 @@ void take_in(SegmentSlot &slot, const FetchOrder &order, const Plan &plan, const
     if (outcome.store < 0)
         return;
 
+    Assert(outcome.range.first > plan.remote.floor);
     remote.down &= ~(1 << outcome.store);
     remote.next_store = (outcome.store + 1) % order.attachment.store_count;
 

@@ -34,8 +34,12 @@ void refill(LockedSegment &segment, const SequenceRules &rules, int64 at_least)
     const int64 count =
         std::max(share_of(left_on_page(rules, slot.seen), slot.range_size), at_least);
     const Range range = range_after(rules, slot.seen, count);
+    Assert(count > 0 && count <= left_on_page(rules, slot.seen));
     slot.seen = segment.page.write(range.last());
-    slot.ranges.append(range, slot.seen.lsn);
+
+    // A local range always continues the last one, so the buffer cannot be full.
+    [[maybe_unused]] const bool is_appended = slot.ranges.append(range, slot.seen.lsn);
+    Assert(is_appended);
 }
 
 } // namespace
@@ -57,6 +61,7 @@ void LockedSegment::release()
 
 RangeBuffer::Claim claim_local(const OpenSequence &sequence, int &slot_hint, int64 count)
 {
+    Assert(sequence.is_cacheable() && !sequence.is_parked());
     LockedSegment segment(sequence, slot_hint);
     SegmentSlot &slot = segment.slot;
 

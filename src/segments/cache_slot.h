@@ -39,6 +39,7 @@ struct SegmentSlot {
     // Drops the cache, because someone else has changed the page to `state`.
     void start_over(const SequenceState &state)
     {
+        Assert(header.is_locked_to_write());
         ranges.clear();
         seen = state;
         range_size = 0;

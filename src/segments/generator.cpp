@@ -47,6 +47,7 @@ RangeBuffer::Claim SegmentGenerator::claim(const OpenSequence &sequence, Oid fun
     const RangeBuffer::Claim claim = sequence.is_parked()
                                          ? claim_remote(sequence, function, slot_hint_, count)
                                          : claim_local(sequence, slot_hint_, count);
+    Assert(claim.receipt != InvalidXLogRecPtr);
     await_durable(claim.receipt);
     return claim;
 }

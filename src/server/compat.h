@@ -2,9 +2,9 @@
 //
 // Rules at the border between C and C++:
 // - ereport() is a longjmp. No object with a destructor may be alive across a call that can
-//   raise an error, so the types in this folder release their locks and pins explicitly.
+//   raise an error, so our types release their locks and pins explicitly.
 // - No exception may reach PostgreSQL. Code that allocates with new, which is only the code that
-//   talks to stores, runs inside without_postgres() (see store_call.h).
+//   talks to stores, runs inside without_postgres() (see store_access/store_call.h).
 #pragma once
 
 // PostgreSQL redefines names such as snprintf, so the standard headers come first.
@@ -65,6 +65,12 @@ extern "C" {
 
 namespace snowflake
 {
+
+// For assertions. Each lightweight lock that a process holds keeps interrupts off.
+inline bool holds_no_lightweight_lock()
+{
+    return InterruptHoldoffCount == 0;
+}
 
 inline LocalTransactionId local_transaction_id()
 {

@@ -35,6 +35,7 @@ bool known_durable(XLogRecPtr lsn)
 
 void await_durable(XLogRecPtr lsn)
 {
+    Assert(holds_no_lightweight_lock());
     if (lsn > flushed) {
         XLogFlush(lsn);
         flushed = lsn;

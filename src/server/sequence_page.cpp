@@ -35,7 +35,9 @@ Relation lock_sequence(Oid relid)
 
 SequenceState SequencePage::lock(bool exclusive)
 {
+    Assert(CheckRelationLockedByMe(sequence_, RowExclusiveLock, true));
     LockBuffer(buffer_, exclusive ? BUFFER_LOCK_EXCLUSIVE : BUFFER_LOCK_SHARE);
+    is_locked_to_write_ = exclusive;
     if (PageGetMaxOffsetNumber(BufferGetPage(buffer_)) != FirstOffsetNumber)
         ereport(
             ERROR, errcode(ERRCODE_DATA_CORRUPTED),
@@ -45,6 +47,8 @@ SequenceState SequencePage::lock(bool exclusive)
 
 SequenceState SequencePage::write(int64 last_value, int64 log_count)
 {
+    Assert(is_locked_to_write_);
+    Assert(!RecoveryInProgress());
     HeapTupleData row = tuple();
     auto *values = reinterpret_cast<Form_pg_sequence_data>(GETSTRUCT(&row));
     xl_seq_rec header = sequence_record_header(sequence_);

@@ -48,7 +48,12 @@ public:
     // nextval() write a record of its own; another is only for a sequence on which it fails.
     SequenceState write(int64 last_value, int64 log_count = 0);
 
-    void unlock() { LockBuffer(buffer_, BUFFER_LOCK_UNLOCK); }
+    void unlock()
+    {
+        is_locked_to_write_ = false;
+        LockBuffer(buffer_, BUFFER_LOCK_UNLOCK);
+    }
+
     void release() { ReleaseBuffer(buffer_); }
 
 private:
@@ -58,6 +63,7 @@ private:
 
     Relation sequence_;
     Buffer buffer_;
+    bool is_locked_to_write_ = false;
 };
 
 } // namespace snowflake

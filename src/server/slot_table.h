@@ -25,6 +25,7 @@ struct SlotHeader {
     LWLock lock;
     std::atomic<bool> used_lately; // only steers eviction, so it needs no order
 
+    bool is_locked_to_write() { return LWLockHeldByMeInMode(&lock, LW_EXCLUSIVE); }
     void unlock() { LWLockRelease(&lock); }
 };
 
@@ -57,6 +58,7 @@ public:
     // Null if the slot at `index` has passed to another key.
     Slot *lock_if_at(SlotKey key, int index, LWLockMode mode)
     {
+        Assert(key != 0 && index >= 0 && index < capacity);
         Slot &slot = slots_[index];
         LWLockAcquire(&slot.header.lock, mode);
         if (keys_[index] == key)
@@ -81,6 +83,7 @@ private:
     // Backends come here once for each key, so scanning the packed keys is fast enough.
     int assign(SlotKey key)
     {
+        Assert(holds_no_lightweight_lock());
         LWLockAcquire(&lock_, LW_EXCLUSIVE);
         int index = static_cast<int>(std::find(keys_.begin(), keys_.end(), key) - keys_.begin());
         if (index == capacity) {
@@ -98,6 +101,7 @@ private:
     // A slot that was used since the hand last passed is spared, for one turn at most.
     int next_victim()
     {
+        Assert(LWLockHeldByMeInMode(&lock_, LW_EXCLUSIVE));
         for (int passed = 0; passed < capacity; ++passed) {
             hand_ = (hand_ + 1) % capacity;
             if (!slots_[hand_].header.used_lately.exchange(false, std::memory_order_relaxed))

@@ -21,6 +21,7 @@ uint32 wait_event(WaitFor reason)
 
 void sleep_on_latch(Millis duration, WaitFor reason)
 {
+    Assert(holds_no_lightweight_lock());
     WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, duration.count(),
               wait_event(reason));
     ResetLatch(MyLatch);

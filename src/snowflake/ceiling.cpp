@@ -34,6 +34,7 @@ Coverage Ceilings::read(Oid sequence)
 Coverage Ceilings::cover(Oid sequence, UnixTime now, UnixTime tick_start)
 {
     const Contents slot = update(sequence, Need{now, tick_start});
+    Assert(tick_start <= slot.newer.ceiling);
     await_durable(tick_start <= slot.older.ceiling ? slot.older.lsn : slot.newer.lsn);
     return coverage(slot);
 }
@@ -77,6 +78,7 @@ Ceilings::Contents Ceilings::update(Oid sequence, const std::optional<Need> &nee
         }
     }
 
+    Assert(slot->older.ceiling <= slot->newer.ceiling && slot->older.lsn <= slot->newer.lsn);
     const Contents contents = *slot;
     page.unlock();
     slot->header.unlock();

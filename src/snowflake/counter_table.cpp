@@ -39,8 +39,10 @@ CounterSlot &CounterTable::pin(const Layout &layout)
         return *pinned;
 
     LWLockAcquire(&lock_, LW_EXCLUSIVE);
-    if (pinned != nullptr)
+    if (pinned != nullptr) {
+        Assert(pinned->pins > 0);
         --pinned->pins;
+    }
     pinned = &find_or_add(layout);
     ++pinned->pins;
     if (pinned->pinned_at == 0)
@@ -90,6 +92,7 @@ CounterSlot &CounterTable::find_or_add(const Layout &layout)
 
 CounterSlot *CounterTable::evict()
 {
+    Assert(LWLockHeldByMeInMode(&lock_, LW_EXCLUSIVE));
     CounterSlot *victim =
         std::min_element(slots(), slots() + count_, [](const CounterSlot &a, const CounterSlot &b) {
             return std::pair{a.pins, a.pinned_at} < std::pair{b.pins, b.pinned_at};

@@ -77,6 +77,8 @@ void SnowflakeGenerator::refill(int64 clock)
 
         switch (draw.status) {
         case Draw::Status::granted:
+            Assert(draw.tick_start <= coverage_.durable && draw.tick_start <= grant_.limit);
+            Assert(draw.ids.count > 0 && layout_.decode(draw.ids.next).worker == grant_.worker);
             // If that had to wait, these IDs lag the clock.
             if (extend_limits(draw) && coarse_clock() != clock)
                 break;

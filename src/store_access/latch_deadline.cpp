@@ -25,6 +25,7 @@ Millis LatchDeadline::remaining()
 
 int LatchDeadline::wait(int socket, int events, Millis limit)
 {
+    Assert(holds_no_lightweight_lock());
     if (remaining() == Millis{0})
         return 0;
 
@@ -59,6 +60,7 @@ int LatchDeadline::wait(int socket, int events, Millis limit)
 
 void LatchDeadline::share_among(int attempts)
 {
+    Assert(attempts > 0);
     const Uptime now = uptime();
     share_end_ = now + (end_ - now) / attempts;
 }
