@@ -8,12 +8,28 @@
 
 namespace snowflake
 {
+namespace
+{
+
+// These are where release 1.0 has them, and mean what they meant there. Nothing in them may change.
+SharedPart *const first[] = {&segment_table, &ceilings,      &prefetch_queue, &lease_state,
+                             &lock_tranche,  &counter_table, nullptr};
+
+#if SIZEOF_VOID_P == 8 && !defined(LOCK_DEBUG)
+static_assert(sizeof(SegmentTable) == 1605696 && sizeof(Ceilings) == 57392 &&
+              sizeof(PrefetchQueue) == 153392 && sizeof(LeaseState) == 592 &&
+              sizeof(CounterTable) == 64 && sizeof(CounterSlot) == 192);
+#endif
+
+// New state goes here. Raise the version when a release changes this list or what a part means.
+SharedPart *const second[] = {nullptr};
+constexpr uint32 version = 1;
+
+} // namespace
 
 void declare_shared_layout()
 {
-    static const std::array<SharedPart *, 6> parts{&segment_table, &ceilings,     &prefetch_queue,
-                                                   &lease_state,   &lock_tranche, &counter_table};
-    declare_shared_memory(parts.data(), parts.size());
+    declare_shared_memory({version, first, second});
 }
 
 } // namespace snowflake

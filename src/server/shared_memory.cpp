@@ -13,59 +13,137 @@ Shared<int> lock_tranche;
 namespace
 {
 
-SharedPart *const *all_parts;
-size_t part_count;
+// The start of the second segment. Every release reads it, so it never changes.
+struct Header {
+    uint64 version;
+    uint64 first_size;
+    uint64 second_size;
 
-// Calls visit(part, offset) for each part, and returns the size of them all.
+    bool operator==(const Header &other) const
+    {
+        return version == other.version && first_size == other.first_size &&
+               second_size == other.second_size;
+    }
+};
+
+SharedLayout layout;
+
+// Calls visit(part, offset) for each part, and returns the offset of the end.
 template <typename Visit>
-size_t lay_out(Visit visit)
+size_t lay_out(SharedPart *const *parts, size_t offset, Visit visit)
 {
-    size_t offset = 0;
-    std::for_each(all_parts, all_parts + part_count, [&](SharedPart *part) {
-        offset = TYPEALIGN(part->alignment, offset);
-        visit(*part, offset);
-        offset += part->size();
-    });
+    for (; *parts != nullptr; ++parts) {
+        offset = TYPEALIGN((*parts)->alignment, offset);
+        visit(**parts, offset);
+        offset += (*parts)->size();
+    }
     return offset;
+}
+
+size_t end_of(SharedPart *const *parts, size_t offset)
+{
+    return lay_out(parts, offset, [](SharedPart &, size_t) {});
+}
+
+void create_parts(SharedPart *const *parts, char *base, size_t offset, int tranche)
+{
+    lay_out(parts, offset, [&](SharedPart &part, size_t at) { part.create(base + at, tranche); });
+}
+
+int tranche_in(dsm_segment *first)
+{
+    const char *base = static_cast<char *>(dsm_segment_address(first));
+    int tranche = 0;
+    lay_out(layout.first, 0, [&](SharedPart &part, size_t at) {
+        if (&part == &lock_tranche)
+            memcpy(&tranche, base + at, sizeof tranche);
+    });
+    Assert(tranche >= LWTRANCHE_FIRST_USER_DEFINED);
+    return tranche;
+}
+
+void map_parts(SharedPart *const *parts, dsm_segment *segment, size_t offset)
+{
+    dsm_pin_mapping(segment);
+    char *base = static_cast<char *>(dsm_segment_address(segment));
+    lay_out(parts, offset, [&](SharedPart &part, size_t at) { part.address = base + at; });
+}
+
+// Attaches the named segment, or makes it and calls create(base). The mapping is not pinned yet,
+// so an error undoes it.
+template <typename Create>
+dsm_segment *attach_segment(const char *name, size_t size, Create create)
+{
+    Assert(LWLockHeldByMeInMode(AddinShmemInitLock, LW_EXCLUSIVE));
+
+    // Without preloading, main shared memory has room to spare for a handle and little more.
+    bool found = false;
+    auto *handle = static_cast<dsm_handle *>(ShmemInitStruct(name, sizeof(dsm_handle), &found));
+    if (!found)
+        *handle = DSM_HANDLE_INVALID;
+
+    if (*handle != DSM_HANDLE_INVALID) {
+        dsm_segment *segment = dsm_attach(*handle);
+        if (segment == nullptr)
+            elog(ERROR, "could not attach to the shared memory of pg_snowflake");
+        return segment;
+    }
+    dsm_segment *segment = dsm_create(size, 0);
+    create(static_cast<char *>(dsm_segment_address(segment)));
+    dsm_pin_segment(segment);
+    *handle = dsm_segment_handle(segment);
+    return segment;
+}
+
+const char *describe(const Header &header)
+{
+    return psprintf("version " UINT64_FORMAT " with " UINT64_FORMAT " bytes", header.version,
+                    header.first_size + header.second_size);
+}
+
+[[noreturn]] void report_mismatch(const char *found, const Header &wanted)
+{
+    ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+            errmsg("the pg_snowflake library does not match the server's shared memory"),
+            errdetail("The server has %s, and the installed library needs %s.", found,
+                      describe(wanted)),
+            errhint("Restart the server."));
 }
 
 } // namespace
 
-void declare_shared_memory(SharedPart *const *parts, size_t count)
+void declare_shared_memory(const SharedLayout &declared)
 {
-    all_parts = parts;
-    part_count = count;
+    layout = declared;
 }
 
 void attach_shared_memory()
 {
-    // Without preloading, main shared memory has room to spare for a handle and little more.
-    LWLockAcquire(AddinShmemInitLock, LW_EXCLUSIVE);
-    bool found = false;
-    auto *handle =
-        static_cast<dsm_handle *>(ShmemInitStruct("pg_snowflake", sizeof(dsm_handle), &found));
-    if (!found)
-        *handle = DSM_HANDLE_INVALID;
+    const Header wanted{layout.version, end_of(layout.first, 0),
+                        end_of(layout.second, sizeof(Header))};
 
-    dsm_segment *segment = nullptr;
-    if (*handle == DSM_HANDLE_INVALID) {
-        segment = dsm_create(lay_out([](SharedPart &, size_t) {}), 0);
-        char *base = static_cast<char *>(dsm_segment_address(segment));
-        const int tranche = LWLockNewTrancheId();
-        lay_out([&](SharedPart &part, size_t offset) { part.create(base + offset, tranche); });
-        dsm_pin_segment(segment);
-        *handle = dsm_segment_handle(segment);
-    } else {
-        segment = dsm_attach(*handle);
-        if (segment == nullptr)
-            elog(ERROR, "could not attach to the shared memory of pg_snowflake");
-    }
+    LWLockAcquire(AddinShmemInitLock, LW_EXCLUSIVE);
+    dsm_segment *first = attach_segment("pg_snowflake", wanted.first_size, [](char *base) {
+        create_parts(layout.first, base, 0, LWLockNewTrancheId());
+    });
+
+    // Release 1.0 wrote no header, so the length is all there is to check. That comes first,
+    // because a library that does not fit must not leave a header of its own.
+    if (const size_t length = dsm_segment_map_length(first); length < wanted.first_size)
+        report_mismatch(psprintf("%zu bytes", length), wanted);
+
+    dsm_segment *second = attach_segment("pg_snowflake 2", wanted.second_size, [&](char *base) {
+        new (base) Header(wanted);
+        create_parts(layout.second, base, sizeof(Header), tranche_in(first));
+    });
+    if (const Header &found = *static_cast<Header *>(dsm_segment_address(second));
+        !(found == wanted))
+        report_mismatch(describe(found), wanted);
     LWLockRelease(AddinShmemInitLock);
 
-    dsm_pin_mapping(segment);
-    char *base = static_cast<char *>(dsm_segment_address(segment));
-    lay_out([&](SharedPart &part, size_t offset) { part.address = base + offset; });
-    LWLockRegisterTranche(*static_cast<int *>(lock_tranche.address), "pg_snowflake");
+    map_parts(layout.first, first, 0);
+    map_parts(layout.second, second, sizeof(Header));
+    LWLockRegisterTranche(tranche_in(first), "pg_snowflake");
 }
 
 } // namespace snowflake

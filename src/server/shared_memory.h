@@ -1,7 +1,9 @@
 // What all processes of a server share. It is made on first use, so the library needs no
 // preloading, and a crash or a restart empties it.
 //
-// Each capability defines its own parts as Shared<T>. extension/shared_layout.cpp lists them all.
+// Each capability defines its own parts as Shared<T>, and extension/shared_layout.cpp places them
+// in two dynamic segments. The first is release 1.0's, whose processes can run beside ours and
+// check nothing. The second begins with the version and the sizes of both.
 #pragma once
 
 #include "server/compat.h"
@@ -16,10 +18,16 @@ struct SharedPart {
     void *address; // null until this process has attached
 };
 
-// Call it while the library loads. The parts must outlast the process.
-void declare_shared_memory(SharedPart *const *parts, size_t count);
+struct SharedLayout {
+    uint32 version;
+    SharedPart *const *first; // each list ends with null
+    SharedPart *const *second;
+};
 
-// Gives every part its address.
+// Call it while the library loads. The lists must last as long as the process.
+void declare_shared_memory(const SharedLayout &layout);
+
+// Gives every part its address. Raises an error if the server's memory has another layout.
 void attach_shared_memory();
 
 // A T in shared memory, which is constructed from the tranche for its locks.
@@ -39,7 +47,7 @@ struct Shared : SharedPart {
     }
 };
 
-// The tranche of all the extension's lightweight locks.
+// The tranche of all the extension's lightweight locks. It lies in the first segment.
 extern Shared<int> lock_tranche;
 
 } // namespace snowflake
