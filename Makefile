@@ -1,5 +1,5 @@
 EXTENSION = pg_snowflake
-EXTVERSION = 1.0
+EXTVERSION = 1.1
 PG_CONFIG ?= pg_config
 
 # PGXN wants three parts in a version, as in META.json.
@@ -9,10 +9,19 @@ MODULE_big = pg_snowflake
 FOLDERS = core server store_access layouts snowflake segments leases remote extension
 OBJS = $(patsubst %.cpp,%.o,$(wildcard $(FOLDERS:%=src/%/*.cpp)))
 
-# The install script, in the order in which its parts depend on each other.
-SQL_PARTS = $(patsubst %,src/sql/%.sql,layout snowflake segment remote status \
-	adopt_catalog adopt_blockers adopt_statements adopt)
-DATA_built = $(EXTENSION)--$(EXTVERSION).sql
+# The two scripts, each in the order in which its parts depend on each other. What is new since 1.0
+# goes into NEW_PARTS, and so into both.
+NEW_PARTS = attachments attachment_view segment_status own_objects \
+	$(addprefix adoption/,catalog blockers statements adopt)
+INSTALL_PARTS = prologue internal_schema \
+	$(addprefix install/,layouts snowflake segments remote status) \
+	search_path $(NEW_PARTS) install/late_grants grants
+UPDATE_PARTS = prologue search_path update/event_triggers internal_schema \
+	update/connections update/objects $(NEW_PARTS) grants
+
+INSTALL_SQL = $(EXTENSION)--$(EXTVERSION).sql
+UPDATE_SQL = $(EXTENSION)--1.0--$(EXTVERSION).sql
+DATA_built = $(INSTALL_SQL) $(UPDATE_SQL)
 
 REGRESS = setup $(filter-out setup teardown,$(sort $(basename $(notdir $(wildcard sql/*.sql))))) teardown
 ISOLATION = $(basename $(notdir $(wildcard test/isolation/specs/*.spec)))
@@ -33,8 +42,15 @@ include src/stores/stores.mk
 include test/core/tests.mk
 -include $(wildcard src/*/*.d)
 
-$(DATA_built): $(SQL_PARTS)
-	cat $^ > $@
+# OR REPLACE is for the update. An install must never take over an object that is already there.
+$(INSTALL_SQL): $(INSTALL_PARTS:%=src/sql/%.sql) Makefile
+	sed 's/^CREATE OR REPLACE /CREATE /' $(filter %.sql,$^) > $@
+
+$(UPDATE_SQL): $(UPDATE_PARTS:%=src/sql/%.sql) Makefile
+	cat $(filter %.sql,$^) > $@
+
+# A running server can load a library at any moment, so a new one appears whole, by a rename.
+INSTALL_SHLIB := $(SHELL) scripts/install-library $(INSTALL_SHLIB)
 
 # This file changes only with PostgreSQL's version, and then everything is rebuilt.
 $(OBJS) $(STORES_OBJS) $(STORES_ENTRY_OBJS) $(STORE_TEST_OBJS): build/postgres.version

@@ -1,17 +1,18 @@
-// The SQL functions that attach a sequence to remote stores, keep it parked, and detach it.
+// The SQL functions that attach a sequence to remote stores, and detach it.
 //
-// Lock order, as for an INSERT: the table that owns the sequence, then the sequence.
+// Lock order, as for an INSERT: the tables that use the sequence, then the sequence.
 
-#include "remote/attachment.h"
+#include "remote/attachment_table.h"
+#include "remote/highest_key.h"
 #include "remote/parking.h"
 #include "remote/store_setup.h"
+#include "remote/truncate_trigger.h"
 #include "server/arguments.h"
 #include "server/call_site.h"
 #include "server/run_sql.h"
 
 extern "C" {
 #include "foreign/foreign.h"
-#include "storage/lmgr.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 }
@@ -28,20 +29,6 @@ void require_owner(Oid relid, const char *command)
     const char *name = get_rel_name(relid);
     if (name != nullptr && !owns_relation(relid, GetUserId()))
         aclcheck_error(ACLCHECK_NOT_OWNER, OBJECT_SEQUENCE, name);
-}
-
-void guard_truncate(Oid function, Oid relid, bool is_wanted)
-{
-    run_sql(psprintf("CALL %s('%u'::regclass, %s)",
-                     extension_name(function, "segment_guard_truncate"), relid,
-                     is_wanted ? "true" : "false"));
-}
-
-// Takes the lock of ALTER SEQUENCE, which waits out every transaction that has drawn a value.
-OpenSequence open_to_alter(Oid relid)
-{
-    LockRelationOid(relid, ShareRowExclusiveLock);
-    return OpenSequence::open(relid);
 }
 
 void check_attachable(const OpenSequence &sequence)
@@ -72,18 +59,18 @@ void check_server_privileges(const Attachment &attachment)
 }
 
 // The highest value that the sequence has issued, or that a column which uses it holds.
-int64 highest_in_use(const OpenSequence &sequence, Oid function)
+int64 highest_in_use(const OpenSequence &sequence)
 {
-    const auto highest_key =
-        run_sql_as(sequence.relation->rd_rel->relowner,
-                   psprintf("SELECT %s('%u'::regclass)",
-                            extension_name(function, "segment_highest_key"), sequence.relid()));
+    // A table can have come to use the sequence while the caller waited for its lock.
+    lock_key_tables(sequence.relid());
+    const std::optional<int64> key =
+        as_role(sequence.relation->rd_rel->relowner, [&] { return highest_key(sequence.relid()); });
 
     SequencePage page(sequence.relation);
     const SequenceState state = page.lock_to_read();
     page.unlock();
     page.release();
-    return std::max(highest_used(sequence, state), highest_key.value_or(0));
+    return std::max(highest_used(sequence, state), key.value_or(0));
 }
 
 void start_above(Oid relid, int64 floor)
@@ -97,49 +84,39 @@ void start_above(Oid relid, int64 floor)
     sequence.close();
 }
 
-void attach(Oid function, Oid relid, const char *key, ArrayType *servers, int64 stripe)
+void attach(Oid relid, const char *key, ArrayType *servers, int64 stripe)
 {
     require_owner(relid, "segment_attach()");
-    guard_truncate(function, relid, true);
-    const OpenSequence sequence = open_to_alter(relid);
+    lock_key_tables(relid);
+    add_truncate_trigger(relid);
+    const OpenSequence sequence = OpenSequence::open_to_alter(relid);
     check_attachable(sequence);
     Attachment attachment;
     describe_attachment(sequence, key, servers, stripe, attachment);
     check_server_privileges(attachment);
 
-    const int64 floor = highest_in_use(sequence, function);
+    const int64 floor = highest_in_use(sequence);
     if (floor >= sequence.rules.max)
         sequence.report_too_few(1, 0);
     set_up_stores(attachment, floor);
     sequence.close();
 
-    save_attachment(relid, function, attachment);
+    save_attachment(relid, attachment);
+    park(relid);
     start_above(relid, floor);
 }
 
-void detach(Oid function, Oid relid)
+void detach(Oid relid)
 {
     require_owner(relid, "segment_detach()");
-    guard_truncate(function, relid, false);
-    const OpenSequence sequence = open_to_alter(relid);
+    remove_truncate_trigger(relid);
+    const OpenSequence sequence = OpenSequence::open_to_alter(relid);
     // A dump of the schema alone leaves a sequence parked, and without a row.
-    if (!delete_attachment(relid, function) && !sequence.is_parked())
+    if (!delete_attachment(relid) && !sequence.is_parked())
         ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
                 errmsg("sequence \"%s\" is not attached", sequence.name()));
     sequence.close();
-    run_sql(psprintf("ALTER SEQUENCE %s INCREMENT BY 1", qualified_name(relid)));
-}
-
-void repark_if_parked(Oid relid)
-{
-    const OpenSequence sequence = OpenSequence::open(relid);
-    if (sequence.is_parked()) {
-        SequencePage page(sequence.relation);
-        repark(sequence, page, page.lock_to_write());
-        page.unlock();
-        page.release();
-    }
-    sequence.close();
+    unpark(relid);
 }
 
 } // namespace
@@ -150,18 +127,12 @@ SQL_FUNCTION(segment_attach)
     const char *key = TextDatumGetCString(required_argument(fcinfo, 1, "key"));
     ArrayType *servers = DatumGetArrayTypeP(required_argument(fcinfo, 2, "servers"));
     const int64 stripe = DatumGetInt64(required_argument(fcinfo, 3, "stripe"));
-    attach(fcinfo->flinfo->fn_oid, relid, key, servers, stripe);
+    attach(relid, key, servers, stripe);
     PG_RETURN_VOID();
 }
 
 SQL_FUNCTION(segment_detach)
 {
-    detach(fcinfo->flinfo->fn_oid, sequence_argument(fcinfo));
-    PG_RETURN_VOID();
-}
-
-SQL_FUNCTION(segment_repark)
-{
-    repark_if_parked(sequence_argument(fcinfo));
+    detach(sequence_argument(fcinfo));
     PG_RETURN_VOID();
 }

@@ -1,4 +1,4 @@
-// Which stores a sequence draws from, as the table segment_attachment and the foreign servers say.
+// Which stores a sequence draws from, with their addresses and logins.
 #pragma once
 
 #include "core/stripes.h"
@@ -27,12 +27,5 @@ struct Attachment {
 // has no say in them.
 void describe_attachment(const OpenSequence &sequence, const char *key, ArrayType *servers,
                          int64 stripe, Attachment &attachment);
-
-// These take any `function` of the extension, and return false if the sequence has no row.
-bool load_attachment(const OpenSequence &sequence, Oid function, Attachment &attachment);
-bool delete_attachment(Oid relid, Oid function);
-
-// A trigger on the table parks the sequence.
-void save_attachment(Oid relid, Oid function, const Attachment &attachment);
 
 } // namespace snowflake

@@ -6,6 +6,7 @@
 
 #include "segments/remote_ranges.h"
 
+#include "remote/attachment_table.h"
 #include "remote/parking.h"
 #include "remote/prefetch_worker.h"
 #include "remote/store_errors.h"
@@ -84,11 +85,10 @@ void prime(LockedSegment &segment, const OpenSequence &sequence, const Attachmen
     slot.remote.is_primed = true;
 }
 
-void prepare_order(const OpenSequence &sequence, Oid function, int &slot_hint, int64 count,
-                   FetchOrder &order)
+void prepare_order(const OpenSequence &sequence, int &slot_hint, int64 count, FetchOrder &order)
 {
     Attachment &attachment = order.attachment;
-    if (!load_attachment(sequence, function, attachment))
+    if (!load_attachment(sequence, attachment))
         ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
                 errmsg("sequence \"%s\" is set up for remote ranges, but is not attached",
                        sequence.name()),
@@ -120,11 +120,11 @@ void prepare_order(const OpenSequence &sequence, Oid function, int &slot_hint, i
 // which can be cancelled and which the deadlock detector sees. The time spent in that queue
 // counts against their own deadline, which starts again whenever a range arrives: to be far back
 // in the queue for stores that work is not a failure.
-Attempt fetch_and_claim(const OpenSequence &sequence, Oid function, int &slot_hint, int64 count)
+Attempt fetch_and_claim(const OpenSequence &sequence, int &slot_hint, int64 count)
 {
     const Uptime began = uptime();
     FetchOrder order;
-    prepare_order(sequence, function, slot_hint, count, order);
+    prepare_order(sequence, slot_hint, count, order);
     LockDatabaseObject(RelationRelationId, sequence.relid(), 0, ExclusiveLock);
 
     Attempt attempt = try_claim(sequence, slot_hint, count, false);
@@ -134,7 +134,7 @@ Attempt fetch_and_claim(const OpenSequence &sequence, Oid function, int &slot_hi
             continue;
         }
         if (attempt.generation != order.generation || slot_hint != order.slot_index)
-            prepare_order(sequence, function, slot_hint, count, order);
+            prepare_order(sequence, slot_hint, count, order);
 
         LatchDeadline deadline(fetch_time - elapsed_since(std::max(began, attempt.refilled_at)));
         const FetchFailure failure = fetch_into_slot(order, false, deadline);
@@ -149,20 +149,19 @@ Attempt fetch_and_claim(const OpenSequence &sequence, Oid function, int &slot_hi
 
 } // namespace
 
-RangeBuffer::Claim claim_remote(const OpenSequence &sequence, Oid function, int &slot_hint,
-                                int64 count)
+RangeBuffer::Claim claim_remote(const OpenSequence &sequence, int &slot_hint, int64 count)
 {
     Assert(sequence.is_parked());
     FetchOrder order;
     // An impossible block is refused before the search for one skips any values.
     if (count > 1)
-        prepare_order(sequence, function, slot_hint, count, order);
+        prepare_order(sequence, slot_hint, count, order);
 
     Attempt attempt = try_claim(sequence, slot_hint, count, true);
     if (!attempt.claim)
-        attempt = fetch_and_claim(sequence, function, slot_hint, count);
+        attempt = fetch_and_claim(sequence, slot_hint, count);
     if (attempt.should_prefetch) {
-        prepare_order(sequence, function, slot_hint, 1, order);
+        prepare_order(sequence, slot_hint, 1, order);
         prefetch_queue->submit(order);
     }
     return *attempt.claim;

@@ -1,7 +1,35 @@
 #include "remote/parking.h"
 
+#include "server/run_sql.h"
+
 namespace snowflake
 {
+namespace
+{
+
+void set_increment(Oid relid, int64 increment)
+{
+    OpenSequence::open_to_alter(relid).close();
+    run_command(
+        psprintf("ALTER SEQUENCE %s INCREMENT BY " INT64_FORMAT, qualified_name(relid), increment));
+
+    const OpenSequence sequence = OpenSequence::open(relid);
+    if (sequence.rules.increment != increment || !has_new_file(sequence.relation))
+        report_renamed(relid);
+    sequence.close();
+}
+
+} // namespace
+
+void park(Oid relid)
+{
+    set_increment(relid, parked_increment);
+}
+
+void unpark(Oid relid)
+{
+    set_increment(relid, 1);
+}
 
 int64 highest_used(const OpenSequence &sequence, const SequenceState &state)
 {
@@ -19,6 +47,18 @@ SequenceState repark(const OpenSequence &sequence, SequencePage &page, const Seq
         return state;
     return page.write(std::min(std::max<int64>(state.last_value, 1), sequence.rules.max),
                       first_unused);
+}
+
+void repark(Oid relid)
+{
+    const OpenSequence sequence = OpenSequence::open(relid);
+    if (sequence.is_parked()) {
+        SequencePage page(sequence.relation);
+        repark(sequence, page, page.lock_to_write());
+        page.unlock();
+        page.release();
+    }
+    sequence.close();
 }
 
 } // namespace snowflake

@@ -1,4 +1,4 @@
-// The page of a sequence that is attached, or is about to be (see ParkedValue).
+// Parking a sequence, so that native nextval() fails on it (see parked_increment and ParkedValue).
 #pragma once
 
 #include "segments/open_sequence.h"
@@ -7,11 +7,19 @@
 namespace snowflake
 {
 
+// Both run ALTER SEQUENCE with the caller's rights. That gives the sequence a new file even if it
+// is parked already, so a rollback also drops the ranges that were cached since.
+void park(Oid relid);
+void unpark(Oid relid);
+
 // The highest positive value that the page counts as used, or 0.
 int64 highest_used(const OpenSequence &sequence, const SequenceState &state);
 
 // The parked increment does not stop nextval() on a page whose value has yet to be given out, nor
 // on one below 1. This rewrites such a page, locked for writing, and returns its state.
 SequenceState repark(const OpenSequence &sequence, SequencePage &page, const SequenceState &state);
+
+// The same for a sequence that is not open. It does nothing unless the sequence is parked.
+void repark(Oid relid);
 
 } // namespace snowflake

@@ -23,8 +23,8 @@ SQL_FUNCTION(segment_ids)
 
 SQL_FUNCTION(segment_reserve)
 {
-    const Range block = SegmentGenerator::of(sequence_argument(fcinfo))
-                            .reserve(fcinfo->flinfo->fn_oid, count_argument(fcinfo, 1, 1));
+    const Range block =
+        SegmentGenerator::of(sequence_argument(fcinfo)).reserve(count_argument(fcinfo, 1, 1));
     return Row{}.add_bigint(block.first).add_bigint(block.last()).to_datum(fcinfo);
 }
 

@@ -42,10 +42,10 @@ OpenSequence SegmentGenerator::open_to_draw() const
     return sequence;
 }
 
-RangeBuffer::Claim SegmentGenerator::claim(const OpenSequence &sequence, Oid function, int64 count)
+RangeBuffer::Claim SegmentGenerator::claim(const OpenSequence &sequence, int64 count)
 {
     const RangeBuffer::Claim claim = sequence.is_parked()
-                                         ? claim_remote(sequence, function, slot_hint_, count)
+                                         ? claim_remote(sequence, slot_hint_, count)
                                          : claim_local(sequence, slot_hint_, count);
     Assert(claim.receipt != InvalidXLogRecPtr);
     await_durable(claim.receipt);
@@ -71,7 +71,7 @@ int64 SegmentGenerator::next_from_cache(CallSite &site)
     checked_ = {};
     const OpenSequence sequence = open_to_draw();
     if (sequence.is_cacheable()) {
-        const RangeBuffer::Claim claimed = claim(sequence, site.function, 1);
+        const RangeBuffer::Claim claimed = claim(sequence, 1);
         window_ = claimed.window;
         position_ = window_.begin + 1;
         chunk_ = {};
@@ -107,7 +107,7 @@ void SegmentGenerator::check_supply(int64 count)
     sequence.close();
 }
 
-Range SegmentGenerator::reserve(Oid function, int64 count)
+Range SegmentGenerator::reserve(int64 count)
 {
     if (count > segment_settings.max_range)
         ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
@@ -118,7 +118,7 @@ Range SegmentGenerator::reserve(Oid function, int64 count)
     // A chunk that this backend still holds would come after the block, though it lies below.
     checked_ = {};
     const OpenSequence sequence = open_to_draw();
-    const Range block{sequence.is_cacheable() ? claim(sequence, function, count).first
+    const Range block{sequence.is_cacheable() ? claim(sequence, count).first
                                               : claim_uncached(sequence, count),
                       sequence.is_parked() ? 1 : sequence.rules.increment, count};
     last_value_ = block.last();

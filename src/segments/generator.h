@@ -46,7 +46,7 @@ public:
     // Raises an error unless the sequence has `count` values left.
     void check_supply(int64 count);
 
-    Range reserve(Oid function, int64 count);
+    Range reserve(int64 count);
 
 private:
     explicit SegmentGenerator(Oid relid) : relid_(relid) {}
@@ -54,7 +54,7 @@ private:
     int64 next_from_window(CallSite &site);
     int64 next_from_cache(CallSite &site);
     OpenSequence open_to_draw() const;
-    RangeBuffer::Claim claim(const OpenSequence &sequence, Oid function, int64 count);
+    RangeBuffer::Claim claim(const OpenSequence &sequence, int64 count);
 
     Oid relid_; // first, as the key of the backend's hash table
     int slot_hint_ = 0;

@@ -6,6 +6,7 @@ extern "C" {
 #include "access/htup_details.h"
 #include "access/relation.h"
 #include "catalog/pg_sequence.h"
+#include "storage/lmgr.h"
 #include "utils/syscache.h"
 }
 
@@ -24,6 +25,12 @@ OpenSequence OpenSequence::open(Oid relid)
                                 definition->seqcycle};
     ReleaseSysCache(row);
     return sequence;
+}
+
+OpenSequence OpenSequence::open_to_alter(Oid relid)
+{
+    LockRelationOid(relid, ShareRowExclusiveLock);
+    return open(relid);
 }
 
 void OpenSequence::close() const

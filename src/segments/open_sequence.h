@@ -24,6 +24,10 @@ struct OpenSequence {
 
     // Opens it as lock_sequence() does.
     static OpenSequence open(Oid relid);
+
+    // With the lock of ALTER SEQUENCE, which waits out every transaction that has drawn a value.
+    static OpenSequence open_to_alter(Oid relid);
+
     void close() const;
 
     Oid relid() const { return RelationGetRelid(relation); }

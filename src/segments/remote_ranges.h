@@ -7,8 +7,7 @@
 namespace snowflake
 {
 
-// Takes `count` consecutive values of an attached sequence. `function` is any of the extension's.
-RangeBuffer::Claim claim_remote(const OpenSequence &sequence, Oid function, int &slot_hint,
-                                int64 count);
+// Takes `count` consecutive values of an attached sequence.
+RangeBuffer::Claim claim_remote(const OpenSequence &sequence, int &slot_hint, int64 count);
 
 } // namespace snowflake

@@ -3,7 +3,6 @@
 extern "C" {
 #include "tcop/pquery.h"
 #include "tcop/utility.h"
-#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 }
@@ -54,16 +53,6 @@ void require_writable(const char *command)
     // Before 16, RESET can clear the read-only flag on a standby, where writing WAL is a PANIC.
     PreventCommandDuringRecovery(command);
     PreventCommandIfParallelMode(command);
-}
-
-Oid extension_relation(Oid function, const char *name)
-{
-    const Oid relid = get_relname_relid(name, get_func_namespace(function));
-    if (!OidIsValid(relid))
-        ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
-                errmsg("relation \"%s\" of extension \"pg_snowflake\" does not exist", name),
-                errhint("If it was renamed or moved to another schema, change that back."));
-    return relid;
 }
 
 } // namespace snowflake

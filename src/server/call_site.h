@@ -49,7 +49,4 @@ inline CallSite &call_site(FunctionCallInfo fcinfo)
 // Raises the errors that nextval() does in a read-only transaction, a standby or a parallel query.
 void require_writable(const char *command);
 
-// A table or sequence of the extension, which lives in the schema of the calling `function`.
-Oid extension_relation(Oid function, const char *name);
-
 } // namespace snowflake

@@ -143,6 +143,15 @@ inline bool owns_relation(Oid relation, Oid role)
 #endif
 }
 
+inline Oid primary_key_index(Relation table)
+{
+#if PG_VERSION_NUM >= 180000
+    return RelationGetPrimaryKeyIndex(table, false);
+#else
+    return RelationGetPrimaryKeyIndex(table);
+#endif
+}
+
 inline AclResult check_server_usage(Oid server, Oid role)
 {
 #if PG_VERSION_NUM >= 160000

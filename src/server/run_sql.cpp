@@ -2,40 +2,90 @@
 
 extern "C" {
 #include "executor/spi.h"
+#include "parser/parse_node.h"
+#include "parser/parsetree.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
+#include "utils/snapmgr.h"
 }
 
 namespace snowflake
 {
-
-std::optional<int64> run_sql(const char *statement)
+namespace
 {
+
+// Returns the argument for disconnect().
+int connect()
+{
+    const int settings_level = NewGUCNestLevel();
+    set_config_option("search_path", "pg_catalog, pg_temp", PGC_USERSET, PGC_S_SESSION,
+                      GUC_ACTION_SAVE, true, 0, false);
     SPI_connect();
-    if (SPI_execute(statement, false, 0) < 0)
-        elog(ERROR, "could not run: %s", statement);
-    bool is_null = true;
-    Datum value = 0;
-    if (SPI_tuptable != nullptr && SPI_processed > 0)
-        value = SPI_getbinval(SPI_tuptable->vals[0], SPI_tuptable->tupdesc, 1, &is_null);
-    const auto result = is_null ? std::nullopt : std::optional{DatumGetInt64(value)};
-    SPI_finish();
-    return result;
+    return settings_level;
 }
 
-// After an error, the abort restores the role and the settings.
-std::optional<int64> run_sql_as(Oid role, const char *statement)
+void disconnect(int settings_level)
 {
-    Oid caller = InvalidOid;
-    int context = 0;
-    GetUserIdAndSecContext(&caller, &context);
-    SetUserIdAndSecContext(role, context | SECURITY_LOCAL_USERID_CHANGE |
-                                     SECURITY_RESTRICTED_OPERATION | SECURITY_NOFORCE_RLS);
-    const int settings_level = NewGUCNestLevel();
-    const auto result = run_sql(statement);
-    AtEOXact_GUC(false, settings_level);
-    SetUserIdAndSecContext(caller, context);
-    return result;
+    SPI_finish();
+    AtEOXact_GUC(true, settings_level);
+}
+
+// The parser calls this each time that it analyzes the query, before any of the relation's code
+// can run.
+Node *check_column(ParseState *parser, ColumnRef * /*reference*/, Node *column)
+{
+    const Oid table = *static_cast<const Oid *>(parser->p_ref_hook_state);
+    if (column == nullptr || !IsA(column, Var) ||
+        rt_fetch(castNode(Var, column)->varno, parser->p_rtable)->relid != table)
+        report_renamed(table);
+    return nullptr;
+}
+
+void watch_columns(ParseState *parser, void *table)
+{
+    parser->p_post_columnref_hook = check_column;
+    parser->p_ref_hook_state = table;
+}
+
+// Copies a row of the result into the memory of SPI's caller.
+NullableDatum *copy_row(HeapTuple tuple, TupleDesc columns)
+{
+    auto *row = static_cast<NullableDatum *>(SPI_palloc(columns->natts * sizeof(NullableDatum)));
+    for (int index = 0; index < columns->natts; ++index) {
+        const Form_pg_attribute column = TupleDescAttr(columns, index);
+        const Datum value = SPI_getbinval(tuple, columns, index + 1, &row[index].isnull);
+        row[index].value =
+            row[index].isnull ? 0 : SPI_datumTransfer(value, column->attbyval, column->attlen);
+    }
+    return row;
+}
+
+} // namespace
+
+void run_command(const char *command)
+{
+    const int settings_level = connect();
+    if (SPI_execute(command, false, 0) < 0)
+        elog(ERROR, "could not run: %s", command);
+    disconnect(settings_level);
+}
+
+List *select_rows(const char *query, Oid table)
+{
+    MemoryContext caller = CurrentMemoryContext;
+    const int settings_level = connect();
+    SPIPlanPtr plan =
+        SPI_prepare_params(query, OidIsValid(table) ? watch_columns : nullptr, &table, 0);
+    if (SPI_execute_snapshot(plan, nullptr, nullptr, GetLatestSnapshot(), InvalidSnapshot, false,
+                             true, 0) != SPI_OK_SELECT)
+        elog(ERROR, "could not run: %s", query);
+
+    MemoryContextSwitchTo(caller);
+    List *rows = NIL;
+    for (uint64 index = 0; index < SPI_processed; ++index)
+        rows = lappend(rows, copy_row(SPI_tuptable->vals[index], SPI_tuptable->tupdesc));
+    disconnect(settings_level);
+    return rows;
 }
 
 const char *qualified_name(Oid relid)
@@ -44,9 +94,11 @@ const char *qualified_name(Oid relid)
                                       get_rel_name(relid));
 }
 
-const char *extension_name(Oid function, const char *name)
+void report_renamed(Oid relid)
 {
-    return quote_qualified_identifier(get_namespace_name(get_func_namespace(function)), name);
+    ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+            errmsg("the schema of \"%s\" was renamed concurrently", get_rel_name(relid)),
+            errhint("Try again."));
 }
 
 } // namespace snowflake

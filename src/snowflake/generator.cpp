@@ -4,6 +4,7 @@
 #include "core/iso_time.h"
 #include "core/layout_text.h"
 #include "server/durability.h"
+#include "server/extension_objects.h"
 #include "server/settings.h"
 #include "server/wait.h"
 #include "snowflake/clock_reports.h"
@@ -12,6 +13,7 @@
 
 extern "C" {
 #include "storage/lmgr.h"
+#include "utils/lsyscache.h"
 }
 
 namespace snowflake
@@ -21,6 +23,11 @@ namespace
 
 // The wall clock can jump during a sleep.
 constexpr Millis longest_sleep{100};
+
+Oid ceiling_beside(Oid function)
+{
+    return extension_relation(get_func_namespace(function), ceiling_sequence_name);
+}
 
 } // namespace
 
@@ -37,7 +44,7 @@ void SnowflakeGenerator::begin_statement(CallSite &site, const Layout &layout)
         require_server_settings();
         // The function and the ceiling are created and dropped together.
         if (site.function != function_) {
-            ceiling_sequence_ = extension_relation(site.function, ceiling_sequence_name);
+            ceiling_sequence_ = ceiling_beside(site.function);
             function_ = site.function;
         }
         coverage_ = ceilings->read(ceiling_sequence_);
@@ -176,8 +183,7 @@ void SnowflakeGenerator::advance(Oid function, const Layout &layout, int64 past_
                           format_iso_time(layout.start_of(tick)).data()),
                 errhint("If the ID or the layout was wrong, see snowflake_rewind()."));
 
-    ceilings->cover(extension_relation(function, ceiling_sequence_name), wall_time(),
-                    layout.start_of(tick));
+    ceilings->cover(ceiling_beside(function), wall_time(), layout.start_of(tick));
     counter_table->pin(layout).counter.advance(past_id);
 }
 
@@ -187,7 +193,7 @@ void SnowflakeGenerator::rewind(Oid function)
     checked_ = {};
 
     // Statements of this database rely on the ceiling that they have read.
-    const Oid sequence = extension_relation(function, ceiling_sequence_name);
+    const Oid sequence = ceiling_beside(function);
     LockRelationOid(sequence, ExclusiveLock);
 
     // IDs from before the jump can be this far ahead by right, and must not come again.

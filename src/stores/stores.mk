@@ -43,14 +43,15 @@ $(STORES_MODULE): $(STORES_OBJS) $(STORES_ENTRY_OBJS)
 	$(CXX) $(CXXFLAGS) -shared -o $@ $^ $(LDFLAGS) $(LDFLAGS_SL) $(STORES_LIBS)
 
 all: $(STORES_MODULE)
-install: install-stores
+# The new module serves old backends too, so it is installed first.
+install-lib-shared: install-stores
 uninstall: uninstall-stores
 clean: clean-stores
 
 .PHONY: check-stores-list install-stores uninstall-stores clean-stores
 
 install-stores: $(STORES_MODULE) installdirs
-	$(INSTALL_SHLIB) $< '$(DESTDIR)$(pkglibdir)/'
+	$(INSTALL_SHLIB) $< '$(DESTDIR)$(pkglibdir)/$(STORES_MODULE)'
 
 uninstall-stores:
 	rm -f '$(DESTDIR)$(pkglibdir)/$(STORES_MODULE)'

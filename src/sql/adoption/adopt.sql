@@ -1,11 +1,11 @@
-
 -- Adoption, part 4: moving an existing column over.
 --
 -- Both functions go the same way: return if there is nothing to do, lock, look for blockers, and
 -- only then run their statements. They read no row of the table before they have its lock, as two
 -- callers that each held a weaker one would deadlock.
 
-CREATE FUNCTION snowflake_adoption_require(arguments text[], are_null boolean[]) RETURNS void
+CREATE FUNCTION snowflake_internal.adoption_require(arguments text[], are_null boolean[])
+    RETURNS void
     LANGUAGE plpgsql STRICT SET search_path = pg_catalog, pg_temp
 AS $$
 BEGIN
@@ -15,9 +15,10 @@ BEGIN
     END IF;
 END
 $$;
-COMMENT ON FUNCTION snowflake_adoption_require IS 'internal: refuses the first null argument';
+COMMENT ON FUNCTION snowflake_internal.adoption_require(text[], boolean[]) IS
+    'refuses the first null argument';
 
-CREATE FUNCTION snowflake_adoption_check_target(tbl regclass, col name) RETURNS void
+CREATE FUNCTION snowflake_internal.adoption_check_target(tbl regclass, col name) RETURNS void
     LANGUAGE plpgsql STRICT SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
@@ -40,7 +41,7 @@ BEGIN
     ELSIF target.attgenerated <> '' THEN
         RAISE wrong_object_type USING
             MESSAGE = format('column %s.%I is a generated column', tbl, col);
-    ELSIF @extschema@.snowflake_adoption_base_type(target.atttypid::regtype)
+    ELSIF snowflake_internal.adoption_base_type(target.atttypid::regtype)
         NOT IN ('int2', 'int4', 'int8')
     THEN
         RAISE datatype_mismatch USING
@@ -49,12 +50,13 @@ BEGIN
     END IF;
 END
 $$;
-COMMENT ON FUNCTION snowflake_adoption_check_target IS
-    'internal: refuses anything but an integer column in a table of the caller';
+COMMENT ON FUNCTION snowflake_internal.adoption_check_target(regclass, name) IS
+    'refuses anything but an integer column in a table of the caller';
 
 -- While it waits, a table can be renamed or gain a foreign key, so it repeats until what it has
 -- locked is what needs locking.
-CREATE FUNCTION snowflake_adoption_lock(tbl regclass, col name, widens boolean) RETURNS void
+CREATE FUNCTION snowflake_internal.adoption_lock(tbl regclass, col name, widens boolean)
+    RETURNS void
     LANGUAGE plpgsql STRICT SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
@@ -69,41 +71,43 @@ BEGIN
             HINT = 'Use BEGIN ISOLATION LEVEL READ COMMITTED.';
     END IF;
     LOOP
-        needed := @extschema@.snowflake_adoption_lock_statement(tbl, col, widens);
+        needed := snowflake_internal.adoption_lock_statement(tbl, col, widens);
         EXIT WHEN needed = taken;
         EXECUTE needed;
         taken := needed;
-        PERFORM @extschema@.snowflake_adoption_check_target(tbl, col);
+        PERFORM snowflake_internal.adoption_check_target(tbl, col);
     END LOOP;
 END
 $$;
-COMMENT ON FUNCTION snowflake_adoption_lock IS 'internal: locks the tables that will change';
+COMMENT ON FUNCTION snowflake_internal.adoption_lock(regclass, name, boolean) IS
+    'locks the tables that will change';
 
 -- The old sequence knows of keys whose rows were deleted or rolled back.
-CREATE FUNCTION snowflake_adoption_highest_key(tbl regclass, col name) RETURNS numeric
+CREATE FUNCTION snowflake_internal.adoption_highest_key(tbl regclass, col name) RETURNS numeric
     LANGUAGE plpgsql STRICT SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
     highest numeric;
 BEGIN
     EXECUTE format('SELECT max(%I) FROM %s', col, tbl) INTO highest;
-    RETURN greatest(highest, (SELECT max(@extschema@.snowflake_adoption_position(drawn))
-        FROM @extschema@.snowflake_adoption_columns(tbl, col)));
+    RETURN greatest(highest, (SELECT max(snowflake_internal.adoption_position(drawn))
+        FROM snowflake_internal.adoption_columns(tbl, col)));
 END
 $$;
-COMMENT ON FUNCTION snowflake_adoption_highest_key IS
-    'internal: the highest key that a column holds, or that its sequence has given';
+COMMENT ON FUNCTION snowflake_internal.adoption_highest_key(regclass, name) IS
+    'the highest key that a column holds, or that its sequence has given';
 
 -- pgEdge's converter clears a column's identity flag, but leaves its sequence marked as an
 -- identity's. No DDL accepts that state, so the owner cannot mend it.
-CREATE FUNCTION snowflake_adoption_warn_of_half_identity(tbl regclass, col name) RETURNS void
+CREATE FUNCTION snowflake_internal.adoption_warn_of_half_identity(tbl regclass, col name)
+    RETURNS void
     LANGUAGE plpgsql STRICT SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
     seq regclass;
 BEGIN
     FOR seq IN
-        SELECT owned FROM @extschema@.snowflake_adoption_columns(tbl, col)
+        SELECT owned FROM snowflake_internal.adoption_columns(tbl, col)
         JOIN pg_depend ON classid = 'pg_class'::regclass AND objid = owned AND deptype = 'i'
         WHERE identity IS NULL
     LOOP
@@ -116,10 +120,10 @@ BEGIN
     END LOOP;
 END
 $$;
-COMMENT ON FUNCTION snowflake_adoption_warn_of_half_identity IS
-    'internal: reports an identity that was removed by editing the catalogs';
+COMMENT ON FUNCTION snowflake_internal.adoption_warn_of_half_identity(regclass, name) IS
+    'reports an identity that was removed by editing the catalogs';
 
-CREATE FUNCTION snowflake_adoption_run(
+CREATE FUNCTION snowflake_internal.adoption_run(
     tbl regclass, col name, widens boolean, statements text[], dry_run boolean
 ) RETURNS SETOF text
     LANGUAGE plpgsql STRICT SET search_path = pg_catalog, pg_temp
@@ -127,20 +131,30 @@ AS $$
 DECLARE
     statement text;
 BEGIN
-    PERFORM @extschema@.snowflake_adoption_warn_of_half_identity(tbl, col);
-    RETURN NEXT @extschema@.snowflake_adoption_lock_statement(tbl, col, widens);
+    PERFORM snowflake_internal.adoption_warn_of_half_identity(tbl, col);
+    RETURN NEXT snowflake_internal.adoption_lock_statement(tbl, col, widens);
     FOREACH statement IN ARRAY statements LOOP
         IF NOT dry_run THEN
             EXECUTE statement;
         END IF;
         RETURN NEXT statement;
     END LOOP;
+
+    -- The statements name the generator, and a rewrite leaves time to take that name over.
+    IF NOT dry_run AND EXISTS (SELECT FROM snowflake_internal.adoption_columns(tbl, col)
+        WHERE generator = 'other')
+    THEN
+        RAISE serialization_failure USING
+            MESSAGE = 'the name of the generator passed to another function during the adoption',
+            HINT = 'Nothing has changed. Try again.';
+    END IF;
 END
 $$;
-COMMENT ON FUNCTION snowflake_adoption_run IS 'internal: runs statements, and returns them';
+COMMENT ON FUNCTION snowflake_internal.adoption_run(regclass, name, boolean, text[], boolean) IS
+    'runs statements, and returns them';
 
-CREATE FUNCTION snowflake_adopt(
-    tbl regclass, col name, layout snowflake_layout DEFAULT 'default',
+CREATE OR REPLACE FUNCTION @extschema@.snowflake_adopt(
+    tbl regclass, col name, layout @extschema@.snowflake_layout DEFAULT 'default',
     dry_run boolean DEFAULT false, allow_rewrite boolean DEFAULT false,
     drop_always boolean DEFAULT false
 ) RETURNS SETOF text
@@ -155,20 +169,20 @@ DECLARE
     next_id bigint;
     highest numeric;
 BEGIN
-    PERFORM @extschema@.snowflake_adoption_require(
+    PERFORM snowflake_internal.adoption_require(
         '{tbl, col, layout, dry_run, allow_rewrite, drop_always}'::text[],
         ARRAY[tbl IS NULL, col IS NULL, layout IS NULL, dry_run IS NULL, allow_rewrite IS NULL,
             drop_always IS NULL]);
-    PERFORM @extschema@.snowflake_adoption_check_target(tbl, col);
+    PERFORM snowflake_internal.adoption_check_target(tbl, col);
     IF NOT dry_run AND EXISTS (
-        SELECT FROM @extschema@.snowflake_adoption_snowflake_statements(tbl, col, layout::text))
+        SELECT FROM snowflake_internal.adoption_snowflake_statements(tbl, col, layout::text))
     THEN
         -- A server that cannot generate says so here, before anyone has to wait for the table.
-        PERFORM @extschema@.snowflake_id(layout);
-        PERFORM @extschema@.snowflake_adoption_lock(tbl, col, true);
+        PERFORM snowflake_internal.new_id(layout::text);
+        PERFORM snowflake_internal.adoption_lock(tbl, col, true);
     END IF;
     statements := ARRAY(
-        SELECT @extschema@.snowflake_adoption_snowflake_statements(tbl, col, layout::text));
+        SELECT snowflake_internal.adoption_snowflake_statements(tbl, col, layout::text));
     IF statements = '{}' THEN
         RETURN;
     END IF;
@@ -176,42 +190,42 @@ BEGIN
     -- A dry run draws no ID. The ceiling bounds the next one, after snowflake_advance() too.
     IF dry_run THEN
         -- Like a draw, this fails for a layout whose time has not come, or has run out.
-        PERFORM @extschema@.snowflake_encode(clock_timestamp(), 0::bigint, 0::bigint, layout);
-        SELECT @extschema@.snowflake_max_id(
-                greatest(clock_timestamp(), to_timestamp(last_value / 1000.0)), layout)
-            INTO next_id FROM @extschema@.snowflake_ceiling;
+        PERFORM snowflake_internal.first_id(clock_timestamp(), layout::text);
+        next_id := snowflake_internal.max_id(
+            greatest(clock_timestamp(), snowflake_internal.ceiling_time()), layout::text);
     ELSE
-        next_id := @extschema@.snowflake_id(layout);
+        next_id := snowflake_internal.new_id(layout::text);
     END IF;
     blockers := ARRAY(
-        SELECT @extschema@.snowflake_adoption_default_blockers(
-            tbl, col, '@extschema@.snowflake_id'::regproc, drop_always)
+        SELECT snowflake_internal.adoption_default_blockers(
+            tbl, col, snowflake_internal.own_function('snowflake_id'::name), drop_always)
         UNION ALL
-        SELECT @extschema@.snowflake_adoption_widening_blockers(tbl, col, allow_rewrite)
+        SELECT snowflake_internal.adoption_widening_blockers(tbl, col, allow_rewrite)
         UNION ALL
-        SELECT @extschema@.snowflake_adoption_value_blockers(tbl, col, next_id));
+        SELECT snowflake_internal.adoption_value_blockers(tbl, col, next_id));
     IF NOT row_security_active(tbl) THEN
-        highest := @extschema@.snowflake_adoption_highest_key(tbl, col);
+        highest := snowflake_internal.adoption_highest_key(tbl, col);
     END IF;
     IF highest > next_id
-        AND highest > @extschema@.snowflake_max_id(clock_timestamp() + patience, layout)
+        AND highest > snowflake_internal.max_id(clock_timestamp() + patience, layout::text)
     THEN
         blockers := blockers || format('Key %s is above the next ID of layout "%s". Use the layout '
             'that made the keys, or have a superuser call snowflake_advance().', highest, layout);
     END IF;
-    PERFORM @extschema@.snowflake_adoption_refuse(tbl, col, blockers);
+    PERFORM snowflake_internal.adoption_refuse(tbl, col, blockers);
 
     WHILE NOT dry_run AND next_id <= highest LOOP
         PERFORM pg_sleep(0.001);
-        next_id := @extschema@.snowflake_id(layout);
+        next_id := snowflake_internal.new_id(layout::text);
     END LOOP;
-    RETURN QUERY SELECT @extschema@.snowflake_adoption_run(tbl, col, true, statements, dry_run);
+    RETURN QUERY SELECT snowflake_internal.adoption_run(tbl, col, true, statements, dry_run);
 END
 $$;
-COMMENT ON FUNCTION snowflake_adopt IS
-    'makes an existing column take Snowflake IDs, and returns the statements that do it';
+COMMENT ON FUNCTION @extschema@.snowflake_adopt(
+    regclass, name, @extschema@.snowflake_layout, boolean, boolean, boolean
+) IS 'makes an existing column take Snowflake IDs, and returns the statements that do it';
 
-CREATE FUNCTION segment_adopt(
+CREATE OR REPLACE FUNCTION @extschema@.segment_adopt(
     tbl regclass, col name, dry_run boolean DEFAULT false, drop_always boolean DEFAULT false
 ) RETURNS SETOF text
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
@@ -219,28 +233,29 @@ AS $$
 DECLARE
     statements text[];
 BEGIN
-    PERFORM @extschema@.snowflake_adoption_require('{tbl, col, dry_run, drop_always}'::text[],
+    PERFORM snowflake_internal.adoption_require('{tbl, col, dry_run, drop_always}'::text[],
         ARRAY[tbl IS NULL, col IS NULL, dry_run IS NULL, drop_always IS NULL]);
-    PERFORM @extschema@.snowflake_adoption_check_target(tbl, col);
-    IF NOT EXISTS (SELECT FROM @extschema@.snowflake_adoption_columns(tbl, col)
+    PERFORM snowflake_internal.adoption_check_target(tbl, col);
+    IF NOT EXISTS (SELECT FROM snowflake_internal.adoption_columns(tbl, col)
         WHERE generator IS DISTINCT FROM 'segment_id')
     THEN
         RETURN;
     ELSIF NOT dry_run THEN
-        PERFORM @extschema@.snowflake_adoption_lock(tbl, col, false);
+        PERFORM snowflake_internal.adoption_lock(tbl, col, false);
     END IF;
-    statements := ARRAY(SELECT @extschema@.snowflake_adoption_segment_statements(tbl, col));
+    statements := ARRAY(SELECT snowflake_internal.adoption_segment_statements(tbl, col));
     IF statements = '{}' THEN
         RETURN;
     END IF;
 
-    PERFORM @extschema@.snowflake_adoption_refuse(tbl, col, ARRAY(
-        SELECT @extschema@.snowflake_adoption_default_blockers(
-            tbl, col, '@extschema@.segment_id'::regproc, drop_always)
+    PERFORM snowflake_internal.adoption_refuse(tbl, col, ARRAY(
+        SELECT snowflake_internal.adoption_default_blockers(
+            tbl, col, snowflake_internal.own_function('segment_id'::name), drop_always)
         UNION ALL
-        SELECT @extschema@.snowflake_adoption_segment_blockers(tbl, col)));
-    RETURN QUERY SELECT @extschema@.snowflake_adoption_run(tbl, col, false, statements, dry_run);
+        SELECT snowflake_internal.adoption_segment_blockers(tbl, col)));
+    RETURN QUERY SELECT snowflake_internal.adoption_run(tbl, col, false, statements, dry_run);
 END
 $$;
-COMMENT ON FUNCTION segment_adopt IS
+COMMENT ON FUNCTION @extschema@.segment_adopt(regclass, name, boolean, boolean) IS
     'makes an existing column draw through the shared cache, and returns the statements that do it';
+

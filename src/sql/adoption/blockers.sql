@@ -1,17 +1,16 @@
-
 -- Adoption, part 2: what stands in the way. Each row is a blocker and its remedy, in sentences.
 
-CREATE FUNCTION snowflake_adoption_owner_blockers(tables regclass[]) RETURNS SETOF text
+CREATE FUNCTION snowflake_internal.adoption_owner_blockers(tables regclass[]) RETURNS SETOF text
     LANGUAGE sql STABLE STRICT SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT format('Table %s belongs to role %s. Run as a role that has the rights of every owner.',
         oid::regclass, relowner::regrole)
     FROM pg_class WHERE oid = ANY (tables::oid[]) AND NOT pg_has_role(relowner, 'USAGE')
 $$;
-COMMENT ON FUNCTION snowflake_adoption_owner_blockers IS
-    'internal: the tables that the caller may not alter';
+COMMENT ON FUNCTION snowflake_internal.adoption_owner_blockers(regclass[]) IS
+    'the tables that the caller may not alter';
 
-CREATE FUNCTION snowflake_adoption_schema_blockers(tbl regclass) RETURNS SETOF text
+CREATE FUNCTION snowflake_internal.adoption_schema_blockers(tbl regclass) RETURNS SETOF text
     LANGUAGE sql STABLE STRICT SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT format('Role %s may not have a new sequence in schema %s. Grant it CREATE there.',
@@ -21,17 +20,17 @@ AS $$
         AND relpersistence <> 't'
         AND NOT (SELECT rolsuper FROM pg_roles WHERE rolname = current_user)
 $$;
-COMMENT ON FUNCTION snowflake_adoption_schema_blockers IS
-    'internal: what prevents the creation of a sequence for a table';
+COMMENT ON FUNCTION snowflake_internal.adoption_schema_blockers(regclass) IS
+    'what prevents the creation of a sequence for a table';
 
-CREATE FUNCTION snowflake_adoption_default_blockers(
+CREATE FUNCTION snowflake_internal.adoption_default_blockers(
     tbl regclass, col name, generator_function regproc, drop_always boolean
 ) RETURNS SETOF text
     LANGUAGE sql STABLE STRICT SET search_path = pg_catalog, pg_temp
 AS $$
-    WITH members AS (SELECT * FROM @extschema@.snowflake_adoption_columns(tbl, col)),
+    WITH members AS (SELECT * FROM snowflake_internal.adoption_columns(tbl, col)),
         identities AS (SELECT * FROM members WHERE identity IS NOT NULL)
-    SELECT @extschema@.snowflake_adoption_owner_blockers(ARRAY(SELECT rel FROM members))
+    SELECT snowflake_internal.adoption_owner_blockers(ARRAY(SELECT rel FROM members))
     UNION
     SELECT format('Row-level security can hide keys of table %s. Turn FORCE ROW LEVEL SECURITY off '
         'for this transaction, or run as a role with BYPASSRLS.', rel)
@@ -40,7 +39,7 @@ AS $$
     UNION
     SELECT format('%s can insert, but may not execute %s(). Grant it EXECUTE.',
         CASE role WHEN 0 THEN spelling ELSE 'Role ' || spelling END, generator_function)
-    FROM members, @extschema@.snowflake_adoption_inserters(rel)
+    FROM members, snowflake_internal.adoption_inserters(rel)
     WHERE NOT has_function_privilege('public', generator_function::oid, 'EXECUTE')
         AND NOT has_function_privilege(role, generator_function::oid, 'EXECUTE')
     UNION
@@ -48,28 +47,29 @@ AS $$
         'Pass drop_always => true.', rel, col)
     FROM identities WHERE identity = 'a' AND NOT drop_always
     UNION
-    SELECT @extschema@.snowflake_adoption_schema_blockers(rel) FROM identities
+    SELECT snowflake_internal.adoption_schema_blockers(rel) FROM identities
     UNION
     SELECT format('Identity sequence %s is attached to remote stores, and will be replaced. '
         'In one transaction, call segment_detach(), adopt, and call segment_attach() again.', owned)
-    FROM identities WHERE @extschema@.snowflake_adoption_is_parked(owned)
+    FROM identities WHERE snowflake_internal.adoption_is_parked(owned)
     UNION
     SELECT format('Identity sequence %s will be replaced, but %s depends on it. '
         'Drop that, and create it again afterwards.', owned, pg_describe_object(classid, objid, 0))
     FROM identities
     JOIN pg_depend ON refclassid = 'pg_class'::regclass AND refobjid = owned AND deptype = 'n'
 $$;
-COMMENT ON FUNCTION snowflake_adoption_default_blockers IS
-    'internal: what prevents a new default for a column, whichever the generator';
+COMMENT ON FUNCTION snowflake_internal.adoption_default_blockers(regclass, name, regproc, boolean)
+    IS 'what prevents a new default for a column, whichever the generator';
 
 -- These are the refusals of ALTER COLUMN TYPE, which itself stops at the first.
-CREATE FUNCTION snowflake_adoption_widening_blockers(tbl regclass, col name, allow_rewrite boolean)
-    RETURNS SETOF text
+CREATE FUNCTION snowflake_internal.adoption_widening_blockers(
+    tbl regclass, col name, allow_rewrite boolean
+) RETURNS SETOF text
     LANGUAGE sql STABLE STRICT SET search_path = pg_catalog, pg_temp
 AS $$
     WITH RECURSIVE narrow AS (
         SELECT *, format('%s.%I', rel, attname) AS label
-        FROM @extschema@.snowflake_adoption_narrow_columns(tbl, col)
+        FROM snowflake_internal.adoption_narrow_columns(tbl, col)
     ), dependents (label, description) AS (
         SELECT label, CASE
             WHEN r.ev_type = '1' THEN pg_describe_object('pg_class'::regclass, r.ev_class, 0)
@@ -106,7 +106,7 @@ AS $$
         label, type)
     FROM narrow WHERE NOT is_inherited AND type NOT IN ('int2', 'int4')
     UNION
-    SELECT @extschema@.snowflake_adoption_owner_blockers(ARRAY(SELECT rel FROM narrow))
+    SELECT snowflake_internal.adoption_owner_blockers(ARRAY(SELECT rel FROM narrow))
     UNION
     SELECT format('Column %s must be widened, but %s depends on it. '
         'Drop that, and create it again afterwards.', label, description)
@@ -134,11 +134,11 @@ AS $$
         'Leave it one of them, with NO INHERIT.', relid::regclass, name)
     FROM origins GROUP BY relid, name HAVING count(*) > 1
 $$;
-COMMENT ON FUNCTION snowflake_adoption_widening_blockers IS
-    'internal: what prevents the widening of a column and of those that reference it';
+COMMENT ON FUNCTION snowflake_internal.adoption_widening_blockers(regclass, name, boolean) IS
+    'what prevents the widening of a column and of those that reference it';
 
 -- Only conditions on the column alone can be decided without the rest of a row.
-CREATE FUNCTION snowflake_adoption_value_blockers(tbl regclass, col name, id bigint)
+CREATE FUNCTION snowflake_internal.adoption_value_blockers(tbl regclass, col name, id bigint)
     RETURNS SETOF text
     LANGUAGE plpgsql STRICT SET search_path = pg_catalog, pg_temp
 AS $$
@@ -155,7 +155,7 @@ BEGIN
         UNION ALL
         SELECT format('$1::%s IS NOT NULL', target.atttypid::regtype), format(
             'Domain %s rejects Snowflake IDs. Change its constraints.', target.atttypid::regtype)
-        WHERE @extschema@.snowflake_adoption_base_type(target.atttypid::regtype) = 'int8'::regtype
+        WHERE snowflake_internal.adoption_base_type(target.atttypid::regtype) = 'int8'::regtype
         UNION ALL
         SELECT string_agg(coalesce(pg_get_partition_constraintdef(inhrelid), 'true'), ' OR '),
             format('No partition of table %s takes the next Snowflake ID. Create one, with bounds '
@@ -177,22 +177,22 @@ BEGIN
     END LOOP;
 END
 $$;
-COMMENT ON FUNCTION snowflake_adoption_value_blockers IS
-    'internal: the constraints and partition bounds that would reject an ID';
+COMMENT ON FUNCTION snowflake_internal.adoption_value_blockers(regclass, name, bigint) IS
+    'the constraints and partition bounds that would reject an ID';
 
 -- A key that the sequence will never reach does no harm. Servers that share a table through
 -- INCREMENT or MAXVALUE hold such keys, and so do all that draw from the same remote stores.
-CREATE FUNCTION snowflake_adoption_sequence_blockers(tbl regclass, col name, seq regclass)
+CREATE FUNCTION snowflake_internal.adoption_sequence_blockers(tbl regclass, col name, seq regclass)
     RETURNS SETOF text
     LANGUAGE plpgsql STRICT SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
     rules pg_sequence := (SELECT s FROM pg_sequence s WHERE seqrelid = seq);
     rises boolean := rules.seqincrement > 0;
-    upcoming numeric := @extschema@.snowflake_adoption_position(seq) + rules.seqincrement;
+    upcoming numeric := snowflake_internal.adoption_position(seq) + rules.seqincrement;
     furthest bigint;
 BEGIN
-    IF rules.seqcycle OR @extschema@.snowflake_adoption_is_parked(seq)
+    IF rules.seqcycle OR snowflake_internal.adoption_is_parked(seq)
         OR upcoming IS NULL OR upcoming NOT BETWEEN rules.seqmin AND rules.seqmax THEN
         RETURN;
     END IF;
@@ -208,45 +208,47 @@ BEGIN
     END IF;
 END
 $$;
-COMMENT ON FUNCTION snowflake_adoption_sequence_blockers IS
-    'internal: existing keys that a sequence would give again';
+COMMENT ON FUNCTION snowflake_internal.adoption_sequence_blockers(regclass, name, regclass) IS
+    'existing keys that a sequence would give again';
 
-CREATE FUNCTION snowflake_adoption_segment_blockers(tbl regclass, col name) RETURNS SETOF text
+CREATE FUNCTION snowflake_internal.adoption_segment_blockers(tbl regclass, col name)
+    RETURNS SETOF text
     LANGUAGE plpgsql STRICT SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
-    source record := @extschema@.snowflake_adoption_source(tbl, col);
+    source record := snowflake_internal.adoption_source(tbl, col);
     root record;
 BEGIN
-    SELECT * INTO root FROM @extschema@.snowflake_adoption_columns(tbl, col) WHERE depth = 0;
+    SELECT * INTO root FROM snowflake_internal.adoption_columns(tbl, col) WHERE depth = 0;
 
     -- Such a default may set this server's keys apart from others', which a sequence would not.
     RETURN QUERY SELECT format('Column %s.%I has the default %s, which is no plain sequence. '
             'Drop the default, if a sequence can take its place.', rel, col, expression)
-        FROM @extschema@.snowflake_adoption_columns(tbl, col)
+        FROM snowflake_internal.adoption_columns(tbl, col)
         WHERE generator = 'other' AND (depth = 0 OR expression IS DISTINCT FROM root.expression);
 
     IF source.seq IS NULL THEN
-        RETURN QUERY SELECT @extschema@.snowflake_adoption_schema_blockers(tbl);
+        RETURN QUERY SELECT snowflake_internal.adoption_schema_blockers(tbl);
     ELSIF source.must_catch_up THEN
         RETURN QUERY SELECT format('Sequence %s must continue above Snowflake IDs, but ends at %s. '
                 'Give it NO MAXVALUE.', source.seq, seqmax)
             FROM pg_sequence
             WHERE seqrelid = source.seq AND seqtypid = 'int8'::regtype AND seqmax <
-                @extschema@.snowflake_max_id(now(), root.layout::@extschema@.snowflake_layout);
+                snowflake_internal.max_id(now(), root.layout);
     ELSIF root.generator IS DISTINCT FROM 'other' AND NOT row_security_active(tbl) THEN
-        RETURN QUERY SELECT @extschema@.snowflake_adoption_sequence_blockers(tbl, col, source.seq);
+        RETURN QUERY SELECT snowflake_internal.adoption_sequence_blockers(tbl, col, source.seq);
     END IF;
-    RETURN QUERY SELECT @extschema@.snowflake_adoption_sequence_blockers(rel, col, drawn)
-        FROM @extschema@.snowflake_adoption_columns(tbl, col) JOIN pg_class c ON c.oid = rel
+    RETURN QUERY SELECT snowflake_internal.adoption_sequence_blockers(rel, col, drawn)
+        FROM snowflake_internal.adoption_columns(tbl, col) JOIN pg_class c ON c.oid = rel
         WHERE drawn IS DISTINCT FROM source.seq AND generator IS DISTINCT FROM 'other'
             AND pg_has_role(c.relowner, 'USAGE') AND NOT row_security_active(rel);
 END
 $$;
-COMMENT ON FUNCTION snowflake_adoption_segment_blockers IS
-    'internal: what prevents a column from drawing on a sequence';
+COMMENT ON FUNCTION snowflake_internal.adoption_segment_blockers(regclass, name) IS
+    'what prevents a column from drawing on a sequence';
 
-CREATE FUNCTION snowflake_adoption_refuse(tbl regclass, col name, blockers text[]) RETURNS void
+CREATE FUNCTION snowflake_internal.adoption_refuse(tbl regclass, col name, blockers text[])
+    RETURNS void
     LANGUAGE plpgsql STRICT SET search_path = pg_catalog, pg_temp
 AS $$
 BEGIN
@@ -259,4 +261,6 @@ BEGIN
     END IF;
 END
 $$;
-COMMENT ON FUNCTION snowflake_adoption_refuse IS 'internal: reports all blockers in one error';
+COMMENT ON FUNCTION snowflake_internal.adoption_refuse(regclass, name, text[]) IS
+    'reports all blockers in one error';
+

@@ -1,10 +1,9 @@
-
 -- Adoption, part 3: the statements.
 --
 -- They name sequences by text, since an identity's sequence is replaced on the way. They hold no
 -- key or position but read those when they run, so the output of a dry run is still right later.
 
-CREATE FUNCTION snowflake_adoption_sequence_name(tbl regclass, stem text) RETURNS name
+CREATE FUNCTION snowflake_internal.adoption_sequence_name(tbl regclass, stem text) RETURNS name
     LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
@@ -26,11 +25,11 @@ BEGIN
     END LOOP;
 END
 $$;
-COMMENT ON FUNCTION snowflake_adoption_sequence_name IS
-    'internal: a name for a sequence that is free in a table''s schema';
+COMMENT ON FUNCTION snowflake_internal.adoption_sequence_name(regclass, text) IS
+    'a name for a sequence that is free in a table''s schema';
 
 -- OWNED BY demands that the sequence and the table have the same owner.
-CREATE FUNCTION snowflake_adoption_own(tbl regclass, col name, seq text) RETURNS SETOF text
+CREATE FUNCTION snowflake_internal.adoption_own(tbl regclass, col name, seq text) RETURNS SETOF text
     LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp
 AS $$
 BEGIN
@@ -39,18 +38,18 @@ BEGIN
     RETURN NEXT format('ALTER SEQUENCE %s OWNED BY %s.%I', seq, tbl, col);
 END
 $$;
-COMMENT ON FUNCTION snowflake_adoption_own IS
-    'internal: the statements that tie a new sequence to a column';
+COMMENT ON FUNCTION snowflake_internal.adoption_own(regclass, name, text) IS
+    'the statements that tie a new sequence to a column';
 
 -- DROP IDENTITY takes the sequence with it, so an ordinary copy gets its name. The rename comes
 -- first: its lock waits out direct callers of nextval(), and keeps the position still from then on.
-CREATE FUNCTION snowflake_adoption_drop_identity(tbl regclass, col name, seq regclass)
+CREATE FUNCTION snowflake_internal.adoption_drop_identity(tbl regclass, col name, seq regclass)
     RETURNS SETOF text
     LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
     original pg_class := (SELECT c FROM pg_class c WHERE oid = seq);
-    retired name := @extschema@.snowflake_adoption_sequence_name(tbl, 'retired_identity'::text);
+    retired name := snowflake_internal.adoption_sequence_name(tbl, 'retired_identity'::text);
     qualified text := format('%s.%I', original.relnamespace::regnamespace, original.relname);
 BEGIN
     RETURN NEXT format('ALTER SEQUENCE %s RENAME TO %I', qualified, retired);
@@ -63,7 +62,7 @@ BEGIN
     RETURN NEXT format('SELECT pg_catalog.setval(%L, last_value, is_called) FROM %s.%I',
         qualified, original.relnamespace::regnamespace, retired);
     RETURN NEXT format('ALTER TABLE %s ALTER COLUMN %I DROP IDENTITY', tbl, col);
-    RETURN QUERY SELECT @extschema@.snowflake_adoption_own(tbl, col, qualified);
+    RETURN QUERY SELECT snowflake_internal.adoption_own(tbl, col, qualified);
 
     RETURN QUERY SELECT format('GRANT %s ON SEQUENCE %s TO %s%s',
             string_agg(DISTINCT privilege_type, ', ' ORDER BY privilege_type), qualified,
@@ -75,82 +74,94 @@ BEGIN
         FROM obj_description(seq, 'pg_class') description WHERE description IS NOT NULL;
 END
 $$;
-COMMENT ON FUNCTION snowflake_adoption_drop_identity IS
-    'internal: the statements that turn an identity into an ordinary owned sequence';
+COMMENT ON FUNCTION snowflake_internal.adoption_drop_identity(regclass, name, regclass) IS
+    'the statements that turn an identity into an ordinary owned sequence';
 
-CREATE FUNCTION snowflake_adoption_call(layout text) RETURNS text
+-- Without its type, the argument could fit another role's overload better. A call with no argument
+-- is at worst ambiguous.
+CREATE FUNCTION snowflake_internal.adoption_call(generator name, argument text, with_type boolean)
+    RETURNS text
     LANGUAGE sql STABLE STRICT SET search_path = pg_catalog, pg_temp
 AS $$
-    SELECT format('@extschema@.snowflake_id(%s)', quote_literal(nullif(layout, 'default')))
+    SELECT format('%s(%s)', own.oid::regproc, CASE
+        WHEN with_type OR EXISTS (SELECT FROM pg_proc
+            WHERE proname = own.proname AND pronamespace = own.pronamespace AND oid <> own.oid)
+        THEN format('%L::%s', argument, own.proargtypes[0]::regtype)
+        ELSE quote_literal(nullif(argument, 'default')) END)
+    FROM pg_proc own WHERE own.oid = snowflake_internal.own_function(generator)
 $$;
-COMMENT ON FUNCTION snowflake_adoption_call IS 'internal: the expression that generates an ID';
+COMMENT ON FUNCTION snowflake_internal.adoption_call(name, text, boolean) IS
+    'the expression that calls a generator';
 
-CREATE FUNCTION snowflake_adoption_snowflake_statements(tbl regclass, col name, new_layout text)
-    RETURNS SETOF text
+CREATE FUNCTION snowflake_internal.adoption_snowflake_statements(
+    tbl regclass, col name, new_layout text
+) RETURNS SETOF text
     LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp
 AS $$
 BEGIN
-    RETURN QUERY SELECT @extschema@.snowflake_adoption_drop_identity(rel, col, owned)
-        FROM @extschema@.snowflake_adoption_columns(tbl, col) WHERE identity IS NOT NULL;
+    RETURN QUERY SELECT snowflake_internal.adoption_drop_identity(rel, col, owned)
+        FROM snowflake_internal.adoption_columns(tbl, col) WHERE identity IS NOT NULL;
 
     -- One statement for each table, so that it is rewritten once.
     RETURN QUERY SELECT format('ALTER TABLE %s %s', rel,
             string_agg(format('ALTER COLUMN %I TYPE bigint', attname), ', ' ORDER BY attnum))
-        FROM @extschema@.snowflake_adoption_narrow_columns(tbl, col) WHERE NOT is_inherited
+        FROM snowflake_internal.adoption_narrow_columns(tbl, col) WHERE NOT is_inherited
         GROUP BY rel ORDER BY rel <> tbl, rel::text COLLATE "C";
 
     -- After loading fixtures, ORMs set a column's own sequence to the highest key.
     RETURN QUERY SELECT format('ALTER SEQUENCE %s AS bigint', owned)
-        FROM @extschema@.snowflake_adoption_columns(tbl, col) JOIN pg_sequence ON seqrelid = owned
+        FROM snowflake_internal.adoption_columns(tbl, col) JOIN pg_sequence ON seqrelid = owned
         WHERE seqtypid <> 'int8'::regtype ORDER BY depth, owned::text COLLATE "C";
 
     RETURN QUERY SELECT format('ALTER TABLE %s ALTER COLUMN %I SET DEFAULT %s',
-            tbl, col, @extschema@.snowflake_adoption_call(new_layout))
-        WHERE EXISTS (SELECT FROM @extschema@.snowflake_adoption_columns(tbl, col)
+            tbl, col, snowflake_internal.adoption_call('snowflake_id'::name, new_layout, false))
+        WHERE EXISTS (SELECT FROM snowflake_internal.adoption_columns(tbl, col)
             WHERE (generator, layout) IS DISTINCT FROM ('snowflake_id', new_layout));
 END
 $$;
-COMMENT ON FUNCTION snowflake_adoption_snowflake_statements IS
-    'internal: the statements of snowflake_adopt()';
+COMMENT ON FUNCTION snowflake_internal.adoption_snowflake_statements(regclass, name, text) IS
+    'the statements of snowflake_adopt()';
 
 -- An ID drawn now is above every one that the column was given, in rows that are gone too.
-CREATE FUNCTION snowflake_adoption_catch_up(tbl regclass, col name, seq text) RETURNS text
+CREATE FUNCTION snowflake_internal.adoption_catch_up(tbl regclass, col name, seq text) RETURNS text
     LANGUAGE sql STABLE STRICT SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT format('SELECT pg_catalog.setval(%L, highest) FROM (SELECT %s FROM %s) keys (highest) '
             'WHERE highest >= (SELECT last_value FROM %1$s)', seq,
         CASE WHEN layout IS NULL THEN format('pg_catalog.max(%I)', col)
             ELSE format('greatest(pg_catalog.max(%I), %s)', col,
-                @extschema@.snowflake_adoption_call(layout)) END, tbl)
-    FROM @extschema@.snowflake_adoption_columns(tbl, col) WHERE depth = 0
+                snowflake_internal.adoption_call('snowflake_id'::name, layout, layout <> 'default'))
+        END, tbl)
+    FROM snowflake_internal.adoption_columns(tbl, col) WHERE depth = 0
 $$;
-COMMENT ON FUNCTION snowflake_adoption_catch_up IS
-    'internal: the statement that raises a sequence to the highest key of a column';
+COMMENT ON FUNCTION snowflake_internal.adoption_catch_up(regclass, name, text) IS
+    'the statement that raises a sequence to the highest key of a column';
 
-CREATE FUNCTION snowflake_adoption_segment_statements(tbl regclass, col name) RETURNS SETOF text
+CREATE FUNCTION snowflake_internal.adoption_segment_statements(tbl regclass, col name)
+    RETURNS SETOF text
     LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
-    source record := @extschema@.snowflake_adoption_source(tbl, col);
+    source record := snowflake_internal.adoption_source(tbl, col);
     source_name text := source.seq;
 BEGIN
-    RETURN QUERY SELECT @extschema@.snowflake_adoption_drop_identity(rel, col, owned)
-        FROM @extschema@.snowflake_adoption_columns(tbl, col) WHERE identity IS NOT NULL;
+    RETURN QUERY SELECT snowflake_internal.adoption_drop_identity(rel, col, owned)
+        FROM snowflake_internal.adoption_columns(tbl, col) WHERE identity IS NOT NULL;
 
     IF source.seq IS NULL THEN
         SELECT format('%s.%I', relnamespace::regnamespace,
-                @extschema@.snowflake_adoption_sequence_name(tbl, concat(relname, '_', col)))
+                snowflake_internal.adoption_sequence_name(tbl, concat(relname, '_', col)))
             INTO source_name FROM pg_class WHERE oid = tbl;
         RETURN QUERY SELECT format('CREATE SEQUENCE %s AS %s', source_name,
-                @extschema@.snowflake_adoption_base_type(atttypid::regtype))
+                snowflake_internal.adoption_base_type(atttypid::regtype))
             FROM pg_attribute WHERE attrelid = tbl AND attname = col;
-        RETURN QUERY SELECT @extschema@.snowflake_adoption_own(tbl, col, source_name);
+        RETURN QUERY SELECT snowflake_internal.adoption_own(tbl, col, source_name);
     ELSIF source.must_catch_up THEN
         -- This also locks out nextval(), and lets a rollback undo the setval() that follows.
         RETURN NEXT format('ALTER SEQUENCE %s AS bigint', source_name);
     END IF;
     IF source.must_catch_up THEN
-        RETURN NEXT @extschema@.snowflake_adoption_catch_up(tbl, col, source_name);
+        RETURN NEXT snowflake_internal.adoption_catch_up(tbl, col, source_name);
     END IF;
 
     -- Where the default drew from the sequence already, its grants are as the owner wants them.
@@ -158,9 +169,9 @@ BEGIN
         WITH missing AS (
             SELECT DISTINCT coalesce(drawn::text, source_name) COLLATE "C" AS seq,
                 spelling COLLATE "C"
-            FROM @extschema@.snowflake_adoption_columns(tbl, col)
+            FROM snowflake_internal.adoption_columns(tbl, col)
             JOIN pg_class holder ON holder.oid = coalesce(drawn, source.seq, tbl)
-            CROSS JOIN @extschema@.snowflake_adoption_inserters(rel)
+            CROSS JOIN snowflake_internal.adoption_inserters(rel)
             WHERE (drawn IS NULL OR identity IS NOT NULL) AND role <> holder.relowner
                 AND pg_has_role(holder.relowner, 'USAGE')
                 AND NOT EXISTS (SELECT FROM aclexplode(holder.relacl)
@@ -171,18 +182,18 @@ BEGIN
         FROM missing GROUP BY seq ORDER BY seq;
 
     -- A partition or child that has a sequence of its own keeps it.
-    RETURN QUERY SELECT format(
-            'ALTER TABLE ONLY %s ALTER COLUMN %I SET DEFAULT @extschema@.segment_id(%L)',
-            rel, col, coalesce(drawn::text, source_name))
-        FROM @extschema@.snowflake_adoption_columns(tbl, col)
+    RETURN QUERY SELECT format('ALTER TABLE ONLY %s ALTER COLUMN %I SET DEFAULT %s', rel, col,
+            snowflake_internal.adoption_call(
+                'segment_id'::name, coalesce(drawn::text, source_name), false))
+        FROM snowflake_internal.adoption_columns(tbl, col)
         WHERE generator IS DISTINCT FROM 'segment_id';
 END
 $$;
-COMMENT ON FUNCTION snowflake_adoption_segment_statements IS
-    'internal: the statements of segment_adopt()';
+COMMENT ON FUNCTION snowflake_internal.adoption_segment_statements(regclass, name) IS
+    'the statements of segment_adopt()';
 
 -- A table that the caller does not own is left out, to be reported as a blocker.
-CREATE FUNCTION snowflake_adoption_lock_statement(tbl regclass, col name, widens boolean)
+CREATE FUNCTION snowflake_internal.adoption_lock_statement(tbl regclass, col name, widens boolean)
     RETURNS text
     LANGUAGE sql STABLE STRICT SET search_path = pg_catalog, pg_temp
 AS $$
@@ -190,8 +201,9 @@ AS $$
         string_agg(oid::regclass::text, ', ' ORDER BY oid <> tbl, oid::regclass::text COLLATE "C"))
     FROM pg_class
     WHERE pg_has_role(relowner, 'USAGE') AND relkind IN ('r', 'p') AND oid = ANY (tbl::oid || ARRAY(
-        SELECT rel::oid FROM @extschema@.snowflake_adoption_narrow_columns(tbl, col)
+        SELECT rel::oid FROM snowflake_internal.adoption_narrow_columns(tbl, col)
         WHERE widens AND NOT is_inherited))
 $$;
-COMMENT ON FUNCTION snowflake_adoption_lock_statement IS
-    'internal: the statement that locks the tables which will change, and their descendants';
+COMMENT ON FUNCTION snowflake_internal.adoption_lock_statement(regclass, name, boolean) IS
+    'the statement that locks the tables which will change, and their descendants';
+

@@ -19,21 +19,23 @@ COMMENT ON FUNCTION snowflake_id(snowflake_layout) IS
 CREATE FUNCTION snowflake_ids(n bigint, layout snowflake_layout DEFAULT 'default')
     RETURNS SETOF bigint
     AS 'MODULE_PATHNAME', 'pg_snowflake_ids' LANGUAGE C VOLATILE;
-COMMENT ON FUNCTION snowflake_ids IS 'n new Snowflake IDs, in rising order';
+COMMENT ON FUNCTION snowflake_ids(bigint, snowflake_layout) IS
+    'n new Snowflake IDs, in rising order';
 
 CREATE FUNCTION snowflake_currval() RETURNS bigint
     AS 'MODULE_PATHNAME', 'pg_snowflake_currval' LANGUAGE C VOLATILE;
-COMMENT ON FUNCTION snowflake_currval IS 'the last Snowflake ID generated in this transaction';
+COMMENT ON FUNCTION snowflake_currval() IS 'the last Snowflake ID generated in this transaction';
 
 CREATE FUNCTION snowflake_advance(past_id bigint, layout snowflake_layout DEFAULT 'default')
     RETURNS void
     AS 'MODULE_PATHNAME', 'pg_snowflake_advance' LANGUAGE C VOLATILE;
-REVOKE ALL ON FUNCTION snowflake_advance FROM PUBLIC;
-COMMENT ON FUNCTION snowflake_advance IS 'makes every later ID of the layout greater than this one';
+REVOKE ALL ON FUNCTION snowflake_advance(bigint, snowflake_layout) FROM PUBLIC;
+COMMENT ON FUNCTION snowflake_advance(bigint, snowflake_layout) IS
+    'makes every later ID of the layout greater than this one';
 
 CREATE FUNCTION snowflake_rewind() RETURNS void
     AS 'MODULE_PATHNAME', 'pg_snowflake_rewind' LANGUAGE C VOLATILE;
-REVOKE ALL ON FUNCTION snowflake_rewind FROM PUBLIC;
-COMMENT ON FUNCTION snowflake_rewind IS
+REVOKE ALL ON FUNCTION snowflake_rewind() FROM PUBLIC;
+COMMENT ON FUNCTION snowflake_rewind() IS
     'returns to the clock after it was far ahead; IDs issued then can recur when that time comes';
 

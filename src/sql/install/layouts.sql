@@ -1,5 +1,3 @@
-\echo Use "CREATE EXTENSION pg_snowflake" to load this file. \quit
-
 -- Layouts, and the functions that only compute.
 
 CREATE TYPE snowflake_layout;
@@ -46,13 +44,16 @@ CREATE OPERATOR CLASS snowflake_layout_ops DEFAULT FOR TYPE snowflake_layout USI
 
 COMMENT ON TYPE snowflake_layout IS
     'where a Snowflake ID keeps its time, worker and sequence: the name of a preset, or a spec';
-COMMENT ON FUNCTION snowflake_layout_in IS 'reads a layout from text';
-COMMENT ON FUNCTION snowflake_layout_out IS 'writes a layout as text';
-COMMENT ON FUNCTION snowflake_layout_recv IS 'reads a layout from the binary protocol';
-COMMENT ON FUNCTION snowflake_layout_send IS 'writes a layout for the binary protocol';
-COMMENT ON FUNCTION snowflake_layout_eq IS 'implementation of the = operator';
-COMMENT ON FUNCTION snowflake_layout_ne IS 'implementation of the <> operator';
-COMMENT ON FUNCTION snowflake_layout_hash IS 'hashes a layout';
+COMMENT ON FUNCTION snowflake_layout_in(cstring) IS 'reads a layout from text';
+COMMENT ON FUNCTION snowflake_layout_out(snowflake_layout) IS 'writes a layout as text';
+COMMENT ON FUNCTION snowflake_layout_recv(internal) IS 'reads a layout from the binary protocol';
+COMMENT ON FUNCTION snowflake_layout_send(snowflake_layout) IS
+    'writes a layout for the binary protocol';
+COMMENT ON FUNCTION snowflake_layout_eq(snowflake_layout, snowflake_layout) IS
+    'implementation of the = operator';
+COMMENT ON FUNCTION snowflake_layout_ne(snowflake_layout, snowflake_layout) IS
+    'implementation of the <> operator';
+COMMENT ON FUNCTION snowflake_layout_hash(snowflake_layout) IS 'hashes a layout';
 COMMENT ON CAST (text AS snowflake_layout) IS 'lets a text value stand for a layout';
 COMMENT ON CAST (varchar AS snowflake_layout) IS 'lets a varchar value stand for a layout';
 COMMENT ON OPERATOR = (snowflake_layout, snowflake_layout) IS 'same fields, unit and epoch';
@@ -65,7 +66,7 @@ CREATE FUNCTION snowflake_layout_info(
     OUT datacenter_bits integer, OUT machine_bits integer, OUT unit interval,
     OUT epoch timestamptz, OUT ids_per_second double precision, OUT runs_out timestamptz
 ) AS 'MODULE_PATHNAME', 'pg_snowflake_layout_info' LANGUAGE C IMMUTABLE STRICT PARALLEL SAFE;
-COMMENT ON FUNCTION snowflake_layout_info IS
+COMMENT ON FUNCTION snowflake_layout_info(snowflake_layout) IS
     'the widths, unit and epoch of a layout, its rate for one server, and when it runs out';
 
 CREATE FUNCTION snowflake_decode(
@@ -73,40 +74,43 @@ CREATE FUNCTION snowflake_decode(
     OUT generated_at timestamptz, OUT worker_id bigint, OUT sequence bigint,
     OUT datacenter_id bigint, OUT machine_id bigint
 ) AS 'MODULE_PATHNAME', 'pg_snowflake_decode' LANGUAGE C IMMUTABLE STRICT PARALLEL SAFE;
-COMMENT ON FUNCTION snowflake_decode IS 'the fields of an ID';
+COMMENT ON FUNCTION snowflake_decode(bigint, snowflake_layout) IS 'the fields of an ID';
 
 CREATE FUNCTION snowflake_timestamp(id bigint, layout snowflake_layout DEFAULT 'default')
     RETURNS timestamptz
     AS 'MODULE_PATHNAME', 'pg_snowflake_timestamp' LANGUAGE C IMMUTABLE STRICT PARALLEL SAFE;
-COMMENT ON FUNCTION snowflake_timestamp IS 'the time of an ID';
+COMMENT ON FUNCTION snowflake_timestamp(bigint, snowflake_layout) IS 'the time of an ID';
 
 CREATE FUNCTION snowflake_worker(id bigint, layout snowflake_layout DEFAULT 'default')
     RETURNS bigint
     AS 'MODULE_PATHNAME', 'pg_snowflake_worker' LANGUAGE C IMMUTABLE STRICT PARALLEL SAFE;
-COMMENT ON FUNCTION snowflake_worker IS 'the worker id of an ID';
+COMMENT ON FUNCTION snowflake_worker(bigint, snowflake_layout) IS 'the worker id of an ID';
 
 CREATE FUNCTION snowflake_encode(
     at timestamptz, worker_id bigint, sequence bigint, layout snowflake_layout DEFAULT 'default'
 ) RETURNS bigint
     AS 'MODULE_PATHNAME', 'pg_snowflake_encode' LANGUAGE C IMMUTABLE STRICT PARALLEL SAFE;
-COMMENT ON FUNCTION snowflake_encode IS 'the ID with these fields; touches no counter';
+COMMENT ON FUNCTION snowflake_encode(timestamptz, bigint, bigint, snowflake_layout) IS
+    'the ID with these fields; touches no counter';
 
 CREATE FUNCTION snowflake_min_id(at timestamptz, layout snowflake_layout DEFAULT 'default')
     RETURNS bigint
     AS 'MODULE_PATHNAME', 'pg_snowflake_min_id' LANGUAGE C IMMUTABLE STRICT PARALLEL SAFE;
-COMMENT ON FUNCTION snowflake_min_id IS 'the lowest ID of the tick that holds this time';
+COMMENT ON FUNCTION snowflake_min_id(timestamptz, snowflake_layout) IS
+    'the lowest ID of the tick that holds this time';
 
 CREATE FUNCTION snowflake_max_id(at timestamptz, layout snowflake_layout DEFAULT 'default')
     RETURNS bigint
     AS 'MODULE_PATHNAME', 'pg_snowflake_max_id' LANGUAGE C IMMUTABLE STRICT PARALLEL SAFE;
-COMMENT ON FUNCTION snowflake_max_id IS 'the highest ID of the tick that holds this time';
+COMMENT ON FUNCTION snowflake_max_id(timestamptz, snowflake_layout) IS
+    'the highest ID of the tick that holds this time';
 
 CREATE FUNCTION snowflake_to_base62(id bigint) RETURNS text
     AS 'MODULE_PATHNAME', 'pg_snowflake_to_base62' LANGUAGE C IMMUTABLE STRICT PARALLEL SAFE;
-COMMENT ON FUNCTION snowflake_to_base62 IS
+COMMENT ON FUNCTION snowflake_to_base62(bigint) IS
     'an ID as 11 characters that sort like the number under COLLATE "C"';
 
 CREATE FUNCTION snowflake_from_base62(text) RETURNS bigint
     AS 'MODULE_PATHNAME', 'pg_snowflake_from_base62' LANGUAGE C IMMUTABLE STRICT PARALLEL SAFE;
-COMMENT ON FUNCTION snowflake_from_base62 IS 'the ID that snowflake_to_base62() wrote';
+COMMENT ON FUNCTION snowflake_from_base62(text) IS 'the ID that snowflake_to_base62() wrote';
 

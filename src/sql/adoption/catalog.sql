@@ -1,11 +1,10 @@
-
 -- Adoption, part 1: what the catalogs say about a column.
 --
--- The snowflake_adoption_* functions serve snowflake_adopt() and segment_adopt(), and run with
--- their caller's rights. Every call among them passes the exact argument types, so that an overload
--- which someone else adds to the extension's schema is never the better match.
+-- The adoption_* functions serve snowflake_adopt() and segment_adopt(), and run with their caller's
+-- rights. Every call among them passes the exact argument types, so that no overload is ever the
+-- better match.
 
-CREATE FUNCTION snowflake_adoption_base_type(type regtype) RETURNS regtype
+CREATE FUNCTION snowflake_internal.adoption_base_type(type regtype) RETURNS regtype
     LANGUAGE sql STABLE STRICT SET search_path = pg_catalog, pg_temp
 AS $$
     WITH RECURSIVE chain (oid) AS (
@@ -15,7 +14,7 @@ AS $$
     )
     SELECT oid::regtype FROM chain JOIN pg_type USING (oid) WHERE typtype <> 'd'
 $$;
-COMMENT ON FUNCTION snowflake_adoption_base_type IS 'internal: the type under any domains';
+COMMENT ON FUNCTION snowflake_internal.adoption_base_type(regtype) IS 'the type under any domains';
 
 -- One row for the table (depth 0), and one for each partition or child below it.
 --
@@ -27,7 +26,7 @@ COMMENT ON FUNCTION snowflake_adoption_base_type IS 'internal: the type under an
 --   owned      the sequence that would be dropped with the column
 --
 -- The two settings fix the way in which pg_get_expr() spells a default.
-CREATE FUNCTION snowflake_adoption_columns(tbl regclass, col name)
+CREATE FUNCTION snowflake_internal.adoption_columns(tbl regclass, col name)
     RETURNS TABLE (rel regclass, depth integer, identity "char", expression text, generator text,
         layout text, drawn regclass, owned regclass)
     LANGUAGE sql STABLE STRICT SET search_path = pg_catalog, pg_temp
@@ -39,10 +38,10 @@ AS $$
         SELECT inhrelid, depth + 1
         FROM tree JOIN pg_inherits ON inhparent = relid JOIN pg_class c ON c.oid = inhrelid
         WHERE NOT pg_is_other_temp_schema(c.relnamespace)
-    ), generators (name, spelling) AS (
-        SELECT 'nextval', 'nextval'
+    ), generators (name, function) AS (
+        SELECT 'nextval', 'nextval(regclass)'::regprocedure::regproc
         UNION ALL
-        SELECT name, ('@extschema@.' || name)::regproc::text
+        SELECT name, snowflake_internal.own_function(name::name)
         FROM unnest('{segment_id, segment_nextval, snowflake_id, snowflake_nextval}'::text[]) name
     )
     SELECT relid::regclass, member.depth,
@@ -51,7 +50,8 @@ AS $$
         CASE WHEN expression IS NOT NULL THEN coalesce(g.name, 'other') END,
         CASE WHEN g.name LIKE 'snowflake%' THEN coalesce(call[2], 'default') END,
         CASE WHEN own.is_identity THEN own.seq
-            WHEN g.name LIKE 'segment%' THEN coalesce(used.seq, '@extschema@.segment_shared')
+            WHEN g.name LIKE 'segment%'
+                THEN coalesce(used.seq, snowflake_internal.shared_sequence())
             ELSE used.seq END,
         own.seq
     FROM (SELECT relid, min(depth) AS depth FROM tree GROUP BY relid) member
@@ -59,14 +59,21 @@ AS $$
     JOIN pg_type t ON t.oid = a.atttypid
     LEFT JOIN pg_attrdef ad ON ad.adrelid = relid AND ad.adnum = a.attnum
     CROSS JOIN coalesce(pg_get_expr(ad.adbin, relid), pg_get_expr(t.typdefaultbin, 0)) expression
+    CROSS JOIN LATERAL (
+        SELECT CASE WHEN ad.oid IS NULL THEN 'pg_type' ELSE 'pg_attrdef' END::regclass,
+            coalesce(ad.oid, t.oid)
+    ) holder (catalog, oid)
     -- A lone call, with no argument or one constant.
     CROSS JOIN regexp_match(expression, '^(.+)[(](?:''((?:[^'']|'''')*)''::[^'']+)?[)]$') call
-    LEFT JOIN generators g ON g.spelling = call[1]
+    -- Another role's overload is spelt the same. Nothing depends on a built-in function.
+    LEFT JOIN generators g ON g.function::text = call[1] AND (g.name = 'nextval' OR EXISTS (
+        SELECT FROM pg_depend
+        WHERE classid = holder.catalog AND objid = holder.oid
+            AND refclassid = 'pg_proc'::regclass AND refobjid = g.function))
     LEFT JOIN LATERAL (
         SELECT min(seqrelid)::regclass AS seq
         FROM pg_depend JOIN pg_sequence ON refclassid = 'pg_class'::regclass AND seqrelid = refobjid
-        WHERE classid = CASE WHEN ad.oid IS NULL THEN 'pg_type' ELSE 'pg_attrdef' END::regclass
-            AND objid = coalesce(ad.oid, t.oid)
+        WHERE classid = holder.catalog AND objid = holder.oid
     ) used ON true
     LEFT JOIN LATERAL (
         SELECT seqrelid::regclass AS seq, deptype = 'i' AND a.attidentity <> '' AS is_identity
@@ -76,12 +83,12 @@ AS $$
     ) own ON true
     ORDER BY member.depth, relid::regclass::text COLLATE "C"
 $$;
-COMMENT ON FUNCTION snowflake_adoption_columns IS
-    'internal: where a column gets its values, in a table and in all its descendants';
+COMMENT ON FUNCTION snowflake_internal.adoption_columns(regclass, name) IS
+    'where a column gets its values, in a table and in all its descendants';
 
 -- A key reaches the columns that reference it, through bigint ones too. A type is shared along
 -- inheritance, so a narrow column also takes its parents with it.
-CREATE FUNCTION snowflake_adoption_narrow_columns(tbl regclass, col name)
+CREATE FUNCTION snowflake_internal.adoption_narrow_columns(tbl regclass, col name)
     RETURNS TABLE (rel regclass, attname name, attnum smallint, type regtype, is_inherited boolean)
     LANGUAGE sql STABLE STRICT SET search_path = pg_catalog, pg_temp
 AS $$
@@ -102,19 +109,20 @@ AS $$
             UNION ALL
             SELECT inhparent, a.attname FROM pg_inherits
             WHERE inhrelid = a.attrelid
-                AND @extschema@.snowflake_adoption_base_type(a.atttypid::regtype) <> 'int8'::regtype
+                AND snowflake_internal.adoption_base_type(a.atttypid::regtype) <> 'int8'::regtype
         ) next (relid, name)
     )
     SELECT relid::regclass, a.attname, a.attnum, a.atttypid::regtype, a.attinhcount > 0
     FROM reached JOIN pg_attribute a ON a.attrelid = relid AND a.attname = name
-    WHERE @extschema@.snowflake_adoption_base_type(a.atttypid::regtype) IN ('int2', 'int4')
+    WHERE snowflake_internal.adoption_base_type(a.atttypid::regtype) IN ('int2', 'int4')
 $$;
-COMMENT ON FUNCTION snowflake_adoption_narrow_columns IS
-    'internal: the columns that must become bigint for a column to hold Snowflake IDs';
+COMMENT ON FUNCTION snowflake_internal.adoption_narrow_columns(regclass, name) IS
+    'the columns that must become bigint for a column to hold Snowflake IDs';
 
 -- A default is evaluated with the rights of the current user, even where a view or a rule reaches
 -- the table with those of its owner. A grant on any one column is enough to insert a row.
-CREATE FUNCTION snowflake_adoption_inserters(tbl regclass) RETURNS TABLE (role oid, spelling text)
+CREATE FUNCTION snowflake_internal.adoption_inserters(tbl regclass)
+    RETURNS TABLE (role oid, spelling text)
     LANGUAGE sql STABLE STRICT SET search_path = pg_catalog, pg_temp
 AS $$
     WITH RECURSIVE entrances (relid, privilege) AS (
@@ -138,11 +146,11 @@ AS $$
     CROSS JOIN aclexplode(acl)
     WHERE privilege_type = privilege
 $$;
-COMMENT ON FUNCTION snowflake_adoption_inserters IS
-    'internal: the roles that can make a table evaluate its defaults; 0 stands for PUBLIC';
+COMMENT ON FUNCTION snowflake_internal.adoption_inserters(regclass) IS
+    'the roles that can make a table evaluate its defaults; 0 stands for PUBLIC';
 
 -- The result is numeric because the step before a first value can lie outside bigint.
-CREATE FUNCTION snowflake_adoption_position(seq regclass) RETURNS numeric
+CREATE FUNCTION snowflake_internal.adoption_position(seq regclass) RETURNS numeric
     LANGUAGE plpgsql STRICT SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
@@ -158,27 +166,28 @@ BEGIN
     RETURN reached;
 END
 $$;
-COMMENT ON FUNCTION snowflake_adoption_position IS
-    'internal: the value before a sequence''s next, or NULL if the caller may not know';
+COMMENT ON FUNCTION snowflake_internal.adoption_position(regclass) IS
+    'the value before a sequence''s next, or NULL if the caller may not know';
 
-CREATE FUNCTION snowflake_adoption_is_parked(seq regclass) RETURNS boolean
+CREATE FUNCTION snowflake_internal.adoption_is_parked(seq regclass) RETURNS boolean
     LANGUAGE sql STABLE STRICT SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT seqincrement = 9223372036854775807 FROM pg_sequence WHERE seqrelid = seq
 $$;
-COMMENT ON FUNCTION snowflake_adoption_is_parked IS
-    'internal: whether a sequence is set up to draw from remote stores';
+COMMENT ON FUNCTION snowflake_internal.adoption_is_parked(regclass) IS
+    'whether a sequence is set up to draw from remote stores';
 
 -- A sequence that a column owns but does not draw from has been left behind by the keys. One that
 -- falls, or gets its values from remote stores, cannot be raised to meet them.
-CREATE FUNCTION snowflake_adoption_source(
+CREATE FUNCTION snowflake_internal.adoption_source(
     tbl regclass, col name, OUT seq regclass, OUT must_catch_up boolean
 ) LANGUAGE sql STABLE STRICT SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT coalesce(drawn, owned), drawn IS NULL AND (owned IS NULL
-        OR seqincrement > 0 AND NOT @extschema@.snowflake_adoption_is_parked(owned))
-    FROM @extschema@.snowflake_adoption_columns(tbl, col) LEFT JOIN pg_sequence ON seqrelid = owned
+        OR seqincrement > 0 AND NOT snowflake_internal.adoption_is_parked(owned))
+    FROM snowflake_internal.adoption_columns(tbl, col) LEFT JOIN pg_sequence ON seqrelid = owned
     WHERE depth = 0
 $$;
-COMMENT ON FUNCTION snowflake_adoption_source IS
-    'internal: the sequence that segment_adopt() gives a column, or NULL if it must create one';
+COMMENT ON FUNCTION snowflake_internal.adoption_source(regclass, name) IS
+    'the sequence that segment_adopt() gives a column, or NULL if it must create one';
+

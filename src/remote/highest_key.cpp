@@ -1,0 +1,116 @@
+#include "remote/highest_key.h"
+
+#include "server/run_sql.h"
+
+extern "C" {
+#include "catalog/pg_inherits.h"
+#include "storage/lmgr.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+}
+
+namespace snowflake
+{
+namespace
+{
+
+struct KeyColumn {
+    Oid table;
+    AttrNumber number;
+    bool has_same_owner;
+};
+
+// Calls visit(column) for each key column, in an order that is fit for locking.
+template <typename Visit>
+void for_each_key_column(Oid sequence, Visit visit)
+{
+    const List *rows = select_rows(psprintf(R"(
+        SELECT c.oid, a.attnum, c.relowner = s.relowner
+        FROM pg_class s
+        CROSS JOIN LATERAL (
+            SELECT refobjid, refobjsubid FROM pg_depend
+            WHERE classid = 'pg_class'::regclass AND objid = s.oid AND refclassid = classid
+            UNION
+            SELECT adrelid, adnum FROM pg_attrdef JOIN pg_depend ON objid = pg_attrdef.oid
+            WHERE classid = 'pg_attrdef'::regclass
+                AND refclassid = 'pg_class'::regclass AND refobjid = s.oid
+        ) AS users (relid, attnum)
+        JOIN pg_attribute a ON a.attrelid = users.relid AND a.attnum = users.attnum
+        JOIN pg_class c ON c.oid = a.attrelid
+        JOIN pg_type t ON t.oid = a.atttypid
+        WHERE s.oid = '%u' AND s.relkind = 'S' AND c.relkind IN ('r', 'p')
+            AND c.relpersistence <> 't'
+            AND ARRAY[t.oid, t.typbasetype] && '{int2, int4, int8}'::regtype[]::oid[]
+        ORDER BY c.oid, a.attnum)",
+                                            sequence));
+    for (int index = 0; index < list_length(rows); ++index) {
+        const NullableDatum *row = row_at(rows, index);
+        visit(KeyColumn{DatumGetObjectId(row[0].value), DatumGetInt16(row[1].value),
+                        DatumGetBool(row[2].value)});
+    }
+}
+
+std::optional<int64> highest_in(const KeyColumn &column)
+{
+    LockRelationOid(column.table, AccessShareLock);
+    if (!OidIsValid(get_atttype(column.table, column.number))) // dropped while we waited
+        return std::nullopt;
+
+    const char *name = get_attname(column.table, column.number, false);
+    const List *rows = select_rows(psprintf("SELECT max(%s)::bigint FROM %s",
+                                            quote_identifier(name), qualified_name(column.table)),
+                                   column.table);
+    const NullableDatum &highest = row_at(rows, 0)[0];
+    return highest.isnull ? std::nullopt : std::optional{DatumGetInt64(highest.value)};
+}
+
+// Unlike qualified_name(), this needs no lock.
+const char *name_of(Oid relid)
+{
+    return DatumGetCString(DirectFunctionCall1(regclassout, ObjectIdGetDatum(relid)));
+}
+
+void warn_not_read(const KeyColumn &column, Oid sequence)
+{
+    if (const char *name = get_attname(column.table, column.number, true))
+        ereport(WARNING,
+                errmsg("column %s of table %s was not read", quote_identifier(name),
+                       name_of(column.table)),
+                errdetail("It uses sequence %s, but has another owner.", name_of(sequence)),
+                errhint("If it holds values that the sequence did not give, call setval() with the "
+                        "highest, and attach again."));
+}
+
+} // namespace
+
+void lock_key_tables(Oid sequence)
+{
+    for_each_key_column(sequence, [](const KeyColumn &column) {
+        if (column.has_same_owner) {
+            LockRelationOid(column.table, ShareRowExclusiveLock);
+            find_all_inheritors(column.table, ShareRowExclusiveLock, nullptr);
+        }
+    });
+}
+
+std::optional<int64> highest_key(Oid sequence)
+{
+    std::optional<int64> highest;
+    for_each_key_column(sequence, [&](const KeyColumn &column) {
+        if (column.has_same_owner)
+            highest = std::max(highest, highest_in(column));
+        else
+            warn_not_read(column, sequence);
+    });
+    return highest;
+}
+
+} // namespace snowflake
+
+SQL_FUNCTION(segment_highest_key)
+{
+    const std::optional<int64> highest = snowflake::highest_key(PG_GETARG_OID(0));
+    if (!highest)
+        PG_RETURN_NULL();
+    PG_RETURN_INT64(*highest);
+}

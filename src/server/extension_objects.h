@@ -1,0 +1,21 @@
+// Finding the extension's own objects.
+//
+// The database's owner can rename the schema that the extension was installed in, and give its
+// name to another. So nothing here goes by a schema's name.
+#pragma once
+
+#include "server/compat.h"
+
+namespace snowflake
+{
+
+// The schema that the extension was installed in.
+Oid install_schema();
+
+// A relation of the extension in `schema`.
+Oid extension_relation(Oid schema, const char *name);
+
+// A relation whose contents dumps hold, in whichever schema this database's release keeps it.
+Oid dumped_relation(const char *name);
+
+} // namespace snowflake

@@ -1,0 +1,33 @@
+-- A backend that has release 1.0's library could not find the C functions of the new triggers, nor
+-- the table of attachments. No view says what a backend has loaded, so every one counts that is
+-- older than the library's file and can run this database's commands.
+DO $$
+DECLARE
+    pids integer[];
+    descriptions text;
+BEGIN
+    -- Then every backend has the same library as this one.
+    IF current_setting('shared_preload_libraries') ~ '[[:<:]]pg_snowflake[[:>:]]' THEN
+        RETURN;
+    END IF;
+
+    PERFORM pg_stat_clear_snapshot();
+    SELECT array_agg(pid ORDER BY pid), string_agg(format('Process %s: %s of role %s%s.',
+            pid, backend_type, usename, ', application "' || nullif(application_name, '') || '"'),
+            E'\n' ORDER BY pid)
+        INTO pids, descriptions
+    FROM pg_stat_activity
+    WHERE datname = current_database() AND pid <> pg_backend_pid()
+        AND backend_type NOT IN ('autovacuum worker', 'parallel worker', 'walsender')
+        AND backend_start <= (SELECT snowflake_internal.library_installed_at());
+    IF pids IS NOT NULL THEN
+        RAISE object_not_in_prerequisite_state USING
+            MESSAGE = 'connections to this database may still use the library of pg_snowflake 1.0',
+            DETAIL = descriptions,
+            HINT = format('They began before the new library was installed. Let them be replaced, '
+                'or end them with: SELECT pg_terminate_backend(pid, 5000) '
+                'FROM unnest(ARRAY%s) pid', to_json(pids));
+    END IF;
+END
+$$;
+
