@@ -4,6 +4,7 @@ import pytest
 
 from cluster import Fleet
 from leasing import backup, clones, closed_url, etcd, silent_url, store  # noqa: F401
+from releases import release_1_0  # noqa: F401
 from shards import (  # noqa: F401
     key, own_redis, redis, shards, stores, three_servers, workerless, workerless_server,
 )

@@ -1,32 +1,18 @@
 """Each way to get the extension builds, installs and runs the README's first example."""
 
 import json
-import os
 import re
 import shutil
-import subprocess
-from pathlib import Path
 
 import pytest
 
-from cluster import PG_CONFIG, server_folder
+from cluster import PG_CONFIG
+from installation import QUICK_BUILD, ROOT, Installation, make, run
 
 pytestmark = pytest.mark.packages
 
-ROOT = Path(__file__).resolve().parents[2]
 VERSION = json.loads((ROOT / "META.json").read_text())["version"]
-
-# The builds take nothing from the caller's git or make.
-ENVIRONMENT = {
-    "PATH": os.environ["PATH"], "GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_SYSTEM": os.devnull,
-}
-
-
-def run(*command, cwd=None, **environment):
-    result = subprocess.run(
-        command, cwd=cwd, env={**ENVIRONMENT, **environment}, capture_output=True, text=True)
-    assert result.returncode == 0, result.stdout + result.stderr
-    return result.stdout.strip()
+QUICKEST_BUILD = [QUICK_BUILD, "STORES="]
 
 
 @pytest.fixture
@@ -41,32 +27,6 @@ def clone(tmp_path):
     return tmp_path / "clone"
 
 
-@pytest.fixture
-def prefix():
-    """Where a test puts its PostgreSQL. Name it before `fleet`, so that it outlasts the server."""
-    folder = server_folder()
-    yield folder
-    shutil.rmtree(folder)
-
-
-def copy_postgres(pg_config, prefix):
-    """Copy an installation, without the extension, and return the copy's pg_config."""
-    for option in ("bindir", "pkglibdir", "sharedir", "includedir", "includedir-server"):
-        folder = run(pg_config, f"--{option}")
-        shutil.copytree(folder, f"{prefix}{folder}", dirs_exist_ok=True,
-                        ignore=shutil.ignore_patterns("pg_snowflake*", "bitcode"))
-    return f"{prefix}{run(pg_config, '--bindir')}/pg_config"
-
-
-def make(source, pg_config, *targets):
-    run("make", "--jobs=2", "COPT=-O0 -g0", "STORES=", f"PG_CONFIG={pg_config}", *targets,
-        cwd=source)
-
-
-def extension_files(prefix):
-    return sorted(path.name for path in prefix.rglob("pg_snowflake*") if path.is_file())
-
-
 def check_first_example(readme, fleet, pg_config):
     set_up, example, *_ = re.findall(r"```sql\n(.*?)```", readme, re.DOTALL)
     server = fleet.blank(pg_config=pg_config).init().start()
@@ -77,19 +37,19 @@ def check_first_example(readme, fleet, pg_config):
     connection.execute("LOAD 'pg_snowflake_stores'")
 
 
-def test_a_clone_installs_runs_and_uninstalls(clone, prefix, fleet):
-    pg_config = copy_postgres(PG_CONFIG, prefix)
-    make(clone, pg_config, "install")
+def test_a_clone_installs_runs_and_uninstalls(clone, fleet):
+    installation = Installation(fleet)
+    make(clone, installation.pg_config, *QUICKEST_BUILD, "install")
     assert run("git", "status", "--short", cwd=clone) == ""
-    check_first_example((clone / "README.md").read_text(), fleet, pg_config)
+    check_first_example((clone / "README.md").read_text(), fleet, installation.pg_config)
 
-    assert extension_files(prefix)
-    make(clone, pg_config, "uninstall")
-    assert extension_files(prefix) == []
+    assert installation.extension_files()
+    make(clone, installation.pg_config, *QUICKEST_BUILD, "uninstall")
+    assert installation.extension_files() == []
 
 
-def test_the_dist_archive_installs_and_runs(clone, tmp_path, prefix, fleet):
-    make(clone, PG_CONFIG, "dist")
+def test_the_dist_archive_installs_and_runs(clone, tmp_path, fleet):
+    make(clone, PG_CONFIG, *QUICKEST_BUILD, "dist")
     run("unzip", clone / f"pg_snowflake-{VERSION}.zip", "-d", tmp_path)
     shutil.rmtree(clone)
     source = tmp_path / f"pg_snowflake-{VERSION}"
@@ -97,12 +57,12 @@ def test_the_dist_archive_installs_and_runs(clone, tmp_path, prefix, fleet):
     assert provided["version"] == VERSION
     assert (source / provided["file"]).is_file()
 
-    pg_config = copy_postgres(PG_CONFIG, prefix)
-    make(source, pg_config, "install")
-    check_first_example((source / provided["docfile"]).read_text(), fleet, pg_config)
+    installation = Installation(fleet)
+    make(source, installation.pg_config, *QUICKEST_BUILD, "install")
+    check_first_example((source / provided["docfile"]).read_text(), fleet, installation.pg_config)
 
 
-def test_the_deb_builds_and_its_files_run(clone, tmp_path, prefix, fleet):
+def test_the_deb_builds_and_its_files_run(clone, tmp_path, fleet):
     major = run("pg_buildext", "supported-versions", cwd=clone).split()[-1]
     run("dpkg-buildpackage", "--build=binary", "--no-sign", "--build-profiles=nocheck", cwd=clone,
         DEB_BUILD_OPTIONS="nocheck noopt noautodbgsym parallel=2", DEB_CFLAGS_APPEND="-g0",
@@ -113,7 +73,12 @@ def test_the_deb_builds_and_its_files_run(clone, tmp_path, prefix, fleet):
     for needed in (f"postgresql-{major}", "libpq", "libcurl", "libzookeeper", "libhiredis"):
         assert needed in depends
 
-    pg_config = copy_postgres(f"/usr/lib/postgresql/{major}/bin/pg_config", prefix)
-    run("dpkg-deb", "--extract", package, prefix)
-    readme = prefix / "usr/share/doc" / name / "README.md"
-    check_first_example(readme.read_text(), fleet, pg_config)
+    installation = Installation(fleet, f"/usr/lib/postgresql/{major}/bin/pg_config")
+    run("dpkg-deb", "--extract", package, installation.prefix)
+    readme = installation.prefix / "usr/share/doc" / name / "README.md"
+    check_first_example(readme.read_text(), fleet, installation.pg_config)
+
+
+def test_the_deb_is_built_for_the_supported_versions_only(clone):
+    assert run("pg_buildext", "supported-versions", cwd=clone,
+               PG_SUPPORTED_VERSIONS="13,14,18,19").split() == ["14", "18"]

@@ -267,6 +267,17 @@ class Cluster:
         connection.execute("CREATE EXTENSION IF NOT EXISTS pg_snowflake")
         return connection
 
+    def installcheck(self, source):
+        """Runs pg_regress and the isolation tester on this server, from the tree `source`."""
+        result = subprocess.run(
+            ["make", "-s", "installcheck", f"PG_CONFIG={self.pg_config}", "STORES="],
+            cwd=source, env=self.environment(), capture_output=True, text=True,
+        )
+        differences = [source / "regression.diffs", source / "output_iso" / "regression.diffs"]
+        assert result.returncode == 0, result.stdout + result.stderr + "".join(
+            path.read_text() for path in differences if path.exists()
+        )
+
     def log(self):
         return (self.folder / "log").read_text(errors="replace")
 

@@ -2,43 +2,40 @@
 
 import os
 
-import psycopg
 import pytest
 
 from cluster import FROZEN, PG_CONFIG, bindir
-from drawing import SEGMENT, SNOWFLAKE, assert_rising
+from releases import UPDATE, version_of
 from services import PostgresStore
+from stored import assert_goes_on, fill
 
 OLD_PG_CONFIG = os.environ.get("PG_SNOWFLAKE_OLD_PG_CONFIG", PG_CONFIG)
-LAYOUT = "time=40 sequence=9 worker=3 unit=7ms epoch=2001-02-03T04:05:06.007Z"
-GENERATORS = [SNOWFLAKE, SEGMENT, "segment_nextval('own')", "segment_nextval('attached')"]
 
 
-def test_ids_layouts_and_attachments_survive_pg_upgrade(fleet):
+def fill_and_upgrade(fleet, old_pg_config):
+    """Returns a connection to the new server, and the IDs that the old one gave."""
     store = fleet.enter_context(PostgresStore())
     # From 18 initdb turns checksums on, and both sides must agree.
-    old = fleet.blank(clock=FROZEN, pg_config=OLD_PG_CONFIG).init("--data-checksums").start()
-    connection = old.create_database("shop")
-    connection.execute(f"""
-        CREATE SEQUENCE own; CREATE TABLE orders (id bigint);
-        CREATE SEQUENCE attached OWNED BY orders.id;
-        CREATE TABLE layouts AS SELECT '{LAYOUT}'::snowflake_layout AS layout;
-        CREATE SERVER tickets FOREIGN DATA WRAPPER segment_store OPTIONS (url '{store.url}');
-        SELECT segment_attach('attached', 'orders', '{{tickets}}')""")
-    before = [connection.draw(generator, 400) for generator in GENERATORS]
+    old = fleet.blank(clock=FROZEN, pg_config=old_pg_config).init("--data-checksums").start()
+    before = fill(old.create_database("shop"), store.url)
     old.stop()
 
     new = fleet.blank(clock=FROZEN).init("--data-checksums")
     new.write_settings()
-    new.run("pg_upgrade", "-b", bindir(OLD_PG_CONFIG), "-B", bindir(PG_CONFIG), "-d", old.data,
+    new.run("pg_upgrade", "-b", bindir(old_pg_config), "-B", bindir(PG_CONFIG), "-d", old.data,
             "-D", new.data, "-p", old.port, "-P", new.port, "-U", "postgres")
+    return new.start().connect("shop"), before
 
-    connection = new.start().connect("shop")
-    for ids, generator in zip(before, GENERATORS):
-        assert_rising(ids + connection.draw(generator, 400))
-    assert connection.column("SELECT layout::text FROM layouts") == [LAYOUT]
-    assert connection.value(
-        "SELECT source FROM segment_status WHERE seq = 'attached'::regclass") == "tickets"
-    connection.execute("TRUNCATE orders RESTART IDENTITY")
-    with pytest.raises(psycopg.errors.SequenceGeneratorLimitExceeded):
-        connection.execute("SELECT nextval('attached')")
+
+def test_ids_layouts_and_attachments_survive_pg_upgrade(fleet):
+    assert_goes_on(*fill_and_upgrade(fleet, OLD_PG_CONFIG))
+
+
+@pytest.mark.parametrize("is_updated", [False, True])
+def test_a_database_at_1_0_survives_pg_upgrade_to_the_new_library(release_1_0, fleet, is_updated):
+    connection, before = fill_and_upgrade(
+        fleet, release_1_0.installation(fleet, OLD_PG_CONFIG).pg_config)
+    assert version_of(connection) == "1.0"
+    if is_updated:
+        connection.execute(UPDATE)
+    assert_goes_on(connection, before)

@@ -1,0 +1,185 @@
+"""The three steps from 1.0 on a running server, and an update that comes too early."""
+
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from psycopg import errors
+
+from cluster import bindir, wait_until
+from drawing import SNOWFLAKE, assert_rising
+from installation import ROOT, run
+from manual import code_blocks, run_blocks
+from releases import UPDATE, load_new_library, version_of
+from services import PostgresStore
+from shards import NEXT, assert_parked, attach, create_orders, insert, set_up
+from traffic import Traffic, create_tables, has_replaced_library
+
+NOT_PRELOADED = {"shared_preload_libraries": ""}
+PRELOADED = {"shared_preload_libraries": "pg_snowflake"}
+TooEarly = errors.ObjectNotInPrerequisiteState
+
+
+@pytest.fixture
+def tickets(fleet):
+    return fleet.enter_context(PostgresStore())
+
+
+def busy_server(release, fleet, tickets, settings):
+    server = release.server(fleet, {"pg_snowflake.segment_max_range": 200, **settings})
+    with server.connect() as connection:
+        create_tables(connection, tickets.url, "orders")
+    return server
+
+
+def refusal(server, match):
+    with server.connect() as connection:
+        with pytest.raises(TooEarly, match=match) as raised:
+            connection.execute(UPDATE)
+        assert version_of(connection) == "1.0"
+    return raised.value.diag
+
+
+def test_an_upgrade_without_a_restart_fails_no_insert(release_1_0, fleet, tickets):
+    server = busy_server(release_1_0, fleet, tickets, NOT_PRELOADED)
+    with Traffic(server) as traffic:
+        traffic.go_on()
+        server.installation.install()
+        traffic.go_on()
+        old_pids = traffic.pooled_pids()
+        assert all(map(has_replaced_library, old_pids))
+
+        detail = refusal(server, "connections to this database").message_detail
+        assert sorted(int(line.split()[1][:-1]) for line in detail.splitlines()) == sorted(old_pids)
+        traffic.go_on()
+
+        traffic.replace_connections()
+        assert not any(map(has_replaced_library, traffic.pooled_pids()))
+        connection = server.connect()
+        connection.execute(UPDATE)
+        traffic.go_on()
+    assert version_of(connection) == "1.1"
+
+
+@pytest.mark.parametrize("worker_id", ["static", "leased"])
+def test_an_upgrade_of_a_preloading_server_fails_inserts_only_in_its_restart(
+        release_1_0, fleet, tickets, worker_id):
+    lease = {"pg_snowflake.worker_id": None, "pg_snowflake.coordinator": tickets.url}
+    server = busy_server(
+        release_1_0, fleet, tickets, {**PRELOADED, **(lease if worker_id == "leased" else {})})
+    with Traffic(server) as traffic:
+        traffic.go_on()
+        server.installation.install()
+        traffic.replace_connections()
+        assert "Restart the server" in refusal(server, "has preloaded").message_hint
+        traffic.go_on()
+
+        with traffic.restart():
+            server.restart()
+        traffic.go_on()
+        connection = server.connect()
+        connection.execute(UPDATE)
+        traffic.go_on()
+    assert version_of(connection) == "1.1"
+
+
+def test_a_library_that_is_being_installed_can_always_be_loaded(release_1_0, fleet):
+    server = release_1_0.server(fleet, NOT_PRELOADED)
+    script = server.folder / "draw.sql"
+    script.write_text("LOAD 'pg_snowflake'; LOAD 'pg_snowflake_stores'")
+    with ThreadPoolExecutor() as pool:
+        clients = pool.submit(server.run, "pgbench", "-nC", "-c", 4, "-T", 3, "-f", script)
+        while not clients.done():
+            server.installation.install()
+        assert "number of transactions actually processed: 0" not in clients.result().stdout
+
+
+def test_an_old_connection_cannot_run_the_update(release_1_0, fleet):
+    server = release_1_0.server(fleet, NOT_PRELOADED)
+    old = server.connect()
+    ids = old.draw(SNOWFLAKE)
+    server.installation.install()
+    with pytest.raises(TooEarly, match="this connection has loaded"):
+        old.execute(UPDATE)
+    assert_rising(ids + old.draw(SNOWFLAKE))
+
+
+def test_the_hint_ends_the_old_connections_of_this_database_only(release_1_0, fleet):
+    server = release_1_0.server(fleet, NOT_PRELOADED)
+    old, elsewhere = server.connect(application_name="till"), server.create_database("other")
+    old.draw(SNOWFLAKE)
+    server.installation.install()
+    new = server.connect()
+
+    error = refusal(server, "connections to this database")
+    assert error.message_detail == (
+        f'Process {old.info.backend_pid}: client backend of role postgres, application "till".')
+    new.execute(error.message_hint.partition("with: ")[2])
+    new.execute(UPDATE)
+    assert_rising(elsewhere.draw(SNOWFLAKE) + new.draw(SNOWFLAKE))
+
+
+def test_draws_go_on_while_the_update_waits_for_a_reader(release_1_0, fleet, tickets):
+    server = load_new_library(busy_server(release_1_0, fleet, tickets, {}))
+    reader, updater = server.connect(), server.connect()
+    with Traffic(server) as traffic, ThreadPoolExecutor() as pool:
+        with reader.transaction():
+            reader.execute("LOCK segment_attachment IN ACCESS SHARE MODE")
+            update = pool.submit(updater.execute, UPDATE)
+            wait_until(lambda: server.connect().value(
+                "SELECT wait_event FROM pg_stat_activity WHERE pid = %s",
+                [updater.info.backend_pid]) in ("PgSleep", "relation"), "the update to wait")
+            traffic.go_on()
+            assert not update.done()
+        update.result()
+        traffic.go_on()
+
+
+def test_an_old_backend_can_load_the_new_store_adapters(release_1_0, fleet, tickets, key):
+    server = release_1_0.server(fleet, {**NOT_PRELOADED, "max_worker_processes": 0})
+    with server.connect() as connection:
+        set_up(connection, key, tickets.url)
+    old = server.connect()
+    old.draw(SNOWFLAKE)
+    server.installation.install()
+
+    assert old.draw(NEXT, 2500) == list(range(1, 2501))
+    maps = run("grep", "pg_snowflake", f"/proc/{old.info.backend_pid}/maps")
+    assert "pg_snowflake.so (deleted)" in maps and "pg_snowflake_stores.so\n" in maps + "\n"
+
+
+def test_the_new_library_serves_a_database_that_is_still_at_1_0(release_1_0, fleet, tickets, key):
+    db = load_new_library(release_1_0.server(fleet)).connect()
+    create_orders(db, tickets.url)
+    db.execute("INSERT INTO orders VALUES (40)")
+    attach(db, key)
+    assert insert(db) == [41]
+    db.execute("TRUNCATE orders RESTART IDENTITY")
+    assert_parked(db)
+    with pytest.raises(errors.ObjectNotInPrerequisiteState, match="is attached"):
+        db.execute("ALTER SEQUENCE orders_id_seq INCREMENT 1")
+    db.execute("SELECT segment_detach('orders_id_seq')")
+    assert db.rows("SELECT * FROM segment_attachment") == []
+    assert version_of(db) == "1.0"
+
+
+def test_the_manual_s_steps_upgrade_a_busy_server_and_the_readme_then_runs(
+        release_1_0, fleet, tickets):
+    server = busy_server(release_1_0, fleet, tickets, NOT_PRELOADED)
+    [install] = code_blocks("docs/upgrading.md", "sh")
+    with Traffic(server) as traffic:
+        traffic.go_on()
+        environment = server.environment()
+        environment["PATH"] = f"{bindir(server.pg_config)}:{environment['PATH']}"
+        subprocess.run(["sh", "-ec", f'sudo() {{ "$@"; }}\n{install}'], cwd=ROOT, env=environment,
+                       check=True, capture_output=True)
+        traffic.replace_connections()
+        assert "1.1\n" in run_blocks(server, code_blocks("docs/upgrading.md"))
+
+        # The extension is there already, and ALTER SYSTEM needs its library.
+        run_blocks(server, [block.replace("CREATE EXTENSION pg_snowflake", "LOAD 'pg_snowflake'")
+                            for block in code_blocks("README.md")[:2]])
+        traffic.go_on()
+    connection = server.connect()
+    assert connection.rows("SELECT snowflake_worker(id), item FROM orders") == [(1, "tea")]
+    assert connection.column("SELECT id FROM tickets ORDER BY id") == [1, 2]
