@@ -71,5 +71,6 @@ def test_taking_back_does_not_wait_for_a_transaction_that_has_drawn(shared_serve
     other = shared_server.connect(db.info.dbname)
     with other.transaction():
         other.draw(SNOWFLAKE)
-        db.execute(f"SET lock_timeout = '10s'; GRANT ALL ON ALL SEQUENCES IN SCHEMA public TO {app}")
+        db.execute("SET lock_timeout = '10s'")
+        db.execute(f"GRANT ALL ON ALL SEQUENCES IN SCHEMA public TO {app}")
         assert_powerless(db, app)

@@ -81,4 +81,4 @@ def test_the_deb_builds_and_its_files_run(clone, tmp_path, fleet):
 
 def test_the_deb_is_built_for_the_supported_versions_only(clone):
     assert run("pg_buildext", "supported-versions", cwd=clone,
-               PG_SUPPORTED_VERSIONS="13,14,18,19").split() == ["14", "18"]
+               PG_SUPPORTED_VERSIONS="13 14 18 19").split() == ["14", "18"]

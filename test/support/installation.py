@@ -43,7 +43,8 @@ class Installation:
         for folder in folders:
             copy = Path(f"{self.prefix}{folder}")
             if not copy.exists():
-                shutil.copytree(folder, copy, ignore=shutil.ignore_patterns("pg_snowflake*", "bitcode"),
+                shutil.copytree(folder, copy,
+                                ignore=shutil.ignore_patterns("pg_snowflake*", "bitcode"),
                                 copy_function=shutil.copy if folder == folders[0] else os.symlink)
         self.pg_config = f"{self.prefix}{folders[0]}/pg_config"
 

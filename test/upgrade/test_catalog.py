@@ -15,8 +15,8 @@ CATALOG = Path(__file__).with_name("catalog.sql").read_text()
 
 
 def install_in(connection, schema):
-    connection.execute(f"CREATE SCHEMA IF NOT EXISTS {schema}")
-    connection.execute(f"DROP EXTENSION pg_snowflake; CREATE EXTENSION pg_snowflake SCHEMA {schema}")
+    connection.execute(f"CREATE SCHEMA IF NOT EXISTS {schema}; DROP EXTENSION pg_snowflake")
+    connection.execute(f"CREATE EXTENSION pg_snowflake SCHEMA {schema}")
 
 
 @pytest.mark.parametrize("schema", ["public", '"My IDs"'])
@@ -45,7 +45,8 @@ def test_the_update_keeps_users_grants_and_views_and_dumps_still_hold_them(relea
     server = release_1_0.server(fleet)
     server.connect().execute("""
         CREATE ROLE app;
-        CREATE VIEW watched AS SELECT seq, key FROM segment_status JOIN segment_attachment USING (seq, key);
+        CREATE VIEW watched AS
+            SELECT seq, key FROM segment_status JOIN segment_attachment USING (seq, key);
         GRANT ALL ON ALL SEQUENCES IN SCHEMA public TO app;
         GRANT SELECT ON segment_status TO app;
         GRANT EXECUTE ON FUNCTION snowflake_advance TO app;
@@ -68,7 +69,8 @@ def test_the_update_takes_away_what_a_role_could_do_to_a_1_0_database(release_1_
         CREATE FUNCTION trap() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RAISE ''trapped''; END';
         CREATE TRIGGER trap BEFORE INSERT ON segment_attachment EXECUTE FUNCTION trap()""")
     connection = upgrade(server)
-    connection.execute("CREATE SEQUENCE s; INSERT INTO segment_attachment VALUES ('s', 'k', '{}', 1)")
+    connection.execute("CREATE SEQUENCE s")
+    connection.execute("INSERT INTO segment_attachment VALUES ('s', 'k', '{}', 1)")
     connection.execute("SET ROLE app")
     for statement in ("SELECT nextval('snowflake_ceiling')",
                       "DELETE FROM snowflake_internal.segment_attachment"):
@@ -86,8 +88,8 @@ def test_the_regression_tests_of_1_0_pass_unchanged(release_1_0, fleet, tmp_path
         pg_config = release_1_0.installation(fleet).install().pg_config
         shutil.copy(tests / "pg_snowflake.control", Path(run(pg_config, "--sharedir"), "extension"))
     server = fleet.blank(pg_config=pg_config).init().start()
-    assert server.connect().value(
-        "SELECT default_version FROM pg_available_extensions WHERE name = 'pg_snowflake'") == version
+    assert version == server.connect().value(
+        "SELECT default_version FROM pg_available_extensions WHERE name = 'pg_snowflake'")
     server.installcheck(tests)
 
 
