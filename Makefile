@@ -11,13 +11,13 @@ OBJS = $(patsubst %.cpp,%.o,$(wildcard $(FOLDERS:%=src/%/*.cpp)))
 
 # The two scripts, each in the order in which its parts depend on each other. What is new since 1.0
 # goes into NEW_PARTS, and so into both.
-NEW_PARTS = attachments attachment_view segment_status own_objects \
+NEW_PARTS = attachments attachment_view old_dumps segment_status own_objects \
 	$(addprefix adoption/,catalog blockers statements adopt)
 INSTALL_PARTS = prologue internal_schema \
 	$(addprefix install/,layouts snowflake segments remote status) \
 	search_path $(NEW_PARTS) install/late_grants grants
 UPDATE_PARTS = prologue search_path update/event_triggers internal_schema \
-	update/connections update/objects $(NEW_PARTS) grants
+	update/connections update/locks update/objects $(NEW_PARTS) grants
 
 INSTALL_SQL = $(EXTENSION)--$(EXTVERSION).sql
 UPDATE_SQL = $(EXTENSION)--1.0--$(EXTVERSION).sql

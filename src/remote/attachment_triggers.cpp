@@ -5,6 +5,7 @@
 #include "remote/parking.h"
 #include "server/arguments.h"
 #include "server/run_sql.h"
+#include "server/stable_names.h"
 #include "server/triggers.h"
 
 extern "C" {
@@ -39,7 +40,7 @@ void keep_parked(Oid relid)
 {
     if (!is_parked(relid))
         ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-                errmsg("sequence %s is attached to remote stores", qualified_name(relid)),
+                errmsg("sequence %s is attached to remote stores", shown_name(relid)),
                 errdetail("Its INCREMENT and CYCLE cannot change, and it must stay logged."),
                 errhint("Call segment_detach() first."));
     repark(relid);

@@ -1,6 +1,7 @@
 #include "remote/highest_key.h"
 
 #include "server/run_sql.h"
+#include "server/stable_names.h"
 
 extern "C" {
 #include "catalog/pg_inherits.h"
@@ -58,16 +59,9 @@ std::optional<int64> highest_in(const KeyColumn &column)
 
     const char *name = get_attname(column.table, column.number, false);
     const List *rows = select_rows(psprintf("SELECT max(%s)::bigint FROM %s",
-                                            quote_identifier(name), qualified_name(column.table)),
-                                   column.table);
+                                            quote_identifier(name), stable_name(column.table)));
     const NullableDatum &highest = row_at(rows, 0)[0];
     return highest.isnull ? std::nullopt : std::optional{DatumGetInt64(highest.value)};
-}
-
-// Unlike qualified_name(), this needs no lock.
-const char *name_of(Oid relid)
-{
-    return DatumGetCString(DirectFunctionCall1(regclassout, ObjectIdGetDatum(relid)));
 }
 
 void warn_not_read(const KeyColumn &column, Oid sequence)
@@ -75,8 +69,8 @@ void warn_not_read(const KeyColumn &column, Oid sequence)
     if (const char *name = get_attname(column.table, column.number, true))
         ereport(WARNING,
                 errmsg("column %s of table %s was not read", quote_identifier(name),
-                       name_of(column.table)),
-                errdetail("It uses sequence %s, but has another owner.", name_of(sequence)),
+                       shown_name(column.table)),
+                errdetail("It uses sequence %s, but has another owner.", shown_name(sequence)),
                 errhint("If it holds values that the sequence did not give, call setval() with the "
                         "highest, and attach again."));
 }

@@ -1,6 +1,7 @@
 #include "remote/parking.h"
 
 #include "server/run_sql.h"
+#include "server/stable_names.h"
 
 namespace snowflake
 {
@@ -11,12 +12,7 @@ void set_increment(Oid relid, int64 increment)
 {
     OpenSequence::open_to_alter(relid).close();
     run_command(
-        psprintf("ALTER SEQUENCE %s INCREMENT BY " INT64_FORMAT, qualified_name(relid), increment));
-
-    const OpenSequence sequence = OpenSequence::open(relid);
-    if (sequence.rules.increment != increment || !has_new_file(sequence.relation))
-        report_renamed(relid);
-    sequence.close();
+        psprintf("ALTER SEQUENCE %s INCREMENT BY " INT64_FORMAT, stable_name(relid), increment));
 }
 
 } // namespace

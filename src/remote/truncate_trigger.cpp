@@ -25,8 +25,8 @@ namespace
 constexpr const char *trigger_name = "segment_repark";
 constexpr const char *function_name = "segment_repark_truncated";
 
-// Locks the table that owns the sequence, and returns it if it can have the trigger.
-Oid lock_owning_table(Oid sequence)
+// The table that owns the sequence, if it can have the trigger.
+Oid owning_table(Oid sequence)
 {
     Oid table = InvalidOid;
     int32 column = 0;
@@ -34,10 +34,16 @@ Oid lock_owning_table(Oid sequence)
         (!sequenceIsOwned(sequence, DEPENDENCY_AUTO, &table, &column) &&
          !sequenceIsOwned(sequence, DEPENDENCY_INTERNAL, &table, &column)))
         return InvalidOid;
-
-    LockRelationOid(table, ShareRowExclusiveLock);
     const char kind = get_rel_relkind(table);
     return kind == RELKIND_RELATION || kind == RELKIND_PARTITIONED_TABLE ? table : InvalidOid;
+}
+
+// The table's trigger, unless another attached sequence needs it.
+Oid trigger_only_for(Oid table, Oid sequence)
+{
+    return list_delete_oid(attached_sequences_of(table), sequence) == NIL
+               ? get_trigger_oid(table, trigger_name, true)
+               : InvalidOid;
 }
 
 Oid trigger_function()
@@ -54,8 +60,11 @@ Oid trigger_function()
 
 void add_truncate_trigger(Oid sequence)
 {
-    const Oid table = lock_owning_table(sequence);
-    if (!OidIsValid(table) || OidIsValid(get_trigger_oid(table, trigger_name, true)))
+    const Oid table = owning_table(sequence);
+    if (!OidIsValid(table))
+        return;
+    LockRelationOid(table, ShareRowExclusiveLock);
+    if (owning_table(sequence) != table || OidIsValid(get_trigger_oid(table, trigger_name, true)))
         return;
 
     CreateTrigStmt *statement = makeNode(CreateTrigStmt);
@@ -71,13 +80,15 @@ void add_truncate_trigger(Oid sequence)
 
 void remove_truncate_trigger(Oid sequence)
 {
-    const Oid table = lock_owning_table(sequence);
-    if (!OidIsValid(table))
+    const Oid table = owning_table(sequence);
+    if (!OidIsValid(table) || !OidIsValid(trigger_only_for(table, sequence)))
         return;
 
-    const ObjectAddress trigger{TriggerRelationId, get_trigger_oid(table, trigger_name, true), 0};
-    if (OidIsValid(trigger.objectId) &&
-        list_delete_oid(attached_sequences_of(table), sequence) == NIL)
+    // Dropping a trigger needs this lock. Coming to it from a weaker one would deadlock with a
+    // transaction that has read the table and goes on to write.
+    LockRelationOid(table, AccessExclusiveLock);
+    const ObjectAddress trigger{TriggerRelationId, trigger_only_for(table, sequence), 0};
+    if (OidIsValid(trigger.objectId))
         performDeletion(&trigger, DROP_RESTRICT, 0);
 }
 

@@ -2,10 +2,6 @@
 
 extern "C" {
 #include "executor/spi.h"
-#include "parser/parse_node.h"
-#include "parser/parsetree.h"
-#include "utils/builtins.h"
-#include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 }
 
@@ -28,23 +24,6 @@ void disconnect(int settings_level)
 {
     SPI_finish();
     AtEOXact_GUC(true, settings_level);
-}
-
-// The parser calls this each time that it analyzes the query, before any of the relation's code
-// can run.
-Node *check_column(ParseState *parser, ColumnRef * /*reference*/, Node *column)
-{
-    const Oid table = *static_cast<const Oid *>(parser->p_ref_hook_state);
-    if (column == nullptr || !IsA(column, Var) ||
-        rt_fetch(castNode(Var, column)->varno, parser->p_rtable)->relid != table)
-        report_renamed(table);
-    return nullptr;
-}
-
-void watch_columns(ParseState *parser, void *table)
-{
-    parser->p_post_columnref_hook = check_column;
-    parser->p_ref_hook_state = table;
 }
 
 // Copies a row of the result into the memory of SPI's caller.
@@ -70,14 +49,12 @@ void run_command(const char *command)
     disconnect(settings_level);
 }
 
-List *select_rows(const char *query, Oid table)
+List *select_rows(const char *query)
 {
     MemoryContext caller = CurrentMemoryContext;
     const int settings_level = connect();
-    SPIPlanPtr plan =
-        SPI_prepare_params(query, OidIsValid(table) ? watch_columns : nullptr, &table, 0);
-    if (SPI_execute_snapshot(plan, nullptr, nullptr, GetLatestSnapshot(), InvalidSnapshot, false,
-                             true, 0) != SPI_OK_SELECT)
+    if (SPI_execute_snapshot(SPI_prepare(query, 0, nullptr), nullptr, nullptr, GetLatestSnapshot(),
+                             InvalidSnapshot, false, true, 0) != SPI_OK_SELECT)
         elog(ERROR, "could not run: %s", query);
 
     MemoryContextSwitchTo(caller);
@@ -86,19 +63,6 @@ List *select_rows(const char *query, Oid table)
         rows = lappend(rows, copy_row(SPI_tuptable->vals[index], SPI_tuptable->tupdesc));
     disconnect(settings_level);
     return rows;
-}
-
-const char *qualified_name(Oid relid)
-{
-    return quote_qualified_identifier(get_namespace_name(get_rel_namespace(relid)),
-                                      get_rel_name(relid));
-}
-
-void report_renamed(Oid relid)
-{
-    ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
-            errmsg("the schema of \"%s\" was renamed concurrently", get_rel_name(relid)),
-            errhint("Try again."));
 }
 
 } // namespace snowflake

@@ -1,8 +1,5 @@
-// Running SQL from C, with only pg_catalog on the search path.
-//
-// A lock on a relation does not keep its schema from being renamed, so a qualified name can lead
-// to another role's relation by the time it is parsed. Whoever names a relation checks which one
-// the statement reached.
+// Running SQL from C, with only pg_catalog on the search path. Take a relation's name from
+// stable_name().
 #pragma once
 
 #include "server/compat.h"
@@ -13,19 +10,13 @@ namespace snowflake
 void run_command(const char *command);
 
 // A query's rows, each an array of NullableDatum. They are read under the latest snapshot at every
-// isolation level. With a `table`, it is an error for the query to read another relation's column.
-List *select_rows(const char *query, Oid table = InvalidOid);
+// isolation level.
+List *select_rows(const char *query);
 
 inline const NullableDatum *row_at(const List *rows, int index)
 {
     return static_cast<const NullableDatum *>(list_nth(rows, index));
 }
-
-// The caller must hold a lock on the relation.
-const char *qualified_name(Oid relid);
-
-// For a name that led to another relation than `relid`.
-[[noreturn]] void report_renamed(Oid relid);
 
 // Calls work() as PostgreSQL runs maintenance on a role's table: code of that role, such as an
 // index expression, gains nothing from the caller and cannot change the session. Row-level

@@ -30,14 +30,3 @@ UPDATE pg_trigger SET tgenabled = 'R', tgisinternal = true
 WHERE tgrelid = '@extschema@.segment_attachment'::regclass
     AND tgname = 'insert_attachment_as_replica';
 
-CREATE FUNCTION snowflake_internal.accept_old_dump() RETURNS event_trigger
-    AS 'MODULE_PATHNAME', 'pg_snowflake_segment_accept_old_dump' LANGUAGE C;
-COMMENT ON FUNCTION snowflake_internal.accept_old_dump() IS
-    'lets DISABLE TRIGGER ALL and ENABLE TRIGGER ALL pass on the view segment_attachment';
-
-CREATE EVENT TRIGGER segment_accept_old_dump ON ddl_command_start
-    WHEN TAG IN ('ALTER TABLE') EXECUTE FUNCTION snowflake_internal.accept_old_dump();
-ALTER EVENT TRIGGER segment_accept_old_dump ENABLE ALWAYS;
-COMMENT ON EVENT TRIGGER segment_accept_old_dump IS
-    'lets a dump that release 1.0 made with --disable-triggers restore';
-

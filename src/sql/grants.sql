@@ -6,7 +6,7 @@ COMMENT ON FUNCTION snowflake_internal.take_back_grants() IS
     'leaves other roles no privilege to change the ceiling or the attachments';
 
 CREATE EVENT TRIGGER snowflake_take_back_grants ON ddl_command_end
-    WHEN TAG IN ('GRANT') EXECUTE FUNCTION snowflake_internal.take_back_grants();
+    WHEN TAG IN ('GRANT', 'CREATE SCHEMA') EXECUTE FUNCTION snowflake_internal.take_back_grants();
 ALTER EVENT TRIGGER snowflake_take_back_grants ENABLE ALWAYS;
 COMMENT ON EVENT TRIGGER snowflake_take_back_grants IS 'guards the ceiling and the attachments';
 

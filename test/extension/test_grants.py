@@ -13,6 +13,7 @@ FORBIDDEN = [
     "INSERT INTO segment_attachment VALUES ('segment_shared', 'k', '{s}', 1)",
     "UPDATE segment_attachment SET key = 'other'",
     "DELETE FROM segment_attachment",
+    "CREATE TABLE snowflake_internal.t ()",
     "TRUNCATE snowflake_internal.segment_attachment",
     "CREATE TRIGGER t BEFORE INSERT ON segment_attachment "
     "EXECUTE FUNCTION suppress_redundant_updates_trigger()",
@@ -41,6 +42,9 @@ def assert_powerless(db, app):
     "GRANT ALL ON ALL SEQUENCES IN SCHEMA public TO {} WITH GRANT OPTION",
     "GRANT ALL ON ALL SEQUENCES IN SCHEMA public TO PUBLIC",
     "GRANT ALL ON ALL TABLES IN SCHEMA public, snowflake_internal TO {}",
+    "GRANT UPDATE (key) ON segment_attachment TO {}",
+    "GRANT ALL ON SCHEMA snowflake_internal TO {}",
+    "CREATE SCHEMA other GRANT ALL ON SEQUENCE public.snowflake_ceiling TO {}",
     "SET session_replication_role = replica; GRANT UPDATE ON snowflake_ceiling TO {}",
 ])
 def test_a_grant_is_taken_back(db, app, grant):
@@ -56,6 +60,7 @@ def test_default_privileges_are_taken_back(db, app):
         DROP EXTENSION pg_snowflake;
         ALTER DEFAULT PRIVILEGES GRANT ALL ON SEQUENCES TO {app};
         ALTER DEFAULT PRIVILEGES GRANT ALL ON TABLES TO {app};
+        ALTER DEFAULT PRIVILEGES GRANT ALL ON SCHEMAS TO {app};
         CREATE EXTENSION pg_snowflake""")
     assert not db.value("SELECT has_sequence_privilege(%s, 'snowflake_ceiling', 'USAGE, UPDATE')",
                         [app])

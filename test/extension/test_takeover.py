@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from psycopg import errors
 
-from cluster import wait_until
+from drawing import wait_for_lock
 from releases import UPDATE, load_new_library
 from shards import acting_as, assert_parked, attach, insert, set_up, unique
 
@@ -145,15 +145,13 @@ def test_adoption_does_not_take_an_overload_for_its_own_default(db, owner):
 
 
 def interrupt(server, db, statement, meddle):
-    """Runs the statement, which must come to wait for advisory lock 1, and meddles meanwhile."""
+    """Runs the statement, and meddles once it waits, as for advisory lock 1."""
     other = server.connect(db.info.dbname)
     other.execute("SELECT pg_advisory_lock(1)")
     with ThreadPoolExecutor() as pool:
         running = pool.submit(db.execute, statement)
         try:
-            wait_until(lambda: running.done() or other.rows(
-                "SELECT FROM pg_locks WHERE NOT granted AND pid = %s", [db.info.backend_pid]),
-                "the statement to wait")
+            wait_for_lock(other, db, running)
             meddle(other)
         finally:
             other.close()
@@ -161,11 +159,10 @@ def interrupt(server, db, statement, meddle):
 
 
 def pause_before(db, tag):
-    """Locking a relation afterwards makes the backend take in the changes to the catalogs."""
     db.execute(f"""
         CREATE SCHEMA pausing;
         CREATE FUNCTION pausing.pause() RETURNS event_trigger LANGUAGE plpgsql
-            AS 'BEGIN PERFORM pg_advisory_xact_lock(1); PERFORM FROM pg_am; END';
+            AS 'BEGIN PERFORM pg_advisory_xact_lock(1); END';
         CREATE EVENT TRIGGER pause ON ddl_command_start WHEN TAG IN ('{tag}')
             EXECUTE FUNCTION pausing.pause()""")
 
@@ -180,24 +177,45 @@ def test_an_overload_that_appears_during_an_adoption_undoes_it(shared_server, db
                       f"CREATE FUNCTION snowflake_id(text) RETURNS bigint {TRAP}"))
 
 
-def test_a_schema_that_is_swapped_during_a_detach_fails_it(shared_server, db, redis, key):
+def assert_cannot_rename(*schemas):
+    def rename(other):
+        other.execute("SET lock_timeout = '100ms'")
+        for schema in schemas:
+            with pytest.raises(errors.LockNotAvailable):
+                other.execute(f"ALTER SCHEMA {schema} RENAME TO legacy")
+
+    return rename
+
+
+def test_a_sequence_s_schema_cannot_be_renamed_during_a_detach(shared_server, db, redis, key):
     set_up(db, key, redis.url)
     pause_before(db, "ALTER SEQUENCE")
-    with pytest.raises(errors.SerializationFailure, match="renamed concurrently"):
-        interrupt(shared_server, db, "SELECT segment_detach('orders_id_seq')",
-                  lambda other: other.execute("ALTER SCHEMA public RENAME TO legacy; "
-                                              "CREATE SCHEMA public CREATE SEQUENCE orders_id_seq"))
+    interrupt(shared_server, db, "SELECT segment_detach('orders_id_seq')",
+              assert_cannot_rename("public"))
+
+
+@pytest.mark.parametrize("call", ["snowflake_adopt('a.t', 'id', allow_rewrite => true)",
+                                  "segment_adopt('a.t', 'id')"])
+def test_no_schema_that_an_adoption_names_can_be_renamed_meanwhile(shared_server, db, call):
+    db.execute("""
+        CREATE SCHEMA a CREATE TABLE t (id serial PRIMARY KEY);
+        CREATE SCHEMA b CREATE TABLE t (id int REFERENCES a.t)""")
+    pause_before(db, "ALTER TABLE")
+    interrupt(shared_server, db, f"SELECT {call}", assert_cannot_rename("a", "b", "public"))
+
+
+def test_an_adoption_waits_for_a_rename_and_uses_the_new_name(shared_server, db):
+    db.execute("CREATE SCHEMA a CREATE TABLE t (id bigserial)")
+    renamer = shared_server.connect(db.info.dbname)
+    renamer.execute("BEGIN; ALTER SCHEMA a RENAME TO b; CREATE SCHEMA a CREATE TABLE t (id bigint)")
+    interrupt(shared_server, db, "SELECT snowflake_adopt('a.t', 'id')", lambda _: renamer.commit())
+    assert db.value("INSERT INTO b.t DEFAULT VALUES RETURNING snowflake_worker(id)") == 1
 
 
 def test_the_install_schema_cannot_be_renamed_while_the_script_runs(shared_server, db):
-    def rename(other):
-        other.execute("SET lock_timeout = '100ms'")
-        with pytest.raises(errors.LockNotAvailable):
-            other.execute("ALTER SCHEMA public RENAME TO legacy")
-
     db.execute("DROP EXTENSION pg_snowflake")
     pause_before(db, "CREATE VIEW")
-    interrupt(shared_server, db, "CREATE EXTENSION pg_snowflake", rename)
+    interrupt(shared_server, db, "CREATE EXTENSION pg_snowflake", assert_cannot_rename("public"))
     assert db.value("SELECT public.segment_nextval()") == 1
 
 

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from psycopg import errors
 
-from cluster import wait_until
+from drawing import wait_for_lock
 from shards import NEXT, assert_parked, attach, create_orders, insert, set_up, unique
 
 
@@ -75,11 +75,21 @@ def test_an_attach_waits_for_an_open_insert_and_sees_its_key(shared_server, db, 
         with writer.transaction():
             writer.execute(f"INSERT INTO {table} VALUES (5000)")
             attaching = pool.submit(attach, db, key)
-            wait_until(lambda: attaching.done() or writer.rows(
-                "SELECT FROM pg_locks WHERE NOT granted AND pid = %s", [db.info.backend_pid]),
-                "the attach to wait")
+            wait_for_lock(writer, db, attaching)
         attaching.result()
     assert insert(db) == [5001]
+
+
+def test_a_detach_lets_a_transaction_that_has_read_the_table_insert(shared_server, db, redis, key):
+    set_up(db, key, redis.url)
+    application = shared_server.connect(db.info.dbname)
+    with ThreadPoolExecutor() as pool:
+        with application.transaction():
+            application.execute("SELECT FROM orders")
+            detaching = pool.submit(db.execute, "SELECT segment_detach('orders_id_seq')")
+            wait_for_lock(application, db, detaching)
+            assert insert(application) == [1]
+        detaching.result()
 
 
 def test_an_identity_s_options_cannot_unpark_its_sequence(db, redis, key):

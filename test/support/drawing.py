@@ -44,6 +44,13 @@ def lead_ms(connection, layout="default"):
     )) * 1000
 
 
+def wait_for_lock(observer, connection, future):
+    """Waits until the statement that `future` runs on `connection` waits for a lock, or ends."""
+    wait_until(lambda: future.done() or observer.rows(
+        "SELECT FROM pg_locks WHERE NOT granted AND pid = %s", [connection.info.backend_pid]),
+        "the statement to wait")
+
+
 class Blocked:
     """Runs a query that must come to wait inside the extension."""
 

@@ -35,7 +35,7 @@ def has_replaced_library(pid):
 
 
 class Client(threading.Thread):
-    """Inserts into each table in turn. One that `is_pooled` keeps its connection until told."""
+    """Inserts into each table, and reads the status. One that `is_pooled` keeps its connection."""
 
     def __init__(self, traffic, server, is_pooled):
         super().__init__()
@@ -55,6 +55,7 @@ class Client(threading.Thread):
                 f"WITH new AS (INSERT INTO {table} SELECT FROM generate_series(1, 20) RETURNING id)"
                 " SELECT string_agg(int8send(id), '') FROM new")
             self.traffic.ledger.record(table, self.server, floor, ids)
+        self.connection.execute("SELECT FROM segment_status, snowflake_status")
         self.rounds += 1
 
     def disconnect(self):
@@ -97,8 +98,8 @@ class Traffic:
         for client in self.clients:
             client.join()
         if failure is None:
-            assert self.failures == []
-            assert self.ledger.out_of_order == []
+            assert not self.failures, self.failures
+            assert not self.ledger.out_of_order, self.ledger.out_of_order
             assert {table: repeats for table, _, repeats in self.ledger.audit()} == dict.fromkeys(
                 TABLES, 0)
 
@@ -107,7 +108,7 @@ class Traffic:
         goals = {client: client.rounds + rounds for client in self.clients}
         wait_until(lambda: self.failures or all(c.rounds >= goal for c, goal in goals.items()),
                    "the clients to insert")
-        assert self.failures == []
+        assert not self.failures, self.failures
 
     def pooled_pids(self):
         return [client.connection.info.backend_pid for client in self.clients if client.is_pooled]

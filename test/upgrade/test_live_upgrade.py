@@ -10,7 +10,7 @@ from cluster import bindir, wait_until
 from drawing import SNOWFLAKE, assert_rising
 from installation import ROOT, run
 from manual import code_blocks, run_blocks
-from releases import UPDATE, load_new_library, version_of
+from releases import UPDATE, load_new_library, upgrade, version_of
 from services import PostgresStore
 from shards import NEXT, assert_parked, attach, create_orders, insert, set_up
 from traffic import Traffic, create_tables, has_replaced_library
@@ -110,6 +110,7 @@ def test_the_hint_ends_the_old_connections_of_this_database_only(release_1_0, fl
     old.draw(SNOWFLAKE)
     server.installation.install()
     new = server.connect()
+    new.execute("CREATE FUNCTION pg_terminate_backend(int, int) RETURNS boolean RETURN false")
 
     error = refusal(server, "connections to this database")
     assert error.message_detail == (
@@ -119,20 +120,44 @@ def test_the_hint_ends_the_old_connections_of_this_database_only(release_1_0, fl
     assert_rising(elsewhere.draw(SNOWFLAKE) + new.draw(SNOWFLAKE))
 
 
-def test_draws_go_on_while_the_update_waits_for_a_reader(release_1_0, fleet, tickets):
+def test_draws_go_on_while_the_update_waits_in_vain_for_a_reader(release_1_0, fleet, tickets):
     server = load_new_library(busy_server(release_1_0, fleet, tickets, {}))
     reader, updater = server.connect(), server.connect()
-    with Traffic(server) as traffic, ThreadPoolExecutor() as pool:
+    reader.execute("ALTER DATABASE postgres SET lock_timeout = '3s'")
+    with Traffic(server) as traffic:
         with reader.transaction():
             reader.execute("LOCK segment_attachment IN ACCESS SHARE MODE")
-            update = pool.submit(updater.execute, UPDATE)
-            wait_until(lambda: server.connect().value(
-                "SELECT wait_event FROM pg_stat_activity WHERE pid = %s",
-                [updater.info.backend_pid]) in ("PgSleep", "relation"), "the update to wait")
-            traffic.go_on()
-            assert not update.done()
-        update.result()
+            updater.execute("SET statement_timeout = '30s'")
+            with pytest.raises(errors.LockNotAvailable, match="stayed in use") as raised:
+                updater.execute(UPDATE)
+            assert str(reader.info.backend_pid) in raised.value.diag.message_detail
+        updater.execute(UPDATE)
         traffic.go_on()
+
+
+def test_the_update_refuses_an_old_snapshot(release_1_0, fleet):
+    connection = load_new_library(release_1_0.server(fleet)).connect()
+    connection.execute("SET default_transaction_isolation = 'repeatable read'")
+    with pytest.raises(errors.InvalidTransactionState, match="READ COMMITTED"):
+        connection.execute(UPDATE)
+    connection.execute(f"BEGIN ISOLATION LEVEL READ COMMITTED; {UPDATE}; COMMIT")
+
+
+def test_a_subscriber_that_is_upgraded_after_its_publisher_catches_up(
+        release_1_0, fleet, tickets, key):
+    publisher = release_1_0.server(fleet, {"wal_level": "logical"})
+    subscriber = release_1_0.server(fleet, {"wal_retrieve_retry_interval": "100ms"})
+    for server in publisher, subscriber:
+        create_orders(server.connect(), tickets.url)
+    publisher.connect().execute("CREATE PUBLICATION everything FOR ALL TABLES")
+    subscriber.connect().execute(
+        f"CREATE SUBSCRIPTION copy CONNECTION 'host={publisher.folder} port={publisher.port} "
+        "user=postgres dbname=postgres' PUBLICATION everything WITH (copy_data = false)")
+
+    attach(upgrade(publisher), key)
+    connection = upgrade(subscriber)
+    wait_until(lambda: connection.rows("SELECT FROM segment_attachment"), "the attachment")
+    assert_parked(connection)
 
 
 def test_an_old_backend_can_load_the_new_store_adapters(release_1_0, fleet, tickets, key):
@@ -174,7 +199,7 @@ def test_the_manual_s_steps_upgrade_a_busy_server_and_the_readme_then_runs(
         subprocess.run(["sh", "-ec", f'sudo() {{ "$@"; }}\n{install}'], cwd=ROOT, env=environment,
                        check=True, capture_output=True)
         traffic.replace_connections()
-        assert "1.1\n" in run_blocks(server, code_blocks("docs/upgrading.md"))
+        assert "pg_snowflake|1.1|" in run_blocks(server, code_blocks("docs/upgrading.md"))
 
         # The extension is there already, and ALTER SYSTEM needs its library.
         run_blocks(server, [block.replace("CREATE EXTENSION pg_snowflake", "LOAD 'pg_snowflake'")

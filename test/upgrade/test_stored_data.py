@@ -1,6 +1,7 @@
 """What 1.0 stored opens whole. The clocks are frozen, so that a lost ceiling repeats IDs."""
 
 import pytest
+from psycopg import errors
 
 from cluster import FROZEN, Fleet
 from drawing import assert_distinct, assert_rising
@@ -17,7 +18,12 @@ def old_server(release_1_0):
     with Fleet() as fleet:
         store = fleet.enter_context(PostgresStore())
         server = release_1_0.server(fleet, clock=FROZEN)
-        yield server, fill(server.connect(), store.url)
+        before = fill(server.connect(), store.url)
+        # The dump then names every object that 1.0 had.
+        for kind in "ROUTINES", "TABLES", "SEQUENCES":
+            server.connect().execute(f"REVOKE ALL ON ALL {kind} IN SCHEMA public FROM PUBLIC; "
+                                     f"GRANT ALL ON ALL {kind} IN SCHEMA public TO pg_monitor")
+        yield server, before
 
 
 @pytest.mark.parametrize("options, preamble", [
@@ -40,6 +46,15 @@ def test_a_plain_dump_of_1_0_restores(old_server, fleet, options, preamble):
     target = fleet.blank(clock=FROZEN).init().start()
     target.run("psql", "-X", "-v", "ON_ERROR_STOP=1", input=preamble + dump)
     assert_goes_on(target.connect(), before)
+
+
+def test_other_statements_about_missing_objects_still_fail(db):
+    db.execute("CREATE SCHEMA other CREATE VIEW segment_attachment AS SELECT")
+    with pytest.raises(errors.WrongObjectType):
+        db.execute("ALTER TABLE other.segment_attachment DISABLE TRIGGER ALL")
+    for name in "other.segment_park", "public.segment_parked":
+        with pytest.raises(errors.UndefinedFunction):
+            db.execute(f"GRANT ALL ON FUNCTION {name}() TO PUBLIC")
 
 
 def test_an_archive_of_1_0_restores_in_parallel(old_server, fleet):

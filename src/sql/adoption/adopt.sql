@@ -82,6 +82,34 @@ $$;
 COMMENT ON FUNCTION snowflake_internal.adoption_lock(regclass, name, boolean) IS
     'locks the tables that will change';
 
+CREATE FUNCTION snowflake_internal.hold_schema_name(schema oid) RETURNS void
+    AS 'MODULE_PATHNAME', 'pg_snowflake_hold_schema_name' LANGUAGE C VOLATILE STRICT;
+COMMENT ON FUNCTION snowflake_internal.hold_schema_name(oid) IS
+    'keeps a schema from being renamed until the transaction ends';
+
+-- The checks and the statements name their objects, and a table's lock does not hold its schema.
+CREATE FUNCTION snowflake_internal.adoption_hold_names(tbl regclass, col name) RETURNS void
+    LANGUAGE plpgsql STRICT SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    PERFORM snowflake_internal.hold_schema_name(schema)
+    FROM (
+        SELECT relnamespace FROM pg_class WHERE oid = ANY (ARRAY(
+            SELECT unnest(ARRAY[rel, drawn, owned])::oid
+            FROM snowflake_internal.adoption_columns(tbl, col)
+            UNION ALL
+            SELECT rel FROM snowflake_internal.adoption_narrow_columns(tbl, col)))
+        UNION
+        SELECT typnamespace FROM pg_attribute JOIN pg_type ON oid = atttypid
+        WHERE attrelid = tbl AND attname = col AND typtype = 'd'
+        UNION
+        SELECT extnamespace FROM pg_extension WHERE extname = 'pg_snowflake'
+    ) schemas (schema);
+END
+$$;
+COMMENT ON FUNCTION snowflake_internal.adoption_hold_names(regclass, name) IS
+    'keeps the schemas that an adoption names from being renamed';
+
 -- The old sequence knows of keys whose rows were deleted or rolled back.
 CREATE FUNCTION snowflake_internal.adoption_highest_key(tbl regclass, col name) RETURNS numeric
     LANGUAGE plpgsql STRICT SET search_path = pg_catalog, pg_temp
@@ -140,7 +168,7 @@ BEGIN
         RETURN NEXT statement;
     END LOOP;
 
-    -- The statements name the generator, and a rewrite leaves time to take that name over.
+    -- The statements name the generator, and a rewrite leaves time to add an overload of it.
     IF NOT dry_run AND EXISTS (SELECT FROM snowflake_internal.adoption_columns(tbl, col)
         WHERE generator = 'other')
     THEN
@@ -174,13 +202,16 @@ BEGIN
         ARRAY[tbl IS NULL, col IS NULL, layout IS NULL, dry_run IS NULL, allow_rewrite IS NULL,
             drop_always IS NULL]);
     PERFORM snowflake_internal.adoption_check_target(tbl, col);
-    IF NOT dry_run AND EXISTS (
+    IF NOT EXISTS (
         SELECT FROM snowflake_internal.adoption_snowflake_statements(tbl, col, layout::text))
     THEN
+        RETURN;
+    ELSIF NOT dry_run THEN
         -- A server that cannot generate says so here, before anyone has to wait for the table.
         PERFORM snowflake_internal.new_id(layout::text);
         PERFORM snowflake_internal.adoption_lock(tbl, col, true);
     END IF;
+    PERFORM snowflake_internal.adoption_hold_names(tbl, col);
     statements := ARRAY(
         SELECT snowflake_internal.adoption_snowflake_statements(tbl, col, layout::text));
     IF statements = '{}' THEN
@@ -243,6 +274,7 @@ BEGIN
     ELSIF NOT dry_run THEN
         PERFORM snowflake_internal.adoption_lock(tbl, col, false);
     END IF;
+    PERFORM snowflake_internal.adoption_hold_names(tbl, col);
     statements := ARRAY(SELECT snowflake_internal.adoption_segment_statements(tbl, col));
     IF statements = '{}' THEN
         RETURN;

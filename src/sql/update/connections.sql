@@ -3,7 +3,7 @@
 -- older than the library's file and can run this database's commands.
 DO $$
 DECLARE
-    pids integer[];
+    calls text;
     descriptions text;
 BEGIN
     -- Then every backend has the same library as this one.
@@ -12,21 +12,21 @@ BEGIN
     END IF;
 
     PERFORM pg_stat_clear_snapshot();
-    SELECT array_agg(pid ORDER BY pid), string_agg(format('Process %s: %s of role %s%s.',
+    SELECT string_agg(format('pg_catalog.pg_terminate_backend(%s, 5000)', pid), ', ' ORDER BY pid),
+        string_agg(format('Process %s: %s of role %s%s.',
             pid, backend_type, usename, ', application "' || nullif(application_name, '') || '"'),
             E'\n' ORDER BY pid)
-        INTO pids, descriptions
+        INTO calls, descriptions
     FROM pg_stat_activity
     WHERE datname = current_database() AND pid <> pg_backend_pid()
-        AND backend_type NOT IN ('autovacuum worker', 'parallel worker', 'walsender')
+        AND backend_type NOT IN ('autovacuum worker', 'parallel worker')
         AND backend_start <= (SELECT snowflake_internal.library_installed_at());
-    IF pids IS NOT NULL THEN
+    IF calls IS NOT NULL THEN
         RAISE object_not_in_prerequisite_state USING
             MESSAGE = 'connections to this database may still use the library of pg_snowflake 1.0',
             DETAIL = descriptions,
-            HINT = format('They began before the new library was installed. Let them be replaced, '
-                'or end them with: SELECT pg_terminate_backend(pid, 5000) '
-                'FROM unnest(ARRAY%s) pid', to_json(pids));
+            HINT = 'They began before the new library was installed. Let them be replaced, '
+                'or end them with: SELECT ' || calls;
     END IF;
 END
 $$;

@@ -1,20 +1,5 @@
 -- Moves or drops what release 1.0 had in the install schema and this release does not.
 
--- Draws from attached sequences read this table, and would queue behind a request for its lock for
--- as long as a dump holds it. So the request never joins the queue.
-DO $$
-BEGIN
-    LOOP
-        BEGIN
-            LOCK TABLE @extschema@.segment_attachment NOWAIT;
-            EXIT;
-        EXCEPTION WHEN lock_not_available THEN
-            PERFORM pg_sleep(0.01);
-        END;
-    END LOOP;
-END
-$$;
-
 -- The table keeps its OID, and with that its place in publications and subscriptions.
 ALTER TABLE @extschema@.segment_attachment SET SCHEMA snowflake_internal;
 DROP TRIGGER park ON snowflake_internal.segment_attachment;

@@ -1,0 +1,21 @@
+// Names that still lead to the same object when a statement is parsed.
+//
+// A lock on a relation does not keep its schema from being renamed. The schema's owner could then
+// give the old name to a schema of their own, and have our statement run their code.
+#pragma once
+
+#include "server/compat.h"
+
+namespace snowflake
+{
+
+// Keeps the schema from being altered until the transaction ends. On a standby it does nothing.
+void hold_schema_name(Oid schema);
+
+// The quoted and qualified name of a relation that the caller has locked. It holds the schema's.
+const char *stable_name(Oid relid);
+
+// For messages. This needs no lock.
+const char *shown_name(Oid relid);
+
+} // namespace snowflake

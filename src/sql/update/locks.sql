@@ -1,0 +1,40 @@
+-- An older snapshot would hide what others committed before the locks were granted.
+DO $$
+BEGIN
+    IF current_setting('transaction_isolation') IN ('repeatable read', 'serializable') THEN
+        RAISE invalid_transaction_state USING
+            MESSAGE = format('cannot update pg_snowflake at isolation level %s',
+                upper(current_setting('transaction_isolation'))),
+            HINT = 'Use BEGIN ISOLATION LEVEL READ COMMITTED.';
+    END IF;
+END
+$$;
+
+-- This only locks the view, before the table as its readers do. LOCK would take the catalogs under
+-- it too.
+ALTER VIEW @extschema@.segment_status RESET (check_option);
+
+-- Draws from attached sequences read this table, and would queue behind a request for its lock for
+-- as long as a dump holds it. So the request never joins the queue. The deadlock detector cannot
+-- see such a wait, hence the limit.
+DO $$
+BEGIN
+    FOR attempt IN 1..250 LOOP
+        BEGIN
+            LOCK TABLE @extschema@.segment_attachment NOWAIT;
+            RETURN;
+        EXCEPTION WHEN lock_not_available THEN
+            PERFORM pg_sleep(0.02);
+        END;
+    END LOOP;
+    RAISE lock_not_available USING MESSAGE = 'table segment_attachment stayed in use for 5 seconds',
+        DETAIL = (
+            SELECT concat('It is locked by these processes: ',
+                string_agg(DISTINCT coalesce(pid::text, 'a prepared transaction'), ', '), '.')
+            FROM pg_locks JOIN pg_database d ON d.oid = database
+            WHERE datname = current_database()
+                AND relation = '@extschema@.segment_attachment'::regclass),
+        HINT = 'Run the update again once their transactions have ended.';
+END
+$$;
+
