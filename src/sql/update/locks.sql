@@ -10,21 +10,24 @@ BEGIN
 END
 $$;
 
--- This only locks the view, before the table as its readers do. LOCK would take the catalogs under
--- it too.
-ALTER VIEW @extschema@.segment_status RESET (check_option);
-
 -- Draws from attached sequences read this table, and would queue behind a request for its lock for
--- as long as a dump holds it. So the request never joins the queue. The deadlock detector cannot
--- see such a wait, hence the limit.
+-- as long as a dump holds it. So a request leaves the queue after a moment, and comes again. The
+-- deadlock detector cannot see such a wait, hence the limit.
 DO $$
+DECLARE
+    usual_timeout CONSTANT text := current_setting('lock_timeout');
 BEGIN
-    FOR attempt IN 1..250 LOOP
+    FOR attempt IN 1..100 LOOP
         BEGIN
-            LOCK TABLE @extschema@.segment_attachment NOWAIT;
+            SET LOCAL lock_timeout = '10ms';
+            -- This only locks the view, before the table as its readers do. LOCK would take the
+            -- catalogs under it too.
+            ALTER VIEW @extschema@.segment_status RESET (check_option);
+            LOCK TABLE @extschema@.segment_attachment;
+            PERFORM set_config('lock_timeout', usual_timeout, true);
             RETURN;
         EXCEPTION WHEN lock_not_available THEN
-            PERFORM pg_sleep(0.02);
+            PERFORM pg_sleep(0.04);
         END;
     END LOOP;
     RAISE lock_not_available USING MESSAGE = 'table segment_attachment stayed in use for 5 seconds',
