@@ -1,6 +1,7 @@
 """Private copies of PostgreSQL's files, into which a test installs what it likes."""
 
 import os
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -29,6 +30,16 @@ def make(source, pg_config, *arguments):
     run("make", "--jobs=2", f"PG_CONFIG={pg_config}", *arguments, cwd=source, **stores)
 
 
+def move_conda_program(program, old_root, new_root):
+    """conda writes its folders into a program, with spare NULs after each, and they stay fixed."""
+    def moved(match):
+        text = match[0].rstrip(b"\0").replace(bytes(old_root), bytes(new_root))
+        return text.ljust(len(match[0]), b"\0") if len(text) < len(match[0]) else match[0]
+
+    pattern = re.escape(bytes(old_root)) + rb"[^\0]*\0+"
+    program.write_bytes(re.sub(pattern, moved, program.read_bytes()))
+
+
 class Installation:
     """A PostgreSQL without the extension. It lasts as long as `fleet`, and outlasts its servers.
 
@@ -47,6 +58,15 @@ class Installation:
                                 ignore=shutil.ignore_patterns("pg_snowflake*", "bitcode"),
                                 copy_function=shutil.copy if folder == folders[0] else os.symlink)
         self.pg_config = f"{self.prefix}{folders[0]}/pg_config"
+
+        root = Path(folders[0]).parent
+        if (root / "conda-meta").exists():
+            for name in "pg_config", "postgres":
+                move_conda_program(
+                    Path(self.pg_config).with_name(name), root, Path(f"{self.prefix}{root}"))
+        # Or else an install would go into the original.
+        for folder in run(self.pg_config, "--pkglibdir", "--sharedir").splitlines():
+            assert Path(folder).is_relative_to(self.prefix)
 
     def install(self, source=ROOT):
         make(source, self.pg_config, "install")
