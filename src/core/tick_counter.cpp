@@ -51,10 +51,13 @@ Step plan_step(const Layout &layout, const DrawRequest &request, int64_t last_id
 {
     const Tick clock_tick = layout.tick_at(now);
     const Tick floor_tick = layout.tick_at(request.floor) + 1;
+    const int64_t latest_start = layout.max_sequence() - (request.least - 1);
 
     if (last_id >= 0) {
         const IdFields last = layout.decode(last_id);
-        const IdFields next = successor(layout, last, request.worker);
+        IdFields next = successor(layout, last, request.worker);
+        if (next.sequence > latest_start)
+            next = {next.tick + 1, request.worker, 0};
         if (next.tick >= std::max(clock_tick, floor_tick)) {
             if (next.tick == last.tick || next.tick == clock_tick)
                 return {next, Step::free};
@@ -62,9 +65,10 @@ Step plan_step(const Layout &layout, const DrawRequest &request, int64_t last_id
             return {next, inherited ? Step::paced : Step::borrowed};
         }
     }
-    if (clock_tick >= floor_tick)
-        return {{clock_tick, request.worker, scattered_start(layout, clock_tick, salt)},
-                Step::free};
+    if (clock_tick >= floor_tick) {
+        const int64_t start = std::min(scattered_start(layout, clock_tick, salt), latest_start);
+        return {{clock_tick, request.worker, start}, Step::free};
+    }
     return {{floor_tick, request.worker, 0}, Step::to_floor};
 }
 

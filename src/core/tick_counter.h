@@ -23,6 +23,7 @@ struct DrawRequest {
     Millis max_drift;
     bool tolerate_regression;
     Uptime floor_since{}; // when the floor was learnt
+    int64_t least = 1;    // no fewer than this many, which `count` and a tick must both allow
 };
 
 struct Draw {

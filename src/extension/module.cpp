@@ -1,5 +1,7 @@
 // Loading the library.
 
+#include "bindings/hooks.h"
+#include "bindings/new_sequences.h"
 #include "extension/shared_layout.h"
 #include "leases/lease_worker.h"
 #include "leases/password_masking.h"
@@ -25,7 +27,10 @@ void _PG_init(void)
     define_snowflake_settings();
     define_segment_settings();
     define_lease_settings();
+    define_bind_new_setting();
     reserve_setting_prefix("pg_snowflake");
-    if (process_shared_preload_libraries_in_progress)
+    if (process_shared_preload_libraries_in_progress) {
         register_lease_worker();
+        install_binding_hooks();
+    }
 }

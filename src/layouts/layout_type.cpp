@@ -1,4 +1,4 @@
-// The SQL type snowflake_layout.
+#include "layouts/layout_type.h"
 
 #include "core/layout_text.h"
 #include "layouts/checks.h"
@@ -29,9 +29,16 @@ const char *preset_names()
 
 Datum read_layout(const char *text)
 {
+    return PointerGetDatum(new (palloc(sizeof(Layout))) Layout(layout_from_text(text)));
+}
+
+} // namespace
+
+Layout snowflake::layout_from_text(std::string_view text)
+{
     const ParsedLayout parsed = parse_layout(text);
     if (parsed.status == ParsedLayout::Status::ok)
-        return PointerGetDatum(new (palloc(sizeof(Layout))) Layout(parsed.layout));
+        return parsed.layout;
 
     const auto length = static_cast<int>(parsed.word.size());
     const char *word = length > 0 ? parsed.word.data() : "";
@@ -50,8 +57,6 @@ Datum read_layout(const char *text)
             errhint("A spec looks like \"time=41 worker=10 sequence=12 unit=1ms "
                     "epoch=2020-01-01\"."));
 }
-
-} // namespace
 
 SQL_FUNCTION(layout_in)
 {

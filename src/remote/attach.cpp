@@ -3,18 +3,19 @@
 // Lock order, as for an INSERT: the tables that use the sequence, then the sequence.
 
 #include "remote/attachment_table.h"
-#include "remote/highest_key.h"
 #include "remote/parking.h"
 #include "remote/store_setup.h"
 #include "remote/truncate_trigger.h"
+#include "segments/bound_sequences.h"
 #include "server/arguments.h"
-#include "server/call_site.h"
+#include "server/key_columns.h"
 #include "server/run_sql.h"
 
 extern "C" {
+#include "catalog/pg_inherits.h"
 #include "foreign/foreign.h"
+#include "storage/lmgr.h"
 #include "utils/builtins.h"
-#include "utils/lsyscache.h"
 }
 
 using namespace snowflake;
@@ -22,17 +23,9 @@ using namespace snowflake;
 namespace
 {
 
-// Comes before any lock, so that nobody can queue for one on another's sequence.
-void require_owner(Oid relid, const char *command)
-{
-    require_writable(command);
-    const char *name = get_rel_name(relid);
-    if (name != nullptr && !owns_relation(relid, GetUserId()))
-        aclcheck_error(ACLCHECK_NOT_OWNER, OBJECT_SEQUENCE, name);
-}
-
 void check_attachable(const OpenSequence &sequence)
 {
+    refuse_snowflake_sequence(sequence.relid());
     const char *problem = nullptr;
     if (!sequence.is_logged())
         problem = "It is temporary or unlogged.";
@@ -58,6 +51,16 @@ void check_server_privileges(const Attachment &attachment)
     }
 }
 
+// Waits for the transactions that have written to the key tables, and keeps new ones out.
+void lock_key_tables(Oid relid)
+{
+    const List *tables = key_tables(relid);
+    for (int index = 0; index < list_length(tables); ++index) {
+        LockRelationOid(list_nth_oid(tables, index), ShareRowExclusiveLock);
+        find_all_inheritors(list_nth_oid(tables, index), ShareRowExclusiveLock, nullptr);
+    }
+}
+
 // The highest value that the sequence has issued, or that a column which uses it holds.
 int64 highest_in_use(const OpenSequence &sequence)
 {
@@ -66,11 +69,7 @@ int64 highest_in_use(const OpenSequence &sequence)
     const std::optional<int64> key =
         as_role(sequence.relation->rd_rel->relowner, [&] { return highest_key(sequence.relid()); });
 
-    SequencePage page(sequence.relation);
-    const SequenceState state = page.lock_to_read();
-    page.unlock();
-    page.release();
-    return std::max(highest_used(sequence, state), key.value_or(0));
+    return std::max(highest_used(sequence, read_sequence(sequence.relation)), key.value_or(0));
 }
 
 void start_above(Oid relid, int64 floor)
@@ -86,7 +85,7 @@ void start_above(Oid relid, int64 floor)
 
 void attach(Oid relid, const char *key, ArrayType *servers, int64 stripe)
 {
-    require_owner(relid, "segment_attach()");
+    require_sequence_owner(relid, "segment_attach()");
     lock_key_tables(relid);
     add_truncate_trigger(relid);
     const OpenSequence sequence = OpenSequence::open_to_alter(relid);
@@ -108,7 +107,7 @@ void attach(Oid relid, const char *key, ArrayType *servers, int64 stripe)
 
 void detach(Oid relid)
 {
-    require_owner(relid, "segment_detach()");
+    require_sequence_owner(relid, "segment_detach()");
     remove_truncate_trigger(relid);
     const OpenSequence sequence = OpenSequence::open_to_alter(relid);
     // A dump of the schema alone leaves a sequence parked, and without a row.
@@ -135,4 +134,12 @@ SQL_FUNCTION(segment_detach)
 {
     detach(sequence_argument(fcinfo));
     PG_RETURN_VOID();
+}
+
+SQL_FUNCTION(segment_highest_key)
+{
+    const std::optional<int64> highest = highest_key(PG_GETARG_OID(0));
+    if (!highest)
+        PG_RETURN_NULL();
+    PG_RETURN_INT64(*highest);
 }

@@ -1,7 +1,7 @@
 // Parking a sequence, so that native nextval() fails on it (see parked_increment and ParkedValue).
 #pragma once
 
-#include "segments/open_sequence.h"
+#include "segments/remote_ranges.h"
 #include "server/sequence_page.h"
 
 namespace snowflake
@@ -18,8 +18,5 @@ int64 highest_used(const OpenSequence &sequence, const SequenceState &state);
 // The parked increment does not stop nextval() on a page whose value has yet to be given out, nor
 // on one below 1. This rewrites such a page, locked for writing, and returns its state.
 SequenceState repark(const OpenSequence &sequence, SequencePage &page, const SequenceState &state);
-
-// The same for a sequence that is not open. It does nothing unless the sequence is parked.
-void repark(Oid relid);
 
 } // namespace snowflake

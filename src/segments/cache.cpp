@@ -107,13 +107,8 @@ int64 values_left(const OpenSequence &sequence, int &slot_hint)
 {
     if (sequence.cycles)
         return INT64_MAX;
-    if (!sequence.is_cacheable()) {
-        SequencePage page(sequence.relation);
-        const int64 left = left_on_page(sequence.rules, page.lock_to_read());
-        page.unlock();
-        page.release();
-        return left;
-    }
+    if (!sequence.is_cacheable())
+        return left_on_page(sequence.rules, read_sequence(sequence.relation));
 
     LockedSegment segment(sequence, slot_hint);
     const SegmentSlot &slot = segment.slot;

@@ -1,5 +1,6 @@
 #include "segments/generator.h"
 
+#include "segments/bound_sequences.h"
 #include "segments/cache.h"
 #include "segments/remote_ranges.h"
 #include "segments/settings.h"
@@ -31,14 +32,16 @@ SegmentGenerator &SegmentGenerator::of(Oid relid)
     return *new (hash_search(segments, &relid, HASH_ENTER, nullptr)) SegmentGenerator(relid);
 }
 
-OpenSequence SegmentGenerator::open_to_draw() const
+OpenSequence SegmentGenerator::open_to_draw(const CallSite *site) const
 {
     require_server_settings();
     const OpenSequence sequence = OpenSequence::open(relid_);
-    sequence.require_privilege(ACL_USAGE | ACL_UPDATE);
+    if (site == nullptr || site->via != Via::identity)
+        sequence.require_privilege(ACL_USAGE | ACL_UPDATE);
     // As for nextval(), a read-only transaction may draw from a temporary sequence.
+    constexpr const char *command = "segment_nextval()";
     if (!sequence.relation->rd_islocaltemp || IsInParallelMode())
-        require_writable("segment_nextval()");
+        require_writable(site != nullptr ? site->command(command) : command);
     return sequence;
 }
 
@@ -69,7 +72,7 @@ int64 SegmentGenerator::next_from_cache(CallSite &site)
 {
     // Without a stamp, every call comes here. That holds after an error, and for native behaviour.
     checked_ = {};
-    const OpenSequence sequence = open_to_draw();
+    const OpenSequence sequence = open_to_draw(&site);
     if (sequence.is_cacheable()) {
         const RangeBuffer::Claim claimed = claim(sequence, 1);
         window_ = claimed.window;
@@ -78,6 +81,9 @@ int64 SegmentGenerator::next_from_cache(CallSite &site)
         last_value_ = claimed.first;
         checked_ = site.stamp_checks();
     } else {
+        if (uncached_file_ != file_number(sequence.relation))
+            refuse_snowflake_sequence(relid_);
+        uncached_file_ = file_number(sequence.relation);
         last_value_ = nextval_internal(relid_, false);
     }
     transaction_ = local_transaction_id();
@@ -101,7 +107,7 @@ int64 SegmentGenerator::current() const
 
 void SegmentGenerator::check_supply(int64 count)
 {
-    const OpenSequence sequence = open_to_draw();
+    const OpenSequence sequence = open_to_draw(nullptr);
     if (const int64 left = values_left(sequence, slot_hint_); left < count)
         sequence.report_too_few(count, left);
     sequence.close();
@@ -117,7 +123,7 @@ Range SegmentGenerator::reserve(int64 count)
 
     // A chunk that this backend still holds would come after the block, though it lies below.
     checked_ = {};
-    const OpenSequence sequence = open_to_draw();
+    const OpenSequence sequence = open_to_draw(nullptr);
     const Range block{sequence.is_cacheable() ? claim(sequence, count).first
                                               : claim_uncached(sequence, count),
                       sequence.is_parked() ? 1 : sequence.rules.increment, count};

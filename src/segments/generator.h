@@ -40,6 +40,9 @@ public:
         return next_from_window(site);
     }
 
+    // Makes the next draw look at the sequence again, even within the same statement.
+    void distrust_cache() { checked_ = {}; }
+
     // The last value of this transaction.
     int64 current() const;
 
@@ -53,11 +56,12 @@ private:
 
     int64 next_from_window(CallSite &site);
     int64 next_from_cache(CallSite &site);
-    OpenSequence open_to_draw() const;
+    OpenSequence open_to_draw(const CallSite *site) const;
     RangeBuffer::Claim claim(const OpenSequence &sequence, int64 count);
 
     Oid relid_; // first, as the key of the backend's hash table
     int slot_hint_ = 0;
+    Oid uncached_file_ = InvalidOid; // in which native nextval() was last found to be allowed
     Stamp checked_{};
     Chunk chunk_{};
     Window window_{};

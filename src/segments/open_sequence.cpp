@@ -1,5 +1,6 @@
 #include "segments/open_sequence.h"
 
+#include "segments/bound_sequences.h"
 #include "server/sequence_page.h"
 
 extern "C" {
@@ -47,6 +48,7 @@ void OpenSequence::require_privilege(AclMode any_of) const
 
 void OpenSequence::report_too_few(int64 wanted, int64 left) const
 {
+    refuse_snowflake_sequence(relid());
     const bool rises = rules.increment > 0;
     ereport(ERROR, errcode(ERRCODE_SEQUENCE_GENERATOR_LIMIT_EXCEEDED),
             left > 0 ? errmsg("sequence \"%s\" has only %lld values left, not %lld", name(),

@@ -1,4 +1,4 @@
-// All that segments need from remote ranges. src/remote implements it.
+// All that segments and bindings need from remote ranges. src/remote implements it.
 #pragma once
 
 #include "core/range_buffer.h"
@@ -9,5 +9,9 @@ namespace snowflake
 
 // Takes `count` consecutive values of an attached sequence.
 RangeBuffer::Claim claim_remote(const OpenSequence &sequence, int &slot_hint, int64 count);
+
+// Makes native nextval() fail again after a setval() or a restart. It does nothing unless the
+// sequence is parked.
+void repark(Oid relid);
 
 } // namespace snowflake

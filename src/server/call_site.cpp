@@ -31,7 +31,8 @@ bool ends_with_statement(MemoryContext site_memory)
 
 Stamp CallSite::stamp_checks()
 {
-    const uint64 caller = uint64{GetUserId()} << 32 | static_cast<uint32>(synchronous_commit);
+    const uint64 caller = uint64{GetUserId()} << 32 | static_cast<uint32>(synchronous_commit) << 1 |
+                          (via == Via::identity ? 1 : 0);
     if (valid_during != GetCurrentStatementStartTimestamp() || stamp.caller != caller) {
         valid_during = ends_with_statement(GetMemoryChunkContext(this))
                            ? GetCurrentStatementStartTimestamp()
@@ -44,7 +45,8 @@ Stamp CallSite::stamp_checks()
 CallSite *new_call_site(FunctionCallInfo fcinfo, MemoryContext context)
 {
     void *memory = MemoryContextAlloc(context, sizeof(CallSite));
-    return new (memory) CallSite{DT_NOBEGIN, {}, fcinfo->flinfo->fn_oid, nullptr};
+    return new (memory)
+        CallSite{DT_NOBEGIN, {}, fcinfo->flinfo->fn_oid, Via::own_function, nullptr};
 }
 
 void require_writable(const char *command)

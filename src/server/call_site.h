@@ -14,7 +14,14 @@ namespace snowflake
 // When, and for whom, a statement began or a generator's checks were made.
 struct Stamp {
     uint64 serial; // counts this backend's statements; 0 for never
-    uint64 caller; // the role, and its synchronous_commit
+    uint64 caller; // the role, its synchronous_commit, and whether it needs a privilege
+};
+
+// What the user wrote.
+enum class Via : uint8 {
+    own_function,
+    nextval,  // on a bound sequence
+    identity, // a column on a bound sequence, which needs no privilege on it
 };
 
 // One place where a generator is called.
@@ -23,6 +30,7 @@ struct CallSite {
     TimestampTz valid_during;
     Stamp stamp;
     Oid function;
+    Via via;
     void *generator; // for the generator's own use
 
     // Whether checks stamped `checked` were made during this call's statement and for its caller.
@@ -34,6 +42,12 @@ struct CallSite {
 
     // The stamp for checks that are made now.
     Stamp stamp_checks();
+
+    // What an error calls the caller.
+    const char *command(const char *own) const
+    {
+        return via == Via::own_function ? own : "nextval()";
+    }
 };
 
 CallSite *new_call_site(FunctionCallInfo fcinfo, MemoryContext context);

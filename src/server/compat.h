@@ -42,6 +42,7 @@ extern "C" {
 #if PG_VERSION_NUM >= 160000
 #include "catalog/pg_foreign_server.h"
 #include "catalog/pg_namespace.h"
+#include "catalog/pg_proc.h"
 #endif
 }
 
@@ -150,6 +151,27 @@ inline bool may_use_schema(Oid schema, Oid role)
     return object_aclcheck(NamespaceRelationId, schema, role, ACL_USAGE) == ACLCHECK_OK;
 #else
     return pg_namespace_aclcheck(schema, role, ACL_USAGE) == ACLCHECK_OK;
+#endif
+}
+
+inline AclResult check_function_execute(Oid function, Oid role)
+{
+#if PG_VERSION_NUM >= 160000
+    return object_aclcheck(ProcedureRelationId, function, role, ACL_EXECUTE);
+#else
+    return pg_proc_aclcheck(function, role, ACL_EXECUTE);
+#endif
+}
+
+// A walker or a mutator, as the functions of nodeFuncs.h take it. Before 16 they declare it
+// without parameters, which in C++ means that it has none.
+template <typename Result>
+auto tree_callback(Result (*callback)(Node *, void *))
+{
+#if PG_VERSION_NUM >= 160000
+    return callback;
+#else
+    return reinterpret_cast<Result (*)()>(reinterpret_cast<void (*)()>(callback));
 #endif
 }
 

@@ -4,7 +4,9 @@ extern "C" {
 #include "access/genam.h"
 #include "access/htup_details.h"
 #include "access/table.h"
+#include "catalog/dependency.h"
 #include "catalog/pg_extension.h"
+#include "commands/extension.h"
 #include "utils/array.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
@@ -51,6 +53,17 @@ ExtensionRow read_extension_row()
 }
 
 } // namespace
+
+Oid own_extension()
+{
+    return get_extension_oid("pg_snowflake", true);
+}
+
+bool is_own_object(Oid catalog, Oid object)
+{
+    const Oid extension = getExtensionOfObject(catalog, object);
+    return OidIsValid(extension) && extension == own_extension();
+}
 
 Oid install_schema()
 {

@@ -9,6 +9,12 @@
 namespace snowflake
 {
 
+// InvalidOid if this database does not have the extension.
+Oid own_extension();
+
+// Whether an object belongs to the extension.
+bool is_own_object(Oid catalog, Oid object);
+
 // The schema that the extension was installed in.
 Oid install_schema();
 

@@ -1,24 +1,31 @@
 #include "server/sequence_page.h"
 
+#include "server/call_site.h"
+
 extern "C" {
 #include "access/htup_details.h"
 #include "access/relation.h"
 #include "access/xlog.h"
 #include "access/xloginsert.h"
 #include "storage/lmgr.h"
+#include "utils/lsyscache.h"
 #include "utils/resowner.h"
 }
 
 namespace snowflake
 {
 
-Relation lock_sequence(Oid relid)
+void lock_as_nextval(Oid relid)
 {
     ResourceOwner owner = CurrentResourceOwner;
     CurrentResourceOwner = TopTransactionResourceOwner;
     LockRelationOid(relid, RowExclusiveLock);
     CurrentResourceOwner = owner;
+}
 
+Relation lock_sequence(Oid relid)
+{
+    lock_as_nextval(relid);
     Relation sequence = try_relation_open(relid, NoLock);
     if (sequence == nullptr)
         ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
@@ -31,6 +38,23 @@ Relation lock_sequence(Oid relid)
                 errmsg("cannot use temporary sequence \"%s\" of another session",
                        RelationGetRelationName(sequence)));
     return sequence;
+}
+
+void require_sequence_owner(Oid relid, const char *command)
+{
+    require_writable(command);
+    const char *name = get_rel_name(relid);
+    if (name != nullptr && !owns_relation(relid, GetUserId()))
+        aclcheck_error(ACLCHECK_NOT_OWNER, OBJECT_SEQUENCE, name);
+}
+
+SequenceState read_sequence(Relation sequence)
+{
+    SequencePage page(sequence);
+    const SequenceState state = page.lock_to_read();
+    page.unlock();
+    page.release();
+    return state;
 }
 
 SequenceState SequencePage::lock(bool exclusive)

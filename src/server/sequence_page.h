@@ -31,7 +31,14 @@ struct SequenceState {
 
 // Locks the sequence to the end of the top-level transaction, as nextval() does. That keeps out
 // ALTER SEQUENCE, which copies the page to a new file and would lose a concurrent reservation.
+void lock_as_nextval(Oid relid);
+
+// Takes that lock, and opens the sequence.
 Relation lock_sequence(Oid relid);
+
+// Raises an error unless the caller may write and owns the relation, if that exists. Call it before
+// any lock, so that nobody can queue for one on another's sequence.
+void require_sequence_owner(Oid relid, const char *command);
 
 // A sequence's only page, pinned until release().
 class SequencePage
@@ -65,5 +72,7 @@ private:
     Buffer buffer_;
     bool is_locked_to_write_ = false;
 };
+
+SequenceState read_sequence(Relation sequence);
 
 } // namespace snowflake

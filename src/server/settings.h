@@ -1,4 +1,4 @@
-// Defining the pg_snowflake.* settings. All of them change on reload only.
+// Defining the settings that hold for the whole server. They change on reload only.
 //
 // Except for text, a setting's default is the value that its variable has when it is defined.
 #pragma once

@@ -24,12 +24,30 @@ namespace
 // The wall clock can jump during a sleep.
 constexpr Millis longest_sleep{100};
 
-Oid ceiling_beside(Oid function)
+Oid ceiling_in(Oid schema)
 {
-    return extension_relation(get_func_namespace(function), ceiling_sequence_name);
+    return extension_relation(schema, ceiling_sequence_name);
 }
 
 } // namespace
+
+SnowflakeGenerator snowflake_generator;
+
+int64 SnowflakeGenerator::next_with_margin(CallSite &site, const Layout &layout, int64 margin)
+{
+    Assert(margin > 0 && allows_margin(layout, margin));
+    if (!site.trusts(checked_) || !(layout == layout_))
+        begin_statement(site, layout);
+    refill(coarse_clock(), 2 * margin + 1);
+    Assert(chunk_.count == 2 * margin + 1 && chunk_.step == 1);
+    chunk_.count = 0;
+    return last_id_ = chunk_.next + margin;
+}
+
+bool SnowflakeGenerator::allows_margin(const Layout &layout, int64 margin)
+{
+    return margin == 0 || (layout.sequence_shift() == 0 && margin <= layout.max_sequence() / 2);
+}
 
 void SnowflakeGenerator::begin_statement(CallSite &site, const Layout &layout)
 {
@@ -40,11 +58,13 @@ void SnowflakeGenerator::begin_statement(CallSite &site, const Layout &layout)
     streak_ = 0;
 
     if (!is_checked) {
-        require_writable("snowflake_nextval()");
+        require_writable(site.command("snowflake_nextval()"));
         require_server_settings();
         // The function and the ceiling are created and dropped together.
         if (site.function != function_) {
-            ceiling_sequence_ = ceiling_beside(site.function);
+            ceiling_sequence_ =
+                ceiling_in(site.via == Via::own_function ? get_func_namespace(site.function)
+                                                         : install_schema());
             function_ = site.function;
         }
         coverage_ = ceilings->read(ceiling_sequence_);
@@ -58,20 +78,22 @@ void SnowflakeGenerator::begin_statement(CallSite &site, const Layout &layout)
     checked_ = site.stamp_checks();
 }
 
-DrawRequest SnowflakeGenerator::request() const
+DrawRequest SnowflakeGenerator::request(int64 block) const
 {
     const Millis max_drift{snowflake_settings.max_drift_ms};
     return {grant_.worker,
-            chunk_size(streak_),
+            block > 1 ? block : chunk_size(streak_),
             std::max({coverage_.floor, grant_.floor, slot_->floor.load()}),
             std::min(coverage_.durable, grant_.limit),
             coverage_.floor - ceiling_max_lead(max_drift),
             max_drift,
             snowflake_settings.on_clock_regression == regression_continue,
-            coverage_.floor_since};
+            coverage_.floor_since,
+            block};
 }
 
-void SnowflakeGenerator::refill(int64 clock)
+// Takes a chunk, which is exactly `block` IDs if that is more than 1.
+void SnowflakeGenerator::refill(int64 clock, int64 block)
 {
     chunk_.count = 0;
     if (clock != taken_at_)
@@ -79,7 +101,7 @@ void SnowflakeGenerator::refill(int64 clock)
 
     SystemClock system_clock;
     for (bool has_waited = false;; clock = coarse_clock()) {
-        const Draw draw = slot_->counter.take(layout_, request(), system_clock);
+        const Draw draw = slot_->counter.take(layout_, request(block), system_clock);
         watch_clock(*slot_, layout_, draw);
 
         switch (draw.status) {
@@ -163,11 +185,40 @@ void SnowflakeGenerator::check_supply(CallSite &site, const Layout &layout, int6
                        static_cast<long long>(count)));
 }
 
-void SnowflakeGenerator::advance(Oid function, const Layout &layout, int64 past_id)
+int64 SnowflakeGenerator::highest_possible(const Layout &layout)
+{
+    checked_ = {}; // its counter is about to be unpinned
+    const UnixTime floor = ceilings->read(ceiling_in(install_schema())).floor;
+    const CounterSlot &slot = counter_table->pin(layout);
+    return layout.max_id_at(
+        std::max({wall_time(), floor, slot.floor.load(),
+                  slot.counter.last_tick_start(layout).value_or(distant_past)}));
+}
+
+bool SnowflakeGenerator::is_within_reach(const Layout &layout, int64 id)
+{
+    if (id < 0)
+        return true;
+    const Tick tick = layout.decode(id).tick;
+    // Without the one tick, values that follow highest_possible() would be refused by chance.
+    const Millis reach = std::max(Millis{snowflake_settings.max_drift_ms}, layout.unit());
+    return tick < layout.last_tick() &&
+           (layout.start_of(tick) - wall_time() <= reach || id <= highest_possible(layout));
+}
+
+void SnowflakeGenerator::move_above(const Layout &layout, int64 past_id)
+{
+    if (past_id < 0)
+        return;
+    checked_ = {};
+    ceilings->cover(ceiling_in(install_schema()), wall_time(),
+                    layout.start_of(layout.decode(past_id).tick));
+    counter_table->pin(layout).counter.advance(past_id);
+}
+
+void SnowflakeGenerator::advance(const Layout &layout, int64 past_id)
 {
     require_writable("snowflake_advance()");
-    checked_ = {};
-
     const Tick tick = layout.decode(past_id).tick;
     if (tick == layout.last_tick())
         ereport(ERROR, errcode(ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE),
@@ -182,18 +233,16 @@ void SnowflakeGenerator::advance(Oid function, const Layout &layout, int64 past_
                           "counts as having gone back.",
                           format_iso_time(layout.start_of(tick)).data()),
                 errhint("If the ID or the layout was wrong, see snowflake_rewind()."));
-
-    ceilings->cover(ceiling_beside(function), wall_time(), layout.start_of(tick));
-    counter_table->pin(layout).counter.advance(past_id);
+    move_above(layout, past_id);
 }
 
-void SnowflakeGenerator::rewind(Oid function)
+void SnowflakeGenerator::rewind()
 {
     require_writable("snowflake_rewind()");
     checked_ = {};
 
     // Statements of this database rely on the ceiling that they have read.
-    const Oid sequence = ceiling_beside(function);
+    const Oid sequence = ceiling_in(install_schema());
     LockRelationOid(sequence, ExclusiveLock);
 
     // IDs from before the jump can be this far ahead by right, and must not come again.

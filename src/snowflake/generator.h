@@ -29,19 +29,32 @@ public:
         return last_id_ = chunk_.pop();
     }
 
+    // An ID such that nobody gets the `margin` numbers below it or the `margin` above it.
+    int64 next_with_margin(CallSite &site, const Layout &layout, int64 margin);
+    static bool allows_margin(const Layout &layout, int64 margin);
+
     // The last ID of this transaction.
     int64 current() const;
 
     // Raises an error unless `count` more IDs could be issued before the layout runs out.
     void check_supply(CallSite &site, const Layout &layout, int64 count);
 
-    void advance(Oid function, const Layout &layout, int64 past_id);
-    void rewind(Oid function);
+    // No ID that this database has given, or could give now, is above this one.
+    int64 highest_possible(const Layout &layout);
+
+    // Whether IDs can go on above `id` without a longer lead than they have or max_drift allows.
+    bool is_within_reach(const Layout &layout, int64 id);
+
+    // Both make later IDs greater than `past_id`, durably. The first is for one within reach.
+    void move_above(const Layout &layout, int64 past_id);
+    void advance(const Layout &layout, int64 past_id);
+
+    void rewind();
 
 private:
     void begin_statement(CallSite &site, const Layout &layout);
-    void refill(int64 clock);
-    DrawRequest request() const;
+    void refill(int64 clock, int64 block = 1);
+    DrawRequest request(int64 block) const;
     bool extend_limits(const Draw &draw);
 
     Stamp checked_{};
@@ -58,5 +71,7 @@ private:
     WorkerGrant grant_{};
     Coverage coverage_{};
 };
+
+extern SnowflakeGenerator snowflake_generator;
 
 } // namespace snowflake

@@ -47,6 +47,10 @@ AS $$
         'Pass drop_always => true.', rel, col)
     FROM identities WHERE identity = 'a' AND NOT drop_always
     UNION
+    SELECT format('Sequence %s is bound to give Snowflake IDs. Call snowflake_unbind().', seq)
+    FROM members, unnest(ARRAY[drawn, owned]) seq
+    WHERE (snowflake_internal.binding(seq)).generator = 'snowflake'
+    UNION
     SELECT snowflake_internal.adoption_schema_blockers(rel) FROM identities
     UNION
     SELECT format('Identity sequence %s is attached to remote stores, and will be replaced. '

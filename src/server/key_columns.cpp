@@ -1,10 +1,9 @@
-#include "remote/highest_key.h"
+#include "server/key_columns.h"
 
 #include "server/run_sql.h"
 #include "server/stable_names.h"
 
 extern "C" {
-#include "catalog/pg_inherits.h"
 #include "storage/lmgr.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
@@ -21,7 +20,7 @@ struct KeyColumn {
     bool has_same_owner;
 };
 
-// Calls visit(column) for each key column, in an order that is fit for locking.
+// Calls visit(column) for each key column, in the order of the tables' OIDs.
 template <typename Visit>
 void for_each_key_column(Oid sequence, Visit visit)
 {
@@ -35,6 +34,13 @@ void for_each_key_column(Oid sequence, Visit visit)
             SELECT adrelid, adnum FROM pg_attrdef JOIN pg_depend ON objid = pg_attrdef.oid
             WHERE classid = 'pg_attrdef'::regclass
                 AND refclassid = 'pg_class'::regclass AND refobjid = s.oid
+            UNION
+            SELECT attrelid, attnum FROM pg_depend domain
+            JOIN pg_depend used ON used.refclassid = domain.classid AND used.refobjid = domain.objid
+            JOIN pg_attribute ON used.classid = 'pg_class'::regclass AND attrelid = used.objid
+                AND attnum = used.objsubid AND NOT atthasdef AND attidentity = ''
+            WHERE domain.classid = 'pg_type'::regclass
+                AND domain.refclassid = 'pg_class'::regclass AND domain.refobjid = s.oid
         ) AS users (relid, attnum)
         JOIN pg_attribute a ON a.attrelid = users.relid AND a.attnum = users.attnum
         JOIN pg_class c ON c.oid = a.attrelid
@@ -72,19 +78,19 @@ void warn_not_read(const KeyColumn &column, Oid sequence)
                        shown_name(column.table)),
                 errdetail("It uses sequence %s, but has another owner.", shown_name(sequence)),
                 errhint("If it holds values that the sequence did not give, call setval() with the "
-                        "highest, and attach again."));
+                        "highest, and repeat this call."));
 }
 
 } // namespace
 
-void lock_key_tables(Oid sequence)
+List *key_tables(Oid sequence)
 {
-    for_each_key_column(sequence, [](const KeyColumn &column) {
-        if (column.has_same_owner) {
-            LockRelationOid(column.table, ShareRowExclusiveLock);
-            find_all_inheritors(column.table, ShareRowExclusiveLock, nullptr);
-        }
+    List *tables = NIL;
+    for_each_key_column(sequence, [&](const KeyColumn &column) {
+        if (column.has_same_owner)
+            tables = lappend_oid(tables, column.table);
     });
+    return tables;
 }
 
 std::optional<int64> highest_key(Oid sequence)
@@ -100,11 +106,3 @@ std::optional<int64> highest_key(Oid sequence)
 }
 
 } // namespace snowflake
-
-SQL_FUNCTION(segment_highest_key)
-{
-    const std::optional<int64> highest = snowflake::highest_key(PG_GETARG_OID(0));
-    if (!highest)
-        PG_RETURN_NULL();
-    PG_RETURN_INT64(*highest);
-}

@@ -1,0 +1,27 @@
+// The reasons why a sequence cannot be bound, collected so that one error can give them all.
+#pragma once
+
+#include "segments/open_sequence.h"
+
+namespace snowflake
+{
+
+class Blockers
+{
+public:
+    // A reason and its remedy, in sentences.
+    void add(const char *reason) { text_ = has_any() ? psprintf("%s\n%s", text_, reason) : reason; }
+
+    bool has_any() const { return text_ != nullptr; }
+
+    // One line for each.
+    const char *text() const { return text_; }
+
+private:
+    const char *text_ = nullptr;
+};
+
+// What lets a sequence give a value twice, whichever generator it is bound to.
+void add_guarantee_blockers(const OpenSequence &sequence, Blockers &blockers);
+
+} // namespace snowflake

@@ -1,0 +1,176 @@
+#include "bindings/ddl.h"
+
+#include "bindings/bind.h"
+#include "bindings/new_sequences.h"
+#include "bindings/session_sequence.h"
+#include "bindings/snowflake_sequence.h"
+#include "bindings/stand_ins.h"
+#include "segments/remote_ranges.h"
+#include "server/extension_objects.h"
+#include "server/stable_names.h"
+
+extern "C" {
+#include "catalog/dependency.h"
+#include "catalog/namespace.h"
+#include "utils/lsyscache.h"
+}
+
+namespace snowflake
+{
+namespace
+{
+
+bool sets_unlogged(const AlterTableStmt &statement)
+{
+    for (int index = 0; index < list_length(statement.cmds); ++index) {
+        if (list_nth_node(AlterTableCmd, statement.cmds, index)->subtype == AT_SetUnLogged)
+            return true;
+    }
+    return false;
+}
+
+template <typename Visit>
+void for_each_sequence(const List *relations, Visit visit)
+{
+    for (int index = 0; index < list_length(relations); ++index) {
+        if (const Oid relid = list_nth_oid(relations, index);
+            get_rel_relkind(relid) == RELKIND_SEQUENCE)
+            visit(relid);
+    }
+}
+
+void keep_guarded(Oid relid)
+{
+    const Binding binding = binding_of(relid);
+    if (binding.kind == Binding::snowflake) {
+        const OpenSequence sequence = OpenSequence::open(relid);
+        keep_parked(sequence, binding.layout);
+        sequence.close();
+    } else if (binding.kind == Binding::segment) {
+        repark(relid);
+    }
+}
+
+bool is_ceiling(Oid relid)
+{
+    const char *name = get_rel_name(relid);
+    return name != nullptr && strcmp(name, ceiling_sequence_name) == 0 &&
+           is_own_object(RelationRelationId, relid);
+}
+
+} // namespace
+
+WatchedStatement *WatchedStatement::current_;
+
+bool WatchedStatement::is_needed_for(Node *statement)
+{
+    switch (nodeTag(statement)) {
+    case T_AlterSeqStmt:
+    case T_AlterTableStmt:
+    case T_CreateForeignTableStmt:
+    case T_CreateSchemaStmt:
+    case T_CreateSeqStmt:
+    case T_CreateStmt:
+        return true;
+    case T_TruncateStmt:
+        return castNode(TruncateStmt, statement)->restart_seqs;
+    case T_DropStmt:
+        return castNode(DropStmt, statement)->removeType == OBJECT_EXTENSION;
+    default:
+        return false;
+    }
+}
+
+void WatchedStatement::begin(Node *statement, bool is_subcommand)
+{
+    statement_ = statement;
+    memory_ = CurrentMemoryContext;
+    outer_ = std::exchange(current_, this);
+    whole_ = is_subcommand && outer_ != nullptr ? outer_->whole_ : this;
+}
+
+void WatchedStatement::end()
+{
+    current_ = outer_;
+}
+
+void WatchedStatement::note(List *&relations, Oid relid) const
+{
+    MemoryContext caller = MemoryContextSwitchTo(memory_);
+    relations = lappend_oid(relations, relid);
+    MemoryContextSwitchTo(caller);
+}
+
+void WatchedStatement::relation_accessed(ObjectAccessType access, Oid relid)
+{
+    if (access == OAT_DROP && is_ceiling(relid))
+        extension_dropped();
+    if (current_ == nullptr)
+        return;
+
+    const NodeTag command = nodeTag(current_->statement_);
+    if (access == OAT_POST_CREATE && command == T_CreateSeqStmt)
+        current_->whole_->note(current_->whole_->created_, relid);
+    else if (access == OAT_POST_ALTER && command == T_AlterSeqStmt)
+        current_->note(current_->altered_, relid);
+    else if (access == OAT_TRUNCATE && command == T_TruncateStmt)
+        current_->note(current_->restarted_tables_, relid);
+}
+
+// No hook reports this for a sequence. If its schema has been renamed since, the next draw refuses.
+void WatchedStatement::note_change_of_logging()
+{
+    if (!IsA(statement_, AlterTableStmt) || !sets_unlogged(*castNode(AlterTableStmt, statement_)))
+        return;
+    const Oid relid =
+        RangeVarGetRelid(castNode(AlterTableStmt, statement_)->relation, NoLock, true);
+    if (OidIsValid(relid))
+        altered_ = lappend_oid(list_concat(altered_, getOwnedSequences(relid)), relid);
+}
+
+void WatchedStatement::succeeded()
+{
+    if (stand_ins()) {
+        note_change_of_logging();
+        for (int index = 0; index < list_length(restarted_tables_); ++index)
+            altered_ =
+                list_concat(altered_, getOwnedSequences(list_nth_oid(restarted_tables_, index)));
+    } else {
+        altered_ = NIL;
+    }
+    if (altered_ == NIL && created_ == NIL)
+        return;
+
+    CommandCounterIncrement();
+    for_each_sequence(altered_, keep_guarded);
+    for_each_sequence(created_, bind_if_wanted);
+
+    // A new identity column has been filled with native values.
+    if (created_ != NIL && IsA(statement_, AlterTableStmt))
+        SessionSequence::note_unserved_draw();
+}
+
+// The ceiling goes with the extension by whichever command, and is still there for the unbinding.
+void WatchedStatement::extension_dropped()
+{
+    const List *bound = bound_sequences();
+    if (bound == NIL)
+        return;
+
+    if (current_ != nullptr && IsA(current_->statement_, DropStmt) &&
+        castNode(DropStmt, current_->statement_)->behavior == DROP_RESTRICT)
+        ereport(ERROR, errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
+                errmsg("cannot drop extension pg_snowflake while sequences are bound"),
+                errdetail("Sequence %s is one of them, and snowflake_keys() lists all.",
+                          shown_name(linitial_oid(bound))),
+                errhint("Call snowflake_unbind() for each, or use DROP ... CASCADE to do that."));
+
+    ereport(NOTICE, errmsg_plural("drop unbinds %d sequence", "drop unbinds %d sequences",
+                                  list_length(bound), list_length(bound)));
+    for_each_sequence(bound, [](Oid relid) {
+        change_binding(relid, {});
+        store_binding(relid, {});
+    });
+}
+
+} // namespace snowflake

@@ -1,0 +1,182 @@
+#include "bindings/hooks.h"
+
+#include "bindings/bind.h"
+#include "bindings/copy.h"
+#include "bindings/ddl.h"
+#include "bindings/serve.h"
+#include "bindings/session_sequence.h"
+
+extern "C" {
+#include "catalog/objectaddress.h"
+#include "commands/seclabel.h"
+#include "executor/executor.h"
+#include "optimizer/planner.h"
+#include "tcop/utility.h"
+#include "utils/fmgroids.h"
+#include "utils/inval.h"
+#include "utils/lsyscache.h"
+}
+
+namespace snowflake
+{
+namespace
+{
+
+planner_hook_type next_planner;
+ProcessUtility_hook_type next_utility;
+ExecutorCheckPerms_hook_type next_privilege_check;
+object_access_hook_type next_object_access;
+needs_fmgr_hook_type next_needs_fmgr;
+
+PlannedStmt *plan(Query *query, const char *source, int options, ParamListInfo parameters)
+{
+    if (const std::optional<StandIns> functions = stand_ins())
+        query = serve_query(query, *functions);
+    return next_planner(query, source, options, parameters);
+}
+
+bool needs_fmgr(Oid function)
+{
+    return (next_needs_fmgr != nullptr && next_needs_fmgr(function)) ||
+           must_not_be_inlined(function);
+}
+
+// The other arguments differ between versions.
+template <typename... Rest>
+bool check_privileges(List *range_table, Rest... rest)
+{
+    if (next_privilege_check != nullptr && !next_privilege_check(range_table, rest...))
+        return false;
+    ServedCopy::privileges_checked(range_table);
+    return true;
+}
+
+// PostgreSQL has checked the ownership, and stores the label afterwards.
+void relabel(const ObjectAddress *object, const char *label)
+{
+    const Binding binding = parse_label(label);
+    if (object->classId != RelationRelationId || object->objectSubId != 0 ||
+        get_rel_relkind(object->objectId) != RELKIND_SEQUENCE)
+        ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+                errmsg("%s is not a sequence", getObjectDescription(object, false)),
+                errdetail("A label for provider \"%s\" binds a sequence.", label_provider));
+
+    // pg_upgrade brings the sequence's page along, and allows no new file.
+    if (!IsBinaryUpgrade)
+        change_binding(object->objectId, binding);
+}
+
+// SECURITY LABEL without FOR works only while there is exactly one provider. So ours appears when
+// it is named, and does not come between a connection and the provider that it had.
+void offer_label_provider(const SecLabelStmt &statement)
+{
+    static bool is_registered;
+    if (statement.provider != nullptr && strcmp(statement.provider, label_provider) == 0 &&
+        !std::exchange(is_registered, true))
+        register_label_provider(label_provider, relabel);
+}
+
+// PostgreSQL is about to run one of its own sequence functions, in a call that is not served.
+void guard_unserved_call(Oid function)
+{
+    if (function == F_NEXTVAL)
+        return SessionSequence::note_unserved_draw();
+
+    const bool could_be_wrong = function == F_CURRVAL   ? SessionSequence::has_bound_values()
+                                : function == F_LASTVAL ? SessionSequence::is_latest_bound()
+                                                        : stand_ins() && has_bound_sequences();
+    if (could_be_wrong)
+        ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+                errmsg("%s() cannot be used here with bound sequences", get_func_name(function)),
+                errdetail("pg_snowflake does not see which sequence this call is about."),
+                errhint("Call it in a query, or wrap it in a function."));
+}
+
+void access_object(ObjectAccessType access, Oid catalog, Oid object, int column, void *argument)
+{
+    if (next_object_access != nullptr)
+        next_object_access(access, catalog, object, column, argument);
+
+    if (access == OAT_FUNCTION_EXECUTE && is_sequence_function(object))
+        guard_unserved_call(object);
+    else if (catalog == RelationRelationId && column == 0)
+        WatchedStatement::relation_accessed(access, object);
+}
+
+template <typename Watcher, typename Run>
+void run_watched(Watcher &watcher, Run run)
+{
+    PG_TRY();
+    {
+        run();
+    }
+    PG_CATCH();
+    {
+        watcher.end();
+        PG_RE_THROW();
+    }
+    PG_END_TRY();
+    watcher.end();
+}
+
+void run_utility(PlannedStmt *planned, const char *source, bool is_read_only,
+                 ProcessUtilityContext context, ParamListInfo parameters,
+                 QueryEnvironment *environment, DestReceiver *receiver, QueryCompletion *completion)
+{
+    const auto run = [&] {
+        next_utility(planned, source, is_read_only, context, parameters, environment, receiver,
+                     completion);
+    };
+    Node *statement = planned->utilityStmt;
+
+    if (IsA(statement, CopyStmt) && castNode(CopyStmt, statement)->is_from) {
+        ServedCopy copy;
+        copy.begin(castNode(CopyStmt, statement));
+        run_watched(copy, run);
+    } else if (WatchedStatement::is_needed_for(statement)) {
+        WatchedStatement watched;
+        watched.begin(statement, context == PROCESS_UTILITY_SUBCOMMAND);
+        run_watched(watched, run);
+        watched.succeeded();
+    } else if (IsA(statement, DiscardStmt)) {
+        const DiscardMode target = castNode(DiscardStmt, statement)->target;
+        run();
+        if (target == DISCARD_ALL || target == DISCARD_SEQUENCES)
+            SessionSequence::discard_all();
+    } else if (IsA(statement, SecLabelStmt)) {
+        offer_label_provider(*castNode(SecLabelStmt, statement));
+        run();
+    } else {
+        const auto functions = has_unplanned_arguments(statement) ? stand_ins() : std::nullopt;
+        if (functions) {
+            if (std::exchange(is_read_only, false))
+                planned = static_cast<PlannedStmt *>(copyObjectImpl(planned));
+            serve_arguments(planned->utilityStmt, source, *functions);
+        }
+        run();
+    }
+}
+
+} // namespace
+
+void install_binding_hooks()
+{
+    enable_stand_ins();
+    next_planner = planner_hook != nullptr ? planner_hook : standard_planner;
+    planner_hook = plan;
+    next_utility = ProcessUtility_hook != nullptr ? ProcessUtility_hook : standard_ProcessUtility;
+    ProcessUtility_hook = run_utility;
+    next_privilege_check = ExecutorCheckPerms_hook;
+    ExecutorCheckPerms_hook = check_privileges;
+    next_object_access = std::exchange(object_access_hook, access_object);
+    next_needs_fmgr = std::exchange(needs_fmgr_hook, needs_fmgr);
+
+    CacheRegisterRelcacheCallback(
+        [](Datum, Oid relid) {
+            SessionSequence::relation_invalidated(relid);
+            ServedCopy::relation_invalidated();
+        },
+        0);
+}
+
+} // namespace snowflake

@@ -1,0 +1,39 @@
+// A sequence's binding, which is stored as its security label: "segment" or "snowflake <layout>".
+//
+// A label is transactional, belongs to the sequence's owner, and travels with every dump.
+#pragma once
+
+#include "core/layout.h"
+#include "server/compat.h"
+
+namespace snowflake
+{
+
+constexpr const char *label_provider = "pg_snowflake";
+
+struct Binding {
+    enum Kind : uint8 { none, segment, snowflake };
+
+    Kind kind;
+    Layout layout; // all zero unless the kind is snowflake
+
+    bool operator==(const Binding &other) const
+    {
+        return kind == other.kind && layout == other.layout;
+    }
+};
+
+// Null is no binding. Raises an error for a text that is not a label.
+Binding parse_label(const char *label);
+
+// It cannot change while the caller holds the sequence's lock.
+Binding binding_of(Oid relid);
+
+void store_binding(Oid relid, const Binding &binding);
+
+bool has_bound_sequences();
+
+// Their OIDs.
+List *bound_sequences();
+
+} // namespace snowflake

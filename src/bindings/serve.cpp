@@ -1,0 +1,255 @@
+#include "bindings/serve.h"
+
+extern "C" {
+#include "access/htup_details.h"
+#include "access/transam.h"
+#include "catalog/pg_language.h"
+#include "catalog/pg_proc.h"
+#include "catalog/pg_type.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
+#include "parser/parse_expr.h"
+#include "utils/builtins.h"
+#include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
+#include "utils/syscache.h"
+}
+
+namespace snowflake
+{
+namespace
+{
+
+constexpr std::array sequence_function_names{"nextval", "currval", "lastval", "setval"};
+
+struct Pass {
+    const StandIns &functions;
+    List **copy_sequences = nullptr; // set only for a default of COPY
+    bool has_identity_left = false;
+};
+
+Form_pg_proc function_in(HeapTuple row)
+{
+    return reinterpret_cast<Form_pg_proc>(GETSTRUCT(row));
+}
+
+void note_sequence(const Pass &pass, const List *arguments)
+{
+    const auto *sequence = arguments != NIL ? static_cast<Const *>(linitial(arguments)) : nullptr;
+    const bool is_known = sequence != nullptr && IsA(sequence, Const) && !sequence->constisnull;
+    *pass.copy_sequences = lappend_oid(
+        *pass.copy_sequences, is_known ? DatumGetObjectId(sequence->constvalue) : InvalidOid);
+}
+
+// COPY batches rows under a default that is not volatile, or volatile only through nextval().
+FuncExpr *copy_call(const Pass &pass, void *sequence, bool is_identity)
+{
+    FuncExpr *call = make_internal_call(pass.functions.copy_nextval, INT8OID,
+                                        {sequence, makeBoolConst(is_identity, false)});
+    note_sequence(pass, call->args);
+    return call;
+}
+
+Expr *identity_call(const Pass &pass, const NextValueExpr &identity)
+{
+    Const *sequence = makeConst(REGCLASSOID, -1, InvalidOid, sizeof(Oid),
+                                ObjectIdGetDatum(identity.seqid), false, true);
+    FuncExpr *call = pass.copy_sequences != nullptr
+                         ? copy_call(pass, sequence, true)
+                         : make_internal_call(pass.functions.identity_nextval, INT8OID, {sequence});
+    if (identity.typeId != INT8OID)
+        call = makeFuncExpr(identity.typeId == INT4OID ? F_INT4_INT8 : F_INT2_INT8, identity.typeId,
+                            lappend(NIL, call), InvalidOid, InvalidOid, COERCE_IMPLICIT_CAST);
+    return &call->xpr;
+}
+
+// The planner would add them too, but after us.
+void add_default_arguments(FuncExpr &call)
+{
+    HeapTuple row = SearchSysCache1(PROCOID, ObjectIdGetDatum(call.funcid));
+    if (!HeapTupleIsValid(row))
+        elog(ERROR, "cache lookup failed for function %u", call.funcid);
+    if (list_length(call.args) < function_in(row)->pronargs)
+        call.args = expand_function_arguments(call.args, false, call.funcresulttype, row);
+    ReleaseSysCache(row);
+}
+
+void serve_call(const Pass &pass, FuncExpr &call)
+{
+    if (call.funcid >= FirstNormalObjectId) {
+        add_default_arguments(call);
+    } else if (call.funcid == F_NEXTVAL && pass.copy_sequences != nullptr) {
+        call = *copy_call(pass, linitial(call.args), false);
+    } else if (is_sequence_function(call.funcid)) {
+        call.funcid = pass.functions.replacement_of(call.funcid);
+        if (pass.copy_sequences != nullptr)
+            note_sequence(pass, call.args);
+    }
+}
+
+// Every query comes here, so this copies nothing. It reaches an identity only where an INSERT of
+// one row has it, as an entry of the target list.
+bool serve_in_place(Node *node, void *context)
+{
+    auto &pass = *static_cast<Pass *>(context);
+    if (node == nullptr)
+        return false;
+    if (IsA(node, Query))
+        return query_tree_walker(castNode(Query, node), tree_callback(serve_in_place), context, 0);
+
+    if (IsA(node, FuncExpr)) {
+        serve_call(pass, *castNode(FuncExpr, node));
+    } else if (IsA(node, TargetEntry)) {
+        if (Expr *&value = castNode(TargetEntry, node)->expr; IsA(value, NextValueExpr)) {
+            value = identity_call(pass, *castNode(NextValueExpr, value));
+            return false;
+        }
+    } else if (IsA(node, NextValueExpr)) {
+        pass.has_identity_left = true;
+    }
+    return expression_tree_walker(node, tree_callback(serve_in_place), context);
+}
+
+Node *serve_identities(Node *node, void *context)
+{
+    if (node == nullptr)
+        return nullptr;
+    if (IsA(node, Query))
+        return reinterpret_cast<Node *>(query_tree_mutator(
+            castNode(Query, node), tree_callback(serve_identities), context, QTW_DONT_COPY_QUERY));
+    if (IsA(node, NextValueExpr))
+        return reinterpret_cast<Node *>(
+            identity_call(*static_cast<Pass *>(context), *castNode(NextValueExpr, node)));
+    return expression_tree_mutator(node, tree_callback(serve_identities), context);
+}
+
+Node *serve(void *tree, Pass pass)
+{
+    auto *node = static_cast<Node *>(tree);
+    serve_in_place(node, &pass);
+    return pass.has_identity_left ? serve_identities(node, &pass) : node;
+}
+
+bool mentions_sequence_function(const char *text)
+{
+    return std::any_of(sequence_function_names.begin(), sequence_function_names.end(),
+                       [text](const char *name) { return strcasestr(text, name) != nullptr; });
+}
+
+// The arguments of EXECUTE are not analysed yet. Only the parser can say whether a name leads to
+// PostgreSQL's function, and then a stand-in of the same name takes the same arguments.
+bool serve_by_name(Node *node, void *parse_state)
+{
+    if (node == nullptr || IsA(node, SubLink)) // EXECUTE refuses a subquery
+        return false;
+    if (IsA(node, FuncCall)) {
+        FuncCall *call = castNode(FuncCall, node);
+        void *name = llast(call->funcname);
+        if (mentions_sequence_function(strVal(name))) {
+            Node *parsed = transformExpr(static_cast<ParseState *>(parse_state),
+                                         static_cast<Node *>(copyObjectImpl(call)),
+                                         EXPR_KIND_EXECUTE_PARAMETER);
+            if (IsA(parsed, FuncExpr) && is_sequence_function(castNode(FuncExpr, parsed)->funcid))
+                call->funcname = lappend(lappend(NIL, makeString(pstrdup(stand_in_schema))), name);
+        }
+    }
+    return raw_expression_tree_walker(node, tree_callback(serve_by_name), parse_state);
+}
+
+// The EXECUTE that a statement is or holds, or null.
+ExecuteStmt *execute_in(Node *statement)
+{
+    switch (statement != nullptr ? nodeTag(statement) : T_Invalid) {
+    case T_ExecuteStmt:
+        return castNode(ExecuteStmt, statement);
+    case T_ExplainStmt:
+        return execute_in(castNode(ExplainStmt, statement)->query);
+    case T_CreateTableAsStmt:
+        return execute_in(castNode(CreateTableAsStmt, statement)->query);
+    case T_Query:
+        return execute_in(castNode(Query, statement)->utilityStmt);
+    default:
+        return nullptr;
+    }
+}
+
+bool has_sequence_call(Node *node, void *context)
+{
+    if (node == nullptr)
+        return false;
+    if (IsA(node, Query))
+        return query_tree_walker(castNode(Query, node), tree_callback(has_sequence_call), context,
+                                 0);
+    return (IsA(node, FuncExpr) && is_sequence_function(castNode(FuncExpr, node)->funcid)) ||
+           expression_tree_walker(node, tree_callback(has_sequence_call), context);
+}
+
+bool may_have_sequence_call(HeapTuple function)
+{
+    bool is_null = false;
+    const Datum tree = SysCacheGetAttr(PROCOID, function, Anum_pg_proc_prosqlbody, &is_null);
+    if (!is_null)
+        return has_sequence_call(static_cast<Node *>(stringToNode(TextDatumGetCString(tree))),
+                                 nullptr);
+    const Datum source = SysCacheGetAttr(PROCOID, function, Anum_pg_proc_prosrc, &is_null);
+    return mentions_sequence_function(TextDatumGetCString(source));
+}
+
+} // namespace
+
+Query *serve_query(Query *query, const StandIns &functions)
+{
+    return reinterpret_cast<Query *>(serve(query, {functions}));
+}
+
+bool has_unplanned_arguments(Node *statement)
+{
+    const ExecuteStmt *execute = execute_in(statement);
+    return IsA(statement, CallStmt) || (execute != nullptr && execute->params != NIL);
+}
+
+void serve_arguments(Node *statement, const char *source, const StandIns &functions)
+{
+    if (IsA(statement, CallStmt)) {
+        serve(castNode(CallStmt, statement)->funcexpr->args, {functions});
+        return;
+    }
+    ParseState *parse_state = make_parsestate(nullptr);
+    parse_state->p_sourcetext = source;
+    serve_by_name(reinterpret_cast<Node *>(execute_in(statement)->params), parse_state);
+    free_parsestate(parse_state);
+}
+
+Node *serve_copy_default(Node *expression, const StandIns &functions, List *&sequences)
+{
+    return serve(expression, {functions, &sequences});
+}
+
+bool must_not_be_inlined(Oid function)
+{
+    HeapTuple row = SearchSysCache1(PROCOID, ObjectIdGetDatum(function));
+    if (!HeapTupleIsValid(row))
+        return false;
+
+    // The planner inlines no body that is more volatile than its function is declared to be,
+    // except that of a function which returns a set.
+    const Form_pg_proc definition = function_in(row);
+    const bool result =
+        definition->prolang == SQLlanguageId &&
+        (definition->provolatile == PROVOLATILE_VOLATILE) != definition->proretset && stand_ins() &&
+        may_have_sequence_call(row);
+    ReleaseSysCache(row);
+    return result;
+}
+
+FuncExpr *make_internal_call(Oid function, Oid result_type, std::initializer_list<void *> arguments)
+{
+    List *list = NIL;
+    for (void *argument : arguments)
+        list = lappend(list, argument);
+    list = lappend(list, makeConst(INTERNALOID, -1, InvalidOid, sizeof(Datum), 0, true, true));
+    return makeFuncExpr(function, result_type, list, InvalidOid, InvalidOid, COERCE_EXPLICIT_CALL);
+}
+
+} // namespace snowflake

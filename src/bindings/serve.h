@@ -1,0 +1,32 @@
+// Redirecting the sequence calls in a statement to their stand-ins.
+//
+// Each function changes the tree that it is given. Stored expressions are never touched, so views
+// and defaults read as they were written.
+#pragma once
+
+#include "bindings/stand_ins.h"
+
+namespace snowflake
+{
+
+// For a query that is about to be planned.
+Query *serve_query(Query *query, const StandIns &functions);
+
+// For a utility statement whose arguments PostgreSQL evaluates without the planner: CALL, and
+// EXECUTE alone or within another statement.
+bool has_unplanned_arguments(Node *statement);
+void serve_arguments(Node *statement, const char *source, const StandIns &functions);
+
+// For a default that COPY is about to evaluate. It adds the OID of each call's sequence to
+// `sequences`, or InvalidOid where that is not a constant.
+Node *serve_copy_default(Node *expression, const StandIns &functions, List *&sequences);
+
+// The planner inlines SQL functions after serve_query() has run. Returns whether this is one that
+// may hold a sequence call, and so has to be planned as a query of its own.
+bool must_not_be_inlined(Oid function);
+
+// A call of one of our functions, with the last argument that keeps it out of SQL's reach.
+FuncExpr *make_internal_call(Oid function, Oid result_type,
+                             std::initializer_list<void *> arguments);
+
+} // namespace snowflake

@@ -1,0 +1,104 @@
+// The SQL functions that served calls are redirected to.
+
+#include "bindings/session_sequence.h"
+#include "bindings/stand_ins.h"
+
+extern "C" {
+#include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
+}
+
+using namespace snowflake;
+
+namespace
+{
+
+// One place where nextval() is called or an identity is filled.
+struct DrawSite {
+    CallSite call;
+    Oid relid;
+    uint32 generation; // in which `sequence` was found
+    SessionSequence *sequence;
+};
+
+// EXECUTE can be revoked on PostgreSQL's function, which is the one that the user wrote. And only
+// a preloaded library hears of a changed binding.
+void require_served(Oid native_function)
+{
+    if (!is_preloaded())
+        ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+                errmsg("this function is internal to pg_snowflake"),
+                errhint("Call the function of the same name in schema pg_catalog."));
+    if (!OidIsValid(native_function))
+        return;
+    if (const AclResult result = check_function_execute(native_function, GetUserId());
+        result != ACLCHECK_OK)
+        aclcheck_error(result, OBJECT_FUNCTION, get_func_name(native_function));
+}
+
+DrawSite *new_draw_site(const FmgrInfo &function, Via via)
+{
+    require_served(via == Via::identity ? InvalidOid : F_NEXTVAL);
+
+    // All sites name one function, so that the generator need not look for the ceiling again.
+    const std::optional<StandIns> functions = stand_ins();
+    const CallSite call{
+        DT_NOBEGIN, {}, functions ? functions->nextval : function.fn_oid, via, nullptr};
+    return new (MemoryContextAlloc(function.fn_mcxt, sizeof(DrawSite)))
+        DrawSite{call, InvalidOid, 0, nullptr};
+}
+
+inline Datum draw(FunctionCallInfo fcinfo, Via via)
+{
+    FmgrInfo &function = *fcinfo->flinfo;
+    if (unlikely(function.fn_extra == nullptr))
+        function.fn_extra = new_draw_site(function, via);
+
+    auto &site = *static_cast<DrawSite *>(function.fn_extra);
+    const Oid relid = PG_GETARG_OID(0);
+    if (unlikely(site.sequence == nullptr || site.relid != relid ||
+                 site.generation != SessionSequence::generation())) {
+        site.sequence = &SessionSequence::of(relid);
+        site.relid = relid;
+        site.generation = SessionSequence::generation();
+    }
+    PG_RETURN_INT64(site.sequence->next(site.call));
+}
+
+} // namespace
+
+SQL_FUNCTION(served_nextval)
+{
+    return draw(fcinfo, Via::nextval);
+}
+
+SQL_FUNCTION(identity_nextval)
+{
+    return draw(fcinfo, Via::identity);
+}
+
+// Its last argument is null, so it cannot be declared STRICT as nextval() is.
+SQL_FUNCTION(copy_nextval)
+{
+    if (unlikely(PG_ARGISNULL(0)))
+        PG_RETURN_NULL();
+    return draw(fcinfo, PG_GETARG_BOOL(1) ? Via::identity : Via::nextval);
+}
+
+SQL_FUNCTION(served_currval)
+{
+    require_served(F_CURRVAL);
+    return SessionSequence::currval(fcinfo);
+}
+
+SQL_FUNCTION(served_lastval)
+{
+    require_served(F_LASTVAL);
+    return SessionSequence::lastval(fcinfo);
+}
+
+SQL_FUNCTION(served_setval)
+{
+    require_served(PG_NARGS() < 3 ? F_SETVAL_REGCLASS_INT8 : F_SETVAL_REGCLASS_INT8_BOOL);
+    return SessionSequence::setval(fcinfo);
+}

@@ -1,0 +1,166 @@
+#include "bindings/session_sequence.h"
+
+#include "bindings/snowflake_sequence.h"
+#include "segments/remote_ranges.h"
+
+extern "C" {
+#include "utils/fmgrprotos.h"
+#include "utils/syscache.h"
+}
+
+namespace snowflake
+{
+
+SessionSequence *SessionSequence::find(Oid relid)
+{
+    if (table_ == nullptr)
+        return nullptr;
+    return static_cast<SessionSequence *>(hash_search(table_, &relid, HASH_FIND, nullptr));
+}
+
+SessionSequence &SessionSequence::of(Oid relid)
+{
+    if (SessionSequence *found = find(relid))
+        return *found;
+
+    if (table_ == nullptr) {
+        HASHCTL control{};
+        control.keysize = sizeof(Oid);
+        control.entrysize = sizeof(SessionSequence);
+        table_ = hash_create("pg_snowflake bindings", 16, &control, HASH_ELEM | HASH_BLOBS);
+    }
+    return *new (hash_search(table_, &relid, HASH_ENTER, nullptr)) SessionSequence(relid);
+}
+
+void SessionSequence::discard_all()
+{
+    hash_destroy(std::exchange(table_, nullptr));
+    latest_ = nullptr;
+    has_bound_values_ = false;
+    ++generation_;
+}
+
+void SessionSequence::relation_invalidated(Oid relid)
+{
+    if (OidIsValid(relid)) {
+        if (SessionSequence *sequence = find(relid))
+            sequence->invalidate();
+    } else if (table_ != nullptr) {
+        HASH_SEQ_STATUS scan;
+        hash_seq_init(&scan, table_);
+        while (void *sequence = hash_seq_search(&scan))
+            static_cast<SessionSequence *>(sequence)->invalidate();
+    }
+}
+
+void SessionSequence::invalidate()
+{
+    resolved_in_ = InvalidLocalTransactionId;
+    knows_binding_ = false;
+    checked_ = {};
+    if (segment_ != nullptr)
+        segment_->distrust_cache();
+}
+
+void SessionSequence::resolve_again()
+{
+    // Getting the lock takes in the invalidation of whoever bound or unbound the sequence.
+    lock_as_nextval(relid_);
+    if (!knows_binding_) {
+        binding_ = binding_of(relid_);
+        if (binding_.kind == Binding::segment)
+            segment_ = &SegmentGenerator::of(relid_);
+        knows_binding_ = true;
+    }
+    resolved_in_ = local_transaction_id();
+}
+
+void SessionSequence::check_snowflake(CallSite &site)
+{
+    checked_ = {};
+    const OpenSequence sequence = OpenSequence::open(relid_);
+    if (site.via != Via::identity)
+        sequence.require_privilege(ACL_USAGE | ACL_UPDATE);
+    require_writable("nextval()");
+    keep_parked(sequence, binding_.layout);
+    margin_ = sequence.rules.increment - 1;
+    sequence.close();
+    checked_ = site.stamp_checks();
+}
+
+int64 SessionSequence::read_value(bool is_in_doubt) const
+{
+    const OpenSequence sequence = OpenSequence::open(relid_);
+    sequence.require_privilege(ACL_SELECT | ACL_USAGE);
+    if (is_in_doubt)
+        ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+                errmsg("the last value of this session is not known"),
+                errdetail("After a value of bound sequence \"%s\", the session ran a nextval() "
+                          "that pg_snowflake does not serve.",
+                          sequence.name()),
+                errhint("Read the value before that, or use INSERT ... RETURNING."));
+    sequence.close();
+    return value_;
+}
+
+Datum SessionSequence::currval(FunctionCallInfo fcinfo)
+{
+    const SessionSequence *sequence = find(PG_GETARG_OID(0));
+    if (sequence == nullptr || !sequence->has_value_)
+        return currval_oid(fcinfo);
+
+    // A nextval() that is not served fails on a Snowflake sequence.
+    PG_RETURN_INT64(sequence->read_value(sequence->value_at_ != unserved_draws_ &&
+                                         binding_of(sequence->relid_).kind != Binding::snowflake));
+}
+
+Datum SessionSequence::lastval(FunctionCallInfo fcinfo)
+{
+    if (!is_latest_bound())
+        return ::lastval(fcinfo);
+    if (!SearchSysCacheExists1(RELOID, ObjectIdGetDatum(latest_->relid_)))
+        ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+                errmsg("lastval is not yet defined in this session"));
+    PG_RETURN_INT64(latest_->read_value(latest_at_ != unserved_draws_));
+}
+
+Datum SessionSequence::setval(FunctionCallInfo fcinfo)
+{
+    SessionSequence &sequence = of(PG_GETARG_OID(0));
+    const int64 value = PG_GETARG_INT64(1);
+    const bool is_called = PG_NARGS() < 3 || PG_GETARG_BOOL(2);
+
+    sequence.resolve();
+    const Binding::Kind kind = sequence.binding_.kind;
+    if (kind == Binding::snowflake)
+        sequence.set_snowflake(value, is_called);
+    else
+        (PG_NARGS() < 3 ? setval_oid : setval3_oid)(fcinfo);
+
+    if (kind == Binding::segment) {
+        sequence.segment_->distrust_cache();
+        repark(sequence.relid_);
+    }
+    if (is_called && (sequence.has_value_ || kind == Binding::snowflake))
+        sequence.remember(value);
+    PG_RETURN_INT64(value);
+}
+
+// PostgreSQL's setval() would unpark the sequence, if only for a moment.
+void SessionSequence::set_snowflake(int64 value, bool is_called)
+{
+    const OpenSequence sequence = OpenSequence::open(relid_);
+    sequence.require_privilege(ACL_UPDATE);
+    require_writable("setval()");
+    if (value < sequence.rules.min || value > sequence.rules.max)
+        ereport(ERROR, errcode(ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE),
+                errmsg("value %lld is outside the limits of sequence \"%s\"",
+                       static_cast<long long>(value), sequence.name()),
+                errdetail("They are %lld and %lld.", static_cast<long long>(sequence.rules.min),
+                          static_cast<long long>(sequence.rules.max)));
+    continue_after(sequence, binding_.layout, value, is_called);
+    park_at_maximum(sequence);
+    sequence.close();
+}
+
+} // namespace snowflake

@@ -1,0 +1,111 @@
+// What one connection knows about a sequence: its binding, and its currval().
+//
+// PostgreSQL keeps currval() and lastval() where no extension can set them. So the values of bound
+// draws are kept here, and every served call says which of the two places is up to date.
+#pragma once
+
+#include "bindings/label.h"
+#include "segments/generator.h"
+#include "snowflake/generator.h"
+
+extern "C" {
+#include "utils/hsearch.h"
+}
+
+namespace snowflake
+{
+
+class SessionSequence
+{
+public:
+    // The result lasts until discard_all().
+    static SessionSequence &of(Oid relid);
+
+    int64 next(CallSite &site)
+    {
+        resolve();
+        if (binding_.kind == Binding::none) {
+            const int64 value = nextval_internal(relid_, site.via != Via::identity);
+            has_value_ = false;
+            latest_ = this;
+            return value;
+        }
+        remember(binding_.kind == Binding::segment ? segment_->next(site) : next_snowflake(site));
+        latest_ = this;
+        latest_at_ = unserved_draws_;
+        return value_;
+    }
+
+    // Each takes the arguments of PostgreSQL's function, and calls that where it is right.
+    static Datum currval(FunctionCallInfo fcinfo);
+    static Datum lastval(FunctionCallInfo fcinfo);
+    static Datum setval(FunctionCallInfo fcinfo);
+
+    // For DISCARD SEQUENCES. It raises generation().
+    static void discard_all();
+    static uint32 generation() { return generation_; }
+
+    // InvalidOid stands for every relation.
+    static void relation_invalidated(Oid relid);
+
+    // Whether PostgreSQL's own currval() or lastval() may be out of date.
+    static bool has_bound_values() { return has_bound_values_; }
+    static bool is_latest_bound() { return latest_ != nullptr && latest_->has_value_; }
+
+    // A nextval() that is not served may be about to run, on any sequence.
+    static void note_unserved_draw() { ++unserved_draws_; }
+
+private:
+    explicit SessionSequence(Oid relid) : relid_(relid) {}
+
+    // Takes nextval()'s lock, under which the binding is fixed, and reads the binding.
+    void resolve()
+    {
+        if (unlikely(resolved_in_ != local_transaction_id()))
+            resolve_again();
+    }
+
+    int64 next_snowflake(CallSite &site)
+    {
+        if (unlikely(!site.trusts(checked_)))
+            check_snowflake(site);
+        return likely(margin_ == 0)
+                   ? snowflake_generator.next(site, binding_.layout)
+                   : snowflake_generator.next_with_margin(site, binding_.layout, margin_);
+    }
+
+    void remember(int64 value)
+    {
+        value_ = value;
+        value_at_ = unserved_draws_;
+        has_value_ = has_bound_values_ = true;
+    }
+
+    static SessionSequence *find(Oid relid);
+    void invalidate();
+    void resolve_again();
+    void check_snowflake(CallSite &site);
+    void set_snowflake(int64 value, bool is_called);
+    int64 read_value(bool is_in_doubt) const;
+
+    static inline HTAB *table_;
+    static inline uint32 generation_;
+    static inline bool has_bound_values_;
+    static inline uint64 unserved_draws_;
+    static inline SessionSequence *latest_; // that a served nextval() last drew from
+    static inline uint64 latest_at_;        // unserved_draws_ at that time, if it was bound
+
+    Oid relid_; // first, as the key of the table
+    LocalTransactionId resolved_in_ = InvalidLocalTransactionId;
+    bool knows_binding_ = false;
+    bool has_value_ = false; // otherwise PostgreSQL has currval()
+    Binding binding_{};
+    int64 value_ = 0;
+    uint64 value_at_ = 0; // unserved_draws_ when it was set
+
+    SegmentGenerator *segment_ = nullptr; // for a segment
+    Stamp checked_{};                     // for a Snowflake sequence
+    int64 margin_ = 0;                    // its increment less 1
+};
+
+} // namespace snowflake

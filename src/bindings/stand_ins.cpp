@@ -1,0 +1,116 @@
+#include "bindings/stand_ins.h"
+
+#include "server/extension_objects.h"
+
+extern "C" {
+#include "access/htup_details.h"
+#include "catalog/namespace.h"
+#include "catalog/pg_proc.h"
+#include "catalog/pg_type.h"
+#include "utils/builtins.h"
+#include "utils/fmgroids.h"
+#include "utils/inval.h"
+#include "utils/syscache.h"
+}
+
+namespace snowflake
+{
+namespace
+{
+
+bool is_enabled;
+
+// `known` holds while no function of the database has changed since it was looked up.
+uint64 function_changes = 1;
+uint64 known_at;
+std::optional<StandIns> known;
+
+std::optional<StandIns> look_up()
+{
+    const Oid schema = get_namespace_oid(stand_in_schema, true);
+    if (!OidIsValid(schema))
+        return std::nullopt;
+
+    bool has_all = true;
+    const auto find = [&](const char *name, std::initializer_list<Oid> types) {
+        const oidvector *arguments = buildoidvector(types.begin(), static_cast<int>(types.size()));
+        const Oid function =
+            GetSysCacheOid3(PROCNAMEARGSNSP, Anum_pg_proc_oid, CStringGetDatum(name),
+                            PointerGetDatum(arguments), ObjectIdGetDatum(schema));
+        // Where the extension is missing, an ordinary role can take these names.
+        has_all = has_all && is_own_object(ProcedureRelationId, function);
+        return function;
+    };
+    const StandIns found{find("nextval", {REGCLASSOID}),
+                         find("currval", {REGCLASSOID}),
+                         find("lastval", {}),
+                         find("setval", {REGCLASSOID, INT8OID}),
+                         find("setval", {REGCLASSOID, INT8OID, BOOLOID}),
+                         find("identity_nextval", {REGCLASSOID, INTERNALOID}),
+                         find("copy_nextval", {REGCLASSOID, BOOLOID, INTERNALOID}),
+                         find("last_copy_default", {ANYELEMENTOID, INTERNALOID})};
+    return has_all ? std::optional{found} : std::nullopt;
+}
+
+} // namespace
+
+Oid StandIns::replacement_of(Oid function) const
+{
+    switch (function) {
+    case F_NEXTVAL:
+        return nextval;
+    case F_CURRVAL:
+        return currval;
+    case F_LASTVAL:
+        return lastval;
+    case F_SETVAL_REGCLASS_INT8:
+        return setval;
+    case F_SETVAL_REGCLASS_INT8_BOOL:
+        return setval_is_called;
+    default:
+        return InvalidOid;
+    }
+}
+
+bool is_sequence_function(Oid function)
+{
+    return function == F_NEXTVAL || function == F_CURRVAL || function == F_LASTVAL ||
+           function == F_SETVAL_REGCLASS_INT8 || function == F_SETVAL_REGCLASS_INT8_BOOL;
+}
+
+void enable_stand_ins()
+{
+    is_enabled = true;
+    CacheRegisterSyscacheCallback(
+        PROCOID, [](Datum, int, uint32) { ++function_changes; }, 0);
+}
+
+bool is_preloaded()
+{
+    return is_enabled;
+}
+
+std::optional<StandIns> stand_ins()
+{
+    if (!is_enabled || IsBinaryUpgrade)
+        return std::nullopt;
+    // If the lookup itself takes in news of a change, the next call looks again.
+    if (unlikely(known_at != function_changes)) {
+        const uint64 changes = function_changes;
+        known = look_up();
+        known_at = changes;
+    }
+    return known;
+}
+
+bool are_uncommitted(const StandIns &functions)
+{
+    HeapTuple row = SearchSysCache1(PROCOID, ObjectIdGetDatum(functions.nextval));
+    if (!HeapTupleIsValid(row))
+        elog(ERROR, "cache lookup failed for function %u", functions.nextval);
+    const bool result = TransactionIdIsCurrentTransactionId(HeapTupleHeaderGetXmin(row->t_data));
+    ReleaseSysCache(row);
+    return result;
+}
+
+} // namespace snowflake

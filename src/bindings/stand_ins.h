@@ -1,0 +1,46 @@
+// The functions that stand in for PostgreSQL's nextval(), currval(), lastval() and setval().
+//
+// A call is "served" once it has been redirected to one of them. They find out at run time whether
+// the sequence is bound. So calls are served in every database that has the extension, bound
+// sequences or not: a statement that was planned before the first binding may be waiting for the
+// binder's lock, and must not fail when it gets it.
+#pragma once
+
+#include "server/compat.h"
+
+namespace snowflake
+{
+
+constexpr const char *stand_in_schema = "snowflake_internal";
+
+// Their OIDs.
+struct StandIns {
+    Oid nextval;
+    Oid currval;
+    Oid lastval;
+    Oid setval;
+    Oid setval_is_called;
+
+    // These cannot be called from SQL.
+    Oid identity_nextval;
+    Oid copy_nextval;
+    Oid last_copy_default;
+
+    // InvalidOid if the function is none of PostgreSQL's five.
+    Oid replacement_of(Oid function) const;
+};
+
+bool is_sequence_function(Oid function);
+
+// Makes stand_ins() work. Call it while the library is being preloaded.
+void enable_stand_ins();
+bool is_preloaded();
+
+// Nothing if no call is served here: the library is not preloaded, the database does not have
+// release 1.1 or later, or pg_upgrade is at work.
+std::optional<StandIns> stand_ins();
+
+// Whether they come from the current transaction, so that other connections do not have them yet.
+bool are_uncommitted(const StandIns &functions);
+
+} // namespace snowflake

@@ -1,0 +1,13 @@
+// The SQL type snowflake_layout.
+#pragma once
+
+#include "core/layout.h"
+#include "server/compat.h"
+
+namespace snowflake
+{
+
+// A preset's name or a spec. Raises an error for any other text.
+Layout layout_from_text(std::string_view text);
+
+} // namespace snowflake

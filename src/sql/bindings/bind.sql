@@ -1,0 +1,36 @@
+-- Bound sequences, part 3: binding and unbinding.
+
+CREATE FUNCTION snowflake_internal.snowflake_bind_blockers(seq regclass, highest_id bigint)
+    RETURNS SETOF text
+    LANGUAGE sql STABLE STRICT SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT format('Column %s has type %s, which is too narrow for the layout. Change it to bigint.',
+        label, type) COLLATE "C"
+    FROM snowflake_internal.fed_columns(seq), snowflake_internal.column_limits(tbl, col)
+    WHERE highest < highest_id
+    UNION
+    SELECT format('Column %s.%I has a segment_ function in its default. Put nextval() there.',
+        tbl, col)
+    FROM snowflake_internal.fed_columns(seq) WHERE has_segment_default
+    ORDER BY 1
+$$;
+COMMENT ON FUNCTION snowflake_internal.snowflake_bind_blockers(regclass, bigint) IS
+    'the columns that keep a sequence from giving Snowflake IDs, with the remedies';
+
+CREATE FUNCTION @extschema@.snowflake_bind(
+    seq regclass, layout @extschema@.snowflake_layout DEFAULT 'default'
+) RETURNS void
+    AS 'MODULE_PATHNAME', 'pg_snowflake_bind' LANGUAGE C VOLATILE;
+COMMENT ON FUNCTION @extschema@.snowflake_bind(regclass, @extschema@.snowflake_layout) IS
+    'makes nextval() give Snowflake IDs for a sequence';
+
+CREATE FUNCTION @extschema@.segment_bind(seq regclass) RETURNS void
+    AS 'MODULE_PATHNAME', 'pg_snowflake_segment_bind' LANGUAGE C VOLATILE;
+COMMENT ON FUNCTION @extschema@.segment_bind(regclass) IS
+    'makes nextval() draw a sequence''s values from the shared cache, or from its stores';
+
+CREATE FUNCTION @extschema@.snowflake_unbind(seq regclass) RETURNS void
+    AS 'MODULE_PATHNAME', 'pg_snowflake_unbind' LANGUAGE C VOLATILE;
+COMMENT ON FUNCTION @extschema@.snowflake_unbind(regclass) IS
+    'makes a bound sequence native again, above every value that it gave';
+
