@@ -2,6 +2,7 @@ import itertools
 
 import pytest
 
+from binding import bound, preloaded, preloading_server  # noqa: F401
 from cluster import Fleet
 from leasing import backup, clones, closed_url, etcd, silent_url, store  # noqa: F401
 from releases import release_1_0  # noqa: F401

@@ -103,8 +103,8 @@ int64 highest_in_use(const OpenSequence &sequence, const Binding &old)
         const SequenceState state = read_sequence(sequence.relation);
         given = highest_given(sequence, state.last_value, state.is_called);
     }
-    const std::optional<int64> key =
-        as_role(sequence.relation->rd_rel->relowner, [&] { return highest_key(sequence.relid()); });
+    const std::optional<int64> key = as_role(sequence.relation->rd_rel->relowner,
+                                             [&] { return highest_key(sequence.relid(), "bind"); });
     return std::max(given, key.value_or(given));
 }
 
@@ -127,10 +127,11 @@ void bind_snowflake(const OpenSequence &sequence, const Binding &old, const Layo
     add_column_blockers(sequence, layout, blockers);
     const int64 highest = highest_in_use(sequence, old);
     if (!snowflake_generator.is_within_reach(layout, highest))
-        blockers.add(psprintf("Value %lld is in use, and is above the next ID of layout \"%s\". "
-                              "Use the layout that made the keys, or have a superuser call "
-                              "snowflake_advance().",
-                              static_cast<long long>(highest), layout_name(layout).data()));
+        blockers.add(
+            psprintf("Value %lld is in use, and is above the next ID of layout \"%s\". "
+                     "Use the layout that made the keys, or have a superuser call "
+                     "snowflake_advance(). If it is only where the sequence stands, call setval().",
+                     static_cast<long long>(highest), layout_name(layout).data()));
     if (blockers.has_any())
         return;
 

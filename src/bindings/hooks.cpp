@@ -28,10 +28,19 @@ ExecutorCheckPerms_hook_type next_privilege_check;
 object_access_hook_type next_object_access;
 needs_fmgr_hook_type next_needs_fmgr;
 
+// After DROP EXTENSION nothing keeps the last values in step, and PostgreSQL's own are out of date.
+void forget_last_values()
+{
+    ResetSequenceCaches();
+    SessionSequence::discard_all();
+}
+
 PlannedStmt *plan(Query *query, const char *source, int options, ParamListInfo parameters)
 {
     if (const std::optional<StandIns> functions = stand_ins())
         query = serve_query(query, *functions);
+    else if (unlikely(SessionSequence::has_bound_values()))
+        forget_last_values();
     return next_planner(query, source, options, parameters);
 }
 

@@ -66,8 +66,9 @@ int64 highest_in_use(const OpenSequence &sequence)
 {
     // A table can have come to use the sequence while the caller waited for its lock.
     lock_key_tables(sequence.relid());
-    const std::optional<int64> key =
-        as_role(sequence.relation->rd_rel->relowner, [&] { return highest_key(sequence.relid()); });
+    const std::optional<int64> key = as_role(sequence.relation->rd_rel->relowner, [&] {
+        return highest_key(sequence.relid(), "attach");
+    });
 
     return std::max(highest_used(sequence, read_sequence(sequence.relation)), key.value_or(0));
 }
@@ -138,7 +139,7 @@ SQL_FUNCTION(segment_detach)
 
 SQL_FUNCTION(segment_highest_key)
 {
-    const std::optional<int64> highest = highest_key(PG_GETARG_OID(0));
+    const std::optional<int64> highest = highest_key(PG_GETARG_OID(0), "attach");
     if (!highest)
         PG_RETURN_NULL();
     PG_RETURN_INT64(*highest);

@@ -70,7 +70,7 @@ std::optional<int64> highest_in(const KeyColumn &column)
     return highest.isnull ? std::nullopt : std::optional{DatumGetInt64(highest.value)};
 }
 
-void warn_not_read(const KeyColumn &column, Oid sequence)
+void warn_not_read(const KeyColumn &column, Oid sequence, const char *action)
 {
     if (const char *name = get_attname(column.table, column.number, true))
         ereport(WARNING,
@@ -78,7 +78,8 @@ void warn_not_read(const KeyColumn &column, Oid sequence)
                        shown_name(column.table)),
                 errdetail("It uses sequence %s, but has another owner.", shown_name(sequence)),
                 errhint("If it holds values that the sequence did not give, call setval() with the "
-                        "highest, and repeat this call."));
+                        "highest, and %s again.",
+                        action));
 }
 
 } // namespace
@@ -93,14 +94,14 @@ List *key_tables(Oid sequence)
     return tables;
 }
 
-std::optional<int64> highest_key(Oid sequence)
+std::optional<int64> highest_key(Oid sequence, const char *action)
 {
     std::optional<int64> highest;
     for_each_key_column(sequence, [&](const KeyColumn &column) {
         if (column.has_same_owner)
             highest = std::max(highest, highest_in(column));
         else
-            warn_not_read(column, sequence);
+            warn_not_read(column, sequence, action);
     });
     return highest;
 }

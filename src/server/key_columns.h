@@ -15,7 +15,8 @@ namespace snowflake
 // The OIDs of those tables, in an order that is fit for locking.
 List *key_tables(Oid sequence);
 
-// The highest committed key, read with the caller's rights. It warns of other roles' tables.
-std::optional<int64> highest_key(Oid sequence);
+// The highest committed key, read with the caller's rights. It warns of other roles' tables, and
+// `action` is the verb for what the user is doing.
+std::optional<int64> highest_key(Oid sequence, const char *action);
 
 } // namespace snowflake

@@ -47,6 +47,24 @@ TEST_F(TickCounterTest, LightTrafficSpreadsOverRemainders)
         EXPECT_NEAR(count, 1000, 150);
 }
 
+TEST_F(TickCounterTest, ABlockIsWholeAndLiesInOneTick)
+{
+    for (const int64_t size : {99, 3000, 4095}) {
+        request.count = request.least = size;
+        int64_t last = -1;
+        for (int round = 0; round < 500; ++round) {
+            const Draw draw = take();
+            ASSERT_EQ(draw.status, Status::granted);
+            ASSERT_EQ(draw.ids.count, size);
+            ASSERT_GT(draw.ids.next, last);
+            last = draw.ids.next + size - 1;
+            ASSERT_EQ(last >> 12, draw.ids.next >> 12);
+            if (lead() > 5ms || round % 100 == 0)
+                clock.pass(8ms);
+        }
+    }
+}
+
 TEST_F(TickCounterTest, BorrowsUpToMaxDriftAndThenWaits)
 {
     const Draw refusal = drain();

@@ -16,6 +16,7 @@ from pathlib import Path
 import psycopg
 
 PG_CONFIG = os.environ.get("PG_CONFIG", "pg_config")
+OLD_PG_CONFIG = os.environ.get("PG_SNOWFLAKE_OLD_PG_CONFIG", PG_CONFIG)  # for pg_upgrade
 PRELOAD = os.environ.get("PG_SNOWFLAKE_PRELOAD") == "1"
 FROZEN = "2026-01-01 00:00:00"
 

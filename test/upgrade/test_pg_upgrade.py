@@ -1,15 +1,11 @@
 """pg_upgrade, from the version that PG_SNOWFLAKE_OLD_PG_CONFIG names, or else from this one."""
 
-import os
-
 import pytest
 
-from cluster import FROZEN, PG_CONFIG, bindir
+from cluster import FROZEN, OLD_PG_CONFIG, PG_CONFIG, bindir
 from releases import UPDATE, version_of
 from services import PostgresStore
 from stored import assert_goes_on, fill
-
-OLD_PG_CONFIG = os.environ.get("PG_SNOWFLAKE_OLD_PG_CONFIG", PG_CONFIG)
 
 
 def fill_and_upgrade(fleet, old_pg_config):

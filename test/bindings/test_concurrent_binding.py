@@ -1,0 +1,110 @@
+"""Binding fails no transaction of the application."""
+
+import re
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from binding import label_of
+from cluster import bindir, wait_until
+from drawing import wait_for_lock
+
+SCRIPTS = {
+    "serial": "INSERT INTO orders DEFAULT VALUES",
+    "identity": "INSERT INTO items DEFAULT VALUES",
+    # As Hibernate does it: the sequence first, and then the table.
+    "own draw": "BEGIN;\nSELECT nextval('orders_id_seq') AS id \\gset\n"
+                "INSERT INTO orders VALUES (:id);\nSELECT 1 / (lastval() = :id)::integer;\nEND",
+}
+
+
+def test_binding_and_unbinding_under_pgbench_fails_nothing(preloading_server, preloaded, tmp_path):
+    db, server = preloaded, preloading_server
+    db.execute("""
+        CREATE TABLE orders (id bigserial PRIMARY KEY);
+        CREATE TABLE items (id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY)""")
+    for name, script in SCRIPTS.items():
+        (tmp_path / name).write_text(f"{script};\n")
+    with subprocess.Popen(
+        [bindir(server.pg_config) / "pgbench", "-n", "-M", "prepared", "-c", "6", "-T", "4",
+         *(f"--file={tmp_path / name}" for name in SCRIPTS), db.info.dbname],
+        env=server.environment(), stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True,
+    ) as pgbench:
+        wait_until(lambda: db.value("SELECT count(*) > 20 FROM items"), "the first rows")
+        rounds = 0
+        while pgbench.poll() is None or rounds == 0:
+            rounds += 1
+            for function in ["segment_bind", "snowflake_unbind", "segment_bind", "snowflake_bind",
+                             "snowflake_unbind"]:
+                for seq in ["orders_id_seq", "items_id_seq"]:
+                    db.execute(f"SELECT {function}('{seq}')")
+        output = pgbench.stdout.read()
+
+    # A repeat would have violated a primary key.
+    assert pgbench.returncode == 0 and "abort" not in output, output
+    processed = int(re.search(r"actually processed: (\d+)", output)[1])
+    assert db.value("SELECT (SELECT count(*) FROM orders) + count(*) FROM items") == processed
+    assert db.value("SELECT min(id) < 100 AND max(id) >> 59 > 0 FROM items")
+
+
+@pytest.mark.parametrize("statement", [
+    "INSERT INTO t DEFAULT VALUES RETURNING id", "SELECT nextval('t_id_seq')"])
+def test_a_draw_that_waits_for_the_first_binding_gets_an_id(preloading_server, preloaded,
+                                                            statement):
+    client, observer = (preloading_server.connect(preloaded.info.dbname) for _ in range(2))
+    preloaded.execute("CREATE TABLE t (id bigint GENERATED ALWAYS AS IDENTITY)")
+    client.execute(f"PREPARE take AS {statement}; EXECUTE take")
+    preloaded.execute("BEGIN; SELECT snowflake_bind('t_id_seq')")
+    with ThreadPoolExecutor(1) as pool:
+        drawing = pool.submit(client.value, "EXECUTE take")
+        wait_for_lock(observer, client, drawing)
+        preloaded.execute("COMMIT")
+        assert drawing.result() >> 59
+
+
+def test_an_insert_that_waits_for_the_extension_and_its_binding_gets_an_id(preloading_server,
+                                                                           preloaded):
+    client, observer = (preloading_server.connect(preloaded.info.dbname) for _ in range(2))
+    preloaded.execute("DROP EXTENSION pg_snowflake; CREATE TABLE t (id bigserial)")
+    preloaded.execute("BEGIN; CREATE EXTENSION pg_snowflake; SELECT snowflake_bind('t_id_seq')")
+    with ThreadPoolExecutor(1) as pool:
+        drawing = pool.submit(client.value, "INSERT INTO t DEFAULT VALUES RETURNING id")
+        wait_for_lock(observer, client, drawing)
+        preloaded.execute("COMMIT")
+        assert drawing.result() >> 59
+
+
+@pytest.mark.parametrize("first, second", [
+    ("SELECT nextval('t_id_seq')", "TRUNCATE t"), ("TRUNCATE t", "INSERT INTO t DEFAULT VALUES")])
+def test_the_binder_is_in_no_deadlock(preloading_server, preloaded, first, second):
+    client, observer = (preloading_server.connect(preloaded.info.dbname) for _ in range(2))
+    preloaded.execute("CREATE TABLE t (id bigserial)")
+    client.execute(f"BEGIN; {first}")
+    with ThreadPoolExecutor(1) as pool:
+        binding = pool.submit(preloaded.execute, "SELECT snowflake_bind('t_id_seq')")
+        wait_for_lock(observer, preloaded, binding)
+        client.execute(f"{second}; COMMIT")
+        binding.result()
+    assert label_of(preloaded, "t_id_seq") == "snowflake default"
+
+
+def test_an_old_snapshot_hides_no_key_from_the_binder(preloading_server, preloaded):
+    preloaded.execute("CREATE TABLE t (id bigserial)")
+    preloaded.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT FROM t")
+    key = preloading_server.connect(preloaded.info.dbname).value(
+        "INSERT INTO t SELECT snowflake_max_id(now() + '1s', 'leaf') RETURNING id")
+    preloaded.execute("SELECT snowflake_bind('t_id_seq', 'leaf'); COMMIT")
+    assert preloaded.value("SELECT nextval('t_id_seq')") > key
+
+
+def test_drop_extension_waits_for_a_binding(preloading_server, preloaded):
+    dropper, observer = (preloading_server.connect(preloaded.info.dbname) for _ in range(2))
+    preloaded.execute("CREATE SEQUENCE s")
+    preloaded.execute("BEGIN; SELECT segment_bind('s')")
+    with ThreadPoolExecutor(1) as pool:
+        dropping = pool.submit(dropper.execute, "DROP EXTENSION pg_snowflake CASCADE")
+        wait_for_lock(observer, dropper, dropping)
+        preloaded.execute("COMMIT")
+        dropping.result()
+    assert label_of(preloaded) is None

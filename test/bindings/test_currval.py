@@ -1,0 +1,104 @@
+"""currval() and lastval() follow bound and native sequences alike."""
+
+import pytest
+from psycopg import errors
+
+from binding import snowflake_kind, unserved_nextval
+
+Undefined = errors.ObjectNotInPrerequisiteState
+
+
+def test_they_last_for_the_connection(bound):
+    db = bound.db
+    for function in ["currval('s')", "lastval()"]:
+        with pytest.raises(Undefined, match="not yet defined"):
+            db.execute(f"SELECT {function}")
+
+    db.execute("BEGIN")
+    value = db.value("INSERT INTO t DEFAULT VALUES RETURNING id")
+    db.execute("ROLLBACK")
+    bound.connect().execute("SELECT nextval('s')")
+    assert db.rows("SELECT currval('s'), lastval()") == [(value, value)]
+
+    db.execute("ALTER SEQUENCE s RENAME TO renamed")
+    assert db.value("SELECT currval('renamed')") == value
+    db.execute("DROP TABLE t")
+    with pytest.raises(Undefined, match="not yet defined"):
+        db.execute("SELECT lastval()")
+
+
+def test_lastval_is_the_latest_from_any_sequence(bound):
+    db = bound.db
+    db.execute("CREATE SEQUENCE n START 700; CREATE TABLE i (id int GENERATED ALWAYS AS IDENTITY)")
+    draws = ["SELECT nextval('n')", "SELECT nextval('s')",
+             "INSERT INTO i DEFAULT VALUES RETURNING id", "SELECT nextval('s')",
+             "SELECT nextval('n') FROM (SELECT nextval('s') OFFSET 0) first"]
+    for draw in draws:
+        assert db.value(draw) == db.value("SELECT lastval()")
+    assert db.value("SELECT currval('n')") == 701
+
+    # As in PostgreSQL, setval() changes lastval() only for the latest sequence.
+    value = db.value("SELECT nextval('s')")
+    db.execute("SELECT setval('n', 900)")
+    assert db.value("SELECT lastval()") == value
+    db.execute("SELECT setval('s', 5000)")
+    assert db.rows("SELECT lastval(), currval('s'), currval('n')") == [(5000, 5000, 900)]
+    db.execute("SELECT setval('s', 6000, false)")
+    assert db.value("SELECT currval('s')") == 5000
+
+
+def test_discard_clears_them(bound):
+    db = bound.db
+    for command in ["DISCARD SEQUENCES", "DISCARD ALL"]:
+        bound.assert_next(db.value("SELECT nextval('s')"))
+        db.execute(command)
+        for function in ["currval('s')", "lastval()"]:
+            with pytest.raises(Undefined, match="not yet defined"):
+                db.execute(f"SELECT {function}")
+
+    db.execute("CREATE FUNCTION forget() RETURNS void LANGUAGE plpgsql AS "
+               "'BEGIN DISCARD SEQUENCES; END'")
+    bound.assert_next(db.column("SELECT nextval('s'), forget() FROM generate_series(1, 3)"))
+
+
+def test_they_go_on_across_binding_and_unbinding(preloaded):
+    db = preloaded
+    db.execute("CREATE SEQUENCE s; SELECT nextval('s'); SELECT snowflake_bind('s')")
+    assert db.rows("SELECT currval('s'), lastval()") == [(1, 1)]
+    value = db.value("SELECT nextval('s')")
+    db.execute("SELECT snowflake_unbind('s')")
+    assert db.rows("SELECT currval('s'), lastval()") == [(value, value)]
+    value = db.value("SELECT nextval('s')")
+    assert db.rows("SELECT currval('s'), lastval()") == [(value, value)]
+
+
+def test_an_unserved_call_fails_after_a_bound_draw(bound):
+    db = bound.db
+    db.execute("CREATE SEQUENCE n; SELECT nextval('n')")
+    db.execute("CREATE TABLE a (x integer CHECK (lastval() > 0)); "
+               "CREATE TABLE b (x integer CHECK (currval('n') > 0))")
+    db.execute("INSERT INTO a VALUES (1); INSERT INTO b VALUES (1); SELECT nextval('s')")
+    for table in "ab":
+        with pytest.raises(errors.FeatureNotSupported):
+            db.execute(f"INSERT INTO {table} VALUES (1)")
+
+
+@snowflake_kind
+@pytest.mark.parametrize("column", ["serial", "integer GENERATED ALWAYS AS IDENTITY"])
+def test_lastval_does_not_guess_after_an_unserved_draw(bound, column):
+    db = bound.db
+    db.execute("CREATE TABLE old AS SELECT")
+    value = db.value("SELECT nextval('s')")
+    db.execute(f"ALTER TABLE old ADD id {column}")
+    with pytest.raises(Undefined, match="not known"):
+        db.execute("SELECT lastval()")
+    assert db.value("SELECT currval('s')") == value
+    assert db.value("SELECT nextval('s')") == db.value("SELECT lastval()")
+
+
+def test_currval_of_a_local_segment_does_not_guess_after_an_unserved_draw(preloaded):
+    preloaded.execute("CREATE SEQUENCE s; SELECT segment_bind('s')")
+    preloaded.execute("SELECT nextval('s')")
+    unserved_nextval(preloaded)
+    with pytest.raises(Undefined, match="not known"):
+        preloaded.execute("SELECT currval('s')")

@@ -1,0 +1,110 @@
+"""Databases with a bound sequence, on a server that preloads the library."""
+
+import itertools
+
+import pytest
+from psycopg import sql
+
+from cluster import Fleet
+from shards import unique
+
+PRELOADED = {"shared_preload_libraries": "pg_snowflake"}
+KINDS = ["snowflake", "segment", "attached"]
+MAXIMUM = 2**63 - 1
+
+# Where a native value could be wrong.
+guarded_kinds = pytest.mark.parametrize("bound", ["snowflake", "attached"], indirect=True)
+segment_kinds = pytest.mark.parametrize("bound", ["segment", "attached"], indirect=True)
+snowflake_kind = pytest.mark.parametrize("bound", ["snowflake"], indirect=True)
+
+_database_numbers = itertools.count()
+
+
+@pytest.fixture(scope="session")
+def preloading_server():
+    with Fleet() as fleet:
+        yield fleet.server({**PRELOADED, "fsync": "off"})
+
+
+@pytest.fixture
+def preloaded(preloading_server):
+    """A superuser's connection to a new database. Its `notices` are those that it has had."""
+    name = f"bound{next(_database_numbers)}"
+    with preloading_server.create_database(name) as connection:
+        connection.notices = []
+        connection.add_notice_handler(lambda n: connection.notices.append(n.message_primary))
+        yield connection
+    with preloading_server.connect() as connection:
+        connection.execute(f"DROP DATABASE {name} WITH (FORCE)")
+
+
+class Bound:
+    """Binds sequences as one of the KINDS, and tells their values from native ones."""
+
+    def __init__(self, server, db, kind, store_url=None):
+        self.server, self.db, self.kind = server, db, kind
+        self.last = {}
+        if kind == "attached":
+            db.execute(sql.SQL("CREATE SERVER tickets FOREIGN DATA WRAPPER segment_store "
+                               "OPTIONS (url {})").format(store_url))
+
+    def connect(self, user="postgres"):
+        return self.server.connect(self.db.info.dbname, user)
+
+    def bind(self, seq="s"):
+        """It also draws one value, so that a segment's cache lies below its page."""
+        if self.kind == "attached":
+            self.db.execute("SELECT segment_attach(%s, %s, '{tickets}')", [seq, unique("key")])
+        function = "snowflake_bind" if self.kind == "snowflake" else "segment_bind"
+        self.db.execute(f"SELECT {function}(%s)", [seq])
+        with self.connect() as other:
+            self.last[seq] = other.value("SELECT nextval(%s)", [seq])
+
+    def assert_next(self, values, seq="s"):
+        """A native nextval() would fail, or give a value from beyond the cache."""
+        values = values if isinstance(values, list) else [values]
+        assert values
+        for value in values:
+            if self.kind == "snowflake":
+                assert value > self.last[seq] and value >> 12 & 1023 == 1 and value >> 59
+            else:
+                assert value == self.last[seq] + 1
+            self.last[seq] = value
+
+
+@pytest.fixture(params=KINDS)
+def bound(request, preloading_server, preloaded, stores):
+    """Sequence s, which is bound, and feeds the key of table t."""
+    url = stores("postgresql").url if request.param == "attached" else None
+    made = Bound(preloading_server, preloaded, request.param, url)
+    preloaded.execute("""
+        CREATE SEQUENCE s;
+        CREATE TABLE t (id bigint PRIMARY KEY DEFAULT nextval('s'), x integer);
+        ALTER SEQUENCE s OWNED BY t.id""")
+    made.bind()
+    return made
+
+
+def copy_in(connection, target, lines, options=""):
+    with connection.cursor().copy(f"COPY {target} FROM STDIN {options}") as copy:
+        copy.write("".join(f"{line}\n" for line in lines))
+
+
+def keys_of(connection, table="t"):
+    return connection.column(f"SELECT id FROM {table} ORDER BY x")
+
+
+def label_of(connection, seq="s"):
+    labels = connection.column("SELECT label FROM pg_seclabel WHERE objoid = %s::regclass "
+                               "AND provider = 'pg_snowflake'", [seq])
+    return labels[0] if labels else None
+
+
+def unserved_nextval(connection, seq="s"):
+    """Evaluates PostgreSQL's own nextval(), in the rewrite of a table."""
+    connection.execute(f"""
+        CREATE TEMP TABLE rewritten AS SELECT;
+        ALTER TABLE rewritten ADD id bigint DEFAULT nextval('{seq}')""")
+    value = connection.value("SELECT id FROM rewritten")
+    connection.execute("DROP TABLE rewritten")
+    return value
