@@ -43,8 +43,8 @@ def test_it_lists_each_fed_column_and_each_other_sequence(preloaded):
      2147483640, 1, "column public.t.id"),
     ("CREATE SEQUENCE s MAXVALUE 100; CREATE TABLE t (id integer DEFAULT nextval('s'))",
      25, 0.25, "sequence public.s"),
-    ("""CREATE SEQUENCE s; CREATE TABLE t (x integer, id bigint DEFAULT nextval('s'), UNIQUE (x, id));
-        CREATE TABLE "R" (x integer, "T id" smallint, FOREIGN KEY (x, "T id") REFERENCES t (x, id))""",
+    ("""CREATE SEQUENCE s; CREATE TABLE t (x int, id bigint DEFAULT nextval('s'), UNIQUE (x, id));
+        CREATE TABLE "R" (x int, "T id" smallint, FOREIGN KEY (x, "T id") REFERENCES t (x, id))""",
      16384, 0.5, 'column public."R"."T id"'),
     ("CREATE SEQUENCE s INCREMENT -1; CREATE TABLE t (id smallint DEFAULT nextval('s'))",
      -8192, 0.25, "column public.t.id"),

@@ -3,7 +3,8 @@
 import pytest
 from psycopg import errors
 
-from binding import guarded_kinds, keys_of, snowflake_kind, unserved_nextval
+from binding import PRELOADED, guarded_kinds, keys_of, snowflake_kind, unserved_nextval
+from cluster import wait_until
 from shards import acting_as, create_role
 
 # The set-up, and a query that returns new values.
@@ -12,9 +13,11 @@ PATHS = {
     "insert": ("", "INSERT INTO t (x) VALUES (1) RETURNING id"),
     "many rows": ("", "INSERT INTO t VALUES (DEFAULT, 1), (DEFAULT, 2) RETURNING id"),
     "insert select": ("", "INSERT INTO t (x) SELECT generate_series(1, 3) RETURNING id"),
-    "update": ("INSERT INTO t VALUES (-2, 9)", "UPDATE t SET id = DEFAULT WHERE x = 9 RETURNING id"),
+    "update": ("INSERT INTO t VALUES (-2, 9)",
+               "UPDATE t SET id = DEFAULT WHERE x = 9 RETURNING id"),
     "upsert": ("INSERT INTO t VALUES (-1)",
-               "INSERT INTO t VALUES (-1) ON CONFLICT (id) DO UPDATE SET id = DEFAULT RETURNING id"),
+               "INSERT INTO t VALUES (-1) ON CONFLICT (id) DO UPDATE SET id = DEFAULT "
+               "RETURNING id"),
     "cte": ("", "WITH new AS (INSERT INTO t DEFAULT VALUES RETURNING id) TABLE new"),
     "subquery": ("", "SELECT (SELECT id FROM (VALUES (nextval('s'))) v (id))"),
     "view": ("CREATE VIEW next AS SELECT nextval('s')", "TABLE next"),
@@ -201,6 +204,24 @@ def test_a_function_serves_a_tables_rewrite(bound):
         CREATE FUNCTION new_key() RETURNS bigint RETURN nextval('s');
         ALTER TABLE old ADD id bigint DEFAULT new_key()""")
     bound.assert_next(keys_of(bound.db, "old"))
+
+
+def test_a_subscribers_default_is_served_through_a_function(fleet):
+    server = fleet.server({**PRELOADED, "wal_level": "logical"})
+    publisher, subscriber = server.connect(), server.create_database("copy")
+    publisher.execute("CREATE TABLE t AS SELECT 1 x; CREATE PUBLICATION shop FOR TABLE t")
+    publisher.execute("SELECT pg_create_logical_replication_slot('shop', 'pgoutput')")
+    subscriber.execute("""
+        CREATE SEQUENCE s; SELECT snowflake_bind('s');
+        CREATE FUNCTION new_key() RETURNS bigint RETURN nextval('s');
+        CREATE TABLE t (x integer, id bigint DEFAULT new_key())""")
+    subscriber.execute(f"CREATE SUBSCRIPTION shop CONNECTION 'host={server.folder} "
+                       f"port={server.port} user=postgres dbname=postgres' PUBLICATION shop "
+                       "WITH (create_slot = false)")
+    wait_until(lambda: keys_of(subscriber), "the first copy")
+    publisher.execute("INSERT INTO t VALUES (2)")
+    wait_until(lambda: len(keys_of(subscriber)) == 2, "the change")
+    assert subscriber.column("SELECT snowflake_worker(id) FROM t") == [1, 1]
 
 
 def test_the_catalogs_show_nothing_of_a_binding(bound):

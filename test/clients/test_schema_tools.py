@@ -6,7 +6,6 @@ import sys
 import pytest
 
 from cluster import wait_until
-from manual import code_blocks, run_blocks
 
 ALEMBIC = """
 from alembic.autogenerate import compare_metadata
@@ -42,17 +41,6 @@ def test_rails_dumps_no_table_of_ours(shared_server, db):
 
 def test_the_install_schema_has_no_table(db):
     assert db.rows("SELECT tablename FROM pg_tables WHERE schemaname = 'public'") == []
-
-
-def test_the_readme_leaves_nothing_of_ours_in_an_existing_application_s_schema(fleet):
-    server = fleet.blank().init().start()
-    db = server.connect()
-    db.execute("CREATE TABLE customers (id bigserial PRIMARY KEY)")
-    relations = "SELECT relname FROM pg_class WHERE relnamespace = 'public'::regnamespace"
-    before = set(db.column(relations))
-    run_blocks(server, code_blocks("README.md")[2:])
-    assert set(db.column(relations)) == before
-    assert db.value("INSERT INTO customers DEFAULT VALUES RETURNING ids.snowflake_worker(id)") == 1
 
 
 def test_a_publication_of_the_install_schema_needs_no_extension_on_the_subscriber(fleet):

@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from binding import PRELOADED
 from installation import ROOT
 from manual import code_blocks, run_blocks
 
@@ -12,10 +13,31 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 def test_the_readme_works_on_a_server_with_no_settings(fleet):
     server = fleet.blank({"pg_snowflake.worker_id": None}).init().start()
-    run_blocks(server, code_blocks("README.md")[:2])
+    run_blocks(server, code_blocks("README.md")[1:])
     connection = server.connect()
     assert connection.rows("SELECT snowflake_worker(id), item FROM orders") == [(1, "tea")]
     assert connection.column("SELECT id FROM tickets ORDER BY id") == [1, 2]
+
+
+def test_the_readme_binds_an_existing_table_and_leaves_its_schema_alone(fleet):
+    [settings] = code_blocks("README.md", "ini")
+    server = fleet.blank({"pg_snowflake.worker_id": None}).init()
+    (server.data / "postgresql.auto.conf").write_text(settings)
+    db = server.start().connect()
+    db.execute("CREATE TABLE customers (id bigserial PRIMARY KEY, name text)")
+    relations = "SELECT relname FROM pg_class WHERE relnamespace = 'public'::regnamespace"
+    before = set(db.column(relations))
+    run_blocks(server, code_blocks("README.md")[:1])
+    assert set(db.column(relations)) == before
+    assert db.column("SELECT ids.snowflake_worker(id) FROM customers") == [1]
+
+
+def test_the_examples_of_binding_run(fleet):
+    server = fleet.server(PRELOADED)
+    server.connect().execute("CREATE TABLE old (id bigserial)")
+    run_blocks(server, code_blocks("docs/binding.md"))
+    assert server.connect().column("SELECT seq::text FROM snowflake_keys() WHERE bound") == [
+        "items_id_seq", "old_id_seq", "orders_id_seq"]
 
 
 @pytest.mark.parametrize("page, expected", [

@@ -1,4 +1,4 @@
-"""Each way to get the extension builds, installs and runs the README's first example."""
+"""Each way to get the extension builds, installs and runs the README's examples for a new table."""
 
 import json
 import re
@@ -27,8 +27,8 @@ def clone(tmp_path):
     return tmp_path / "clone"
 
 
-def check_first_example(readme, fleet, pg_config):
-    set_up, example, *_ = re.findall(r"```sql\n(.*?)```", readme, re.DOTALL)
+def check_examples(readme, fleet, pg_config):
+    _, set_up, example = re.findall(r"```sql\n(.*?)```", readme, re.DOTALL)
     server = fleet.blank(pg_config=pg_config).init().start()
     server.run("psql", "--no-psqlrc", "--set", "ON_ERROR_STOP=1", input=set_up + example)
     connection = server.connect()
@@ -41,7 +41,7 @@ def test_a_clone_installs_runs_and_uninstalls(clone, fleet):
     installation = Installation(fleet)
     make(clone, installation.pg_config, *QUICKEST_BUILD, "install")
     assert run("git", "status", "--short", cwd=clone) == ""
-    check_first_example((clone / "README.md").read_text(), fleet, installation.pg_config)
+    check_examples((clone / "README.md").read_text(), fleet, installation.pg_config)
 
     assert installation.extension_files()
     make(clone, installation.pg_config, *QUICKEST_BUILD, "uninstall")
@@ -59,7 +59,7 @@ def test_the_dist_archive_installs_and_runs(clone, tmp_path, fleet):
 
     installation = Installation(fleet)
     make(source, installation.pg_config, *QUICKEST_BUILD, "install")
-    check_first_example((source / provided["docfile"]).read_text(), fleet, installation.pg_config)
+    check_examples((source / provided["docfile"]).read_text(), fleet, installation.pg_config)
 
 
 def test_the_deb_builds_and_its_files_run(clone, tmp_path, fleet):
@@ -76,7 +76,7 @@ def test_the_deb_builds_and_its_files_run(clone, tmp_path, fleet):
     installation = Installation(fleet, f"/usr/lib/postgresql/{major}/bin/pg_config")
     run("dpkg-deb", "--extract", package, installation.prefix)
     readme = installation.prefix / "usr/share/doc" / name / "README.md"
-    check_first_example(readme.read_text(), fleet, installation.pg_config)
+    check_examples(readme.read_text(), fleet, installation.pg_config)
 
 
 def test_the_deb_is_built_for_the_supported_versions_only(clone):

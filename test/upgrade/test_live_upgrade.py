@@ -203,7 +203,7 @@ def test_the_manual_s_steps_upgrade_a_busy_server_and_the_readme_then_runs(
 
         # The extension is there already, and ALTER SYSTEM needs its library.
         run_blocks(server, [block.replace("CREATE EXTENSION pg_snowflake", "LOAD 'pg_snowflake'")
-                            for block in code_blocks("README.md")[:2]])
+                            for block in code_blocks("README.md")[1:]])
         traffic.go_on()
     connection = server.connect()
     assert connection.rows("SELECT snowflake_worker(id), item FROM orders") == [(1, "tea")]

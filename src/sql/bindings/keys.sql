@@ -53,7 +53,8 @@ CREATE FUNCTION snowflake_internal.fed_columns(seq regclass)
     LANGUAGE sql STABLE STRICT SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT tbl, col, EXISTS (
-        SELECT FROM pg_depend JOIN pg_proc p ON refclassid = 'pg_proc'::regclass AND p.oid = refobjid
+        SELECT FROM pg_depend
+        JOIN pg_proc p ON refclassid = 'pg_proc'::regclass AND p.oid = refobjid
         WHERE classid = holder_catalog AND objid = holder
             AND proname IN ('segment_id', 'segment_nextval')
             AND p.oid = snowflake_internal.own_function(proname))
@@ -153,7 +154,8 @@ AS $$
         FROM unnest('{segment_id, segment_nextval, snowflake_id, snowflake_nextval}'::text[]) name
         CROSS JOIN snowflake_internal.columns_using(
             'pg_proc'::regclass, snowflake_internal.own_function(name::name)::oid)
-        CROSS JOIN regexp_match(expression, name || $re$[(](?:([)])|(?:layout => )?'([^']*)'::)$re$) call
+        CROSS JOIN regexp_match(expression,
+            name || $re$[(](?:([)])|(?:layout => )?'([^']*)'::)$re$) call
         WHERE name LIKE 'snowflake%' OR call[1] IS NOT NULL
     )
     SELECT DISTINCT * FROM keys WHERE coalesce(tbl, seq)::oid NOT IN (SELECT objid FROM members)

@@ -47,6 +47,6 @@ CREATE FUNCTION snowflake_internal.last_copy_default(anyelement, internal) RETUR
 COMMENT ON FUNCTION snowflake_internal.last_copy_default(anyelement, internal) IS
     'marks the last default that COPY compiles';
 
--- Any change to a schema drops the connection's plans, such as an event trigger's from a moment ago.
+-- Any change to a schema drops the connection's plans, such as an event trigger's of just now.
 GRANT USAGE ON SCHEMA snowflake_internal TO PUBLIC;
 
