@@ -1,5 +1,6 @@
 """Clients that share one server connection through PgBouncer."""
 
+import contextlib
 import shutil
 import subprocess
 
@@ -11,14 +12,20 @@ from cluster import AS_SERVER, Connection, wait_until
 
 @pytest.fixture
 def pooled(shared_server, db):
-    """Two clients of a PgBouncer in transaction mode, which share its one server connection."""
     db.execute("CREATE SEQUENCE s")
-    folder, name = shared_server.folder / "pgbouncer", db.info.dbname
+    with pool(shared_server, db) as clients:
+        yield clients
+
+
+@contextlib.contextmanager
+def pool(server, db):
+    """Two clients of a PgBouncer in transaction mode, which share its one server connection."""
+    folder, name = server.folder / "pgbouncer", db.info.dbname
     folder.mkdir()
     folder.chmod(0o777)
     (folder / "users").write_text('"postgres" ""\n')
     (folder / "ini").write_text(
-        f"[databases]\n{name} = host={shared_server.folder} port={shared_server.port}\n"
+        f"[databases]\n{name} = host={server.folder} port={server.port}\n"
         f"[pgbouncer]\nlisten_addr =\nunix_socket_dir = {folder}\nlisten_port = 6432\n"
         f"auth_type = trust\nauth_file = {folder}/users\n"
         "pool_mode = transaction\ndefault_pool_size = 1\n"
@@ -68,3 +75,15 @@ def test_pooled_clients_taking_turns_get_rising_ids(pooled, draw):
     ids = [value for _ in range(20) for client in pooled for value in client.draw(draw, 5)]
     assert len(ids) == 200
     assert ids == sorted(set(ids))
+
+
+@pytest.mark.parametrize("generator", ["snowflake", "segment"])
+def test_a_bound_sequence_works_through_a_pool_and_its_currval_leaks_as_native(database, generator):
+    database.admin.execute("CREATE TABLE orders (id bigserial)")
+    database.bind_all(generator)
+    with pool(database.server, database.admin) as (first, second):
+        ids = [client.value("INSERT INTO orders DEFAULT VALUES RETURNING id")
+               for client in [second, first] * 20]
+        assert second.rows("SELECT currval('orders_id_seq'), lastval()") == [(ids[-1], ids[-1])]
+    assert ids == sorted(set(ids))
+    database.assert_generated_by(generator, "orders", ids)

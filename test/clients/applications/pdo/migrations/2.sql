@@ -1,0 +1,2 @@
+CREATE INDEX ON orders (note);
+CREATE TABLE refunds (id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY, note text);

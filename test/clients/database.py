@@ -1,0 +1,81 @@
+"""An application's database, seen from outside by its administrator."""
+
+import itertools
+
+PRELOADED = {"shared_preload_libraries": "pg_snowflake"}
+
+_numbers = itertools.count()
+
+
+class Database:
+    """Belongs to an ordinary role of the same name, which cannot use the extension's schema."""
+
+    def __init__(self, server, extension=True):
+        self.server = server
+        self.name = f"shop{next(_numbers)}"
+        with server.connect() as admin:
+            admin.execute(f"CREATE ROLE {self.name} LOGIN CREATEDB")  # for Prisma's shadow
+            admin.execute(f"CREATE DATABASE {self.name} OWNER {self.name}")
+        self.admin = server.connect(self.name, options="-c search_path=public,ids")
+        if extension:
+            self.admin.execute("CREATE SCHEMA ids; CREATE EXTENSION pg_snowflake SCHEMA ids")
+        self.created = self.admin.value("SELECT now()")
+        self.layout = "default"
+
+    def bind_all(self, generator, layout="default"):
+        """The manual's recipe."""
+        self.layout = layout
+        call = {"snowflake": f"snowflake_bind(%L, ''{layout}'')", "segment": "segment_bind(%L)"}
+        statements = self.admin.column(f"""
+            SELECT DISTINCT format('SELECT {call[generator]}', seq) FROM snowflake_keys()
+            WHERE generator = 'native' AND type = 'bigint'::regtype""")
+        assert statements
+        for statement in statements:
+            self.admin.execute(statement)
+
+    def bind_new(self, generator):
+        """Applies to the applications that start afterwards."""
+        self.admin.execute(f"ALTER DATABASE {self.name} SET pg_snowflake.bind_new = {generator}")
+
+    def stored_keys(self, table, notes):
+        return dict(self.admin.rows(
+            f"SELECT note, id FROM {table} WHERE note = ANY(%s)", [list(notes)]))
+
+    def assert_keys_are_their_rows(self, given):
+        """`given` is what Application.insert returned."""
+        assert given
+        for table, keys in given.items():
+            assert keys == self.stored_keys(table, keys)
+        assert self.admin.rows("""
+            SELECT items.note FROM items LEFT JOIN orders ON orders.id = order_id
+            WHERE orders.note IS DISTINCT FROM items.note""") == []
+
+    def assert_generated_by(self, generator, table, keys):
+        sequence = f"{table}_id_seq"
+        assert self.admin.rows(
+            "SELECT generator, bound FROM snowflake_keys() WHERE seq = %s::regclass", [sequence]
+        ) == [(generator, True)]
+        if generator == "snowflake":
+            self._assert_snowflake_ids(keys)
+        else:
+            self._assert_reserved_ahead(sequence, keys)
+
+    def _assert_snowflake_ids(self, keys):
+        """They hold this server's worker id, and a time during this test."""
+        assert self.admin.rows("""
+            SELECT DISTINCT worker_id, generated_at BETWEEN %s - interval '1s' AND now() + '1 min'
+            FROM unnest(%s::bigint[]) AS id, snowflake_decode(id, %s)""",
+            [self.created, list(keys), self.layout],
+        ) == [(self.server.settings["pg_snowflake.worker_id"], True)]
+
+    def _assert_reserved_ahead(self, sequence, keys):
+        """A segment's values look native, but a native sequence would stand at the last of them."""
+        reserved, increment = self.admin.rows(
+            "SELECT last_value, increment_by FROM pg_sequences WHERE sequencename = %s", [sequence]
+        )[0]
+        assert max(keys) + increment < reserved
+
+    def assert_bound_keys(self, generator, given):
+        self.assert_keys_are_their_rows(given)
+        for table, keys in given.items():
+            self.assert_generated_by(generator, table, keys.values())
