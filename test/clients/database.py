@@ -62,11 +62,11 @@ class Database:
 
     def _assert_snowflake_ids(self, keys):
         """They hold this server's worker id, and a time during this test."""
-        assert self.admin.rows("""
+        query = """
             SELECT DISTINCT worker_id, generated_at BETWEEN %s - interval '1s' AND now() + '1 min'
-            FROM unnest(%s::bigint[]) AS id, snowflake_decode(id, %s)""",
-            [self.created, list(keys), self.layout],
-        ) == [(self.server.settings["pg_snowflake.worker_id"], True)]
+            FROM unnest(%s::bigint[]) AS id, snowflake_decode(id, %s)"""
+        worker = self.server.settings["pg_snowflake.worker_id"]
+        assert self.admin.rows(query, [self.created, list(keys), self.layout]) == [(worker, True)]
 
     def _assert_reserved_ahead(self, sequence, keys):
         """A segment's values look native, but a native sequence would stand at the last of them."""

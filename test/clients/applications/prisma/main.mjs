@@ -16,7 +16,8 @@ const schemaTool = (...words) => prisma("prisma-6", [...words, "--config=migrate
 // Prisma 6 demands a URL, although it connects through the adapter.
 function writeSchema(release) {
   const parts = [1, 2].slice(0, release).map((n) => readFileSync(`releases/${n}.prisma`));
-  writeFileSync("schema.prisma", parts.join("\n").replace('"postgresql"', '$&\nurl = "postgres://"'));
+  const schema = parts.join("\n").replace('"postgresql"', '$&\nurl = "postgres://"');
+  writeFileSync("schema.prisma", schema);
 }
 
 // Generating needs no schema engine, but downloads one unless it is given a path.
