@@ -23,7 +23,8 @@ def order_keys(answers):
 def test_two_instances_on_one_database_do_not_collide(start, database, optimizer, generator):
     shops = [start("hibernate", database, OPTIMIZER=optimizer) for _ in range(2)]
     shops[0].ask("migrate", 1)
-    assert database.admin.column("SELECT increment_by FROM pg_sequences") == [50, 50]
+    assert database.admin.column(
+        "SELECT increment_by FROM pg_sequences WHERE schemaname = 'public'") == [50, 50]
     database.bind_all(generator)
     # Hibernate 3 counts on being alone while it draws a new sequence's first two values.
     shops[0].insert("order")

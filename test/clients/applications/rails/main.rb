@@ -70,6 +70,7 @@ class Shop
   end
 
   def load_structure(path)
+    ActiveRecord::Tasks::DatabaseTasks.structure_load_flags = ["--output=#{File::NULL}"]
     ActiveRecord::Tasks::DatabaseTasks.structure_load(CONFIG, path)
     nil
   end
