@@ -156,7 +156,9 @@ AS $$
 DECLARE
     reached numeric;
 BEGIN
-    IF has_sequence_privilege(seq, 'SELECT') THEN
+    IF (snowflake_internal.binding(seq)).generator = 'snowflake' THEN
+        RETURN NULL; -- it stands at its MAXVALUE, which it has not reached
+    ELSIF has_sequence_privilege(seq, 'SELECT') THEN
         EXECUTE format(
                 'SELECT last_value::numeric - CASE WHEN is_called THEN 0 ELSE $1 END FROM %s', seq)
             INTO reached USING (SELECT seqincrement FROM pg_sequence WHERE seqrelid = seq);
