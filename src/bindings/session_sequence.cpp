@@ -83,7 +83,7 @@ void SessionSequence::check_snowflake(CallSite &site)
         sequence.require_privilege(ACL_USAGE | ACL_UPDATE);
     require_writable("nextval()");
     keep_parked(sequence, binding_.layout);
-    margin_ = sequence.rules.increment - 1;
+    increment_ = sequence.rules.increment;
     sequence.close();
     checked_ = site.stamp_checks();
 }

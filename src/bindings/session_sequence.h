@@ -69,9 +69,9 @@ private:
     {
         if (unlikely(!site.trusts(checked_)))
             check_snowflake(site);
-        return likely(margin_ == 0)
+        return likely(increment_ == 1)
                    ? snowflake_generator.next(site, binding_.layout)
-                   : snowflake_generator.next_with_margin(site, binding_.layout, margin_);
+                   : snowflake_generator.next_spaced(site, binding_.layout, increment_);
     }
 
     void remember(int64 value)
@@ -105,7 +105,7 @@ private:
 
     SegmentGenerator *segment_ = nullptr; // for a segment
     Stamp checked_{};                     // for a Snowflake sequence
-    int64 margin_ = 0;                    // its increment less 1
+    int64 increment_ = 1;                 // as of that check
 };
 
 } // namespace snowflake

@@ -26,7 +26,7 @@ void add_definition_blockers(const OpenSequence &sequence, const Layout &layout,
         blockers.add("It is attached to remote stores. Call segment_detach().");
     else if (increment < 0)
         blockers.add("It counts down, and Snowflake IDs rise. Give it a positive INCREMENT.");
-    else if (!SnowflakeGenerator::allows_margin(layout, increment - 1))
+    else if (!SnowflakeGenerator::allows_increment(layout, increment))
         blockers.add(
             psprintf("Layout \"%s\" cannot keep the numbers around each ID free, as INCREMENT "
                      "%lld needs. Lower that, or use a layout that ends in more sequence bits.",

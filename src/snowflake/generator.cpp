@@ -33,20 +33,21 @@ Oid ceiling_in(Oid schema)
 
 SnowflakeGenerator snowflake_generator;
 
-int64 SnowflakeGenerator::next_with_margin(CallSite &site, const Layout &layout, int64 margin)
+int64 SnowflakeGenerator::next_spaced(CallSite &site, const Layout &layout, int64 increment)
 {
-    Assert(margin > 0 && allows_margin(layout, margin));
+    Assert(increment > 1 && allows_increment(layout, increment));
     if (!site.trusts(checked_) || !(layout == layout_))
         begin_statement(site, layout);
-    refill(coarse_clock(), 2 * margin + 1);
-    Assert(chunk_.count == 2 * margin + 1 && chunk_.step == 1);
+    refill(coarse_clock(), 2 * increment);
+    Assert(chunk_.count == 2 * increment && chunk_.step == 1);
     chunk_.count = 0;
-    return last_id_ = chunk_.next + margin;
+    return last_id_ = chunk_.next + increment;
 }
 
-bool SnowflakeGenerator::allows_margin(const Layout &layout, int64 margin)
+bool SnowflakeGenerator::allows_increment(const Layout &layout, int64 increment)
 {
-    return margin == 0 || (layout.sequence_shift() == 0 && margin <= layout.max_sequence() / 2);
+    return increment == 1 ||
+           (layout.sequence_shift() == 0 && increment - 1 <= layout.max_sequence() / 2);
 }
 
 void SnowflakeGenerator::begin_statement(CallSite &site, const Layout &layout)

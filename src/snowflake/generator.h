@@ -29,9 +29,10 @@ public:
         return last_id_ = chunk_.pop();
     }
 
-    // An ID such that nobody gets the `margin` numbers below it or the `margin` above it.
-    int64 next_with_margin(CallSite &site, const Layout &layout, int64 margin);
-    static bool allows_margin(const Layout &layout, int64 margin);
+    // An ID for a sequence with INCREMENT n > 1, whose clients take the numbers around it for
+    // themselves. Nobody else gets the n below it or the n - 1 above it.
+    int64 next_spaced(CallSite &site, const Layout &layout, int64 increment);
+    static bool allows_increment(const Layout &layout, int64 increment);
 
     // The last ID of this transaction.
     int64 current() const;

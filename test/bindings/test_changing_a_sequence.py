@@ -132,14 +132,14 @@ def test_nobody_gets_the_values_around_an_id_of_a_sequence_with_an_increment(pre
         SELECT snowflake_bind('pooled'), snowflake_bind('other'), snowflake_bind('s')""")
 
     def taken(source):
-        expression, margin = source
+        expression, below, above = source
         with preloading_server.connect(preloaded.info.dbname) as connection:
             return [number for _ in range(10) for value in connection.draw(expression, 100)
-                    for number in range(value - margin, value + margin + 1)]
+                    for number in range(value - below, value + above + 1)]
 
-    batches = in_parallel(taken, [("nextval('pooled')", 49), ("nextval('pooled')", 49),
-                                  ("nextval('other')", 6), ("nextval('s')", 0),
-                                  ("snowflake_nextval()", 0)])
+    batches = in_parallel(taken, [("nextval('pooled')", 50, 49), ("nextval('pooled')", 50, 49),
+                                  ("nextval('other')", 7, 6), ("nextval('s')", 0, 0),
+                                  ("snowflake_nextval()", 0, 0)])
     assert_distinct(*batches)
     # Nor are they another server's.
     assert {number >> 12 & 1023 for batch in batches for number in batch} == {1}
@@ -161,7 +161,7 @@ def test_a_layout_must_have_room_for_the_increment(preloaded, layout, increment,
         if is_allowed:
             db.execute(statement)
             first, second = db.draw(f"nextval('{seq}')", 2)
-            assert second - first >= 2 * increment - 1
+            assert second - first >= (2 * increment if increment > 1 else 1)
         else:
             with pytest.raises(Refused, match="cannot keep the numbers around each ID free"):
                 db.execute(statement)
