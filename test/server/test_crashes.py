@@ -4,8 +4,9 @@ import signal
 
 import pytest
 
-from cluster import FROZEN, send_signal, wait_until
-from drawing import SEGMENT, assert_rising, both_generators
+from cluster import send_signal, wait_until
+from drawing import PRELOADED, SEGMENT, assert_rising, bound_or_not, bound_or_not_and_identities
+from drawing import frozen_server_fixture, initial_data_fixture  # noqa: F401
 
 
 def stop_wal_writers(server):
@@ -28,12 +29,15 @@ def stop_wal_writers(server):
                 send_signal(pid, signal.SIGCONT)
 
 
-def quiet_server(fleet, settings=None):
-    server = fleet.server({"autovacuum": "off", **(settings or {})}, clock=FROZEN)
-    with server.connect() as connection:
-        connection.execute("SELECT pg_switch_wal()")
-        connection.execute("CHECKPOINT")
-    return server, stop_wal_writers(server)
+@pytest.fixture
+def quiet_server(frozen_server):
+    def start(generator=None, settings=None):
+        server = frozen_server(generator, {"autovacuum": "off", **(settings or {})})
+        with server.connect() as connection:
+            connection.execute("SELECT pg_switch_wal()")
+            connection.execute("CHECKPOINT")
+        return server, stop_wal_writers(server)
+    return start
 
 
 def draw_after_crash(server, generator, count=400):
@@ -41,9 +45,9 @@ def draw_after_crash(server, generator, count=400):
     return server.start().connect().draw(generator, count)
 
 
-@both_generators
-def test_ids_from_an_open_transaction_survive_a_killed_backend(fleet, generator):
-    server, writers = quiet_server(fleet)
+@bound_or_not_and_identities
+def test_ids_from_an_open_transaction_survive_a_killed_backend(quiet_server, generator):
+    server, writers = quiet_server(generator)
     connection = server.connect()
     connection.execute("BEGIN")
     before = connection.draw(generator, 400)
@@ -56,29 +60,29 @@ def test_ids_from_an_open_transaction_survive_a_killed_backend(fleet, generator)
     assert_rising(before + server.wait_ready().connect().draw(generator, 400))
 
 
-@both_generators
-def test_ids_under_another_connections_reservation_survive_a_crash(fleet, generator):
-    server, _ = quiet_server(fleet)
+@bound_or_not
+def test_ids_under_another_connections_reservation_survive_a_crash(quiet_server, generator):
+    server, _ = quiet_server(generator)
     first, second = server.connect(), server.connect()
     first.execute("BEGIN")
     before = first.draw(generator) + [second.draw(generator)[0] for _ in range(30)]
     assert_rising(before + draw_after_crash(server, generator))
 
 
-@both_generators
+@bound_or_not
 @pytest.mark.parametrize("settings", [
     {"synchronous_commit": "off"},
     {"wal_level": "minimal", "max_wal_senders": 0},
 ], ids=["synchronous_commit_off", "wal_level_minimal"])
-def test_ids_survive_a_crash_under_weak_wal_settings(fleet, generator, settings):
-    server, _ = quiet_server(fleet, settings)
+def test_ids_survive_a_crash_under_weak_wal_settings(quiet_server, generator, settings):
+    server, _ = quiet_server(generator, settings)
     before = server.connect().draw(generator, 5000)
     assert_rising(before + draw_after_crash(server, generator))
 
 
-@both_generators
-def test_ids_of_prepared_transactions_survive_a_crash(fleet, generator):
-    server, _ = quiet_server(fleet, {"max_prepared_transactions": 2})
+@bound_or_not
+def test_ids_of_prepared_transactions_survive_a_crash(quiet_server, generator):
+    server, _ = quiet_server(generator, {"max_prepared_transactions": 2})
     connection = server.connect()
     connection.execute("BEGIN")
     ids = connection.draw(generator, 100)
@@ -91,9 +95,9 @@ def test_ids_of_prepared_transactions_survive_a_crash(fleet, generator):
     assert_rising(ids + connection.draw(generator, 100))
 
 
-@both_generators
-def test_a_reservation_from_before_the_last_checkpoint_survives_a_crash(fleet, generator):
-    server = fleet.server(clock=FROZEN)
+@bound_or_not
+def test_a_reservation_from_before_the_last_checkpoint_survives_a_crash(frozen_server, generator):
+    server = frozen_server(generator)
     connection = server.connect()
     connection.execute("CHECKPOINT")
     ids = connection.draw(generator)
@@ -102,8 +106,8 @@ def test_a_reservation_from_before_the_last_checkpoint_survives_a_crash(fleet, g
     assert_rising(ids + draw_after_crash(server, generator))
 
 
-def test_a_reserved_block_survives_a_crash(fleet):
-    server, _ = quiet_server(fleet)
+def test_a_reserved_block_survives_a_crash(quiet_server):
+    server, _ = quiet_server()
     connection = server.connect()
     connection.execute("BEGIN")
     connection.draw(SEGMENT)
@@ -111,8 +115,8 @@ def test_a_reserved_block_survives_a_crash(fleet):
     assert draw_after_crash(server, SEGMENT, 1)[0] > last
 
 
-def test_values_mixed_with_native_nextval_survive_a_crash(fleet):
-    server, _ = quiet_server(fleet)
+def test_values_mixed_with_native_nextval_survive_a_crash(quiet_server):
+    server, _ = quiet_server()
     connection = server.connect()
     connection.execute("BEGIN")
     ids = connection.draw("nextval('segment_shared')", 3) + connection.draw(SEGMENT, 200)
@@ -127,8 +131,8 @@ def test_a_crash_costs_a_quiet_sequence_under_100_values(fleet):
 
 
 @pytest.mark.parametrize("layout", ["js53", "sonyflake", "baidu29", "mastodon"])
-def test_the_ceiling_covers_the_whole_tick_of_every_unit(fleet, layout):
-    server = fleet.server(clock=FROZEN)
+def test_the_ceiling_covers_the_whole_tick_of_every_unit(frozen_server, layout):
+    server = frozen_server()
     generator = f"snowflake_nextval('{layout}')"
     connection = server.connect()
     ids = connection.draw(generator)
@@ -139,11 +143,28 @@ def test_the_ceiling_covers_the_whole_tick_of_every_unit(fleet, layout):
     assert_rising(ids + draw_after_crash(server, generator, 100))
 
 
-def test_snowflake_advance_survives_a_crash(fleet):
-    server, _ = quiet_server(fleet)
+def test_snowflake_advance_survives_a_crash(quiet_server):
+    server, _ = quiet_server()
     connection = server.connect()
     past = connection.value("SELECT snowflake_max_id(now() + interval '1 day')")
     connection.execute("BEGIN")
     connection.execute("SELECT snowflake_advance(%s)", [past])
     assert "every layout goes on from 2026-01-02" in server.log()
     assert draw_after_crash(server, "snowflake_nextval()", 1)[0] > past
+
+
+@pytest.mark.parametrize("kind", ["snowflake", "segment"])
+def test_a_new_binding_survives_a_crash_and_unbinds_above_the_lost_ids(quiet_server, kind):
+    server, _ = quiet_server(settings=PRELOADED)
+    connection = server.connect()
+    connection.execute("CREATE SEQUENCE ids")
+    ids = connection.draw("nextval('ids')", 3)
+    connection.execute(f"SELECT {kind}_bind('ids')")
+    connection.execute("BEGIN")
+    ids += connection.draw("nextval('ids')", 400)
+    server.kill()
+
+    connection = server.start().connect()
+    assert connection.rows("SELECT generator, bound FROM snowflake_keys()") == [(kind, True)]
+    connection.execute("SELECT snowflake_unbind('ids')")
+    assert_rising(ids + connection.draw("nextval('ids')", 3))

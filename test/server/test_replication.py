@@ -1,10 +1,14 @@
 """Failover, synchronous standbys and logical replication."""
 
+import itertools
+
 import psycopg
 import pytest
 
 from cluster import FROZEN, wait_until
-from drawing import SEGMENT, SNOWFLAKE, Blocked, assert_rising, both_generators
+from drawing import (BOUND_IDENTITIES, PRELOADED, SEGMENT, SNOWFLAKE, Blocked, assert_rising,
+                     bound_or_not)
+from drawing import frozen_server_fixture, initial_data_fixture  # noqa: F401
 
 
 def await_catch_up(primary):
@@ -18,10 +22,13 @@ def await_catch_up(primary):
             "SELECT flush_lsn >= %s FROM pg_stat_replication", [end]), "the standby to catch up")
 
 
-def pair(fleet, synchronous=True):
-    """A primary and its standby, with the same worker id and the same frozen clock."""
-    primary = fleet.server(clock=FROZEN)
-    return primary, fleet.standby(primary, synchronous=synchronous, clock=FROZEN)
+@pytest.fixture
+def pair(fleet, frozen_server):
+    """Starts a primary and its standby, with the same worker id and the same frozen clock."""
+    def start(generator=None, settings=None, synchronous=True):
+        primary = frozen_server(generator, settings)
+        return primary, fleet.standby(primary, synchronous=synchronous, clock=FROZEN)
+    return start
 
 
 def draw_after_promotion(standby, generator):
@@ -29,11 +36,13 @@ def draw_after_promotion(standby, generator):
     return standby.connect().draw(generator, 400)
 
 
-@both_generators
-@pytest.mark.parametrize("level", ["on", "remote_write", "remote_apply"])
+@pytest.mark.parametrize("generator, level", [
+    *itertools.product([SNOWFLAKE, SEGMENT], ["on", "remote_write", "remote_apply"]),
+    *itertools.product(BOUND_IDENTITIES.values(), ["on"]),
+])
 def test_ids_from_an_open_transaction_survive_failover_to_a_synchronous_standby(
-        fleet, generator, level):
-    primary, standby = pair(fleet)
+        pair, generator, level):
+    primary, standby = pair(generator)
     connection = primary.connect(options=f"-c synchronous_commit={level}")
     connection.execute("BEGIN")
     ids = connection.draw(generator, 400)
@@ -41,9 +50,9 @@ def test_ids_from_an_open_transaction_survive_failover_to_a_synchronous_standby(
     assert_rising(ids + draw_after_promotion(standby, generator))
 
 
-@both_generators
-def test_ids_survive_failover_to_an_asynchronous_standby_that_has_caught_up(fleet, generator):
-    primary, standby = pair(fleet, synchronous=False)
+@bound_or_not
+def test_ids_survive_failover_to_an_asynchronous_standby_that_has_caught_up(pair, generator):
+    primary, standby = pair(generator, synchronous=False)
     connection = primary.connect()
     connection.execute("BEGIN")
     ids = connection.draw(generator, 400)
@@ -52,9 +61,9 @@ def test_ids_survive_failover_to_an_asynchronous_standby_that_has_caught_up(flee
     assert_rising(ids + draw_after_promotion(standby, generator))
 
 
-@both_generators
-def test_a_standby_refuses_even_if_its_transaction_is_not_read_only(fleet, generator):
-    _, standby = pair(fleet, synchronous=False)
+@bound_or_not
+def test_a_standby_refuses_even_if_its_transaction_is_not_read_only(pair, generator):
+    _, standby = pair(generator, synchronous=False)
     with pytest.raises(psycopg.errors.ReadOnlySqlTransaction):
         standby.connect().draw(generator)
     # From 16 it is the RESET that fails.
@@ -62,9 +71,9 @@ def test_a_standby_refuses_even_if_its_transaction_is_not_read_only(fleet, gener
         standby.connect().execute(f"BEGIN; RESET transaction_read_only; SELECT {generator}")
 
 
-@both_generators
-def test_callers_wait_for_an_absent_standby_and_can_be_cancelled(fleet, generator):
-    primary, standby = pair(fleet)
+@bound_or_not
+def test_callers_wait_for_an_absent_standby_and_can_be_cancelled(pair, generator):
+    primary, standby = pair(generator)
     standby.stop()
     connection = primary.connect()
     Blocked(primary, connection, f"SELECT {generator}").cancel()
@@ -81,9 +90,9 @@ def test_callers_wait_for_an_absent_standby_and_can_be_cancelled(fleet, generato
     assert_rising(ids + draw_after_promotion(standby, generator))
 
 
-@both_generators
-def test_nothing_that_the_standby_has_not_acknowledged_is_returned(fleet, generator):
-    primary, standby = pair(fleet)
+@bound_or_not
+def test_nothing_that_the_standby_has_not_acknowledged_is_returned(pair, generator):
+    primary, standby = pair(generator)
     connection = primary.connect()
     ids = connection.draw(generator)
     standby.stop()
@@ -98,8 +107,27 @@ def test_nothing_that_the_standby_has_not_acknowledged_is_returned(fleet, genera
     assert_rising(ids + draw_after_promotion(standby.start(), generator))
 
 
-def test_an_id_that_had_to_wait_for_the_standby_does_not_lag_the_clock(fleet):
-    primary, standby = pair(fleet)
+def test_bindings_reach_the_standby_and_unbind_there_above_the_primarys_ids(pair):
+    primary, standby = pair(settings=PRELOADED)
+    kinds = ["segment", "snowflake"]
+    connection = primary.connect()
+    for kind in kinds:
+        connection.execute(f"CREATE SEQUENCE {kind}_keys; SELECT {kind}_bind('{kind}_keys')")
+    connection.execute("BEGIN")
+    ids = {kind: connection.draw(f"nextval('{kind}_keys')", 400) for kind in kinds}
+    primary.kill()
+
+    standby.promote()
+    connection = standby.connect()
+    assert connection.column(
+        "SELECT generator FROM snowflake_keys() WHERE bound ORDER BY 1") == kinds
+    for kind in kinds:
+        connection.execute(f"SELECT snowflake_unbind('{kind}_keys')")
+        assert_rising(ids[kind] + connection.draw(f"nextval('{kind}_keys')", 3))
+
+
+def test_an_id_that_had_to_wait_for_the_standby_does_not_lag_the_clock(pair):
+    primary, standby = pair()
     connection = primary.connect()
     connection.draw(SNOWFLAKE)
     standby.stop()

@@ -1,12 +1,13 @@
 """What the tests of both generators share."""
 
+import shutil
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 import psycopg
 import pytest
 
-from cluster import wait_until
+from cluster import FROZEN, Fleet, wait_until
 
 SNOWFLAKE = "snowflake_nextval()"
 SEGMENT = "segment_nextval()"
@@ -14,8 +15,54 @@ both_generators = pytest.mark.parametrize(
     "generator", [SNOWFLAKE, SEGMENT], ids=["snowflake", "segment"]
 )
 
+# These draw from the tables of BOUND_TABLES. An insert's commit flushes the WAL and waits for the
+# standby by itself, so the identities tell something only in a transaction that stays open.
+BOUND_NEXTVALS = {f"bound_{kind}": f"nextval('{kind}_rows_id_seq')"
+                  for kind in ("snowflake", "segment")}
+BOUND_IDENTITIES = {f"{kind}_identity": f"insert_{kind}_row()" for kind in ("snowflake", "segment")}
+BOUND_TABLES = "".join(f"""
+    CREATE TABLE {kind}_rows (id bigint GENERATED ALWAYS AS IDENTITY);
+    CREATE FUNCTION insert_{kind}_row() RETURNS bigint LANGUAGE sql
+        AS 'INSERT INTO {kind}_rows DEFAULT VALUES RETURNING id';
+    SELECT {kind}_bind('{kind}_rows_id_seq');""" for kind in ("snowflake", "segment"))
+PRELOADED = {"shared_preload_libraries": "pg_snowflake"}
+
+
+def _both_generators_and(**others):
+    generators = {"snowflake": SNOWFLAKE, "segment": SEGMENT, **others}
+    return pytest.mark.parametrize("generator", generators.values(), ids=list(generators))
+
+
+bound_or_not = _both_generators_and(**BOUND_NEXTVALS)
+bound_or_not_and_identities = _both_generators_and(**BOUND_NEXTVALS, **BOUND_IDENTITIES)
+
 # Four IDs a tick, so that a few hundred IDs borrow a visible amount of time.
 NARROW = "time=45 worker=10 sequence=2 unit=1ms epoch=2020-01-01"
+
+
+@pytest.fixture(name="initial_data", scope="session")
+def initial_data_fixture():
+    """A data folder to copy, which is much quicker than initdb."""
+    with Fleet() as made:
+        yield made.blank().init().data
+
+
+@pytest.fixture(name="frozen_server")
+def frozen_server_fixture(fleet, initial_data):
+    """Starts servers whose clock is frozen. Only one for a bound generator has to preload."""
+    def start(generator=None, settings=None):
+        is_bound = generator in {**BOUND_NEXTVALS, **BOUND_IDENTITIES}.values()
+        # A minute early, so that no ceiling from the set-up covers the test's IDs.
+        server = fleet.blank({**(PRELOADED if is_bound else {}), **(settings or {})},
+                             clock="2025-12-31 23:59:00")
+        server.run(shutil.which("cp"), "--archive", initial_data, server.data)
+        with server.start().connect() as connection:
+            connection.execute("CREATE EXTENSION pg_snowflake")
+            if is_bound:
+                connection.execute(BOUND_TABLES)
+        server.set_clock(FROZEN)
+        return server
+    return start
 
 
 def assert_rising(ids):
