@@ -10,6 +10,11 @@ from cluster import Cluster, send_signal
 
 LEASE_WINDOW = 1.0
 
+BOUND_TABLE = """
+    CREATE TABLE {table} (id bigint GENERATED ALWAYS AS IDENTITY);
+    CREATE FUNCTION insert_{table}(n integer) RETURNS SETOF bigint LANGUAGE sql
+        AS 'INSERT INTO {table} SELECT FROM generate_series(1, n) RETURNING id'"""
+
 
 class Site:
     """A primary with its synchronous standby."""
@@ -42,6 +47,13 @@ class Site:
                 CREATE SERVER store FOREIGN DATA WRAPPER segment_store
                     OPTIONS (url '{self.store.url}');
                 SELECT segment_attach('remote', 'torture', '{{store}}')""")
+            for table in "snowflake_rows", "local_rows", "remote_rows":
+                connection.execute(BOUND_TABLE.format(table=table))
+            connection.execute("""
+                SELECT snowflake_bind('snowflake_rows_id_seq');
+                SELECT segment_bind('local_rows_id_seq');
+                SELECT segment_bind('remote_rows_id_seq');
+                SELECT segment_attach('remote_rows_id_seq', 'bound', '{store}')""")
         self.primary.settings["synchronous_standby_names"] = "standby"
         self.primary.restart()
         self.add_standby()
@@ -153,10 +165,26 @@ class Site:
             ["CHECKPOINT"],
         ]))
 
+    def run_ddl_on_bound_sequences(self):
+        table, bind = self.random.choice([("snowflake_rows", "snowflake_bind"),
+                                          ("local_rows", "segment_bind"),
+                                          ("remote_rows", "segment_bind")])
+        sequence = f"{table}_id_seq"
+        unbind = f"SELECT snowflake_unbind('{sequence}')"
+        self.execute(*self.random.choice([
+            [f"ALTER SEQUENCE {sequence} CACHE 1"],
+            ["BEGIN", unbind, "ROLLBACK"],
+            ["BEGIN", unbind, f"SELECT {bind}('{sequence}')", "COMMIT"],
+            ["BEGIN", f"TRUNCATE {table} RESTART IDENTITY", "ROLLBACK"],
+            # Only a local segment would go back.
+            [f"TRUNCATE {table} {'CONTINUE' if table == 'local_rows' else 'RESTART'} IDENTITY"],
+        ]))
+
 
 # Each fault with its weight.
 FAULTS = {
     Site.step_clock: 4, Site.kill_backend: 3, Site.kill_server: 3, Site.restart_server: 1,
     Site.fail_over: 2, Site.kill_standby: 1, Site.pause_past_lease: 1, Site.kill_store: 1,
     Site.cancel: 4, Site.switch_worker_source: 2, Site.change_settings: 1, Site.run_ddl: 5,
+    Site.run_ddl_on_bound_sequences: 4,
 }

@@ -20,6 +20,10 @@ from ledger import Ledger
 from services import Etcd
 from sites import FAULTS, Site
 
+# The tables whose identities are bound. The first shares its IDs with the functions.
+BOUND_SPACES = {"snowflake": "snowflake_rows", "bound segment {site}": "local_rows",
+                "bound remote segment": "remote_rows"}
+
 # Database, space of IDs, and a select list that yields {n} of them.
 DRAWS = [
     ("postgres", "snowflake", "snowflake_nextval() FROM generate_series(1, {n})"),
@@ -29,6 +33,10 @@ DRAWS = [
     ("postgres", "segment {site}", "generate_series(first, last) "
                                    "FROM segment_reserve('local', least({n}, 1000))"),
     ("postgres", "remote segment", "segment_ids('remote', {n})"),
+    *[("postgres", space, select_list)
+      for space, table in BOUND_SPACES.items()
+      for select_list in (f"nextval('{table}_id_seq') FROM generate_series(1, {{n}})",
+                          f"insert_{table}({{n}} / 10 + 1)")],
     ("other", "snowflake twitter", "snowflake_ids({n}, 'twitter')"),
     ("other", "shared segment {site}", "segment_ids('segment_shared', {n})"),
 ]
