@@ -1,42 +1,27 @@
-"""Compares the generators with native sequences and others, and prints one table."""
+"""Compares the generators with native sequences and others, and prints the figures."""
 
 import argparse
 import re
 import statistics
 import subprocess
 import time
-from collections.abc import Iterable
+from collections.abc import Collection
 from pathlib import Path
 
+from bindings import Bindings
 from cluster import PG_CONFIG, Cluster, Fleet, wait_until
 from measure import HEADER, Case, Figures, Pgbench, compare, in_turn
 from services import PostgresStore
+from workloads import ROWS, SETTINGS, WIDE, calls
 
 HERE = Path(__file__).parent
-ROWS = 100000
-# The default layout is capped at 4,096 IDs a millisecond.
-WIDE = "'time=41 worker=2 sequence=20 unit=1ms epoch=2020-01-01'"
 SNOWFLAKE = f"snowflake_nextval({WIDE})"
 SEGMENT = "segment_nextval('segment')"
-SETTINGS = {
-    "shared_preload_libraries": "pg_snowflake",
-    "shared_buffers": "1GB",
-    "max_wal_size": "8GB",
-    "autovacuum": "off",
-    "jit": "off",
-    # Small, so that the default layout shows its lasting rate and not a burst on borrowed time.
-    "pg_snowflake.max_drift": "10ms",
-    "snowflake.node": 1,
-}
 KEYS = {
     "`bigserial`": "bigserial",
     "`snowflake_id()`": "bigint DEFAULT snowflake_id()",
     "`segment_id()`": "bigint DEFAULT segment_id('segment')",
 }
-
-
-def calls(expression: str, rows: int = ROWS) -> str:
-    return f"SELECT count({expression}) FROM (SELECT generate_series(1, {rows})) g (n)"
 
 
 class Benchmark:
@@ -188,15 +173,23 @@ class Benchmark:
                 in_turn({name: load(key) for name, key in keys.items()}), self.long_rounds, [1])
 
 
-PARTS = ["functions", "streams", "stores", "scale", "inserts", "standby", "loads"]
+# "unbound" comes last, because it prints a table of its own.
+SUITES = {
+    Benchmark: ["functions", "streams", "stores", "scale", "inserts", "standby", "loads"],
+    Bindings: ["bound", "unbound"],
+}
+PARTS = [part for parts in SUITES.values() for part in parts]
 
 
-def run(parts: Iterable[str], rounds: int) -> None:
-    with Fleet() as fleet:
-        benchmark = Benchmark(fleet, rounds)
+def run(chosen: Collection[str], rounds: int) -> None:
+    if set(chosen) != {"unbound"}:
         print(HEADER)
-        for part in parts:
-            getattr(benchmark, part)()
+    for suite, all_parts in SUITES.items():
+        if parts := [part for part in all_parts if part in chosen]:
+            with Fleet() as fleet:
+                benchmark = suite(fleet, rounds)
+                for part in parts:
+                    getattr(benchmark, part)()
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
-"""Running cases in interleaved rounds, and printing them as rows of one table."""
+"""Running cases in interleaved rounds, and printing them as rows of a table."""
 
+import math
 import random
 import re
 import statistics
@@ -9,6 +10,8 @@ from cluster import Cluster
 
 CLIENTS = (1, 2, 8)
 HEADER = "| Measure | Case | 1 client | 2 clients | 8 clients |\n| --- | --- | ---: | ---: | ---: |"
+SPREAD_HEADER = ("| Rate when preloaded, against native | Median | Its 95% interval "
+                 "| Middle half of the rounds | Rounds |\n| --- | ---: | ---: | ---: | ---: |")
 
 Figures = tuple[float, ...]  # one for each measure
 Case = Callable[[int], Figures]  # takes the number of clients
@@ -16,8 +19,11 @@ Round = Callable[[int], dict[str, Figures]]  # runs every case once
 
 
 class Pgbench:
-    def __init__(self, server: Cluster) -> None:
+    def __init__(self, server: Cluster, database: str = "postgres",
+                 protocol: str = "prepared") -> None:
         self.server = server
+        self.database = database
+        self.protocol = protocol
         self.rates: dict[tuple[str, int], float] = {}
 
     def run(self, scripts: Iterable[str], clients: int, *options: object) -> str:
@@ -26,15 +32,18 @@ class Pgbench:
             path = self.server.folder / f"script{number}"
             path.write_text(script)
             files.append(f"--file={path}")
-        return str(self.server.run("pgbench", "-n", "-M", "prepared", "-c", clients,
-                                   "-j", min(clients, 2), *files, *options).stdout)
+        return str(self.server.run("pgbench", "-n", "-M", self.protocol, "-c", clients,
+                                   "-j", min(clients, 2), *files, *options, self.database).stdout)
 
     def rate(self, script: str, clients: int, seconds: float) -> float:
         """Transactions a second. pgbench counts time in whole seconds, so this sets a number."""
         each = max(2, round(self.rates.get((script, clients), 0) * seconds / clients))
-        output = self.run([script], clients, "-t", each)
-        self.rates[script, clients] = float(re.findall(r"tps = ([\d.]+)", output)[0])
+        self.rates[script, clients] = self.rate_of(script, clients, each)
         return self.rates[script, clients]
+
+    def rate_of(self, script: str, clients: int, transactions_each: int) -> float:
+        output = self.run([script], clients, "-t", transactions_each)
+        return float(re.findall(r"tps = ([\d.]+)", output)[0])
 
     def latencies(self, scripts: list[str], clients: int, seconds: int) -> list[list[float]]:
         """Mixes the scripts at random, so that all meet the same disk. Gives each one's times."""
@@ -76,3 +85,12 @@ def compare(measures: list[str], run: Round, rounds: int, clients: Iterable[int]
         for name in names:
             cells = " | ".join(cell(name, count, index) for count in CLIENTS)
             print(f"| {measure if name == names[0] else ''} | {name} | {cells} |", flush=True)
+
+
+def print_spread(name: str, ratios: list[float]) -> None:
+    """The interval is the sign test's, which assumes only that the rounds are independent."""
+    ordered = sorted(ratios)
+    outside = max(0, math.floor((len(ordered) - 1.96 * math.sqrt(len(ordered)) - 1) / 2))
+    low, median, high = statistics.quantiles(ordered, n=4)
+    print(f"| {name} | {median:.1%} | {ordered[outside]:.1%} to {ordered[-1 - outside]:.1%} "
+          f"| {low:.1%} to {high:.1%} | {len(ordered)} |", flush=True)

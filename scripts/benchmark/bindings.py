@@ -1,0 +1,128 @@
+"""What a bound sequence gains, and what the hooks cost those who have none.
+
+"Native" is always a server that has not preloaded the library. Its twin has the same data.
+"""
+
+import os
+import time
+
+from cluster import Cluster, Fleet
+from measure import SPREAD_HEADER, Case, Figures, Pgbench, compare, in_turn, print_spread
+from services import PostgresStore
+from workloads import ROWS, SETTINGS, WIDE, calls
+
+# Each kind with the statement that makes sequence {0} one of that kind.
+BINDINGS = {
+    "Snowflake, 20 sequence bits": f"SELECT snowflake_bind('{{0}}', {WIDE})",
+    "segment": "SELECT segment_bind('{0}')",
+    "attached": "SELECT segment_bind('{0}'); SELECT segment_attach('{0}', '{0}', ARRAY['tickets'])",
+}
+TABLE = "CREATE TABLE {0} (id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY, n integer)"
+TABLES = {kind: f"bound{number}" for number, kind in enumerate(BINDINGS)}
+
+SELECT_ONLY = ("\\set aid random(1, 100000)\n"
+               "SELECT abalance FROM pgbench_accounts WHERE aid = :aid")
+INSERT = "INSERT INTO unbound (n) VALUES (1)"
+# Each with its database, protocol and script. The simple protocol plans every statement.
+UNBOUND_WORKLOADS = {
+    "No binding: select-only, simple protocol": ("postgres", "simple", SELECT_ONLY),
+    "No binding: select-only, prepared": ("postgres", "prepared", SELECT_ONLY),
+    "No binding: single-row INSERT, simple protocol": ("postgres", "simple", INSERT),
+    "No binding: single-row INSERT, prepared": ("postgres", "prepared", INSERT),
+    "Beside bindings: unbound `nextval`, in bulk":
+        ("bound", "prepared", calls("nextval('unbound_id_seq')", ROWS // 10)),
+}
+ROUNDS_PER_START = 10
+ROUND_SECONDS = 0.08
+
+
+class Bindings:
+    """Both servers have the extension in "postgres", and in "bound" with bindings."""
+
+    def __init__(self, fleet: Fleet, rounds: int) -> None:
+        self.rounds = rounds
+        store = fleet.enter_context(PostgresStore())
+        self.preloaded: Cluster = fleet.server(SETTINGS)
+        self.preloaded.run("pgbench", "--initialize")
+        self.preloaded.connect().execute(TABLE.format("unbound"))
+        with self.preloaded.create_database("bound") as db:
+            db.execute(TABLE.format("unbound"))
+            db.execute(f"CREATE SERVER tickets FOREIGN DATA WRAPPER segment_store "
+                       f"OPTIONS (url '{store.url}')")
+            for kind, table in TABLES.items():
+                db.execute(TABLE.format(table))
+                db.execute(BINDINGS[kind].format(f"{table}_id_seq"))
+        self.native: Cluster = fleet.blank({**SETTINGS, "shared_preload_libraries": ""})
+        self.native.copy_from(self.preloaded).start()
+
+    def tables(self) -> dict[str, tuple[Cluster, str]]:
+        return {"native": (self.native, "unbound"),
+                **{kind: (self.preloaded, table) for kind, table in TABLES.items()}}
+
+    def bound(self) -> None:
+        def draw(server: Cluster, table: str) -> Case:
+            pgbench, script = Pgbench(server, "bound"), calls(f"nextval('{table}_id_seq')")
+            return lambda clients: (pgbench.rate(script, clients, 0.25) * ROWS / 1e6,)
+
+        compare(["Bound `nextval`, million a second"],
+                in_turn({name: draw(*place) for name, place in self.tables().items()}), self.rounds)
+
+        source = self.native.folder / "rows"
+        source.write_text("1\n" * ROWS)
+        self.compare_loads("`INSERT ... SELECT`",
+                           f"INSERT INTO {{0}} (n) SELECT generate_series(1, {ROWS})")
+        self.compare_loads("`COPY`", f"COPY {{0}} (n) FROM '{source}'")
+
+    def compare_loads(self, name: str, statement: str) -> None:
+        def load(server: Cluster, table: str) -> Case:
+            db = server.connect("bound")
+
+            def case(_clients: int) -> Figures:
+                db.execute(f"TRUNCATE {table}")
+                began = time.monotonic()
+                db.execute(statement.format(table))
+                return ((time.monotonic() - began) * 1000,)
+            return case
+
+        cases = {kind: load(*place) for kind, place in self.tables().items()}
+        compare([f"{name} of {ROWS:,} rows into an identity, ms"], in_turn(cases), self.rounds, [1])
+
+    def unbound(self) -> None:
+        """The differences are far below the noise, so this takes many short rounds."""
+        ratios: dict[str, list[float]] = {name: [] for name in UNBOUND_WORKLOADS}
+        # On one core, it does not matter where the scheduler puts pgbench and its backend.
+        cores = os.sched_getaffinity(0)
+        os.sched_setaffinity(0, {max(cores)})
+        for _ in range(self.rounds + self.rounds % 2):
+            self.trade_places()
+            for name, workload in UNBOUND_WORKLOADS.items():
+                ratios[name] += self.rate_ratios(*workload)
+        os.sched_setaffinity(0, cores)
+
+        print(f"\n{SPREAD_HEADER}")
+        for name, values in ratios.items():
+            print_spread(name, values)
+
+    def trade_places(self) -> None:
+        """Restarts each server as the other, so that its luck with files and memory cancels out."""
+        self.native, self.preloaded = self.preloaded, self.native
+        for server, libraries in (self.native, ""), (self.preloaded, "pg_snowflake"):
+            server.connect().execute("TRUNCATE unbound")
+            # A wait for the disk would hide the cost.
+            server.settings.update(shared_preload_libraries=libraries, synchronous_commit="off")
+            server.restart()
+
+    def rate_ratios(self, database: str, protocol: str, script: str) -> list[float]:
+        native, preloaded = (Pgbench(server, database, protocol)
+                             for server in (self.native, self.preloaded))
+        # Warm up, and find one count for both: a new backend's first transaction is slow.
+        count = 2
+        for pgbench in native, preloaded, native, preloaded:
+            count = max(2, round(pgbench.rate_of(script, 1, count) * ROUND_SECONDS))
+
+        ratios = []
+        for number in range(ROUNDS_PER_START):
+            order = (native, preloaded) if number % 2 else (preloaded, native)
+            rates = {pgbench: pgbench.rate_of(script, 1, count) for pgbench in order}
+            ratios.append(rates[preloaded] / rates[native])
+        return ratios

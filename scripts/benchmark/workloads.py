@@ -1,0 +1,19 @@
+"""The settings, layout and query that the parts of the benchmark share."""
+
+ROWS = 100000
+# The default layout is capped at 4,096 IDs a millisecond.
+WIDE = "'time=41 worker=2 sequence=20 unit=1ms epoch=2020-01-01'"
+SETTINGS = {
+    "shared_preload_libraries": "pg_snowflake",
+    "shared_buffers": "1GB",
+    "max_wal_size": "8GB",
+    "autovacuum": "off",
+    "jit": "off",
+    # Small, so that the default layout shows its lasting rate and not a burst on borrowed time.
+    "pg_snowflake.max_drift": "10ms",
+    "snowflake.node": 1,
+}
+
+
+def calls(expression: str, rows: int = ROWS) -> str:
+    return f"SELECT count({expression}) FROM (SELECT generate_series(1, {rows})) g (n)"
