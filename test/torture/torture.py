@@ -69,7 +69,9 @@ def run_client(site, database, ledger, random, done):
                     for _ in range(random.randint(1, 5)):
                         count = random.choice([1, 1, 10, 400, 5000, 30000])
                         draw(connection, ledger, site, *random.choice(draws), count)
-                    connection.execute(random.choice(["COMMIT", "ROLLBACK"]))
+                    # A commit that waited for the disk or the standby would do the generators' job.
+                    connection.execute("SET LOCAL synchronous_commit = off; "
+                                       + random.choice(["COMMIT", "ROLLBACK"]))
         except (psycopg.OperationalError, psycopg.errors.ReadOnlySqlTransaction):
             time.sleep(0.05)
 
