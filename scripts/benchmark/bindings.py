@@ -20,8 +20,9 @@ BINDINGS = {
 TABLE = "CREATE TABLE {0} (id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY, n integer)"
 TABLES = {kind: f"bound{number}" for number, kind in enumerate(BINDINGS)}
 
+# pgbench 15 reads past the end of a script whose last word is a variable.
 SELECT_ONLY = ("\\set aid random(1, 100000)\n"
-               "SELECT abalance FROM pgbench_accounts WHERE aid = :aid")
+               "SELECT abalance FROM pgbench_accounts WHERE aid = :aid;")
 INSERT = "INSERT INTO unbound (n) VALUES (1)"
 # Each with its database, protocol and script. The simple protocol plans every statement.
 UNBOUND_WORKLOADS = {
