@@ -1,11 +1,10 @@
 #include "bindings/bind.h"
 
+#include "bindings/locking.h"
 #include "bindings/snowflake_sequence.h"
-#include "bindings/stand_ins.h"
 #include "core/layout_text.h"
 #include "segments/bound_sequences.h"
 #include "segments/remote_ranges.h"
-#include "server/extension_objects.h"
 #include "server/key_columns.h"
 #include "server/run_sql.h"
 #include "server/stable_names.h"
@@ -13,10 +12,6 @@
 
 extern "C" {
 #include "catalog/dependency.h"
-#include "catalog/pg_authid.h"
-#include "catalog/pg_extension.h"
-#include "catalog/pg_inherits.h"
-#include "storage/lmgr.h"
 #include "utils/builtins.h"
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
@@ -26,62 +21,6 @@ namespace snowflake
 {
 namespace
 {
-
-// The sequence, and every table that highest_key() reads.
-List *relations_to_lock(Oid relid)
-{
-    List *relations = lappend_oid(NIL, relid);
-    const List *tables = key_tables(relid);
-    for (int index = 0; index < list_length(tables); ++index)
-        relations = list_concat(relations,
-                                find_all_inheritors(list_nth_oid(tables, index), NoLock, nullptr));
-    return relations;
-}
-
-// Some transactions draw a value before they touch the table, and others after. To be in no
-// deadlock with either kind, this never waits for one of its locks while it holds another.
-void lock_with_key_tables(Oid relid, LOCKMODE table_mode)
-{
-    const auto mode_of = [&](Oid other) {
-        return other == relid ? ShareRowExclusiveLock : table_mode;
-    };
-    for (Oid awaited = relid;;) {
-        LockRelationOid(awaited, mode_of(awaited));
-        const List *relations = relations_to_lock(relid);
-        const auto at = [relations](int index) { return list_nth_oid(relations, index); };
-
-        int held = 0;
-        while (held < list_length(relations) &&
-               ConditionalLockRelationOid(at(held), mode_of(at(held))))
-            ++held;
-        if (held == list_length(relations))
-            return;
-
-        UnlockRelationOid(awaited, mode_of(awaited));
-        awaited = at(held);
-        while (held-- > 0)
-            UnlockRelationOid(at(held), mode_of(at(held)));
-    }
-}
-
-// The sequence's lock waits out every transaction that has drawn a value.
-void lock_for(Oid relid, const Binding &wanted)
-{
-    // DROP EXTENSION must see every binding.
-    if (wanted.kind != Binding::none) {
-        LockDatabaseObject(ExtensionRelationId, own_extension(), 0, AccessShareLock);
-        require_served_database();
-    }
-
-    const std::optional<StandIns> functions = stand_ins();
-    if (wanted.kind != Binding::snowflake || !functions)
-        return LockRelationOid(relid, ShareRowExclusiveLock);
-
-    // Until the extension is committed, other connections plan their inserts without it. A lock
-    // that keeps them from the table makes them plan again.
-    lock_with_key_tables(relid,
-                         are_uncommitted(*functions) ? ShareRowExclusiveLock : AccessShareLock);
-}
 
 void add_column_blockers(const OpenSequence &sequence, const Layout &layout, Blockers &blockers)
 {
@@ -93,19 +32,45 @@ void add_column_blockers(const OpenSequence &sequence, const Layout &layout, Blo
         blockers.add(TextDatumGetCString(row_at(rows, index)[0].value));
 }
 
-// The highest value that the sequence has given or that a column holds.
-int64 highest_in_use(const OpenSequence &sequence, const Binding &old)
+// Such a default may count on values that are much shorter than a Snowflake ID.
+void warn_of_computed_defaults(Oid relid)
 {
-    int64 given = -1;
-    if (old.kind == Binding::snowflake) {
-        given = snowflake_generator.highest_possible(old.layout);
-    } else if (sequence.rules.increment > 0 && !sequence.is_parked()) {
-        const SequenceState state = read_sequence(sequence.relation);
-        given = highest_given(sequence, state.last_value, state.is_called);
+    const List *rows =
+        select_rows(psprintf("SELECT snowflake_internal.computed_defaults('%u'::regclass)", relid));
+    for (int index = 0; index < list_length(rows); ++index)
+        ereport(WARNING,
+                errmsg("the default of column %s computes something from sequence %s",
+                       TextDatumGetCString(row_at(rows, index)[0].value), shown_name(relid)),
+                errhint("Make sure that it neither overflows nor cuts off a Snowflake ID."));
+}
+
+int64 highest_given_so_far(const OpenSequence &sequence, const Binding &old)
+{
+    if (old.kind == Binding::snowflake)
+        return snowflake_generator.highest_possible(old.layout);
+    const SequenceState state = read_sequence(sequence.relation);
+    // A restored sequence stands at its START, which the binding may have left behind long ago.
+    if (sequence.rules.increment < 0 || sequence.is_parked() ||
+        (is_restoring() && !state.is_called))
+        return -1;
+    return highest_given(sequence, state.last_value, state.is_called);
+}
+
+int64 highest_stored(const OpenSequence &sequence, Blockers &blockers)
+{
+    const Oid owner = sequence.relation->rd_rel->relowner;
+    const List *tables = key_tables(sequence.relid());
+    for (int index = 0; index < list_length(tables); ++index) {
+        const Oid table = list_nth_oid(tables, index);
+        if (pg_class_aclcheck(table, owner, ACL_SELECT) != ACLCHECK_OK ||
+            !may_use_schema(get_rel_namespace(table), owner)) {
+            blockers.add(psprintf("Its owner may not read the keys of table %s. Grant SELECT on "
+                                  "that, and USAGE on its schema.",
+                                  shown_name(table)));
+            return -1;
+        }
     }
-    const std::optional<int64> key = as_role(sequence.relation->rd_rel->relowner,
-                                             [&] { return highest_key(sequence.relid(), "bind"); });
-    return std::max(given, key.value_or(given));
+    return as_role(owner, [&] { return highest_key(sequence.relid(), ""); }).value_or(-1);
 }
 
 // A new file lets a rollback undo this, and voids the values that native nextval() has cached.
@@ -125,17 +90,24 @@ void bind_snowflake(const OpenSequence &sequence, const Binding &old, const Layo
 {
     add_definition_blockers(sequence, layout, blockers);
     add_column_blockers(sequence, layout, blockers);
-    const int64 highest = highest_in_use(sequence, old);
-    if (!snowflake_generator.is_within_reach(layout, highest))
+
+    const int64 given = highest_given_so_far(sequence, old);
+    if (!snowflake_generator.is_within_reach(layout, given))
         blockers.add(
-            psprintf("Value %lld is in use, and is above the next ID of layout \"%s\". "
-                     "Use the layout that made the keys, or have a superuser call "
-                     "snowflake_advance(). If it is only where the sequence stands, call setval().",
-                     static_cast<long long>(highest), layout_name(layout).data()));
+            psprintf("It has reached %lld, which is above the next ID of layout \"%s\". Use "
+                     "the layout that made its values, or set it back with setval().",
+                     static_cast<long long>(given), layout_name(layout).data()));
+    const int64 stored = highest_stored(sequence, blockers);
+    if (!snowflake_generator.is_within_reach(layout, stored))
+        blockers.add(psprintf("A column that it feeds holds %lld, which is above the next ID of "
+                              "layout \"%s\". Use the layout that made the keys, or have a "
+                              "superuser call snowflake_advance().",
+                              static_cast<long long>(stored), layout_name(layout).data()));
     if (blockers.has_any())
         return;
 
-    if (highest > 0)
+    warn_of_computed_defaults(sequence.relid());
+    if (const int64 highest = std::max(given, stored); highest > 0)
         snowflake_generator.move_above(layout, highest);
     restart_after(sequence, sequence.rules.max);
 }
@@ -144,7 +116,7 @@ void bind_snowflake(const OpenSequence &sequence, const Binding &old, const Layo
 void bind_segment(const OpenSequence &sequence, Blockers &blockers)
 {
     refuse_snowflake_sequence(sequence.relid());
-    if (!is_restoring())
+    if (!is_restoring() || sequence.relation->rd_islocaltemp)
         add_guarantee_blockers(sequence, blockers);
     repark(sequence.relid());
 }
@@ -167,40 +139,12 @@ void unbind(const OpenSequence &sequence, const Binding &old)
 
 } // namespace
 
-void require_served_database()
-{
-    if (!is_preloaded()) {
-        // Ordinary roles may not read the setting.
-        const char *others = has_privs_of_role(GetUserId(), ROLE_PG_READ_ALL_SETTINGS)
-                                 ? shared_preload_libraries_string
-                                 : "...";
-        ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-                errmsg("binding a sequence needs pg_snowflake in shared_preload_libraries"),
-                errhint("Put this line in postgresql.conf, and restart the server: "
-                        "shared_preload_libraries = '%s%spg_snowflake'",
-                        others, others[0] != '\0' ? "," : ""));
-    }
-    if (!stand_ins())
-        ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-                errmsg("binding a sequence needs pg_snowflake 1.1 or later in this database"),
-                errhint("As a superuser, run: %s", OidIsValid(own_extension())
-                                                       ? "ALTER EXTENSION pg_snowflake UPDATE"
-                                                       : "CREATE EXTENSION pg_snowflake"));
-}
-
 Blockers try_change_binding(Oid relid, const Binding &wanted)
 {
-    // A call that has nothing to do keeps no draw waiting. This weaker lock, which SECURITY LABEL
-    // takes too, only keeps out other changes to the sequence.
-    LockRelationOid(relid, ShareUpdateExclusiveLock);
-    if (get_rel_relkind(relid) != RELKIND_SEQUENCE)
-        OpenSequence::open(relid).close(); // for its error
     Blockers blockers;
-    if (binding_of(relid) == wanted)
+    if (!lock_to_change_binding(relid, wanted))
         return blockers;
-    UnlockRelationOid(relid, ShareUpdateExclusiveLock);
 
-    lock_for(relid, wanted);
     const OpenSequence sequence = OpenSequence::open(relid);
     const Binding old = binding_of(relid);
     if (wanted.kind != Binding::none && OidIsValid(getExtensionOfObject(RelationRelationId, relid)))

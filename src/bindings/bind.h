@@ -7,16 +7,13 @@
 namespace snowflake
 {
 
-// Raises an error, with a hint, unless calls are served in this database.
-void require_served_database();
+// Both functions prepare the sequence for its new binding, and leave it to the caller to store the
+// label. The caller has checked the ownership. They do nothing if the binding is `wanted` already.
 
-// Each of these does all but storing the label. The caller has checked the ownership. They do
-// nothing if the sequence is as `wanted` already.
-
-// If there are blockers, it returns them and changes nothing.
+// If there are blockers, this one returns them and changes nothing.
 Blockers try_change_binding(Oid relid, const Binding &wanted);
 
-// It raises an error that gives all the blockers.
+// This one raises an error that gives them all.
 void change_binding(Oid relid, const Binding &wanted);
 
 // pg_dump's scripts turn this setting off, and no application has a reason to.

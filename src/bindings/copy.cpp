@@ -10,6 +10,7 @@ extern "C" {
 #include "commands/copy.h"
 #include "nodes/nodeFuncs.h"
 #include "nodes/supportnodes.h"
+#include "optimizer/optimizer.h"
 #include "rewrite/rewriteHandler.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
@@ -21,8 +22,8 @@ namespace
 {
 
 struct ServedDefaults {
-    Node **of_column; // by attribute number; null where there is nothing to serve
-    AttrNumber last;
+    Node **of_column; // by attribute number; null where COPY has no default to compile
+    AttrNumber last;  // that has a sequence call
     List *sequences;
 };
 
@@ -49,10 +50,10 @@ ServedDefaults serve_defaults(Relation table, const CopyStmt &statement, const S
         if (column->attisdropped || column->attgenerated != '\0' || list_member_int(given, number))
             continue;
         const int calls = list_length(served.sequences);
-        Node *expression =
+        served.of_column[number] =
             serve_copy_default(build_column_default(table, number), functions, served.sequences);
         if (list_length(served.sequences) > calls)
-            served.of_column[served.last = number] = expression;
+            served.last = number;
     }
     return served;
 }
@@ -160,6 +161,11 @@ void ServedCopy::lend_if_needed(Oid relid)
         relation_close(table, NoLock);
         return;
     }
+
+    // Folding constants runs users' functions, which must not see the lent descriptor.
+    std::for_each(served.of_column, served.of_column + served.last + 1, [](Node *&expression) {
+        expression = eval_const_expressions(nullptr, expression);
+    });
 
     // Simplifying this call is what ends the loan.
     Node *&last = served.of_column[served.last];

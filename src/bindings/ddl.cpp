@@ -8,10 +8,10 @@
 #include "segments/remote_ranges.h"
 #include "server/extension_objects.h"
 #include "server/stable_names.h"
+#include "server/triggers.h"
 
 extern "C" {
 #include "catalog/dependency.h"
-#include "catalog/namespace.h"
 #include "utils/lsyscache.h"
 }
 
@@ -20,10 +20,12 @@ namespace snowflake
 namespace
 {
 
-bool sets_unlogged(const AlterTableStmt &statement)
+bool adds_column(Node *statement)
 {
-    for (int index = 0; index < list_length(statement.cmds); ++index) {
-        if (list_nth_node(AlterTableCmd, statement.cmds, index)->subtype == AT_SetUnLogged)
+    const List *commands =
+        IsA(statement, AlterTableStmt) ? castNode(AlterTableStmt, statement)->cmds : NIL;
+    for (int index = 0; index < list_length(commands); ++index) {
+        if (list_nth_node(AlterTableCmd, commands, index)->subtype == AT_AddColumn)
             return true;
     }
     return false;
@@ -44,7 +46,9 @@ void keep_guarded(Oid relid)
     const Binding binding = binding_of(relid);
     if (binding.kind == Binding::snowflake) {
         const OpenSequence sequence = OpenSequence::open(relid);
-        keep_parked(sequence, binding.layout);
+        keep_sealed(sequence, binding.layout);
+        if (sequence.rules.min > 1)
+            continue_after(sequence, binding.layout, sequence.rules.min, false);
         sequence.close();
     } else if (binding.kind == Binding::segment) {
         repark(relid);
@@ -117,37 +121,21 @@ void WatchedStatement::relation_accessed(ObjectAccessType access, Oid relid)
         current_->note(current_->restarted_tables_, relid);
 }
 
-// No hook reports this for a sequence. If its schema has been renamed since, the next draw refuses.
-void WatchedStatement::note_change_of_logging()
-{
-    if (!IsA(statement_, AlterTableStmt) || !sets_unlogged(*castNode(AlterTableStmt, statement_)))
-        return;
-    const Oid relid =
-        RangeVarGetRelid(castNode(AlterTableStmt, statement_)->relation, NoLock, true);
-    if (OidIsValid(relid))
-        altered_ = lappend_oid(list_concat(altered_, getOwnedSequences(relid)), relid);
-}
-
 void WatchedStatement::succeeded()
 {
-    if (stand_ins()) {
-        note_change_of_logging();
-        for (int index = 0; index < list_length(restarted_tables_); ++index)
-            altered_ =
-                list_concat(altered_, getOwnedSequences(list_nth_oid(restarted_tables_, index)));
-    } else {
-        altered_ = NIL;
-    }
+    for (int index = 0; index < list_length(restarted_tables_); ++index)
+        altered_ = list_concat(altered_, getOwnedSequences(list_nth_oid(restarted_tables_, index)));
     if (altered_ == NIL && created_ == NIL)
         return;
 
     CommandCounterIncrement();
-    for_each_sequence(altered_, keep_guarded);
+    if (stand_ins())
+        for_each_sequence(altered_, keep_guarded);
     for_each_sequence(created_, bind_if_wanted);
 
     // A new identity column has been filled with native values.
-    if (created_ != NIL && IsA(statement_, AlterTableStmt))
-        SessionSequence::note_unserved_draw();
+    if (created_ != NIL && adds_column(statement_))
+        SessionSequence::doubt_latest();
 }
 
 // The ceiling goes with the extension by whichever command, and is still there for the unbinding.
@@ -174,3 +162,17 @@ void WatchedStatement::extension_dropped()
 }
 
 } // namespace snowflake
+
+// This event trigger works without preloading too, and sees SET UNLOGGED, which no hook reports.
+SQL_FUNCTION(keep_bound)
+{
+    using namespace snowflake;
+
+    triggering_statement(fcinfo);
+    if (!IsBinaryUpgrade && has_bound_sequences()) {
+        for_each_relation_of("pg_event_trigger_ddl_commands", [](Oid relid) {
+            for_each_sequence(lappend_oid(getOwnedSequences(relid), relid), keep_guarded);
+        });
+    }
+    PG_RETURN_VOID();
+}

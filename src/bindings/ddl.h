@@ -26,7 +26,6 @@ public:
 
 private:
     void note(List *&relations, Oid relid) const;
-    void note_change_of_logging();
     static void extension_dropped();
 
     static WatchedStatement *current_;

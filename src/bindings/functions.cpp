@@ -1,6 +1,7 @@
 // The SQL functions that bind and unbind a sequence, and those behind snowflake_keys().
 
 #include "bindings/bind.h"
+#include "bindings/stand_ins.h"
 #include "core/layout_text.h"
 #include "layouts/checks.h"
 #include "server/row.h"
@@ -40,7 +41,7 @@ SQL_FUNCTION(bind)
     require_served_database();
 
     // A server that cannot generate says so here, and not in the application's next insert.
-    snowflake_generator.next(call_site(fcinfo), layout);
+    SnowflakeGenerator::check_usable(layout);
     set_binding(relid, {Binding::snowflake, layout});
     PG_RETURN_VOID();
 }

@@ -1,14 +1,12 @@
 #include "bindings/hooks.h"
 
-#include "bindings/bind.h"
 #include "bindings/copy.h"
 #include "bindings/ddl.h"
+#include "bindings/label_command.h"
 #include "bindings/serve.h"
 #include "bindings/session_sequence.h"
 
 extern "C" {
-#include "catalog/objectaddress.h"
-#include "commands/seclabel.h"
 #include "executor/executor.h"
 #include "optimizer/planner.h"
 #include "tcop/utility.h"
@@ -60,36 +58,14 @@ bool check_privileges(List *range_table, Rest... rest)
     return true;
 }
 
-// PostgreSQL has checked the ownership, and stores the label afterwards.
-void relabel(const ObjectAddress *object, const char *label)
-{
-    const Binding binding = parse_label(label);
-    if (object->classId != RelationRelationId || object->objectSubId != 0 ||
-        get_rel_relkind(object->objectId) != RELKIND_SEQUENCE)
-        ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
-                errmsg("%s is not a sequence", getObjectDescription(object, false)),
-                errdetail("A label for provider \"%s\" binds a sequence.", label_provider));
-
-    // pg_upgrade brings the sequence's page along, and allows no new file.
-    if (!IsBinaryUpgrade)
-        change_binding(object->objectId, binding);
-}
-
-// SECURITY LABEL without FOR works only while there is exactly one provider. So ours appears when
-// it is named, and does not come between a connection and the provider that it had.
-void offer_label_provider(const SecLabelStmt &statement)
-{
-    static bool is_registered;
-    if (statement.provider != nullptr && strcmp(statement.provider, label_provider) == 0 &&
-        !std::exchange(is_registered, true))
-        register_label_provider(label_provider, relabel);
-}
-
 // PostgreSQL is about to run one of its own sequence functions, in a call that is not served.
 void guard_unserved_call(Oid function)
 {
-    if (function == F_NEXTVAL)
-        return SessionSequence::note_unserved_draw();
+    if (function == F_NEXTVAL) {
+        if (stand_ins())
+            SessionSequence::expect_unserved_draws();
+        return;
+    }
 
     const bool could_be_wrong = function == F_CURRVAL   ? SessionSequence::has_bound_values()
                                 : function == F_LASTVAL ? SessionSequence::is_latest_bound()
@@ -153,7 +129,7 @@ void run_utility(PlannedStmt *planned, const char *source, bool is_read_only,
         if (target == DISCARD_ALL || target == DISCARD_SEQUENCES)
             SessionSequence::discard_all();
     } else if (IsA(statement, SecLabelStmt)) {
-        offer_label_provider(*castNode(SecLabelStmt, statement));
+        prepare_for_label(*castNode(SecLabelStmt, statement));
         run();
     } else {
         const auto functions = has_unplanned_arguments(statement) ? stand_ins() : std::nullopt;

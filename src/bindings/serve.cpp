@@ -1,5 +1,7 @@
 #include "bindings/serve.h"
 
+#include "core/text.h"
+
 extern "C" {
 #include "access/htup_details.h"
 #include "access/transam.h"
@@ -36,28 +38,20 @@ Form_pg_proc function_in(HeapTuple row)
 
 void note_sequence(const Pass &pass, const List *arguments)
 {
+    if (pass.copy_sequences == nullptr)
+        return;
     const auto *sequence = arguments != NIL ? static_cast<Const *>(linitial(arguments)) : nullptr;
     const bool is_known = sequence != nullptr && IsA(sequence, Const) && !sequence->constisnull;
     *pass.copy_sequences = lappend_oid(
         *pass.copy_sequences, is_known ? DatumGetObjectId(sequence->constvalue) : InvalidOid);
 }
 
-// COPY batches rows under a default that is not volatile, or volatile only through nextval().
-FuncExpr *copy_call(const Pass &pass, void *sequence, bool is_identity)
-{
-    FuncExpr *call = make_internal_call(pass.functions.copy_nextval, INT8OID,
-                                        {sequence, makeBoolConst(is_identity, false)});
-    note_sequence(pass, call->args);
-    return call;
-}
-
 Expr *identity_call(const Pass &pass, const NextValueExpr &identity)
 {
     Const *sequence = makeConst(REGCLASSOID, -1, InvalidOid, sizeof(Oid),
                                 ObjectIdGetDatum(identity.seqid), false, true);
-    FuncExpr *call = pass.copy_sequences != nullptr
-                         ? copy_call(pass, sequence, true)
-                         : make_internal_call(pass.functions.identity_nextval, INT8OID, {sequence});
+    FuncExpr *call = make_internal_call(pass.functions.identity_nextval, INT8OID, {sequence});
+    note_sequence(pass, call->args);
     if (identity.typeId != INT8OID)
         call = makeFuncExpr(identity.typeId == INT4OID ? F_INT4_INT8 : F_INT2_INT8, identity.typeId,
                             lappend(NIL, call), InvalidOid, InvalidOid, COERCE_IMPLICIT_CAST);
@@ -79,12 +73,9 @@ void serve_call(const Pass &pass, FuncExpr &call)
 {
     if (call.funcid >= FirstNormalObjectId) {
         add_default_arguments(call);
-    } else if (call.funcid == F_NEXTVAL && pass.copy_sequences != nullptr) {
-        call = *copy_call(pass, linitial(call.args), false);
     } else if (is_sequence_function(call.funcid)) {
         call.funcid = pass.functions.replacement_of(call.funcid);
-        if (pass.copy_sequences != nullptr)
-            note_sequence(pass, call.args);
+        note_sequence(pass, call.args);
     }
 }
 
@@ -131,10 +122,53 @@ Node *serve(void *tree, Pass pass)
     return pass.has_identity_left ? serve_identities(node, &pass) : node;
 }
 
-bool mentions_sequence_function(const char *text)
+// The expression under PostgreSQL's own casts, each of which evaluates it once.
+Node *under_casts(Node *node)
 {
-    return std::any_of(sequence_function_names.begin(), sequence_function_names.end(),
-                       [text](const char *name) { return strcasestr(text, name) != nullptr; });
+    void *inner = nullptr;
+    if (IsA(node, CoerceToDomain))
+        inner = castNode(CoerceToDomain, node)->arg;
+    else if (IsA(node, CoerceViaIO))
+        inner = castNode(CoerceViaIO, node)->arg;
+    else if (IsA(node, RelabelType))
+        inner = castNode(RelabelType, node)->arg;
+    else if (const auto *call = reinterpret_cast<FuncExpr *>(node);
+             IsA(node, FuncExpr) && call->funcid < FirstNormalObjectId &&
+             (call->funcformat == COERCE_IMPLICIT_CAST || call->funcformat == COERCE_EXPLICIT_CAST))
+        inner = linitial(call->args);
+    return inner != nullptr ? under_casts(static_cast<Node *>(inner)) : node;
+}
+
+// COPY batches rows unless a default is volatile through something other than nextval(). So a draw
+// is passed off as stable, but only as the whole default: within a larger expression, the planner
+// could then copy it to each place where an inlined function uses its argument.
+void allow_batches(Node *expression, const StandIns &functions)
+{
+    auto *call = reinterpret_cast<FuncExpr *>(under_casts(expression));
+    if (!IsA(call, FuncExpr))
+        return;
+    const bool is_identity = call->funcid == functions.identity_nextval;
+    if (is_identity || call->funcid == functions.nextval)
+        *call = *make_internal_call(functions.copy_nextval, INT8OID,
+                                    {linitial(call->args), makeBoolConst(is_identity, false)});
+}
+
+bool is_part_of_name(char c)
+{
+    return c == '_' || IS_HIGHBIT_SET(c) || isalnum(c) != 0;
+}
+
+bool mentions_sequence_function(std::string_view text)
+{
+    for (auto begin = text.begin(); begin != text.end();) {
+        const auto end = std::find_if_not(begin, text.end(), is_part_of_name);
+        const std::string_view word = text.substr(begin - text.begin(), end - begin);
+        if (std::any_of(sequence_function_names.begin(), sequence_function_names.end(),
+                        [word](const char *name) { return equals_ignoring_case(word, name); }))
+            return true;
+        begin = std::find_if(end, text.end(), is_part_of_name);
+    }
+    return false;
 }
 
 // The arguments of EXECUTE are not analysed yet. Only the parser can say whether a name leads to
@@ -223,7 +257,10 @@ void serve_arguments(Node *statement, const char *source, const StandIns &functi
 
 Node *serve_copy_default(Node *expression, const StandIns &functions, List *&sequences)
 {
-    return serve(expression, {functions, &sequences});
+    expression = serve(expression, {functions, &sequences});
+    if (expression != nullptr)
+        allow_batches(expression, functions);
+    return expression;
 }
 
 bool must_not_be_inlined(Oid function)

@@ -82,10 +82,34 @@ void SessionSequence::check_snowflake(CallSite &site)
     if (site.via != Via::identity)
         sequence.require_privilege(ACL_USAGE | ACL_UPDATE);
     require_writable("nextval()");
-    keep_parked(sequence, binding_.layout);
+    keep_sealed(sequence, binding_.layout);
     increment_ = sequence.rules.increment;
     sequence.close();
     checked_ = site.stamp_checks();
+}
+
+void SessionSequence::expect_unserved_draws()
+{
+    auto *callback = static_cast<MemoryContextCallback *>(palloc0(sizeof(MemoryContextCallback)));
+    callback->func = [](void *) {
+        --live_unserved_calls_;
+        ++unserved_calls_;
+    };
+    MemoryContextRegisterResetCallback(CurrentMemoryContext, callback);
+    ++live_unserved_calls_;
+}
+
+bool SessionSequence::may_have_drawn_unserved(uint64 since)
+{
+    return live_unserved_calls_ > 0 || unserved_calls_ != since;
+}
+
+bool SessionSequence::can_draw_unserved() const
+{
+    const OpenSequence sequence = OpenSequence::open(relid_);
+    const bool result = !sequence.is_parked() && binding_of(relid_).kind != Binding::snowflake;
+    sequence.close();
+    return result;
 }
 
 int64 SessionSequence::read_value(bool is_in_doubt) const
@@ -95,8 +119,8 @@ int64 SessionSequence::read_value(bool is_in_doubt) const
     if (is_in_doubt)
         ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
                 errmsg("the last value of this session is not known"),
-                errdetail("After a value of bound sequence \"%s\", the session ran a nextval() "
-                          "that pg_snowflake does not serve.",
+                errdetail("After a value of bound sequence \"%s\", the session may have drawn one "
+                          "in a way that pg_snowflake does not serve.",
                           sequence.name()),
                 errhint("Read the value before that, or use INSERT ... RETURNING."));
     sequence.close();
@@ -108,10 +132,8 @@ Datum SessionSequence::currval(FunctionCallInfo fcinfo)
     const SessionSequence *sequence = find(PG_GETARG_OID(0));
     if (sequence == nullptr || !sequence->has_value_)
         return currval_oid(fcinfo);
-
-    // A nextval() that is not served fails on a Snowflake sequence.
-    PG_RETURN_INT64(sequence->read_value(sequence->value_at_ != unserved_draws_ &&
-                                         binding_of(sequence->relid_).kind != Binding::snowflake));
+    PG_RETURN_INT64(sequence->read_value(may_have_drawn_unserved(sequence->value_at_) &&
+                                         sequence->can_draw_unserved()));
 }
 
 Datum SessionSequence::lastval(FunctionCallInfo fcinfo)
@@ -121,7 +143,7 @@ Datum SessionSequence::lastval(FunctionCallInfo fcinfo)
     if (!SearchSysCacheExists1(RELOID, ObjectIdGetDatum(latest_->relid_)))
         ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
                 errmsg("lastval is not yet defined in this session"));
-    PG_RETURN_INT64(latest_->read_value(latest_at_ != unserved_draws_));
+    PG_RETURN_INT64(latest_->read_value(may_have_drawn_unserved(latest_at_)));
 }
 
 Datum SessionSequence::setval(FunctionCallInfo fcinfo)
@@ -146,7 +168,7 @@ Datum SessionSequence::setval(FunctionCallInfo fcinfo)
     PG_RETURN_INT64(value);
 }
 
-// PostgreSQL's setval() would unpark the sequence, if only for a moment.
+// PostgreSQL's setval() would unseal the sequence, if only for a moment.
 void SessionSequence::set_snowflake(int64 value, bool is_called)
 {
     const OpenSequence sequence = OpenSequence::open(relid_);
@@ -159,7 +181,7 @@ void SessionSequence::set_snowflake(int64 value, bool is_called)
                 errdetail("They are %lld and %lld.", static_cast<long long>(sequence.rules.min),
                           static_cast<long long>(sequence.rules.max)));
     continue_after(sequence, binding_.layout, value, is_called);
-    park_at_maximum(sequence);
+    seal(sequence);
     sequence.close();
 }
 

@@ -32,7 +32,7 @@ public:
         }
         remember(binding_.kind == Binding::segment ? segment_->next(site) : next_snowflake(site));
         latest_ = this;
-        latest_at_ = unserved_draws_;
+        latest_at_ = unserved_calls_;
         return value_;
     }
 
@@ -52,8 +52,12 @@ public:
     static bool has_bound_values() { return has_bound_values_; }
     static bool is_latest_bound() { return latest_ != nullptr && latest_->has_value_; }
 
-    // A nextval() that is not served may be about to run, on any sequence.
-    static void note_unserved_draw() { ++unserved_draws_; }
+    // A nextval() that is not served is being compiled in the current memory context. It may run,
+    // on any sequence, until that context goes.
+    static void expect_unserved_draws();
+
+    // A sequence that is not bound may have given the latest value.
+    static void doubt_latest() { latest_at_ = unserved_calls_ - 1; }
 
 private:
     explicit SessionSequence(Oid relid) : relid_(relid) {}
@@ -77,7 +81,7 @@ private:
     void remember(int64 value)
     {
         value_ = value;
-        value_at_ = unserved_draws_;
+        value_at_ = unserved_calls_;
         has_value_ = has_bound_values_ = true;
     }
 
@@ -87,13 +91,16 @@ private:
     void check_snowflake(CallSite &site);
     void set_snowflake(int64 value, bool is_called);
     int64 read_value(bool is_in_doubt) const;
+    bool can_draw_unserved() const;
+    static bool may_have_drawn_unserved(uint64 since);
 
     static inline HTAB *table_;
     static inline uint32 generation_;
     static inline bool has_bound_values_;
-    static inline uint64 unserved_draws_;
+    static inline uint64 unserved_calls_; // that can no longer run
+    static inline uint64 live_unserved_calls_;
     static inline SessionSequence *latest_; // that a served nextval() last drew from
-    static inline uint64 latest_at_;        // unserved_draws_ at that time, if it was bound
+    static inline uint64 latest_at_;        // unserved_calls_ at that time, if it was bound
 
     Oid relid_; // first, as the key of the table
     LocalTransactionId resolved_in_ = InvalidLocalTransactionId;
@@ -101,7 +108,7 @@ private:
     bool has_value_ = false; // otherwise PostgreSQL has currval()
     Binding binding_{};
     int64 value_ = 0;
-    uint64 value_at_ = 0; // unserved_draws_ when it was set
+    uint64 value_at_ = 0; // unserved_calls_ when it was set
 
     SegmentGenerator *segment_ = nullptr; // for a segment
     Stamp checked_{};                     // for a Snowflake sequence

@@ -10,7 +10,7 @@ namespace snowflake
 namespace
 {
 
-bool is_at_maximum(const OpenSequence &sequence, const SequenceState &state)
+bool is_sealed(const OpenSequence &sequence, const SequenceState &state)
 {
     return state.is_called && state.last_value == sequence.rules.max;
 }
@@ -68,7 +68,7 @@ void continue_after(const OpenSequence &sequence, const Layout &layout, int64 va
     snowflake_generator.move_above(layout, highest);
 }
 
-void keep_parked(const OpenSequence &sequence, const Layout &layout)
+void keep_sealed(const OpenSequence &sequence, const Layout &layout)
 {
     Blockers blockers;
     add_definition_blockers(sequence, layout, blockers);
@@ -79,27 +79,27 @@ void keep_parked(const OpenSequence &sequence, const Layout &layout)
                 errhint("To change it in this way, call snowflake_unbind() first."));
 
     const SequenceState state = read_sequence(sequence.relation);
-    if (likely(is_at_maximum(sequence, state)))
+    if (likely(is_sealed(sequence, state)))
         return;
 
     // No ID reaches the layout's end. A value there is the MAXVALUE from before a change.
     if (!state.is_called || state.last_value < layout.max_id())
         continue_after(sequence, layout, state.last_value, state.is_called);
-    park_at_maximum(sequence);
+    seal(sequence);
 }
 
-void park_at_maximum(const OpenSequence &sequence)
+void seal(const OpenSequence &sequence)
 {
     SequencePage page(sequence.relation);
     SequenceState state = page.lock_to_write();
-    const bool was_parked = is_at_maximum(sequence, state);
-    if (!was_parked)
+    const bool was_sealed = is_sealed(sequence, state);
+    if (!was_sealed)
         state = page.write(sequence.rules.max);
     page.unlock();
     page.release();
 
     // A new file is made durable by its commit.
-    if (!was_parked && !has_new_file(sequence.relation))
+    if (!was_sealed && !has_new_file(sequence.relation))
         await_durable(state.lsn);
 }
 

@@ -1,7 +1,7 @@
 // A sequence that gives Snowflake IDs.
 //
-// Its page holds no state. It is "parked" at its MAXVALUE, so that a nextval() which is not served
-// fails instead of giving a native value.
+// Its page holds no state. It is "sealed", which means set to its MAXVALUE, so that a nextval()
+// which is not served fails instead of giving a native value.
 #pragma once
 
 #include "bindings/blockers.h"
@@ -24,10 +24,10 @@ int64 highest_given(const OpenSequence &sequence, int64 value, bool is_called);
 void continue_after(const OpenSequence &sequence, const Layout &layout, int64 value,
                     bool is_called);
 
-void park_at_maximum(const OpenSequence &sequence);
+void seal(const OpenSequence &sequence);
 
-// Takes in whatever a command has done to the sequence, and parks it again. Raises an error if it
+// Takes in whatever a command has done to the sequence, and seals it again. Raises an error if it
 // can no longer give the layout's IDs.
-void keep_parked(const OpenSequence &sequence, const Layout &layout);
+void keep_sealed(const OpenSequence &sequence, const Layout &layout);
 
 } // namespace snowflake

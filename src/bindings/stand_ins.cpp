@@ -5,6 +5,7 @@
 extern "C" {
 #include "access/htup_details.h"
 #include "catalog/namespace.h"
+#include "catalog/pg_authid.h"
 #include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
 #include "utils/builtins.h"
@@ -103,12 +104,33 @@ std::optional<StandIns> stand_ins()
     return known;
 }
 
-bool are_uncommitted(const StandIns &functions)
+void require_served_database()
+{
+    if (!is_preloaded()) {
+        // Ordinary roles may not read the setting.
+        const char *others = has_privs_of_role(GetUserId(), ROLE_PG_READ_ALL_SETTINGS)
+                                 ? shared_preload_libraries_string
+                                 : "...";
+        ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+                errmsg("binding a sequence needs pg_snowflake in shared_preload_libraries"),
+                errhint("Put this line in postgresql.conf, and restart the server: "
+                        "shared_preload_libraries = '%s%spg_snowflake'",
+                        others, others[0] != '\0' ? "," : ""));
+    }
+    if (!stand_ins())
+        ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+                errmsg("binding a sequence needs pg_snowflake 1.1 or later in this database"),
+                errhint("As a superuser, run: %s", OidIsValid(own_extension())
+                                                       ? "ALTER EXTENSION pg_snowflake UPDATE"
+                                                       : "CREATE EXTENSION pg_snowflake"));
+}
+
+TransactionId installed_by(const StandIns &functions)
 {
     HeapTuple row = SearchSysCache1(PROCOID, ObjectIdGetDatum(functions.nextval));
     if (!HeapTupleIsValid(row))
         elog(ERROR, "cache lookup failed for function %u", functions.nextval);
-    const bool result = TransactionIdIsCurrentTransactionId(HeapTupleHeaderGetXmin(row->t_data));
+    const TransactionId result = HeapTupleHeaderGetXmin(row->t_data);
     ReleaseSysCache(row);
     return result;
 }

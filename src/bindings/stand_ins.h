@@ -40,7 +40,10 @@ bool is_preloaded();
 // release 1.1 or later, or pg_upgrade is at work.
 std::optional<StandIns> stand_ins();
 
-// Whether they come from the current transaction, so that other connections do not have them yet.
-bool are_uncommitted(const StandIns &functions);
+// Raises an error, with a hint, unless there are stand-ins.
+void require_served_database();
+
+// The transaction that created them, which may be this one.
+TransactionId installed_by(const StandIns &functions);
 
 } // namespace snowflake

@@ -23,6 +23,8 @@ using namespace snowflake;
 namespace
 {
 
+constexpr const char *attach_again = ", and attach again";
+
 void check_attachable(const OpenSequence &sequence)
 {
     refuse_snowflake_sequence(sequence.relid());
@@ -67,7 +69,7 @@ int64 highest_in_use(const OpenSequence &sequence)
     // A table can have come to use the sequence while the caller waited for its lock.
     lock_key_tables(sequence.relid());
     const std::optional<int64> key = as_role(sequence.relation->rd_rel->relowner, [&] {
-        return highest_key(sequence.relid(), "attach");
+        return highest_key(sequence.relid(), attach_again);
     });
 
     return std::max(highest_used(sequence, read_sequence(sequence.relation)), key.value_or(0));
@@ -139,7 +141,7 @@ SQL_FUNCTION(segment_detach)
 
 SQL_FUNCTION(segment_highest_key)
 {
-    const std::optional<int64> highest = highest_key(PG_GETARG_OID(0), "attach");
+    const std::optional<int64> highest = highest_key(PG_GETARG_OID(0), attach_again);
     if (!highest)
         PG_RETURN_NULL();
     PG_RETURN_INT64(*highest);

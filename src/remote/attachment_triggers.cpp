@@ -4,7 +4,6 @@
 #include "remote/attachment_table.h"
 #include "remote/parking.h"
 #include "server/arguments.h"
-#include "server/run_sql.h"
 #include "server/stable_names.h"
 #include "server/triggers.h"
 
@@ -16,17 +15,6 @@ using namespace snowflake;
 
 namespace
 {
-
-// Calls visit(relid) for each relation in the result of one of PostgreSQL's event trigger
-// functions.
-template <typename Visit>
-void for_each_relation_of(const char *function, Visit visit)
-{
-    const List *rows = select_rows(
-        psprintf("SELECT DISTINCT objid FROM %s() WHERE classid = 'pg_class'::regclass", function));
-    for (int index = 0; index < list_length(rows); ++index)
-        visit(DatumGetObjectId(row_at(rows, index)[0].value));
-}
 
 bool is_parked(Oid relid)
 {

@@ -4,6 +4,7 @@
 #include "server/stable_names.h"
 
 extern "C" {
+#include "catalog/pg_type.h"
 #include "storage/lmgr.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
@@ -25,7 +26,7 @@ template <typename Visit>
 void for_each_key_column(Oid sequence, Visit visit)
 {
     const List *rows = select_rows(psprintf(R"(
-        SELECT c.oid, a.attnum, c.relowner = s.relowner
+        SELECT c.oid, a.attnum, c.relowner = s.relowner, a.atttypid
         FROM pg_class s
         CROSS JOIN LATERAL (
             SELECT refobjid, refobjsubid FROM pg_depend
@@ -44,16 +45,16 @@ void for_each_key_column(Oid sequence, Visit visit)
         ) AS users (relid, attnum)
         JOIN pg_attribute a ON a.attrelid = users.relid AND a.attnum = users.attnum
         JOIN pg_class c ON c.oid = a.attrelid
-        JOIN pg_type t ON t.oid = a.atttypid
         WHERE s.oid = '%u' AND s.relkind = 'S' AND c.relkind IN ('r', 'p')
             AND c.relpersistence <> 't'
-            AND ARRAY[t.oid, t.typbasetype] && '{int2, int4, int8}'::regtype[]::oid[]
         ORDER BY c.oid, a.attnum)",
                                             sequence));
     for (int index = 0; index < list_length(rows); ++index) {
         const NullableDatum *row = row_at(rows, index);
-        visit(KeyColumn{DatumGetObjectId(row[0].value), DatumGetInt16(row[1].value),
-                        DatumGetBool(row[2].value)});
+        const Oid type = getBaseType(DatumGetObjectId(row[3].value));
+        if (type == INT2OID || type == INT4OID || type == INT8OID || type == NUMERICOID)
+            visit(KeyColumn{DatumGetObjectId(row[0].value), DatumGetInt16(row[1].value),
+                            DatumGetBool(row[2].value)});
     }
 }
 
@@ -64,13 +65,14 @@ std::optional<int64> highest_in(const KeyColumn &column)
         return std::nullopt;
 
     const char *name = get_attname(column.table, column.number, false);
-    const List *rows = select_rows(psprintf("SELECT max(%s)::bigint FROM %s",
+    const List *rows = select_rows(psprintf(R"(
+        SELECT least(greatest(highest, -9223372036854775808), 9223372036854775807)::bigint
+        FROM (SELECT max(%s) FROM %s) keys (highest) WHERE highest IS NOT NULL)",
                                             quote_identifier(name), stable_name(column.table)));
-    const NullableDatum &highest = row_at(rows, 0)[0];
-    return highest.isnull ? std::nullopt : std::optional{DatumGetInt64(highest.value)};
+    return rows == NIL ? std::nullopt : std::optional{DatumGetInt64(row_at(rows, 0)[0].value)};
 }
 
-void warn_not_read(const KeyColumn &column, Oid sequence, const char *action)
+void warn_not_read(const KeyColumn &column, Oid sequence, const char *next_step)
 {
     if (const char *name = get_attname(column.table, column.number, true))
         ereport(WARNING,
@@ -78,8 +80,8 @@ void warn_not_read(const KeyColumn &column, Oid sequence, const char *action)
                        shown_name(column.table)),
                 errdetail("It uses sequence %s, but has another owner.", shown_name(sequence)),
                 errhint("If it holds values that the sequence did not give, call setval() with the "
-                        "highest, and %s again.",
-                        action));
+                        "highest%s.",
+                        next_step));
 }
 
 } // namespace
@@ -94,14 +96,14 @@ List *key_tables(Oid sequence)
     return tables;
 }
 
-std::optional<int64> highest_key(Oid sequence, const char *action)
+std::optional<int64> highest_key(Oid sequence, const char *next_step)
 {
     std::optional<int64> highest;
     for_each_key_column(sequence, [&](const KeyColumn &column) {
         if (column.has_same_owner)
             highest = std::max(highest, highest_in(column));
         else
-            warn_not_read(column, sequence, action);
+            warn_not_read(column, sequence, next_step);
     });
     return highest;
 }

@@ -2,7 +2,7 @@
 // more than that role's rights.
 #pragma once
 
-#include "server/compat.h"
+#include "server/run_sql.h"
 
 extern "C" {
 #include "commands/event_trigger.h"
@@ -27,6 +27,17 @@ inline Node *triggering_statement(FunctionCallInfo fcinfo)
         ereport(ERROR, errcode(ERRCODE_E_R_I_E_EVENT_TRIGGER_PROTOCOL_VIOLATED),
                 errmsg("this function can only be called as an event trigger"));
     return reinterpret_cast<EventTriggerData *>(fcinfo->context)->parsetree;
+}
+
+// Calls visit(relid) for each relation in the result of one of PostgreSQL's event trigger
+// functions.
+template <typename Visit>
+void for_each_relation_of(const char *function, Visit visit)
+{
+    const List *rows = select_rows(
+        psprintf("SELECT DISTINCT objid FROM %s() WHERE classid = 'pg_class'::regclass", function));
+    for (int index = 0; index < list_length(rows); ++index)
+        visit(DatumGetObjectId(row_at(rows, index)[0].value));
 }
 
 } // namespace snowflake

@@ -171,6 +171,16 @@ int64 SnowflakeGenerator::current() const
     return last_id_;
 }
 
+void SnowflakeGenerator::check_usable(const Layout &layout)
+{
+    require_server_settings();
+    worker_grant(layout);
+    if (wall_time() < layout.epoch())
+        report_before_epoch(layout);
+    if (wall_time() >= layout.runs_out())
+        report_exhausted(layout);
+}
+
 void SnowflakeGenerator::check_supply(CallSite &site, const Layout &layout, int64 count)
 {
     begin_statement(site, layout);

@@ -37,6 +37,10 @@ public:
     // The last ID of this transaction.
     int64 current() const;
 
+    // Raises the error that a draw would, if this server has no worker id that fits the layout or
+    // the time lies outside it.
+    static void check_usable(const Layout &layout);
+
     // Raises an error unless `count` more IDs could be issued before the layout runs out.
     void check_supply(CallSite &site, const Layout &layout, int64 count);
 

@@ -7,7 +7,7 @@ CREATE OR REPLACE FUNCTION @extschema@.segment_highest_key(seq regclass) RETURNS
     AS 'MODULE_PATHNAME', 'pg_snowflake_segment_highest_key' LANGUAGE C VOLATILE STRICT
     SET search_path = pg_catalog, pg_temp SET row_security = off;
 COMMENT ON FUNCTION @extschema@.segment_highest_key(regclass) IS
-    'the highest value in the integer columns that own a sequence or have it in their default';
+    'the highest value in the columns that own a sequence or have it in their default';
 
 -- Dumps name this function, in the triggers of the application's tables.
 CREATE OR REPLACE FUNCTION @extschema@.segment_repark_truncated() RETURNS trigger

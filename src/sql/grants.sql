@@ -13,3 +13,30 @@ COMMENT ON EVENT TRIGGER snowflake_take_back_grants IS 'guards the ceiling and t
 -- None of these has more rights than its caller, and default privileges may have closed them.
 -- This also fires the trigger, for what default privileges or release 1.0's users have granted.
 GRANT EXECUTE ON ALL FUNCTIONS IN SCHEMA snowflake_internal TO PUBLIC;
+
+-- On a server that preloads the library, every nextval() in the database needs these two grants.
+-- They are on a schema that is ours, so the role that has revoked them can grant them.
+CREATE FUNCTION snowflake_internal.keep_stand_ins_open() RETURNS event_trigger
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    IF NOT has_schema_privilege('public', 'snowflake_internal', 'USAGE') OR EXISTS (
+        SELECT FROM pg_proc
+        WHERE proname = ANY ('{nextval, currval, lastval, setval, identity_nextval, copy_nextval}')
+            AND pronamespace = 'snowflake_internal'::regnamespace
+            AND NOT has_function_privilege('public', oid, 'EXECUTE'))
+    THEN
+        GRANT USAGE ON SCHEMA snowflake_internal TO PUBLIC;
+        GRANT EXECUTE ON ALL FUNCTIONS IN SCHEMA snowflake_internal TO PUBLIC;
+        RAISE NOTICE 'PUBLIC keeps the use of schema snowflake_internal and its functions' USING
+            DETAIL = 'Inserts need them, and none has more rights than its caller.';
+    END IF;
+END
+$$;
+COMMENT ON FUNCTION snowflake_internal.keep_stand_ins_open() IS
+    'gives back the privileges without which nextval() would fail';
+
+CREATE EVENT TRIGGER snowflake_keep_stand_ins_open ON ddl_command_end
+    WHEN TAG IN ('REVOKE') EXECUTE FUNCTION snowflake_internal.keep_stand_ins_open();
+ALTER EVENT TRIGGER snowflake_keep_stand_ins_open ENABLE ALWAYS;
+COMMENT ON EVENT TRIGGER snowflake_keep_stand_ins_open IS 'keeps sequences working for every role';

@@ -96,17 +96,19 @@ def test_snowflake_bind_gives_every_reason_at_once(preloaded):
 
 
 @pytest.mark.parametrize("use", [
-    "SELECT setval('s', {})", "INSERT INTO t VALUES ({})", "INSERT INTO typed VALUES ({})"])
+    "SELECT setval('s', {})", "INSERT INTO t VALUES ({})", "INSERT INTO typed VALUES ({})",
+    "INSERT INTO decimal VALUES ({})"])
 def test_a_value_in_use_is_passed_within_max_drift_and_refused_beyond(fleet, use):
     db = fleet.server(PRELOADED, clock=FROZEN).connect()
     db.execute("""
         CREATE SEQUENCE s; CREATE TABLE t (id bigint DEFAULT nextval('s'));
-        CREATE DOMAIN d AS bigint DEFAULT nextval('s'); CREATE TABLE typed (id d)""")
+        CREATE DOMAIN d AS bigint DEFAULT nextval('s'); CREATE DOMAIN nested AS d;
+        CREATE TABLE typed (id nested); CREATE TABLE decimal (id numeric DEFAULT nextval('s'))""")
     near, far = (db.value(f"SELECT snowflake_max_id(now() + '{lead}')") for lead in ["9s", "11s"])
     db.execute(use.format(far))
     assert "above the next ID" in reasons(db, "SELECT snowflake_bind('s')")[0]
 
-    db.execute(f"TRUNCATE t, typed; {use.format(near)}; SELECT snowflake_bind('s')")
+    db.execute(f"TRUNCATE t, typed, decimal; {use.format(near)}; SELECT snowflake_bind('s')")
     assert near < db.value("SELECT nextval('s')") < far
 
 
@@ -149,6 +151,9 @@ def test_a_sequence_that_cannot_be_served_is_refused(preloaded):
     for function in ["snowflake_bind", "segment_bind"]:
         for definition, reason in cases.items():
             assert reason in reasons(db, f"CREATE {definition}; SELECT {function}('s')")[0]
+        assert "temporary" in reasons(
+            db, "SET check_function_bodies = off; CREATE TEMP SEQUENCE s; "
+            f"SELECT {function}('s')")[0]
         for own in ["snowflake_ceiling", "segment_shared"]:
             assert "extension" in reasons(db, f"SELECT {function}('{own}')")[0]
 
@@ -274,3 +279,25 @@ def test_dropping_the_extensions_schema_unbinds_too(preloaded):
     value = db.value("SELECT nextval('app.s')")
     db.execute("DROP SCHEMA public CASCADE")
     assert db.rows("TABLE pg_seclabel") == [] and db.value("SELECT nextval('app.s')") > value
+
+
+def test_a_default_that_computes_from_the_value_gets_a_warning(preloaded):
+    preloaded.execute("""
+        CREATE SEQUENCE "it's";
+        CREATE TABLE t (plain bigint DEFAULT nextval('"it''s"'),
+            cast_only text DEFAULT nextval('"it''s"')::text,
+            cut text DEFAULT lpad(nextval('"it''s"')::text, 8, '0'));
+        SELECT snowflake_bind('"it''s"')""")
+    assert preloaded.notices == [
+        """the default of column public.t.cut computes something from sequence public."it's\""""]
+
+
+def test_a_layout_that_cannot_generate_is_refused(preloaded):
+    preloaded.execute("CREATE SEQUENCE s")
+    for epoch in ["2001-01-01", "2090-01-01"]:
+        layout = f"time=30 worker=10 sequence=12 unit=1ms epoch={epoch}"
+        for statement in [f"SELECT snowflake_bind('s', '{layout}')",
+                          f"SECURITY LABEL FOR pg_snowflake ON SEQUENCE s IS 'snowflake {layout}'"]:
+            with pytest.raises(errors.DataError, match="layout"):
+                preloaded.execute(statement)
+    assert label_of(preloaded) is None

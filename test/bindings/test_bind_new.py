@@ -70,3 +70,12 @@ def test_extensions_and_restores_are_left_alone(preloading_server, preloaded):
     db.execute("DROP EXTENSION pg_snowflake; CREATE EXTENSION pg_snowflake")
     preloading_server.run("psql", "-X", "-v", "ON_ERROR_STOP=1", db.info.dbname, input=dump)
     assert (label_of(db), db.rows(LABELS), db.notices) == (None, [], [])
+
+
+def test_a_table_that_its_owner_may_not_read_is_still_created(preloaded):
+    role = create_role(preloaded, "writer")
+    preloaded.execute(f"SET pg_snowflake.bind_new = snowflake; ALTER DEFAULT PRIVILEGES "
+                      f"FOR ROLE {role} REVOKE SELECT ON TABLES FROM {role}")
+    with acting_as(preloaded, role):
+        preloaded.execute("CREATE TABLE t (id bigserial)")
+    assert preloaded.notices == ["sequence public.t_id_seq stays native"]

@@ -102,6 +102,12 @@ def test_a_change_that_would_lift_the_guard_is_refused(bound):
     bound.assert_next(db.value("SELECT nextval('s')"))
 
 
+@snowflake_kind
+def test_a_minvalue_above_the_next_id_is_refused(bound):
+    with pytest.raises(errors.NumericValueOutOfRange, match="too far above"):
+        bound.db.execute(f"ALTER SEQUENCE s MINVALUE {MAXIMUM - 9} START {MAXIMUM - 9}")
+
+
 def test_a_higher_maxvalue_leaves_the_guard(preloaded):
     preloaded.execute(f"CREATE SEQUENCE s MAXVALUE {2**53 - 1}; SELECT snowflake_bind('s', 'js53')")
     preloaded.execute("ALTER SEQUENCE s NO MAXVALUE")

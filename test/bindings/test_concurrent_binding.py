@@ -75,14 +75,18 @@ def test_an_insert_that_waits_for_the_extension_and_its_binding_gets_an_id(prelo
         assert drawing.result() >> 59
 
 
+@pytest.mark.parametrize("bind", [
+    "SELECT snowflake_bind('t_id_seq')",
+    "SECURITY LABEL FOR pg_snowflake ON SEQUENCE t_id_seq IS 'snowflake default'"])
 @pytest.mark.parametrize("first, second", [
-    ("SELECT nextval('t_id_seq')", "TRUNCATE t"), ("TRUNCATE t", "INSERT INTO t DEFAULT VALUES")])
-def test_the_binder_is_in_no_deadlock(preloading_server, preloaded, first, second):
+    ("SELECT nextval('t_id_seq')", "TRUNCATE t RESTART IDENTITY"),
+    ("TRUNCATE t", "INSERT INTO t DEFAULT VALUES; ALTER SEQUENCE t_id_seq CACHE 2")])
+def test_the_binder_is_in_no_deadlock(preloading_server, preloaded, bind, first, second):
     client, observer = (preloading_server.connect(preloaded.info.dbname) for _ in range(2))
     preloaded.execute("CREATE TABLE t (id bigserial)")
     client.execute(f"BEGIN; {first}")
     with ThreadPoolExecutor(1) as pool:
-        binding = pool.submit(preloaded.execute, "SELECT snowflake_bind('t_id_seq')")
+        binding = pool.submit(preloaded.execute, bind)
         wait_for_lock(observer, preloaded, binding)
         client.execute(f"{second}; COMMIT")
         binding.result()
@@ -108,3 +112,29 @@ def test_drop_extension_waits_for_a_binding(preloading_server, preloaded):
         preloaded.execute("COMMIT")
         dropping.result()
     assert label_of(preloaded) is None
+
+
+def test_a_transaction_from_before_the_extension_gets_an_id(preloading_server, preloaded):
+    client = preloading_server.connect(preloaded.info.dbname)
+    preloaded.execute("DROP EXTENSION pg_snowflake; CREATE TABLE t (id bigserial)")
+    client.execute("PREPARE take AS SELECT nextval('t_id_seq'); EXECUTE take")
+    client.execute("BEGIN")
+    preloaded.execute("CREATE EXTENSION pg_snowflake")
+    preloaded.execute("SELECT snowflake_bind('t_id_seq')")
+    assert client.value("EXECUTE take") >> 59
+
+
+def test_the_binder_waits_for_a_statement_from_before_the_extension(preloading_server, preloaded):
+    client, observer = (preloading_server.connect(preloaded.info.dbname) for _ in range(2))
+    preloaded.execute("DROP EXTENSION pg_snowflake; CREATE TABLE t (id bigserial, x text)")
+    observer.execute("SELECT pg_advisory_lock(1)")
+    with ThreadPoolExecutor(2) as pool:
+        drawing = pool.submit(
+            client.value, "INSERT INTO t (x) SELECT * FROM pg_advisory_lock(1) RETURNING id")
+        wait_for_lock(observer, client, drawing)
+        preloaded.execute("CREATE EXTENSION pg_snowflake")
+        binding = pool.submit(preloaded.execute, "SELECT snowflake_bind('t_id_seq')")
+        wait_for_lock(observer, preloaded, binding)
+        observer.execute("SELECT pg_advisory_unlock(1)")
+        assert drawing.result() == 1
+        binding.result()

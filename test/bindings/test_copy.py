@@ -190,3 +190,12 @@ def test_other_libraries_see_every_statement(fleet, libraries):
     assert counted == {"INSERT": 1, "COPY": 2, "CALL": 0, "ALTER": 0}
     for logged in ["AUDIT: .*WRITE.*INSERT INTO t", "AUDIT: .*WRITE.*COPY t", "Insert on public.t"]:
         assert re.search(logged, server.log())
+
+
+@snowflake_kind
+def test_a_default_that_uses_its_value_twice_draws_once(bound):
+    bound.db.execute("""
+        CREATE FUNCTION twice(bigint) RETURNS bigint[] IMMUTABLE RETURN ARRAY[$1, $1];
+        CREATE SEQUENCE n; CREATE TABLE c (id bigint[] DEFAULT twice(nextval('n')), x integer)""")
+    copy_in(bound.db, "c (x)", [1, 2])
+    assert keys_of(bound.db, "c") == [[1, 1], [2, 2]]

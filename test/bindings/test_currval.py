@@ -102,3 +102,21 @@ def test_currval_of_a_local_segment_does_not_guess_after_an_unserved_draw(preloa
     unserved_nextval(preloaded)
     with pytest.raises(Undefined, match="not known"):
         preloaded.execute("SELECT currval('s')")
+
+
+@snowflake_kind
+def test_lastval_does_not_guess_while_an_unserved_call_can_run(bound):
+    bound.db.execute("CREATE SEQUENCE n; CREATE TABLE checked (id bigint CHECK (nextval('n') > 0))")
+    with pytest.raises(Undefined, match="not known"):
+        bound.db.execute("INSERT INTO checked SELECT nextval('s') FROM generate_series(1, 2) "
+                         "RETURNING lastval()")
+    bound.db.execute("INSERT INTO checked SELECT nextval('s') FROM generate_series(1, 2)")
+    with pytest.raises(Undefined, match="not known"):
+        bound.db.execute("SELECT lastval()")
+
+
+def test_ddl_that_draws_nothing_leaves_them_known(bound):
+    value = bound.db.value("SELECT nextval('s')")
+    bound.db.execute("CREATE TABLE e (id bigint NOT NULL, other serial); "
+                     "ALTER TABLE e ALTER id ADD GENERATED ALWAYS AS IDENTITY")
+    assert bound.db.rows("SELECT currval('s'), lastval()") == [(value, value)]

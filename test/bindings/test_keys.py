@@ -52,6 +52,10 @@ def test_it_lists_each_fed_column_and_each_other_sequence(preloaded):
      999, 1, "column public.t.id"),
     ("CREATE SEQUENCE s MINVALUE 50000; CREATE TABLE t (id smallint DEFAULT nextval('s'))",
      50000, 1, "column public.t.id"),
+    ("CREATE SEQUENCE s MINVALUE -999999 START 1; CREATE TABLE t (id int2 DEFAULT nextval('s'))",
+     8192, 0.25, "column public.t.id"),
+    ("CREATE SEQUENCE s MAXVALUE 4; CREATE TABLE t (id numeric(400) DEFAULT nextval('s'))",
+     2, 0.5, "sequence public.s"),
 ])
 def test_the_share_is_of_the_narrowest_limit(preloaded, schema, value, share, limit):
     preloaded.execute(f"{schema}; SELECT setval('s', {value})")
@@ -76,3 +80,11 @@ def test_it_keeps_no_lock_on_a_sequence(preloaded):
     preloaded.execute("CREATE SEQUENCE s")
     preloaded.execute("BEGIN; SELECT * FROM snowflake_keys()")
     assert preloaded.rows("SELECT FROM pg_locks WHERE relation = 's'::regclass") == []
+
+
+def test_a_computed_argument_is_unknown(preloaded):
+    preloaded.execute("""CREATE TABLE t (
+        a bigint DEFAULT snowflake_id('js53'::text::snowflake_layout),
+        b bigint DEFAULT segment_id('s'::text::regclass))""")
+    assert preloaded.rows("SELECT col, seq, generator, layout FROM snowflake_keys()") == [
+        ("a", None, "snowflake", None), ("b", None, "segment", None)]

@@ -135,7 +135,9 @@ def test_a_server_that_has_not_preloaded_gives_no_wrong_value(fleet, stores):
     before = bind_each_kind(server, server.connect(), stores)
     server.settings["shared_preload_libraries"] = ""
     db = server.restart().connect()
-    db.execute("SELECT snowflake_nextval()")
+    with pytest.raises(errors.ObjectNotInPrerequisiteState):
+        db.execute("ALTER SEQUENCE snowflake_id_seq CYCLE")
+    db.execute("ALTER TABLE snowflake ALTER id RESTART")
     for kind in ["snowflake", "attached"]:
         with pytest.raises(errors.SequenceGeneratorLimitExceeded):
             db.execute(INSERT.format(kind))

@@ -262,3 +262,22 @@ def test_an_unbound_sequence_behaves_as_on_a_server_without_the_library(bound, f
 
     plain = fleet.blank({"shared_preload_libraries": ""}).init().start()
     assert list(run(bound.db)) == list(run(plain.connect()))
+
+
+def test_a_function_that_only_spells_a_sequence_function_within_a_name_is_inlined(preloaded):
+    preloaded.execute("""
+        CREATE TABLE assets (assetvalue integer);
+        CREATE FUNCTION f() RETURNS SETOF integer STABLE LANGUAGE sql AS
+            'SELECT assetvalue FROM assets'""")
+    assert "Scan on assets" in preloaded.value("EXPLAIN SELECT * FROM f()")
+
+
+@pytest.mark.parametrize("privilege", ["USAGE ON SCHEMA", "EXECUTE ON ALL FUNCTIONS IN SCHEMA"])
+def test_hardening_our_schema_fails_no_insert(preloaded, privilege):
+    db = preloaded
+    db.execute(f"REVOKE {privilege} snowflake_internal FROM PUBLIC")
+    assert db.notices == ["PUBLIC keeps the use of schema snowflake_internal and its functions"]
+    with acting_as(db, create_role(db, "app")):
+        db.execute("CREATE TABLE t (id bigserial); PREPARE echo (bigint) AS SELECT $1")
+        assert db.value("INSERT INTO t DEFAULT VALUES RETURNING id") == 1
+        assert db.value("EXECUTE echo(nextval('t_id_seq'))") == 2

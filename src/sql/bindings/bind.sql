@@ -17,6 +17,27 @@ $$;
 COMMENT ON FUNCTION snowflake_internal.snowflake_bind_blockers(regclass, bigint) IS
     'the columns that keep a sequence from giving Snowflake IDs, with the remedies';
 
+CREATE FUNCTION snowflake_internal.computed_defaults(seq regclass) RETURNS SETOF text
+    LANGUAGE sql STABLE STRICT SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT format('%s.%I', tbl, col) COLLATE "C"
+    FROM snowflake_internal.columns_using('pg_class'::regclass, seq::oid)
+    WHERE expression !~ '^[(]*nextval[(]''([^'']|'''')*''::regclass[)]([)]::[^()]+)*$'
+    ORDER BY 1
+$$;
+COMMENT ON FUNCTION snowflake_internal.computed_defaults(regclass) IS
+    'the columns whose default does more than to draw from a sequence and cast the value';
+
+CREATE FUNCTION snowflake_internal.keep_bound() RETURNS event_trigger
+    AS 'MODULE_PATHNAME', 'pg_snowflake_keep_bound' LANGUAGE C;
+COMMENT ON FUNCTION snowflake_internal.keep_bound() IS
+    'refuses a change that would let native nextval() draw from a Snowflake sequence';
+
+CREATE EVENT TRIGGER snowflake_keep_bound ON ddl_command_end
+    WHEN TAG IN ('ALTER SEQUENCE', 'ALTER TABLE') EXECUTE FUNCTION snowflake_internal.keep_bound();
+ALTER EVENT TRIGGER snowflake_keep_bound ENABLE ALWAYS;
+COMMENT ON EVENT TRIGGER snowflake_keep_bound IS 'guards bound sequences';
+
 CREATE FUNCTION @extschema@.snowflake_bind(
     seq regclass, layout @extschema@.snowflake_layout DEFAULT 'default'
 ) RETURNS void

@@ -1,6 +1,7 @@
 -- Bound sequences, part 2: which sequence feeds which column, and how far its values can go.
 --
--- A database can have tens of thousands of sequences, so every step goes through an index.
+-- A database can have tens of thousands of sequences, so every step goes through an index. The
+-- functions that others call for each row are in PL/pgSQL, which keeps its plans.
 
 CREATE FUNCTION snowflake_internal.binding(seq regclass, OUT generator text, OUT layout text)
     AS 'MODULE_PATHNAME', 'pg_snowflake_binding' LANGUAGE C STABLE STRICT;
@@ -13,18 +14,20 @@ COMMENT ON FUNCTION snowflake_internal.sequence_position(regclass) IS
     'where a sequence stands, or NULL if the caller may not know';
 
 CREATE FUNCTION snowflake_internal.to_layout(layout text) RETURNS @extschema@.snowflake_layout
-    IMMUTABLE RETURN layout::@extschema@.snowflake_layout;
+    IMMUTABLE PARALLEL SAFE RETURN layout::@extschema@.snowflake_layout;
 COMMENT ON FUNCTION snowflake_internal.to_layout(text) IS 'reads a layout';
 
 -- The columns whose default, or else whose domain's, names a sequence or a function. The default
 -- is the object `holder` of the catalog `holder_catalog`.
 CREATE FUNCTION snowflake_internal.columns_using(catalog regclass, object oid)
     RETURNS TABLE (tbl regclass, col name, holder_catalog regclass, holder oid, expression text)
-    LANGUAGE sql STABLE STRICT SET search_path = pg_catalog, pg_temp
+    LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp
+    SET plan_cache_mode = force_generic_plan
     SET quote_all_identifiers = off SET standard_conforming_strings = on
 AS $$
-    SELECT attrelid::regclass, attname, named.classid::regclass, named.objid,
-        pg_get_expr(users.expression, 0)
+BEGIN
+    RETURN QUERY SELECT attrelid::regclass, attname, named.classid::regclass, named.objid,
+        pg_get_expr(users.tree, 0)
     FROM pg_depend named
     CROSS JOIN LATERAL (
         SELECT adrelid, adnum, adbin FROM pg_attrdef
@@ -34,14 +37,15 @@ AS $$
         FROM pg_type JOIN pg_depend ON refclassid = 'pg_type'::regclass AND refobjid = oid
         WHERE named.classid = 'pg_type'::regclass AND oid = named.objid
             AND classid = 'pg_class'::regclass
-    ) users (relid, number, expression)
+    ) users (relid, number, tree)
     JOIN pg_attribute ON attrelid = users.relid AND attnum = users.number
     JOIN pg_class c ON c.oid = attrelid
     WHERE named.refclassid = catalog AND named.refobjid = object
         AND attgenerated = '' AND attidentity = ''
         AND atthasdef = (named.classid = 'pg_attrdef'::regclass)
         AND (c.relkind IN ('r', 'p', 'f') OR c.relkind = 'v' AND atthasdef)
-        AND c.relpersistence <> 't'
+        AND c.relpersistence <> 't';
+END
 $$;
 COMMENT ON FUNCTION snowflake_internal.columns_using(regclass, oid) IS
     'the columns whose default names an object';
@@ -76,7 +80,7 @@ $$;
 COMMENT ON FUNCTION snowflake_internal.fed_columns(regclass) IS
     'the columns that get their values from a sequence';
 
--- The limit of a type that holds no integers, or any, is NULL.
+-- It is NULL, or beyond bigint, for a type that sets no limit.
 CREATE FUNCTION snowflake_internal.type_limit(type oid, modifier integer) RETURNS numeric
     LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp
 AS $$
@@ -89,7 +93,7 @@ BEGIN
         WHEN 'float4'::regtype THEN 16777216
         WHEN 'float8'::regtype THEN 9007199254740992
         WHEN 'numeric'::regtype THEN (
-            SELECT 10::numeric ^ greatest(digits[1]::integer - digits[2]::integer, 0) - 1
+            SELECT 10::numeric ^ least(digits[1]::integer - digits[2]::integer, 20) - 1
             FROM regexp_match(format_type(type, modifier), '(\d+),(-?\d+)') digits)
         WHEN 'varchar'::regtype THEN 10::numeric ^ least(nullif(modifier, -1) - 4, 20) - 1
         WHEN 'bpchar'::regtype THEN 10::numeric ^ least(nullif(modifier, -1) - 4, 20) - 1
@@ -103,9 +107,11 @@ COMMENT ON FUNCTION snowflake_internal.type_limit(oid, integer) IS
 
 CREATE FUNCTION snowflake_internal.column_limits(tbl regclass, col name)
     RETURNS TABLE (label text, type text, is_reference boolean, highest numeric)
-    LANGUAGE sql STABLE STRICT SET search_path = pg_catalog, pg_temp
+    LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp
+    SET plan_cache_mode = force_generic_plan
 AS $$
-    WITH RECURSIVE reached (relid, name) AS (
+BEGIN
+    RETURN QUERY WITH RECURSIVE reached (relid, name) AS (
         SELECT tbl::oid, col
         UNION
         SELECT next.relid, next.name
@@ -125,7 +131,8 @@ AS $$
     )
     SELECT format('%s.%I', relid::regclass, name), format_type(atttypid, atttypmod),
         (relid, name) <> (tbl::oid, col), snowflake_internal.type_limit(atttypid, atttypmod)
-    FROM reached JOIN pg_attribute ON attrelid = relid AND attname = name
+    FROM reached JOIN pg_attribute ON attrelid = relid AND attname = name;
+END
 $$;
 COMMENT ON FUNCTION snowflake_internal.column_limits(regclass, name) IS
     'how high a column can go, and each column that references it or inherits it';
@@ -147,23 +154,26 @@ AS $$
         CROSS JOIN snowflake_internal.binding(seqrelid::regclass) binding
         LEFT JOIN snowflake_internal.fed_columns(seqrelid::regclass) fed ON true
         UNION ALL
-        -- A call with no argument names no sequence, or no layout.
-        SELECT CASE WHEN name LIKE 'segment%' THEN snowflake_internal.shared_sequence() END,
+        -- The first part has the calls that name a sequence. A computed argument is unknown.
+        SELECT CASE WHEN name LIKE 'segment%' AND call[1] = ')'
+                THEN snowflake_internal.shared_sequence() END,
             tbl, col, split_part(name, '_', 1), false,
-            CASE WHEN name LIKE 'snowflake%' THEN coalesce(call[2], 'default') END
+            CASE WHEN name LIKE 'snowflake%'
+                THEN CASE WHEN call[1] = ')' THEN 'default' ELSE call[2] END END
         FROM unnest('{segment_id, segment_nextval, snowflake_id, snowflake_nextval}'::text[]) name
         CROSS JOIN snowflake_internal.columns_using(
             'pg_proc'::regclass, snowflake_internal.own_function(name::name)::oid)
         CROSS JOIN regexp_match(expression,
-            name || $re$[(](?:([)])|(?:layout => )?'([^']*)'::)$re$) call
-        WHERE name LIKE 'snowflake%' OR call[1] IS NOT NULL
+            name || $re$[(](?:([)])|(?:[a-z]+ => )?'((?:[^']|'')*)'::[^()]+[)])$re$) call
+        WHERE name LIKE 'snowflake%' OR call[2] IS NULL
     )
     SELECT DISTINCT * FROM keys WHERE coalesce(tbl, seq)::oid NOT IN (SELECT objid FROM members)
 $$;
 COMMENT ON FUNCTION snowflake_internal.generated_keys() IS
     'each column that a sequence or a generator feeds, and each other sequence';
 
--- Snowflake IDs go by the clock, from 0. A sequence that counts down is measured from its top.
+-- Snowflake IDs go by the clock. A sequence is measured from 0, or from where it began if its limits
+-- rule 0 out or it began on the other side.
 CREATE FUNCTION snowflake_internal.key_usage(
     seq regclass, tbl regclass, col name, layout text,
     OUT used_share double precision, OUT limited_by text
@@ -175,7 +185,9 @@ AS $$
         WHERE layout IS NOT NULL
         UNION ALL
         SELECT seqincrement > 0,
-            CASE WHEN seqincrement > 0 THEN seqmin::numeric - 1 ELSE seqmax::numeric + 1 END,
+            CASE WHEN seqincrement > 0
+                THEN greatest(seqmin, least(1, seqstart, last_value))::numeric - 1
+                ELSE least(seqmax, greatest(-1, seqstart, last_value))::numeric + 1 END,
             last_value - CASE WHEN is_called THEN 0 ELSE sign(seqincrement::numeric) END,
             CASE WHEN seqincrement > 0 THEN seqmax ELSE seqmin END
         FROM pg_sequence, snowflake_internal.sequence_position(seq)

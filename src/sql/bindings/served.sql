@@ -47,6 +47,7 @@ CREATE FUNCTION snowflake_internal.last_copy_default(anyelement, internal) RETUR
 COMMENT ON FUNCTION snowflake_internal.last_copy_default(anyelement, internal) IS
     'marks the last default that COPY compiles';
 
--- Any change to a schema drops the connection's plans, such as an event trigger's of just now.
+-- This repeats a grant, because any change to a schema makes the connection plan again. A user's
+-- event trigger may have been planned earlier in this script, without the functions above.
 GRANT USAGE ON SCHEMA snowflake_internal TO PUBLIC;
 

@@ -1,0 +1,66 @@
+#include "bindings/label_command.h"
+
+#include "bindings/bind.h"
+#include "bindings/locking.h"
+#include "server/sequence_page.h"
+#include "snowflake/generator.h"
+
+extern "C" {
+#include "catalog/namespace.h"
+#include "catalog/objectaddress.h"
+#include "commands/seclabel.h"
+#include "utils/lsyscache.h"
+}
+
+namespace snowflake
+{
+namespace
+{
+
+// PostgreSQL has checked the ownership, and stores the label afterwards.
+void relabel(const ObjectAddress *object, const char *label)
+{
+    const Binding binding = parse_label(label);
+    if (object->classId != RelationRelationId || object->objectSubId != 0 ||
+        get_rel_relkind(object->objectId) != RELKIND_SEQUENCE)
+        ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+                errmsg("%s is not a sequence", getObjectDescription(object, false)),
+                errdetail("A label for provider \"%s\" binds a sequence.", label_provider));
+
+    // pg_upgrade brings the sequence's page along, and allows no new file.
+    if (IsBinaryUpgrade)
+        return;
+    // A restore keeps the binding even if this server has yet to get a worker id.
+    if (binding.kind == Binding::snowflake && !is_restoring())
+        SnowflakeGenerator::check_usable(binding.layout);
+    change_binding(object->objectId, binding);
+}
+
+// PostgreSQL takes a weak lock before it calls relabel(). To wait for the stronger ones with that
+// held could deadlock with the application.
+void lock_ahead(const SecLabelStmt &statement)
+{
+    const RangeVar *name = makeRangeVarFromNameList(castNode(List, statement.object));
+    const Oid relid = RangeVarGetRelid(name, NoLock, true);
+    if (get_rel_relkind(relid) == RELKIND_SEQUENCE) {
+        require_sequence_owner(relid, "SECURITY LABEL");
+        lock_to_change_binding(relid, parse_label(statement.label));
+    }
+}
+
+} // namespace
+
+void prepare_for_label(const SecLabelStmt &statement)
+{
+    if (statement.provider == nullptr || strcmp(statement.provider, label_provider) != 0)
+        return;
+
+    // SECURITY LABEL without FOR works only while there is exactly one provider. So ours appears
+    // when it is named, and does not come between a connection and the provider that it had.
+    if (static bool is_registered; !std::exchange(is_registered, true))
+        register_label_provider(label_provider, relabel);
+    if (statement.objtype == OBJECT_SEQUENCE && !IsBinaryUpgrade)
+        lock_ahead(statement);
+}
+
+} // namespace snowflake
