@@ -70,9 +70,13 @@ class Bindings:
 
         source = self.native.folder / "rows"
         source.write_text("1\n" * ROWS)
-        self.compare_loads("`INSERT ... SELECT`",
-                           f"INSERT INTO {{0}} (n) SELECT generate_series(1, {ROWS})")
-        self.compare_loads("`COPY`", f"COPY {{0}} (n) FROM '{source}'")
+        for key in "with its primary key", "with no index":
+            self.compare_loads(f"`INSERT ... SELECT` into an identity {key}",
+                               f"INSERT INTO {{0}} (n) SELECT generate_series(1, {ROWS})")
+            self.compare_loads(f"`COPY` into an identity {key}", f"COPY {{0}} (n) FROM '{source}'")
+            for server, table in self.tables().values():
+                server.connect("bound").execute(
+                    f"ALTER TABLE {table} DROP CONSTRAINT IF EXISTS {table}_pkey")
 
     def compare_loads(self, name: str, statement: str) -> None:
         def load(server: Cluster, table: str) -> Case:
@@ -86,7 +90,7 @@ class Bindings:
             return case
 
         cases = {kind: load(*place) for kind, place in self.tables().items()}
-        compare([f"{name} of {ROWS:,} rows into an identity, ms"], in_turn(cases), self.rounds, [1])
+        compare([f"{name}, ms"], in_turn(cases), 3 * self.rounds, [1])
 
     def unbound(self) -> None:
         """The differences are far below the noise, so this takes many short rounds."""

@@ -1,6 +1,7 @@
 #include "bindings/bind.h"
 
 #include "bindings/locking.h"
+#include "bindings/lone_insert.h"
 #include "bindings/snowflake_sequence.h"
 #include "core/layout_text.h"
 #include "segments/bound_sequences.h"
@@ -159,6 +160,7 @@ Blockers try_change_binding(Oid relid, const Binding &wanted)
 
     // Nothing else tells other connections of a label.
     CacheInvalidateRelcache(sequence.relation);
+    announce_binding();
     sequence.close();
     return blockers;
 }

@@ -3,6 +3,7 @@
 #include "bindings/copy.h"
 #include "bindings/ddl.h"
 #include "bindings/label_command.h"
+#include "bindings/lone_insert.h"
 #include "bindings/serve.h"
 #include "bindings/session_sequence.h"
 
@@ -21,6 +22,7 @@ namespace
 {
 
 planner_hook_type next_planner;
+ExecutorStart_hook_type next_executor_start;
 ProcessUtility_hook_type next_utility;
 ExecutorCheckPerms_hook_type next_privilege_check;
 object_access_hook_type next_object_access;
@@ -36,10 +38,17 @@ void forget_last_values()
 PlannedStmt *plan(Query *query, const char *source, int options, ParamListInfo parameters)
 {
     if (const std::optional<StandIns> functions = stand_ins())
-        query = serve_query(query, *functions);
+        query = serve_query(query, *functions, may_draw_natively(*query));
     else if (unlikely(SessionSequence::has_bound_values()))
         forget_last_values();
     return next_planner(query, source, options, parameters);
+}
+
+void start_executor(QueryDesc *query, int flags)
+{
+    if ((flags & EXEC_FLAG_EXPLAIN_ONLY) == 0)
+        query->plannedstmt = serve_late_if_needed(query->plannedstmt);
+    next_executor_start(query, flags);
 }
 
 bool needs_fmgr(Oid function)
@@ -62,7 +71,7 @@ bool check_privileges(List *range_table, Rest... rest)
 void guard_unserved_call(Oid function)
 {
     if (function == F_NEXTVAL) {
-        if (stand_ins())
+        if (stand_ins() && !is_binding_free())
             SessionSequence::expect_unserved_draws();
         return;
     }
@@ -149,6 +158,9 @@ void install_binding_hooks()
     enable_stand_ins();
     next_planner = planner_hook != nullptr ? planner_hook : standard_planner;
     planner_hook = plan;
+    next_executor_start =
+        ExecutorStart_hook != nullptr ? ExecutorStart_hook : standard_ExecutorStart;
+    ExecutorStart_hook = start_executor;
     next_utility = ProcessUtility_hook != nullptr ? ProcessUtility_hook : standard_ProcessUtility;
     ProcessUtility_hook = run_utility;
     next_privilege_check = ExecutorCheckPerms_hook;
@@ -160,6 +172,7 @@ void install_binding_hooks()
         [](Datum, Oid relid) {
             SessionSequence::relation_invalidated(relid);
             ServedCopy::relation_invalidated();
+            forget_announced_bindings(relid);
         },
         0);
 }

@@ -28,6 +28,7 @@ constexpr std::array sequence_function_names{"nextval", "currval", "lastval", "s
 struct Pass {
     const StandIns &functions;
     List **copy_sequences = nullptr; // set only for a default of COPY
+    const List *spared = NIL;        // a target list
     bool has_identity_left = false;
 };
 
@@ -36,14 +37,19 @@ Form_pg_proc function_in(HeapTuple row)
     return reinterpret_cast<Form_pg_proc>(GETSTRUCT(row));
 }
 
+// That of a call's first argument, or InvalidOid.
+Oid constant_sequence(const List *arguments)
+{
+    const auto *first = arguments != NIL ? static_cast<Const *>(linitial(arguments)) : nullptr;
+    return first != nullptr && IsA(first, Const) && !first->constisnull
+               ? DatumGetObjectId(first->constvalue)
+               : InvalidOid;
+}
+
 void note_sequence(const Pass &pass, const List *arguments)
 {
-    if (pass.copy_sequences == nullptr)
-        return;
-    const auto *sequence = arguments != NIL ? static_cast<Const *>(linitial(arguments)) : nullptr;
-    const bool is_known = sequence != nullptr && IsA(sequence, Const) && !sequence->constisnull;
-    *pass.copy_sequences = lappend_oid(
-        *pass.copy_sequences, is_known ? DatumGetObjectId(sequence->constvalue) : InvalidOid);
+    if (pass.copy_sequences != nullptr)
+        *pass.copy_sequences = lappend_oid(*pass.copy_sequences, constant_sequence(arguments));
 }
 
 Expr *identity_call(const Pass &pass, const NextValueExpr &identity)
@@ -92,6 +98,9 @@ bool serve_in_place(Node *node, void *context)
     if (IsA(node, FuncExpr)) {
         serve_call(pass, *castNode(FuncExpr, node));
     } else if (IsA(node, TargetEntry)) {
+        if (pass.spared != NIL && OidIsValid(sequence_drawn_by(castNode(TargetEntry, node))) &&
+            list_member_ptr(pass.spared, node))
+            return false;
         if (Expr *&value = castNode(TargetEntry, node)->expr; IsA(value, NextValueExpr)) {
             value = identity_call(pass, *castNode(NextValueExpr, value));
             return false;
@@ -232,9 +241,29 @@ bool may_have_sequence_call(HeapTuple function)
 
 } // namespace
 
-Query *serve_query(Query *query, const StandIns &functions)
+Oid sequence_drawn_by(const TargetEntry *entry)
 {
-    return reinterpret_cast<Query *>(serve(query, {functions}));
+    Node *value = under_casts(reinterpret_cast<Node *>(entry->expr));
+    if (IsA(value, NextValueExpr))
+        return castNode(NextValueExpr, value)->seqid;
+    if (IsA(value, FuncExpr) && castNode(FuncExpr, value)->funcid == F_NEXTVAL)
+        return constant_sequence(castNode(FuncExpr, value)->args);
+    return InvalidOid;
+}
+
+Query *serve_query(Query *query, const StandIns &functions, bool spare_draws)
+{
+    return reinterpret_cast<Query *>(
+        serve(query, {functions, nullptr, spare_draws ? query->targetList : NIL}));
+}
+
+void serve_planned_draws(List *target_list, const StandIns &functions)
+{
+    for (int index = 0; index < list_length(target_list); ++index) {
+        TargetEntry *entry = list_nth_node(TargetEntry, target_list, index);
+        if (OidIsValid(sequence_drawn_by(entry)))
+            entry->expr = reinterpret_cast<Expr *>(serve(entry->expr, {functions}));
+    }
 }
 
 bool has_unplanned_arguments(Node *statement)

@@ -9,8 +9,14 @@
 namespace snowflake
 {
 
-// For a query that is about to be planned.
-Query *serve_query(Query *query, const StandIns &functions);
+// The sequence, if the entry is an identity or nextval() of a constant and is not served.
+// Otherwise InvalidOid.
+Oid sequence_drawn_by(const TargetEntry *entry);
+
+// For a query that is about to be planned. With `spare_draws`, such entries of its own target list
+// stay as they are, and serve_planned_draws() can serve them in the plan.
+Query *serve_query(Query *query, const StandIns &functions, bool spare_draws);
+void serve_planned_draws(List *target_list, const StandIns &functions);
 
 // For a utility statement whose arguments PostgreSQL evaluates without the planner: CALL, and
 // EXECUTE alone or within another statement.

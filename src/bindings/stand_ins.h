@@ -3,7 +3,7 @@
 // A call is "served" once it has been redirected to one of them. They find out at run time whether
 // the sequence is bound. So calls are served in every database that has the extension, bound
 // sequences or not: a statement that was planned before the first binding may be waiting for the
-// binder's lock, and must not fail when it gets it.
+// binder's lock, and must not fail when it gets it. See lone_insert.h for the one exception.
 #pragma once
 
 #include "server/compat.h"

@@ -49,11 +49,14 @@ def test_binding_and_unbinding_under_pgbench_fails_nothing(preloading_server, pr
 
 
 @pytest.mark.parametrize("statement", [
-    "INSERT INTO t DEFAULT VALUES RETURNING id", "SELECT nextval('t_id_seq')"])
+    "INSERT INTO t DEFAULT VALUES RETURNING id", "SELECT nextval('t_id_seq')",
+    "INSERT INTO other VALUES (nextval('t_id_seq')) RETURNING id::bigint",
+    "INSERT INTO other VALUES (nextval('t_id_seq') + 1) RETURNING id::bigint"])
 def test_a_draw_that_waits_for_the_first_binding_gets_an_id(preloading_server, preloaded,
                                                             statement):
     client, observer = (preloading_server.connect(preloaded.info.dbname) for _ in range(2))
-    preloaded.execute("CREATE TABLE t (id bigint GENERATED ALWAYS AS IDENTITY)")
+    preloaded.execute("CREATE TABLE t (id bigint GENERATED ALWAYS AS IDENTITY); "
+                      "CREATE TABLE other (id numeric(30))")
     client.execute(f"PREPARE take AS {statement}; EXECUTE take")
     preloaded.execute("BEGIN; SELECT snowflake_bind('t_id_seq')")
     with ThreadPoolExecutor(1) as pool:

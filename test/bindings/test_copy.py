@@ -113,22 +113,16 @@ def test_an_identity_is_itself_again_in_triggers_and_after_a_failed_copy(bound):
 
 @snowflake_kind
 def test_copy_is_served_when_the_table_is_invalidated_as_it_starts(bound):
-    """COPY folds the first default as it compiles them, and there waits for the other client."""
-    db, other = bound.db, bound.connect()
-    db.execute("""
-        CREATE FUNCTION pause() RETURNS integer IMMUTABLE LANGUAGE plpgsql AS
-            'BEGIN PERFORM FROM gate; RETURN 0; END';
-        CREATE TABLE gate ();
-        CREATE TABLE c (early int DEFAULT pause(), id bigint DEFAULT nextval('s'), x integer)""")
-    gatekeeper = bound.connect()
-    gatekeeper.execute("BEGIN; LOCK gate")
+    """COPY looks its encoding up before it compiles the defaults, and there meets the lock."""
+    db, other, gatekeeper = bound.db, bound.connect(), bound.connect()
+    gatekeeper.execute("BEGIN; LOCK pg_conversion")
     with ThreadPoolExecutor(1) as pool:
-        copying = pool.submit(copy_in, db, "c (x)", [1, 2])
+        copying = pool.submit(copy_in, db, "t (x)", [1, 2], "(ENCODING 'LATIN1')")
         wait_for_lock(other, db, copying)
-        other.execute("GRANT SELECT ON c TO PUBLIC")
+        other.execute("GRANT SELECT ON t TO PUBLIC")
         gatekeeper.execute("COMMIT")
         copying.result()
-    bound.assert_next(keys_of(db, "c"))
+    bound.assert_next(keys_of(db))
 
 
 def test_the_first_binding_waits_for_a_copy_that_waits_for_its_first_row(preloading_server,

@@ -120,3 +120,15 @@ def test_ddl_that_draws_nothing_leaves_them_known(bound):
     bound.db.execute("CREATE TABLE e (id bigint NOT NULL, other serial); "
                      "ALTER TABLE e ALTER id ADD GENERATED ALWAYS AS IDENTITY")
     assert bound.db.rows("SELECT currval('s'), lastval()") == [(value, value)]
+
+
+def test_lastval_follows_a_single_insert_as_bindings_come_and_go(preloaded):
+    db = preloaded
+    db.execute("CREATE SEQUENCE s; CREATE TABLE t (id bigint GENERATED ALWAYS AS IDENTITY); "
+               "PREPARE put AS INSERT INTO t DEFAULT VALUES RETURNING id")
+    plan = "EXPLAIN (VERBOSE) EXECUTE put"
+    assert "snowflake_internal" not in "".join(db.column(plan))
+    for change in ["snowflake_bind", "snowflake_unbind"]:
+        db.execute("SELECT snowflake_bind('s'); SELECT nextval('s')")
+        db.execute(f"SELECT {change}('s'); DISCARD PLANS")
+        assert db.value("EXECUTE put") == db.value("SELECT lastval()")
