@@ -37,7 +37,7 @@ bool may_use_any_default(const CopyStmt &statement)
     return false;
 }
 
-ServedDefaults serve_defaults(Relation table, const CopyStmt &statement, const StandIns &functions)
+ServedDefaults serve_defaults(Relation table, const CopyStmt &statement)
 {
     TupleDesc columns = RelationGetDescr(table);
     const List *given =
@@ -51,7 +51,7 @@ ServedDefaults serve_defaults(Relation table, const CopyStmt &statement, const S
             continue;
         const int calls = list_length(served.sequences);
         served.of_column[number] =
-            serve_copy_default(build_column_default(table, number), functions, served.sequences);
+            serve_copy_default(build_column_default(table, number), served.sequences);
         if (list_length(served.sequences) > calls)
             served.last = number;
     }
@@ -151,13 +151,14 @@ void ServedCopy::privileges_checked(const List *range_table)
 void ServedCopy::lend_if_needed(Oid relid)
 {
     const CopyStmt &statement = *std::exchange(statement_, nullptr);
-    const std::optional<StandIns> functions = stand_ins();
-    if (!functions)
+    if (!may_have_stand_ins())
         return;
 
     Relation table = relation_open(relid, NoLock);
-    const ServedDefaults served = serve_defaults(table, statement, *functions);
-    if (served.sequences == NIL || can_stay_native(served.sequences)) {
+    const ServedDefaults served = serve_defaults(table, statement);
+    const bool is_needed = served.sequences != NIL && !can_stay_native(served.sequences);
+    const std::optional<StandIns> functions = is_needed ? stand_ins() : std::nullopt;
+    if (!functions) {
         relation_close(table, NoLock);
         return;
     }

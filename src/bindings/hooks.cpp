@@ -37,10 +37,10 @@ void forget_last_values()
 
 PlannedStmt *plan(Query *query, const char *source, int options, ParamListInfo parameters)
 {
-    if (const std::optional<StandIns> functions = stand_ins())
-        query = serve_query(query, *functions, may_draw_natively(*query));
-    else if (unlikely(SessionSequence::has_bound_values()))
+    if (SessionSequence::has_bound_values() && unlikely(!stand_ins()))
         forget_last_values();
+    if (may_have_stand_ins())
+        query = serve_query(query, may_draw_natively(*query));
     return next_planner(query, source, options, parameters);
 }
 
@@ -71,7 +71,7 @@ bool check_privileges(List *range_table, Rest... rest)
 void guard_unserved_call(Oid function)
 {
     if (function == F_NEXTVAL) {
-        if (stand_ins() && !is_binding_free())
+        if (may_have_stand_ins() && !is_binding_free())
             SessionSequence::expect_unserved_draws();
         return;
     }
@@ -141,11 +141,10 @@ void run_utility(PlannedStmt *planned, const char *source, bool is_read_only,
         prepare_for_label(*castNode(SecLabelStmt, statement));
         run();
     } else {
-        const auto functions = has_unplanned_arguments(statement) ? stand_ins() : std::nullopt;
-        if (functions) {
+        if (has_unplanned_arguments(statement) && may_have_stand_ins()) {
             if (std::exchange(is_read_only, false))
                 planned = static_cast<PlannedStmt *>(copyObjectImpl(planned));
-            serve_arguments(planned->utilityStmt, source, *functions);
+            serve_arguments(planned->utilityStmt, source);
         }
         run();
     }

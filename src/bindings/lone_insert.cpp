@@ -1,6 +1,7 @@
 #include "bindings/lone_insert.h"
 
 #include "bindings/label.h"
+#include "bindings/remembered.h"
 #include "bindings/serve.h"
 #include "bindings/session_sequence.h"
 
@@ -18,8 +19,7 @@ namespace
 // `has_bindings` holds while no binding has been announced since it was looked up. It may stay true
 // after the last one is gone.
 uint64 announcements = 1;
-uint64 looked_up_at;
-bool has_bindings;
+Remembered<bool> has_bindings;
 
 // The node that makes the row of such an INSERT, or null.
 Plan *row_maker(const PlannedStmt &plan)
@@ -32,12 +32,8 @@ Plan *row_maker(const PlannedStmt &plan)
 
 bool is_binding_free()
 {
-    if (unlikely(looked_up_at != announcements)) {
-        const uint64 seen = announcements;
-        has_bindings = has_bound_sequences();
-        looked_up_at = seen;
-    }
-    return !has_bindings && !SessionSequence::has_bound_values();
+    return !has_bindings.get(announcements, has_bound_sequences) &&
+           !SessionSequence::has_bound_values();
 }
 
 bool may_draw_natively(const Query &query)
@@ -49,8 +45,7 @@ bool may_draw_natively(const Query &query)
 PlannedStmt *serve_late_if_needed(PlannedStmt *plan)
 {
     const Plan *row = plan->commandType == CMD_INSERT ? row_maker(*plan) : nullptr;
-    const std::optional<StandIns> functions = row != nullptr ? stand_ins() : std::nullopt;
-    if (!functions)
+    if (row == nullptr || !may_have_stand_ins())
         return plan;
 
     bool has_native_draw = false;
@@ -65,7 +60,7 @@ PlannedStmt *serve_late_if_needed(PlannedStmt *plan)
         return plan;
 
     plan = static_cast<PlannedStmt *>(copyObjectImpl(plan));
-    serve_planned_draws(row_maker(*plan)->targetlist, *functions);
+    serve_planned_draws(row_maker(*plan)->targetlist);
     return plan;
 }
 
@@ -79,7 +74,7 @@ void forget_announced_bindings(Oid relid)
     if (OidIsValid(relid) && relid != SecLabelRelationId)
         return;
     // Plans with native draws would still be right, but would be copied at each execution.
-    if (looked_up_at == announcements && !has_bindings)
+    if (has_bindings.holds_at(announcements) && !has_bindings.last())
         ResetPlanCache();
     ++announcements;
 }

@@ -26,7 +26,6 @@ namespace
 constexpr std::array sequence_function_names{"nextval", "currval", "lastval", "setval"};
 
 struct Pass {
-    const StandIns &functions;
     List **copy_sequences = nullptr; // set only for a default of COPY
     const List *spared = NIL;        // a target list
     bool has_identity_left = false;
@@ -52,11 +51,15 @@ void note_sequence(const Pass &pass, const List *arguments)
         *pass.copy_sequences = lappend_oid(*pass.copy_sequences, constant_sequence(arguments));
 }
 
-Expr *identity_call(const Pass &pass, const NextValueExpr &identity)
+Expr *identity_call(const Pass &pass, NextValueExpr &identity)
 {
+    const std::optional<StandIns> functions = stand_ins();
+    if (!functions)
+        return &identity.xpr;
+
     Const *sequence = makeConst(REGCLASSOID, -1, InvalidOid, sizeof(Oid),
                                 ObjectIdGetDatum(identity.seqid), false, true);
-    FuncExpr *call = make_internal_call(pass.functions.identity_nextval, INT8OID, {sequence});
+    FuncExpr *call = make_internal_call(functions->identity_nextval, INT8OID, {sequence});
     note_sequence(pass, call->args);
     if (identity.typeId != INT8OID)
         call = makeFuncExpr(identity.typeId == INT4OID ? F_INT4_INT8 : F_INT2_INT8, identity.typeId,
@@ -80,8 +83,10 @@ void serve_call(const Pass &pass, FuncExpr &call)
     if (call.funcid >= FirstNormalObjectId) {
         add_default_arguments(call);
     } else if (is_sequence_function(call.funcid)) {
-        call.funcid = pass.functions.replacement_of(call.funcid);
-        note_sequence(pass, call.args);
+        if (const std::optional<StandIns> functions = stand_ins()) {
+            call.funcid = functions->replacement_of(call.funcid);
+            note_sequence(pass, call.args);
+        }
     }
 }
 
@@ -90,7 +95,7 @@ void serve_call(const Pass &pass, FuncExpr &call)
 bool serve_in_place(Node *node, void *context)
 {
     auto &pass = *static_cast<Pass *>(context);
-    if (node == nullptr)
+    if (node == nullptr || IsA(node, Var) || IsA(node, Const))
         return false;
     if (IsA(node, Query))
         return query_tree_walker(castNode(Query, node), tree_callback(serve_in_place), context, 0);
@@ -193,7 +198,8 @@ bool serve_by_name(Node *node, void *parse_state)
             Node *parsed = transformExpr(static_cast<ParseState *>(parse_state),
                                          static_cast<Node *>(copyObjectImpl(call)),
                                          EXPR_KIND_EXECUTE_PARAMETER);
-            if (IsA(parsed, FuncExpr) && is_sequence_function(castNode(FuncExpr, parsed)->funcid))
+            if (IsA(parsed, FuncExpr) && is_sequence_function(castNode(FuncExpr, parsed)->funcid) &&
+                stand_ins())
                 call->funcname = lappend(lappend(NIL, makeString(pstrdup(stand_in_schema))), name);
         }
     }
@@ -251,18 +257,18 @@ Oid sequence_drawn_by(const TargetEntry *entry)
     return InvalidOid;
 }
 
-Query *serve_query(Query *query, const StandIns &functions, bool spare_draws)
+Query *serve_query(Query *query, bool spare_draws)
 {
     return reinterpret_cast<Query *>(
-        serve(query, {functions, nullptr, spare_draws ? query->targetList : NIL}));
+        serve(query, {nullptr, spare_draws ? query->targetList : NIL}));
 }
 
-void serve_planned_draws(List *target_list, const StandIns &functions)
+void serve_planned_draws(List *target_list)
 {
     for (int index = 0; index < list_length(target_list); ++index) {
         TargetEntry *entry = list_nth_node(TargetEntry, target_list, index);
         if (OidIsValid(sequence_drawn_by(entry)))
-            entry->expr = reinterpret_cast<Expr *>(serve(entry->expr, {functions}));
+            entry->expr = reinterpret_cast<Expr *>(serve(entry->expr, {}));
     }
 }
 
@@ -272,10 +278,10 @@ bool has_unplanned_arguments(Node *statement)
     return IsA(statement, CallStmt) || (execute != nullptr && execute->params != NIL);
 }
 
-void serve_arguments(Node *statement, const char *source, const StandIns &functions)
+void serve_arguments(Node *statement, const char *source)
 {
     if (IsA(statement, CallStmt)) {
-        serve(castNode(CallStmt, statement)->funcexpr->args, {functions});
+        serve(castNode(CallStmt, statement)->funcexpr->args, {});
         return;
     }
     ParseState *parse_state = make_parsestate(nullptr);
@@ -284,11 +290,12 @@ void serve_arguments(Node *statement, const char *source, const StandIns &functi
     free_parsestate(parse_state);
 }
 
-Node *serve_copy_default(Node *expression, const StandIns &functions, List *&sequences)
+Node *serve_copy_default(Node *expression, List *&sequences)
 {
-    expression = serve(expression, {functions, &sequences});
-    if (expression != nullptr)
-        allow_batches(expression, functions);
+    const int calls = list_length(sequences);
+    expression = serve(expression, {&sequences});
+    if (const auto functions = list_length(sequences) > calls ? stand_ins() : std::nullopt)
+        allow_batches(expression, *functions);
     return expression;
 }
 
@@ -303,8 +310,8 @@ bool must_not_be_inlined(Oid function)
     const Form_pg_proc definition = function_in(row);
     const bool result =
         definition->prolang == SQLlanguageId &&
-        (definition->provolatile == PROVOLATILE_VOLATILE) != definition->proretset && stand_ins() &&
-        may_have_sequence_call(row);
+        (definition->provolatile == PROVOLATILE_VOLATILE) != definition->proretset &&
+        may_have_stand_ins() && may_have_sequence_call(row) && stand_ins();
     ReleaseSysCache(row);
     return result;
 }

@@ -1,6 +1,7 @@
 // Redirecting the sequence calls in a statement to their stand-ins.
 //
-// Each function changes the tree that it is given. Stored expressions are never touched, so views
+// Each function changes the tree that it is given, and looks the stand-ins up only when it finds a
+// call. Where there are none, it leaves the call. Stored expressions are never touched, so views
 // and defaults read as they were written.
 #pragma once
 
@@ -15,17 +16,17 @@ Oid sequence_drawn_by(const TargetEntry *entry);
 
 // For a query that is about to be planned. With `spare_draws`, such entries of its own target list
 // stay as they are, and serve_planned_draws() can serve them in the plan.
-Query *serve_query(Query *query, const StandIns &functions, bool spare_draws);
-void serve_planned_draws(List *target_list, const StandIns &functions);
+Query *serve_query(Query *query, bool spare_draws);
+void serve_planned_draws(List *target_list);
 
 // For a utility statement whose arguments PostgreSQL evaluates without the planner: CALL, and
 // EXECUTE alone or within another statement.
 bool has_unplanned_arguments(Node *statement);
-void serve_arguments(Node *statement, const char *source, const StandIns &functions);
+void serve_arguments(Node *statement, const char *source);
 
 // For a default that COPY is about to evaluate. It adds the OID of each call's sequence to
 // `sequences`, or InvalidOid where that is not a constant.
-Node *serve_copy_default(Node *expression, const StandIns &functions, List *&sequences);
+Node *serve_copy_default(Node *expression, List *&sequences);
 
 // The planner inlines SQL functions after serve_query() has run. Returns whether this is one that
 // may hold a sequence call, and so has to be planned as a query of its own.

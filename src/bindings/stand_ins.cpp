@@ -1,11 +1,13 @@
 #include "bindings/stand_ins.h"
 
+#include "bindings/remembered.h"
 #include "server/extension_objects.h"
 
 extern "C" {
 #include "access/htup_details.h"
 #include "catalog/namespace.h"
 #include "catalog/pg_authid.h"
+#include "catalog/pg_namespace.h"
 #include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
 #include "utils/builtins.h"
@@ -21,25 +23,25 @@ namespace
 
 bool is_enabled;
 
-// `known` holds while no function of the database has changed since it was looked up.
+// Each answer holds while no function of the database has changed since it was looked up.
 uint64 function_changes = 1;
-uint64 known_at;
-std::optional<StandIns> known;
+Remembered<bool> has_schema;
+Remembered<std::optional<StandIns>> known;
 
 std::optional<StandIns> look_up()
 {
     const Oid schema = get_namespace_oid(stand_in_schema, true);
-    if (!OidIsValid(schema))
+    // Where the extension is missing, an ordinary role can take this name.
+    if (!is_own_object(NamespaceRelationId, schema))
         return std::nullopt;
 
-    bool has_all = true;
+    bool has_all = true; // not so in the middle of the extension's script
     const auto find = [&](const char *name, std::initializer_list<Oid> types) {
         const oidvector *arguments = buildoidvector(types.begin(), static_cast<int>(types.size()));
         const Oid function =
             GetSysCacheOid3(PROCNAMEARGSNSP, Anum_pg_proc_oid, CStringGetDatum(name),
                             PointerGetDatum(arguments), ObjectIdGetDatum(schema));
-        // Where the extension is missing, an ordinary role can take these names.
-        has_all = has_all && is_own_object(ProcedureRelationId, function);
+        has_all = has_all && OidIsValid(function);
         return function;
     };
     const StandIns found{find("nextval", {REGCLASSOID}),
@@ -91,17 +93,16 @@ bool is_preloaded()
     return is_enabled;
 }
 
+bool may_have_stand_ins()
+{
+    return is_enabled && !IsBinaryUpgrade && has_schema.get(function_changes, [] {
+        return OidIsValid(get_namespace_oid(stand_in_schema, true));
+    });
+}
+
 std::optional<StandIns> stand_ins()
 {
-    if (!is_enabled || IsBinaryUpgrade)
-        return std::nullopt;
-    // If the lookup itself takes in news of a change, the next call looks again.
-    if (unlikely(known_at != function_changes)) {
-        const uint64 changes = function_changes;
-        known = look_up();
-        known_at = changes;
-    }
-    return known;
+    return may_have_stand_ins() ? known.get(function_changes, look_up) : std::nullopt;
 }
 
 void require_served_database()

@@ -40,6 +40,9 @@ bool is_preloaded();
 // release 1.1 or later, or pg_upgrade is at work.
 std::optional<StandIns> stand_ins();
 
+// A first test, which a new connection can make without opening more catalogs.
+bool may_have_stand_ins();
+
 // Raises an error, with a hint, unless there are stand-ins.
 void require_served_database();
 

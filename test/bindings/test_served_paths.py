@@ -3,7 +3,7 @@
 import pytest
 from psycopg import errors
 
-from binding import PRELOADED, guarded_kinds, keys_of, snowflake_kind, unserved_nextval
+from binding import PRELOADED, copy_in, guarded_kinds, keys_of, snowflake_kind, unserved_nextval
 from cluster import wait_until
 from shards import acting_as, create_role
 
@@ -171,8 +171,12 @@ def test_another_roles_functions_are_never_taken_for_the_stand_ins(preloaded):
     for name, arguments, result in definitions:
         preloaded.execute(f"CREATE FUNCTION snowflake_internal.{name}({arguments}) "
                           f"RETURNS {result} LANGUAGE internal AS 'pg_backend_pid'")
-    preloaded.execute("CREATE SEQUENCE s")
-    assert preloaded.value("SELECT nextval('s')") == 1
+    preloaded.execute("CREATE TABLE t (id bigint GENERATED ALWAYS AS IDENTITY, x bigserial); "
+                      "PREPARE echo (bigint) AS SELECT $1")
+    copy_in(preloaded, "t (x)", [0])
+    assert preloaded.column("INSERT INTO t (x) VALUES (0), (0) RETURNING id") == [2, 3]
+    assert preloaded.value("SELECT nextval('t_x_seq')") == 1
+    assert preloaded.value("EXECUTE echo(nextval('t_x_seq'))") == 2
 
 
 def test_a_read_only_transaction_cannot_draw_or_set(bound):
