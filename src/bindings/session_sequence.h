@@ -25,7 +25,7 @@ public:
     {
         resolve();
         if (binding_.kind == Binding::none) {
-            const int64 value = nextval_internal(relid_, site.via != Via::identity);
+            const int64 value = next_native(site);
             has_value_ = false;
             latest_ = this;
             return value;
@@ -69,6 +69,17 @@ private:
             resolve_again();
     }
 
+    // Checking the privilege once in a statement, and not for each value, pays for the stand-in.
+    int64 next_native(CallSite &site)
+    {
+        if (site.via == Via::identity || (site.trusts(checked_) && permitted_ == GetUserId()))
+            return nextval_internal(relid_, false);
+        const int64 value = nextval_internal(relid_, true);
+        checked_ = site.stamp_checks();
+        permitted_ = GetUserId();
+        return value;
+    }
+
     int64 next_snowflake(CallSite &site)
     {
         if (unlikely(!site.trusts(checked_)))
@@ -110,9 +121,10 @@ private:
     int64 value_ = 0;
     uint64 value_at_ = 0; // unserved_calls_ when it was set
 
+    Stamp checked_{};                     // for all but a segment, whose generator has its own
+    Oid permitted_ = InvalidOid;          // the role that a native sequence was checked for
     SegmentGenerator *segment_ = nullptr; // for a segment
-    Stamp checked_{};                     // for a Snowflake sequence
-    int64 increment_ = 1;                 // as of that check
+    int64 increment_ = 1;                 // for a Snowflake sequence
 };
 
 } // namespace snowflake
