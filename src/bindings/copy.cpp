@@ -45,7 +45,7 @@ ServedDefaults serve_defaults(Relation table, const CopyStmt &statement)
 
     ServedDefaults served{static_cast<Node **>(palloc0((columns->natts + 1) * sizeof(Node *))), 0,
                           NIL};
-    for (AttrNumber number = 1; number <= columns->natts; ++number) {
+    for (int number = 1; number <= columns->natts; ++number) {
         const Form_pg_attribute column = TupleDescAttr(columns, number - 1);
         if (column->attisdropped || column->attgenerated != '\0' || list_member_int(given, number))
             continue;
@@ -53,7 +53,7 @@ ServedDefaults serve_defaults(Relation table, const CopyStmt &statement)
         served.of_column[number] =
             serve_copy_default(build_column_default(table, number), served.sequences);
         if (list_length(served.sequences) > calls)
-            served.last = number;
+            served.last = static_cast<AttrNumber>(number);
     }
     return served;
 }

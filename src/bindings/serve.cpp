@@ -90,8 +90,8 @@ void serve_call(const Pass &pass, FuncExpr &call)
     }
 }
 
-// Every query comes here, so this copies nothing. It reaches an identity only where an INSERT of
-// one row has it, as an entry of the target list.
+// Every query comes here, so this copies nothing. It can replace an identity only as an entry of a
+// target list, which is the usual place, and leaves the others to serve_identities().
 bool serve_in_place(Node *node, void *context)
 {
     auto &pass = *static_cast<Pass *>(context);

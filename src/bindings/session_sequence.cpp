@@ -160,7 +160,7 @@ Datum SessionSequence::setval(FunctionCallInfo fcinfo)
         (PG_NARGS() < 3 ? setval_oid : setval3_oid)(fcinfo);
 
     if (kind == Binding::segment) {
-        sequence.segment_->distrust_cache();
+        SegmentGenerator::of(sequence.relid_).distrust_cache();
         repark(sequence.relid_);
     }
     if (is_called && (sequence.has_value_ || kind == Binding::snowflake))

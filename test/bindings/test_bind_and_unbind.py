@@ -221,14 +221,14 @@ def test_a_label_needs_the_extension(preloaded):
 
 
 def test_the_hints_lead_to_a_binding(fleet):
-    server = fleet.server({"shared_preload_libraries": "auto_explain",
+    server = fleet.server({"shared_preload_libraries": "plpgsql",
                            "pg_snowflake.worker_id": None})
     server.connect().execute("CREATE SEQUENCE s")
     for function in ["snowflake_bind", "segment_bind"]:
         with pytest.raises(Refused, match="needs pg_snowflake in shared_preload") as refusal:
             server.connect().execute(f"SELECT {function}('s')")
     name, _, value = refusal.value.diag.message_hint.partition(": ")[2].partition(" = ")
-    assert value == "'auto_explain,pg_snowflake'"
+    assert value == "'plpgsql,pg_snowflake'"
     server.settings[name] = value.strip("'")
 
     db = server.restart().connect()
