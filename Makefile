@@ -40,7 +40,14 @@ PGXS := $(shell $(PG_CONFIG) --pgxs)
 include $(PGXS)
 include src/stores/stores.mk
 include test/core/tests.mk
--include $(wildcard src/*/*.d)
+-include $(wildcard src/*/*.d build/*.d)
+
+# Most of a file's compile time would go to the headers that all files outside the core begin with.
+$(filter-out src/core/%,$(OBJS)): build/precompiled.h.gch
+$(filter-out src/core/%,$(OBJS)): private override CXXFLAGS += -include build/precompiled.h
+build/precompiled.h.gch: build/postgres.version
+	echo '#include "server/compat.h"' > $(basename $@)
+	$(CXX) $(CXXFLAGS) $(CPPFLAGS) -x c++-header -o $@ $(basename $@)
 
 # OR REPLACE is for the update. An install must never take over an object that is already there.
 $(INSTALL_SQL): $(INSTALL_PARTS:%=src/sql/%.sql) Makefile
