@@ -50,10 +50,11 @@ int64 highest_given_so_far(const OpenSequence &sequence, const Binding &old)
     if (old.kind == Binding::snowflake)
         return snowflake_generator.highest_possible(old.layout);
     const SequenceState state = read_sequence(sequence.relation);
-    // A restored sequence stands at its START, which the binding may have left behind long ago.
-    if (sequence.rules.increment < 0 || sequence.is_parked() ||
-        (is_restoring() && !state.is_called))
+    if (sequence.rules.increment < 0 || sequence.is_parked())
         return -1;
+    // A restored sequence stands at its START, which the binding may have left behind long ago.
+    if (is_restoring() && !state.is_called && state.last_value == sequence.start)
+        return highest_given(sequence, sequence.rules.min, false);
     return highest_given(sequence, state.last_value, state.is_called);
 }
 

@@ -133,6 +133,9 @@ void ServedCopy::end()
         take_back();
     if (lent_ != nullptr)
         drop_reference(lent_);
+    // A trigger may have met the database's first binding, before the last row's draw or after it.
+    if (draws_natively_)
+        SessionSequence::doubt_latest();
     current_ = outer_;
 }
 
@@ -156,7 +159,8 @@ void ServedCopy::lend_if_needed(Oid relid)
 
     Relation table = relation_open(relid, NoLock);
     const ServedDefaults served = serve_defaults(table, statement);
-    const bool is_needed = served.sequences != NIL && !can_stay_native(served.sequences);
+    draws_natively_ = served.sequences != NIL && can_stay_native(served.sequences);
+    const bool is_needed = served.sequences != NIL && !draws_natively_;
     const std::optional<StandIns> functions = is_needed ? stand_ins() : std::nullopt;
     if (!functions) {
         relation_close(table, NoLock);

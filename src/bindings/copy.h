@@ -37,7 +37,8 @@ private:
 
     ServedCopy *outer_ = nullptr;
     const CopyStmt *statement_ = nullptr; // until its privileges have been checked
-    Relation table_ = nullptr;            // during the loan
+    bool draws_natively_ = false;
+    Relation table_ = nullptr; // during the loan
     TupleDesc original_ = nullptr;
     TupleDesc lent_ = nullptr; // COPY goes on reading it after the loan
 };

@@ -4,6 +4,7 @@
 #include "bindings/ddl.h"
 #include "bindings/label_command.h"
 #include "bindings/lone_insert.h"
+#include "bindings/old_plans.h"
 #include "bindings/serve.h"
 #include "bindings/session_sequence.h"
 
@@ -14,6 +15,7 @@ extern "C" {
 #include "utils/fmgroids.h"
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
+#include "utils/syscache.h"
 }
 
 namespace snowflake
@@ -40,7 +42,7 @@ PlannedStmt *plan(Query *query, const char *source, int options, ParamListInfo p
     if (SessionSequence::has_bound_values() && unlikely(!stand_ins()))
         forget_last_values();
     if (may_have_stand_ins())
-        query = serve_query(query, may_draw_natively(*query));
+        query = serve_query(query, native_draw_of(*query, options));
     return next_planner(query, source, options, parameters);
 }
 
@@ -137,6 +139,12 @@ void run_utility(PlannedStmt *planned, const char *source, bool is_read_only,
         run();
         if (target == DISCARD_ALL || target == DISCARD_SEQUENCES)
             SessionSequence::discard_all();
+    } else if (IsA(statement, CreateExtensionStmt) || IsA(statement, AlterExtensionStmt)) {
+        const bool had_stand_ins = stand_ins().has_value();
+        run();
+        CommandCounterIncrement();
+        if (!had_stand_ins && stand_ins())
+            announce_extension();
     } else if (IsA(statement, SecLabelStmt)) {
         prepare_for_label(*castNode(SecLabelStmt, statement));
         run();
@@ -174,6 +182,12 @@ void install_binding_hooks()
             forget_announced_bindings(relid);
         },
         0);
+
+    // A privilege can come from a role, or from owning the database.
+    for (const int cache : {AUTHOID, AUTHMEMROLEMEM, DATABASEOID})
+        CacheRegisterSyscacheCallback(
+            cache, [](Datum, int, uint32) { SessionSequence::relation_invalidated(InvalidOid); },
+            0);
 }
 
 } // namespace snowflake

@@ -1,6 +1,6 @@
 #include "bindings/locking.h"
 
-#include "bindings/stand_ins.h"
+#include "bindings/old_plans.h"
 #include "server/extension_objects.h"
 #include "server/key_columns.h"
 #include "server/sequence_page.h"
@@ -9,9 +9,7 @@ extern "C" {
 #include "access/relation.h"
 #include "catalog/pg_extension.h"
 #include "catalog/pg_inherits.h"
-#include "commands/defrem.h"
 #include "storage/lmgr.h"
-#include "storage/procsignal.h"
 #include "utils/lsyscache.h"
 }
 
@@ -57,25 +55,6 @@ void lock_with_key_tables(Oid relid, LOCKMODE table_mode)
     }
 }
 
-// A connection reads the news that the extension exists when it starts a transaction or takes a new
-// lock. Until then its plans are not served, and would fail on a sealed sequence. The signal makes
-// it read the news before its next statement. One that is still running has an older snapshot.
-void wait_for_unserved_plans(const StandIns &functions, TransactionId installer)
-{
-    static Oid waited_for;
-    if (waited_for == functions.nextval || !TransactionIdIsNormal(installer))
-        return;
-
-    // No lock is needed: a process that comes later has no old plan, and any may get this signal.
-    std::for_each(ProcGlobal->allProcs, ProcGlobal->allProcs + MaxBackends,
-                  [](const PGPROC &other) {
-                      if (const int pid = other.pid; pid != 0 && other.databaseId == MyDatabaseId)
-                          SendProcSignal(pid, PROCSIG_CATCHUP_INTERRUPT, -1);
-                  });
-    WaitForOlderSnapshots(installer, false);
-    waited_for = functions.nextval;
-}
-
 // No other transaction has a plan for one that is new.
 bool is_new(Oid relid)
 {
@@ -113,7 +92,7 @@ bool lock_to_change_binding(Oid relid, const Binding &wanted)
         lock_with_key_tables(relid, ShareRowExclusiveLock);
     } else {
         if (has_users)
-            wait_for_unserved_plans(*functions, installer);
+            wait_for_old_plans(*functions, installer);
         lock_with_key_tables(relid, AccessShareLock);
     }
     return true;

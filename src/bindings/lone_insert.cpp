@@ -7,6 +7,7 @@
 
 extern "C" {
 #include "catalog/pg_seclabel.h"
+#include "parser/parsetree.h"
 #include "utils/inval.h"
 #include "utils/plancache.h"
 }
@@ -21,11 +22,24 @@ namespace
 uint64 announcements = 1;
 Remembered<bool> has_bindings;
 
-// The node that makes the row of such an INSERT, or null.
-Plan *row_maker(const PlannedStmt &plan)
+bool has_statement_trigger(const Query &query)
 {
-    Plan *below = IsA(plan.planTree, ModifyTable) ? outerPlan(plan.planTree) : nullptr;
-    return below != nullptr && IsA(below, Result) ? below : nullptr;
+    Relation table = RelationIdGetRelation(rt_fetch(query.resultRelation, query.rtable)->relid);
+    const TriggerDesc *triggers = table->trigdesc;
+    const bool result = triggers != nullptr && (triggers->trig_insert_before_statement ||
+                                                triggers->trig_update_before_statement);
+    RelationClose(table);
+    return result;
+}
+
+// The entry that native_draw_of() chose, or null.
+TargetEntry *native_draw_in(const PlannedStmt &plan)
+{
+    const Plan *row = IsA(plan.planTree, ModifyTable) ? outerPlan(plan.planTree) : nullptr;
+    if (row == nullptr || !IsA(row, Result) || row->targetlist == NIL)
+        return nullptr;
+    TargetEntry *first = linitial_node(TargetEntry, row->targetlist);
+    return OidIsValid(sequence_drawn_by(first)) ? first : nullptr;
 }
 
 } // namespace
@@ -36,31 +50,33 @@ bool is_binding_free()
            !SessionSequence::has_bound_values();
 }
 
-bool may_draw_natively(const Query &query)
+const TargetEntry *native_draw_of(const Query &query, int cursor_options)
 {
-    return query.commandType == CMD_INSERT && query.jointree->fromlist == NIL &&
-           !query.hasTargetSRFs && is_binding_free();
+    // Anything else gives the plan another shape.
+    if (query.commandType != CMD_INSERT || query.jointree->fromlist != NIL ||
+        query.targetList == NIL || query.hasTargetSRFs || (cursor_options & CURSOR_OPT_SCROLL) != 0)
+        return nullptr;
+
+    // Whatever ran before the draw could meet a new binding, and lastval() would stay at its value.
+    const TargetEntry *first = linitial_node(TargetEntry, query.targetList);
+    const bool may_stay = first->resno == 1 && OidIsValid(sequence_drawn_by(first)) &&
+                          is_binding_free() && query.jointree->quals == nullptr &&
+                          !has_statement_trigger(query);
+    return may_stay ? first : nullptr;
 }
 
 PlannedStmt *serve_late_if_needed(PlannedStmt *plan)
 {
-    const Plan *row = plan->commandType == CMD_INSERT ? row_maker(*plan) : nullptr;
-    if (row == nullptr || !may_have_stand_ins())
+    const TargetEntry *draw = plan->commandType == CMD_INSERT ? native_draw_in(*plan) : nullptr;
+    if (draw == nullptr || !may_have_stand_ins())
         return plan;
 
-    bool has_native_draw = false;
-    for (int index = 0; index < list_length(row->targetlist); ++index) {
-        const Oid relid = sequence_drawn_by(list_nth_node(TargetEntry, row->targetlist, index));
-        if (OidIsValid(relid)) {
-            lock_as_nextval(relid);
-            has_native_draw = true;
-        }
-    }
-    if (likely(!has_native_draw || is_binding_free()))
+    lock_as_nextval(sequence_drawn_by(draw));
+    if (likely(is_binding_free()))
         return plan;
 
     plan = static_cast<PlannedStmt *>(copyObjectImpl(plan));
-    serve_planned_draws(row_maker(*plan)->targetlist);
+    serve_planned_draw(*native_draw_in(*plan));
     return plan;
 }
 

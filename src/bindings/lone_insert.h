@@ -1,8 +1,9 @@
 // Sparing a database without bindings the cost of stand-ins, in the one statement where it shows.
 //
 // An INSERT of one row pays for setting up a stand-in with every row. So while nothing is bound,
-// the draws that fill its columns stay native in the plan. The first binding may come after that
-// plan has been chosen, so the executor takes their locks first, and serves them late if it must.
+// the draw for its table's first column stays native in the plan. The first binding may come after
+// that plan has been chosen, so the executor takes the sequence's lock first, and serves the draw
+// late if it must.
 #pragma once
 
 #include "bindings/stand_ins.h"
@@ -17,10 +18,10 @@ namespace snowflake
 // Whether nothing is bound, and the connection has no bound value that lastval() could give.
 bool is_binding_free();
 
-// Whether the draws that are whole entries of this query's target list can stay native.
-bool may_draw_natively(const Query &query);
+// The entry of the query's target list that can stay native, or null.
+const TargetEntry *native_draw_of(const Query &query, int cursor_options);
 
-// Returns the plan to execute, which is a served copy if native draws are no longer right.
+// Returns the plan to execute, which is a served copy if a native draw is no longer right.
 PlannedStmt *serve_late_if_needed(PlannedStmt *plan);
 
 // Makes every connection find out, at the commit, that the database has bindings.

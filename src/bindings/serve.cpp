@@ -27,7 +27,7 @@ constexpr std::array sequence_function_names{"nextval", "currval", "lastval", "s
 
 struct Pass {
     List **copy_sequences = nullptr; // set only for a default of COPY
-    const List *spared = NIL;        // a target list
+    const TargetEntry *spared = nullptr;
     bool has_identity_left = false;
 };
 
@@ -103,8 +103,7 @@ bool serve_in_place(Node *node, void *context)
     if (IsA(node, FuncExpr)) {
         serve_call(pass, *castNode(FuncExpr, node));
     } else if (IsA(node, TargetEntry)) {
-        if (pass.spared != NIL && OidIsValid(sequence_drawn_by(castNode(TargetEntry, node))) &&
-            list_member_ptr(pass.spared, node))
+        if (castNode(TargetEntry, node) == pass.spared)
             return false;
         if (Expr *&value = castNode(TargetEntry, node)->expr; IsA(value, NextValueExpr)) {
             value = identity_call(pass, *castNode(NextValueExpr, value));
@@ -257,19 +256,14 @@ Oid sequence_drawn_by(const TargetEntry *entry)
     return InvalidOid;
 }
 
-Query *serve_query(Query *query, bool spare_draws)
+Query *serve_query(Query *query, const TargetEntry *spared)
 {
-    return reinterpret_cast<Query *>(
-        serve(query, {nullptr, spare_draws ? query->targetList : NIL}));
+    return reinterpret_cast<Query *>(serve(query, {nullptr, spared}));
 }
 
-void serve_planned_draws(List *target_list)
+void serve_planned_draw(TargetEntry &entry)
 {
-    for (int index = 0; index < list_length(target_list); ++index) {
-        TargetEntry *entry = list_nth_node(TargetEntry, target_list, index);
-        if (OidIsValid(sequence_drawn_by(entry)))
-            entry->expr = reinterpret_cast<Expr *>(serve(entry->expr, {}));
-    }
+    entry.expr = reinterpret_cast<Expr *>(serve(entry.expr, {}));
 }
 
 bool has_unplanned_arguments(Node *statement)

@@ -14,10 +14,10 @@ namespace snowflake
 // Otherwise InvalidOid.
 Oid sequence_drawn_by(const TargetEntry *entry);
 
-// For a query that is about to be planned. With `spare_draws`, such entries of its own target list
-// stay as they are, and serve_planned_draws() can serve them in the plan.
-Query *serve_query(Query *query, bool spare_draws);
-void serve_planned_draws(List *target_list);
+// For a query that is about to be planned. One such entry may be `spared`, and then
+// serve_planned_draw() can serve it in the plan.
+Query *serve_query(Query *query, const TargetEntry *spared);
+void serve_planned_draw(TargetEntry &entry);
 
 // For a utility statement whose arguments PostgreSQL evaluates without the planner: CALL, and
 // EXECUTE alone or within another statement.

@@ -23,6 +23,7 @@ OpenSequence OpenSequence::open(Oid relid)
     const auto *definition = reinterpret_cast<Form_pg_sequence>(GETSTRUCT(row));
     const OpenSequence sequence{relation,
                                 {definition->seqincrement, definition->seqmin, definition->seqmax},
+                                definition->seqstart,
                                 definition->seqcycle};
     ReleaseSysCache(row);
     return sequence;

@@ -20,6 +20,7 @@ enum ParkedValue : int64 {
 struct OpenSequence {
     Relation relation;
     SequenceRules rules;
+    int64 start;
     bool cycles;
 
     // Opens it as lock_sequence() does.

@@ -34,6 +34,8 @@ extern "C" {
 #include "replication/walsender.h"
 #include "replication/walsender_private.h"
 #include "storage/proc.h"
+#include "storage/procarray.h"
+#include "storage/sinvaladt.h"
 #include "utils/acl.h"
 #include "utils/guc.h"
 #include "utils/guc_tables.h"
@@ -81,6 +83,17 @@ inline LocalTransactionId local_transaction_id()
 #else
     return MyProc->lxid;
 #endif
+}
+
+// The id of the process that runs the transaction, or has run it. Otherwise 0.
+inline int process_of(const VirtualTransactionId &transaction)
+{
+#if PG_VERSION_NUM >= 170000
+    const PGPROC *process = ProcNumberGetProc(transaction.procNumber);
+#else
+    const PGPROC *process = BackendIdGetProc(transaction.backendId);
+#endif
+    return process != nullptr ? process->pid : 0;
 }
 
 inline Oid file_number(Relation relation)

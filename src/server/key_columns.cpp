@@ -65,9 +65,10 @@ std::optional<int64> highest_in(const KeyColumn &column)
         return std::nullopt;
 
     const char *name = get_attname(column.table, column.number, false);
+    // A numeric column can hold values that no sequence could give again.
     const List *rows = select_rows(psprintf(R"(
-        SELECT least(greatest(highest, -9223372036854775808), 9223372036854775807)::bigint
-        FROM (SELECT max(%s) FROM %s) keys (highest) WHERE highest IS NOT NULL)",
+        SELECT max(key)::bigint FROM (SELECT %s FROM %s) keys (key)
+        WHERE key BETWEEN -9223372036854775808 AND 9223372036854775807 HAVING max(key) IS NOT NULL)",
                                             quote_identifier(name), stable_name(column.table)));
     return rows == NIL ? std::nullopt : std::optional{DatumGetInt64(row_at(rows, 0)[0].value)};
 }

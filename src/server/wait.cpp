@@ -9,8 +9,9 @@ namespace snowflake
 
 uint32 wait_event(WaitFor reason)
 {
-    static constexpr std::array names{"SnowflakeClock", "SnowflakeStandby", "SnowflakeLease",
-                                      "SnowflakeStore", "SnowflakeWorkerMain"};
+    static constexpr std::array names{"SnowflakeClock",       "SnowflakeStandby",
+                                      "SnowflakeLease",       "SnowflakeStore",
+                                      "SnowflakeOldSnapshot", "SnowflakeWorkerMain"};
     static std::array<uint32, names.size()> events;
 
     const auto index = static_cast<size_t>(reason);

@@ -7,7 +7,7 @@
 namespace snowflake
 {
 
-enum class WaitFor { clock, standby, lease, store, work };
+enum class WaitFor { clock, standby, lease, store, old_snapshot, work };
 
 uint32 wait_event(WaitFor reason);
 

@@ -112,6 +112,26 @@ def test_a_value_in_use_is_passed_within_max_drift_and_refused_beyond(fleet, use
     assert near < db.value("SELECT nextval('s')") < far
 
 
+def test_a_numeric_key_beyond_bigint_is_no_sequences_value(preloaded):
+    preloaded.execute("""
+        CREATE SEQUENCE s; CREATE TABLE t (id numeric DEFAULT 1e20 + nextval('s'));
+        INSERT INTO t VALUES (DEFAULT), ('NaN'), (-1e20)""")
+    assert preloaded.value("SELECT segment_highest_key('s')") is None
+    preloaded.execute("INSERT INTO t VALUES (7)")
+    assert preloaded.value("SELECT segment_highest_key('s')") == 7
+
+
+def test_a_restore_passes_over_a_high_start_and_nothing_else(preloaded):
+    high = 9 * 10**18
+    preloaded.execute(f"""
+        CREATE SEQUENCE started START {high}; CREATE SEQUENCE floored MINVALUE {high};
+        CREATE SEQUENCE moved; SELECT setval('moved', {high}, false);
+        SET check_function_bodies = off; SELECT snowflake_bind('started')""")
+    assert label_of(preloaded, "started") == "snowflake default"
+    for seq in ["floored", "moved"]:
+        assert "above the next ID" in reasons(preloaded, f"SELECT snowflake_bind('{seq}')")[0]
+
+
 def test_another_layout_must_go_on_above_the_last(preloaded):
     db = preloaded
     db.execute("CREATE SEQUENCE s; SELECT segment_bind('s')")

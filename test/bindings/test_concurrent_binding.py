@@ -5,8 +5,9 @@ import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from psycopg import errors
 
-from binding import label_of
+from binding import copy_in, label_of
 from cluster import bindir, wait_until
 from drawing import wait_for_lock
 
@@ -51,12 +52,18 @@ def test_binding_and_unbinding_under_pgbench_fails_nothing(preloading_server, pr
 @pytest.mark.parametrize("statement", [
     "INSERT INTO t DEFAULT VALUES RETURNING id", "SELECT nextval('t_id_seq')",
     "INSERT INTO other VALUES (nextval('t_id_seq')) RETURNING id::bigint",
-    "INSERT INTO other VALUES (nextval('t_id_seq') + 1) RETURNING id::bigint"])
+    "INSERT INTO other VALUES (nextval('t_id_seq') + 1) RETURNING id::bigint",
+    "INSERT INTO other (second) VALUES (nextval('t_id_seq')) RETURNING second",
+    "SELECT scroll()"])
 def test_a_draw_that_waits_for_the_first_binding_gets_an_id(preloading_server, preloaded,
                                                             statement):
     client, observer = (preloading_server.connect(preloaded.info.dbname) for _ in range(2))
-    preloaded.execute("CREATE TABLE t (id bigint GENERATED ALWAYS AS IDENTITY); "
-                      "CREATE TABLE other (id numeric(30))")
+    preloaded.execute("""
+        CREATE TABLE t (id bigint GENERATED ALWAYS AS IDENTITY);
+        CREATE TABLE other (id numeric(30), second bigint);
+        CREATE FUNCTION scroll() RETURNS bigint LANGUAGE plpgsql AS 'DECLARE c refcursor; BEGIN
+            OPEN c SCROLL FOR INSERT INTO t DEFAULT VALUES RETURNING id; MOVE c;
+            RETURN max(id) FROM t; END'""")
     client.execute(f"PREPARE take AS {statement}; EXECUTE take")
     preloaded.execute("BEGIN; SELECT snowflake_bind('t_id_seq')")
     with ThreadPoolExecutor(1) as pool:
@@ -64,6 +71,50 @@ def test_a_draw_that_waits_for_the_first_binding_gets_an_id(preloading_server, p
         wait_for_lock(observer, client, drawing)
         preloaded.execute("COMMIT")
         assert drawing.result() >> 59
+
+
+def meet_the_first_binding(server, db, run):
+    """Calls run(client), in which a trigger or a function comes to wait for sequence s."""
+    client, observer = (server.connect(db.info.dbname) for _ in range(2))
+    db.execute("BEGIN; SELECT snowflake_bind('s')")
+    with ThreadPoolExecutor(1) as pool:
+        running = pool.submit(run, client)
+        wait_for_lock(observer, client, running)
+        db.execute("COMMIT")
+        running.result()
+    return client
+
+
+DRAWERS = """
+    CREATE SEQUENCE s; CREATE TABLE t (id bigserial PRIMARY KEY, x integer);
+    CREATE FUNCTION draw() RETURNS bigint RETURN nextval('s');
+    CREATE FUNCTION audit() RETURNS trigger LANGUAGE plpgsql AS
+        'BEGIN PERFORM draw(); RETURN NULL; END';"""
+TRIGGER = "CREATE TRIGGER audit BEFORE {} ON t EXECUTE FUNCTION audit()"
+
+
+@pytest.mark.parametrize("schema, insert", [
+    (TRIGGER.format("INSERT"), "INSERT INTO t DEFAULT VALUES"),
+    (TRIGGER.format("UPDATE"), "INSERT INTO t DEFAULT VALUES ON CONFLICT (id) DO UPDATE SET x = 1"),
+    ("CREATE TABLE u (a bigint, id bigserial)", "INSERT INTO u VALUES (draw())"),
+    ("CREATE TABLE u (a bigint); CREATE RULE r AS ON INSERT TO u WHERE draw() > 0 "
+     "DO ALSO INSERT INTO t DEFAULT VALUES", "INSERT INTO u VALUES (1)"),
+], ids=["trigger", "update trigger", "earlier column", "rule"])
+def test_lastval_is_the_key_of_an_insert_that_meets_the_first_binding(preloading_server, preloaded,
+                                                                      schema, insert):
+    preloaded.execute(DRAWERS + schema)
+    client = meet_the_first_binding(preloading_server, preloaded, lambda db: db.execute(insert))
+    assert client.value("SELECT currval('s')") >> 59
+    assert client.value("SELECT lastval()") == 1
+
+
+def test_lastval_does_not_guess_after_a_copy_that_meets_the_first_binding(preloading_server,
+                                                                          preloaded):
+    preloaded.execute(DRAWERS + TRIGGER.format("INSERT"))
+    client = meet_the_first_binding(preloading_server, preloaded,
+                                    lambda db: copy_in(db, "t (x)", [1]))
+    with pytest.raises(errors.ObjectNotInPrerequisiteState, match="not known"):
+        client.execute("SELECT lastval()")
 
 
 def test_an_insert_that_waits_for_the_extension_and_its_binding_gets_an_id(preloading_server,
@@ -115,29 +166,3 @@ def test_drop_extension_waits_for_a_binding(preloading_server, preloaded):
         preloaded.execute("COMMIT")
         dropping.result()
     assert label_of(preloaded) is None
-
-
-def test_a_transaction_from_before_the_extension_gets_an_id(preloading_server, preloaded):
-    client = preloading_server.connect(preloaded.info.dbname)
-    preloaded.execute("DROP EXTENSION pg_snowflake; CREATE TABLE t (id bigserial)")
-    client.execute("PREPARE take AS SELECT nextval('t_id_seq'); EXECUTE take")
-    client.execute("BEGIN")
-    preloaded.execute("CREATE EXTENSION pg_snowflake")
-    preloaded.execute("SELECT snowflake_bind('t_id_seq')")
-    assert client.value("EXECUTE take") >> 59
-
-
-def test_the_binder_waits_for_a_statement_from_before_the_extension(preloading_server, preloaded):
-    client, observer = (preloading_server.connect(preloaded.info.dbname) for _ in range(2))
-    preloaded.execute("DROP EXTENSION pg_snowflake; CREATE TABLE t (id bigserial, x text)")
-    observer.execute("SELECT pg_advisory_lock(1)")
-    with ThreadPoolExecutor(2) as pool:
-        drawing = pool.submit(
-            client.value, "INSERT INTO t (x) SELECT * FROM pg_advisory_lock(1) RETURNING id")
-        wait_for_lock(observer, client, drawing)
-        preloaded.execute("CREATE EXTENSION pg_snowflake")
-        binding = pool.submit(preloaded.execute, "SELECT snowflake_bind('t_id_seq')")
-        wait_for_lock(observer, preloaded, binding)
-        observer.execute("SELECT pg_advisory_unlock(1)")
-        assert drawing.result() == 1
-        binding.result()

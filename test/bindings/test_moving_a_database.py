@@ -133,8 +133,15 @@ def test_a_standby_has_the_bindings_when_it_is_promoted(fleet, stores):
 def test_a_server_that_has_not_preloaded_gives_no_wrong_value(fleet, stores):
     server = fleet.server(PRELOADED)
     before = bind_each_kind(server, server.connect(), stores)
+    server.connect().execute("""
+        CREATE FOREIGN DATA WRAPPER nothing; CREATE SERVER nowhere FOREIGN DATA WRAPPER nothing;
+        CREATE FOREIGN TABLE far (id bigint GENERATED ALWAYS AS IDENTITY) SERVER nowhere;
+        SELECT snowflake_bind('far_id_seq')""")
     server.settings["shared_preload_libraries"] = ""
     db = server.restart().connect()
+    db.execute("ALTER FOREIGN TABLE far ALTER id RESTART")
+    with pytest.raises(errors.SequenceGeneratorLimitExceeded):
+        db.execute("SELECT nextval('far_id_seq')")
     with pytest.raises(errors.ObjectNotInPrerequisiteState):
         db.execute("ALTER SEQUENCE snowflake_id_seq CYCLE")
     db.execute("ALTER TABLE snowflake ALTER id RESTART")

@@ -287,13 +287,16 @@ def test_hardening_our_schema_fails_no_insert(preloaded, privilege):
         assert db.value("EXECUTE echo(nextval('t_id_seq'))") == 2
 
 
-@pytest.mark.parametrize("loss", ["set_config('role', '{role}', true)", "take_away()"])
+@pytest.mark.parametrize("loss", [
+    "set_config('role', '{stranger}', true)", "run('REVOKE USAGE ON n FROM {holder}')",
+    "run('REVOKE {holder} FROM {member}')"])
 def test_a_privilege_on_an_unbound_sequence_can_end_within_a_statement(preloaded, loss):
     db = preloaded
-    role, holder = create_role(db, "stranger"), create_role(db, "holder")
-    db.execute(f"""
-        CREATE SEQUENCE n; GRANT USAGE ON n TO {holder};
-        CREATE FUNCTION take_away() RETURNS text SECURITY DEFINER LANGUAGE plpgsql AS
-            'BEGIN REVOKE USAGE ON n FROM {holder}; RETURN 1; END'""")
-    with acting_as(db, holder), pytest.raises(errors.InsufficientPrivilege, match="sequence n"):
-        db.execute(f"SELECT nextval('n'), {loss.format(role=role)} FROM generate_series(1, 2)")
+    roles = {name: create_role(db, name) for name in ["stranger", "holder", "member"]}
+    db.execute("""
+        CREATE SEQUENCE n; GRANT USAGE ON n TO {holder}; GRANT {holder} TO {member};
+        CREATE FUNCTION run(command text) RETURNS text SECURITY DEFINER LANGUAGE plpgsql AS
+            'BEGIN EXECUTE command; RETURN 1; END'""".format(**roles))
+    with acting_as(db, roles["member"]):
+        with pytest.raises(errors.InsufficientPrivilege, match="sequence n"):
+            db.execute(f"SELECT nextval('n'), {loss.format(**roles)} FROM generate_series(1, 2)")

@@ -23,7 +23,7 @@ _database_numbers = itertools.count()
 @pytest.fixture(scope="session")
 def preloading_server():
     with Fleet() as fleet:
-        yield fleet.server({**PRELOADED, "fsync": "off"})
+        yield fleet.server({**PRELOADED, "fsync": "off", "max_prepared_transactions": 1})
 
 
 @pytest.fixture

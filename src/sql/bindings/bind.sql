@@ -34,7 +34,8 @@ COMMENT ON FUNCTION snowflake_internal.keep_bound() IS
     'refuses a change that would let native nextval() draw from a Snowflake sequence';
 
 CREATE EVENT TRIGGER snowflake_keep_bound ON ddl_command_end
-    WHEN TAG IN ('ALTER SEQUENCE', 'ALTER TABLE') EXECUTE FUNCTION snowflake_internal.keep_bound();
+    WHEN TAG IN ('ALTER SEQUENCE', 'ALTER TABLE', 'ALTER FOREIGN TABLE')
+    EXECUTE FUNCTION snowflake_internal.keep_bound();
 ALTER EVENT TRIGGER snowflake_keep_bound ENABLE ALWAYS;
 COMMENT ON EVENT TRIGGER snowflake_keep_bound IS 'guards bound sequences';
 
