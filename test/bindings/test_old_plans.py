@@ -94,7 +94,8 @@ def test_two_binders_do_not_wait_for_each_other(db, connect, old_transaction):
     db.execute("CREATE EXTENSION pg_snowflake; CREATE SEQUENCE s")
     binders = {"s": connect(), "t_id_seq": connect()}
     for connection in binders.values():
-        connection.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SET lock_timeout = '30s'; SELECT")
+        connection.execute("SET lock_timeout = '30s'")
+        connection.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT")
     with ThreadPoolExecutor(2) as pool:
         for binding in [pool.submit(connection.execute, f"SELECT snowflake_bind('{seq}'); COMMIT")
                         for seq, connection in binders.items()]:
