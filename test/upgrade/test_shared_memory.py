@@ -20,7 +20,8 @@ def install_changed_library(installation, folder, change):
     """The copy has the checkout's objects, so only the changed file is compiled."""
     for name in "src", "scripts", "test":
         shutil.copytree(ROOT / name, folder / name)
-    for name in "Makefile", "pg_snowflake.control", "build/postgres.version", "build/stores.list":
+    for name in ["Makefile", "pg_snowflake.control", "build/postgres.version", "build/stores.list",
+                 "build/precompiled.h", "build/precompiled.h.gch"]:
         (folder / name).parent.mkdir(exist_ok=True)
         shutil.copy2(ROOT / name, folder / name)
     path, old, new = CHANGES[change]
