@@ -49,15 +49,34 @@ def test_binding_and_unbinding_under_pgbench_fails_nothing(preloading_server, pr
     assert db.value("SELECT min(id) < 100 AND max(id) >> 59 > 0 FROM items")
 
 
+@pytest.fixture
+def client(preloading_server, preloaded):
+    return preloading_server.connect(preloaded.info.dbname)
+
+
+@pytest.fixture
+def behind(preloading_server, preloaded, client):
+    """Calls run(*args), which uses the client, while `change` waits to commit. Gives its result."""
+    observer = preloading_server.connect(preloaded.info.dbname)
+
+    def run_behind(change, run, *args):
+        preloaded.execute(f"BEGIN; {change}")
+        with ThreadPoolExecutor(1) as pool:
+            running = pool.submit(run, *args)
+            wait_for_lock(observer, client, running)
+            preloaded.execute("COMMIT")
+            return running.result()
+
+    return run_behind
+
+
 @pytest.mark.parametrize("statement", [
     "INSERT INTO t DEFAULT VALUES RETURNING id", "SELECT nextval('t_id_seq')",
     "INSERT INTO other VALUES (nextval('t_id_seq')) RETURNING id::bigint",
     "INSERT INTO other VALUES (nextval('t_id_seq') + 1) RETURNING id::bigint",
     "INSERT INTO other (second) VALUES (nextval('t_id_seq')) RETURNING second",
     "SELECT scroll()"])
-def test_a_draw_that_waits_for_the_first_binding_gets_an_id(preloading_server, preloaded,
-                                                            statement):
-    client, observer = (preloading_server.connect(preloaded.info.dbname) for _ in range(2))
+def test_a_draw_that_waits_for_the_first_binding_gets_an_id(preloaded, client, behind, statement):
     preloaded.execute("""
         CREATE TABLE t (id bigint GENERATED ALWAYS AS IDENTITY);
         CREATE TABLE other (id numeric(30), second bigint);
@@ -65,24 +84,7 @@ def test_a_draw_that_waits_for_the_first_binding_gets_an_id(preloading_server, p
             OPEN c SCROLL FOR INSERT INTO t DEFAULT VALUES RETURNING id; MOVE c;
             RETURN max(id) FROM t; END'""")
     client.execute(f"PREPARE take AS {statement}; EXECUTE take")
-    preloaded.execute("BEGIN; SELECT snowflake_bind('t_id_seq')")
-    with ThreadPoolExecutor(1) as pool:
-        drawing = pool.submit(client.value, "EXECUTE take")
-        wait_for_lock(observer, client, drawing)
-        preloaded.execute("COMMIT")
-        assert drawing.result() >> 59
-
-
-def meet_the_first_binding(server, db, run):
-    """Calls run(client), in which a trigger or a function comes to wait for sequence s."""
-    client, observer = (server.connect(db.info.dbname) for _ in range(2))
-    db.execute("BEGIN; SELECT snowflake_bind('s')")
-    with ThreadPoolExecutor(1) as pool:
-        running = pool.submit(run, client)
-        wait_for_lock(observer, client, running)
-        db.execute("COMMIT")
-        running.result()
-    return client
+    assert behind("SELECT snowflake_bind('t_id_seq')", client.value, "EXECUTE take") >> 59
 
 
 DRAWERS = """
@@ -100,33 +102,27 @@ TRIGGER = "CREATE TRIGGER audit BEFORE {} ON t EXECUTE FUNCTION audit()"
     ("CREATE TABLE u (a bigint); CREATE RULE r AS ON INSERT TO u WHERE draw() > 0 "
      "DO ALSO INSERT INTO t DEFAULT VALUES", "INSERT INTO u VALUES (1)"),
 ], ids=["trigger", "update trigger", "earlier column", "rule"])
-def test_lastval_is_the_key_of_an_insert_that_meets_the_first_binding(preloading_server, preloaded,
+def test_lastval_is_the_key_of_an_insert_that_meets_the_first_binding(preloaded, client, behind,
                                                                       schema, insert):
     preloaded.execute(DRAWERS + schema)
-    client = meet_the_first_binding(preloading_server, preloaded, lambda db: db.execute(insert))
+    behind("SELECT snowflake_bind('s')", client.execute, insert)
     assert client.value("SELECT currval('s')") >> 59
     assert client.value("SELECT lastval()") == 1
 
 
-def test_lastval_does_not_guess_after_a_copy_that_meets_the_first_binding(preloading_server,
-                                                                          preloaded):
+def test_lastval_does_not_guess_after_a_copy_that_meets_the_first_binding(preloaded, client,
+                                                                          behind):
     preloaded.execute(DRAWERS + TRIGGER.format("INSERT"))
-    client = meet_the_first_binding(preloading_server, preloaded,
-                                    lambda db: copy_in(db, "t (x)", [1]))
+    behind("SELECT snowflake_bind('s')", copy_in, client, "t (x)", [1])
     with pytest.raises(errors.ObjectNotInPrerequisiteState, match="not known"):
         client.execute("SELECT lastval()")
 
 
-def test_an_insert_that_waits_for_the_extension_and_its_binding_gets_an_id(preloading_server,
-                                                                           preloaded):
-    client, observer = (preloading_server.connect(preloaded.info.dbname) for _ in range(2))
+def test_an_insert_that_waits_for_the_extension_and_its_binding_gets_an_id(preloaded, client,
+                                                                           behind):
     preloaded.execute("DROP EXTENSION pg_snowflake; CREATE TABLE t (id bigserial)")
-    preloaded.execute("BEGIN; CREATE EXTENSION pg_snowflake; SELECT snowflake_bind('t_id_seq')")
-    with ThreadPoolExecutor(1) as pool:
-        drawing = pool.submit(client.value, "INSERT INTO t DEFAULT VALUES RETURNING id")
-        wait_for_lock(observer, client, drawing)
-        preloaded.execute("COMMIT")
-        assert drawing.result() >> 59
+    assert behind("CREATE EXTENSION pg_snowflake; SELECT snowflake_bind('t_id_seq')",
+                  client.value, "INSERT INTO t DEFAULT VALUES RETURNING id") >> 59
 
 
 @pytest.mark.parametrize("bind", [
@@ -156,13 +152,7 @@ def test_an_old_snapshot_hides_no_key_from_the_binder(preloading_server, preload
     assert preloaded.value("SELECT nextval('t_id_seq')") > key
 
 
-def test_drop_extension_waits_for_a_binding(preloading_server, preloaded):
-    dropper, observer = (preloading_server.connect(preloaded.info.dbname) for _ in range(2))
+def test_drop_extension_waits_for_a_binding(preloaded, client, behind):
     preloaded.execute("CREATE SEQUENCE s")
-    preloaded.execute("BEGIN; SELECT segment_bind('s')")
-    with ThreadPoolExecutor(1) as pool:
-        dropping = pool.submit(dropper.execute, "DROP EXTENSION pg_snowflake CASCADE")
-        wait_for_lock(observer, dropper, dropping)
-        preloaded.execute("COMMIT")
-        dropping.result()
+    behind("SELECT segment_bind('s')", client.execute, "DROP EXTENSION pg_snowflake CASCADE")
     assert label_of(preloaded) is None
