@@ -184,7 +184,7 @@ def test_rewind_brings_every_database_back_from_twenty_years_ahead(fleet, restar
     server.create_database("other")
     honest = server.connect().draw(SNOWFLAKE, 1000)
 
-    server.set_clock("+20y")
+    server.set_clock(f"+{20 * 365 * 86400}")
     ahead = server.connect().draw(SNOWFLAKE) + server.connect("other").draw(SNOWFLAKE)
     server.set_clock("+0")
     if restart_first:

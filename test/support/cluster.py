@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import glob
 import os
 import pwd
 import shutil
@@ -14,6 +13,8 @@ import time
 from pathlib import Path
 
 import psycopg
+
+from fake_clock import FakeClock
 
 PG_CONFIG = os.environ.get("PG_CONFIG", "pg_config")
 OLD_PG_CONFIG = os.environ.get("PG_SNOWFLAKE_OLD_PG_CONFIG", PG_CONFIG)  # for pg_upgrade
@@ -69,15 +70,6 @@ def bindir(pg_config):
     return Path(subprocess.check_output([pg_config, "--bindir"], text=True).strip())
 
 
-@functools.cache
-def plain_select():
-    """The bytes of the library that lets a fake clock reach background processes too."""
-    with tempfile.TemporaryDirectory() as folder:
-        source = Path(__file__).with_name("plain_select.c")
-        subprocess.run(["cc", "-shared", "-fPIC", "-o", f"{folder}/library", source], check=True)
-        return Path(folder, "library").read_bytes()
-
-
 class Connection(psycopg.Connection):
     """A connection with short ways to get at results."""
 
@@ -97,8 +89,8 @@ class Connection(psycopg.Connection):
 class Cluster:
     """One server, reached through a Unix socket in its own folder.
 
-    `settings` go into postgresql.conf; None leaves one out. `clock` is a libfaketime
-    specification such as "+0", "-3600" or FROZEN, and makes `set_clock` work.
+    `settings` go into postgresql.conf; None leaves one out. `clock` is a specification for
+    FakeClock, such as "+0", "-3600" or FROZEN, and makes `set_clock` work.
     """
 
     def __init__(self, settings=None, clock=None, pg_config=PG_CONFIG):
@@ -108,7 +100,7 @@ class Cluster:
         self.port = free_port()
         self.process = None
         self.connections = []
-        self.fake_clock = clock is not None
+        self.clock = None if clock is None else FakeClock(self.folder)
         self.settings = {
             "listen_addresses": "",
             "shared_buffers": "32MB",
@@ -117,9 +109,8 @@ class Cluster:
             "shared_preload_libraries": "pg_snowflake" if PRELOAD else "",
             **(settings or {}),
         }
-        if self.fake_clock:
+        if self.clock:
             self.set_clock(clock)
-            (self.folder / "plain_select.so").write_bytes(plain_select())
 
     def run(self, program, *args, check=True, **kwargs):
         """Run one of PostgreSQL's programs against this server."""
@@ -163,14 +154,7 @@ class Cluster:
     def launch(self):
         """Start the server without waiting for it."""
         self.write_settings()
-        environment = self.environment()
-        if self.fake_clock:
-            faketime = glob.glob("/usr/lib/*/faketime/libfaketime.so.1")[0]
-            environment.update(
-                LD_PRELOAD=f"{self.folder}/plain_select.so {faketime}",
-                FAKETIME_TIMESTAMP_FILE=str(self.folder / "clock"),
-                FAKETIME_NO_CACHE="1", DONT_FAKE_MONOTONIC="1",
-            )
+        environment = {**self.environment(), **(self.clock.environment if self.clock else {})}
         with open(self.folder / "log", "a") as log:
             self.process = subprocess.Popen(
                 [bindir(self.pg_config) / "postgres", "-D", self.data], cwd=self.folder,
@@ -248,8 +232,7 @@ class Cluster:
         self.wait_ready()
 
     def set_clock(self, specification):
-        (self.folder / "clock.new").write_text(f"{specification}\n")
-        (self.folder / "clock.new").replace(self.folder / "clock")
+        self.clock.set(specification)
 
     def connect(self, dbname="postgres", user="postgres", **options):
         """An autocommit connection, closed with the cluster at the latest."""
