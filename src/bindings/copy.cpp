@@ -3,6 +3,7 @@
 #include "bindings/label.h"
 #include "bindings/serve.h"
 #include "bindings/session_sequence.h"
+#include "server/internal_call.h"
 #include "server/sequence_page.h"
 
 extern "C" {
@@ -175,7 +176,7 @@ void ServedCopy::lend_if_needed(Oid relid)
     // Simplifying this call is what ends the loan.
     Node *&last = served.of_column[served.last];
     last = reinterpret_cast<Node *>(
-        make_internal_call(functions->last_copy_default, exprType(last), {last}));
+        make_internal_call(functions->last_copy_default(), exprType(last), {last}));
 
     lent_ = with_defaults(RelationGetDescr(table), served);
     original_ = RelationGetDescr(table);

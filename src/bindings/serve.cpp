@@ -1,6 +1,8 @@
 #include "bindings/serve.h"
 
+#include "bindings/remembered.h"
 #include "core/text.h"
+#include "server/internal_call.h"
 
 extern "C" {
 #include "access/htup_details.h"
@@ -59,7 +61,7 @@ Expr *identity_call(const Pass &pass, NextValueExpr &identity)
 
     Const *sequence = makeConst(REGCLASSOID, -1, InvalidOid, sizeof(Oid),
                                 ObjectIdGetDatum(identity.seqid), false, true);
-    FuncExpr *call = make_internal_call(functions->identity_nextval, INT8OID, {sequence});
+    FuncExpr *call = make_internal_call(functions->identity_nextval(), INT8OID, {sequence});
     note_sequence(pass, call->args);
     if (identity.typeId != INT8OID)
         call = makeFuncExpr(identity.typeId == INT4OID ? F_INT4_INT8 : F_INT2_INT8, identity.typeId,
@@ -160,9 +162,9 @@ void allow_batches(Node *expression, const StandIns &functions)
     auto *call = reinterpret_cast<FuncExpr *>(under_casts(expression));
     if (!IsA(call, FuncExpr))
         return;
-    const bool is_identity = call->funcid == functions.identity_nextval;
+    const bool is_identity = call->funcid == functions.identity_nextval();
     if (is_identity || call->funcid == functions.nextval)
-        *call = *make_internal_call(functions.copy_nextval, INT8OID,
+        *call = *make_internal_call(functions.copy_nextval(), INT8OID,
                                     {linitial(call->args), makeBoolConst(is_identity, false)});
 }
 
@@ -244,6 +246,23 @@ bool may_have_sequence_call(HeapTuple function)
     return mentions_sequence_function(TextDatumGetCString(source));
 }
 
+bool could_hide_a_call(Oid function)
+{
+    HeapTuple row = SearchSysCache1(PROCOID, ObjectIdGetDatum(function));
+    if (!HeapTupleIsValid(row))
+        return false;
+
+    // The planner inlines no body that is more volatile than its function is declared to be,
+    // except that of a function which returns a set.
+    const Form_pg_proc definition = function_in(row);
+    const bool result =
+        definition->prolang == SQLlanguageId &&
+        (definition->provolatile == PROVOLATILE_VOLATILE) != definition->proretset &&
+        may_have_stand_ins() && may_have_sequence_call(row) && stand_ins();
+    ReleaseSysCache(row);
+    return result;
+}
+
 } // namespace
 
 Oid sequence_drawn_by(const TargetEntry *entry)
@@ -293,30 +312,14 @@ Node *serve_copy_default(Node *expression, List *&sequences)
     return expression;
 }
 
+// Every statement asks about each function that it calls, a generator or a stand-in among them.
 bool must_not_be_inlined(Oid function)
 {
-    HeapTuple row = SearchSysCache1(PROCOID, ObjectIdGetDatum(function));
-    if (!HeapTupleIsValid(row))
-        return false;
-
-    // The planner inlines no body that is more volatile than its function is declared to be,
-    // except that of a function which returns a set.
-    const Form_pg_proc definition = function_in(row);
-    const bool result =
-        definition->prolang == SQLlanguageId &&
-        (definition->provolatile == PROVOLATILE_VOLATILE) != definition->proretset &&
-        may_have_stand_ins() && may_have_sequence_call(row) && stand_ins();
-    ReleaseSysCache(row);
-    return result;
-}
-
-FuncExpr *make_internal_call(Oid function, Oid result_type, std::initializer_list<void *> arguments)
-{
-    List *list = NIL;
-    for (void *argument : arguments)
-        list = lappend(list, argument);
-    list = lappend(list, makeConst(INTERNALOID, -1, InvalidOid, sizeof(Datum), 0, true, true));
-    return makeFuncExpr(function, result_type, list, InvalidOid, InvalidOid, COERCE_EXPLICIT_CALL);
+    static Oid last_function;
+    static Remembered<bool> answer;
+    if (std::exchange(last_function, function) != function)
+        answer = {};
+    return answer.get(changes_to_functions(), [function] { return could_hide_a_call(function); });
 }
 
 } // namespace snowflake

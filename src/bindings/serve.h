@@ -32,8 +32,4 @@ Node *serve_copy_default(Node *expression, List *&sequences);
 // may hold a sequence call, and so has to be planned as a query of its own.
 bool must_not_be_inlined(Oid function);
 
-// A call of one of our functions, with the last argument that keeps it out of SQL's reach.
-FuncExpr *make_internal_call(Oid function, Oid result_type,
-                             std::initializer_list<void *> arguments);
-
 } // namespace snowflake

@@ -2,10 +2,10 @@
 
 #include "bindings/session_sequence.h"
 #include "bindings/stand_ins.h"
+#include "server/internal_call.h"
 
 extern "C" {
 #include "utils/fmgroids.h"
-#include "utils/lsyscache.h"
 }
 
 using namespace snowflake;
@@ -29,26 +29,18 @@ void require_served(Oid native_function)
         ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
                 errmsg("this function is internal to pg_snowflake"),
                 errhint("Call the function of the same name in schema pg_catalog."));
-    if (!OidIsValid(native_function))
-        return;
-    if (const AclResult result = check_function_execute(native_function, GetUserId());
-        result != ACLCHECK_OK)
-        aclcheck_error(result, OBJECT_FUNCTION, get_func_name(native_function));
+    if (OidIsValid(native_function))
+        require_function_execute(native_function);
 }
 
 DrawSite *new_draw_site(const FmgrInfo &function, Via via)
 {
     require_served(via == Via::identity ? InvalidOid : F_NEXTVAL);
-
-    // All sites name one function, so that the generator need not look for the ceiling again.
-    const std::optional<StandIns> functions = stand_ins();
-    const CallSite call{
-        DT_NOBEGIN, {}, functions ? functions->nextval : function.fn_oid, via, nullptr};
     return new (MemoryContextAlloc(function.fn_mcxt, sizeof(DrawSite)))
-        DrawSite{call, InvalidOid, 0, nullptr};
+        DrawSite{{function.fn_oid, via}, InvalidOid, 0, nullptr};
 }
 
-inline Datum draw(FunctionCallInfo fcinfo, Via via)
+pg_noinline Datum draw_with_checks(FunctionCallInfo fcinfo, Via via)
 {
     FmgrInfo &function = *fcinfo->flinfo;
     if (unlikely(function.fn_extra == nullptr))
@@ -62,7 +54,29 @@ inline Datum draw(FunctionCallInfo fcinfo, Via via)
         site.relid = relid;
         site.generation = SessionSequence::generation();
     }
-    PG_RETURN_INT64(site.sequence->next(site.call));
+    PG_RETURN_INT64(site.sequence->next_with_checks(site.call));
+}
+
+pg_noinline Datum draw_snowflake(FunctionCallInfo fcinfo, DrawSite &site)
+{
+    if (likely(site.sequence->take_ready_id(site.call)))
+        PG_RETURN_INT64(site.sequence->value());
+    return draw_with_checks(fcinfo, site.call.via);
+}
+
+// The other two are kept apart, so that a warm call on a segment needs no stack frame.
+inline Datum draw(FunctionCallInfo fcinfo, Via via)
+{
+    auto *site = static_cast<DrawSite *>(fcinfo->flinfo->fn_extra);
+    if (likely(site != nullptr) && site->call.is_warm() &&
+        likely(site->relid == PG_GETARG_OID(0))) {
+        SessionSequence &sequence = *site->sequence;
+        if (!sequence.is_segment())
+            return draw_snowflake(fcinfo, *site);
+        if (sequence.take_ready_value())
+            PG_RETURN_INT64(sequence.value());
+    }
+    return draw_with_checks(fcinfo, via);
 }
 
 } // namespace

@@ -38,6 +38,7 @@ void SessionSequence::discard_all()
     latest_ = nullptr;
     has_bound_values_ = false;
     ++generation_;
+    CallSite::cool_all();
 }
 
 void SessionSequence::relation_invalidated(Oid relid)
@@ -57,7 +58,8 @@ void SessionSequence::invalidate()
 {
     resolved_in_ = InvalidLocalTransactionId;
     knows_binding_ = false;
-    checked_ = {};
+    distrust(checked_);
+    standing_ = {};
     if (segment_ != nullptr)
         segment_->distrust_cache();
 }
@@ -75,17 +77,58 @@ void SessionSequence::resolve_again()
     resolved_in_ = local_transaction_id();
 }
 
+int64 SessionSequence::next_with_checks(CallSite &site)
+{
+    site.cool();
+    resolve();
+    if (binding_.kind == Binding::none) {
+        const int64 value = next_native(site);
+        has_value_ = false;
+        latest_ = this;
+        return value;
+    }
+    remember(is_segment() ? segment_->next_with_checks(site) : next_snowflake(site));
+    latest_ = this;
+    latest_at_ = unserved_calls_;
+    return value_;
+}
+
+// Checking the privilege once in a statement, and not for each value, pays for the stand-in.
+int64 SessionSequence::next_native(CallSite &site)
+{
+    if (site.via == Via::identity || (site.trusts(checked_) && permitted_ == GetUserId()))
+        return nextval_internal(relid_, false);
+    const int64 value = nextval_internal(relid_, true);
+    checked_ = site.stamp_checks();
+    permitted_ = GetUserId();
+    return value;
+}
+
+int64 SessionSequence::next_snowflake(CallSite &site)
+{
+    if (!site.trusts(checked_))
+        check_snowflake(site);
+    return increment_ == 1 ? snowflake_generator.next_with_checks(site, binding_.layout)
+                           : snowflake_generator.next_spaced(site, binding_.layout, increment_);
+}
+
 void SessionSequence::check_snowflake(CallSite &site)
 {
-    checked_ = {};
-    const OpenSequence sequence = OpenSequence::open(relid_);
-    if (site.via != Via::identity)
-        sequence.require_privilege(ACL_USAGE | ACL_UPDATE);
-    require_writable("nextval()");
-    keep_sealed(sequence, binding_.layout);
-    increment_ = sequence.rules.increment;
-    sequence.close();
-    checked_ = site.stamp_checks();
+    distrust(checked_);
+    const Stamp stamp = site.stamp_checks();
+    if (!standing_.hold(relid_, stamp) || !sealed_page_.is_unchanged()) {
+        standing_ = {};
+        const StandingChecks made(stamp);
+        const OpenSequence sequence = OpenSequence::open(relid_);
+        if (site.via != Via::identity)
+            sequence.require_privilege(ACL_USAGE | ACL_UPDATE);
+        require_may_draw("nextval()");
+        sealed_page_ = keep_sealed(sequence, binding_.layout);
+        increment_ = sequence.rules.increment;
+        sequence.close();
+        standing_ = made;
+    }
+    checked_ = stamp;
 }
 
 void SessionSequence::expect_unserved_draws()
@@ -94,9 +137,16 @@ void SessionSequence::expect_unserved_draws()
     callback->func = [](void *) {
         --live_unserved_calls_;
         ++unserved_calls_;
+        CallSite::cool_all();
     };
     MemoryContextRegisterResetCallback(CurrentMemoryContext, callback);
     ++live_unserved_calls_;
+}
+
+void SessionSequence::doubt_latest()
+{
+    latest_at_ = unserved_calls_ - 1;
+    CallSite::cool_all();
 }
 
 bool SessionSequence::may_have_drawn_unserved(uint64 since)

@@ -21,20 +21,17 @@ public:
     // The result lasts until discard_all().
     static SessionSequence &of(Oid relid);
 
-    int64 next(CallSite &site)
+    int64 next_with_checks(CallSite &site);
+
+    // For a site that next_with_checks() has left warm. If one returns true, value() is a new one.
+    bool take_ready_value() { return segment_->take_ready_value() && take(segment_->last_value()); }
+    bool take_ready_id(const CallSite &site)
     {
-        resolve();
-        if (binding_.kind == Binding::none) {
-            const int64 value = next_native(site);
-            has_value_ = false;
-            latest_ = this;
-            return value;
-        }
-        remember(binding_.kind == Binding::segment ? segment_->next(site) : next_snowflake(site));
-        latest_ = this;
-        latest_at_ = unserved_calls_;
-        return value_;
+        return snowflake_generator.take_ready_id(site) && take(snowflake_generator.last_id());
     }
+
+    bool is_segment() const { return binding_.kind == Binding::segment; }
+    int64 value() const { return value_; }
 
     // Each takes the arguments of PostgreSQL's function, and calls that where it is right.
     static Datum currval(FunctionCallInfo fcinfo);
@@ -57,7 +54,7 @@ public:
     static void expect_unserved_draws();
 
     // A sequence that is not bound may have given the latest value.
-    static void doubt_latest() { latest_at_ = unserved_calls_ - 1; }
+    static void doubt_latest();
 
 private:
     explicit SessionSequence(Oid relid) : relid_(relid) {}
@@ -69,24 +66,12 @@ private:
             resolve_again();
     }
 
-    // Checking the privilege once in a statement, and not for each value, pays for the stand-in.
-    int64 next_native(CallSite &site)
+    // All else that next_with_checks() notes is the same for as long as the site is warm.
+    bool take(int64 value)
     {
-        if (site.via == Via::identity || (site.trusts(checked_) && permitted_ == GetUserId()))
-            return nextval_internal(relid_, false);
-        const int64 value = nextval_internal(relid_, true);
-        checked_ = site.stamp_checks();
-        permitted_ = GetUserId();
-        return value;
-    }
-
-    int64 next_snowflake(CallSite &site)
-    {
-        if (unlikely(!site.trusts(checked_)))
-            check_snowflake(site);
-        return likely(increment_ == 1)
-                   ? snowflake_generator.next(site, binding_.layout)
-                   : snowflake_generator.next_spaced(site, binding_.layout, increment_);
+        value_ = value;
+        latest_ = this;
+        return true;
     }
 
     void remember(int64 value)
@@ -99,6 +84,8 @@ private:
     static SessionSequence *find(Oid relid);
     void invalidate();
     void resolve_again();
+    int64 next_native(CallSite &site);
+    int64 next_snowflake(CallSite &site);
     void check_snowflake(CallSite &site);
     void set_snowflake(int64 value, bool is_called);
     int64 read_value(bool is_in_doubt) const;
@@ -124,7 +111,11 @@ private:
     Stamp checked_{};                     // for all but a segment, whose generator has its own
     Oid permitted_ = InvalidOid;          // the role that a native sequence was checked for
     SegmentGenerator *segment_ = nullptr; // for a segment
-    int64 increment_ = 1;                 // for a Snowflake sequence
+
+    // For a Snowflake sequence.
+    int64 increment_ = 1;
+    StandingChecks standing_;
+    PageWatch sealed_page_;
 };
 
 } // namespace snowflake

@@ -68,7 +68,7 @@ void continue_after(const OpenSequence &sequence, const Layout &layout, int64 va
     snowflake_generator.move_above(layout, highest);
 }
 
-void keep_sealed(const OpenSequence &sequence, const Layout &layout)
+PageWatch keep_sealed(const OpenSequence &sequence, const Layout &layout)
 {
     Blockers blockers;
     add_definition_blockers(sequence, layout, blockers);
@@ -78,14 +78,19 @@ void keep_sealed(const OpenSequence &sequence, const Layout &layout)
                 errdetail("%s", blockers.text()),
                 errhint("To change it in this way, call snowflake_unbind() first."));
 
-    const SequenceState state = read_sequence(sequence.relation);
+    SequencePage page(sequence.relation);
+    const SequenceState state = page.lock_to_read();
+    const PageWatch watch = page.watch();
+    page.unlock();
+    page.release();
     if (likely(is_sealed(sequence, state)))
-        return;
+        return watch;
 
     // No ID reaches the layout's end. A value there is the MAXVALUE from before a change.
     if (!state.is_called || state.last_value < layout.max_id())
         continue_after(sequence, layout, state.last_value, state.is_called);
     seal(sequence);
+    return {};
 }
 
 void seal(const OpenSequence &sequence)

@@ -28,6 +28,7 @@ void seal(const OpenSequence &sequence);
 
 // Takes in whatever a command has done to the sequence, and seals it again. Raises an error if it
 // can no longer give the layout's IDs.
-void keep_sealed(const OpenSequence &sequence, const Layout &layout);
+// The result watches a page that was found sealed.
+PageWatch keep_sealed(const OpenSequence &sequence, const Layout &layout);
 
 } // namespace snowflake

@@ -2,12 +2,13 @@
 
 #include "bindings/remembered.h"
 #include "server/extension_objects.h"
+#include "server/internal_call.h"
 
 extern "C" {
 #include "access/htup_details.h"
 #include "catalog/namespace.h"
 #include "catalog/pg_authid.h"
-#include "catalog/pg_namespace.h"
+#include "catalog/pg_language.h"
 #include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
 #include "utils/builtins.h"
@@ -28,31 +29,37 @@ uint64 function_changes = 1;
 Remembered<bool> has_schema;
 Remembered<std::optional<StandIns>> known;
 
+// Where the extension is missing, an ordinary role can take the schema's name and the function's.
+// But only a superuser can create one in C. Asking pg_depend would slow a new connection down.
+bool has_symbol(Oid function, const char *symbol)
+{
+    HeapTuple row = SearchSysCache1(PROCOID, ObjectIdGetDatum(function));
+    if (!HeapTupleIsValid(row))
+        return false;
+    bool is_null = false;
+    const Datum source = SysCacheGetAttr(PROCOID, row, Anum_pg_proc_prosrc, &is_null);
+    const bool result = reinterpret_cast<Form_pg_proc>(GETSTRUCT(row))->prolang == ClanguageId &&
+                        strcmp(TextDatumGetCString(source), symbol) == 0;
+    ReleaseSysCache(row);
+    return result;
+}
+
+// The extension's script creates this stand-in after all others.
 std::optional<StandIns> look_up()
 {
     const Oid schema = get_namespace_oid(stand_in_schema, true);
-    // Where the extension is missing, an ordinary role can take this name.
-    if (!is_own_object(NamespaceRelationId, schema))
+    const Oid nextval = find_function(schema, "nextval", {REGCLASSOID});
+    if (!has_symbol(nextval, "pg_snowflake_served_nextval"))
         return std::nullopt;
+    return StandIns{schema, nextval};
+}
 
-    bool has_all = true; // not so in the middle of the extension's script
-    const auto find = [&](const char *name, std::initializer_list<Oid> types) {
-        const oidvector *arguments = buildoidvector(types.begin(), static_cast<int>(types.size()));
-        const Oid function =
-            GetSysCacheOid3(PROCNAMEARGSNSP, Anum_pg_proc_oid, CStringGetDatum(name),
-                            PointerGetDatum(arguments), ObjectIdGetDatum(schema));
-        has_all = has_all && OidIsValid(function);
-        return function;
-    };
-    const StandIns found{find("nextval", {REGCLASSOID}),
-                         find("currval", {REGCLASSOID}),
-                         find("lastval", {}),
-                         find("setval", {REGCLASSOID, INT8OID}),
-                         find("setval", {REGCLASSOID, INT8OID, BOOLOID}),
-                         find("identity_nextval", {REGCLASSOID, INTERNALOID}),
-                         find("copy_nextval", {REGCLASSOID, BOOLOID, INTERNALOID}),
-                         find("last_copy_default", {ANYELEMENTOID, INTERNALOID})};
-    return has_all ? std::optional{found} : std::nullopt;
+Oid require_function(Oid schema, const char *name, std::initializer_list<Oid> types)
+{
+    const Oid function = find_function(schema, name, types);
+    if (!OidIsValid(function))
+        elog(ERROR, "function %s.%s is missing", stand_in_schema, name);
+    return function;
 }
 
 } // namespace
@@ -60,19 +67,33 @@ std::optional<StandIns> look_up()
 Oid StandIns::replacement_of(Oid function) const
 {
     switch (function) {
-    case F_NEXTVAL:
-        return nextval;
     case F_CURRVAL:
-        return currval;
+        return require_function(schema, "currval", {REGCLASSOID});
     case F_LASTVAL:
-        return lastval;
+        return require_function(schema, "lastval", {});
     case F_SETVAL_REGCLASS_INT8:
-        return setval;
+        return require_function(schema, "setval", {REGCLASSOID, INT8OID});
     case F_SETVAL_REGCLASS_INT8_BOOL:
-        return setval_is_called;
+        return require_function(schema, "setval", {REGCLASSOID, INT8OID, BOOLOID});
     default:
-        return InvalidOid;
+        Assert(function == F_NEXTVAL);
+        return nextval;
     }
+}
+
+Oid StandIns::identity_nextval() const
+{
+    return require_function(schema, "identity_nextval", {REGCLASSOID, INTERNALOID});
+}
+
+Oid StandIns::copy_nextval() const
+{
+    return require_function(schema, "copy_nextval", {REGCLASSOID, BOOLOID, INTERNALOID});
+}
+
+Oid StandIns::last_copy_default() const
+{
+    return require_function(schema, "last_copy_default", {ANYELEMENTOID, INTERNALOID});
 }
 
 bool is_sequence_function(Oid function)
@@ -86,6 +107,11 @@ void enable_stand_ins()
     is_enabled = true;
     CacheRegisterSyscacheCallback(
         PROCOID, [](Datum, int, uint32) { ++function_changes; }, 0);
+}
+
+uint64 changes_to_functions()
+{
+    return function_changes;
 }
 
 bool is_preloaded()

@@ -13,21 +13,18 @@ namespace snowflake
 
 constexpr const char *stand_in_schema = "snowflake_internal";
 
-// Their OIDs.
+// Their OIDs. Most connections need only one or two, so the others are looked up on demand.
 struct StandIns {
+    Oid schema;
     Oid nextval;
-    Oid currval;
-    Oid lastval;
-    Oid setval;
-    Oid setval_is_called;
+
+    // For a function that is_sequence_function() accepts.
+    Oid replacement_of(Oid function) const;
 
     // These cannot be called from SQL.
-    Oid identity_nextval;
-    Oid copy_nextval;
-    Oid last_copy_default;
-
-    // InvalidOid if the function is none of PostgreSQL's five.
-    Oid replacement_of(Oid function) const;
+    Oid identity_nextval() const;
+    Oid copy_nextval() const;
+    Oid last_copy_default() const;
 };
 
 bool is_sequence_function(Oid function);
@@ -35,6 +32,9 @@ bool is_sequence_function(Oid function);
 // Makes stand_ins() work. Call it while the library is being preloaded.
 void enable_stand_ins();
 bool is_preloaded();
+
+// A counter that moves whenever a function of the database changes. It starts above 0.
+uint64 changes_to_functions();
 
 // Nothing if no call is served here: the library is not preloaded, the database does not have
 // release 1.1 or later, or pg_upgrade is at work.

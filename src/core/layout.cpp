@@ -23,21 +23,6 @@ const std::array<Preset, 14> presets{{
 }};
 // clang-format on
 
-Tick Layout::tick_at(UnixTime time) const
-{
-    const int64_t elapsed_ms = (time - epoch()).count();
-    return elapsed_ms / unit_ms - (elapsed_ms % unit_ms < 0 ? 1 : 0);
-}
-
-UnixTime Layout::start_of(Tick tick) const
-{
-    int64_t elapsed_ms = 0;
-    if (__builtin_mul_overflow(tick, unit_ms, &elapsed_ms) ||
-        Millis{elapsed_ms} > distant_future - epoch())
-        return distant_future;
-    return epoch() + Millis{elapsed_ms};
-}
-
 int64_t Layout::min_id_at(UnixTime time) const
 {
     if (time < epoch())
@@ -50,13 +35,6 @@ int64_t Layout::min_id_at(UnixTime time) const
 int64_t Layout::max_id_at(UnixTime time) const
 {
     return time < epoch() ? 0 : min_id_at(time) | all_ones(time_shift());
-}
-
-bool Layout::places_bits_like(const Layout &other) const
-{
-    return epoch_ms == other.epoch_ms && unit_ms == other.unit_ms &&
-           worker_bits == other.worker_bits && sequence_bits == other.sequence_bits &&
-           worker_last == other.worker_last;
 }
 
 } // namespace snowflake

@@ -51,10 +51,23 @@ struct Layout {
     Tick last_tick() const { return max_id() >> time_shift(); }
 
     // Negative before the epoch.
-    Tick tick_at(UnixTime time) const;
+    Tick tick_at(UnixTime time) const
+    {
+        const int64_t elapsed_ms = (time - epoch()).count();
+        if (unit_ms == 1) // the usual case, spared a division
+            return elapsed_ms;
+        return elapsed_ms / unit_ms - (elapsed_ms % unit_ms < 0 ? 1 : 0);
+    }
 
     // Saturates at distant_future.
-    UnixTime start_of(Tick tick) const;
+    UnixTime start_of(Tick tick) const
+    {
+        int64_t elapsed_ms = 0;
+        if (__builtin_mul_overflow(tick, unit_ms, &elapsed_ms) ||
+            Millis{elapsed_ms} > distant_future - epoch())
+            return distant_future;
+        return epoch() + Millis{elapsed_ms};
+    }
 
     // The first moment that no ID can hold.
     UnixTime runs_out() const { return start_of(last_tick() + 1); }
@@ -77,7 +90,12 @@ struct Layout {
     int64_t max_id_at(UnixTime time) const;
 
     // Whether the two would make the same ID from the same fields, and so need one counter.
-    bool places_bits_like(const Layout &other) const;
+    bool places_bits_like(const Layout &other) const
+    {
+        return epoch_ms == other.epoch_ms && unit_ms == other.unit_ms &&
+               worker_bits == other.worker_bits && sequence_bits == other.sequence_bits &&
+               worker_last == other.worker_last;
+    }
 };
 
 static_assert(sizeof(Layout) == 16);

@@ -39,7 +39,7 @@ struct Window {
     int64_t first;
     int64_t step;
 
-    // Relaxed order is enough for both ways to claim, on any processor: the cursor publishes no
+    // Relaxed order is enough for every way to claim, on any processor: the cursor publishes no
     // other memory, since the window is a private copy, and swaps on one atomic have one order.
 
     // Takes the value at `position`, if that is where the cursor stands.
@@ -47,6 +47,17 @@ struct Window {
     {
         return position < end &&
                cursor->compare_exchange_strong(position, position + 1, std::memory_order_relaxed);
+    }
+
+    // Takes the next value and gives its position, unless the cursor has left the window.
+    std::optional<uint64_t> claim_next() const
+    {
+        uint64_t position = cursor->load(std::memory_order_relaxed);
+        while (position < end) {
+            if (cursor->compare_exchange_weak(position, position + 1, std::memory_order_relaxed))
+                return position;
+        }
+        return std::nullopt;
     }
 
     // Takes up to `count` values, or none if the cursor has left the window.
@@ -69,7 +80,7 @@ struct Window {
     }
 };
 
-// The caller holds a lock across each call. Only Window::claim() runs beside them.
+// The caller holds a lock across each call. Only claims through a Window run beside them.
 class RangeBuffer
 {
 public:

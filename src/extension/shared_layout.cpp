@@ -2,7 +2,8 @@
 
 #include "leases/lease_state.h"
 #include "remote/prefetch_worker.h"
-#include "segments/cache_slot.h"
+#include "segments/slot_block.h"
+#include "segments/slot_directory.h"
 #include "snowflake/ceiling.h"
 #include "snowflake/counter_table.h"
 
@@ -22,7 +23,7 @@ static_assert(sizeof(SegmentTable) == 1605696 && sizeof(Ceilings) == 57392 &&
 #endif
 
 // New state goes here. Raise the version when a release changes this list or what a part means.
-SharedPart *const second[] = {nullptr};
+SharedPart *const second[] = {&slot_blocks, &slot_directory, nullptr};
 constexpr uint32 version = 1;
 
 } // namespace

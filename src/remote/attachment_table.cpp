@@ -22,12 +22,15 @@ namespace
 enum Column { seq_column = 1, key_column, servers_column, stripe_column };
 
 // A scan of one sequence's row, or of all rows.
+//
+// For a table that sends no invalidations, a catalog snapshot is always a new one. Unlike the
+// latest snapshot, it can be taken in a parallel query.
 class Scan
 {
 public:
     explicit Scan(std::optional<Oid> relid, LOCKMODE mode = AccessShareLock)
         : table(table_open(attachment_table(), mode)), mode_(mode),
-          snapshot_(RegisterSnapshot(GetLatestSnapshot()))
+          snapshot_(RegisterSnapshot(GetCatalogSnapshot(RelationGetRelid(table))))
     {
         ScanKeyInit(&key_, seq_column, BTEqualStrategyNumber, F_OIDEQ,
                     ObjectIdGetDatum(relid.value_or(InvalidOid)));

@@ -39,9 +39,9 @@ struct Attempt {
     bool prefetch_is_running;
 };
 
-Attempt try_claim(const OpenSequence &sequence, int &slot_hint, int64 count, bool count_stall)
+Attempt try_claim(const OpenSequence &sequence, SlotHint &hint, int64 count, bool count_stall)
 {
-    LockedSegment segment(sequence, slot_hint);
+    LockedSegment segment(sequence, hint);
     SegmentSlot &slot = segment.slot;
     RemoteState &remote = slot.remote;
 
@@ -85,7 +85,7 @@ void prime(LockedSegment &segment, const OpenSequence &sequence, const Attachmen
     slot.remote.is_primed = true;
 }
 
-void prepare_order(const OpenSequence &sequence, int &slot_hint, int64 count, FetchOrder &order)
+void prepare_order(const OpenSequence &sequence, SlotHint &hint, int64 count, FetchOrder &order)
 {
     Attachment &attachment = order.attachment;
     if (!load_attachment(sequence, attachment))
@@ -103,11 +103,10 @@ void prepare_order(const OpenSequence &sequence, int &slot_hint, int64 count, Fe
                 errdetail("A block must lie within one stripe of %lld values.",
                           static_cast<long long>(attachment.stripe)));
 
-    LockedSegment segment(sequence, slot_hint);
+    LockedSegment segment(sequence, hint);
     if (!segment.slot.remote.is_primed)
         prime(segment, sequence, attachment);
-    order.slot_key = slot_key(sequence.relid());
-    order.slot_index = slot_hint;
+    order.aim_at(sequence.relid(), hint.index);
     order.generation = segment.slot.generation;
     segment.release();
 
@@ -120,21 +119,21 @@ void prepare_order(const OpenSequence &sequence, int &slot_hint, int64 count, Fe
 // which can be cancelled and which the deadlock detector sees. The time spent in that queue
 // counts against their own deadline, which starts again whenever a range arrives: to be far back
 // in the queue for stores that work is not a failure.
-Attempt fetch_and_claim(const OpenSequence &sequence, int &slot_hint, int64 count)
+Attempt fetch_and_claim(const OpenSequence &sequence, SlotHint &hint, int64 count)
 {
     const Uptime began = uptime();
     FetchOrder order;
-    prepare_order(sequence, slot_hint, count, order);
+    prepare_order(sequence, hint, count, order);
     LockDatabaseObject(RelationRelationId, sequence.relid(), 0, ExclusiveLock);
 
-    Attempt attempt = try_claim(sequence, slot_hint, count, false);
-    for (; !attempt.claim; attempt = try_claim(sequence, slot_hint, count, false)) {
+    Attempt attempt = try_claim(sequence, hint, count, false);
+    for (; !attempt.claim; attempt = try_claim(sequence, hint, count, false)) {
         if (attempt.prefetch_is_running && elapsed_since(began) < prefetch_patience) {
             sleep_on_latch(Millis{1}, WaitFor::store);
             continue;
         }
-        if (attempt.generation != order.generation || slot_hint != order.slot_index)
-            prepare_order(sequence, slot_hint, count, order);
+        if (attempt.generation != order.generation || hint.index != order.index())
+            prepare_order(sequence, hint, count, order);
 
         LatchDeadline deadline(fetch_time - elapsed_since(std::max(began, attempt.refilled_at)));
         const FetchFailure failure = fetch_into_slot(order, false, deadline);
@@ -149,19 +148,19 @@ Attempt fetch_and_claim(const OpenSequence &sequence, int &slot_hint, int64 coun
 
 } // namespace
 
-RangeBuffer::Claim claim_remote(const OpenSequence &sequence, int &slot_hint, int64 count)
+RangeBuffer::Claim claim_remote(const OpenSequence &sequence, SlotHint &hint, int64 count)
 {
     Assert(sequence.is_parked());
     FetchOrder order;
     // An impossible block is refused before the search for one skips any values.
     if (count > 1)
-        prepare_order(sequence, slot_hint, count, order);
+        prepare_order(sequence, hint, count, order);
 
-    Attempt attempt = try_claim(sequence, slot_hint, count, true);
+    Attempt attempt = try_claim(sequence, hint, count, true);
     if (!attempt.claim)
-        attempt = fetch_and_claim(sequence, slot_hint, count);
+        attempt = fetch_and_claim(sequence, hint, count);
     if (attempt.should_prefetch) {
-        prepare_order(sequence, slot_hint, 1, order);
+        prepare_order(sequence, hint, 1, order);
         prefetch_queue->submit(order);
     }
     return *attempt.claim;

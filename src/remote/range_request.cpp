@@ -2,6 +2,8 @@
 
 #include "remote/connections.h"
 #include "remote/store_errors.h"
+#include "segments/slot_block.h"
+#include "segments/slot_directory.h"
 #include "server/system_clock.h"
 
 namespace snowflake
@@ -106,12 +108,25 @@ void take_in(SegmentSlot &slot, const FetchOrder &order, const Plan &plan, const
 
 } // namespace
 
+void FetchOrder::aim_at(Oid relid, int index)
+{
+    const bool is_in_first_block = index < first_block_size;
+    key = is_in_first_block ? slot_key(relid) : index;
+    index_in_first_block = is_in_first_block ? index : 0;
+}
+
+int FetchOrder::index() const
+{
+    return OidIsValid(database_of(key)) ? index_in_first_block : static_cast<int>(key);
+}
+
+// A slot that passes to another sequence starts over too.
 SegmentSlot *FetchOrder::lock_slot() const
 {
-    SegmentSlot *slot = segment_table->lock_if_at(slot_key, slot_index, LW_EXCLUSIVE);
-    if (slot == nullptr || slot->generation == generation)
-        return slot;
-    slot->header.unlock();
+    SegmentSlot &slot = SlotDirectory::lock_at(index(), LW_EXCLUSIVE).slot;
+    if (slot.generation == generation)
+        return &slot;
+    slot.header.unlock();
     return nullptr;
 }
 

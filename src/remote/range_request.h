@@ -14,13 +14,18 @@ namespace snowflake
 constexpr Millis fetch_time{5000};
 
 struct FetchOrder {
-    SlotKey slot_key;
-    int slot_index;
+    SlotKey key;
+    int index_in_first_block;
     uint32 generation;
     int64 least;    // the range must have this many values
     int64 max_size; // and need not have more than this
     int64 max_value;
     Attachment attachment;
+
+    // A prefetch worker of release 1.0 can take this order, and knows only the first block. So an
+    // order for another block has its index in place of a key, and that worker finds it stale.
+    void aim_at(Oid relid, int index);
+    int index() const;
 
     // Null if the slot has started over or been evicted since the order was made.
     SegmentSlot *lock_slot() const;

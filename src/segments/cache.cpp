@@ -1,13 +1,11 @@
 #include "segments/cache.h"
 
 #include "segments/settings.h"
-#include "server/durability.h"
+#include "segments/slot_directory.h"
 #include "server/system_clock.h"
 
 namespace snowflake
 {
-
-Shared<SegmentTable> segment_table;
 
 namespace
 {
@@ -44,9 +42,8 @@ void refill(LockedSegment &segment, const SequenceRules &rules, int64 at_least)
 
 } // namespace
 
-LockedSegment::LockedSegment(const OpenSequence &sequence, int &slot_hint)
-    : page(sequence.relation),
-      slot(segment_table->lock(slot_key(sequence.relid()), slot_hint, LW_EXCLUSIVE))
+LockedSegment::LockedSegment(const OpenSequence &sequence, SlotHint &hint)
+    : page(sequence.relation), slot(slot_directory->lock(sequence.relid(), hint.index)), hint(hint)
 {
     if (const SequenceState state = page.lock_to_write(); !(state == slot.seen))
         slot.start_over(state);
@@ -54,15 +51,18 @@ LockedSegment::LockedSegment(const OpenSequence &sequence, int &slot_hint)
 
 void LockedSegment::release()
 {
+    // While a range is due, every statement comes to see to it.
+    hint.page = slot.ranges.wants_range() ? PageWatch{} : page.watch();
+    hint.header = &slot.header;
     page.unlock();
     slot.header.unlock();
     page.release();
 }
 
-RangeBuffer::Claim claim_local(const OpenSequence &sequence, int &slot_hint, int64 count)
+RangeBuffer::Claim claim_local(const OpenSequence &sequence, SlotHint &hint, int64 count)
 {
     Assert(sequence.is_cacheable() && !sequence.is_parked());
-    LockedSegment segment(sequence, slot_hint);
+    LockedSegment segment(sequence, hint);
     SegmentSlot &slot = segment.slot;
 
     // Others go on claiming through their windows meanwhile, but only up to those windows' ends.
@@ -82,7 +82,7 @@ RangeBuffer::Claim claim_local(const OpenSequence &sequence, int &slot_hint, int
     return *claim;
 }
 
-int64 claim_uncached(const OpenSequence &sequence, int64 count)
+UncachedClaim claim_uncached(const OpenSequence &sequence, int64 count)
 {
     const SequenceRules &rules = sequence.rules;
     SequencePage page(sequence.relation);
@@ -98,19 +98,17 @@ int64 claim_uncached(const OpenSequence &sequence, int64 count)
     state = page.write(range.last());
     page.unlock();
     page.release();
-    if (RelationNeedsWAL(sequence.relation))
-        await_durable(state.lsn);
-    return range.first;
+    return {range.first, RelationNeedsWAL(sequence.relation) ? state.lsn : InvalidXLogRecPtr};
 }
 
-int64 values_left(const OpenSequence &sequence, int &slot_hint)
+int64 values_left(const OpenSequence &sequence, SlotHint &hint)
 {
     if (sequence.cycles)
         return INT64_MAX;
     if (!sequence.is_cacheable())
         return left_on_page(sequence.rules, read_sequence(sequence.relation));
 
-    LockedSegment segment(sequence, slot_hint);
+    LockedSegment segment(sequence, hint);
     const SegmentSlot &slot = segment.slot;
     const int64 cached = slot.ranges.values_left();
     int64 left = left_on_page(sequence.rules, slot.seen);

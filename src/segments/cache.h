@@ -12,21 +12,26 @@ namespace snowflake
 
 // A sequence's slot and page, both locked. The slot holds nothing that the page contradicts.
 struct LockedSegment {
-    LockedSegment(const OpenSequence &sequence, int &slot_hint);
+    LockedSegment(const OpenSequence &sequence, SlotHint &hint);
     void release();
 
     SequencePage page;
     SegmentSlot &slot;
+    SlotHint &hint;
 };
 
 // Takes `count` consecutive values of a cacheable sequence that is not attached.
-RangeBuffer::Claim claim_local(const OpenSequence &sequence, int &slot_hint, int64 count);
+RangeBuffer::Claim claim_local(const OpenSequence &sequence, SlotHint &hint, int64 count);
 
-// Takes `count` consecutive values straight from the page, and returns the first once it is
-// durable.
-int64 claim_uncached(const OpenSequence &sequence, int64 count);
+struct UncachedClaim {
+    int64 first;
+    XLogRecPtr lsn; // of the record that covers the values; invalid if the sequence is not logged
+};
+
+// Takes `count` consecutive values straight from the page.
+UncachedClaim claim_uncached(const OpenSequence &sequence, int64 count);
 
 // At most how many values the sequence can still give.
-int64 values_left(const OpenSequence &sequence, int &slot_hint);
+int64 values_left(const OpenSequence &sequence, SlotHint &hint);
 
 } // namespace snowflake

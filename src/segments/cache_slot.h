@@ -4,8 +4,7 @@
 #include "core/range_buffer.h"
 #include "core/stripes.h"
 #include "server/sequence_page.h"
-#include "server/shared_memory.h"
-#include "server/slot_table.h"
+#include "server/slot_header.h"
 
 namespace snowflake
 {
@@ -54,12 +53,13 @@ struct SegmentSlot {
     }
 };
 
-using SegmentTable = SlotTable<SegmentSlot, 4096>;
+// What one backend saw when it last had a sequence's slot locked.
+struct SlotHint {
+    int index = 0;
+    SlotHeader *header = nullptr;
 
-// The manual promises this.
-constexpr size_t segment_table_size = sizeof(SegmentTable);
-static_assert(segment_table_size < 2000000);
-
-extern Shared<SegmentTable> segment_table;
+    // While this is unchanged, a window from that slot is as good as a new look at it.
+    PageWatch page;
+};
 
 } // namespace snowflake

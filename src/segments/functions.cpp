@@ -1,15 +1,37 @@
 // The SQL functions that draw from a sequence.
 
 #include "segments/generator.h"
+#include "server/copy_batching.h"
 #include "server/id_stream.h"
 #include "server/row.h"
 
 using namespace snowflake;
 
+namespace
+{
+
+// Apart, so that a warm call needs no stack frame.
+pg_noinline Datum draw_with_checks(FunctionCallInfo fcinfo)
+{
+    CallSite &site = site_of_generator(fcinfo);
+    PG_RETURN_INT64(SegmentGenerator::at(site, sequence_argument(fcinfo)).next_with_checks(site));
+}
+
+} // namespace
+
 SQL_FUNCTION(segment_nextval)
 {
-    CallSite &site = call_site(fcinfo);
-    PG_RETURN_INT64(SegmentGenerator::at(site, sequence_argument(fcinfo)).next(site));
+    if (const CallSite *site = warm_site(fcinfo); site != nullptr && likely(!PG_ARGISNULL(0))) {
+        auto &generator = *static_cast<SegmentGenerator *>(site->generator);
+        if (likely(generator.relid() == PG_GETARG_OID(0)) && generator.take_ready_value())
+            PG_RETURN_INT64(generator.last_value());
+    }
+    return draw_with_checks(fcinfo);
+}
+
+SQL_FUNCTION(segment_support)
+{
+    return replace_by_twin(fcinfo, "segment_twin");
 }
 
 SQL_FUNCTION(segment_ids)

@@ -8,6 +8,7 @@
 #include "server/settings.h"
 
 extern "C" {
+#include "access/parallel.h"
 #include "utils/hsearch.h"
 }
 
@@ -40,55 +41,101 @@ OpenSequence SegmentGenerator::open_to_draw(const CallSite *site) const
         sequence.require_privilege(ACL_USAGE | ACL_UPDATE);
     // As for nextval(), a read-only transaction may draw from a temporary sequence.
     constexpr const char *command = "segment_nextval()";
-    if (!sequence.relation->rd_islocaltemp || IsInParallelMode())
-        require_writable(site != nullptr ? site->command(command) : command);
+    if (!sequence.relation->rd_islocaltemp || IsParallelWorker())
+        require_may_draw(site != nullptr ? site->command(command) : command);
     return sequence;
 }
 
 RangeBuffer::Claim SegmentGenerator::claim(const OpenSequence &sequence, int64 count)
 {
-    const RangeBuffer::Claim claim = sequence.is_parked()
-                                         ? claim_remote(sequence, slot_hint_, count)
-                                         : claim_local(sequence, slot_hint_, count);
+    const RangeBuffer::Claim claim = sequence.is_parked() ? claim_remote(sequence, hint_, count)
+                                                          : claim_local(sequence, hint_, count);
     Assert(claim.receipt != InvalidXLogRecPtr);
     await_durable(claim.receipt);
     return claim;
 }
 
-int64 SegmentGenerator::next_from_window(CallSite &site)
+int64 SegmentGenerator::next_with_checks(CallSite &site)
 {
-    if (!site.trusts(checked_)) {
-        contended_ = 0;
-        return next_from_cache(site);
-    }
-
-    // Values are left in the window only if another backend has moved the cursor.
-    chunk_ = window_.claim(chunk_size(contended_));
-    contended_ += chunk_.count;
-    return chunk_.count != 0 ? last_value_ = chunk_.pop() : next_from_cache(site);
+    const bool has_value = site.trusts(checked_)
+                               ? take_ready_value() || take_from_contended_window()
+                               : take_first_of_statement(site);
+    if (!has_value)
+        take_from_cache(site);
+    site.warm_if_trusted(checked_);
+    return last_value_;
 }
 
-int64 SegmentGenerator::next_from_cache(CallSite &site)
+// Values are left in the window only if another backend has moved the cursor.
+bool SegmentGenerator::take_from_contended_window()
 {
-    // Without a stamp, every call comes here. That holds after an error, and for native behaviour.
-    checked_ = {};
+    chunk_ = window_.claim(chunk_size(contended_));
+    contended_ += chunk_.count;
+    if (chunk_.count == 0)
+        return false;
+    last_value_ = chunk_.pop();
+    return true;
+}
+
+// What is left of a chunk is dropped, since other backends may have drawn greater values.
+bool SegmentGenerator::take_first_of_statement(CallSite &site)
+{
+    distrust(checked_);
+    contended_ = 0;
+    chunk_ = {};
+
+    const Stamp stamp = site.stamp_checks();
+    if (!standing_.hold(relid_, stamp) || !hint_.page.is_unchanged() || !known_durable(receipt_))
+        return false;
+    const std::optional<uint64_t> position = window_.claim_next();
+    if (!position)
+        return false;
+
+    hint_.header->note_use();
+    position_ = *position + 1;
+    transaction_ = local_transaction_id();
+    last_value_ = window_.value_at(*position);
+    checked_ = stamp;
+    return true;
+}
+
+void SegmentGenerator::take_from_cache(CallSite &site)
+{
+    // Without these, every call comes here. That holds after an error, and for native behaviour.
+    distrust(checked_);
+    standing_ = {};
+
+    const Stamp stamp = site.stamp_checks();
+    const StandingChecks made(stamp);
     const OpenSequence sequence = open_to_draw(&site);
     if (sequence.is_cacheable()) {
         const RangeBuffer::Claim claimed = claim(sequence, 1);
         window_ = claimed.window;
+        receipt_ = claimed.receipt;
         position_ = window_.begin + 1;
         chunk_ = {};
         last_value_ = claimed.first;
-        checked_ = site.stamp_checks();
+        checked_ = stamp;
+        standing_ = made;
     } else {
-        if (uncached_file_ != file_number(sequence.relation))
-            refuse_snowflake_sequence(relid_);
-        uncached_file_ = file_number(sequence.relation);
-        last_value_ = nextval_internal(relid_, false);
+        last_value_ = next_uncached(sequence);
     }
     transaction_ = local_transaction_id();
     sequence.close();
-    return last_value_;
+}
+
+int64 SegmentGenerator::next_uncached(const OpenSequence &sequence)
+{
+    if (uncached_file_ != file_number(sequence.relation))
+        refuse_snowflake_sequence(relid_);
+    uncached_file_ = file_number(sequence.relation);
+    if (!IsInParallelMode())
+        return nextval_internal(relid_, false);
+
+    // nextval() refuses a parallel query's leader too.
+    const UncachedClaim claimed = claim_uncached(sequence, 1);
+    await_durable_at_commit(claimed.lsn);
+    return claimed.first;
 }
 
 int64 SegmentGenerator::current() const
@@ -108,7 +155,7 @@ int64 SegmentGenerator::current() const
 void SegmentGenerator::check_supply(int64 count)
 {
     const OpenSequence sequence = open_to_draw(nullptr);
-    if (const int64 left = values_left(sequence, slot_hint_); left < count)
+    if (const int64 left = values_left(sequence, hint_); left < count)
         sequence.report_too_few(count, left);
     sequence.close();
 }
@@ -122,11 +169,16 @@ Range SegmentGenerator::reserve(int64 count)
                 errhint("Reserve several smaller blocks."));
 
     // A chunk that this backend still holds would come after the block, though it lies below.
-    checked_ = {};
+    distrust(checked_);
     const OpenSequence sequence = open_to_draw(nullptr);
-    const Range block{sequence.is_cacheable() ? claim(sequence, count).first
-                                              : claim_uncached(sequence, count),
-                      sequence.is_parked() ? 1 : sequence.rules.increment, count};
+    Range block{0, sequence.is_parked() ? 1 : sequence.rules.increment, count};
+    if (sequence.is_cacheable()) {
+        block.first = claim(sequence, count).first;
+    } else {
+        const UncachedClaim claimed = claim_uncached(sequence, count);
+        await_durable(claimed.lsn);
+        block.first = claimed.first;
+    }
     last_value_ = block.last();
     transaction_ = local_transaction_id();
     sequence.close();

@@ -1,14 +1,14 @@
 // Drawing from one sequence in one backend.
 //
-// Once in each statement, and at the end of each window, it goes to the shared cache, which
-// checks the sequence's page. In between it claims from its window with one atomic operation.
+// It claims from a window onto the shared cache, with one atomic operation. Each statement first
+// makes sure that the sequence is as it was. If not, or at the window's end, it locks the slot.
 // It claims one value at a time, and so leaves no gaps, until it finds that another backend is
 // drawing at the same moment; then it takes growing chunks, so that they stop sharing a cache line.
 #pragma once
 
-#include "core/range_buffer.h"
+#include "segments/cache_slot.h"
 #include "segments/open_sequence.h"
-#include "server/call_site.h"
+#include "server/standing_checks.h"
 
 namespace snowflake
 {
@@ -22,26 +22,38 @@ public:
     static SegmentGenerator &at(CallSite &site, Oid relid)
     {
         const auto *last = static_cast<SegmentGenerator *>(site.generator);
-        if (unlikely(last == nullptr || last->relid_ != relid))
+        if (unlikely(last == nullptr || last->relid_ != relid)) {
+            site.cool();
             site.generator = &of(relid);
+        }
         return *static_cast<SegmentGenerator *>(site.generator);
     }
 
     int64 next(CallSite &site)
     {
-        if (site.trusts(checked_)) {
-            if (chunk_.count != 0)
-                return last_value_ = chunk_.pop();
-            if (likely(contended_ == 0) && likely(window_.claim_at(position_))) {
-                ++position_;
-                return last_value_ += window_.step;
-            }
-        }
-        return next_from_window(site);
+        return site.is_warm() && take_ready_value() ? last_value_ : next_with_checks(site);
     }
 
+    // The two halves of next(). The first is only for a warm site, and sets last_value().
+    bool take_ready_value()
+    {
+        if (chunk_.count != 0) {
+            last_value_ = chunk_.pop();
+            return true;
+        }
+        if (unlikely(contended_ != 0) || unlikely(!window_.claim_at(position_)))
+            return false;
+        ++position_;
+        last_value_ += window_.step;
+        return true;
+    }
+    int64 next_with_checks(CallSite &site);
+
+    Oid relid() const { return relid_; }
+    int64 last_value() const { return last_value_; }
+
     // Makes the next draw look at the sequence again, even within the same statement.
-    void distrust_cache() { checked_ = {}; }
+    void distrust_cache() { distrust(checked_); }
 
     // The last value of this transaction.
     int64 current() const;
@@ -54,13 +66,14 @@ public:
 private:
     explicit SegmentGenerator(Oid relid) : relid_(relid) {}
 
-    int64 next_from_window(CallSite &site);
-    int64 next_from_cache(CallSite &site);
+    bool take_first_of_statement(CallSite &site);
+    bool take_from_contended_window();
+    void take_from_cache(CallSite &site);
+    int64 next_uncached(const OpenSequence &sequence);
     OpenSequence open_to_draw(const CallSite *site) const;
     RangeBuffer::Claim claim(const OpenSequence &sequence, int64 count);
 
-    Oid relid_; // first, as the key of the backend's hash table
-    int slot_hint_ = 0;
+    Oid relid_;                      // first, as the key of the backend's hash table
     Oid uncached_file_ = InvalidOid; // in which native nextval() was last found to be allowed
     Stamp checked_{};
     Chunk chunk_{};
@@ -69,6 +82,11 @@ private:
     int64 contended_ = 0; // values taken since this statement first met another's claim
     int64 last_value_ = 0;
     LocalTransactionId transaction_ = InvalidLocalTransactionId; // that last_value_ belongs to
+
+    // What lets a later statement go on with the window.
+    StandingChecks standing_;
+    XLogRecPtr receipt_ = InvalidXLogRecPtr;
+    SlotHint hint_;
 };
 
 } // namespace snowflake

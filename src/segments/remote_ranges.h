@@ -1,14 +1,14 @@
 // All that segments and bindings need from remote ranges. src/remote implements it.
 #pragma once
 
-#include "core/range_buffer.h"
+#include "segments/cache_slot.h"
 #include "segments/open_sequence.h"
 
 namespace snowflake
 {
 
 // Takes `count` consecutive values of an attached sequence.
-RangeBuffer::Claim claim_remote(const OpenSequence &sequence, int &slot_hint, int64 count);
+RangeBuffer::Claim claim_remote(const OpenSequence &sequence, SlotHint &hint, int64 count);
 
 // Makes native nextval() fail again after a setval() or a restart. It does nothing unless the
 // sequence is parked.

@@ -12,6 +12,9 @@ void define_segment_settings()
     define_integer_setting("pg_snowflake.segment_max_range",
                            "The most values of a sequence that are reserved at once.",
                            segment_settings.max_range, 1, 1000000000);
+    define_integer_setting("pg_snowflake.segment_cache_size",
+                           "The most memory that the cache of sequences grows to.",
+                           segment_settings.cache_size_mb, 2, 1024, GUC_UNIT_MB);
 }
 
 } // namespace snowflake

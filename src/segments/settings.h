@@ -6,6 +6,7 @@ namespace snowflake
 
 struct SegmentSettings {
     int max_range = 1000000;
+    int cache_size_mb = 64;
 };
 
 extern SegmentSettings segment_settings;

@@ -1,52 +1,42 @@
-// The function behind the view segment_status.
+// The functions behind the view segment_status.
 
-#include "segments/cache_slot.h"
+#include "segments/slot_directory.h"
 #include "server/row.h"
 
 using namespace snowflake;
 
-namespace
-{
-
-struct SegmentStatus {
-    Oid relid;
-    Oid file;
-    int64 last_value;
-    int64 range_size;
-    int64 values_left;
-    int64 refills;
-    int64 stalls;
-};
-
-} // namespace
-
 SQL_FUNCTION(segment_status)
 {
     begin_table(fcinfo);
-    auto *segments = allocate_array<SegmentStatus>(SegmentTable::size);
-    size_t count = 0;
-    segment_table->for_each([&](SlotKey key, const SegmentSlot &slot) {
-        const auto relid = static_cast<Oid>(key);
-        if (key == slot_key(relid))
-            segments[count++] = {relid,
-                                 slot.seen.file,
-                                 slot.seen.last_value,
-                                 slot.range_size,
-                                 slot.ranges.values_left(),
-                                 slot.refills,
-                                 slot.stalls};
-    });
+    for (int index = 0; index < SlotDirectory::capacity(); ++index) {
+        const auto [key, slot] = SlotDirectory::lock_at(index, LW_SHARED);
+        if (database_of(key) != MyDatabaseId) {
+            slot.header.unlock();
+            continue;
+        }
 
-    std::for_each(segments, segments + count, [&](const SegmentStatus &segment) {
-        Row{}
-            .add(ObjectIdGetDatum(segment.relid))
-            .add(ObjectIdGetDatum(segment.file))
-            .add_bigint(segment.last_value)
-            .add_bigint(segment.range_size)
-            .add_bigint(segment.values_left)
-            .add_bigint(segment.refills)
-            .add_bigint(segment.stalls)
-            .append_to_table(fcinfo);
-    });
+        Row row;
+        row.add(ObjectIdGetDatum(static_cast<Oid>(key)))
+            .add(ObjectIdGetDatum(slot.seen.file))
+            .add_bigint(slot.seen.last_value)
+            .add_bigint(slot.range_size)
+            .add_bigint(slot.ranges.values_left())
+            .add_bigint(slot.refills)
+            .add_bigint(slot.stalls);
+        slot.header.unlock();
+        row.append_to_table(fcinfo);
+    }
     return 0;
+}
+
+SQL_FUNCTION(segment_cache_usage)
+{
+    SlotDirectory::free_slots_of_dropped_databases();
+    const CacheUsage usage = slot_directory->usage();
+    return Row{}
+        .add_bigint(usage.entries)
+        .add_bigint(usage.bytes)
+        .add_bigint(usage.evictions)
+        .add(BoolGetDatum(usage.is_evicting))
+        .to_datum(fcinfo);
 }

@@ -1,6 +1,7 @@
 #include "server/call_site.h"
 
 extern "C" {
+#include "access/parallel.h"
 #include "tcop/pquery.h"
 #include "tcop/utility.h"
 #include "utils/memutils.h"
@@ -11,8 +12,6 @@ namespace snowflake
 {
 namespace
 {
-
-uint64 last_serial;
 
 // PL/pgSQL keeps simple expressions, and their fn_extra, from one statement to the next. Those of
 // functions live directly under the transaction's memory. Those of a DO block run under a snapshot
@@ -33,28 +32,48 @@ Stamp CallSite::stamp_checks()
 {
     const uint64 caller = uint64{GetUserId()} << 32 | static_cast<uint32>(synchronous_commit) << 1 |
                           (via == Via::identity ? 1 : 0);
-    if (valid_during != GetCurrentStatementStartTimestamp() || stamp.caller != caller) {
-        valid_during = ends_with_statement(GetMemoryChunkContext(this))
-                           ? GetCurrentStatementStartTimestamp()
-                           : DT_NOBEGIN;
-        stamp = {++last_serial, caller};
+    if (!has_valid_stamp() || stamp_.caller != caller) {
+        stamp_ = {++last_serial_, caller};
+        can_outlive_statement_ =
+            can_outlive_statement_ || !ends_with_statement(GetMemoryChunkContext(this));
+        expect_end_of_message();
     }
-    return {last_serial, caller};
+    return {last_serial_, caller};
+}
+
+// A backend resets this memory before it reads the next message. A worker has no client.
+void CallSite::expect_end_of_message()
+{
+    static MemoryContextCallback callback;
+    if (callback.func != nullptr || MessageContext == nullptr)
+        return;
+    callback.func = [](void *) {
+        callback.func = nullptr;
+        stale_through_ = last_serial_;
+        cool_all();
+    };
+    MemoryContextRegisterResetCallback(MessageContext, &callback);
 }
 
 CallSite *new_call_site(FunctionCallInfo fcinfo, MemoryContext context)
 {
-    void *memory = MemoryContextAlloc(context, sizeof(CallSite));
-    return new (memory)
-        CallSite{DT_NOBEGIN, {}, fcinfo->flinfo->fn_oid, Via::own_function, nullptr};
+    return new (MemoryContextAlloc(context, sizeof(CallSite)))
+        CallSite(fcinfo->flinfo->fn_oid, Via::own_function);
 }
 
 void require_writable(const char *command)
 {
+    require_may_draw(command);
+    PreventCommandIfParallelMode(command);
+}
+
+void require_may_draw(const char *command)
+{
     PreventCommandIfReadOnly(command);
     // Before 16, RESET can clear the read-only flag on a standby, where writing WAL is a PANIC.
     PreventCommandDuringRecovery(command);
-    PreventCommandIfParallelMode(command);
+    if (IsParallelWorker())
+        PreventCommandIfParallelMode(command);
 }
 
 } // namespace snowflake

@@ -3,7 +3,7 @@
 // A generator checks privileges and the sequence's page once in each statement, and may then use
 // what it has cached until the statement ends. Without preloading there is no hook to say when
 // that is. But the executor builds every statement's expressions afresh, so a call whose fn_extra
-// is empty belongs to a new one.
+// is empty belongs to a new one. A cursor begins a new one with each message of the client.
 #pragma once
 
 #include "server/compat.h"
@@ -25,42 +25,75 @@ enum class Via : uint8 {
 };
 
 // One place where a generator is called.
-struct CallSite {
-    // The client's statement during which the stamp holds. A cursor outlives that.
-    TimestampTz valid_during;
-    Stamp stamp;
-    Oid function;
-    Via via;
-    void *generator; // for the generator's own use
+class CallSite
+{
+public:
+    CallSite(Oid function, Via via) : function(function), via(via) {}
 
     // Whether checks stamped `checked` were made during this call's statement and for its caller.
     bool trusts(const Stamp &checked) const
     {
-        return likely(valid_during == GetCurrentStatementStartTimestamp()) &&
-               likely(checked.serial >= stamp.serial) && likely(checked.caller == stamp.caller);
+        return has_valid_stamp() && checked.serial >= stamp_.serial &&
+               checked.caller == stamp_.caller;
     }
 
     // The stamp for checks that are made now.
     Stamp stamp_checks();
+
+    // Bulk calls have time for only one comparison. So a site whose generator's checks it trusts
+    // can be marked *warm*, and stays so until this backend drops any checks at all.
+    bool is_warm() const { return likely(warm_at_ == drops_); }
+    void warm_if_trusted(const Stamp &checked) { warm_at_ = trusts(checked) ? drops_ : 0; }
+    void cool() { warm_at_ = 0; }
+    static void cool_all() { ++drops_; }
 
     // What an error calls the caller.
     const char *command(const char *own) const
     {
         return via == Via::own_function ? own : "nextval()";
     }
+
+    Oid function;
+    const Via via;
+    void *generator = nullptr; // for the generator's own use
+
+private:
+    bool has_valid_stamp() const
+    {
+        return !can_outlive_statement_ && stamp_.serial > stale_through_;
+    }
+    static void expect_end_of_message();
+
+    static inline uint64 last_serial_;
+    static inline uint64 stale_through_; // the last serial of the client's previous message
+    static inline uint64 drops_ = 1;
+
+    Stamp stamp_{};
+    bool can_outlive_statement_ = false;
+    uint64 warm_at_ = 0;
 };
+
+// The only way to take a stamp away.
+inline void distrust(Stamp &checked)
+{
+    checked = {};
+    CallSite::cool_all();
+}
 
 CallSite *new_call_site(FunctionCallInfo fcinfo, MemoryContext context);
 
-inline CallSite &call_site(FunctionCallInfo fcinfo)
+// The call's site if it is warm, and otherwise null.
+inline CallSite *warm_site(FunctionCallInfo fcinfo)
 {
-    FmgrInfo *function = fcinfo->flinfo;
-    if (unlikely(function->fn_extra == nullptr))
-        function->fn_extra = new_call_site(fcinfo, function->fn_mcxt);
-    return *static_cast<CallSite *>(function->fn_extra);
+    auto *site = static_cast<CallSite *>(fcinfo->flinfo->fn_extra);
+    return likely(site != nullptr) && site->is_warm() ? site : nullptr;
 }
 
 // Raises the errors that nextval() does in a read-only transaction, a standby or a parallel query.
 void require_writable(const char *command);
+
+// The same, except that a parallel query's leader passes. A draw needs no transaction id, changes
+// no snapshot and keeps its state in this process, so the workers miss nothing.
+void require_may_draw(const char *command);
 
 } // namespace snowflake

@@ -232,16 +232,17 @@ constexpr int allow_in_parallel = GUC_ALLOW_IN_PARALLEL;
 constexpr int allow_in_parallel = 0;
 #endif
 
-// Where the value that RESET returns to came from. This sees placeholders too.
-inline GucSource reset_source_of(const char *name)
+// Where the reset value of a setting that is not defined yet came from.
+inline GucSource placeholder_source_of(const char *name)
 {
 #if PG_VERSION_NUM >= 160000
     const config_generic *setting = find_option(name, false, true, ERROR);
     return setting != nullptr ? setting->reset_source : PGC_S_DEFAULT;
 #else
     config_generic **all = get_guc_variables();
-    for (int index = 0; index < GetNumConfigOptions(); ++index) {
-        if (pg_strcasecmp(all[index]->name, name) == 0)
+    for (int index = GetNumConfigOptions() - 1; index >= 0; --index) {
+        if ((all[index]->flags & GUC_CUSTOM_PLACEHOLDER) != 0 &&
+            pg_strcasecmp(all[index]->name, name) == 0)
             return all[index]->reset_source;
     }
     return PGC_S_DEFAULT;

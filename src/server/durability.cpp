@@ -1,5 +1,6 @@
 #include "server/durability.h"
 
+#include "server/before_commit.h"
 #include "server/wait.h"
 
 extern "C" {
@@ -50,6 +51,20 @@ void await_durable(XLogRecPtr lsn)
         acknowledged[wait_mode()] = WalSndCtl->lsn[wait_mode()];
         LWLockRelease(SyncRepLock);
     }
+}
+
+void await_durable_at_commit(XLogRecPtr lsn)
+{
+    static XLogRecPtr due;
+    static LocalTransactionId due_in;
+
+    // A transaction that has an id waits for its commit record, which comes later.
+    if (TransactionIdIsValid(GetTopTransactionIdIfAny()))
+        return;
+    if (due_in != local_transaction_id())
+        before_commit([](Datum) { await_durable(due); }, 0);
+    due_in = local_transaction_id();
+    due = lsn;
 }
 
 } // namespace snowflake

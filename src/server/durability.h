@@ -16,4 +16,7 @@ bool known_durable(XLogRecPtr lsn);
 // The caller must hold no lightweight lock.
 void await_durable(XLogRecPtr lsn);
 
+// Makes the commit wait for the record, as it does for one of nextval().
+void await_durable_at_commit(XLogRecPtr lsn);
+
 } // namespace snowflake

@@ -102,6 +102,12 @@ SequenceState SequencePage::write(int64 last_value, int64 log_count)
     return written;
 }
 
+PageWatch SequencePage::watch() const
+{
+    HeapTupleData row = tuple();
+    return {buffer_, reinterpret_cast<Form_pg_sequence_data>(GETSTRUCT(&row))};
+}
+
 HeapTupleData SequencePage::tuple() const
 {
     Page page = BufferGetPage(buffer_);

@@ -4,11 +4,7 @@
 // Lock order: the sequence's RowExclusiveLock, then a slot's lock, then the page's lock.
 #pragma once
 
-#include "server/compat.h"
-
-extern "C" {
-#include "storage/bufmgr.h"
-}
+#include "server/page_watch.h"
 
 namespace snowflake
 {
@@ -54,6 +50,9 @@ public:
     // Marks every value up to `last_value` as used, and logs that. A log count of 0 makes a later
     // nextval() write a record of its own; another is only for a sequence on which it fails.
     SequenceState write(int64 last_value, int64 log_count = 0);
+
+    // For the page as it is now. The caller holds its lock.
+    PageWatch watch() const;
 
     void unlock()
     {

@@ -17,7 +17,8 @@ TimestampTz displaced_since_reload;
 
 const char *watch(const char *name)
 {
-    if (reset_source_of(name) > PGC_S_ARGV || (allow_in_parallel == 0 && IsInParallelMode())) {
+    if (placeholder_source_of(name) > PGC_S_ARGV ||
+        (allow_in_parallel == 0 && IsInParallelMode())) {
         displaced_setting = name;
         displaced_since_reload = PgReloadTime;
     }

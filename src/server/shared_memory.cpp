@@ -26,6 +26,9 @@ struct Header {
     }
 };
 
+constexpr const char *first_name = "pg_snowflake";
+constexpr const char *second_name = "pg_snowflake 2";
+
 SharedLayout layout;
 
 // Calls visit(part, offset) for each part, and returns the offset of the end.
@@ -69,19 +72,23 @@ void map_parts(SharedPart *const *parts, dsm_segment *segment, size_t offset)
     lay_out(parts, offset, [&](SharedPart &part, size_t at) { part.address = base + at; });
 }
 
+// Without preloading, main shared memory has room to spare for a handle and little more.
+dsm_handle *handle_of(const char *name)
+{
+    Assert(LWLockHeldByMeInMode(AddinShmemInitLock, LW_EXCLUSIVE));
+    bool found = false;
+    auto *handle = static_cast<dsm_handle *>(ShmemInitStruct(name, sizeof(dsm_handle), &found));
+    if (!found)
+        *handle = DSM_HANDLE_INVALID;
+    return handle;
+}
+
 // Attaches the named segment, or makes it and calls create(base). The mapping is not pinned yet,
 // so an error undoes it.
 template <typename Create>
 dsm_segment *attach_segment(const char *name, size_t size, Create create)
 {
-    Assert(LWLockHeldByMeInMode(AddinShmemInitLock, LW_EXCLUSIVE));
-
-    // Without preloading, main shared memory has room to spare for a handle and little more.
-    bool found = false;
-    auto *handle = static_cast<dsm_handle *>(ShmemInitStruct(name, sizeof(dsm_handle), &found));
-    if (!found)
-        *handle = DSM_HANDLE_INVALID;
-
+    dsm_handle *handle = handle_of(name);
     if (*handle != DSM_HANDLE_INVALID) {
         dsm_segment *segment = dsm_attach(*handle);
         if (segment == nullptr)
@@ -117,13 +124,23 @@ void declare_shared_memory(const SharedLayout &declared)
     layout = declared;
 }
 
+bool has_shared_memory()
+{
+    if (lock_tranche.address != nullptr)
+        return true;
+    LWLockAcquire(AddinShmemInitLock, LW_EXCLUSIVE);
+    const bool exists = *handle_of(first_name) != DSM_HANDLE_INVALID;
+    LWLockRelease(AddinShmemInitLock);
+    return exists;
+}
+
 void attach_shared_memory()
 {
     const Header wanted{layout.version, end_of(layout.first, 0),
                         end_of(layout.second, sizeof(Header))};
 
     LWLockAcquire(AddinShmemInitLock, LW_EXCLUSIVE);
-    dsm_segment *first = attach_segment("pg_snowflake", wanted.first_size, [](char *base) {
+    dsm_segment *first = attach_segment(first_name, wanted.first_size, [](char *base) {
         create_parts(layout.first, base, 0, LWLockNewTrancheId());
     });
 
@@ -132,7 +149,7 @@ void attach_shared_memory()
     if (const size_t length = dsm_segment_map_length(first); length < wanted.first_size)
         report_mismatch(psprintf("%zu bytes", length), wanted);
 
-    dsm_segment *second = attach_segment("pg_snowflake 2", wanted.second_size, [&](char *base) {
+    dsm_segment *second = attach_segment(second_name, wanted.second_size, [&](char *base) {
         new (base) Header(wanted);
         create_parts(layout.second, base, sizeof(Header), tranche_in(first));
     });

@@ -30,6 +30,9 @@ void declare_shared_memory(const SharedLayout &layout);
 // Gives every part its address. Raises an error if the server's memory has another layout.
 void attach_shared_memory();
 
+// False if no process has used it since the server started.
+bool has_shared_memory();
+
 // A T in shared memory, which is constructed from the tranche for its locks.
 template <typename T>
 struct Shared : SharedPart {

@@ -4,38 +4,16 @@
 // enough to read it.
 #pragma once
 
-#include "server/compat.h"
-
-extern "C" {
-#include "storage/lwlock.h"
-}
+#include "server/slot_header.h"
 
 namespace snowflake
 {
-
-// A database and a relation in it. 0 marks a free slot.
-using SlotKey = uint64;
-
-inline SlotKey slot_key(Oid relid)
-{
-    return SlotKey{MyDatabaseId} << 32 | relid;
-}
-
-struct SlotHeader {
-    LWLock lock;
-    std::atomic<bool> used_lately; // only steers eviction, so it needs no order
-
-    bool is_locked_to_write() { return LWLockHeldByMeInMode(&lock, LW_EXCLUSIVE); }
-    void unlock() { LWLockRelease(&lock); }
-};
 
 // A Slot has a SlotHeader `header`, and forget(), which readies it for another key.
 template <typename Slot, int capacity>
 class SlotTable
 {
 public:
-    static constexpr int size = capacity;
-
     explicit SlotTable(int tranche)
     {
         LWLockInitialize(&lock_, tranche);
@@ -47,35 +25,13 @@ public:
     Slot &lock(SlotKey key, int &hint, LWLockMode mode)
     {
         for (;; hint = assign(key)) {
-            if (Slot *slot = lock_if_at(key, hint, mode)) {
-                if (!slot->header.used_lately.load(std::memory_order_relaxed))
-                    slot->header.used_lately.store(true, std::memory_order_relaxed);
-                return *slot;
+            Slot &slot = slots_[hint];
+            LWLockAcquire(&slot.header.lock, mode);
+            if (keys_[hint] == key) {
+                slot.header.note_use();
+                return slot;
             }
-        }
-    }
-
-    // Null if the slot at `index` has passed to another key.
-    Slot *lock_if_at(SlotKey key, int index, LWLockMode mode)
-    {
-        Assert(key != 0 && index >= 0 && index < capacity);
-        Slot &slot = slots_[index];
-        LWLockAcquire(&slot.header.lock, mode);
-        if (keys_[index] == key)
-            return &slot;
-        slot.header.unlock();
-        return nullptr;
-    }
-
-    // Calls visit(key, slot) for every slot in use, under its lock.
-    template <typename Visit>
-    void for_each(Visit visit)
-    {
-        for (int index = 0; index < capacity; ++index) {
-            LWLockAcquire(&slots_[index].header.lock, LW_SHARED);
-            if (keys_[index] != 0)
-                visit(keys_[index], slots_[index]);
-            slots_[index].header.unlock();
+            slot.header.unlock();
         }
     }
 
@@ -104,7 +60,7 @@ private:
         Assert(LWLockHeldByMeInMode(&lock_, LW_EXCLUSIVE));
         for (int passed = 0; passed < capacity; ++passed) {
             hand_ = (hand_ + 1) % capacity;
-            if (!slots_[hand_].header.used_lately.exchange(false, std::memory_order_relaxed))
+            if (!slots_[hand_].header.clear_use())
                 break;
         }
         return hand_;

@@ -1,7 +1,6 @@
 #include "snowflake/ceiling.h"
 
 #include "core/ceiling_policy.h"
-#include "server/durability.h"
 #include "server/system_clock.h"
 
 extern "C" {
@@ -33,7 +32,7 @@ Coverage Ceilings::read(Oid sequence)
 
 Coverage Ceilings::cover(Oid sequence, UnixTime now, UnixTime tick_start)
 {
-    const Contents slot = update(sequence, Need{now, tick_start});
+    const Reading slot = update(sequence, Need{now, tick_start});
     Assert(tick_start <= slot.newer.ceiling);
     await_durable(tick_start <= slot.older.ceiling ? slot.older.lsn : slot.newer.lsn);
     return coverage(slot);
@@ -48,7 +47,7 @@ XLogRecPtr Ceilings::rewind(Oid sequence, UnixTime limit)
 }
 
 // Brings the database's slot up to date with the page and with `need`, and returns a copy.
-Ceilings::Contents Ceilings::update(Oid sequence, const std::optional<Need> &need)
+Ceilings::Reading Ceilings::update(Oid sequence, const std::optional<Need> &need)
 {
     // The key leaves the sequence out, so that what is known outlasts DROP EXTENSION.
     const SlotKey key = slot_key(InvalidOid);
@@ -58,15 +57,15 @@ Ceilings::Contents Ceilings::update(Oid sequence, const std::optional<Need> &nee
     // Every statement comes here, and nearly always finds nothing to do.
     Slot *slot = &table_.lock(key, slot_hint, LW_SHARED);
     SequenceState state = page.lock_to_read();
-    const auto is_current = [&] { return state == slot->seen && slot->rewinds == rewinds_; };
+    const auto is_up_to_date = [&] { return state == slot->seen && slot->rewinds == rewinds_; };
 
-    if (!is_current() || is_low(*slot, need)) {
+    if (!is_up_to_date() || is_low(*slot, need)) {
         page.unlock();
         slot->header.unlock();
         slot = &table_.lock(key, slot_hint, LW_EXCLUSIVE);
         state = page.lock_to_write();
 
-        if (!is_current())
+        if (!is_up_to_date())
             reload(*slot, page, state);
         if (need && is_low(*slot, need)) {
             const Millis slack = ceiling_slack(elapsed_since(slot->loaded_at));
@@ -79,12 +78,12 @@ Ceilings::Contents Ceilings::update(Oid sequence, const std::optional<Need> &nee
     }
 
     Assert(slot->older.ceiling <= slot->newer.ceiling && slot->older.lsn <= slot->newer.lsn);
-    const Contents contents = *slot;
+    const Reading reading{*slot, page.watch()};
     page.unlock();
     slot->header.unlock();
     page.release();
     relation_close(relation, NoLock);
-    return contents;
+    return reading;
 }
 
 // The page is new to this server, or a restore or a rewind has been at it.
@@ -120,14 +119,15 @@ bool Ceilings::is_low(const Contents &slot, const std::optional<Need> &need)
                                   ceiling_slack(elapsed_since(slot.loaded_at)));
 }
 
-Coverage Ceilings::coverage(const Contents &slot)
+Coverage Ceilings::coverage(const Reading &slot)
 {
-    UnixTime durable = distant_past;
+    Mark durable;
     if (known_durable(slot.newer.lsn))
-        durable = slot.newer.ceiling;
+        durable = slot.newer;
     else if (known_durable(slot.older.lsn))
-        durable = slot.older.ceiling;
-    return {slot.floor, slot.loaded_at, durable, slot.newer.ceiling};
+        durable = slot.older;
+    return {slot.floor,  slot.loaded_at, durable.ceiling, slot.newer.ceiling,
+            durable.lsn, slot.rewinds,   slot.page};
 }
 
 } // namespace snowflake

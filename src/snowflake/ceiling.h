@@ -5,6 +5,7 @@
 #pragma once
 
 #include "core/clock.h"
+#include "server/durability.h"
 #include "server/sequence_page.h"
 #include "server/shared_memory.h"
 #include "server/slot_table.h"
@@ -18,6 +19,11 @@ struct Coverage {
     Uptime floor_since;
     UnixTime durable;
     UnixTime reserved; // the ceiling itself, which may not be durable yet
+
+    // What it was worked out from.
+    XLogRecPtr durable_lsn;
+    uint32 rewinds;
+    PageWatch page;
 };
 
 class Ceilings
@@ -25,8 +31,16 @@ class Ceilings
 public:
     explicit Ceilings(int tranche) : table_(tranche) {}
 
-    // Takes in any change that someone else made to the sequence. It neither raises nor waits.
+    // Takes in any change that someone else made to the sequence. It never waits, and leaves a low
+    // ceiling as it is.
     Coverage read(Oid sequence);
+
+    // Whether a caller who holds the sequence's lock can go on with what it has read before.
+    bool is_current(const Coverage &coverage) const
+    {
+        return coverage.page.is_unchanged() && coverage.rewinds == rewinds_ &&
+               known_durable(coverage.durable_lsn);
+    }
 
     // Raises the ceiling if it is low, and waits until `tick_start` is durably covered.
     Coverage cover(Oid sequence, UnixTime now, UnixTime tick_start);
@@ -61,10 +75,14 @@ private:
         UnixTime tick_start;
     };
 
-    Contents update(Oid sequence, const std::optional<Need> &need);
+    struct Reading : Contents {
+        PageWatch page;
+    };
+
+    Reading update(Oid sequence, const std::optional<Need> &need);
     void reload(Contents &slot, SequencePage &page, SequenceState state);
     static bool is_low(const Contents &slot, const std::optional<Need> &need);
-    static Coverage coverage(const Contents &slot);
+    static Coverage coverage(const Reading &slot);
 
     SlotTable<Slot, 512> table_;
 

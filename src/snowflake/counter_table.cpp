@@ -2,22 +2,11 @@
 
 #include "server/system_clock.h"
 
-extern "C" {
-#include "storage/ipc.h"
-}
-
 namespace snowflake
 {
 
 Shared<CounterTable> counter_table{
     [] { return sizeof(CounterTable) + CounterTable::capacity() * sizeof(CounterSlot); }};
-
-namespace
-{
-
-CounterSlot *pinned;
-
-} // namespace
 
 int CounterTable::capacity()
 {
@@ -33,34 +22,38 @@ CounterTable::CounterTable(int tranche)
 
 CounterSlot &CounterTable::pin(const Layout &layout)
 {
-    if (pinned == nullptr)
-        before_shmem_exit(unpin_at_exit, PointerGetDatum(this));
-    else if (pinned->layout.places_bits_like(layout))
-        return *pinned;
-
     LWLockAcquire(&lock_, LW_EXCLUSIVE);
-    if (pinned != nullptr) {
-        Assert(pinned->pins > 0);
-        --pinned->pins;
-    }
-    pinned = &find_or_add(layout);
-    ++pinned->pins;
-    if (pinned->pinned_at == 0)
-        pinned->layout = layout;
-    pinned->pinned_at = ++turn_;
+    CounterSlot &slot = add_pin(layout);
     LWLockRelease(&lock_);
-    return *pinned;
+    return slot;
 }
 
-void CounterTable::unpin_at_exit(int /*code*/, Datum table)
+CounterSlot *CounterTable::pin_if_not_crowded(const Layout &layout)
 {
-    // A FATAL error can strike while the table's lock is held.
-    LWLockReleaseAll();
-    LWLock *lock = &reinterpret_cast<CounterTable *>(DatumGetPointer(table))->lock_;
-    LWLockAcquire(lock, LW_EXCLUSIVE);
-    --pinned->pins;
-    pinned = nullptr;
-    LWLockRelease(lock);
+    LWLockAcquire(&lock_, LW_EXCLUSIVE);
+    const auto pinned = std::count_if(slots(), slots() + count_,
+                                      [](const CounterSlot &slot) { return slot.pins > 0; });
+    CounterSlot *slot = pinned < capacity() - MaxBackends ? &add_pin(layout) : nullptr;
+    LWLockRelease(&lock_);
+    return slot;
+}
+
+void CounterTable::unpin(CounterSlot &slot)
+{
+    LWLockAcquire(&lock_, LW_EXCLUSIVE);
+    Assert(slot.pins > 0);
+    --slot.pins;
+    LWLockRelease(&lock_);
+}
+
+CounterSlot &CounterTable::add_pin(const Layout &layout)
+{
+    CounterSlot &slot = find_or_add(layout);
+    ++slot.pins;
+    if (slot.pinned_at == 0)
+        slot.layout = layout;
+    slot.pinned_at = ++turn_;
+    return slot;
 }
 
 void CounterTable::rewind(UnixTime limit, UnixTime now)

@@ -1,7 +1,8 @@
 // The server's tick counters, one for each way of placing bits.
 //
-// Any role can make up layouts without end, so counters are evicted. A backend pins the one it
-// uses, presets are pinned for good, and there are more slots than pins: nobody is ever refused.
+// Any role can make up layouts without end, so counters are evicted. A backend pins those it
+// uses, and presets are pinned for good. There is always a slot for one pin of each backend, so
+// nobody is ever refused.
 #pragma once
 
 #include "core/tick_counter.h"
@@ -48,8 +49,13 @@ public:
 
     explicit CounterTable(int tranche);
 
-    // The result is valid until this backend pins another counter.
+    // For a backend that has no pin.
     CounterSlot &pin(const Layout &layout);
+
+    // For any backend. Null if the slots that are not pinned must be kept for pin().
+    CounterSlot *pin_if_not_crowded(const Layout &layout);
+
+    void unpin(CounterSlot &slot);
 
     void rewind(UnixTime limit, UnixTime now);
 
@@ -63,9 +69,8 @@ public:
     }
 
 private:
-    static void unpin_at_exit(int code, Datum table);
-
     CounterSlot *slots() { return reinterpret_cast<CounterSlot *>(this + 1); }
+    CounterSlot &add_pin(const Layout &layout);
     CounterSlot &find_or_add(const Layout &layout);
     CounterSlot *evict();
 

@@ -1,14 +1,37 @@
 // The SQL functions that use the Snowflake generator.
 
 #include "layouts/checks.h"
+#include "server/copy_batching.h"
 #include "server/id_stream.h"
 #include "snowflake/generator.h"
 
 using namespace snowflake;
 
+namespace
+{
+
+// Apart, so that a warm call needs only a small stack frame.
+pg_noinline Datum draw_with_checks(FunctionCallInfo fcinfo)
+{
+    CallSite &site = site_of_generator(fcinfo);
+    PG_RETURN_INT64(snowflake_generator.next_with_checks(site, layout_argument(fcinfo, 0)));
+}
+
+} // namespace
+
 SQL_FUNCTION(nextval)
 {
-    PG_RETURN_INT64(snowflake_generator.next(call_site(fcinfo), layout_argument(fcinfo, 0)));
+    if (const CallSite *site = warm_site(fcinfo);
+        site != nullptr &&
+        likely(layout_argument(fcinfo, 0) == SnowflakeGenerator::lane_at(*site).layout) &&
+        snowflake_generator.take_ready_id(*site))
+        PG_RETURN_INT64(snowflake_generator.last_id());
+    return draw_with_checks(fcinfo);
+}
+
+SQL_FUNCTION(support)
+{
+    return replace_by_twin(fcinfo, "snowflake_twin");
 }
 
 SQL_FUNCTION(ids)

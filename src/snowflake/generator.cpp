@@ -33,15 +33,23 @@ Oid ceiling_in(Oid schema)
 
 SnowflakeGenerator snowflake_generator;
 
+int64 SnowflakeGenerator::next_with_checks(CallSite &site, const Layout &layout)
+{
+    Lane &lane = checked_lane(site, layout);
+    if (const int64 clock = coarse_clock(); lane.chunk.count == 0 || clock != lane.taken_at)
+        refill(lane, clock);
+    site.warm_if_trusted(lane.checked);
+    return last_id_ = lane.chunk.pop();
+}
+
 int64 SnowflakeGenerator::next_spaced(CallSite &site, const Layout &layout, int64 increment)
 {
     Assert(increment > 1 && allows_increment(layout, increment));
-    if (!site.trusts(checked_) || !(layout == layout_))
-        begin_statement(site, layout);
-    refill(coarse_clock(), 2 * increment);
-    Assert(chunk_.count == 2 * increment && chunk_.step == 1);
-    chunk_.count = 0;
-    return last_id_ = chunk_.next + increment;
+    Lane &lane = checked_lane(site, layout);
+    refill(lane, coarse_clock(), 2 * increment);
+    Assert(lane.chunk.count == 2 * increment && lane.chunk.step == 1);
+    lane.chunk.count = 0;
+    return last_id_ = lane.chunk.next + increment;
 }
 
 bool SnowflakeGenerator::allows_increment(const Layout &layout, int64 increment)
@@ -50,42 +58,63 @@ bool SnowflakeGenerator::allows_increment(const Layout &layout, int64 increment)
            (layout.sequence_shift() == 0 && increment - 1 <= layout.max_sequence() / 2);
 }
 
-void SnowflakeGenerator::begin_statement(CallSite &site, const Layout &layout)
+Lane &SnowflakeGenerator::checked_lane(CallSite &site, const Layout &layout)
 {
-    // An error below must leave nothing that an enclosing statement could go on with.
-    const bool is_checked = site.trusts(checked_);
-    checked_ = {};
-    chunk_.count = 0;
-    streak_ = 0;
+    site.cool();
+    const Stamp stamp = site.stamp_checks();
+    if (!site.trusts(checked_))
+        check_ceiling(site, stamp);
 
-    if (!is_checked) {
-        require_writable(site.command("snowflake_nextval()"));
+    Lane &lane = lane_of(layout);
+    if (!site.trusts(lane.checked) || !(layout == lane.layout)) {
+        // An error must leave nothing that an enclosing statement could go on with.
+        distrust(lane.checked);
+        lane.chunk.count = 0;
+        lane.streak = 0;
+        lane.grant = worker_grant(layout);
+        lane.layout = layout;
+        lane.checked = stamp;
+    }
+    site.generator = &lane;
+    return lane;
+}
+
+void SnowflakeGenerator::check_ceiling(const CallSite &site, const Stamp &stamp)
+{
+    distrust(checked_);
+    if (!standing_.hold(ceiling_sequence_, stamp)) {
+        standing_ = {};
+        const StandingChecks made(stamp);
+        require_may_draw(site.command("snowflake_nextval()"));
         require_server_settings();
-        // The function and the ceiling are created and dropped together.
-        if (site.function != function_) {
-            ceiling_sequence_ =
-                ceiling_in(site.via == Via::own_function ? get_func_namespace(site.function)
-                                                         : install_schema());
-            function_ = site.function;
-        }
+        // Our own functions are beside the ceiling, which spares a new connection pg_extension.
+        ceiling_sequence_ = ceiling_in(
+            site.via == Via::own_function ? get_func_namespace(site.function) : install_schema());
+        coverage_ = ceilings->read(ceiling_sequence_);
+        standing_ = made;
+    } else if (!ceilings->is_current(coverage_)) {
         coverage_ = ceilings->read(ceiling_sequence_);
     }
-    grant_ = worker_grant(layout);
-    slot_ = &counter_table->pin(layout);
-    layout_ = layout;
 
     if (std::exchange(transaction_, local_transaction_id()) != transaction_)
         last_id_ = -1;
-    checked_ = site.stamp_checks();
+    checked_ = stamp;
 }
 
-DrawRequest SnowflakeGenerator::request(int64 block) const
+// Makes the next draw start afresh, even within the same statement.
+void SnowflakeGenerator::distrust_checks()
+{
+    distrust(checked_);
+    distrust_lanes();
+}
+
+DrawRequest SnowflakeGenerator::request(const Lane &lane, int64 block) const
 {
     const Millis max_drift{snowflake_settings.max_drift_ms};
-    return {grant_.worker,
-            block > 1 ? block : chunk_size(streak_),
-            std::max({coverage_.floor, grant_.floor, slot_->floor.load()}),
-            std::min(coverage_.durable, grant_.limit),
+    return {lane.grant.worker,
+            block > 1 ? block : chunk_size(lane.streak),
+            std::max({coverage_.floor, lane.grant.floor, lane.slot->floor.load()}),
+            std::min(coverage_.durable, lane.grant.limit),
             coverage_.floor - ceiling_max_lead(max_drift),
             max_drift,
             snowflake_settings.on_clock_regression == regression_continue,
@@ -94,30 +123,31 @@ DrawRequest SnowflakeGenerator::request(int64 block) const
 }
 
 // Takes a chunk, which is exactly `block` IDs if that is more than 1.
-void SnowflakeGenerator::refill(int64 clock, int64 block)
+void SnowflakeGenerator::refill(Lane &lane, int64 clock, int64 block)
 {
-    chunk_.count = 0;
-    if (clock != taken_at_)
-        streak_ = 0;
+    lane.chunk.count = 0;
+    if (clock != lane.taken_at)
+        lane.streak = 0;
 
     SystemClock system_clock;
     for (bool has_waited = false;; clock = coarse_clock()) {
-        const Draw draw = slot_->counter.take(layout_, request(block), system_clock);
-        watch_clock(*slot_, layout_, draw);
+        const Draw draw = lane.slot->counter.take(lane.layout, request(lane, block), system_clock);
+        watch_clock(*lane.slot, lane.layout, draw);
 
         switch (draw.status) {
         case Draw::Status::granted:
-            Assert(draw.tick_start <= coverage_.durable && draw.tick_start <= grant_.limit);
-            Assert(draw.ids.count > 0 && layout_.decode(draw.ids.next).worker == grant_.worker);
+            Assert(draw.tick_start <= coverage_.durable && draw.tick_start <= lane.grant.limit);
+            Assert(draw.ids.count > 0 &&
+                   lane.layout.decode(draw.ids.next).worker == lane.grant.worker);
             // If that had to wait, these IDs lag the clock.
-            if (extend_limits(draw) && coarse_clock() != clock)
+            if (extend_limits(lane, draw) && coarse_clock() != clock)
                 break;
-            chunk_ = draw.ids;
-            taken_at_ = clock;
-            streak_ += chunk_.count;
+            lane.chunk = draw.ids;
+            lane.taken_at = clock;
+            lane.streak += lane.chunk.count;
             return;
         case Draw::Status::beyond_limit:
-            extend_limits(draw);
+            extend_limits(lane, draw);
             break;
         case Draw::Status::clock_behind:
         case Draw::Status::wait:
@@ -125,28 +155,28 @@ void SnowflakeGenerator::refill(int64 clock, int64 block)
                 snowflake_settings.on_clock_regression == regression_error)
                 report_clock_behind(draw);
             if (!std::exchange(has_waited, true))
-                ++slot_->waits;
+                ++lane.slot->waits;
             sleep_on_latch(
                 std::min(draw.status == Draw::Status::wait ? draw.pause : draw.regression,
                          longest_sleep),
                 WaitFor::clock);
             break;
         case Draw::Status::before_epoch:
-            report_before_epoch(layout_);
+            report_before_epoch(lane.layout);
         case Draw::Status::exhausted:
-            report_exhausted(layout_);
+            report_exhausted(lane.layout);
         }
     }
 }
 
 // Waits for a lease and a ceiling that cover the draw's tick. If they already do, it only sets
 // about raising those that are running low. Returns whether there was anything to do.
-bool SnowflakeGenerator::extend_limits(const Draw &draw)
+bool SnowflakeGenerator::extend_limits(Lane &lane, const Draw &draw)
 {
-    const bool lease_is_low = draw.tick_start > grant_.renew_after;
+    const bool lease_is_low = draw.tick_start > lane.grant.renew_after;
     if (lease_is_low) {
-        grant_ = worker_grant(layout_, draw.tick_start);
-        if (draw.tick_start > grant_.renew_after)
+        lane.grant = worker_grant(lane.layout, draw.tick_start);
+        if (draw.tick_start > lane.grant.renew_after)
             request_renewal(draw.tick_start);
     }
 
@@ -183,10 +213,9 @@ void SnowflakeGenerator::check_usable(const Layout &layout)
 
 void SnowflakeGenerator::check_supply(CallSite &site, const Layout &layout, int64 count)
 {
-    begin_statement(site, layout);
-    const UnixTime position =
-        std::max({wall_time(), layout.epoch(),
-                  slot_->counter.last_tick_start(layout).value_or(distant_past)});
+    const CounterSlot &slot = *checked_lane(site, layout).slot;
+    const UnixTime position = std::max(
+        {wall_time(), layout.epoch(), slot.counter.last_tick_start(layout).value_or(distant_past)});
     const int64 later_ticks = layout.last_tick() - layout.tick_at(position);
     if (count > 0 && later_ticks < 0)
         report_exhausted(layout);
@@ -198,9 +227,8 @@ void SnowflakeGenerator::check_supply(CallSite &site, const Layout &layout, int6
 
 int64 SnowflakeGenerator::highest_possible(const Layout &layout)
 {
-    checked_ = {}; // its counter is about to be unpinned
     const UnixTime floor = ceilings->read(ceiling_in(install_schema())).floor;
-    const CounterSlot &slot = counter_table->pin(layout);
+    const CounterSlot &slot = *lane_of(layout).slot;
     return layout.max_id_at(
         std::max({wall_time(), floor, slot.floor.load(),
                   slot.counter.last_tick_start(layout).value_or(distant_past)}));
@@ -221,10 +249,10 @@ void SnowflakeGenerator::move_above(const Layout &layout, int64 past_id)
 {
     if (past_id < 0)
         return;
-    checked_ = {};
+    distrust_checks();
     ceilings->cover(ceiling_in(install_schema()), wall_time(),
                     layout.start_of(layout.decode(past_id).tick));
-    counter_table->pin(layout).counter.advance(past_id);
+    lane_of(layout).slot->counter.advance(past_id);
 }
 
 void SnowflakeGenerator::advance(const Layout &layout, int64 past_id)
@@ -250,7 +278,7 @@ void SnowflakeGenerator::advance(const Layout &layout, int64 past_id)
 void SnowflakeGenerator::rewind()
 {
     require_writable("snowflake_rewind()");
-    checked_ = {};
+    distrust_checks();
 
     // Statements of this database rely on the ceiling that they have read.
     const Oid sequence = ceiling_in(install_schema());

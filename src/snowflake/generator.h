@@ -1,18 +1,15 @@
 // Issuing Snowflake IDs in one backend.
 //
-// Once in each statement it looks up the worker id and the ceiling. It then takes IDs from the
+// Once in each statement it checks the worker id and the ceiling. It then takes IDs from the
 // shared counter in chunks that grow while the statement is busy. A chunk is dropped when its
 // statement ends, which keeps statements in order, and when the coarse clock moves, which keeps
 // an ID's time close to the clock.
 #pragma once
 
-#include "core/chunk.h"
-#include "core/layout.h"
-#include "server/call_site.h"
+#include "server/standing_checks.h"
 #include "server/system_clock.h"
 #include "snowflake/ceiling.h"
-#include "snowflake/counter_table.h"
-#include "snowflake/worker_id.h"
+#include "snowflake/lanes.h"
 
 namespace snowflake
 {
@@ -22,12 +19,25 @@ class SnowflakeGenerator
 public:
     int64 next(CallSite &site, const Layout &layout)
     {
-        if (unlikely(!site.trusts(checked_) || !(layout == layout_)))
-            begin_statement(site, layout);
-        if (const int64 clock = coarse_clock(); unlikely(chunk_.count == 0 || clock != taken_at_))
-            refill(clock);
-        return last_id_ = chunk_.pop();
+        return site.is_warm() && likely(layout == lane_at(site).layout) && take_ready_id(site)
+                   ? last_id_
+                   : next_with_checks(site, layout);
     }
+
+    // The two halves of next(). The first is only for a warm site with the layout that it had
+    // before, and sets last_id().
+    bool take_ready_id(const CallSite &site)
+    {
+        Lane &lane = lane_at(site);
+        if (unlikely(lane.chunk.count == 0) || unlikely(coarse_clock() != lane.taken_at))
+            return false;
+        last_id_ = lane.chunk.pop();
+        return true;
+    }
+    int64 next_with_checks(CallSite &site, const Layout &layout);
+
+    static Lane &lane_at(const CallSite &site) { return *static_cast<Lane *>(site.generator); }
+    int64 last_id() const { return last_id_; }
 
     // An ID for a sequence with INCREMENT n > 1, whose clients take the numbers around it for
     // themselves. Nobody else gets the n below it or the n - 1 above it.
@@ -57,23 +67,20 @@ public:
     void rewind();
 
 private:
-    void begin_statement(CallSite &site, const Layout &layout);
-    void refill(int64 clock, int64 block = 1);
-    DrawRequest request(int64 block) const;
-    bool extend_limits(const Draw &draw);
+    Lane &checked_lane(CallSite &site, const Layout &layout);
+    void check_ceiling(const CallSite &site, const Stamp &stamp);
+    void distrust_checks();
+    void refill(Lane &lane, int64 clock, int64 block = 1);
+    DrawRequest request(const Lane &lane, int64 block) const;
+    bool extend_limits(Lane &lane, const Draw &draw);
 
-    Stamp checked_{};
-    Layout layout_{};
-    Chunk chunk_{};
-    int64 taken_at_ = 0; // by the coarse clock
     int64 last_id_ = -1;
-    int64 streak_ = 0; // IDs taken since the coarse clock moved
-
     LocalTransactionId transaction_ = InvalidLocalTransactionId; // that last_id_ belongs to
-    Oid function_ = InvalidOid; // through which ceiling_sequence_ was found
+
+    // The ceiling, which all lanes share.
+    Stamp checked_{};
+    StandingChecks standing_;
     Oid ceiling_sequence_ = InvalidOid;
-    CounterSlot *slot_ = nullptr;
-    WorkerGrant grant_{};
     Coverage coverage_{};
 };
 

@@ -33,7 +33,7 @@ GivenId leased_id(const Lease &lease)
             lease.worker / WorkerPool::machines_per_datacenter, "worker_pool"};
 }
 
-std::optional<int64> worker_field(const Layout &layout, const GivenId &given)
+inline std::optional<int64> worker_field(const Layout &layout, const GivenId &given)
 {
     if (given.datacenter == unset)
         return given.id <= layout.max_worker() ? std::optional{given.id} : std::nullopt;

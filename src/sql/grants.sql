@@ -14,7 +14,7 @@ COMMENT ON EVENT TRIGGER snowflake_take_back_grants IS 'guards the ceiling and t
 -- This also fires the trigger, for what default privileges or release 1.0's users have granted.
 GRANT EXECUTE ON ALL FUNCTIONS IN SCHEMA snowflake_internal TO PUBLIC;
 
--- On a server that preloads the library, every nextval() in the database needs these two grants.
+-- COPY needs these two grants, and on a server that preloads the library so does every nextval().
 -- They are on a schema that is ours, so the role that has revoked them can grant them.
 CREATE FUNCTION snowflake_internal.keep_stand_ins_open() RETURNS event_trigger
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
@@ -22,7 +22,8 @@ AS $$
 BEGIN
     IF NOT has_schema_privilege('public', 'snowflake_internal', 'USAGE') OR EXISTS (
         SELECT FROM pg_proc
-        WHERE proname = ANY ('{nextval, currval, lastval, setval, identity_nextval, copy_nextval}')
+        WHERE proname IN ('nextval', 'currval', 'lastval', 'setval', 'identity_nextval',
+                'copy_nextval', 'snowflake_twin', 'segment_twin')
             AND pronamespace = 'snowflake_internal'::regnamespace
             AND NOT has_function_privilege('public', oid, 'EXECUTE'))
     THEN

@@ -1,11 +1,11 @@
-"""The shared cache of sequences: its size, and what it must notice."""
+"""The shared cache of sequences: its ranges, and what it must notice."""
 
 import re
 from pathlib import Path
 
 import pytest
 
-from drawing import SEGMENT, assert_distinct, assert_rising, in_parallel
+from drawing import SEGMENT, assert_rising
 
 
 def test_setval_to_the_highest_key_repeats_nothing_that_another_connection_cached(
@@ -63,35 +63,6 @@ def test_an_unlogged_sequence_keeps_native_behaviour(db):
         pytest.skip("unlogged sequences exist from version 15")
     db.execute("CREATE UNLOGGED SEQUENCE scratch")
     assert db.rows("SELECT segment_nextval('scratch'), nextval('scratch')") == [(1, 2)]
-
-
-def test_50000_sequences_are_evicted_and_stay_correct_in_fixed_memory(fleet):
-    server = fleet.server({"fsync": "off", "shared_buffers": "512MB",
-                           "dynamic_shared_memory_type": "mmap"})
-    connection = server.connect()
-    connection.draw(SEGMENT)
-
-    def shared_segments():
-        return {path.name: path.stat().st_size for path in (server.data / "pg_dynshmem").iterdir()}
-
-    # From version 15 PostgreSQL's own statistics grow in such segments too.
-    ours = max(shared_segments().items(), key=lambda item: item[1])
-    assert 4096 * 64 < ours[1] < 2 * 1024 * 1024
-    for first in range(0, 50000, 1000):
-        connection.execute(";".join(f"CREATE SEQUENCE s{n}" for n in range(first, first + 1000)))
-
-    def sweep(firsts):
-        with server.connect() as client:
-            return [row for first in firsts for row in client.rows(
-                "SELECT n, segment_nextval(('s' || n)::regclass) "
-                "FROM generate_series(%s::int, %s::int + 999) n", [first, first])]
-
-    firsts = list(range(0, 50000, 1000))
-    batches = in_parallel(sweep, [firsts, firsts[::-1]])
-    assert_distinct(*batches)
-    assert {n for n, value in batches[0] + batches[1] if value == 1} == set(range(50000))
-    assert connection.value("SELECT count(*) FROM segment_status") == 4096
-    assert ours in shared_segments().items()
 
 
 @pytest.mark.parametrize("stream", ["snowflake_ids({}, 'mastodon')",

@@ -5,8 +5,10 @@ import signal
 import pytest
 
 from cluster import send_signal, wait_until
-from drawing import PRELOADED, SEGMENT, assert_rising, bound_or_not, bound_or_not_and_identities
+from drawing import (PRELOADED, SEGMENT, assert_rising, both_generators, bound_or_not,
+                     bound_or_not_and_identities)
 from drawing import frozen_server_fixture, initial_data_fixture  # noqa: F401
+from parallel import draw_in_parallel_plan, prefer_parallel_plans
 
 
 def stop_wal_writers(server):
@@ -168,3 +170,22 @@ def test_a_new_binding_survives_a_crash_and_unbinds_above_the_lost_ids(quiet_ser
     assert connection.rows("SELECT generator, bound FROM snowflake_keys()") == [(kind, True)]
     connection.execute("SELECT snowflake_unbind('ids')")
     assert_rising(ids + connection.draw("nextval('ids')", 3))
+
+
+@both_generators
+def test_ids_from_a_parallel_plan_survive_a_crash(quiet_server, generator):
+    server, _ = quiet_server()
+    connection = server.connect()
+    prefer_parallel_plans(connection)
+    connection.execute("BEGIN")
+    before = draw_in_parallel_plan(connection, generator)
+    assert_rising(before + draw_after_crash(server, generator))
+
+
+def test_what_a_committed_parallel_plan_drew_from_a_cycling_sequence_survives(quiet_server):
+    server, _ = quiet_server()
+    connection = server.connect()
+    prefer_parallel_plans(connection)
+    connection.execute("CREATE SEQUENCE s CYCLE")
+    call = "segment_id('s')"
+    assert_rising(draw_in_parallel_plan(connection, call) + draw_after_crash(server, call))

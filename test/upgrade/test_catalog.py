@@ -79,7 +79,7 @@ def test_the_update_takes_away_what_a_role_could_do_to_a_1_0_database(release_1_
 
 
 @pytest.mark.parametrize("version", ["1.0", "1.1"])
-def test_the_regression_tests_of_1_0_pass_unchanged(release_1_0, fleet, tmp_path, version):
+def test_the_regression_tests_of_1_0_pass(release_1_0, fleet, tmp_path, version):
     """On a database that is still at 1.0 too, for which the old scripts stay the default."""
     tests = shutil.copytree(release_1_0.source(), tmp_path / "1.0",
                             ignore=shutil.ignore_patterns("*.o", "*.d"))
@@ -87,6 +87,11 @@ def test_the_regression_tests_of_1_0_pass_unchanged(release_1_0, fleet, tmp_path
     if version == "1.0":
         pg_config = release_1_0.installation(fleet).install().pg_config
         shutil.copy(tests / "pg_snowflake.control", Path(run(pg_config, "--sharedir"), "extension"))
+    else:
+        # One test lists the functions, and three generators in it have become PARALLEL RESTRICTED.
+        listing = tests / "expected" / "decode.out"
+        assert listing.read_text().count("|v|f|u\n") == 3
+        listing.write_text(listing.read_text().replace("|v|f|u\n", "|v|f|r\n"))
     server = fleet.blank(pg_config=pg_config).init().start()
     assert version == server.connect().value(
         "SELECT default_version FROM pg_available_extensions WHERE name = 'pg_snowflake'")

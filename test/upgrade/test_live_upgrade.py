@@ -12,7 +12,8 @@ from installation import ROOT, run
 from manual import code_blocks, run_blocks
 from releases import UPDATE, load_new_library, upgrade, version_of
 from services import PostgresStore
-from shards import NEXT, assert_parked, attach, create_orders, insert, set_up
+from shards import NEXT, assert_parked, attach, create_orders, fill_cache, insert, set_up
+from tenants import QUICK, TURN, create_sequences
 from traffic import Traffic, create_tables, has_replaced_library
 
 NOT_PRELOADED = {"shared_preload_libraries": ""}
@@ -171,6 +172,27 @@ def test_an_old_backend_can_load_the_new_store_adapters(release_1_0, fleet, tick
     assert old.draw(NEXT, 2500) == list(range(1, 2501))
     maps = run("grep", "pg_snowflake", f"/proc/{old.info.backend_pid}/maps")
     assert "pg_snowflake.so (deleted)" in maps and "pg_snowflake_stores.so\n" in maps + "\n"
+
+
+def test_old_backends_and_their_worker_share_a_cache_that_new_ones_enlarge(
+        release_1_0, fleet, tickets, key):
+    server = release_1_0.server(fleet, {**QUICK, **NOT_PRELOADED})
+    old = server.connect()
+    set_up(old, key, tickets.url)
+    fill_cache(old)  # starts the worker
+    create_sequences(old, 4500)
+    server.installation.install()
+
+    new = server.connect()
+    new.execute(TURN)
+    new.execute("CREATE SEQUENCE late; SELECT segment_attach('late', 'late', '{t1}')")
+    late = new.draw("segment_nextval('late')", 3000)
+    assert_rising(late + [value for _ in range(3) for connection in (old, new)
+                          for value in connection.draw("segment_nextval('late')", 700)])
+
+    for values in zip(*[connection.column(TURN) for connection in (new, old, new, old, new)]):
+        assert_rising(values)
+    assert "terminated by signal" not in server.log()
 
 
 def test_the_new_library_serves_a_database_that_is_still_at_1_0(release_1_0, fleet, tickets, key):

@@ -2,10 +2,6 @@
 --
 -- No stored expression names them. An argument of type internal keeps one out of SQL's reach.
 
-CREATE FUNCTION snowflake_internal.nextval(regclass) RETURNS bigint
-    AS 'MODULE_PATHNAME', 'pg_snowflake_served_nextval' LANGUAGE C VOLATILE STRICT;
-COMMENT ON FUNCTION snowflake_internal.nextval(regclass) IS 'nextval(), for bound sequences too';
-
 CREATE FUNCTION snowflake_internal.currval(regclass) RETURNS bigint
     AS 'MODULE_PATHNAME', 'pg_snowflake_served_currval' LANGUAGE C VOLATILE STRICT;
 COMMENT ON FUNCTION snowflake_internal.currval(regclass) IS 'currval(), for bound sequences too';
@@ -46,6 +42,11 @@ CREATE FUNCTION snowflake_internal.last_copy_default(anyelement, internal) RETUR
     SUPPORT snowflake_internal.last_copy_default_support;
 COMMENT ON FUNCTION snowflake_internal.last_copy_default(anyelement, internal) IS
     'marks the last default that COPY compiles';
+
+-- This one comes last, because the library takes it as the sign that all are there.
+CREATE FUNCTION snowflake_internal.nextval(regclass) RETURNS bigint
+    AS 'MODULE_PATHNAME', 'pg_snowflake_served_nextval' LANGUAGE C VOLATILE STRICT;
+COMMENT ON FUNCTION snowflake_internal.nextval(regclass) IS 'nextval(), for bound sequences too';
 
 -- This repeats a grant, because any change to a schema makes the connection plan again. A user's
 -- event trigger may have been planned earlier in this script, without the functions above.

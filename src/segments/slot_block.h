@@ -1,0 +1,83 @@
+// The blocks of slots that make up the cache of sequences.
+//
+// The first block is the table of release 1.0, in which a key can be anywhere. Each added block is
+// a dynamic segment of its own, as large as all before it together. There a key can be only in one
+// bucket, so that finding it needs no index. No block is ever removed, because a backend's window
+// points into its slot.
+#pragma once
+
+#include "segments/cache_slot.h"
+#include "server/shared_memory.h"
+
+extern "C" {
+#include "storage/dsm.h"
+}
+
+namespace snowflake
+{
+
+constexpr int first_block_size = 4096;
+
+struct SegmentTable {
+    explicit SegmentTable(int tranche);
+
+    std::array<SegmentSlot, first_block_size> slots{};
+    std::array<SlotKey, first_block_size> keys{};
+    LWLock lock{}; // for the keys of every block
+    int hand = 0;  // where release 1.0 evicts next
+};
+
+// One process's view of a block. Slots are numbered through all blocks.
+struct SlotBlock {
+    SegmentSlot *slots;
+    SlotKey *keys;
+    int first_index;
+    int size;
+    int bucket_size;
+
+    // The first of the `bucket_size` places where the key can be.
+    int bucket_of(SlotKey key) const;
+};
+
+class SlotBlocks
+{
+public:
+    static constexpr int max_count = 10;
+
+    static constexpr int capacity_of(int count) { return first_block_size << (count - 1); }
+    static constexpr size_t bytes_of(int count)
+    {
+        return capacity_of(count) * (sizeof(SegmentSlot) + sizeof(SlotKey));
+    }
+
+    explicit SlotBlocks(int /*tranche*/) {}
+
+    int count() const { return count_; }
+
+    // Both map the block if this process has not yet.
+    const SlotBlock &block(int number) const;
+    const SlotBlock &block_with(int index) const;
+
+    // Whether another block would be within the setting, and none has been refused lately.
+    bool may_grow() const;
+
+    // Adds a block, unless there are more than `seen_count` already. Returns false, and logs why,
+    // if the system has no memory for it. The caller must hold no lightweight lock.
+    bool grow(int seen_count);
+
+private:
+    void add_block();
+
+    // It is raised after the block and its handle are ready, and read before them.
+    std::atomic<int> count_{1};
+    std::array<dsm_handle, max_count> handles_{};
+    std::atomic<Uptime> retry_at_{}; // a late reader only tries once more
+};
+
+// The manual promises both.
+static_assert(SlotBlocks::bytes_of(1) < 2000000 && SlotBlocks::bytes_of(6) < 64000000);
+
+extern Shared<SegmentTable> segment_table;
+extern Shared<SlotBlocks> slot_blocks;
+
+} // namespace snowflake

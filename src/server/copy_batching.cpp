@@ -1,0 +1,79 @@
+#include "server/copy_batching.h"
+
+#include "server/internal_call.h"
+
+extern "C" {
+#include "catalog/objectaccess.h"
+#include "catalog/pg_proc.h"
+#include "catalog/pg_type.h"
+#include "nodes/makefuncs.h"
+#include "nodes/supportnodes.h"
+#include "utils/lsyscache.h"
+}
+
+namespace snowflake
+{
+namespace
+{
+
+Oid argument_type(Oid function)
+{
+    Oid *types = nullptr;
+    int count = 0;
+    get_func_signature(function, &types, &count);
+    return count == 1 ? types[0] : InvalidOid;
+}
+
+// A twin never returns null, so the second argument is never evaluated. It keeps the whole volatile
+// to every test but COPY's: ADD COLUMN must still give each row an ID of its own.
+Node *keep_volatile(FuncExpr *call)
+{
+    NextValueExpr *unreached = makeNode(NextValueExpr);
+    unreached->typeId = INT8OID;
+
+    CoalesceExpr *whole = makeNode(CoalesceExpr);
+    whole->coalescetype = INT8OID;
+    whole->args = lappend(lappend(NIL, call), unreached);
+    whole->location = -1;
+    return reinterpret_cast<Node *>(whole);
+}
+
+} // namespace
+
+Datum replace_by_twin(FunctionCallInfo fcinfo, const char *twin_name)
+{
+    // COPY simplifies without a root. A query has one, and its plan shows what the user wrote.
+    const auto *request = reinterpret_cast<SupportRequestSimplify *>(PG_GETARG_POINTER(0));
+    if (!IsA(request, SupportRequestSimplify) || request->root != nullptr)
+        PG_RETURN_POINTER(nullptr);
+
+    // Without the privilege the call stays, and fails before the first row.
+    const FuncExpr &call = *request->fcall;
+    const Oid twin = find_function(get_func_namespace(fcinfo->flinfo->fn_oid), twin_name,
+                                   {argument_type(call.funcid), OIDOID, INTERNALOID});
+    if (!OidIsValid(twin) || check_function_execute(call.funcid, GetUserId()) != ACLCHECK_OK)
+        PG_RETURN_POINTER(nullptr);
+
+    Const *generator =
+        makeConst(OIDOID, -1, InvalidOid, sizeof(Oid), ObjectIdGetDatum(call.funcid), false, true);
+    PG_RETURN_POINTER(
+        keep_volatile(make_internal_call(twin, INT8OID, {linitial(call.args), generator})));
+}
+
+CallSite &site_of_generator(FunctionCallInfo fcinfo)
+{
+    FmgrInfo &called = *fcinfo->flinfo;
+    if (called.fn_extra == nullptr) {
+        CallSite *site = new_call_site(fcinfo, called.fn_mcxt);
+        if (const bool is_twin = PG_NARGS() > 1; is_twin) {
+            // A domain's constraints are simplified once, and then serve every role.
+            site->function = PG_GETARG_OID(1);
+            require_function_execute(site->function);
+            InvokeFunctionExecuteHook(site->function);
+        }
+        called.fn_extra = site;
+    }
+    return *static_cast<CallSite *>(called.fn_extra);
+}
+
+} // namespace snowflake

@@ -1,0 +1,36 @@
+-- The shared cache of sequences: its status, and the slots of dropped sequences.
+
+CREATE FUNCTION snowflake_internal.segment_cache_usage(
+    OUT entries bigint, OUT bytes bigint, OUT evictions bigint, OUT evicting boolean
+) AS 'MODULE_PATHNAME', 'pg_snowflake_segment_cache_usage' LANGUAGE C VOLATILE PARALLEL RESTRICTED;
+COMMENT ON FUNCTION snowflake_internal.segment_cache_usage() IS
+    'the size of the whole server''s cache of sequences';
+
+-- The joins leave out the slots of sequences that have been dropped or rewritten since.
+CREATE OR REPLACE VIEW @extschema@.segment_status AS
+SELECT slot.relid::regclass AS seq,
+    CASE WHEN a.seq IS NULL THEN 'local' ELSE array_to_string(a.servers, ', ') END AS source,
+    a.key, slot.range_size, slot.values_left, slot.refills, slot.stalls,
+    ((CASE WHEN s.seqincrement > 0 THEN slot.last_value::numeric - s.seqmin
+        ELSE s.seqmax::numeric - slot.last_value END + 1)
+        / (s.seqmax::numeric - s.seqmin + 1))::double precision AS used_share,
+    whole.entries AS cache_entries, whole.bytes AS cache_bytes, whole.evictions AS cache_evictions,
+    whole.evicting AS cache_evicting
+FROM @extschema@.segment_status_rows() slot
+CROSS JOIN snowflake_internal.segment_cache_usage() whole
+JOIN pg_class c ON c.oid = slot.relid AND c.relfilenode = slot.file
+JOIN pg_sequence s ON s.seqrelid = slot.relid
+LEFT JOIN snowflake_internal.segment_attachment a ON a.seq::oid = slot.relid;
+COMMENT ON VIEW @extschema@.segment_status IS
+    'each sequence of this database that is in the shared cache';
+
+CREATE FUNCTION snowflake_internal.free_dropped() RETURNS event_trigger
+    AS 'MODULE_PATHNAME', 'pg_snowflake_segment_free_dropped' LANGUAGE C;
+COMMENT ON FUNCTION snowflake_internal.free_dropped() IS
+    'gives back the cache slots of dropped sequences';
+
+CREATE EVENT TRIGGER segment_free_dropped ON sql_drop
+    EXECUTE FUNCTION snowflake_internal.free_dropped();
+ALTER EVENT TRIGGER segment_free_dropped ENABLE ALWAYS;
+COMMENT ON EVENT TRIGGER segment_free_dropped IS 'cleans up the shared cache';
+

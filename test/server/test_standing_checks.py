@@ -1,0 +1,133 @@
+"""A statement goes on from what an earlier one checked, and still misses no change."""
+
+import pytest
+from psycopg import errors
+
+from cluster import FROZEN
+from drawing import SEGMENT, SNOWFLAKE, Blocked, assert_rising, both_generators
+from shards import create_role
+
+OWN = "segment_nextval('s')"
+
+
+def settle(connection, generator):
+    """Draws until nothing but a change would make the next statement check in full."""
+    return [connection.draw(generator)[0] for _ in range(3)]
+
+
+@pytest.fixture
+def other(shared_server, db):
+    db.execute("CREATE SEQUENCE s")
+    with shared_server.connect(db.info.dbname) as connection:
+        yield connection
+
+
+@pytest.mark.parametrize("give, take", [
+    ("GRANT USAGE ON s TO {role}", "REVOKE USAGE ON s FROM {role}"),
+    ("GRANT USAGE ON s TO {team}; GRANT {team} TO {role}", "REVOKE {team} FROM {role}"),
+    ("ALTER ROLE {role} SUPERUSER", "ALTER ROLE {role} NOSUPERUSER"),
+    ("GRANT USAGE ON s TO pg_database_owner; ALTER DATABASE {database} OWNER TO {role}",
+     "ALTER DATABASE {database} OWNER TO postgres"),
+], ids=["grant", "membership", "superuser", "database"])
+def test_a_privilege_that_is_taken_away_is_missed_at_once(db, other, give, take):
+    names = {"role": create_role(db, "app"), "team": create_role(db, "team"),
+             "database": db.info.dbname}
+    db.execute(give.format(**names))
+    other.execute(f"SET ROLE {names['role']}")
+    settle(other, OWN)
+    db.execute(take.format(**names))
+    with pytest.raises(errors.InsufficientPrivilege):
+        other.draw(OWN)
+
+
+def test_another_role_has_its_own_checks(bound):
+    db = bound.db
+    role = create_role(db, "guest")
+    settle(db, "nextval('s')")
+    db.execute(f"SET ROLE {role}")
+    with pytest.raises(errors.InsufficientPrivilege):
+        db.draw("nextval('s')")
+
+
+@both_generators
+def test_a_read_only_transaction_is_refused(db, generator):
+    settle(db, generator)
+    db.execute("BEGIN READ ONLY")
+    with pytest.raises(errors.ReadOnlySqlTransaction):
+        db.draw(generator)
+
+
+@pytest.mark.parametrize("generator, sequence", [(SNOWFLAKE, "snowflake_ceiling"),
+                                                 (SEGMENT, "segment_shared")])
+def test_each_transaction_locks_the_sequence(db, generator, sequence):
+    settle(db, generator)
+    with db.transaction():
+        db.draw(generator)
+        assert db.column("SELECT mode FROM pg_locks WHERE pid = pg_backend_pid() "
+                         "AND relation = %s::regclass", [sequence]) == ["RowExclusiveLock"]
+
+
+@pytest.mark.parametrize("change, following", [
+    ("SELECT setval('s', 1000)", 1001),
+    ("SELECT setval('s', 16)", 17),  # the value that the page has
+    ("ALTER SEQUENCE s RESTART 1000", 1000),
+    ("BEGIN; ALTER SEQUENCE s RESTART 1000", 1000),
+])
+def test_a_change_to_the_sequence_counts_from_the_next_statement(db, other, change, following):
+    assert settle(db, OWN) == [1, 2, 3]
+    (db if change.startswith("BEGIN") else other).execute(change)
+    assert db.draw(OWN) == [following]
+
+
+def test_a_setval_counts_from_the_next_expression_of_a_function(db, other):
+    db.execute(f"""
+        CREATE FUNCTION draw() RETURNS SETOF bigint LANGUAGE plpgsql AS $$
+        BEGIN
+            FOR n IN 1..6 LOOP
+                RETURN NEXT {OWN};
+                IF n = 4 THEN PERFORM setval('s', 100); END IF;
+            END LOOP;
+        END $$""")
+    assert db.column("SELECT draw()") == [1, 2, 3, 4, 101, 102]
+
+
+def test_a_setval_counts_after_the_page_has_left_its_buffer(fleet):
+    server = fleet.server({"shared_buffers": "1MB", "fsync": "off"})
+    first, second = server.connect(), server.connect()
+    first.execute("CREATE SEQUENCE s; CREATE TABLE filler (n integer)")
+    for value in range(1000, 6000, 1000):
+        settle(first, OWN)
+        second.execute("INSERT INTO filler SELECT generate_series(1, 60000)")
+        second.execute("SELECT setval('s', %s)", [value])
+        assert first.draw(OWN) == [value + 1]
+
+
+def test_a_ceiling_that_a_restore_raises_counts_from_the_next_statement(fleet):
+    server = fleet.server(clock=FROZEN)
+    first, second = server.connect(), server.connect()
+    settle(first, SNOWFLAKE)
+    raised = second.value("SELECT setval('snowflake_ceiling', last_value + 1000) "
+                          "FROM snowflake_ceiling")
+    assert first.value(f"SELECT extract(epoch FROM snowflake_timestamp({SNOWFLAKE})) * 1000"
+                       ) > raised
+
+
+def test_a_rewind_in_another_database_counts_from_the_next_statement(fleet):
+    server = fleet.server(clock="+0")
+    other = server.create_database("other")
+    server.set_clock("+100000")
+    other.draw(SNOWFLAKE)
+    other = server.restart().connect("other")
+    server.set_clock("+0")
+    ahead = settle(other, SNOWFLAKE)
+    server.connect().execute("SELECT snowflake_rewind()")
+    assert_rising(other.draw(SNOWFLAKE) + ahead)
+
+
+@both_generators
+def test_a_standby_that_becomes_required_is_waited_for_at_once(fleet, generator):
+    server = fleet.server(clock=FROZEN)
+    connection = server.connect()
+    settle(connection, generator)
+    server.configure({"synchronous_standby_names": "absent"})
+    Blocked(server, connection, f"SELECT {generator}").cancel()
