@@ -4,15 +4,15 @@ import argparse
 import re
 import statistics
 import subprocess
-import time
 from collections.abc import Collection
 from pathlib import Path
 
 from bindings import Bindings
 from cluster import PG_CONFIG, Cluster, Fleet, wait_until
-from measure import HEADER, Case, Figures, Pgbench, compare, in_turn
+from everyday import Everyday
+from measure import HEADER, RATIO_HEADER, SPREAD_HEADER, Case, Figures, Pgbench, compare, in_turn
 from services import PostgresStore
-from workloads import ROWS, SETTINGS, WIDE, calls
+from workloads import ROWS, SETTINGS, WIDE, add_pgedge, calls
 
 HERE = Path(__file__).parent
 SNOWFLAKE = f"snowflake_nextval({WIDE})"
@@ -55,10 +55,14 @@ class Benchmark:
 
     def functions(self) -> None:
         self.add_probes()
+        self.db.execute(f"SELECT snowflake_bind('bound_snowflake', {WIDE}), "
+                        f"segment_bind('bound_segment')")
         expressions = {
             "an empty function": "pg_backend_pid()",
             "`snowflake_nextval`, 20 sequence bits": SNOWFLAKE,
             "`segment_nextval`": SEGMENT,
+            "bound Snowflake, 20 sequence bits": "nextval('bound_snowflake')",
+            "bound segment": "nextval('bound_segment')",
             "`snowflake_nextval`, default layout": "snowflake_nextval()",
             "a bare shared atomic add": "bare_add()",
             "a bare clock read and compare-and-swap": "bare_clock_and_swap()",
@@ -67,10 +71,10 @@ class Benchmark:
             "Instagram-style PL/pgSQL": "plpgsql_id()",
             **{f"`{uuid}`": uuid for uuid in self.uuids},
         }
-        if self.db.rows("SELECT FROM pg_available_extensions WHERE name = 'snowflake'"):
-            self.db.execute("CREATE EXTENSION snowflake; CREATE SEQUENCE pgedge")
+        if add_pgedge(self.db):
             expressions["pgEdge `snowflake.nextval`"] = "snowflake.nextval('pgedge')"
         self.compare("Calls", {name: self.rate(calls(call)) for name, call in expressions.items()})
+        self.db.execute("DROP SEQUENCE bound_snowflake, bound_segment")
 
     def streams(self) -> None:
         streams = {"`generate_series`": f"generate_series(1, {ROWS}::bigint)",
@@ -101,16 +105,7 @@ class Benchmark:
         wait_until(lambda: self.db.value("SELECT max(worker_id) FROM snowflake_status") is not None,
                    "a worker id")
 
-    def scale(self) -> None:
-        first = self.db.value("SELECT 'many_1'::regclass::oid")
-
-        def spread_over(count: int) -> Case:
-            pick = f"\\set pick random({first}, {first + count - 1})\n"
-            return self.rate(pick + calls("segment_nextval(:pick::oid)", 1000), 1000, seconds=4)
-
-        compare(["Sequences in use, million a second"],
-                in_turn({f"{n:,}": spread_over(n) for n in (10, 1000)}), self.long_rounds)
-
+    def memory(self) -> None:
         def peak_memory(count: int) -> Case:
             def case(_clients: int) -> Figures:
                 with self.server.connect() as connection:
@@ -152,44 +147,32 @@ class Benchmark:
         self.server.configure({"synchronous_standby_names": None})
         standby.stop()
 
-    def loads(self) -> None:
-        source = self.server.folder / "rows"
-        source.write_text("1\n" * 1000000)
 
-        def load(key: str) -> Case:
-            def case(_clients: int) -> Figures:
-                self.new_table("items", key)
-                start = self.db.value("SELECT pg_current_wal_insert_lsn()")
-                began = time.monotonic()
-                self.db.execute(f"COPY items (n) FROM '{source}'")
-                seconds = time.monotonic() - began
-                index = self.db.value("SELECT pg_relation_size('items_pkey')")
-                wal = self.db.value("SELECT pg_current_wal_insert_lsn() - %s::pg_lsn", [start])
-                return seconds, index / 2**20, float(wal) / 2**20
-            return case
-
-        keys = {**KEYS, **{f"`{uuid}`": f"uuid DEFAULT {uuid}" for uuid in self.uuids}}
-        compare(["COPY of a million rows, seconds", "Its primary key, MB", "Its WAL, MB"],
-                in_turn({name: load(key) for name, key in keys.items()}), self.long_rounds, [1])
+# The tables that are printed: each with its header, and the parts of each suite that fill it.
+TABLES: list[tuple[str, dict[type, list[str]]]] = [
+    (HEADER, {Benchmark: ["functions", "streams", "stores", "memory", "inserts", "standby"]}),
+    (RATIO_HEADER, {Everyday: ["copy", "loops", "pgbench", "first_call", "layouts", "many"],
+                    Bindings: ["identities"]}),
+    (SPREAD_HEADER, {Bindings: ["unbound"]}),
+]
+PARTS = [part for _, suites in TABLES for parts in suites.values() for part in parts]
 
 
-# "unbound" comes last, because it prints a table of its own.
-SUITES = {
-    Benchmark: ["functions", "streams", "stores", "scale", "inserts", "standby", "loads"],
-    Bindings: ["bound", "unbound"],
-}
-PARTS = [part for parts in SUITES.values() for part in parts]
+def run_suite(suite: type, parts: list[str], rounds: int) -> None:
+    with Fleet() as fleet:
+        benchmark = suite(fleet, rounds)
+        for part in parts:
+            getattr(benchmark, part)()
 
 
 def run(chosen: Collection[str], rounds: int) -> None:
-    if set(chosen) != {"unbound"}:
-        print(HEADER)
-    for suite, all_parts in SUITES.items():
-        if parts := [part for part in all_parts if part in chosen]:
-            with Fleet() as fleet:
-                benchmark = suite(fleet, rounds)
-                for part in parts:
-                    getattr(benchmark, part)()
+    for header, suites in TABLES:
+        work = {suite: [part for part in parts if part in chosen]
+                for suite, parts in suites.items() if set(parts) & set(chosen)}
+        if work:
+            print(f"\n{header}")
+        for suite, parts in work.items():
+            run_suite(suite, parts, rounds)
 
 
 if __name__ == "__main__":

@@ -1,21 +1,21 @@
-"""What a bound sequence gains, and what the hooks cost those who have none.
+"""What a bound identity gains in a load, and what the hooks cost those who bind nothing.
 
 "Native" is always a server that has not preloaded the library. Its twin has the same data.
 """
 
-import os
-import time
+from collections.abc import Callable
 
 from cluster import Cluster, Fleet
-from measure import SPREAD_HEADER, Case, Figures, Pgbench, compare, in_turn, print_spread
+from measure import Figures, Pgbench, on_one_core, print_ratios, print_spread, seconds_of
 from services import PostgresStore
 from workloads import ROWS, SETTINGS, WIDE, calls
 
 # Each kind with the statement that makes sequence {0} one of that kind.
 BINDINGS = {
-    "Snowflake, 20 sequence bits": f"SELECT snowflake_bind('{{0}}', {WIDE})",
-    "segment": "SELECT segment_bind('{0}')",
-    "attached": "SELECT segment_bind('{0}'); SELECT segment_attach('{0}', '{0}', ARRAY['tickets'])",
+    "bound Snowflake": f"SELECT snowflake_bind('{{0}}', {WIDE})",
+    "bound segment": "SELECT segment_bind('{0}')",
+    "bound and attached":
+        "SELECT segment_bind('{0}'); SELECT segment_attach('{0}', '{0}', ARRAY['tickets'])",
 }
 TABLE = "CREATE TABLE {0} (id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY, n integer)"
 TABLES = {kind: f"bound{number}" for number, kind in enumerate(BINDINGS)}
@@ -60,51 +60,38 @@ class Bindings:
         return {"native": (self.native, "unbound"),
                 **{kind: (self.preloaded, table) for kind, table in TABLES.items()}}
 
-    def bound(self) -> None:
-        def draw(server: Cluster, table: str) -> Case:
-            pgbench, script = Pgbench(server, "bound"), calls(f"nextval('{table}_id_seq')")
-            return lambda clients: (pgbench.rate(script, clients, 0.25) * ROWS / 1e6,)
-
-        compare(["Bound `nextval`, million a second"],
-                in_turn({name: draw(*place) for name, place in self.tables().items()}), self.rounds)
-
+    def identities(self) -> None:
         source = self.native.folder / "rows"
         source.write_text("1\n" * ROWS)
-        for key in "with its primary key", "with no index":
-            self.compare_loads(f"`INSERT ... SELECT` into an identity {key}",
-                               f"INSERT INTO {{0}} (n) SELECT generate_series(1, {ROWS})")
-            self.compare_loads(f"`COPY` into an identity {key}", f"COPY {{0}} (n) FROM '{source}'")
-            for server, table in self.tables().values():
-                server.connect("bound").execute(
-                    f"ALTER TABLE {table} DROP CONSTRAINT IF EXISTS {table}_pkey")
+        insert = f"INSERT INTO {{0}} (n) SELECT generate_series(1, {ROWS})"
+        self.compare_loads("`INSERT ... SELECT` into an identity with its primary key", insert)
+        for server, table in self.tables().values():
+            server.connect("bound").execute(f"ALTER TABLE {table} DROP CONSTRAINT {table}_pkey")
+        self.compare_loads("The same with no index", insert)
+        self.compare_loads("`COPY` into that", f"COPY {{0}} (n) FROM '{source}'")
 
     def compare_loads(self, name: str, statement: str) -> None:
-        def load(server: Cluster, table: str) -> Case:
+        def load(server: Cluster, table: str) -> Callable[[], Figures]:
             db = server.connect("bound")
 
-            def case(_clients: int) -> Figures:
+            def case() -> Figures:
                 db.execute(f"TRUNCATE {table}")
-                began = time.monotonic()
-                db.execute(statement.format(table))
-                return ((time.monotonic() - began) * 1000,)
+                return (seconds_of(db, statement.format(table)) * 1000,)
             return case
 
         cases = {kind: load(*place) for kind, place in self.tables().items()}
-        compare([f"{name}, ms"], in_turn(cases), 3 * self.rounds, [1])
+        print_ratios([f"{name}, ms"], cases, 3 * self.rounds)
 
     def unbound(self) -> None:
         """The differences are far below the noise, so this takes many short rounds."""
         ratios: dict[str, list[float]] = {name: [] for name in UNBOUND_WORKLOADS}
-        # On one core, it does not matter where the scheduler puts pgbench and its backend.
-        cores = os.sched_getaffinity(0)
-        os.sched_setaffinity(0, {max(cores)})
-        for _ in range(self.rounds + self.rounds % 2):
-            self.trade_places()
-            for name, workload in UNBOUND_WORKLOADS.items():
-                ratios[name] += self.rate_ratios(*workload)
-        os.sched_setaffinity(0, cores)
+        # The servers restart within this, and so are on that core too.
+        with on_one_core():
+            for _ in range(self.rounds + self.rounds % 2):
+                self.trade_places()
+                for name, workload in UNBOUND_WORKLOADS.items():
+                    ratios[name] += self.rate_ratios(*workload)
 
-        print(f"\n{SPREAD_HEADER}")
         for name, values in ratios.items():
             print_spread(name, values)
 

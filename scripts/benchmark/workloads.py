@@ -1,8 +1,11 @@
 """The settings, layout and query that the parts of the benchmark share."""
 
+from cluster import Connection
+
 ROWS = 100000
 # The default layout is capped at 4,096 IDs a millisecond.
 WIDE = "'time=41 worker=2 sequence=20 unit=1ms epoch=2020-01-01'"
+OTHER_WIDE = WIDE.replace("2020", "2021")
 SETTINGS = {
     "shared_preload_libraries": "pg_snowflake",
     "shared_buffers": "1GB",
@@ -17,3 +20,11 @@ SETTINGS = {
 
 def calls(expression: str, rows: int = ROWS) -> str:
     return f"SELECT count({expression}) FROM (SELECT generate_series(1, {rows})) g (n)"
+
+
+def add_pgedge(db: Connection) -> bool:
+    """Installs pgEdge's extension, if the server has it."""
+    is_available = bool(db.rows("SELECT FROM pg_available_extensions WHERE name = 'snowflake'"))
+    if is_available:
+        db.execute("CREATE EXTENSION snowflake")
+    return is_available

@@ -1,0 +1,178 @@
+"""What applications do apart from bulk calls, with each kind of key beside a native sequence.
+
+Native sequences and our defaults run on a server that has not preloaded the library. Bound
+sequences run on a second one, which has.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from cluster import Cluster, Connection, Fleet
+from measure import Figures, Pgbench, on_one_core, print_ratios, seconds_of
+from workloads import OTHER_WIDE, ROWS, SETTINGS, WIDE, add_pgedge, calls
+
+LOOP = """
+    CREATE OR REPLACE FUNCTION {name}() RETURNS void LANGUAGE plpgsql AS $$
+    DECLARE x bigint; BEGIN FOR n IN 1..{count} LOOP {body}; END LOOP; END $$"""
+MANY = 8000
+
+
+@dataclass
+class Key:
+    """A way to make keys. Both texts take a sequence for {0}."""
+
+    name: str
+    call: str
+    binding: str | None = None
+    layout: str = "'default'"
+    column_type: str = "bigint"
+
+    def call_on(self, sequence: str) -> str:
+        return self.call.format(sequence, layout=self.layout)
+
+    def bind(self, db: Connection, sequences: str) -> None:
+        """Takes a query that lists them."""
+        if self.binding is not None:
+            call = self.binding.format("seq::regclass", layout=self.layout)
+            db.execute(f"SELECT {call} FROM ({sequences}) listed (seq)")
+
+
+NATIVE = Key("native", "nextval({0})")
+SNOWFLAKE = Key("`snowflake_id()`", "snowflake_id({layout})")
+SEGMENT = Key("`segment_id()`", "segment_id({0})")
+BOUND_SNOWFLAKE = Key("bound Snowflake", "nextval({0})", "snowflake_bind({0}, {layout})")
+BOUND_SEGMENT = Key("bound segment", "nextval({0})", "segment_bind({0})")
+PGEDGE = Key("pgEdge", "snowflake.nextval({0})")
+EMPTY = Key("an empty function", "pg_backend_pid()")
+
+Timing = Callable[[], Figures]
+
+
+class Everyday:
+    def __init__(self, fleet: Fleet, rounds: int) -> None:
+        self.rounds = rounds
+        # A wait for the disk would hide the differences.
+        settings = {**SETTINGS, "synchronous_commit": "off", "max_locks_per_transaction": 256}
+        self.plain: Cluster = fleet.server({**settings, "shared_preload_libraries": ""})
+        self.preloaded: Cluster = fleet.server(settings)
+        self.keys = [NATIVE, SNOWFLAKE, SEGMENT, BOUND_SNOWFLAKE, BOUND_SEGMENT]
+        if add_pgedge(self.plain.connect()):
+            self.keys.append(PGEDGE)
+        self.names = (f"object{number}" for number in range(1000))
+
+    def server_of(self, key: Key) -> Cluster:
+        return self.plain if key.binding is None else self.preloaded
+
+    def new_call(self, db: Connection, key: Key) -> str:
+        """On a new sequence."""
+        name = next(self.names)
+        db.execute(f"CREATE SEQUENCE {name}")
+        key.bind(db, f"SELECT '{name}'")
+        return key.call_on(f"'{name}'")
+
+    def new_table(self, db: Connection, key: Key) -> str:
+        name, default = next(self.names), self.new_call(db, key)
+        db.execute(f"CREATE TABLE {name} (id {key.column_type} PRIMARY KEY DEFAULT {default}, "
+                   f"n integer)")
+        return name
+
+    def new_loop(self, db: Connection, body: str, count: int) -> str:
+        name = next(self.names)
+        db.execute(LOOP.format(name=name, body=body, count=count))
+        return f"SELECT {name}()"
+
+    def compare(self, measures: list[str], prepare: Callable[[Connection, Key], Timing],
+                keys: list[Key], rounds: int) -> None:
+        connections = {key.name: self.server_of(key).connect() for key in keys}
+        print_ratios(measures, {key.name: prepare(connections[key.name], key) for key in keys},
+                     rounds)
+        for connection in connections.values():
+            connection.close()
+
+    def copy(self) -> None:
+        source = self.plain.folder / "rows"
+        source.write_text("1\n" * 200000)
+
+        def prepare(db: Connection, key: Key) -> Timing:
+            table = self.new_table(db, key)
+
+            def load() -> Figures:
+                start = db.value("SELECT pg_current_wal_insert_lsn()")
+                seconds = seconds_of(db, f"COPY {table} (n) FROM '{source}'")
+                wal = db.value("SELECT pg_current_wal_insert_lsn() - %s::pg_lsn", [start])
+                index = db.value(f"SELECT pg_relation_size('{table}_pkey')")
+                db.execute(f"TRUNCATE {table}")
+                return seconds * 1000, float(wal) / 2**20, index / 2**20
+            return load
+
+        uuids = self.plain.connect().column(
+            "SELECT DISTINCT proname FROM pg_proc WHERE proname IN ('gen_random_uuid', 'uuidv7')")
+        keys = self.keys + [Key(f"`{name}()`", f"{name}()", column_type="uuid") for name in uuids]
+        self.compare(["`COPY` of 200,000 rows, ms", "Its WAL, MB", "Its primary key, MB"], prepare,
+                     keys, 2 * self.rounds)
+
+    def loops(self) -> None:
+        def assign(db: Connection, key: Key) -> Timing:
+            call = self.new_call(db, replace(key, layout=WIDE))
+            loop = self.new_loop(db, f"x := {call}", 100000)
+            return lambda: (seconds_of(db, loop) * 1e9 / 100000,)
+
+        def insert(db: Connection, key: Key) -> Timing:
+            table = self.new_table(db, key)
+            loop = self.new_loop(db, f"INSERT INTO {table} (n) VALUES (1)", 5000)
+            return lambda: (seconds_of(db, loop) * 1e6 / 5000,)
+
+        self.compare(["`x := f()` in a PL/pgSQL loop, ns"], assign, self.keys + [EMPTY],
+                     4 * self.rounds)
+        self.compare(["Single-row `INSERT` in a PL/pgSQL loop, µs"], insert, self.keys,
+                     8 * self.rounds)
+
+    def pgbench(self) -> None:
+        def prepare(db: Connection, key: Key) -> Timing:
+            pgbench = Pgbench(self.server_of(key))
+            script = f"INSERT INTO {self.new_table(db, key)} (n) VALUES (1)"
+            return lambda: (pgbench.typical_latency(script, 2000) * 1000,)
+
+        with on_one_core(self.plain, self.preloaded):
+            self.compare(["Single-row `INSERT` from pgbench, µs"], prepare, self.keys,
+                         8 * self.rounds)
+
+    def first_call(self) -> None:
+        def prepare(server: Cluster, key: Key) -> Timing:
+            with server.connect() as db:
+                statement = f"SELECT {self.new_call(db, key)}"
+
+            def call() -> Figures:
+                with server.connect() as db:
+                    return (seconds_of(db, statement) * 1000,)
+            return call
+
+        cases = {key.name: prepare(self.plain, key) for key in self.keys if key.binding is None}
+        for key in SNOWFLAKE, SEGMENT, BOUND_SNOWFLAKE, BOUND_SEGMENT:
+            cases[f"{key.name}, preloaded"] = prepare(self.preloaded, key)
+        print_ratios(["The first call in a new connection, ms"], cases, 20 * self.rounds)
+
+    def many(self) -> None:
+        def prepare(db: Connection, key: Key) -> Timing:
+            key, table = replace(key, layout=WIDE), next(self.names)
+            db.execute(f"CREATE TABLE {table} (seq regclass)")
+            db.execute(";".join(f"CREATE SEQUENCE {table}_{n}; INSERT INTO {table} "
+                                f"VALUES ('{table}_{n}')" for n in range(MANY)))
+            key.bind(db, f"TABLE {table}")
+            # Twenty turns, so that a round meets its share of reservations.
+            turn = f"SELECT count({key.call_on('seq')}) FROM {table}"
+            return lambda: (sum(seconds_of(db, turn) for _ in range(20)) * 1e9 / 20 / MANY,)
+
+        self.compare([f"{MANY:,} sequences used in turn, ns"], prepare,
+                     [key for key in self.keys if key is not SNOWFLAKE], self.rounds)
+
+    def layouts(self) -> None:
+        def prepare(key: Key, *layouts: str) -> Timing:
+            db = self.server_of(key).connect()
+            both = " - ".join(self.new_call(db, replace(key, layout=layout)) for layout in layouts)
+            return lambda: (seconds_of(db, calls(both)) * 1000,)
+
+        for key in SNOWFLAKE, BOUND_SNOWFLAKE:
+            print_ratios([f"Two calls for each of {ROWS:,} rows, {key.name}, ms"],
+                         {"one layout": prepare(key, WIDE, WIDE),
+                          "two layouts": prepare(key, WIDE, OTHER_WIDE)}, 4 * self.rounds)
