@@ -116,9 +116,9 @@ void SessionSequence::check_snowflake(CallSite &site)
 {
     distrust(checked_);
     const Stamp stamp = site.stamp_checks();
-    if (!standing_.hold(relid_, stamp) || !sealed_page_.is_unchanged()) {
+    if (!standing_.hold(relid_, stamp.caller) || !sealed_page_.is_unchanged()) {
         standing_ = {};
-        const StandingChecks made(stamp);
+        const StandingChecks made(stamp.caller);
         const OpenSequence sequence = OpenSequence::open(relid_);
         if (site.via != Via::identity)
             sequence.require_privilege(ACL_USAGE | ACL_UPDATE);

@@ -85,7 +85,8 @@ bool SegmentGenerator::take_first_of_statement(CallSite &site)
     chunk_ = {};
 
     const Stamp stamp = site.stamp_checks();
-    if (!standing_.hold(relid_, stamp) || !hint_.page.is_unchanged() || !known_durable(receipt_))
+    if (!standing_.hold(relid_, stamp.caller) || !hint_.page.is_unchanged() ||
+        !known_durable(receipt_))
         return false;
     const std::optional<uint64_t> position = window_.claim_next();
     if (!position)
@@ -106,7 +107,7 @@ void SegmentGenerator::take_from_cache(CallSite &site)
     standing_ = {};
 
     const Stamp stamp = site.stamp_checks();
-    const StandingChecks made(stamp);
+    const StandingChecks made(stamp.caller);
     const OpenSequence sequence = open_to_draw(&site);
     if (sequence.is_cacheable()) {
         const RangeBuffer::Claim claimed = claim(sequence, 1);

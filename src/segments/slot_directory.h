@@ -2,7 +2,8 @@
 // the slots of dropped databases, then grows, and only then evicts.
 //
 // A backend of release 1.0 sees only the first block, and can give a sequence a second slot there.
-// That costs gaps and no more: to fill either slot changes the page, which empties the other.
+// That costs gaps and no more: a new range is written to the page before its first value is
+// taken, and that empties the other slot.
 //
 // Lock order: the table's lock, then one slot's. A key changes only under both, so either one is
 // enough to read it.

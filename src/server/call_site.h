@@ -1,9 +1,9 @@
 // Telling one statement from the next.
 //
-// A generator checks privileges and the sequence's page once in each statement, and may then use
-// what it has cached until the statement ends. Without preloading there is no hook to say when
-// that is. But the executor builds every statement's expressions afresh, so a call whose fn_extra
-// is empty belongs to a new one. A cursor begins a new one with each message of the client.
+// A generator makes sure of its privileges and of the sequence's page once in each statement, and
+// may then use what it has cached until the statement ends. Without preloading there is no hook to
+// say when that is. But the executor builds every statement's expressions afresh, so a call whose
+// fn_extra is empty belongs to a new one. A cursor begins a new one with each client message.
 #pragma once
 
 #include "server/compat.h"

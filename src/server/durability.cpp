@@ -59,7 +59,7 @@ void await_durable_at_commit(XLogRecPtr lsn)
     static LocalTransactionId due_in;
 
     // A transaction that has an id waits for its commit record, which comes later.
-    if (TransactionIdIsValid(GetTopTransactionIdIfAny()))
+    if (lsn == InvalidXLogRecPtr || TransactionIdIsValid(GetTopTransactionIdIfAny()))
         return;
     if (due_in != local_transaction_id())
         before_commit([](Datum) { await_durable(due); }, 0);

@@ -16,7 +16,8 @@ bool known_durable(XLogRecPtr lsn);
 // The caller must hold no lightweight lock.
 void await_durable(XLogRecPtr lsn);
 
-// Makes the commit wait for the record, as it does for one of nextval().
+// Makes the commit wait for the record, as it does for one of nextval(). The record is the last
+// that this backend has written, or the LSN is invalid.
 void await_durable_at_commit(XLogRecPtr lsn);
 
 } // namespace snowflake

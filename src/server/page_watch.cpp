@@ -16,11 +16,13 @@ PageWatch::PageWatch(Buffer buffer, const FormData_pg_sequence_data *values)
 }
 
 // The tag is read first. A buffer gets its tag before its contents, and is valid only after both.
+// While its header is locked, it can have a new tag and still count as valid for the old one.
 inline bool PageWatch::is_in_its_buffer() const
 {
     const bool has_tag = memcmp(&descriptor_->tag, &seen_tag_, sizeof(BufferTag)) == 0;
     pg_read_barrier();
-    return has_tag && (pg_atomic_read_u32(&descriptor_->state) & BM_VALID) != 0;
+    return has_tag &&
+           (pg_atomic_read_u32(&descriptor_->state) & (BM_VALID | BM_LOCKED)) == BM_VALID;
 }
 
 // With no pin, the buffer can pass to another page at any moment, and with no lock a read can be

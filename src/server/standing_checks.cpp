@@ -8,8 +8,7 @@ extern "C" {
 namespace snowflake
 {
 
-StandingChecks::StandingChecks(const Stamp &stamp)
-    : made_at_(catalog_changes_), caller_(stamp.caller)
+StandingChecks::StandingChecks(uint64 caller) : made_at_(catalog_changes_), caller_(caller)
 {
     if (static bool is_registered; std::exchange(is_registered, true))
         return;

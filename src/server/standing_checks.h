@@ -13,16 +13,19 @@ namespace snowflake
 class StandingChecks
 {
 public:
+    static constexpr uint64 any_caller = 0;
+
     // Checks that never hold.
     StandingChecks() = default;
 
     // Make it before the checks, so that a change during them counts, and keep it if they pass.
-    explicit StandingChecks(const Stamp &stamp);
+    // `caller` is a Stamp's, or any_caller if they need no privilege.
+    explicit StandingChecks(uint64 caller);
 
     // If they hold, the sequence is locked as by lock_as_nextval().
-    bool hold(Oid relid, const Stamp &stamp)
+    bool hold(Oid relid, uint64 caller)
     {
-        if (made_at_ != catalog_changes_ || caller_ != stamp.caller || XactReadOnly)
+        if (made_at_ != catalog_changes_ || caller_ != caller || XactReadOnly)
             return false;
         if (locked_in_ != local_transaction_id()) {
             // Getting the lock takes in the invalidations of whoever changed the sequence.

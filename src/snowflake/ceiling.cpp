@@ -54,7 +54,7 @@ Ceilings::Reading Ceilings::update(Oid sequence, const std::optional<Need> &need
     Relation relation = lock_sequence(sequence);
     SequencePage page(relation);
 
-    // Every statement comes here, and nearly always finds nothing to do.
+    // Most callers come only to learn what another has done.
     Slot *slot = &table_.lock(key, slot_hint, LW_SHARED);
     SequenceState state = page.lock_to_read();
     const auto is_up_to_date = [&] { return state == slot->seen && slot->rewinds == rewinds_; };

@@ -30,10 +30,14 @@ CounterSlot &CounterTable::pin(const Layout &layout)
 
 CounterSlot *CounterTable::pin_if_not_crowded(const Layout &layout)
 {
+    const bool is_preset = std::any_of(presets.begin(), presets.end(), [&](const Preset &preset) {
+        return preset.layout.places_bits_like(layout);
+    });
+
     LWLockAcquire(&lock_, LW_EXCLUSIVE);
     const auto pinned = std::count_if(slots(), slots() + count_,
                                       [](const CounterSlot &slot) { return slot.pins > 0; });
-    CounterSlot *slot = pinned < capacity() - MaxBackends ? &add_pin(layout) : nullptr;
+    CounterSlot *slot = is_preset || pinned < capacity() - MaxBackends ? &add_pin(layout) : nullptr;
     LWLockRelease(&lock_);
     return slot;
 }

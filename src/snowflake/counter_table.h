@@ -52,7 +52,8 @@ public:
     // For a backend that has no pin.
     CounterSlot &pin(const Layout &layout);
 
-    // For any backend. Null if the slots that are not pinned must be kept for pin().
+    // For any backend. Null if the slots that are not pinned must be kept for pin(), which never
+    // stops a preset.
     CounterSlot *pin_if_not_crowded(const Layout &layout);
 
     void unpin(CounterSlot &slot);

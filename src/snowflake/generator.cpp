@@ -82,9 +82,9 @@ Lane &SnowflakeGenerator::checked_lane(CallSite &site, const Layout &layout)
 void SnowflakeGenerator::check_ceiling(const CallSite &site, const Stamp &stamp)
 {
     distrust(checked_);
-    if (!standing_.hold(ceiling_sequence_, stamp)) {
+    if (!standing_.hold(ceiling_sequence_, StandingChecks::any_caller)) {
         standing_ = {};
-        const StandingChecks made(stamp);
+        const StandingChecks made(StandingChecks::any_caller);
         require_may_draw(site.command("snowflake_nextval()"));
         require_server_settings();
         // Our own functions are beside the ceiling, which spares a new connection pg_extension.
@@ -96,8 +96,9 @@ void SnowflakeGenerator::check_ceiling(const CallSite &site, const Stamp &stamp)
         coverage_ = ceilings->read(ceiling_sequence_);
     }
 
-    if (std::exchange(transaction_, local_transaction_id()) != transaction_)
+    if (transaction_ != local_transaction_id())
         last_id_ = -1;
+    transaction_ = local_transaction_id();
     checked_ = stamp;
 }
 

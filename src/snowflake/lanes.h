@@ -1,7 +1,8 @@
 // What one backend keeps for each counter that it draws from, so that a statement can alternate
-// between layouts at no cost.
+// between counters at no cost.
 //
-// Layouts that share a counter share a lane too, or their chunks would break each other's order.
+// Layouts that share a counter share a lane too, or their chunks would break each other's order. A
+// switch between them drops the chunk.
 #pragma once
 
 #include "core/chunk.h"

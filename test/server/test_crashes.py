@@ -186,6 +186,6 @@ def test_what_a_committed_parallel_plan_drew_from_a_cycling_sequence_survives(qu
     server, _ = quiet_server()
     connection = server.connect()
     prefer_parallel_plans(connection)
-    connection.execute("CREATE SEQUENCE s CYCLE")
-    call = "segment_id('s')"
-    assert_rising(draw_in_parallel_plan(connection, call) + draw_after_crash(server, call))
+    connection.execute("CREATE SEQUENCE s CYCLE; CREATE TEMP SEQUENCE not_logged")
+    before = draw_in_parallel_plan(connection, "segment_id('s'), segment_id('not_logged')")
+    assert_rising(before + draw_after_crash(server, "segment_id('s')"))

@@ -3,6 +3,7 @@
 import pytest
 from psycopg import errors
 
+from binding import snowflake_kind
 from cluster import FROZEN
 from drawing import SEGMENT, SNOWFLAKE, Blocked, assert_rising, both_generators
 from shards import create_role
@@ -47,6 +48,22 @@ def test_another_role_has_its_own_checks(bound):
     db.execute(f"SET ROLE {role}")
     with pytest.raises(errors.InsufficientPrivilege):
         db.draw("nextval('s')")
+
+
+@snowflake_kind
+def test_callers_that_take_turns_do_not_look_for_the_ceiling_again(bound):
+    def scans():
+        return db.value("SELECT pg_stat_get_xact_numscans('pg_extension_name_index'::regclass)")
+
+    db = bound.db
+    db.execute("CREATE TABLE u (id bigint GENERATED ALWAYS AS IDENTITY)")
+    bound.bind("u_id_seq")
+    both = "INSERT INTO t DEFAULT VALUES; INSERT INTO u DEFAULT VALUES;"
+    with db.transaction():
+        db.execute(both * 2)
+        before = scans()
+        db.execute(both * 50)
+        assert scans() - before < 10
 
 
 @both_generators
@@ -100,6 +117,17 @@ def test_a_setval_counts_after_the_page_has_left_its_buffer(fleet):
         second.execute("INSERT INTO filler SELECT generate_series(1, 60000)")
         second.execute("SELECT setval('s', %s)", [value])
         assert first.draw(OWN) == [value + 1]
+
+
+def test_a_setval_counts_while_the_old_buffer_still_shows_the_old_page(db, other):
+    if db.info.server_version < 170000:
+        pytest.skip("a buffer can be emptied on demand from version 17")
+    db.execute("CREATE EXTENSION pg_buffercache")
+    settle(db, OWN)
+    other.execute("SELECT pg_buffercache_evict(bufferid) FROM pg_buffercache "
+                  "WHERE relfilenode = pg_relation_filenode('s')")
+    other.execute("SELECT setval('s', 1000)")
+    assert db.draw(OWN) == [1001]
 
 
 def test_a_ceiling_that_a_restore_raises_counts_from_the_next_statement(fleet):

@@ -194,6 +194,14 @@ def test_old_backends_and_their_worker_share_a_cache_that_new_ones_enlarge(
         assert_rising(values)
     assert "terminated by signal" not in server.log()
 
+    # As the manual advises.
+    assert new.column("SELECT pg_terminate_backend(pid, 30000) FROM pg_stat_activity "
+                      "WHERE backend_type = 'pg_snowflake prefetch'") == [True]
+    new.execute("CREATE SEQUENCE later; SELECT segment_attach('later', 'later', '{t1}')")
+    new.draw("segment_nextval('later')", 600)
+    wait_until(lambda: new.value("SELECT refills FROM segment_status WHERE key = 'later'") == 2,
+               "the prefetch")
+
 
 def test_the_new_library_serves_a_database_that_is_still_at_1_0(release_1_0, fleet, tickets, key):
     db = load_new_library(release_1_0.server(fleet)).connect()
