@@ -1,10 +1,11 @@
 """What applications do apart from bulk calls, with each kind of key beside a native sequence.
 
-Native sequences and our defaults run on a server that has not preloaded the library. Bound
-sequences run on a second one, which has.
+All keys share a server, so that its luck with memory and files cancels out. It preloads the
+library, so other keys than ours are in a database that does not have the extension.
 """
 
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 
 from cluster import Cluster, Connection, Fleet
@@ -12,8 +13,8 @@ from measure import Figures, Pgbench, on_one_core, print_ratios, seconds_of
 from workloads import OTHER_WIDE, ROWS, SETTINGS, WIDE, add_pgedge, calls
 
 LOOP = """
-    CREATE OR REPLACE FUNCTION {name}() RETURNS void LANGUAGE plpgsql AS $$
-    DECLARE x bigint; BEGIN FOR n IN 1..{count} LOOP {body}; END LOOP; END $$"""
+    CREATE FUNCTION {name}(count integer) RETURNS void LANGUAGE plpgsql AS $$
+    DECLARE x bigint; BEGIN FOR n IN 1..count LOOP {body}; END LOOP; END $$"""
 MANY = 8000
 
 
@@ -26,6 +27,7 @@ class Key:
     binding: str | None = None
     layout: str = "'default'"
     column_type: str = "bigint"
+    database: str = "postgres"
 
     def call_on(self, sequence: str) -> str:
         return self.call.format(sequence, layout=self.layout)
@@ -37,31 +39,29 @@ class Key:
             db.execute(f"SELECT {call} FROM ({sequences}) listed (seq)")
 
 
-NATIVE = Key("native", "nextval({0})")
+NATIVE = Key("native", "nextval({0})", database="others")
 SNOWFLAKE = Key("`snowflake_id()`", "snowflake_id({layout})")
 SEGMENT = Key("`segment_id()`", "segment_id({0})")
 BOUND_SNOWFLAKE = Key("bound Snowflake", "nextval({0})", "snowflake_bind({0}, {layout})")
 BOUND_SEGMENT = Key("bound segment", "nextval({0})", "segment_bind({0})")
-PGEDGE = Key("pgEdge", "snowflake.nextval({0})")
-EMPTY = Key("an empty function", "pg_backend_pid()")
+PGEDGE = Key("pgEdge", "snowflake.nextval({0})", database="others")
+EMPTY = Key("an empty function", "pg_backend_pid()", database="others")
 
 Timing = Callable[[], Figures]
 
 
 class Everyday:
     def __init__(self, fleet: Fleet, rounds: int) -> None:
+        self.fleet = fleet
         self.rounds = rounds
         # A wait for the disk would hide the differences.
-        settings = {**SETTINGS, "synchronous_commit": "off", "max_locks_per_transaction": 256}
-        self.plain: Cluster = fleet.server({**settings, "shared_preload_libraries": ""})
-        self.preloaded: Cluster = fleet.server(settings)
+        self.server: Cluster = fleet.server(
+            {**SETTINGS, "synchronous_commit": "off", "max_locks_per_transaction": 256})
+        self.server.connect().execute("CREATE DATABASE others")
         self.keys = [NATIVE, SNOWFLAKE, SEGMENT, BOUND_SNOWFLAKE, BOUND_SEGMENT]
-        if add_pgedge(self.plain.connect()):
+        if add_pgedge(self.server.connect("others")):
             self.keys.append(PGEDGE)
         self.names = (f"object{number}" for number in range(1000))
-
-    def server_of(self, key: Key) -> Cluster:
-        return self.plain if key.binding is None else self.preloaded
 
     def new_call(self, db: Connection, key: Key) -> str:
         """On a new sequence."""
@@ -76,21 +76,26 @@ class Everyday:
                    f"n integer)")
         return name
 
-    def new_loop(self, db: Connection, body: str, count: int) -> str:
-        name = next(self.names)
-        db.execute(LOOP.format(name=name, body=body, count=count))
-        return f"SELECT {name}()"
+    def new_loop(self, db: Connection, body: str, count: int, unit: float) -> Timing:
+        """Each round has a new backend, since a process too can be lucky with its memory."""
+        name, database = next(self.names), db.info.dbname
+        db.execute(LOOP.format(name=name, body=body))
+
+        def run() -> Figures:
+            with self.server.connect(database) as connection:
+                connection.execute(f"SELECT {name}(100)")
+                return (seconds_of(connection, f"SELECT {name}({count})") / count / unit,)
+        return run
 
     def compare(self, measures: list[str], prepare: Callable[[Connection, Key], Timing],
                 keys: list[Key], rounds: int) -> None:
-        connections = {key.name: self.server_of(key).connect() for key in keys}
-        print_ratios(measures, {key.name: prepare(connections[key.name], key) for key in keys},
-                     rounds)
-        for connection in connections.values():
-            connection.close()
+        with on_one_core(self.server), ExitStack() as stack:
+            cases = {key.name: prepare(stack.enter_context(self.server.connect(key.database)), key)
+                     for key in keys}
+            print_ratios(measures, cases, rounds)
 
     def copy(self) -> None:
-        source = self.plain.folder / "rows"
+        source = self.server.folder / "rows"
         source.write_text("1\n" * 200000)
 
         def prepare(db: Connection, key: Key) -> Timing:
@@ -105,7 +110,7 @@ class Everyday:
                 return seconds * 1000, float(wal) / 2**20, index / 2**20
             return load
 
-        uuids = self.plain.connect().column(
+        uuids = self.server.connect().column(
             "SELECT DISTINCT proname FROM pg_proc WHERE proname IN ('gen_random_uuid', 'uuidv7')")
         keys = self.keys + [Key(f"`{name}()`", f"{name}()", column_type="uuid") for name in uuids]
         self.compare(["`COPY` of 200,000 rows, ms", "Its WAL, MB", "Its primary key, MB"], prepare,
@@ -114,42 +119,41 @@ class Everyday:
     def loops(self) -> None:
         def assign(db: Connection, key: Key) -> Timing:
             call = self.new_call(db, replace(key, layout=WIDE))
-            loop = self.new_loop(db, f"x := {call}", 100000)
-            return lambda: (seconds_of(db, loop) * 1e9 / 100000,)
+            return self.new_loop(db, f"x := {call}", 100000, 1e-9)
 
         def insert(db: Connection, key: Key) -> Timing:
             table = self.new_table(db, key)
-            loop = self.new_loop(db, f"INSERT INTO {table} (n) VALUES (1)", 5000)
-            return lambda: (seconds_of(db, loop) * 1e6 / 5000,)
+            return self.new_loop(db, f"INSERT INTO {table} (n) VALUES (1)", 5000, 1e-6)
 
         self.compare(["`x := f()` in a PL/pgSQL loop, ns"], assign, self.keys + [EMPTY],
                      4 * self.rounds)
         self.compare(["Single-row `INSERT` in a PL/pgSQL loop, µs"], insert, self.keys,
-                     8 * self.rounds)
+                     16 * self.rounds)
 
     def pgbench(self) -> None:
         def prepare(db: Connection, key: Key) -> Timing:
-            pgbench = Pgbench(self.server_of(key))
+            pgbench = Pgbench(self.server, key.database)
             script = f"INSERT INTO {self.new_table(db, key)} (n) VALUES (1)"
-            return lambda: (pgbench.typical_latency(script, 2000) * 1000,)
+            return lambda: (pgbench.typical_latency(script, 1000) * 1000,)
 
-        with on_one_core(self.plain, self.preloaded):
-            self.compare(["Single-row `INSERT` from pgbench, µs"], prepare, self.keys,
-                         8 * self.rounds)
+        self.compare(["Single-row `INSERT` from pgbench, µs"], prepare, self.keys, 16 * self.rounds)
 
     def first_call(self) -> None:
         def prepare(server: Cluster, key: Key) -> Timing:
-            with server.connect() as db:
+            with server.connect(key.database) as db:
                 statement = f"SELECT {self.new_call(db, key)}"
 
             def call() -> Figures:
-                with server.connect() as db:
+                with server.connect(key.database) as db:
                     return (seconds_of(db, statement) * 1000,)
             return call
 
-        cases = {key.name: prepare(self.plain, key) for key in self.keys if key.binding is None}
+        plain = self.fleet.server({**self.server.settings, "shared_preload_libraries": ""})
+        plain.connect().execute("CREATE DATABASE others")
+        add_pgedge(plain.connect("others"))
+        cases = {key.name: prepare(plain, key) for key in self.keys if key.binding is None}
         for key in SNOWFLAKE, SEGMENT, BOUND_SNOWFLAKE, BOUND_SEGMENT:
-            cases[f"{key.name}, preloaded"] = prepare(self.preloaded, key)
+            cases[f"{key.name}, preloaded"] = prepare(self.server, key)
         print_ratios(["The first call in a new connection, ms"], cases, 20 * self.rounds)
 
     def many(self) -> None:
@@ -168,7 +172,7 @@ class Everyday:
 
     def layouts(self) -> None:
         def prepare(key: Key, *layouts: str) -> Timing:
-            db = self.server_of(key).connect()
+            db = self.server.connect()
             both = " - ".join(self.new_call(db, replace(key, layout=layout)) for layout in layouts)
             return lambda: (seconds_of(db, calls(both)) * 1000,)
 
