@@ -87,7 +87,7 @@ def seconds_of(connection: Connection, statement: str) -> float:
 def on_one_core(*servers: Cluster) -> Iterator[None]:
     """New clients and backends share a core, so it does not matter where they are scheduled."""
     cores = os.sched_getaffinity(0)
-    processes = [0, *(server.process.pid for server in servers)]
+    processes = [0, *(server.process.pid for server in servers if server.process)]
     for process in processes:
         os.sched_setaffinity(process, {max(cores)})
     yield
