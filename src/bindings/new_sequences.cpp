@@ -36,7 +36,7 @@ Oid key_type(Oid relid)
 // A lease that is missing now will come, and native values must not fill the gap.
 bool has_worker_id(const Layout &layout)
 {
-    return worker_source() == WorkerSource::lease || current_worker(layout);
+    return worker_source(snowflake_settings()) == WorkerSource::lease || current_worker(layout);
 }
 
 Blockers try_to_bind(Oid relid)

@@ -1,6 +1,6 @@
-// How far ahead a database's durable ceiling is kept.
+// How far ahead a durable ceiling is kept, a database's or the server's.
 //
-// No ID of the database has a tick that starts after its ceiling, and after a restart IDs begin
+// No ID under it has a tick that starts after the ceiling, and after a restart IDs begin
 // with the first tick that does. So whatever the ceiling runs ahead becomes a lead then.
 #pragma once
 
@@ -33,10 +33,16 @@ constexpr bool ceiling_is_low(UnixTime ceiling, UnixTime now, UnixTime tick_star
     return ceiling < std::max(now + ceiling_low_lead, tick_start + slack / 2);
 }
 
-// The furthest that a ceiling gets ahead of a clock that never goes back.
-constexpr Millis ceiling_max_lead(Millis max_drift)
+// The furthest that borrowed time and restarts take IDs ahead of the clock.
+constexpr Millis ordinary_lead(Millis max_drift)
 {
-    return max_drift + ceiling_lead;
+    return std::max(max_drift, ceiling_lead);
+}
+
+// The furthest that a ceiling gets ahead of a clock that never goes back.
+constexpr Millis ceiling_max_lead(Millis max_drift, Millis failover_lead)
+{
+    return std::max(max_drift, failover_lead) + ceiling_lead;
 }
 
 } // namespace snowflake

@@ -4,8 +4,11 @@
 #include "remote/prefetch_worker.h"
 #include "segments/slot_block.h"
 #include "segments/slot_directory.h"
+#include "segments/standbys.h"
 #include "snowflake/ceiling.h"
 #include "snowflake/counter_table.h"
+#include "snowflake/server_ceiling.h"
+#include "snowflake/settings.h"
 
 namespace snowflake
 {
@@ -23,7 +26,9 @@ static_assert(sizeof(SegmentTable) == 1605696 && sizeof(Ceilings) == 57392 &&
 #endif
 
 // New state goes here. Raise the version when a release changes this list or what a part means.
-SharedPart *const second[] = {&slot_blocks, &slot_directory, nullptr};
+SharedPart *const second[] = {
+    &slot_blocks, &slot_directory, &standbys, &server_ceiling, &published_snowflake_settings,
+    nullptr};
 constexpr uint32 version = 1;
 
 } // namespace

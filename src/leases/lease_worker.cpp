@@ -39,9 +39,9 @@ SystemClock system_clock;
 
 WorkerPool configured_pool()
 {
-    return snowflake_settings.datacenter_id == unset
-               ? lease_settings.worker_pool
-               : lease_settings.worker_pool.in_datacenter(snowflake_settings.datacenter_id);
+    const int datacenter = own_snowflake_settings.datacenter_id;
+    return datacenter == unset ? lease_settings.worker_pool
+                               : lease_settings.worker_pool.in_datacenter(datacenter);
 }
 
 // The same after a restart. It only states a preference, so clones may share it.
@@ -86,9 +86,16 @@ void begin_tenancy()
     without_postgres([&] { tenancy = new Tenancy(adapters, seed); });
 }
 
-void end_tenancy()
+// A backend goes on with the lease that it has read until the edition changes.
+void withdraw_lease()
 {
     lease_state->publish({});
+    published_snowflake_settings->reissue();
+}
+
+void end_tenancy()
+{
+    withdraw_lease();
     LatchDeadline deadline(release_time);
     without_postgres([&] {
         tenancy->keeper.release(deadline);
@@ -111,8 +118,7 @@ void log_changes(const LeaseReport &before, const LeaseReport &after)
 Millis keep_lease()
 {
     const LeaseReport before = lease_state->report();
-    const LeaseTerms terms{Millis{lease_settings.window_ms},
-                           Millis{snowflake_settings.max_drift_ms}};
+    const LeaseTerms terms{Millis{lease_settings.window_ms}, own_snowflake_settings.max_drift()};
     LeaseReport after = before;
     Millis pause{};
 
@@ -128,6 +134,8 @@ Millis keep_lease()
     deadline.rethrow();
 
     if (ShutdownRequestPending == 0) {
+        if (before.lease && (!after.lease || after.lease->worker != before.lease->worker))
+            withdraw_lease();
         lease_state->publish(after);
         log_changes(before, after);
     }
@@ -156,7 +164,11 @@ void pg_snowflake_lease_main(Datum /*argument*/)
 
     start_worker();
     while (begin_turn()) {
-        const bool wanted = worker_source() == WorkerSource::lease;
+        // This brings a reload to backends that are busy, even if no other looks at the settings.
+        if (has_shared_memory())
+            snowflake_settings();
+
+        const bool wanted = worker_source(own_snowflake_settings) == WorkerSource::lease;
         if (tenancy != nullptr && !(wanted && tenancy->matches_settings()))
             end_tenancy();
         if (tenancy == nullptr && wanted) {

@@ -55,11 +55,6 @@ const char *state_name(const LeaseReport &report, UnixTime now)
 
 } // namespace
 
-bool has_coordinator()
-{
-    return lease_settings.coordinator[0] != '\0';
-}
-
 std::optional<Lease> current_lease()
 {
     return lease_state->lease();

@@ -2,6 +2,7 @@
 
 #include "leases/coordinator_url.h"
 #include "server/settings.h"
+#include "snowflake/settings.h"
 
 namespace snowflake
 {
@@ -22,6 +23,7 @@ bool check_coordinator(char **value, void **extra, GucSource /*source*/)
 void assign_coordinator(const char * /*value*/, void *extra)
 {
     lease_settings.coordinator = extra != nullptr ? static_cast<const char *>(extra) : "";
+    own_snowflake_settings.has_coordinator = lease_settings.coordinator[0] != '\0';
 }
 
 bool check_worker_pool(char **value, void ** /*extra*/, GucSource /*source*/)

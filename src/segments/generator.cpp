@@ -4,6 +4,7 @@
 #include "segments/cache.h"
 #include "segments/remote_ranges.h"
 #include "segments/settings.h"
+#include "segments/standbys.h"
 #include "server/durability.h"
 #include "server/settings.h"
 
@@ -52,6 +53,8 @@ RangeBuffer::Claim SegmentGenerator::claim(const OpenSequence &sequence, int64 c
                                                           : claim_local(sequence, hint_, count);
     Assert(claim.receipt != InvalidXLogRecPtr);
     await_durable(claim.receipt);
+    if (!sequence.is_parked())
+        standbys->await(claim.receipt, relid_);
     return claim;
 }
 
@@ -86,7 +89,7 @@ bool SegmentGenerator::take_first_of_statement(CallSite &site)
 
     const Stamp stamp = site.stamp_checks();
     if (!standing_.hold(relid_, stamp.caller) || !hint_.page.is_unchanged() ||
-        !known_durable(receipt_))
+        !known_durable(receipt_) || (is_local_ && !standbys->are_known_to_have(receipt_)))
         return false;
     const std::optional<uint64_t> position = window_.claim_next();
     if (!position)
@@ -113,6 +116,7 @@ void SegmentGenerator::take_from_cache(CallSite &site)
         const RangeBuffer::Claim claimed = claim(sequence, 1);
         window_ = claimed.window;
         receipt_ = claimed.receipt;
+        is_local_ = !sequence.is_parked();
         position_ = window_.begin + 1;
         chunk_ = {};
         last_value_ = claimed.first;

@@ -86,6 +86,7 @@ private:
     // What lets a later statement go on with the window.
     StandingChecks standing_;
     XLogRecPtr receipt_ = InvalidXLogRecPtr;
+    bool is_local_ = false;
     SlotHint hint_;
 };
 

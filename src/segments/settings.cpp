@@ -15,6 +15,9 @@ void define_segment_settings()
     define_integer_setting("pg_snowflake.segment_cache_size",
                            "The most memory that the cache of sequences grows to.",
                            segment_settings.cache_size_mb, 2, 1024, GUC_UNIT_MB);
+    define_integer_setting("pg_snowflake.min_standbys",
+                           "How many standbys must have a reservation before its values are used.",
+                           segment_settings.min_standbys, 0, most_standbys);
 }
 
 } // namespace snowflake

@@ -1,6 +1,7 @@
 // The functions behind the view segment_status.
 
 #include "segments/slot_directory.h"
+#include "segments/standbys.h"
 #include "server/row.h"
 
 using namespace snowflake;
@@ -39,4 +40,22 @@ SQL_FUNCTION(segment_cache_usage)
         .add_bigint(usage.evictions)
         .add(BoolGetDatum(usage.is_evicting))
         .to_datum(fcinfo);
+}
+
+SQL_FUNCTION(segment_standbys)
+{
+    PG_RETURN_INT32(standbys->poll());
+}
+
+SQL_FUNCTION(segment_waits)
+{
+    begin_table(fcinfo);
+    for (int index = 0; index < MaxBackends; ++index) {
+        if (const SlotKey key = standbys->awaited_by(index); database_of(key) == MyDatabaseId)
+            Row{}
+                .add(ObjectIdGetDatum(static_cast<Oid>(key)))
+                .add(Int32GetDatum(ProcGlobal->allProcs[index].pid))
+                .append_to_table(fcinfo);
+    }
+    return 0;
 }

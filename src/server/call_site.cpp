@@ -16,10 +16,12 @@ namespace
 // PL/pgSQL keeps simple expressions, and their fn_extra, from one statement to the next. Those of
 // functions live directly under the transaction's memory. Those of a DO block run under a snapshot
 // that is never registered, whereas the executor registers its snapshot, and COPY and ALTER TABLE
-// use their portal's. A wrong "no" only makes every call repeat the checks.
+// use their portal's. A cursor, which is a portal with a name, can be fetched from by any number of
+// statements in one message. A wrong "no" only makes every call repeat the checks.
 bool ends_with_statement(MemoryContext site_memory)
 {
-    if (site_memory->parent == TopTransactionContext || !ActiveSnapshotSet())
+    if (site_memory->parent == TopTransactionContext || !ActiveSnapshotSet() ||
+        (ActivePortal != nullptr && ActivePortal->name[0] != '\0'))
         return false;
     const Snapshot snapshot = GetActiveSnapshot();
     return snapshot->regd_count > 0 ||

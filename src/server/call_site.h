@@ -3,7 +3,8 @@
 // A generator makes sure of its privileges and of the sequence's page once in each statement, and
 // may then use what it has cached until the statement ends. Without preloading there is no hook to
 // say when that is. But the executor builds every statement's expressions afresh, so a call whose
-// fn_extra is empty belongs to a new one. A cursor begins a new one with each client message.
+// fn_extra is empty belongs to a new one. A query that a client fetches in parts begins a new one
+// with each message, and in a cursor each call counts as one.
 #pragma once
 
 #include "server/compat.h"

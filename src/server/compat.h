@@ -26,6 +26,7 @@ extern "C" {
 #define PGDLLEXPORT __attribute__((visibility("default")))
 
 #include "access/xact.h"
+#include "access/xlog.h"
 #include "commands/sequence.h"
 #include "fmgr.h"
 #include "miscadmin.h"
@@ -94,6 +95,17 @@ inline int process_of(const VirtualTransactionId &transaction)
     const PGPROC *process = BackendIdGetProc(transaction.backendId);
 #endif
     return process != nullptr ? process->pid : 0;
+}
+
+// Not during recovery.
+inline TimeLineID current_timeline()
+{
+#if PG_VERSION_NUM >= 150000
+    return GetWALInsertionTimeLine();
+#else
+    // The first call that finds recovery over sets the variable.
+    return RecoveryInProgress() ? 0 : ThisTimeLineID;
+#endif
 }
 
 inline Oid file_number(Relation relation)

@@ -44,9 +44,9 @@ void await_durable(XLogRecPtr lsn)
 
     // SyncRepWaitForLSN() is meant for a commit that cannot be undone: it answers a cancel by
     // returning as if the standbys had the record. So poll the position that it waits for.
-    for (int round = 0; awaits_standbys(lsn); round = std::min(round + 1, 200)) {
+    for (int64 round = 0; awaits_standbys(lsn); ++round) {
         if (round > 0)
-            sleep_on_latch(Millis{1 + round / 10}, WaitFor::standby);
+            sleep_for_standbys(round);
         LWLockAcquire(SyncRepLock, LW_SHARED);
         acknowledged[wait_mode()] = WalSndCtl->lsn[wait_mode()];
         LWLockRelease(SyncRepLock);

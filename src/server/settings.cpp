@@ -64,4 +64,9 @@ void require_server_settings()
                         "the database, and connect again."));
 }
 
+bool had_displaced_setting()
+{
+    return displaced_setting != nullptr;
+}
+
 } // namespace snowflake

@@ -20,4 +20,7 @@ void define_text_setting(const char *name, const char *description, char *&varia
 // Raises an error if a value of the connection's own has displaced the server's.
 void require_server_settings();
 
+// Whether one ever has. No reload brings back a value from the server's command line.
+bool had_displaced_setting();
+
 } // namespace snowflake

@@ -44,7 +44,9 @@ inline Millis elapsed_since(Uptime start)
     return std::chrono::floor<Millis>(uptime() - start);
 }
 
-// A reading that changes at least every 10 ms, and costs a fifth of wall_time().
+constexpr Millis coarse_clock_step{10};
+
+// A reading that changes at least once in each such step, and costs a fifth of wall_time().
 inline int64_t coarse_clock()
 {
     static timespec now; // on the stack, it would cost each caller a guard against overflow

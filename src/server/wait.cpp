@@ -29,4 +29,9 @@ void sleep_on_latch(Millis duration, WaitFor reason)
     CHECK_FOR_INTERRUPTS();
 }
 
+void sleep_for_standbys(int64 round)
+{
+    sleep_on_latch(Millis{1 + std::min<int64>(round / 10, 20)}, WaitFor::standby);
+}
+
 } // namespace snowflake

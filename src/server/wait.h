@@ -14,4 +14,7 @@ uint32 wait_event(WaitFor reason);
 // May return early. The caller must hold no lightweight lock.
 void sleep_on_latch(Millis duration, WaitFor reason);
 
+// Standbys wake nobody but a committing backend, so others look again, less often in each round.
+void sleep_for_standbys(int64 round);
+
 } // namespace snowflake

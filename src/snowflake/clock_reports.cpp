@@ -4,6 +4,10 @@
 #include "core/layout_text.h"
 #include "server/system_clock.h"
 
+extern "C" {
+#include "commands/dbcommands.h"
+}
+
 namespace snowflake
 {
 namespace
@@ -11,9 +15,6 @@ namespace
 
 using std::chrono::hours;
 using std::chrono::minutes;
-
-constexpr const char *rewind_hint =
-    "Correct the clock. If it is right now and was far ahead before, see snowflake_rewind().";
 
 // True for one caller in each `interval`.
 bool is_due(std::atomic<Uptime> &next, Millis interval)
@@ -23,26 +24,48 @@ bool is_due(std::atomic<Uptime> &next, Millis interval)
     return now >= due && next.compare_exchange_strong(due, now + interval);
 }
 
-double in_seconds(Millis duration)
+const char *database_name(Oid database)
 {
-    return std::chrono::duration<double>{duration}.count();
+    const char *name = get_database_name(database);
+    return name != nullptr ? name : psprintf("%u", database);
+}
+
+const char *describe(const Regression &regression)
+{
+    const double seconds = std::chrono::duration<double>{regression.amount}.count();
+    if (regression.raised_in == InvalidOid)
+        return psprintf("the clock has gone back by %.3f s", seconds);
+    return psprintf(
+        "sequence snowflake_ceiling of database \"%s\" was set %.3f s ahead of the clock",
+        database_name(regression.raised_in), seconds);
 }
 
 } // namespace
 
-void watch_clock(CounterSlot &slot, const Layout &layout, const Draw &draw)
+const char *regression_remedy(Oid raised_in)
 {
-    const bool is_behind = draw.regression > Millis{0};
+    if (raised_in == InvalidOid)
+        return "Correct the clock. If it is right now and was far ahead before, see "
+               "snowflake_rewind().";
+    return "Leave snowflake_ceiling out of scripts that raise sequences. If the clock is "
+           "right, wait for it to catch up, or else give the server a new worker id and "
+           "call snowflake_rewind() in each database.";
+}
+
+void watch_clock(CounterSlot &slot, const Layout &layout, const Draw &draw,
+                 const Regression &regression)
+{
+    const bool is_behind = regression.amount > Millis{0} && regression.raised_in == InvalidOid;
     if (slot.clock_is_behind.load() != is_behind && !slot.clock_is_behind.exchange(is_behind))
         slot.regressions += is_behind ? 1 : 0;
     if (draw.status != Draw::Status::granted)
         return;
 
-    if (is_behind && is_due(slot.next_regression_warning, minutes{1}))
-        ereport(WARNING, errmsg("the clock has gone back by %.3f s", in_seconds(draw.regression)),
+    if (regression.amount > Millis{0} && is_due(slot.next_regression_warning, minutes{1}))
+        ereport(WARNING, errmsg("%s", describe(regression)),
                 errdetail("IDs of layout \"%s\" keep rising, and their time is ahead of the clock.",
                           layout_name(layout).data()),
-                errhint("%s", rewind_hint));
+                errhint("%s", regression_remedy(regression.raised_in)));
     if (layout.runs_out() - draw.tick_start < hours{365 * 24} &&
         is_due(slot.next_expiry_warning, hours{1}))
         ereport(WARNING,
@@ -51,12 +74,12 @@ void watch_clock(CounterSlot &slot, const Layout &layout, const Draw &draw)
                 errhint("Move to a layout with more time bits before then."));
 }
 
-void report_clock_behind(const Draw &draw)
+void report_regression(const Regression &regression)
 {
     ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-            errmsg("the clock has gone back by %.3f s", in_seconds(draw.regression)),
+            errmsg("%s", describe(regression)),
             errdetail("pg_snowflake.on_clock_regression is set to \"error\"."),
-            errhint("%s", rewind_hint));
+            errhint("%s", regression_remedy(regression.raised_in)));
 }
 
 void report_before_epoch(const Layout &layout)

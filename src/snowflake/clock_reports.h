@@ -6,10 +6,20 @@
 namespace snowflake
 {
 
-// Counts clock regressions, and warns of them and of a layout's last year.
-void watch_clock(CounterSlot &slot, const Layout &layout, const Draw &draw);
+// How far the clock is behind what it should read; 0 if it is not.
+struct Regression {
+    Millis amount;
+    Oid raised_in; // the database whose ceiling is to blame, if it is not the clock
+};
 
-[[noreturn]] void report_clock_behind(const Draw &draw);
+// What to do about either cause.
+const char *regression_remedy(Oid raised_in);
+
+// Counts clock regressions, and warns of them and of a layout's last year.
+void watch_clock(CounterSlot &slot, const Layout &layout, const Draw &draw,
+                 const Regression &regression);
+
+[[noreturn]] void report_regression(const Regression &regression);
 [[noreturn]] void report_before_epoch(const Layout &layout);
 [[noreturn]] void report_exhausted(const Layout &layout);
 

@@ -60,6 +60,9 @@ public:
 
     void rewind(UnixTime limit, UnixTime now);
 
+    // The latest tick of any counter that has been evicted.
+    UnixTime evicted_time();
+
     // Calls visit(slot) for every counter, under the table's lock.
     template <typename Visit>
     void for_each(Visit visit)
@@ -78,7 +81,7 @@ private:
     LWLock lock_{};
     int count_ = 0;
     uint64 turn_ = 0;
-    UnixTime evicted_time_ = distant_past; // the latest tick of any evicted counter
+    UnixTime evicted_time_ = distant_past;
 };
 
 extern Shared<CounterTable> counter_table;

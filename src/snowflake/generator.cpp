@@ -7,8 +7,8 @@
 #include "server/extension_objects.h"
 #include "server/settings.h"
 #include "server/wait.h"
-#include "snowflake/clock_reports.h"
 #include "snowflake/leased_id.h"
+#include "snowflake/server_ceiling.h"
 #include "snowflake/settings.h"
 
 extern "C" {
@@ -111,16 +111,31 @@ void SnowflakeGenerator::distrust_checks()
 
 DrawRequest SnowflakeGenerator::request(const Lane &lane, int64 block) const
 {
-    const Millis max_drift{snowflake_settings.max_drift_ms};
+    const ServerBounds server = server_ceiling->bounds();
+    const SnowflakeSettings &settings = snowflake_settings();
+    const UnixTime inherited = std::max(coverage_.floor, server.floor);
+
+    // No other server can have had a leased worker id for the same ticks.
+    const UnixTime worker_floor = lane.grant.is_leased ? lane.grant.floor : server.failover_floor;
     return {lane.grant.worker,
             block > 1 ? block : chunk_size(lane.streak),
-            std::max({coverage_.floor, lane.grant.floor, lane.slot->floor.load()}),
-            std::min(coverage_.durable, lane.grant.limit),
-            coverage_.floor - ceiling_max_lead(max_drift),
-            max_drift,
-            snowflake_settings.on_clock_regression == regression_continue,
-            coverage_.floor_since,
+            std::max({inherited, worker_floor, lane.slot->floor.load()}),
+            std::min({coverage_.durable, server.ceiling, lane.grant.limit}),
+            inherited - ceiling_max_lead(settings.max_drift(), server.failover_lead),
+            settings.max_drift(),
+            settings.on_clock_regression == regression_continue,
+            std::max(coverage_.floor_since, server.since),
             block};
+}
+
+// Whether it is the clock that is behind, or a database's ceiling that was put ahead of it.
+Regression SnowflakeGenerator::explain(const DrawRequest &request, const Draw &draw) const
+{
+    if (likely(draw.regression == Millis{0}) || draw.now + draw.regression > request.clock_floor)
+        return {draw.regression, InvalidOid};
+    server_ceiling->compare_with_database(coverage_.floor);
+    const Oid database = server_ceiling->raised_in();
+    return {database != InvalidOid ? request.floor - draw.now : draw.regression, database};
 }
 
 // Takes a chunk, which is exactly `block` IDs if that is more than 1.
@@ -132,8 +147,16 @@ void SnowflakeGenerator::refill(Lane &lane, int64 clock, int64 block)
 
     SystemClock system_clock;
     for (bool has_waited = false;; clock = coarse_clock()) {
-        const Draw draw = lane.slot->counter.take(lane.layout, request(lane, block), system_clock);
-        watch_clock(*lane.slot, lane.layout, draw);
+        if (unlikely(!lane.grant.is_current()))
+            lane.grant = worker_grant(lane.layout);
+        const DrawRequest wanted = request(lane, block);
+        const Draw draw = lane.slot->counter.take(lane.layout, wanted, system_clock);
+
+        // The worker id must still be the server's now that the IDs are taken.
+        if (unlikely(!lane.grant.is_current()))
+            continue;
+        const Regression regression = explain(wanted, draw);
+        watch_clock(*lane.slot, lane.layout, draw, regression);
 
         switch (draw.status) {
         case Draw::Status::granted:
@@ -153,8 +176,8 @@ void SnowflakeGenerator::refill(Lane &lane, int64 clock, int64 block)
         case Draw::Status::clock_behind:
         case Draw::Status::wait:
             if (draw.status == Draw::Status::clock_behind &&
-                snowflake_settings.on_clock_regression == regression_error)
-                report_clock_behind(draw);
+                snowflake_settings().on_clock_regression == regression_error)
+                report_regression(regression);
             if (!std::exchange(has_waited, true))
                 ++lane.slot->waits;
             sleep_on_latch(
@@ -170,7 +193,7 @@ void SnowflakeGenerator::refill(Lane &lane, int64 clock, int64 block)
     }
 }
 
-// Waits for a lease and a ceiling that cover the draw's tick. If they already do, it only sets
+// Waits for a lease and for ceilings that cover the draw's tick. If they already do, it only sets
 // about raising those that are running low. Returns whether there was anything to do.
 bool SnowflakeGenerator::extend_limits(Lane &lane, const Draw &draw)
 {
@@ -189,7 +212,7 @@ bool SnowflakeGenerator::extend_limits(Lane &lane, const Draw &draw)
                                ceiling_is_low(coverage_.reserved, draw.now, draw.tick_start, slack);
     if (needs_ceiling)
         coverage_ = ceilings->cover(ceiling_sequence_, draw.now, draw.tick_start);
-    return lease_is_low || needs_ceiling;
+    return server_ceiling->cover(draw.now, draw.tick_start) || lease_is_low || needs_ceiling;
 }
 
 int64 SnowflakeGenerator::current() const
@@ -229,9 +252,10 @@ void SnowflakeGenerator::check_supply(CallSite &site, const Layout &layout, int6
 int64 SnowflakeGenerator::highest_possible(const Layout &layout)
 {
     const UnixTime floor = ceilings->read(ceiling_in(install_schema())).floor;
+    const ServerBounds server = server_ceiling->bounds();
     const CounterSlot &slot = *lane_of(layout).slot;
     return layout.max_id_at(
-        std::max({wall_time(), floor, slot.floor.load(),
+        std::max({wall_time(), floor, server.floor, server.failover_floor, slot.floor.load(),
                   slot.counter.last_tick_start(layout).value_or(distant_past)}));
 }
 
@@ -241,7 +265,7 @@ bool SnowflakeGenerator::is_within_reach(const Layout &layout, int64 id)
         return true;
     const Tick tick = layout.decode(id).tick;
     // Without the one tick, values that follow highest_possible() would be refused by chance.
-    const Millis reach = std::max(Millis{snowflake_settings.max_drift_ms}, layout.unit());
+    const Millis reach = std::max(snowflake_settings().max_drift(), layout.unit());
     return tick < layout.last_tick() &&
            (layout.start_of(tick) - wall_time() <= reach || id <= highest_possible(layout));
 }
@@ -251,8 +275,9 @@ void SnowflakeGenerator::move_above(const Layout &layout, int64 past_id)
     if (past_id < 0)
         return;
     distrust_checks();
-    ceilings->cover(ceiling_in(install_schema()), wall_time(),
-                    layout.start_of(layout.decode(past_id).tick));
+    const UnixTime tick_start = layout.start_of(layout.decode(past_id).tick);
+    ceilings->cover(ceiling_in(install_schema()), wall_time(), tick_start);
+    server_ceiling->cover(wall_time(), tick_start);
     lane_of(layout).slot->counter.advance(past_id);
 }
 
@@ -265,7 +290,7 @@ void SnowflakeGenerator::advance(const Layout &layout, int64 past_id)
                 errmsg("ID %lld is in the last tick of layout \"%s\"",
                        static_cast<long long>(past_id), layout_name(layout).data()));
 
-    if (layout.start_of(tick) - wall_time() > Millis{snowflake_settings.max_drift_ms})
+    if (layout.start_of(tick) - wall_time() > snowflake_settings().max_drift())
         ereport(WARNING,
                 errmsg("ID %lld is further ahead of the clock than pg_snowflake.max_drift",
                        static_cast<long long>(past_id)),
@@ -286,8 +311,11 @@ void SnowflakeGenerator::rewind()
     LockRelationOid(sequence, ExclusiveLock);
 
     // IDs from before the jump can be this far ahead by right, and must not come again.
+    const Millis failover_lead = server_ceiling->bounds().failover_lead;
+    const Millis lead = std::max(ordinary_lead(snowflake_settings().max_drift()), failover_lead);
     const UnixTime now = wall_time();
-    const UnixTime limit = now + std::max(Millis{snowflake_settings.max_drift_ms}, ceiling_lead);
+    const UnixTime limit = now + lead;
+    server_ceiling->rewind(limit);
     const XLogRecPtr lowered = ceilings->rewind(sequence, limit);
     counter_table->rewind(limit, now);
     await_durable(lowered);

@@ -3,12 +3,13 @@
 // Once in each statement it checks the worker id and the ceiling. It then takes IDs from the
 // shared counter in chunks that grow while the statement is busy. A chunk is dropped when its
 // statement ends, which keeps statements in order, and when the coarse clock moves, which keeps
-// an ID's time close to the clock.
+// an ID's time close to the clock, and brings a new worker id into a running statement.
 #pragma once
 
 #include "server/standing_checks.h"
 #include "server/system_clock.h"
 #include "snowflake/ceiling.h"
+#include "snowflake/clock_reports.h"
 #include "snowflake/lanes.h"
 
 namespace snowflake
@@ -72,6 +73,7 @@ private:
     void distrust_checks();
     void refill(Lane &lane, int64 clock, int64 block = 1);
     DrawRequest request(const Lane &lane, int64 block) const;
+    Regression explain(const DrawRequest &request, const Draw &draw) const;
     bool extend_limits(Lane &lane, const Draw &draw);
 
     int64 last_id_ = -1;

@@ -8,9 +8,6 @@
 namespace snowflake
 {
 
-// Whether pg_snowflake.coordinator is set.
-bool has_coordinator();
-
 // The lease that this server holds or last held.
 std::optional<Lease> current_lease();
 

@@ -7,7 +7,8 @@
 namespace snowflake
 {
 
-SnowflakeSettings snowflake_settings;
+SnowflakeSettings own_snowflake_settings;
+Shared<Published<SnowflakeSettings>> published_snowflake_settings;
 
 void define_snowflake_settings()
 {
@@ -18,20 +19,24 @@ void define_snowflake_settings()
         {nullptr, 0, false},
     };
 
+    SnowflakeSettings &own = own_snowflake_settings;
     define_integer_setting("pg_snowflake.worker_id", "This server's worker id; -1 leaves it unset.",
-                           snowflake_settings.worker_id, unset, INT_MAX);
+                           own.worker_id, unset, INT_MAX);
     define_integer_setting("pg_snowflake.datacenter_id",
                            "The upper half of this server's worker id; -1 leaves it unset.",
-                           snowflake_settings.datacenter_id, unset, INT_MAX);
+                           own.datacenter_id, unset, INT_MAX);
     define_integer_setting("pg_snowflake.machine_id",
                            "The lower half of this server's worker id; -1 leaves it unset.",
-                           snowflake_settings.machine_id, unset, INT_MAX);
+                           own.machine_id, unset, INT_MAX);
     define_integer_setting("pg_snowflake.max_drift",
-                           "How far ahead of the clock IDs may borrow time.",
-                           snowflake_settings.max_drift_ms, 0, INT_MAX, GUC_UNIT_MS);
+                           "How far ahead of the clock IDs may borrow time.", own.max_drift_ms, 0,
+                           INT_MAX, GUC_UNIT_MS);
+    define_integer_setting("pg_snowflake.max_clock_skew",
+                           "How far the clock of a server that this one replaces may be ahead.",
+                           own.max_clock_skew_ms, 0, INT_MAX, GUC_UNIT_MS);
     define_enum_setting("pg_snowflake.on_clock_regression",
                         "What generating an ID does while the clock is behind.",
-                        snowflake_settings.on_clock_regression, regression_modes);
+                        own.on_clock_regression, regression_modes);
 }
 
 } // namespace snowflake

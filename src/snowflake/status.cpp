@@ -1,10 +1,14 @@
-// The function behind the view snowflake_status.
+// The functions behind the view snowflake_status.
 
+#include "core/ceiling_policy.h"
 #include "core/layout_text.h"
 #include "server/row.h"
 #include "server/system_clock.h"
+#include "server/wait.h"
+#include "snowflake/clock_reports.h"
 #include "snowflake/counter_table.h"
 #include "snowflake/leased_id.h"
+#include "snowflake/server_ceiling.h"
 #include "snowflake/worker_id.h"
 
 using namespace snowflake;
@@ -26,6 +30,14 @@ const char *source_name(WorkerSource source)
     return names[static_cast<size_t>(source)];
 }
 
+// A backend hands out the chunk that it holds until the coarse clock moves. The view shows a new
+// worker id only once the chunks with the old one have expired.
+void outwait_old_chunks()
+{
+    while (elapsed_since(published_snowflake_settings->issued_at()) <= coarse_clock_step)
+        sleep_on_latch(Millis{1}, WaitFor::clock);
+}
+
 } // namespace
 
 SQL_FUNCTION(status)
@@ -39,14 +51,14 @@ SQL_FUNCTION(status)
                                  slot.regressions};
     });
 
-    const LeaseStatus lease =
-        worker_source() == WorkerSource::lease ? lease_status() : LeaseStatus{};
+    const WorkerSource source = worker_source(snowflake_settings());
+    const LeaseStatus lease = source == WorkerSource::lease ? lease_status() : LeaseStatus{};
     const UnixTime now = wall_time();
     std::for_each(counters, counters + count, [&](const CounterStatus &counter) {
         Row{}
             .add_text(layout_name(counter.layout).data())
             .add_bigint(current_worker(counter.layout))
-            .add_text(source_name(worker_source()))
+            .add_text(source_name(source))
             .add_text(lease.state)
             .add(Int64GetDatum(to_timestamp(lease.until.value_or(now))), lease.until.has_value())
             .add_text(lease.last_error)
@@ -56,5 +68,42 @@ SQL_FUNCTION(status)
             .add(Int64GetDatum(to_timestamp(counter.layout.runs_out())))
             .append_to_table(fcinfo);
     });
+    outwait_old_chunks();
     return 0;
+}
+
+SQL_FUNCTION(lead_status)
+{
+    if (RecoveryInProgress())
+        return Row{}.add(0, false).add_text(nullptr).add_text(nullptr).to_datum(fcinfo);
+
+    const SnowflakeSettings settings = snowflake_settings();
+    const bool is_leased = worker_source(settings) == WorkerSource::lease;
+    const ServerCeiling::Report server = server_ceiling->report(wall_time());
+
+    // The latest tick that may have been issued, and the latest that no lease vouches for.
+    UnixTime latest = std::max(server.floor, counter_table->evicted_time());
+    UnixTime unleased = latest;
+    bool clock_is_behind = false;
+    counter_table->for_each([&](const CounterSlot &slot) {
+        const UnixTime last = slot.counter.last_tick_start(slot.layout).value_or(distant_past);
+        latest = std::max(latest, last);
+        if (!is_leased || slot.layout.worker_bits == 0)
+            unleased = std::max(unleased, last);
+        clock_is_behind |= slot.clock_is_behind.load();
+    });
+
+    const UnixTime reach = wall_time() + ordinary_lead(settings.max_drift());
+    Row row;
+    row.add(BoolGetDatum(unleased <= reach));
+    if (server.raised_in != InvalidOid)
+        row.add_text("snowflake_ceiling").add_text(regression_remedy(server.raised_in));
+    else if (latest <= reach)
+        row.add_text(nullptr).add_text(nullptr);
+    else if (clock_is_behind)
+        row.add_text("clock").add_text(regression_remedy(InvalidOid));
+    else
+        row.add_text(server.has_failover_lead ? "failover" : "other")
+            .add_text("Wait for the clock to catch up.");
+    return row.to_datum(fcinfo);
 }

@@ -4,7 +4,6 @@
 #include "core/worker_pool.h"
 #include "layouts/checks.h"
 #include "snowflake/leased_id.h"
-#include "snowflake/settings.h"
 
 namespace snowflake
 {
@@ -18,16 +17,16 @@ struct GivenId {
     const char *setting;
 };
 
-GivenId configured_id()
+GivenId configured_id(const SnowflakeSettings &settings)
 {
-    if (snowflake_settings.worker_id != unset)
-        return {snowflake_settings.worker_id, unset, "worker_id"};
-    return {snowflake_settings.machine_id, snowflake_settings.datacenter_id, "machine_id"};
+    if (settings.worker_id != unset)
+        return {settings.worker_id, unset, "worker_id"};
+    return {settings.machine_id, settings.datacenter_id, "machine_id"};
 }
 
-GivenId leased_id(const Lease &lease)
+GivenId leased_id(const SnowflakeSettings &settings, const Lease &lease)
 {
-    if (snowflake_settings.datacenter_id == unset)
+    if (settings.datacenter_id == unset)
         return {lease.worker, unset, "worker_pool"};
     return {lease.worker % WorkerPool::machines_per_datacenter,
             lease.worker / WorkerPool::machines_per_datacenter, "worker_pool"};
@@ -67,9 +66,9 @@ int64 require_worker_field(const Layout &layout, const GivenId &given)
 
 // A lease excludes others from the number of its record, so the worker field must hold that very
 // number. Under another split, the halves would spell a number that someone else can lease.
-bool splits_like_leases(const Layout &layout)
+bool splits_like_leases(const SnowflakeSettings &settings, const Layout &layout)
 {
-    return snowflake_settings.datacenter_id == unset || !layout.is_split() ||
+    return settings.datacenter_id == unset || !layout.is_split() ||
            all_ones(layout.machine_bits()) + 1 == WorkerPool::machines_per_datacenter;
 }
 
@@ -83,12 +82,12 @@ bool splits_like_leases(const Layout &layout)
                 "in pg_snowflake.worker_pool."));
 }
 
-[[noreturn]] void report_unset()
+[[noreturn]] void report_unset(const SnowflakeSettings &settings)
 {
-    if (snowflake_settings.datacenter_id != unset || snowflake_settings.machine_id != unset)
+    if (settings.datacenter_id != unset || settings.machine_id != unset)
         ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
                 errmsg("pg_snowflake.%s is not set",
-                       snowflake_settings.machine_id == unset ? "machine_id" : "datacenter_id"),
+                       settings.machine_id == unset ? "machine_id" : "datacenter_id"),
                 errhint("Set pg_snowflake.datacenter_id and pg_snowflake.machine_id together, or "
                         "pg_snowflake.worker_id alone."));
     ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
@@ -98,26 +97,26 @@ bool splits_like_leases(const Layout &layout)
                     "SELECT pg_reload_conf();"));
 }
 
-[[noreturn]] void report_conflict()
+[[noreturn]] void report_conflict(const SnowflakeSettings &settings)
 {
     ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
             errmsg("pg_snowflake.%s and pg_snowflake.%s are both set",
-                   has_coordinator()                        ? "coordinator"
-                   : snowflake_settings.machine_id != unset ? "machine_id"
-                                                            : "datacenter_id",
-                   snowflake_settings.worker_id != unset ? "worker_id" : "machine_id"),
+                   settings.has_coordinator       ? "coordinator"
+                   : settings.machine_id != unset ? "machine_id"
+                                                  : "datacenter_id",
+                   settings.worker_id != unset ? "worker_id" : "machine_id"),
             errhint("Reset one of them, and reload the configuration."));
 }
 
 } // namespace
 
-WorkerSource worker_source()
+WorkerSource worker_source(const SnowflakeSettings &settings)
 {
-    const bool whole = snowflake_settings.worker_id != unset;
-    const bool datacenter = snowflake_settings.datacenter_id != unset;
-    const bool machine = snowflake_settings.machine_id != unset;
+    const bool whole = settings.worker_id != unset;
+    const bool datacenter = settings.datacenter_id != unset;
+    const bool machine = settings.machine_id != unset;
 
-    if (has_coordinator())
+    if (settings.has_coordinator)
         return whole || machine ? WorkerSource::conflict : WorkerSource::lease;
     if (whole)
         return datacenter || machine ? WorkerSource::conflict : WorkerSource::whole;
@@ -126,36 +125,42 @@ WorkerSource worker_source()
 
 WorkerGrant worker_grant(const Layout &layout, UnixTime tick_start)
 {
+    const SnowflakeSettings &settings = snowflake_settings();
+    const Publication::Edition edition = Published<SnowflakeSettings>::seen_edition();
     if (layout.worker_bits == 0)
-        return {0, distant_past, distant_future, distant_future};
+        return {0, edition};
 
-    const WorkerSource source = worker_source();
+    const WorkerSource source = worker_source(settings);
     if (source == WorkerSource::none)
-        report_unset();
+        report_unset(settings);
     if (source == WorkerSource::conflict)
-        report_conflict();
+        report_conflict(settings);
     if (source != WorkerSource::lease)
-        return {require_worker_field(layout, configured_id()), distant_past, distant_future,
-                distant_future};
+        return {require_worker_field(layout, configured_id(settings)), edition};
 
-    if (!splits_like_leases(layout))
+    if (!splits_like_leases(settings, layout))
         report_other_split(layout);
     const Lease lease = await_lease(tick_start);
-    return {require_worker_field(layout, leased_id(lease)), lease.begin - Millis{1},
-            lease.end - Millis{1}, renewal_due(lease)};
+    return {require_worker_field(layout, leased_id(settings, lease)),
+            edition,
+            true,
+            lease.begin - Millis{1},
+            lease.end - Millis{1},
+            renewal_due(lease)};
 }
 
 std::optional<int64> current_worker(const Layout &layout)
 {
-    const WorkerSource source = worker_source();
+    const SnowflakeSettings &settings = snowflake_settings();
+    const WorkerSource source = worker_source(settings);
     if (layout.worker_bits == 0 || source == WorkerSource::none || source == WorkerSource::conflict)
         return std::nullopt;
     if (source != WorkerSource::lease)
-        return worker_field(layout, configured_id());
+        return worker_field(layout, configured_id(settings));
     const auto lease = current_lease();
-    if (!lease || !splits_like_leases(layout))
+    if (!lease || !splits_like_leases(settings, layout))
         return std::nullopt;
-    return worker_field(layout, leased_id(*lease));
+    return worker_field(layout, leased_id(settings, *lease));
 }
 
 } // namespace snowflake

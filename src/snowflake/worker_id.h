@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/layout.h"
-#include "server/compat.h"
+#include "snowflake/settings.h"
 
 namespace snowflake
 {
@@ -15,14 +15,18 @@ enum class WorkerSource {
     conflict,
 };
 
-WorkerSource worker_source();
+WorkerSource worker_source(const SnowflakeSettings &settings);
 
 // A worker id, and the tick starts (floor, limit] for which it is this server's.
 struct WorkerGrant {
     int64 worker;
-    UnixTime floor;
-    UnixTime limit;
-    UnixTime renew_after;
+    Publication::Edition edition; // of the settings; the grant ends with it
+    bool is_leased = false;
+    UnixTime floor = distant_past;
+    UnixTime limit = distant_future;
+    UnixTime renew_after = distant_future;
+
+    bool is_current() const { return edition == published_snowflake_settings->edition(); }
 };
 
 // Waits briefly if there is no lease yet, or if it ends before `tick_start`.

@@ -6,6 +6,18 @@ CREATE FUNCTION snowflake_internal.segment_cache_usage(
 COMMENT ON FUNCTION snowflake_internal.segment_cache_usage() IS
     'the size of the whole server''s cache of sequences';
 
+CREATE FUNCTION snowflake_internal.segment_standbys() RETURNS integer
+    AS 'MODULE_PATHNAME', 'pg_snowflake_segment_standbys' LANGUAGE C VOLATILE PARALLEL RESTRICTED;
+COMMENT ON FUNCTION snowflake_internal.segment_standbys() IS
+    'how many standbys count towards pg_snowflake.min_standbys now';
+
+CREATE FUNCTION snowflake_internal.segment_waits(OUT relid oid, OUT pid integer)
+    RETURNS SETOF record
+    AS 'MODULE_PATHNAME', 'pg_snowflake_segment_waits'
+    LANGUAGE C VOLATILE PARALLEL RESTRICTED ROWS 10;
+COMMENT ON FUNCTION snowflake_internal.segment_waits() IS
+    'the backends of this database that wait for pg_snowflake.min_standbys';
+
 -- The joins leave out the slots of sequences that have been dropped or rewritten since.
 CREATE OR REPLACE VIEW @extschema@.segment_status AS
 SELECT slot.relid::regclass AS seq,
@@ -15,12 +27,16 @@ SELECT slot.relid::regclass AS seq,
         ELSE s.seqmax::numeric - slot.last_value END + 1)
         / (s.seqmax::numeric - s.seqmin + 1))::double precision AS used_share,
     whole.entries AS cache_entries, whole.bytes AS cache_bytes, whole.evictions AS cache_evictions,
-    whole.evicting AS cache_evicting
+    whole.evicting AS cache_evicting, standbys, coalesce(waits.backends, 0) AS standby_waiters
 FROM @extschema@.segment_status_rows() slot
 CROSS JOIN snowflake_internal.segment_cache_usage() whole
+CROSS JOIN snowflake_internal.segment_standbys() standbys
 JOIN pg_class c ON c.oid = slot.relid AND c.relfilenode = slot.file
 JOIN pg_sequence s ON s.seqrelid = slot.relid
-LEFT JOIN snowflake_internal.segment_attachment a ON a.seq::oid = slot.relid;
+LEFT JOIN snowflake_internal.segment_attachment a ON a.seq::oid = slot.relid
+LEFT JOIN (
+    SELECT relid, count(pid) AS backends FROM snowflake_internal.segment_waits() GROUP BY relid
+) waits ON waits.relid = slot.relid;
 COMMENT ON VIEW @extschema@.segment_status IS
     'each sequence of this database that is in the shared cache';
 

@@ -229,7 +229,7 @@ TEST(TickCounterProperty, IdsRiseThroughClockStepsRestartsAndNewWorkers)
             ++granted;
             ASSERT_GT(draw.tick_start + layout.unit(), clock.now) << "seed " << seed;
             if (!steps_clock) {
-                ASSERT_LE(request.limit - clock.now, ceiling_max_lead(request.max_drift))
+                ASSERT_LE(request.limit - clock.now, ceiling_max_lead(request.max_drift, Millis{0}))
                     << "seed " << seed;
             }
             while (draw.ids.count > 0) {

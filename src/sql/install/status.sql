@@ -8,9 +8,6 @@ CREATE FUNCTION snowflake_status_rows(
     AS 'MODULE_PATHNAME', 'pg_snowflake_status' LANGUAGE C VOLATILE PARALLEL RESTRICTED ROWS 10;
 COMMENT ON FUNCTION snowflake_status_rows() IS 'the rows of snowflake_status';
 
-CREATE VIEW snowflake_status AS SELECT * FROM snowflake_status_rows();
-COMMENT ON VIEW snowflake_status IS 'this server''s worker id and lease, and each layout in use';
-
 CREATE FUNCTION segment_status_rows(
     OUT relid oid, OUT file oid, OUT last_value bigint, OUT range_size bigint,
     OUT values_left bigint, OUT refills bigint, OUT stalls bigint
@@ -20,5 +17,4 @@ COMMENT ON FUNCTION segment_status_rows() IS 'the cache slots behind segment_sta
 
 REVOKE ALL ON FUNCTION snowflake_status_rows(), segment_status_rows() FROM PUBLIC;
 GRANT EXECUTE ON FUNCTION snowflake_status_rows(), segment_status_rows() TO pg_monitor;
-GRANT SELECT ON snowflake_status TO pg_monitor;
 

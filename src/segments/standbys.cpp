@@ -1,0 +1,103 @@
+#include "segments/standbys.h"
+
+#include <functional>
+
+#include "core/atomics.h"
+#include "server/wait.h"
+
+extern "C" {
+#include "storage/ipc.h"
+#include "storage/spin.h"
+}
+
+namespace snowflake
+{
+
+Shared<Standbys> standbys{[] { return sizeof(Standbys) + MaxBackends * sizeof(SlotKey); }};
+
+namespace
+{
+
+// None unless the sender feeds a physical standby. Backups and pg_receivewal apply nothing, and a
+// logical subscriber's sender has a database.
+std::optional<XLogRecPtr> flushed_through(WalSnd &sender)
+{
+    SpinLockAcquire(&sender.mutex);
+    const pid_t pid = sender.pid;
+    const XLogRecPtr flushed = sender.flush;
+    const XLogRecPtr applied = sender.apply;
+    SpinLockRelease(&sender.mutex);
+
+    if (pid == 0 || applied == InvalidXLogRecPtr)
+        return std::nullopt;
+    const PGPROC *process = BackendPidGetProc(pid);
+    if (process == nullptr || process->databaseId != InvalidOid)
+        return std::nullopt;
+    return flushed;
+}
+
+// Lowering the setting must end a wait, so this is one of the few that reload the configuration.
+// A parallel query would drop the new values; its leader learns them from other backends.
+void reload_if_asked()
+{
+    if (ConfigReloadPending != 0 && !IsInParallelMode()) {
+        ConfigReloadPending = 0;
+        ProcessConfigFile(PGC_SIGHUP);
+    }
+}
+
+void end_wait(int /*code*/, Datum word)
+{
+    *reinterpret_cast<std::atomic<SlotKey> *>(DatumGetPointer(word)) = 0;
+}
+
+} // namespace
+
+Standbys::Standbys(int tranche) : minimum_(tranche)
+{
+    std::uninitialized_fill_n(waits(), MaxBackends, 0);
+}
+
+int Standbys::poll()
+{
+    // The furthest positions, in falling order, and room for one more.
+    std::array<XLogRecPtr, most_standbys + 1> furthest{};
+    int count = 0;
+    for (int index = 0; index < max_wal_senders; ++index) {
+        if (const auto flushed = flushed_through(WalSndCtl->walsnds[index])) {
+            furthest.back() = *flushed;
+            std::sort(furthest.begin(), furthest.end(), std::greater{});
+            ++count;
+        }
+    }
+    for (int index = 0; index < std::min(count, most_standbys); ++index)
+        raise_to(flushed_by_[index], furthest[index]);
+    return count;
+}
+
+void Standbys::await(XLogRecPtr lsn, Oid sequence)
+{
+    const auto have_it = [&] {
+        poll();
+        return are_known_to_have(lsn);
+    };
+    if (are_known_to_have(lsn) || have_it())
+        return;
+
+    // Only for monitoring. No process but a backend or a worker draws, and those come first.
+    const ptrdiff_t backend = MyProc - ProcGlobal->allProcs;
+    Assert(backend < MaxBackends);
+    const Datum word = PointerGetDatum(&waits()[backend]);
+    waits()[backend] = slot_key(sequence);
+    PG_ENSURE_ERROR_CLEANUP(end_wait, word);
+    {
+        for (int64 round = 0; !have_it(); ++round) {
+            sleep_for_standbys(round);
+            reload_if_asked();
+        }
+    }
+    PG_END_ENSURE_ERROR_CLEANUP(end_wait, word);
+    end_wait(0, word);
+}
+
+} // namespace snowflake

@@ -1,0 +1,47 @@
+// pg_snowflake.min_standbys: how many standbys must have flushed a local reservation before its
+// values are used. This is apart from synchronous replication, so commits need not wait.
+#pragma once
+
+#include "segments/settings.h"
+#include "server/published.h"
+#include "server/shared_memory.h"
+#include "server/slot_header.h"
+
+namespace snowflake
+{
+
+// One word for each backend follows it in memory.
+class Standbys
+{
+public:
+    explicit Standbys(int tranche);
+
+    // Judges by what some backend has already seen, and so may say no to a record that they have.
+    bool are_known_to_have(XLogRecPtr lsn)
+    {
+        const int needed = minimum_.current(segment_settings.min_standbys);
+        return likely(needed == 0) || lsn <= flushed_by_[needed - 1];
+    }
+
+    // The caller has flushed the record, and holds no lightweight lock.
+    void await(XLogRecPtr lsn, Oid sequence);
+
+    // Looks at the standbys that are connected now, and returns how many there are.
+    int poll();
+
+    // The sequence that backend number `index`, below MaxBackends, waits for; or 0.
+    SlotKey awaited_by(int index) { return waits()[index]; }
+
+private:
+    std::atomic<SlotKey> *waits() { return reinterpret_cast<std::atomic<SlotKey> *>(this + 1); }
+
+    Published<int> minimum_;
+
+    // At index n, the WAL that n + 1 standbys have flushed. It stays when they disconnect, since
+    // their disks keep it. The positions only rise, and publish no other memory.
+    std::array<std::atomic<XLogRecPtr>, most_standbys> flushed_by_{};
+};
+
+extern Shared<Standbys> standbys;
+
+} // namespace snowflake

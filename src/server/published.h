@@ -1,0 +1,98 @@
+// Settings that hold for the whole server, and not for each process as it last read them.
+//
+// A backend reads the configuration only between its client's messages, so one that runs a long
+// procedure falls behind the others. Each process therefore offers what it has read to shared
+// memory, once, and all of them go by the newest reading there.
+#pragma once
+
+#include "core/clock.h"
+#include "server/compat.h"
+
+extern "C" {
+#include "postmaster/interrupt.h"
+#include "storage/lwlock.h"
+#include "utils/timestamp.h"
+}
+
+namespace snowflake
+{
+
+// The part of Published that does not depend on the values.
+class Publication
+{
+public:
+    using Edition = uint32;
+
+    Edition edition() const { return edition_; }
+    Uptime issued_at() const { return issued_at_; }
+
+    // Starts a new edition, so that every process works out anew what it has derived.
+    void reissue();
+
+protected:
+    enum class Reading { newest, outdated, undecided };
+
+    explicit Publication(int tranche) { LWLockInitialize(&lock_, tranche); }
+
+    // How this process's reading compares with the published one. The caller holds the lock.
+    Reading judge_own_reading() const;
+
+    LWLock lock_{};
+    std::optional<TimestampTz> read_at_; // of the published values, if there are any
+
+private:
+    // Sequentially consistent: whoever sees an edition sees all that was stored before it began.
+    std::atomic<Edition> edition_{1};
+    std::atomic<Uptime> issued_at_{};
+};
+
+// There is one of these in shared memory for each type of `Values`.
+template <typename Values>
+class Published : public Publication
+{
+public:
+    explicit Published(int tranche) : Publication(tranche) {}
+
+    // The server's values, given this process's own. The result changes only in the next call.
+    const Values &current(const Values &own)
+    {
+        const bool has_news =
+            (PgReloadTime != offered_at_ || !(own == offered_)) && ConfigReloadPending == 0;
+        if (unlikely(has_news || seen_edition_ != edition()))
+            catch_up(own);
+        return seen_;
+    }
+
+    // The edition that current() last gave.
+    static Edition seen_edition() { return seen_edition_; }
+
+private:
+    pg_noinline void catch_up(const Values &own)
+    {
+        LWLockAcquire(&lock_, LW_EXCLUSIVE);
+        const Reading reading = judge_own_reading();
+        if (reading == Reading::newest) {
+            if (!read_at_ || !(own == values_))
+                reissue();
+            values_ = own;
+            read_at_ = PgReloadTime;
+        }
+        if (reading != Reading::undecided) {
+            offered_ = own;
+            offered_at_ = PgReloadTime;
+        }
+        seen_ = read_at_ ? values_ : own;
+        seen_edition_ = edition();
+        LWLockRelease(&lock_);
+    }
+
+    Values values_{};
+
+    // Each process has its own of these.
+    static inline Values seen_{};
+    static inline Edition seen_edition_ = 0;
+    static inline Values offered_{};
+    static inline TimestampTz offered_at_ = DT_NOBEGIN;
+};
+
+} // namespace snowflake
