@@ -1,11 +1,13 @@
 """Uniqueness and order between connections and databases."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import psycopg
 import pytest
 
 from cluster import FROZEN
 from drawing import (SEGMENT, SNOWFLAKE, assert_distinct, assert_rising, both_generators,
-                     in_parallel)
+                     in_parallel, wait_for_lock)
 
 
 @both_generators
@@ -86,6 +88,38 @@ def test_a_fetch_from_a_cursor_is_ordered_like_a_statement(fleet, generator):
     for _ in range(50):
         ids += first.column("FETCH 301 FROM ids") + second.draw(generator)
     assert_rising(ids)
+
+
+@both_generators
+def test_fetches_within_one_message_are_ordered_too(fleet, generator):
+    # Only a frozen clock keeps a Snowflake chunk alive for so long.
+    server = fleet.server(clock=FROZEN)
+    first, second = server.connect(), server.connect()
+    second.execute("SELECT pg_advisory_lock(1)")
+    first.execute("BEGIN")
+    first.execute(f"DECLARE ids CURSOR FOR SELECT {generator} FROM generate_series(1, 100000)")
+    with ThreadPoolExecutor(1) as pool:
+        future = pool.submit(
+            first.execute, "FETCH 3001 FROM ids; SELECT pg_advisory_lock(1); FETCH 1 FROM ids")
+        wait_for_lock(second, first, future)
+        between = second.draw(generator)
+        second.execute("SELECT pg_advisory_unlock(1)")
+    results = future.result()
+    before = [row[0] for row in results]
+    results.nextset() and results.nextset()
+    assert_rising(before + between + [results.fetchone()[0]])
+
+
+def test_a_cursor_in_a_function_sees_a_setval_between_its_fetches(db):
+    db.execute("""
+        CREATE SEQUENCE s;
+        CREATE FUNCTION around_setval() RETURNS bigint LANGUAGE plpgsql AS $$
+        DECLARE ids CURSOR FOR SELECT segment_ids('s', 10); id bigint;
+        BEGIN
+            OPEN ids; FETCH ids INTO id; PERFORM setval('s', 1000); FETCH ids INTO id;
+            RETURN id;
+        END $$""")
+    assert db.value("SELECT around_setval()") == 1001
 
 
 def test_connections_that_take_turns_leave_no_gap(shared_server, db):

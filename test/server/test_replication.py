@@ -9,17 +9,7 @@ from cluster import FROZEN, wait_until
 from drawing import (BOUND_IDENTITIES, PRELOADED, SEGMENT, SNOWFLAKE, Blocked, assert_rising,
                      bound_or_not)
 from drawing import frozen_server_fixture, initial_data_fixture  # noqa: F401
-
-
-def await_catch_up(primary):
-    """Wait until the standby holds all that the primary has flushed.
-
-    That can end inside a record, where replay never arrives. A promotion replays what it can.
-    """
-    with primary.connect() as connection:
-        end = connection.value("SELECT pg_current_wal_flush_lsn()")
-        wait_until(lambda: connection.value(
-            "SELECT flush_lsn >= %s FROM pg_stat_replication", [end]), "the standby to catch up")
+from replication import await_catch_up
 
 
 @pytest.fixture

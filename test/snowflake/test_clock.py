@@ -8,19 +8,14 @@ import psycopg
 import pytest
 
 from cluster import FROZEN
-from drawing import NARROW, SNOWFLAKE, Blocked, assert_rising, lead_ms
+from drawing import NARROW, NARROW_ID, SNOWFLAKE, Blocked, assert_rising, lead_ms, status
 
 LATER = "2026-01-01 00:00:00.1"
 HOUR_EARLIER = "2025-12-31 23:00:00"
-narrow_id = f"snowflake_nextval('{NARROW}')"
 
 
 def in_mode(fleet, mode):
     return fleet.server({"pg_snowflake.on_clock_regression": mode}, clock=FROZEN)
-
-
-def status(connection, column, layout="default"):
-    return connection.value(f"SELECT {column} FROM snowflake_status WHERE layout = %s", [layout])
 
 
 def test_ids_keep_rising_after_a_restart_with_the_clock_an_hour_behind(fleet):
@@ -49,10 +44,10 @@ def test_continue_mode_keeps_issuing_and_warns_once(fleet):
 def test_behind_the_clock_ids_advance_no_faster_than_real_time(fleet):
     server = fleet.server(clock=FROZEN)
     connection = server.connect()
-    connection.draw(narrow_id)
+    connection.draw(NARROW_ID)
     server.set_clock(HOUR_EARLIER)
     began = time.monotonic()
-    connection.draw(narrow_id, 1200)
+    connection.draw(NARROW_ID, 1200)
     gained_ms = lead_ms(connection, NARROW) - 3600000
     assert 299 <= gained_ms <= (time.monotonic() - began) * 1000 + 1
 
@@ -83,9 +78,9 @@ def test_error_mode_refuses_and_forgets_nothing(fleet):
 
 def test_neither_borrowed_time_nor_a_restart_is_a_regression(fleet):
     server = in_mode(fleet, "error")
-    ids = server.connect().draw(narrow_id, 36000)
+    ids = server.connect().draw(NARROW_ID, 36000)
     connection = server.restart().connect()
-    assert_rising(ids + connection.draw(narrow_id, 100))
+    assert_rising(ids + connection.draw(NARROW_ID, 100))
     assert status(connection, "clock_regressions", NARROW) == 0
 
 
@@ -119,14 +114,14 @@ def test_a_wait_for_the_clock_obeys_statement_timeout(fleet):
     connection = fleet.server({"pg_snowflake.max_drift": 0}).connect()
     connection.execute("SET statement_timeout = '200ms'")
     with pytest.raises(psycopg.errors.QueryCanceled, match="statement timeout"):
-        connection.draw(narrow_id, 1000000)
+        connection.draw(NARROW_ID, 1000000)
 
 
 def test_a_restart_after_borrowing_to_the_limit_gives_greater_ids(fleet):
     server = fleet.server()
-    ids = server.connect().draw(narrow_id, 40100)
+    ids = server.connect().draw(NARROW_ID, 40100)
     server.kill()
-    assert_rising(ids + server.start().connect().draw(narrow_id, 10))
+    assert_rising(ids + server.start().connect().draw(NARROW_ID, 10))
 
 
 @pytest.mark.parametrize("layout, unit_ms", [("default", 1), ("baidu29", 1000)])

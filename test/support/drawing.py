@@ -38,6 +38,7 @@ bound_or_not_and_identities = _both_generators_and(**BOUND_NEXTVALS, **BOUND_IDE
 
 # Four IDs a tick, so that a few hundred IDs borrow a visible amount of time.
 NARROW = "time=45 worker=10 sequence=2 unit=1ms epoch=2020-01-01"
+NARROW_ID = f"snowflake_nextval('{NARROW}')"
 
 
 @pytest.fixture(name="initial_data", scope="session")
@@ -83,12 +84,24 @@ def in_parallel(function, arguments):
         return list(pool.map(function, arguments))
 
 
+def span(connection, expression, count):
+    """The least and the greatest of many IDs, which would be slow to fetch."""
+    return list(connection.rows(f"SELECT min(id), max(id) FROM "
+                                f"(SELECT {expression} FROM generate_series(1, {count})) i (id)")[0])
+
+
 def lead_ms(connection, layout="default"):
     """How far a new ID is ahead of the server's clock, once the ID has been returned."""
     new_id = connection.value(f"SELECT snowflake_nextval('{layout}')")
     return float(connection.value(
         f"SELECT extract(epoch FROM snowflake_timestamp({new_id}, '{layout}') - clock_timestamp())"
     )) * 1000
+
+
+def status(connection, columns, layout="default"):
+    """A value of snowflake_status, or a tuple of several."""
+    [row] = connection.rows(f"SELECT {columns} FROM snowflake_status WHERE layout = %s", [layout])
+    return row if len(row) > 1 else row[0]
 
 
 def wait_for_lock(observer, connection, future):

@@ -1,0 +1,147 @@
+"""Local segments under pg_snowflake.min_standbys, with asynchronous replication."""
+
+import contextlib
+import subprocess
+
+import pytest
+
+from cluster import AS_SERVER, bindir, wait_until
+from drawing import BOUND_NEXTVALS, SEGMENT, SNOWFLAKE, Blocked, assert_rising
+from drawing import frozen_server_fixture, initial_data_fixture  # noqa: F401
+from leasing import configure
+from replication import add_standby, stall_replication, streaming_senders, take_over
+from shards import NEXT, set_up
+
+WAITS = "SELECT standbys, standby_waiters FROM segment_status"
+
+
+@pytest.fixture
+def primary(fleet):
+    return fleet.server({"pg_snowflake.min_standbys": 1, "synchronous_commit": "off",
+                         "wal_level": "logical"})
+
+
+def draw_until_blocked(server, generator):
+    """Returns every value that a new connection can get without a wait for standbys."""
+    connection, values = server.connect(), []
+    connection.add_notice_handler(lambda notice: values.append(int(notice.message_primary)))
+    blocked = Blocked(server, connection, f"""DO $$ BEGIN
+        FOR n IN 1..10000 LOOP RAISE NOTICE '%', {generator}; END LOOP; END $$""")
+    blocked.cancel()
+    return values
+
+
+@pytest.mark.parametrize("generator", [
+    SEGMENT, BOUND_NEXTVALS["bound_segment"], "(segment_reserve('segment_shared', 3)).last",
+], ids=["segment", "bound", "reserve"])
+def test_values_survive_failover_to_a_standby_that_lags(fleet, frozen_server, generator):
+    primary = frozen_server(generator, {"pg_snowflake.min_standbys": 1})
+    standby = fleet.standby(primary)
+    values = primary.connect().draw(generator, 100)
+    stall_replication(primary)
+    values += draw_until_blocked(primary, generator)
+
+    connection = take_over(primary, standby)
+    configure(standby, min_standbys=0)
+    assert_rising(values + connection.draw(generator, 100))
+
+
+def test_cached_values_are_served_and_then_the_wait_is_visible(fleet, primary):
+    standby = fleet.standby(primary)
+    observer = primary.connect()
+    assert observer.draw(SEGMENT) == [1]
+    assert observer.rows(WAITS) == [(1, 0)]
+    standby.stop()
+    wait_until(lambda: observer.rows(WAITS) == [(0, 0)], "the sender to exit")
+    assert primary.connect().draw(SEGMENT, 15) == list(range(2, 17))
+
+    cancelled, ended, patient = [
+        Blocked(primary, primary.connect(), f"SELECT {SEGMENT}") for _ in range(3)]
+    assert observer.rows(WAITS) == [(0, 3)]
+    cancelled.cancel()
+    observer.execute("SELECT pg_terminate_backend(%s, 30000)", [ended.pid])
+    assert observer.rows(WAITS) == [(0, 1)]
+    standby.start()
+    assert patient.result() == [19]
+    assert observer.rows(WAITS) == [(1, 0)]
+
+
+@pytest.mark.parametrize("remedy", ["standby", "setting"])
+def test_a_promoted_server_waits_for_a_standby_or_a_lower_setting(fleet, primary, remedy):
+    promoted = fleet.standby(primary)
+    values = primary.connect().draw(SEGMENT, 100)
+    blocked = Blocked(promoted, take_over(primary, promoted), f"SELECT {SEGMENT}")
+    if remedy == "standby":
+        add_standby(fleet, promoted)
+    else:
+        configure(promoted, min_standbys=0)
+    assert_rising(values + blocked.result())
+
+
+def test_two_standbys_must_both_have_a_reservation(fleet, primary):
+    configure(primary, min_standbys=2)
+    first = add_standby(fleet, primary)
+    add_standby(fleet, first)  # a cascading standby does not count
+    blocked = Blocked(primary, primary.connect(), f"SELECT {SEGMENT}")
+    second = add_standby(fleet, primary, {"recovery_min_apply_delay": "1h"})
+    values = blocked.result()
+
+    second.stop()
+    values += draw_until_blocked(primary, SEGMENT)
+    connection = take_over(primary, second)
+    configure(second, min_standbys=0)
+    assert_rising(values + connection.draw(SEGMENT, 100))
+
+
+def test_raising_the_setting_holds_back_values_that_no_standby_has(fleet):
+    server = fleet.server()
+    connection = server.connect()
+    connection.draw(SEGMENT, 2)
+    configure(server, min_standbys=1)
+    Blocked(server, connection, f"SELECT {SEGMENT}").cancel()
+
+
+@contextlib.contextmanager
+def running(server, program, *arguments):
+    with subprocess.Popen([bindir(server.pg_config) / program, *arguments], cwd=server.folder,
+                          env=server.environment(), **AS_SERVER) as process:
+        try:
+            yield
+        finally:
+            process.kill()
+
+
+def test_archivers_and_subscribers_are_no_standbys(fleet, primary):
+    connection = primary.connect()
+    connection.execute("CREATE TABLE t (); CREATE PUBLICATION p FOR TABLE t")
+    subscriber = fleet.server().connect()
+    subscriber.execute("CREATE TABLE t ()")
+    subscriber.execute(f"CREATE SUBSCRIPTION s CONNECTION 'host={primary.folder} "
+                       f"port={primary.port} user=postgres' PUBLICATION p")
+
+    with running(primary, "pg_receivewal", "--synchronous", "--directory=."):
+        blocked = Blocked(primary, primary.connect(), f"SELECT {SEGMENT}")
+        connection.execute("SET synchronous_commit = on; INSERT INTO t DEFAULT VALUES")
+        end = connection.value("SELECT pg_current_wal_flush_lsn()")
+        wait_until(lambda: connection.value(
+            "SELECT count(*) = 2 FROM pg_stat_replication WHERE flush_lsn >= %s", [end]), "both")
+        assert len(streaming_senders(primary)) == 1  # the subscriber reports an apply position
+        assert connection.rows(WAITS) == [(0, 1)]
+        blocked.cancel()
+
+
+def test_other_generators_need_no_standby(primary, etcd, key):
+    connection = primary.connect()
+    set_up(connection, key, etcd.url)
+    connection.execute("CREATE TEMP SEQUENCE temporary; SET statement_timeout = '30s'")
+    for generator in SNOWFLAKE, NEXT, "segment_nextval('temporary')":
+        assert_rising(connection.draw(generator, 100) + connection.draw(generator))
+
+
+def test_an_old_primary_that_keeps_running_stops_below_the_new_one(fleet, primary):
+    promoted = fleet.standby(primary)
+    values = primary.connect().draw(SEGMENT, 100)
+    promoted.promote()
+    configure(promoted, min_standbys=0)
+    later = promoted.connect().draw(SEGMENT, 100)
+    assert_rising(values + draw_until_blocked(primary, SEGMENT) + later)

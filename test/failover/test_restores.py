@@ -1,0 +1,109 @@
+"""Snowflake IDs after a server has been put back in time. The clock is frozen."""
+
+import shutil
+
+import pytest
+
+from cluster import FROZEN, wait_until
+from drawing import NARROW_ID, SNOWFLAKE, assert_rising, lead_ms
+from drawing import frozen_server_fixture, initial_data_fixture  # noqa: F401
+from leasing import frozen
+from releases import load_new_library
+from replication import recover, take_over
+
+RECORD = "pg_snowflake.state"
+
+
+def cold_copy(fleet, server, clock=FROZEN):
+    copy = fleet.blank(server.settings, clock=clock)
+    server.run(shutil.which("cp"), "--archive", server.data, copy.data)
+    return copy
+
+
+def test_ids_survive_point_in_time_recovery(fleet, frozen_server):
+    server = frozen_server(settings={"archive_mode": "on"})
+    server.configure({"archive_command": f"cp %p {server.folder}/%f"})
+    connection = server.connect()
+    ids = connection.draw(NARROW_ID, 100)
+    restored = fleet.blank({
+        "restore_command": f"cp {server.folder}/%f %p", "recovery_target_name": "before",
+        "recovery_target_action": "promote"}, clock=FROZEN).copy_from(server)
+
+    ids += connection.draw(NARROW_ID, 15000)
+    connection.execute("CREATE TABLE kept (); SELECT pg_create_restore_point('before')")
+    ids += connection.draw(NARROW_ID, 15000)
+    last = connection.value("SELECT pg_walfile_name(pg_switch_wal() - 1)")
+    wait_until(lambda: connection.value(
+        "SELECT last_archived_wal >= %s FROM pg_stat_archiver", [last]), "the archiver")
+    server.kill()
+    assert_rising(ids + recover(restored).draw(NARROW_ID, 100))
+    assert 'recovery stopping at restore point "before"' in restored.log()
+
+
+def test_ids_survive_every_start_from_an_old_base_backup(fleet, frozen_server):
+    server = frozen_server()
+    ids = server.connect().draw(NARROW_ID, 100)
+    backup = fleet.blank().copy_from(server)
+
+    # No start changes the timeline. The last is from the backup of a server that was restored.
+    for clock in 0, 5, 10:
+        ids += server.connect().draw(NARROW_ID, 15000)
+        server.kill()
+        server = cold_copy(fleet, backup, frozen(clock + 5)).start()
+        ids += server.connect().draw(NARROW_ID, 100)
+        if clock == 5:
+            backup = fleet.blank().copy_from(server)
+        server.set_clock(frozen(clock + 6))
+    assert server.connect().value("SELECT timeline_id FROM pg_control_checkpoint()") == 1
+    assert_rising(ids)
+
+
+def test_a_cold_copy_is_covered_if_it_starts_with_recovery_signal(fleet, frozen_server):
+    server = frozen_server()
+    ids = server.connect().draw(NARROW_ID, 100)
+    server.stop()
+    copy = cold_copy(fleet, server)
+    ids += server.start().connect().draw(NARROW_ID, 1000)
+    server.kill()
+    assert_rising(ids + recover(copy).draw(NARROW_ID, 100))
+
+
+@pytest.mark.parametrize("damage", [
+    lambda text: "", lambda text: text[:100], lambda text: text.replace("ceiling=1", "ceiling=3"),
+], ids=["empty", "cut", "changed"])
+def test_a_damaged_record_counts_as_a_failover(frozen_server, damage):
+    server = frozen_server()
+    server.create_database("other")
+    ids = server.connect().draw(NARROW_ID, 40000)
+    server.stop()
+    record = server.data / RECORD
+    record.write_text(damage(record.read_text()))
+
+    connection = server.start().connect("other")
+    assert_rising(ids + connection.draw(NARROW_ID, 100))
+    assert lead_ms(connection) == 11001
+    assert f'File "{RECORD}" is damaged' in server.log()
+    server.set_clock(frozen(60))
+    assert lead_ms(server.restart().connect()) == 0
+
+
+def test_a_standby_of_release_1_0_is_covered_once_it_has_the_new_library(release_1_0, fleet):
+    primary = release_1_0.server(fleet, clock=FROZEN)
+    standby = fleet.standby(primary, clock=FROZEN, pg_config=primary.pg_config)
+    standby.stop()
+    ids = primary.connect().draw(NARROW_ID, 40000)
+    primary.installation.install()
+    assert_rising(ids + take_over(primary, standby).draw(NARROW_ID, 100))
+
+
+def test_an_upgrade_takes_the_lead_only_on_a_server_that_has_been_recovered(release_1_0, fleet):
+    server = release_1_0.server(fleet, clock=FROZEN)
+    server.connect().draw(SNOWFLAKE)
+    server.stop()
+    copy = fleet.blank(server.settings, clock=frozen(60), pg_config=server.pg_config)
+    server.run(shutil.which("cp"), "--archive", server.data, copy.data)
+    recover(copy).draw(SNOWFLAKE)
+
+    server.set_clock(frozen(60))
+    assert lead_ms(load_new_library(server.start()).connect()) == 0
+    assert lead_ms(copy.restart().connect()) == 11001

@@ -1,0 +1,123 @@
+"""The worker id is the server's, whatever each backend has read of the configuration."""
+
+import contextlib
+from concurrent.futures import ThreadPoolExecutor
+
+import psycopg
+import pytest
+
+from cluster import wait_until
+from drawing import NARROW_ID, PRELOADED, SNOWFLAKE, Blocked, status
+from leasing import await_status, configure, qualified
+
+NOT_PRELOADED = {"shared_preload_libraries": ""}
+
+# Each shows its progress in the sequence `latest`, which is not transactional.
+BUSY = {
+    "procedure": f"""DO $$ BEGIN LOOP
+        PERFORM setval('latest', {SNOWFLAKE}); COMMIT; END LOOP; END $$""",
+    "statement": "SELECT count(setval('latest', id)) FROM (SELECT snowflake_ids(1e10::int8)) i (id)",
+}
+
+
+@contextlib.contextmanager
+def drawing(server, statement):
+    """Gives a function that returns the worker id of an ID that is drawn after it is called."""
+    def next_worker():
+        for _ in range(2):
+            seen = observer.value("SELECT last_value FROM latest")
+            wait_until(lambda: future.done() and future.result()
+                       or observer.value("SELECT last_value FROM latest") != seen, "an ID")
+        return observer.value("SELECT last_value >> 12 & 1023 FROM latest")
+
+    observer, busy = server.connect(), server.connect()
+    observer.execute("CREATE SEQUENCE latest")
+    with ThreadPoolExecutor(1) as pool:
+        future = pool.submit(busy.execute, statement)
+        try:
+            yield next_worker
+        finally:
+            busy.cancel()
+
+
+@pytest.mark.parametrize("statement", BUSY.values(), ids=list(BUSY))
+def test_a_busy_backend_issues_the_worker_id_that_the_status_shows(fleet, statement):
+    server = fleet.server(NOT_PRELOADED)
+    with drawing(server, statement) as next_worker:
+        assert next_worker() == 1
+        for worker in 2, 3, 1:
+            configure(server, worker_id=worker)
+            assert status(server.connect(), "worker_id") == worker
+            assert next_worker() == worker
+
+
+def test_a_preloading_server_changes_its_worker_id_though_nobody_looks(fleet):
+    server = fleet.server(PRELOADED)
+    with drawing(server, BUSY["procedure"]) as next_worker:
+        assert next_worker() == 1
+        configure(server, worker_id=2)
+        wait_until(lambda: next_worker() == 2, "the new worker id", 20)
+
+
+def test_a_busy_backend_follows_the_server_from_lease_to_lease(fleet, etcd):
+    server = fleet.server({**PRELOADED, **qualified({"lease_window": "1h"})})
+    with drawing(server, BUSY["statement"]) as next_worker:
+        for worker, settings in [
+                (910, {"worker_id": None, "coordinator": etcd.url, "worker_pool": "910"}),
+                (911, {"worker_pool": "911"}), (2, {"worker_id": 2, "coordinator": None})]:
+            configure(server, **settings)
+            await_status(server, worker_id=worker)
+            assert next_worker() == worker
+
+
+def test_a_backend_that_missed_a_reload_does_not_bring_the_old_worker_id_back(fleet):
+    server = fleet.server(NOT_PRELOADED, clock="+0")
+    holder, late = server.connect(), server.connect()
+    holder.execute("SELECT pg_advisory_lock(1)")
+    with ThreadPoolExecutor(1) as pool:
+        future = pool.submit(late.execute, f"""DO $$ BEGIN
+            PERFORM pg_advisory_lock(1);
+            CREATE TABLE drawn AS SELECT snowflake_worker({SNOWFLAKE}); END $$""")
+        wait_until(lambda: holder.rows("SELECT FROM pg_locks WHERE NOT granted"), "the wait")
+
+        # Its reading is then the later one by the clock.
+        server.set_clock("-3600")
+        configure(server, worker_id=2)
+        assert status(holder, "worker_id") == 2
+        holder.execute("SELECT pg_advisory_unlock(1)")
+        future.result()
+    assert holder.column("TABLE drawn") == [2]
+
+
+def test_a_reload_takes_effect_after_the_clock_has_gone_back(fleet):
+    server = fleet.server(NOT_PRELOADED, clock="+0")
+    server.connect().draw(SNOWFLAKE)
+    server.set_clock("-3600")
+    configure(server, worker_id=2)
+    await_status(server, worker_id=2)
+
+
+def test_a_connection_with_settings_of_its_own_does_not_change_the_server_s(fleet):
+    server = fleet.server(NOT_PRELOADED)
+    honest = server.connect()
+    honest.draw(SNOWFLAKE)
+    assert status(server.connect(options="-c pg_snowflake.worker_id=7"), "worker_id") == 1
+    assert honest.draw(f"snowflake_worker({SNOWFLAKE})") == [1]
+
+
+def test_a_running_statement_goes_by_the_server_s_max_drift(fleet):
+    server = fleet.server(qualified({"max_drift": 0}), clock="2026-01-01 00:00:00")
+    blocked = Blocked(server, server.connect(), f"SELECT {NARROW_ID} FROM generate_series(1, 100)")
+    configure(server, max_drift="1s")
+    status(server.connect(), "worker_id")
+    assert len(blocked.result()) == 100
+
+
+def test_a_busy_backend_stops_when_the_worker_id_is_taken_away(fleet):
+    server = fleet.server()
+    with drawing(server, BUSY["statement"]) as next_worker:
+        assert next_worker() == 1
+        configure(server, worker_id=None)
+        assert status(server.connect(), "worker_id") is None
+        with pytest.raises(psycopg.errors.ObjectNotInPrerequisiteState, match="is not set"):
+            next_worker()

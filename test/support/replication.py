@@ -1,0 +1,66 @@
+"""Standbys that lag, follow another server, or take over."""
+
+import signal
+
+from cluster import send_signal, wait_until
+
+
+def await_catch_up(primary):
+    """Wait until the standbys hold all that the primary has flushed.
+
+    That can end inside a record, where replay never arrives. A promotion replays what it can.
+    """
+    with primary.connect() as connection:
+        end = connection.value("SELECT pg_current_wal_flush_lsn()")
+        wait_until(lambda: connection.value(
+            "SELECT bool_and(flush_lsn >= %s) FROM pg_stat_replication", [end]),
+            "the standbys to catch up")
+
+
+def streaming_senders(server):
+    with server.connect() as connection:
+        return connection.column("SELECT pid FROM pg_stat_replication "
+                                 "WHERE state = 'streaming' AND replay_lsn IS NOT NULL")
+
+
+def add_standby(fleet, source, settings=None, **options):
+    """A running asynchronous standby of a server that may be a standby, or have others."""
+    before = len(streaming_senders(source))
+    standby = fleet.blank({**source.settings, **(settings or {})}, **options)
+    standby.copy_from(source, standby=True).start()
+    wait_until(lambda: len(streaming_senders(source)) > before, "the standby to stream")
+    return standby
+
+
+def stall_replication(server):
+    """Leaves the server's standbys connected, and sends them nothing more."""
+    for pid in streaming_senders(server):
+        send_signal(pid, signal.SIGSTOP)
+
+
+def follow(server, source):
+    """Starts a stopped server as a standby of `source`."""
+    (server.data / "standby.signal").touch()
+    (server.data / "postgresql.auto.conf").write_text(
+        f"primary_conninfo = 'host={source.folder} port={source.port} user=postgres'\n")
+    server.start()
+    wait_until(lambda: streaming_senders(source), "the standby to stream")
+    return server
+
+
+def take_over(primary, standby):
+    """Kills the one and promotes the other. Returns a connection to it."""
+    primary.kill()
+    if standby.process.poll() is not None:
+        standby.start()
+    standby.promote()
+    return standby.connect()
+
+
+def recover(server):
+    """Starts a stopped server with recovery.signal, and waits until it takes writes."""
+    server.settings.setdefault("restore_command", "false")
+    (server.data / "recovery.signal").touch()
+    connection = server.start().connect()
+    wait_until(lambda: not connection.value("SELECT pg_is_in_recovery()"), "recovery to end")
+    return connection
