@@ -9,6 +9,7 @@ from pathlib import Path
 
 from bindings import Bindings
 from cluster import PG_CONFIG, Cluster, Fleet, wait_until
+from distant_standby import DistantStandby
 from everyday import Everyday
 from measure import HEADER, RATIO_HEADER, SPREAD_HEADER, Case, Figures, Pgbench, compare, in_turn
 from services import PostgresStore
@@ -154,6 +155,7 @@ TABLES: list[tuple[str, dict[type, list[str]]]] = [
     (RATIO_HEADER, {Everyday: ["copy", "loops", "pgbench", "first_call", "layouts", "many"],
                     Bindings: ["identities"]}),
     (SPREAD_HEADER, {Bindings: ["unbound"]}),
+    (RATIO_HEADER, {DistantStandby: ["min_standbys"]}),
 ]
 PARTS = [part for _, suites in TABLES for parts in suites.values() for part in parts]
 
