@@ -16,7 +16,8 @@ NOT_PRELOADED = {"shared_preload_libraries": ""}
 BUSY = {
     "procedure": f"""DO $$ BEGIN LOOP
         PERFORM setval('latest', {SNOWFLAKE}); COMMIT; END LOOP; END $$""",
-    "statement": "SELECT count(setval('latest', id)) FROM (SELECT snowflake_ids(1e10::int8)) i (id)",
+    "statement": """SELECT count(setval('latest', id))
+        FROM (SELECT snowflake_ids(10000000000)) ids (id)""",
 }
 
 

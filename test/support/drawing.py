@@ -86,8 +86,8 @@ def in_parallel(function, arguments):
 
 def span(connection, expression, count):
     """The least and the greatest of many IDs, which would be slow to fetch."""
-    return list(connection.rows(f"SELECT min(id), max(id) FROM "
-                                f"(SELECT {expression} FROM generate_series(1, {count})) i (id)")[0])
+    ids = f"SELECT {expression} FROM generate_series(1, {count})"
+    return list(connection.rows(f"SELECT min(id), max(id) FROM ({ids}) ids (id)")[0])
 
 
 def lead_ms(connection, layout="default"):

@@ -95,9 +95,10 @@ class Patroni(Service):
         with contextlib.suppress(psycopg.OperationalError), self.connect() as connection:
             states = connection.column(
                 "SELECT sync_state FROM pg_stat_replication WHERE state = 'streaming'")
-            if (len(roles) == running == len(states) + 1
-                    and roles.get(self.ports.index(connection.info.port)) == "leader"
-                    and self.synchronous == ("sync" in states) == ("sync_standby" in roles.values())):
+            leader = self.ports.index(connection.info.port)
+            has_sync = "sync" in states and "sync_standby" in roles.values()
+            if (len(roles) == running == len(states) + 1 and roles.get(leader) == "leader"
+                    and has_sync == self.synchronous):
                 return
         raise OSError("the cluster has not settled")
 
