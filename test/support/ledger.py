@@ -1,9 +1,37 @@
 """Everything that clients have received, and the checks on it."""
 
+import array
 import collections
 import threading
 
 import numpy
+
+
+class Runs:
+    """IDs, kept as runs of consecutive ones at 16 bytes a run."""
+
+    def __init__(self):
+        self.firsts = array.array("q")
+        self.lasts = array.array("q")
+        self.count = 0
+
+    def add(self, ids, steps):
+        breaks = numpy.flatnonzero(steps != 1)
+        self.firsts.frombytes(ids[numpy.append(0, breaks + 1)].tobytes())
+        self.lasts.frombytes(ids[numpy.append(breaks, -1)].tobytes())
+        self.count += len(ids)
+
+    def repeats(self):
+        """The first and the last IDs of repeated runs. An ID that came n times is in n - 1.
+
+        How often an ID came depends only on how many runs begin and end below it, and not on which
+        end belongs to which beginning. So the two can be sorted apart, and in place.
+        """
+        firsts, lasts = (numpy.frombuffer(ends, numpy.int64) for ends in (self.firsts, self.lasts))
+        firsts.sort(kind="stable")
+        lasts.sort(kind="stable")
+        overlaps = firsts[1:] <= lasts[:-1]
+        return firsts[1:][overlaps], lasts[:-1][overlaps]
 
 
 class Ledger:
@@ -11,7 +39,7 @@ class Ledger:
 
     def __init__(self):
         self.lock = threading.Lock()
-        self.batches = collections.defaultdict(list)
+        self.spaces = collections.defaultdict(Runs)
         self.highest = {}
         self.total = 0
         self.out_of_order = []
@@ -21,17 +49,30 @@ class Ledger:
         return self.highest.get((space, site), -1)
 
     def record(self, space, site, floor, packed):
+        """Takes big-endian bigints, and returns them as an array."""
         ids = numpy.frombuffer(packed, ">i8").astype(numpy.int64)
+        steps = numpy.diff(ids)
         with self.lock:
-            if ids[0] <= floor or (numpy.diff(ids) <= 0).any():
+            if ids[0] <= floor or (steps <= 0).any():
                 self.out_of_order.append(f"{space} on {site}: {ids[0]}... after {floor}")
             self.highest[space, site] = max(self.floor(space, site), int(ids[-1]))
-            self.batches[space].append(ids)
+            self.spaces[space].add(ids, steps)
             self.total += len(ids)
+        return ids
 
     def audit(self):
-        """Yields each space with its number of IDs and of repeats."""
-        for space in sorted(self.batches):
-            ids = numpy.concatenate(self.batches.pop(space))
-            ids.sort()
-            yield space, len(ids), int((ids[1:] == ids[:-1]).sum())
+        """Each space with its number of IDs and of repeats. Clients may go on recording."""
+        results = []
+        with self.lock:
+            for space, runs in sorted(self.spaces.items()):
+                firsts, lasts = runs.repeats()
+                results.append((space, runs.count, int((lasts - firsts + 1).sum())))
+        return results
+
+    def lowest_repeat(self, space):
+        with self.lock:
+            return int(self.spaces[space].repeats()[0][0])
+
+    def size(self):
+        """The bytes that the IDs take."""
+        return sum(16 * len(runs.firsts) for runs in self.spaces.values())
