@@ -1,80 +1,78 @@
-"""The servers under test, and the faults that can strike them."""
+"""A primary with its standby, and what an operator can do there and find out."""
 
+import collections
 import contextlib
-import signal
 import time
 
 import psycopg
 
-from cluster import Cluster, send_signal
+from cluster import PG_CONFIG, wait_until
+from entrance import Entrance
+from loads import (
+    BOUND_OBJECTS, DATABASES, DRAWS, DRAWS_OF_1_0, EXPECTED_ERRORS, OBJECTS_OF_1_0, SHARED_SPACES,
+)
+from worker_ids import LAYOUTS, LEASED_IDS
 
 LEASE_WINDOW = 1.0
-
-BOUND_TABLE = """
-    CREATE TABLE {table} (id bigint GENERATED ALWAYS AS IDENTITY);
-    CREATE FUNCTION insert_{table}(n integer) RETURNS SETOF bigint LANGUAGE sql
-        AS 'INSERT INTO {table} SELECT FROM generate_series(1, n) RETURNING id'"""
+GREATEST_OFFSET = 6.0
+JS53_RATE = 102400
 
 
 class Site:
-    """A primary with its synchronous standby."""
-
-    def __init__(self, name, static_id, store, random):
+    def __init__(self, name, run, random, is_synchronous):
         self.name = name
-        self.static_id = static_id
-        self.store = store
+        self.store, self.ledger, self.watch = run.store, run.ledger, run.watch
+        self.worker_ids = run.worker_ids
         self.random = random
+        self.is_synchronous = is_synchronous
+        self.pg_config = PG_CONFIG
+        self.is_at_1_0 = False
+        self.peer = self.primary = self.standby = self.backup = self.entrance = None
+        self.visits = set()
+        self.eras = collections.Counter()
         self.offset = 0.0
-        self.standby = None
-        self.retired_logs = []
-        self.primary = Cluster({
+        self.earliest_clock = 0.0
+        self.static_id = self.take_static_id()
+
+    def new_server(self, settings):
+        return self.watch.new_server(self.name, settings, self.pg_config)
+
+    def start(self):
+        self.primary = self.new_server({
             "shared_preload_libraries": "pg_snowflake",
             "wal_keep_size": "256MB",
             "wal_retrieve_retry_interval": "50ms",
-            "pg_snowflake.worker_id": None,
-            "pg_snowflake.coordinator": store.url,
-            "pg_snowflake.worker_pool": "0-3",
+            "pg_snowflake.worker_pool": LEASED_IDS,
             "pg_snowflake.lease_window": f"{LEASE_WINDOW}s",
-        }, clock="+0")
-
-    def start(self):
-        self.primary.init().start()
-        self.primary.create_database("other")
+            "pg_snowflake.max_drift": "5s",
+            **self.worker_source(is_leased=self.is_synchronous),
+        }).init("--wal-segsize=2").start()
+        for database in DATABASES[1:]:
+            self.primary.create_database(database).close()
         with self.primary.connect() as connection:
-            connection.execute(f"""
-                CREATE EXTENSION pg_snowflake;
-                CREATE SEQUENCE local; CREATE SEQUENCE remote;
-                CREATE SERVER store FOREIGN DATA WRAPPER segment_store
-                    OPTIONS (url '{self.store.url}');
-                SELECT segment_attach('remote', 'torture', '{{store}}')""")
-            for table in "snowflake_rows", "local_rows", "remote_rows":
-                connection.execute(BOUND_TABLE.format(table=table))
-            connection.execute("""
-                SELECT snowflake_bind('snowflake_rows_id_seq');
-                SELECT segment_bind('local_rows_id_seq');
-                SELECT segment_bind('remote_rows_id_seq');
-                SELECT segment_attach('remote_rows_id_seq', 'bound', '{store}')""")
-        self.primary.settings["synchronous_standby_names"] = "standby"
+            # Every failover copies the whole server.
+            for template in "template0", "template1":
+                connection.execute(f"ALTER DATABASE {template} IS_TEMPLATE false")
+                connection.execute(f"DROP DATABASE {template}")
+            connection.execute(OBJECTS_OF_1_0.format(url=self.store.url))
+            if not self.is_at_1_0:
+                connection.execute(BOUND_OBJECTS)
+        self.primary.settings |= ({"synchronous_standby_names": "standby"} if self.is_synchronous
+                                  else {"pg_snowflake.min_standbys": 1})
         self.primary.restart()
         self.add_standby()
+        self.open()
 
     def add_standby(self):
-        self.standby = Cluster(self.primary.settings, clock="+0")
+        self.standby = self.new_server(self.primary.settings)
         self.standby.copy_from(self.primary, standby=True).start()
 
-    def logs(self):
-        return [*self.retired_logs, self.primary.log(), self.standby.log()]
+    def open(self):
+        """Sends the clients to the present primary."""
+        self.entrance = Entrance(self)
 
-    def destroy(self):
-        for server in filter(None, [self.primary, self.standby]):
-            server.destroy()
-
-    def client_pid(self):
-        with self.primary.connect() as connection:
-            pids = connection.column(
-                "SELECT pid FROM pg_stat_activity WHERE application_name = 'client' "
-                "OR backend_type = 'pg_snowflake lease' ORDER BY pid")
-        return pids[int(self.random.random() * len(pids))] if pids else None
+    def draws(self):
+        return DRAWS_OF_1_0 if self.is_at_1_0 else DRAWS
 
     def execute(self, *statements):
         """It may time out behind a client's open transaction, or be a deadlock's victim."""
@@ -84,107 +82,71 @@ class Site:
                 for statement in statements:
                     connection.execute(statement)
 
+    def value(self, query):
+        with self.primary.connect() as connection:
+            return connection.value(query)
+
+    def describe(self):
+        worker = "a lease" if self.is_leased() else f"worker id {self.static_id}"
+        return (f"{self.primary.name} with {worker}, clock {self.offset:+.3f} and max_drift "
+                + self.primary.settings["pg_snowflake.max_drift"])
+
+    # The ledger.
+
+    def ledger_keys(self, space, era):
+        return space.format(site=self.name), f"{self.name} in era {era}"
+
+    def highest(self, space):
+        return max(self.ledger.floor(*self.ledger_keys(space, era))
+                   for era in range(self.eras[space] + 1))
+
+    def time_of_last_id(self):
+        return max(layout.seconds(self.highest(space)) for space, layout in LAYOUTS.items())
+
+    # The clock.
+
+    def clock(self):
+        return time.time() + self.offset
+
     def move_clock(self, seconds):
-        self.offset = max(-6.0, min(6.0, self.offset + seconds))
-        self.primary.set_clock(f"{self.offset:+.3f}")
+        offset = max(-GREATEST_OFFSET, min(GREATEST_OFFSET, self.offset + seconds))
+        self.offset = max(offset, self.earliest_clock - time.time())
+        self.primary.set_clock(f"{self.offset:+.6f}")
 
-    # The faults.
+    # The worker id.
 
-    def step_clock(self):
-        self.move_clock(self.random.choice([-1, 1]) * self.random.choice([0.005, 0.1, 1, 5]))
+    def is_leased(self):
+        return self.primary.settings["pg_snowflake.worker_id"] is None
 
-    def kill_backend(self):
-        with contextlib.suppress(ProcessLookupError):
-            if pid := self.client_pid():
-                self.primary.kill_backend(pid)
+    def worker_source(self, is_leased):
+        return {"pg_snowflake.worker_id": None if is_leased else self.static_id,
+                "pg_snowflake.coordinator": self.store.url if is_leased else None}
 
-    def kill_server(self):
-        self.primary.kill()
-        self.move_clock(-self.random.uniform(0, 4))
-        self.primary.start()
+    def take_static_id(self):
+        """The clock must have passed the id's last use, and so must never go back before that."""
+        id = wait_until(lambda: self.worker_ids.take(self.name, self.clock()), "a free worker id")
+        self.earliest_clock = max(self.earliest_clock, self.worker_ids.used_until[id])
+        return id
 
-    def restart_server(self):
-        self.primary.restart()
+    # Snowflake IDs.
 
-    def fail_over(self):
-        # The standby may be the first to go, so that the primary gets ahead of it.
-        self.standby.kill()
-        time.sleep(self.random.uniform(0, 0.3))
-        self.primary.kill()
-        self.retired_logs.append(self.primary.log())
-        self.standby.settings = self.primary.settings
-        failed, self.primary, self.standby = self.primary, self.standby, None
-        failed.destroy()
-        self.move_clock(-self.random.uniform(0, 4))
-        self.primary.start().promote()
-        self.add_standby()
+    def borrow(self, most_seconds=4.0):
+        """Runs js53 ahead of the clock in one of the databases, by no more than needs no wait."""
+        database = "postgres" if self.is_at_1_0 else self.random.choice(DATABASES)
+        wanted = self.random.uniform(0.25, 1) * most_seconds
+        room = self.value("""
+            SELECT extract(epoch FROM current_setting('pg_snowflake.max_drift')::interval
+                                      - max(lead))::float8 FROM snowflake_status""")
+        count = int(JS53_RATE * max(0.05, min(wanted, room)))
+        with contextlib.suppress(*EXPECTED_ERRORS), self.entrance.visit(database) as visit:
+            visit.draw("snowflake js53", f"snowflake_ids({count}, 'js53')")
 
-    def kill_standby(self):
-        self.standby.kill()
-        time.sleep(self.random.uniform(0, 0.3))
-        self.standby.start()
+    def line_databases_up(self):
+        """The remedy where nothing else keeps databases apart: draw in each, and use nothing."""
+        def has_drawn(database, layout):
+            with contextlib.suppress(*EXPECTED_ERRORS), self.primary.connect(database) as other:
+                return other.value("SELECT snowflake_nextval(%s)", [layout.name])
 
-    def pause_past_lease(self):
-        children = self.primary.signal_all(signal.SIGSTOP)
-        time.sleep(1.5 * LEASE_WINDOW)
-        for pid in [*children, self.primary.process.pid]:
-            send_signal(pid, signal.SIGCONT)
-
-    def kill_store(self):
-        self.store.kill()
-        self.store.start()
-
-    def cancel(self):
-        function = self.random.choice(["pg_cancel_backend", "pg_terminate_backend"])
-        self.execute(f"SELECT {function}({self.client_pid() or 'NULL'})")
-
-    def switch_worker_source(self):
-        leased = self.primary.settings["pg_snowflake.worker_id"] is None
-        self.primary.configure({
-            "pg_snowflake.worker_id": self.static_id if leased else None,
-            "pg_snowflake.coordinator": None if leased else self.store.url,
-        })
-
-    def change_settings(self):
-        self.primary.configure({
-            "pg_snowflake.segment_max_range": self.random.choice([1000, 1000000]),
-            "pg_snowflake.max_drift": self.random.choice(["1s", "10s", "1min"]),
-        })
-
-    def run_ddl(self):
-        rewrite = "ALTER SEQUENCE local INCREMENT 1"
-        self.execute(*self.random.choice([
-            [rewrite],
-            ["BEGIN", "ALTER SEQUENCE local RESTART", "ROLLBACK"],
-            # The rewrite's lock keeps others from drawing between the read and the setval().
-            ["BEGIN", rewrite, "SELECT setval('local', last_value + 1000) FROM local", "COMMIT"],
-            ["SELECT nextval('local')"],
-            ["ALTER SEQUENCE remote CACHE 1"],
-            ["BEGIN", "DROP SEQUENCE local, remote", "ROLLBACK"],
-            ["BEGIN", "DROP EXTENSION pg_snowflake CASCADE", "ROLLBACK"],
-            ["CHECKPOINT"],
-        ]))
-
-    def run_ddl_on_bound_sequences(self):
-        table, bind = self.random.choice([("snowflake_rows", "snowflake_bind"),
-                                          ("local_rows", "segment_bind"),
-                                          ("remote_rows", "segment_bind")])
-        sequence = f"{table}_id_seq"
-        unbind = f"SELECT snowflake_unbind('{sequence}')"
-        self.execute(*self.random.choice([
-            [f"ALTER SEQUENCE {sequence} CACHE 1"],
-            ["BEGIN", unbind, "ROLLBACK"],
-            ["BEGIN", unbind, f"SELECT {bind}('{sequence}')", "COMMIT"],
-            ["BEGIN", f"TRUNCATE {table} RESTART IDENTITY", "ROLLBACK"],
-            # Only a local segment would go back.
-            [f"TRUNCATE {table} {'CONTINUE' if table == 'local_rows' else 'RESTART'} IDENTITY"],
-        ]))
-
-
-# Each fault with its weight.
-FAULTS = {
-    Site.step_clock: 4, Site.kill_backend: 3, Site.kill_server: 3, Site.restart_server: 1,
-    Site.fail_over: 2, Site.kill_standby: 1, Site.pause_past_lease: 1, Site.kill_store: 1,
-    Site.cancel: 4, Site.switch_worker_source: 2, Site.change_settings: 1, Site.run_ddl: 5,
-    Site.run_ddl_on_bound_sequences: 4,
-}
+        for database in DATABASES:
+            for space in SHARED_SPACES:
+                wait_until(lambda: has_drawn(database, LAYOUTS[space]), f"an ID in {database}")

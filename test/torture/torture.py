@@ -1,151 +1,204 @@
 """Draws IDs from two sites while faults strike at random, and checks all that clients received.
 
-The seed fixes the series of faults and each client's choices, though not how they interleave.
+The seed fixes the choice of faults and each client's choices, though not how they interleave. A
+run that fails keeps its logs and core files, in a folder that it names.
 """
 
 import argparse
 import collections
 import contextlib
-import re
+import os
+import shutil
 import sys
+import tempfile
 import threading
 import time
+import traceback
 from concurrent.futures import ThreadPoolExecutor
 from random import Random, SystemRandom
 
-import psycopg
-
-from cluster import Connection, wait_until
+from cluster import wait_until
+from failovers import take_backup
+from faults import choose_fault
 from ledger import Ledger
+from loads import CLIENTS, EXPECTED_ERRORS, run_client
+from servers import Watch
 from services import Etcd
-from sites import FAULTS, Site
+from sites import Site
+from stopping import Stopped, contained, ignore_signals, time_limit
+from worker_ids import WorkerIds
 
-# The tables whose identities are bound. The first shares its IDs with the functions.
-BOUND_SPACES = {"snowflake": "snowflake_rows", "bound segment {site}": "local_rows",
-                "bound remote segment": "remote_rows"}
-
-# Database, space of IDs, and a select list that yields {n} of them.
-DRAWS = [
-    ("postgres", "snowflake", "snowflake_nextval() FROM generate_series(1, {n})"),
-    ("postgres", "snowflake", "snowflake_ids({n})"),
-    ("postgres", "snowflake js53", "snowflake_ids({n} / 100 + 1, 'js53')"),
-    ("postgres", "segment {site}", "segment_nextval('local') FROM generate_series(1, {n})"),
-    ("postgres", "segment {site}", "generate_series(first, last) "
-                                   "FROM segment_reserve('local', least({n}, 1000))"),
-    ("postgres", "remote segment", "segment_ids('remote', {n})"),
-    *[("postgres", space, select_list)
-      for space, table in BOUND_SPACES.items()
-      for select_list in (f"nextval('{table}_id_seq') FROM generate_series(1, {{n}})",
-                          f"insert_{table}({{n}} / 10 + 1)")],
-    ("other", "snowflake twitter", "snowflake_ids({n}, 'twitter')"),
-    ("other", "shared segment {site}", "segment_ids('segment_shared', {n})"),
-]
+FAULTS_BETWEEN_AUDITS = 5
 
 
-def connect(site, database):
-    server = site.primary
-    return Connection.connect(host=str(server.folder), port=server.port, dbname=database,
-                              user="postgres", application_name="client", autocommit=True)
+class Run:
+    def __init__(self, options, folder):
+        self.options = options
+        self.random = Random(options.seed)
+        self.watch = Watch(folder / "evidence", options.sanitize)
+        self.ledger = Ledger()
+        self.worker_ids = WorkerIds()
+        self.store = Etcd()
+        self.sites = []
+        self.upgrade = None
+        self.faults = collections.Counter()
+        self.fault_seconds = collections.Counter()
+        self.seconds = 0.0
 
+    def set_up(self, stack):
+        stack.enter_context(self.store)
+        stack.callback(shutil.copy, self.store.processes[0].log, self.watch.folder / "store.log")
+        east, west = self.sites = [
+            Site(name, self, Random(self.random.random()), is_synchronous)
+            for name, is_synchronous in [("east", True), ("west", False)]]
+        east.peer, west.peer = west, east
+        if self.options.upgrade:
+            from upgrading import Upgrade  # which needs pytest and git
+            self.upgrade = Upgrade(east, stack)
+        stack.callback(self.watch.retire_all)
+        for site in self.sites:
+            with time_limit(f"starting {site.name}"):
+                site.start()
+                if not site.is_at_1_0:
+                    take_backup(site)
 
-def draw(connection, ledger, site, space, select_list, count):
-    space = space.format(site=site.name)
-    floor = ledger.floor(space, site.name)
-    packed = connection.execute(
-        f"SELECT string_agg(int8send(id), '') FROM (SELECT {select_list.format(n=count)}) ids (id)",
-        binary=True).fetchone()[0]
-    ledger.record(space, site.name, floor, packed)
+    def progress(self):
+        goals = [(self.seconds, self.options.seconds), (self.faults.total(), self.options.faults),
+                 (self.ledger.total, self.options.ids)]
+        return min((done / goal for done, goal in goals if goal), default=1)
 
+    def is_over(self):
+        return self.progress() >= 1 and not (self.upgrade and self.upgrade.steps)
 
-def run_client(site, database, ledger, random, done):
-    draws = [entry[1:] for entry in DRAWS if entry[0] == database]
-    while not done.is_set():
-        # Faults may bring only these errors: a lost connection, a cancel, no lease, no store,
-        # or a standby that is not yet promoted.
-        try:
-            with connect(site, database) as connection:
-                while not done.is_set():
-                    connection.execute("BEGIN")
-                    for _ in range(random.randint(1, 5)):
-                        count = random.choice([1, 1, 10, 400, 5000, 30000])
-                        draw(connection, ledger, site, *random.choice(draws), count)
-                    # A commit that waited for the disk or the standby would do the generators' job.
-                    connection.execute("SET LOCAL synchronous_commit = off; "
-                                       + random.choice(["COMMIT", "ROLLBACK"]))
-        except (psycopg.OperationalError, psycopg.errors.ReadOnlySqlTransaction):
-            time.sleep(0.05)
+    def strike(self):
+        """Returns the fault's name, or None if its conditions did not hold."""
+        site = self.random.choice(self.sites)
+        fault = choose_fault(site, self.random)
+        if self.upgrade and (step := self.upgrade.due_step(self.progress())):
+            site, fault = self.upgrade.site, step
+        self.watch.note(f"striking {site.describe()}")
+        with time_limit("a fault"):
+            name = fault(site)
+        self.watch.note(f"  {name or 'nothing'}, after {self.ledger.total} IDs")
+        return name
 
-
-def check_recovery(sites, ledger):
-    """With the faults over, every generator must work again by itself."""
-    def works(site, database, space, select_list):
-        with contextlib.suppress(psycopg.OperationalError), connect(site, database) as connection:
-            draw(connection, ledger, site, space, select_list, 100)
+    def has_failed(self):
+        self.watch.check()
+        if not self.store.processes[0].running:
+            self.watch.report("the store ended by itself")
+        if self.watch.findings or self.ledger.out_of_order:
             return True
+        return self.faults.total() % FAULTS_BETWEEN_AUDITS == 0 and any(
+            repeats for _, _, repeats in self.ledger.audit())
 
-    for site in sites:
-        for entry in DRAWS:
-            wait_until(lambda: works(site, *entry), f"{entry[1]} to recover")
+    def strike_until_over(self, clients):
+        """Stops at the first failure, so that its cause is near the end of the logs."""
+        print("The clients are drawing", flush=True)
+        start = time.monotonic()
+        while not (self.is_over() or self.has_failed() or any(c.done() for c in clients)):
+            time.sleep(self.random.uniform(0, 0.25))
+            struck_at = time.monotonic()
+            while not (name := self.strike()):
+                pass
+            self.faults[name] += 1
+            self.fault_seconds[name] += time.monotonic() - struck_at
+            self.seconds = time.monotonic() - start
+
+    def torture(self):
+        done = threading.Event()
+        with ThreadPoolExecutor(len(CLIENTS) * len(self.sites)) as pool:
+            try:
+                clients = [
+                    pool.submit(run_client, site, *client, Random(self.random.random()), done)
+                    for site in self.sites for client in CLIENTS]
+                self.strike_until_over(clients)
+                done.set()
+                with time_limit("the clients' last statements"):
+                    for client in clients:
+                        client.result()
+            except BaseException:
+                ignore_signals()
+                done.set()
+                for server in self.watch.servers:
+                    server.kill()  # or its clients might wait for ever
+                raise
+
+    def check_recovery(self):
+        """With the faults over, every generator must work again by itself."""
+        def works(site, draw):
+            with contextlib.suppress(*EXPECTED_ERRORS), site.entrance.visit(draw.database) as visit:
+                visit.draw(draw.space, draw.select_list.format(n=100))
+                return True
+
+        for site in self.sites:
+            for draw in site.draws():
+                with time_limit("a draw after the faults"):
+                    wait_until(lambda: works(site, draw), f"{draw.space} to recover")
+
+    def execute(self):
+        with contextlib.ExitStack() as stack:
+            try:
+                self.set_up(stack)
+                self.torture()
+                if not self.has_failed():
+                    self.check_recovery()
+            except Exception:
+                self.watch.report(traceback.format_exc())
+            finally:
+                ignore_signals()
+
+    def report(self):
+        """Returns whether the run has passed."""
+        rate = 60 * self.faults.total() / max(self.seconds, 1)
+        lines = [f"{self.faults.total()} faults in {self.seconds:.0f} s, {rate:.0f} a minute"]
+        lines += [f"{count:>15,} {name}, {self.fault_seconds[name] / count:.2f} s each"
+                  for name, count in self.faults.most_common()]
+        lines.append(f"{self.ledger.total:,} IDs, kept in {self.ledger.size() / 1e6:.1f} MB")
+        repeats = 0
+        for space, count, repeated in self.ledger.audit():
+            lowest = f", from {self.ledger.lowest_repeat(space)}" if repeated else ""
+            lines.append(f"{count:>15,} {space}: {repeated} repeated{lowest}")
+            repeats += repeated
+        disorder, findings = self.ledger.out_of_order, self.watch.findings
+        lines.append(f"{repeats} repeated, {len(disorder)} statements out of order, "
+                     f"{len(findings)} unplanned events")
+        text = "\n".join([*lines, *disorder[:10], *findings[:10]])
+        self.watch.note(f"seed {self.options.seed}\n{text}")
+        print(text)
+        return not (repeats or disorder or findings)
 
 
-def torture(sites, options, random, ledger):
-    faults = collections.Counter()
-    done = threading.Event()
-    end = time.monotonic() + options.seconds
-    with ThreadPoolExecutor(3 * len(sites)) as pool:
-        clients = [pool.submit(run_client, site, database, ledger, Random(random.random()), done)
-                   for site in sites for database in ("postgres", "postgres", "other")]
-        try:
-            while not any(client.done() for client in clients) and (
-                    time.monotonic() < end or faults.total() < options.faults
-                    or ledger.total < options.ids):
-                time.sleep(random.uniform(0, 0.4))
-                fault = random.choices(list(FAULTS), list(FAULTS.values()))[0]
-                fault(random.choice(sites))
-                faults[fault.__name__.replace("_", " ")] += 1
-        except BaseException:
-            for site in sites:
-                site.primary.kill()  # or its clients might wait for ever
-            raise
-        finally:
-            done.set()
-    for client in clients:
-        client.result()
-    check_recovery(sites, ledger)
-    return faults
-
-
-def main():
-    parser = argparse.ArgumentParser(prog="scripts/torture", description=__doc__)
+def parse_options():
+    parser = argparse.ArgumentParser(prog="scripts/torture", description=__doc__,
+                                     allow_abbrev=False)
     parser.add_argument("--seed", type=int, default=SystemRandom().randrange(10**9))
     parser.add_argument("--seconds", type=float, default=30, help="run at least this long")
     parser.add_argument("--faults", type=int, default=0, help="and for this many faults")
     parser.add_argument("--ids", type=int, default=0, help="and for this many IDs")
-    options = parser.parse_args()
+    parser.add_argument("--upgrade", action="store_true",
+                        help="begin one site on release 1.0, and upgrade it during the run")
+    parser.add_argument("--sanitize", action="store_true",
+                        help="run under the address and undefined-behaviour sanitizers")
+    parser.add_argument("--keep", metavar="FOLDER", default=tempfile.gettempdir(),
+                        help="where a failed run makes its folder (default: %(default)s)")
+    return parser.parse_args()
+
+
+def main():
+    options = parse_options()
+    os.makedirs(options.keep, exist_ok=True)
     print(f"seed {options.seed}", flush=True)
-
-    random = Random(options.seed)
-    ledger = Ledger()
-    with contextlib.ExitStack() as stack:
-        store = stack.enter_context(Etcd())
-        sites = [Site(name, static_id, store, Random(random.random()))
-                 for name, static_id in [("east", 10), ("west", 11)]]
-        for site in sites:
-            stack.callback(site.destroy)
-            site.start()
-        faults = torture(sites, options, random, ledger)
-        crashes = [line for site in sites for log in site.logs()
-                   for line in re.findall(r".*(?:PANIC|terminated by signal (?!9:)).*", log)]
-
-    print(f"{faults.total()} faults:", ", ".join(f"{n} {name}" for name, n in faults.most_common()))
-    repeats = 0
-    for space, count, repeated in ledger.audit():
-        print(f"{count:>13,} {space}: {repeated} repeated")
-        repeats += repeated
-    print(f"{ledger.total:,} IDs, {repeats} repeated, {len(ledger.out_of_order)} statements out "
-          f"of order, {len(crashes)} unplanned crashes")
-    print(*ledger.out_of_order[:10], *crashes[:10], sep="\n", end="")
-    return 1 if repeats or ledger.out_of_order or crashes else 0
+    try:
+        with contained() as folder:
+            run = Run(options, folder)
+            run.execute()
+            if run.report():
+                return 0
+            print(f"The logs and any core files are in {run.watch.keep(options.keep)}")
+            return 1
+    except Stopped as stopped:
+        print(f"Stopped by {stopped.signal.name}", file=sys.stderr)
+        return 128 + stopped.signal
 
 
 if __name__ == "__main__":

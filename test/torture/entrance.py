@@ -1,0 +1,66 @@
+"""How clients reach a site's primary, and how what they receive gets into the ledger."""
+
+import contextlib
+
+from cluster import Connection, wait_until
+from worker_ids import LAYOUTS
+
+
+class Entrance:
+    """One server, and what may be drawn there. A site makes a new one when either changes.
+
+    IDs must rise within an era. A space enters a new one at a failover that promises no order.
+    """
+
+    def __init__(self, site):
+        self.site = site
+        self.server = site.primary
+        self.draws = site.draws()
+        self.eras = site.eras.copy()
+
+    @contextlib.contextmanager
+    def visit(self, database):
+        with Connection.connect(
+                host=str(self.server.folder), port=self.server.port, dbname=database,
+                user="postgres", application_name="client", autocommit=True) as connection:
+            visit = Visit(self, database, connection)
+            self.site.visits.add(visit)
+            try:
+                yield visit
+            finally:
+                self.site.visits.remove(visit)
+
+    def wait_until_left(self):
+        """With the server dead, the ledger then holds everything that it gave."""
+        wait_until(lambda: all(visit.entrance.server is not self.server
+                               for visit in self.site.visits.copy()), "the clients to leave")
+
+
+class Visit:
+    def __init__(self, entrance, database, connection):
+        self.entrance = entrance
+        self.site = entrance.site
+        self.database = database
+        self.connection = connection
+
+    def keys(self, space):
+        return self.site.ledger_keys(space, self.entrance.eras[space])
+
+    def floor(self, space):
+        return self.site.ledger.floor(*self.keys(space))
+
+    def record(self, space, floor, packed):
+        """Returns the last ID."""
+        ids = self.site.ledger.record(*self.keys(space), floor, packed)
+        first, last = int(ids[0]), int(ids[-1])
+        for id in (first, last) if space in LAYOUTS else ():
+            if self.site.worker_ids.is_misused(self.site.name, LAYOUTS[space], id):
+                self.entrance.server.report(
+                    f"{space} ID {id} has a worker id that the server had given up")
+        return last
+
+    def draw(self, space, select_list):
+        floor = self.floor(space)
+        self.record(space, floor, self.connection.execute(
+            f"SELECT string_agg(int8send(id), '') FROM (SELECT {select_list}) ids (id)",
+            binary=True).fetchone()[0])

@@ -1,0 +1,160 @@
+"""The faults that can strike a site."""
+
+import signal
+import time
+
+import failovers
+from cluster import send_signal, wait_until
+from sites import GREATEST_OFFSET, LEASE_WINDOW
+
+
+def client_pid(site):
+    with site.primary.connect() as connection:
+        pids = connection.column(
+            "SELECT pid FROM pg_stat_activity WHERE application_name = 'client' "
+            "OR backend_type = 'pg_snowflake lease' ORDER BY pid")
+    return pids[int(site.random.random() * len(pids))] if pids else None
+
+
+def step_clock(site):
+    """Other faults only set it back, so this one leans towards the true time."""
+    is_forward = site.random.uniform(-GREATEST_OFFSET, GREATEST_OFFSET) > site.offset
+    site.move_clock((1 if is_forward else -1) * site.random.choice([0.005, 0.1, 1, 5]))
+
+
+def kill_backend(site):
+    site.primary.kill_backend(client_pid(site))
+
+
+def kill_server(site):
+    site.primary.kill()
+    site.move_clock(-site.random.uniform(0, 4))
+    site.primary.start()
+
+
+def restart_server(site):
+    site.primary.restart()
+
+
+def restart_after_borrowing(site):
+    """The database that draws first afterwards has seldom seen the borrowed IDs."""
+    site.borrow()
+    site.random.choice([site.primary.kill, site.primary.stop])()
+    site.primary.start()
+    site.borrow(most_seconds=0.1)
+
+
+def kill_standby(site):
+    site.standby.kill()
+    time.sleep(site.random.uniform(0, 0.3))
+    site.standby.start()
+
+
+def pause_past_lease(site):
+    children = site.primary.signal_all(signal.SIGSTOP)
+    time.sleep(1.5 * LEASE_WINDOW)
+    for pid in [*children, site.primary.process.pid]:
+        send_signal(pid, signal.SIGCONT)
+
+
+def kill_store(site):
+    site.store.kill()
+    site.store.start()
+
+
+def cancel(site):
+    function = site.random.choice(["pg_cancel_backend", "pg_terminate_backend"])
+    if pid := client_pid(site):
+        if function == "pg_terminate_backend":
+            site.primary.plan_termination(pid)
+        site.execute(f"SELECT {function}({pid})")
+
+
+def switch_worker_source(site):
+    site.primary.configure(site.worker_source(is_leased=not site.is_leased()))
+
+
+def change_worker_id(site):
+    """Returns the id that the site gave up."""
+    old_id, site.static_id = site.static_id, site.take_static_id()
+    site.primary.configure(site.worker_source(is_leased=False))
+    wait_until(lambda: site.value(f"SELECT bool_and(worker_id = {site.static_id}) "
+                                  "FROM snowflake_status"), "the status to show the worker id")
+    # The status knows of IDs that are still on their way, and the ledger of earlier servers'.
+    last_time = site.value(
+        "SELECT extract(epoch FROM max(clock_timestamp() + lead))::float8 FROM snowflake_status")
+    site.worker_ids.release(old_id, max(last_time, site.time_of_last_id()))
+    return old_id
+
+
+def hand_worker_id_over(site):
+    """The other site's clock jumps to just past the last ID, if it can get that far."""
+    id, peer = change_worker_id(site), site.peer
+    if not peer.is_at_1_0:
+        peer.move_clock(max(0, site.worker_ids.used_until[id] - peer.clock()))
+        change_worker_id(peer)
+    return "hand a worker id over" if peer.static_id == id else "change worker id"
+
+
+def change_settings(site):
+    site.primary.configure({
+        "pg_snowflake.segment_max_range": site.random.choice([1000, 1000000]),
+        "pg_snowflake.max_drift": site.random.choice(["1s", "5s", "10s", "20s"]),
+    })
+
+
+def run_ddl(site):
+    rewrite = "ALTER SEQUENCE local INCREMENT 1"
+    site.execute(*site.random.choice([
+        [rewrite],
+        ["BEGIN", "ALTER SEQUENCE local RESTART", "ROLLBACK"],
+        # The rewrite's lock keeps others from drawing between the read and the setval().
+        ["BEGIN", rewrite, "SELECT setval('local', last_value + 1000) FROM local", "COMMIT"],
+        ["SELECT nextval('local')"],
+        ["ALTER SEQUENCE remote CACHE 1"],
+        ["BEGIN", "DROP SEQUENCE local, remote", "ROLLBACK"],
+        ["BEGIN", "DROP EXTENSION pg_snowflake CASCADE", "ROLLBACK"],
+        ["CHECKPOINT"],
+    ]))
+
+
+def run_ddl_on_bound_sequences(site):
+    table, bind = site.random.choice([("snowflake_rows", "snowflake_bind"),
+                                      ("local_rows", "segment_bind"),
+                                      ("remote_rows", "segment_bind")])
+    sequence = f"{table}_id_seq"
+    unbind = f"SELECT snowflake_unbind('{sequence}')"
+    site.execute(*site.random.choice([
+        [f"ALTER SEQUENCE {sequence} CACHE 1"],
+        ["BEGIN", unbind, "ROLLBACK"],
+        ["BEGIN", unbind, f"SELECT {bind}('{sequence}')", "COMMIT"],
+        ["BEGIN", f"TRUNCATE {table} RESTART IDENTITY", "ROLLBACK"],
+        # Only a local segment would go back.
+        [f"TRUNCATE {table} {'CONTINUE' if table == 'local_rows' else 'RESTART'} IDENTITY"],
+    ]))
+
+
+def plain(fault):
+    """For a fault that always strikes, and is counted under its own name."""
+    def strike(site):
+        fault(site)
+        return fault.__name__.replace("_", " ")
+    return strike
+
+
+# Each fault with its weight. It returns the name to count it under, or None if it did not strike.
+FAULTS_OF_1_0 = {
+    plain(step_clock): 4, plain(kill_backend): 3, plain(kill_server): 2, plain(restart_server): 1,
+    plain(restart_after_borrowing): 1, plain(kill_standby): 1, plain(pause_past_lease): 1,
+    plain(kill_store): 1, plain(cancel): 4, plain(switch_worker_source): 3,
+    plain(change_settings): 2, plain(run_ddl): 5, failovers.fail_over: 3,
+}
+FAULTS = {
+    **FAULTS_OF_1_0, plain(run_ddl_on_bound_sequences): 4, hand_worker_id_over: 1,
+    failovers.restore_old_backup: 0.7, failovers.recover_to_point_in_time: 0.4,
+}
+
+
+def choose_fault(site, random):
+    faults = FAULTS_OF_1_0 if site.is_at_1_0 else FAULTS
+    return random.choices(list(faults), list(faults.values()))[0]

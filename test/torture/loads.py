@@ -1,0 +1,133 @@
+"""What the clients draw, and the objects that they draw from."""
+
+import contextlib
+import time
+from typing import NamedTuple
+
+import psycopg
+
+# No client stays in the last, so its own ceiling falls behind the others'.
+DATABASES = "postgres", "other", "quiet"
+
+# The spaces that every database draws from.
+SHARED_SPACES = "snowflake", "snowflake js53"
+
+# Each local segment's database, space and sequence.
+LOCAL_SEGMENTS = [("postgres", "segment {site}", "local"),
+                  ("postgres", "bound segment {site}", "local_rows_id_seq"),
+                  ("other", "shared segment {site}", "segment_shared")]
+
+# The tables whose identities are bound. The first shares its IDs with the functions.
+BOUND_SPACES = {"snowflake": "snowflake_rows", "bound segment {site}": "local_rows",
+                "bound remote segment": "remote_rows"}
+
+# Faults may bring only these errors: a lost connection, a cancel, no lease, no store, or a standby
+# that is not yet promoted.
+EXPECTED_ERRORS = psycopg.OperationalError, psycopg.errors.ReadOnlySqlTransaction
+
+
+class Draw(NamedTuple):
+    database: str
+    space: str
+    select_list: str  # yields about {n} IDs
+
+
+DRAWS_OF_1_0 = [
+    Draw("postgres", "snowflake", "snowflake_nextval() FROM generate_series(1, {n})"),
+    Draw("postgres", "snowflake", "snowflake_ids({n})"),
+    Draw("postgres", "snowflake js53", "snowflake_ids({n} / 100 + 1, 'js53')"),
+    Draw("postgres", "segment {site}", "segment_nextval('local') FROM generate_series(1, {n})"),
+    Draw("postgres", "segment {site}",
+         "generate_series(first, last) FROM segment_reserve('local', least({n}, 1000))"),
+    Draw("postgres", "remote segment", "segment_ids('remote', {n})"),
+    Draw("other", "snowflake twitter", "snowflake_ids({n}, 'twitter')"),
+    Draw("other", "shared segment {site}", "segment_ids('segment_shared', {n})"),
+]
+
+DRAWS = [
+    *DRAWS_OF_1_0,
+    *[Draw("postgres", space, select_list)
+      for space, table in BOUND_SPACES.items()
+      for select_list in (f"nextval('{table}_id_seq') FROM generate_series(1, {{n}})",
+                          f"insert_{table}({{n}} / 10 + 1)")],
+    Draw("other", "snowflake", "snowflake_ids({n})"),
+    Draw("other", "snowflake js53", "snowflake_ids({n} / 100 + 1, 'js53')"),
+]
+
+OBJECTS_OF_1_0 = """
+    CREATE EXTENSION pg_snowflake;
+    CREATE SEQUENCE local; CREATE SEQUENCE remote;
+    CREATE SERVER store FOREIGN DATA WRAPPER segment_store OPTIONS (url '{url}');
+    SELECT segment_attach('remote', 'torture', ARRAY['store']);
+
+    CREATE PROCEDURE keep_drawing(rounds integer, commits boolean) LANGUAGE plpgsql AS $$
+    BEGIN
+        FOR round IN 1..rounds LOOP
+            RAISE NOTICE USING DETAIL = 'snowflake', MESSAGE = (
+                SELECT encode(string_agg(int8send(snowflake_nextval()), ''), 'hex')
+                FROM generate_series(1, 1000));
+            RAISE NOTICE USING DETAIL = 'snowflake js53', MESSAGE = (
+                SELECT encode(string_agg(int8send(id), ''), 'hex')
+                FROM snowflake_ids(50, 'js53') id);
+            IF commits THEN
+                COMMIT;
+            END IF;
+        END LOOP;
+    END $$"""
+
+BOUND_OBJECTS = "".join(f"""
+    CREATE TABLE {table} (id bigint GENERATED ALWAYS AS IDENTITY);
+    CREATE FUNCTION insert_{table}(n integer) RETURNS SETOF bigint LANGUAGE sql
+        AS 'INSERT INTO {table} SELECT FROM generate_series(1, n) RETURNING id';"""
+                        for table in BOUND_SPACES.values()) + """
+    SELECT snowflake_bind('snowflake_rows_id_seq');
+    SELECT segment_bind('local_rows_id_seq');
+    SELECT segment_bind('remote_rows_id_seq');
+    SELECT segment_attach('remote_rows_id_seq', 'bound', ARRAY['store'])"""
+
+
+def draw_in_transaction(visit, random):
+    draws = [draw for draw in visit.entrance.draws if draw.database == visit.database]
+    visit.connection.execute("BEGIN")
+    for _ in range(random.randint(1, 5)):
+        _, space, select_list = random.choice(draws)
+        visit.draw(space, select_list.format(n=random.choice([1, 1, 10, 400, 5000, 30000])))
+    # A commit that waited for the disk or the standby would do the generators' job.
+    visit.connection.execute("SET LOCAL synchronous_commit = off; "
+                             + random.choice(["COMMIT", "ROLLBACK"]))
+
+
+def draw_in_procedure(visit, random):
+    """One long statement, which sends its IDs as notices and so never rereads its settings.
+
+    The client sets the pace by reading slowly, since pg_sleep() stalls when the clock goes back.
+    """
+    floors = {space: visit.floor(space) for space in SHARED_SPACES}
+
+    def receive(notice):
+        if (space := notice.message_detail) in floors:
+            floors[space] = visit.record(space, floors[space],
+                                         bytes.fromhex(notice.message_primary))
+            if visit.entrance.server.is_meant_to_run:
+                time.sleep(0.01)
+
+    visit.connection.add_notice_handler(receive)
+    try:
+        # Without commits it holds its locks, and DDL has to wait for it.
+        visit.connection.execute(
+            f"CALL keep_drawing({random.choice(['100, true', '40, false'])})")
+    finally:
+        visit.connection.remove_notice_handler(receive)
+
+
+# Each site's clients.
+CLIENTS = [("postgres", draw_in_transaction), ("postgres", draw_in_transaction),
+           ("other", draw_in_transaction), ("postgres", draw_in_procedure)]
+
+
+def run_client(site, database, step, random, done):
+    while not done.is_set():
+        with contextlib.suppress(*EXPECTED_ERRORS), site.entrance.visit(database) as visit:
+            while not done.is_set() and visit.entrance is site.entrance:
+                step(visit, random)
+        time.sleep(0.05)

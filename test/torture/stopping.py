@@ -1,0 +1,97 @@
+"""However a run ends, it leaves no process and no temporary folder behind."""
+
+import contextlib
+import os
+import shutil
+import signal
+import tempfile
+from pathlib import Path
+
+from cluster import send_signal, server_folder, wait_until
+
+STOP_SIGNALS = signal.SIGTERM, signal.SIGINT, signal.SIGHUP
+
+
+class Stopped(BaseException):
+    def __init__(self, number):
+        self.signal = signal.Signals(number)
+
+
+def state_of(pid):
+    """The kernel's letter for the process's state."""
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0]
+    except OSError:
+        return "X"
+
+
+def children_of(pid):
+    children = []
+    with contextlib.suppress(OSError):
+        for thread in os.listdir(f"/proc/{pid}/task"):
+            with contextlib.suppress(OSError):
+                children += Path(f"/proc/{pid}/task/{thread}/children").read_text().split()
+    return [int(child) for child in children]
+
+
+def kill_descendants():
+    """Each is stopped first, so that it starts no other and its children can still be found."""
+    def stop_below(parent):
+        for pid in children_of(parent):
+            send_signal(pid, signal.SIGSTOP)
+            yield from stop_below(pid)
+            yield pid
+
+    pids = list(stop_below(os.getpid()))
+    for pid in pids:
+        send_signal(pid, signal.SIGKILL)
+    wait_until(lambda: all(state_of(pid) in "ZX" for pid in pids), "the run's processes to die")
+
+
+def ignore_signals():
+    """For the cleanup, which must not be cut short."""
+    signal.alarm(0)
+    for number in STOP_SIGNALS:
+        signal.signal(number, signal.SIG_IGN)
+
+
+def stop(number, _frame):
+    ignore_signals()
+    kill_descendants()
+    raise Stopped(number)
+
+
+@contextlib.contextmanager
+def contained():
+    """Turns the stop signals into Stopped.
+
+    That can be raised before a new process or folder has an owner. So all folders are made within
+    one, and processes are found by their descent.
+    """
+    signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
+    tempfile.tempdir = os.environ["TMPDIR"] = str(folder := server_folder())
+    try:
+        for number in STOP_SIGNALS:
+            is_under_nohup = number == signal.SIGHUP and signal.getsignal(number) == signal.SIG_IGN
+            if not is_under_nohup:
+                signal.signal(number, stop)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
+        yield folder
+    finally:
+        ignore_signals()
+        kill_descendants()
+        shutil.rmtree(folder)
+
+
+@contextlib.contextmanager
+def time_limit(what, seconds=180):
+    """Raises TimeoutError in the main thread, even while that waits for a server's answer."""
+    def expire(_number, _frame):
+        raise TimeoutError(f"{what} took over {seconds} seconds")
+
+    signal.signal(signal.SIGALRM, expire)
+    signal.alarm(seconds)
+    try:
+        yield
+    finally:
+        signal.alarm(0)
