@@ -1,6 +1,7 @@
 """Servers that are watched for anything unplanned, and whose logs and cores outlast them."""
 
 import contextlib
+import functools
 import itertools
 import re
 import resource
@@ -11,7 +12,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from cluster import Cluster, bindir, send_signal
+from cluster import Cluster, bindir, send_signal, server_folder
 from stopping import state_of
 
 ALARMS = re.compile(r"PANIC:|TRAP:|Sanitizer|runtime error:|Assertion .* failed|terminate called")
@@ -19,13 +20,21 @@ PROCESS_END = re.compile(
     r"\(PID (\d+)\) (?:was terminated by|exited with) (signal|exit code) (\d+)")
 
 
-def sanitizer_environment(fake_clock):
+@functools.cache
+def sanitizer_libraries():
     """ASan must come first, and cannot follow C++ exceptions unless it finds libstdc++ at once."""
     runtimes = [subprocess.check_output(["g++", f"-print-file-name={name}"], text=True).strip()
                 for name in ("libasan.so", "libstdc++.so")]
-    # PostgreSQL frees little before it exits.
+    starter = server_folder() / "start_sanitizer.so"
+    subprocess.run(["cc", "-shared", "-fPIC", "-Wl,-z,initfirst", "-o", starter,
+                    Path(__file__).with_name("start_sanitizer.c")], check=True)
+    return " ".join([*runtimes, str(starter)])
+
+
+def sanitizer_environment(fake_clock):
     options = "abort_on_error=1:disable_coredump=0:print_stacktrace=1"
-    return {"LD_PRELOAD": " ".join([*runtimes, fake_clock]), "UBSAN_OPTIONS": options,
+    # PostgreSQL frees little before it exits, so leaks are not looked for.
+    return {"LD_PRELOAD": f"{sanitizer_libraries()} {fake_clock}", "UBSAN_OPTIONS": options,
             "ASAN_OPTIONS": f"{options}:detect_leaks=0"}
 
 
