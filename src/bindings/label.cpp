@@ -1,7 +1,5 @@
 #include "bindings/label.h"
 
-#include "core/layout_text.h"
-#include "core/text.h"
 #include "layouts/layout_type.h"
 #include "segments/bound_sequences.h"
 #include "server/stable_names.h"
@@ -24,9 +22,7 @@ namespace
 
 const char *label_of(const Binding &binding)
 {
-    if (binding.kind == Binding::snowflake)
-        return psprintf("snowflake %s", layout_name(binding.layout).data());
-    return binding.kind == Binding::segment ? "segment" : nullptr;
+    return binding.kind != Binding::none ? pstrdup(label_text(binding).data()) : nullptr;
 }
 
 List *find_bound_sequences(int limit)
@@ -53,16 +49,15 @@ Binding parse_label(const char *label)
     if (label == nullptr)
         return {};
 
-    std::string_view rest = trim(label);
-    const std::string_view kind = take_until(rest, spaces);
-    if (equals_ignoring_case(kind, "snowflake"))
-        return {Binding::snowflake, rest.empty() ? presets[0].layout : layout_from_text(rest)};
-    if (!equals_ignoring_case(kind, "segment") || !rest.empty())
+    const ParsedLabel parsed = parse_label_text(label);
+    if (!parsed.bad_layout.empty())
+        layout_from_text(parsed.bad_layout); // raises the layout's own error
+    if (parsed.binding.kind == Binding::none)
         ereport(
             ERROR, errcode(ERRCODE_INVALID_TEXT_REPRESENTATION),
             errmsg("invalid security label for provider \"%s\"", label_provider),
             errhint("Write 'segment', or 'snowflake' and a layout, as in 'snowflake default'."));
-    return {Binding::segment, {}};
+    return parsed.binding;
 }
 
 Binding binding_of(Oid relid)

@@ -1,27 +1,15 @@
-// A sequence's binding, which is stored as its security label: "segment" or "snowflake <layout>".
+// A sequence's binding, which is stored as its security label.
 //
 // A label is transactional, belongs to the sequence's owner, and travels with every dump.
 #pragma once
 
-#include "core/layout.h"
+#include "core/label_text.h"
 #include "server/compat.h"
 
 namespace snowflake
 {
 
 constexpr const char *label_provider = "pg_snowflake";
-
-struct Binding {
-    enum Kind : uint8 { none, segment, snowflake };
-
-    Kind kind;
-    Layout layout; // all zero unless the kind is snowflake
-
-    bool operator==(const Binding &other) const
-    {
-        return kind == other.kind && layout == other.layout;
-    }
-};
 
 // Null is no binding. Raises an error for a text that is not a label.
 Binding parse_label(const char *label);
