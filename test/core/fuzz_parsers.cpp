@@ -1,21 +1,14 @@
 // libFuzzer target: whatever a parser accepts must read back the same from its own output.
 
-#include <cstdlib>
-
 #include "core/base62.h"
 #include "core/layout_text.h"
 #include "core/worker_pool.h"
+#include "fuzzing.h"
 
 using namespace snowflake;
 
 namespace
 {
-
-void require(bool holds)
-{
-    if (!holds)
-        std::abort();
-}
 
 void check_layout(std::string_view text)
 {
@@ -32,14 +25,12 @@ void check_layout(std::string_view text)
 
 } // namespace
 
-extern "C" int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+void check_input(std::string_view text)
 {
-    const std::string_view text{reinterpret_cast<const char *>(data), size};
     check_layout(text);
 
     if (const ParsedBase62 parsed = from_base62(text); parsed.status == ParsedBase62::Status::ok)
         require(from_base62({to_base62(parsed.id).data(), base62_length}).id == parsed.id);
     if (const auto pool = WorkerPool::parse(text))
         require(pool->contains(pool->at(pool->size() - 1)));
-    return 0;
 }

@@ -1,5 +1,5 @@
 # The core's tests need no PostgreSQL. build/core_tests runs them all under ASan and UBSan, and
-# build/thread_tests runs those with threads under TSan. build/fuzz_parsers needs clang.
+# build/thread_tests runs those with threads under TSan. The targets build/fuzz_* need clang.
 
 CORE_TEST_SOURCES = $(wildcard src/core/*.cpp test/core/*_test.cpp)
 CORE_TEST_FLAGS = -std=c++17 -O1 -g1 -Wall -Wextra $(WERROR) -Isrc -pthread
@@ -21,7 +21,15 @@ $(eval $(call core_test_program,core_tests,$$(ADDRESS_FLAGS),$(CORE_TEST_SOURCES
 $(eval $(call core_test_program,thread_tests,-fsanitize=thread,\
 	$(wildcard src/core/*.cpp) test/core/threads_test.cpp))
 
-build/fuzz_parsers: test/core/fuzz_parsers.cpp $(wildcard src/core/*)
-	@$(MKDIR_P) build
-	clang++ $(CORE_TEST_FLAGS) $(ADDRESS_FLAGS) -fsanitize=fuzzer -o $@ $< \
-		$(patsubst %,src/core/%.cpp,base62 iso_time layout layout_text worker_pool)
+FUZZERS = $(patsubst test/core/%.cpp,build/%,$(wildcard test/core/fuzz_*.cpp))
+FUZZ_CXX = clang++ $(CORE_TEST_FLAGS) $(ADDRESS_FLAGS) -fsanitize=fuzzer
+fuzz_objects = $(patsubst %.cpp,build/fuzz.objects/%.o,$(1))
+
+build/fuzz.objects/%.o: %.cpp
+	@$(MKDIR_P) $(@D)
+	$(FUZZ_CXX) -MMD -MP -c -o $@ $<
+
+$(FUZZERS): build/%: $(call fuzz_objects,test/core/%.cpp $(wildcard src/core/*.cpp))
+	$(FUZZ_CXX) -o $@ $^
+
+-include $(wildcard build/fuzz.objects/*/*/*.d)
