@@ -1,7 +1,7 @@
 #include "leases/coordinator_url.h"
 
 #include "core/text.h"
-#include "leases/password_masking.h"
+#include "core/url_secrets.h"
 #include "store_access/store_call.h"
 
 namespace snowflake

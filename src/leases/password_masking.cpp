@@ -1,6 +1,7 @@
 #include "leases/password_masking.h"
 
 #include "core/text.h"
+#include "core/url_secrets.h"
 #include "server/compat.h"
 
 extern "C" {
@@ -45,21 +46,6 @@ void mask_log_entry(ErrorData *entry)
 }
 
 } // namespace
-
-void mask_passwords(char *text)
-{
-    char *authority = strstr(text, "://");
-    char *colon = strchr(authority != nullptr ? authority + 3 : text, ':');
-    char *at = strrchr(text, '@');
-    if (colon != nullptr && at != nullptr && colon < at)
-        std::fill(colon + 1, at, '*');
-
-    constexpr std::string_view parameter = "password=";
-    for (char *found = text; (found = strcasestr(found, parameter.data())) != nullptr;) {
-        found += parameter.size();
-        std::fill_n(found, strcspn(found, "&"), '*');
-    }
-}
 
 void mask_coordinator_in_log()
 {

@@ -4,9 +4,6 @@
 namespace snowflake
 {
 
-// Overwrites with "*" whatever in `text` could be the password of a URL, even of a malformed one.
-void mask_passwords(char *text);
-
 // PostgreSQL logs a changed setting's new value, and the text of a statement that failed.
 void mask_coordinator_in_log();
 
