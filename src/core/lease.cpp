@@ -42,6 +42,12 @@ struct LeaseKeeper::WorkerRecord {
     {
         return stored && record_field(stored->value, name) == value;
     }
+
+    // A token counts for nothing without a ceiling, which a renewal would take for an endless one.
+    bool is_held_with(std::string_view token) const
+    {
+        return has("token", token) && ceiling() < distant_future;
+    }
 };
 
 LeaseKeeper::LeaseKeeper(Store &store, Clock &clock, std::string owner, const WorkerPool &pool,
@@ -82,7 +88,7 @@ void LeaseKeeper::release(Deadline &deadline)
 {
     if (holding_) {
         const auto found = read(lease_->worker, deadline);
-        if (found && found->has("token", token_))
+        if (found && found->is_held_with(token_))
             write(lease_->worker, *found, found->ceiling(), true, deadline);
     }
     holding_ = false;
@@ -100,7 +106,7 @@ LeaseKeeper::Outcome LeaseKeeper::renew(UnixTime issued, Deadline &deadline)
         if (!found)
             return Outcome::failed;
 
-        holding_ = found->has("token", token_);
+        holding_ = found->is_held_with(token_);
         if (!holding_)
             return Outcome::try_another;
 

@@ -421,6 +421,24 @@ TEST_F(Leasing, ARecordThatCannotBeUnderstoodBlocksItsId)
     EXPECT_EQ(store.swaps, 4);
 }
 
+TEST_F(Leasing, AHolderGivesUpARecordThatHasItsTokenButNoCeiling)
+{
+    LeaseKeeper renews = holder("a", "0");
+    LeaseKeeper releases = holder("b", "1");
+    for (const int64_t worker : {0, 1}) {
+        const std::string token{record_field(record(worker), "token").value()};
+        store.put("workers/" + std::to_string(worker), make_record("ceiling=x token=" + token));
+    }
+    const int swaps = store.swaps;
+
+    clock.pass(5s);
+    step(renews);
+    releases.release(deadline);
+    expect_lease(renews, 0, unused, start + 10s);
+    EXPECT_EQ(renews.trouble(), Trouble::pool_used_up);
+    EXPECT_EQ(store.swaps, swaps);
+}
+
 TEST_F(Leasing, AnOwnersNameIsMadeSafeForKeysAndRecords)
 {
     holder("db/1 ceiling=0\xc3");
