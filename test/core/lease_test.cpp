@@ -414,11 +414,12 @@ TEST_F(Leasing, ARecordThatCannotBeUnderstoodBlocksItsId)
     store.put("workers/1", "format=1 ceiling=-5 released=1");
     store.put("workers/2", "format=1 ceiling=9223372036854775807 released=1");
     store.put("workers/3", "");
-    LeaseKeeper a = holder("a");
+    store.put("workers/4", "format=1 ceiling=0 released=1 ceiling=9000000000000");
+    LeaseKeeper a = holder("a", "0-4");
     clock.pass(24h);
     step(a);
     EXPECT_EQ(a.trouble(), Trouble::pool_used_up);
-    EXPECT_EQ(store.swaps, 4);
+    EXPECT_EQ(store.swaps, 5);
 }
 
 TEST_F(Leasing, AHolderGivesUpARecordThatHasItsTokenButNoCeiling)

@@ -269,6 +269,7 @@ TEST_F(RangeProtocolTest, ARecordWithOtherStripesOrOfAnotherKindIsRefused)
              "format=1 index=0 count=1 stripe=100 last=-1",
              "format=1 index=0 count=1 stripe=100 last=9223372036854775808",
              "format=1 index=0 count=1 stripe=100",
+             "format=1 index=0 count=1 stripe=100 last=0 last=500",
              "format=2 index=0 count=1 stripe=100 last=0",
              "42",
          }) {
