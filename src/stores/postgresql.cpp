@@ -5,6 +5,7 @@
 #include <cstdio>
 #include <set>
 
+#include "core/url_secrets.h"
 #include "stores/url.h"
 #include "stores/waiting.h"
 
@@ -200,24 +201,25 @@ Keywords parse_keywords(const std::string &url)
     if (!options)
         throw BadUrl("The URL is not a connection URI that libpq accepts.");
 
+    // Empty values stay, though libpq ignores them: "password=" can override a password that the
+    // URL still shows.
     Keywords keywords;
     for (const PQconninfoOption *option = options.get(); option->keyword != nullptr; option++)
-        if (option->val != nullptr && *option->val != '\0')
+        if (option->val != nullptr)
             keywords[option->keyword] = option->val;
     return keywords;
 }
 
 UrlFacts inspect_keywords(const Keywords &keywords)
 {
-    const std::set<std::string_view> secrets = {"password", "sslpassword", "oauth_client_secret",
-                                                "scram_client_key", "scram_server_key"};
+    const std::set<std::string_view> secrets(secret_parameters.begin(), secret_parameters.end());
     const std::set<std::string_view> files = {"passfile", "service",   "servicefile",
                                               "sslcert",  "sslkey",    "sslrootcert",
                                               "sslcrl",   "sslcrldir", "sslkeylogfile"};
     UrlFacts facts;
     for (const auto &[name, value] : keywords) {
         facts.has_password |= secrets.count(name) != 0;
-        facts.names_files |= files.count(name) != 0;
+        facts.names_files |= files.count(name) != 0 && !value.empty();
     }
     return facts;
 }

@@ -150,12 +150,20 @@ TEST(UrlFacts, FindAPasswordInAnyPosition)
         EXPECT_FALSE(inspect_url(url).has_password) << url;
 }
 
+TEST(UrlFacts, FindAPasswordThatAnEmptyOneOverrides)
+{
+    for (const char *url : {"postgresql://u:p@h?password=", "postgresql://h?password=p&password=",
+                            "postgresql://h?sslpassword=p&sslpassword="})
+        EXPECT_TRUE(inspect_url(url).has_password) << url;
+}
+
 TEST(UrlFacts, FindNamesOfFiles)
 {
     for (const std::string name :
          {"passfile", "service", "sslkey", "sslcert", "sslrootcert", "sslcrl", "sslcrldir"})
         EXPECT_TRUE(inspect_url("postgresql://h/db?" + name + "=f").names_files) << name;
     EXPECT_TRUE(inspect_url("etcds://h?cacert=f").names_files);
+    EXPECT_FALSE(inspect_url("postgresql://h/db?sslkey=").names_files);
     EXPECT_FALSE(inspect_url("etcds://h/p").names_files);
     EXPECT_FALSE(inspect_url("postgresql://h/db?sslmode=require").names_files);
 }
