@@ -27,9 +27,14 @@ fuzz_objects = $(patsubst %.cpp,build/fuzz.objects/%.o,$(1))
 
 build/fuzz.objects/%.o: %.cpp
 	@$(MKDIR_P) $(@D)
-	$(FUZZ_CXX) -MMD -MP -c -o $@ $<
+	$(FUZZ_CXX) $(FUZZ_CPPFLAGS) -MMD -MP -c -o $@ $<
 
 $(FUZZERS): build/%: $(call fuzz_objects,test/core/%.cpp $(wildcard src/core/*.cpp))
-	$(FUZZ_CXX) -o $@ $^
+	$(FUZZ_CXX) -o $@ $^ $(FUZZ_LIBS)
+
+# The other adapters leave their URLs to url.cpp.
+build/fuzz_urls: $(call fuzz_objects,$(patsubst %,src/stores/%.cpp,adapters failover postgresql url))
+build/fuzz_urls: FUZZ_CPPFLAGS = -DWITH_STORE_postgresql -I$(libpq_srcdir)
+build/fuzz_urls: FUZZ_LIBS = $(libpq)
 
 -include $(wildcard build/fuzz.objects/*/*/*.d)
