@@ -210,15 +210,18 @@ Keywords parse_keywords(const std::string &url)
     return keywords;
 }
 
-UrlFacts inspect_keywords(const Keywords &keywords)
+UrlFacts inspect_keywords(const Keywords &keywords, const std::string &url)
 {
+    std::string masked = url;
+    mask_passwords(masked.data());
+
     const std::set<std::string_view> secrets(secret_parameters.begin(), secret_parameters.end());
     const std::set<std::string_view> files = {"passfile", "service",   "servicefile",
                                               "sslcert",  "sslkey",    "sslrootcert",
                                               "sslcrl",   "sslcrldir", "sslkeylogfile"};
     UrlFacts facts;
     for (const auto &[name, value] : keywords) {
-        facts.has_password |= secrets.count(name) != 0;
+        facts.has_password |= secrets.count(name) != 0 && (!value.empty() || masked != url);
         facts.names_files |= files.count(name) != 0 && !value.empty();
     }
     return facts;
@@ -261,7 +264,7 @@ std::string endpoint_name(const Keywords &keywords)
 Service postgresql_service(const StoreOptions &options)
 {
     Keywords keywords = parse_keywords(options.url);
-    Service service{inspect_keywords(keywords), {}};
+    Service service{inspect_keywords(keywords, options.url), {}};
 
     if (!options.user.empty())
         keywords["user"] = options.user;

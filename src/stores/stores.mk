@@ -25,7 +25,8 @@ $(error STORES may name only: $(ALL_STORES))
 endif
 
 STORES_LEFT_OUT = $(wildcard $(patsubst %,src/stores/%*.cpp,$(filter-out $(STORES),$(ALL_STORES))))
-STORES_OBJS = $(patsubst %.cpp,%.o,$(filter-out $(STORES_LEFT_OUT),$(wildcard src/stores/*.cpp)))
+STORES_OBJS = $(patsubst %.cpp,%.o,$(filter-out $(STORES_LEFT_OUT),$(wildcard src/stores/*.cpp))) \
+	src/core/url_secrets.o
 STORES_LIBS = $(foreach store,$(STORES),$(STORE_LIBS_$(store)))
 STORES_ENTRY_OBJS = $(patsubst %.cpp,%.o,$(wildcard src/store_access/module/*.cpp))
 STORES_MODULE = pg_snowflake_stores$(DLSUFFIX)

@@ -155,6 +155,7 @@ TEST(UrlFacts, FindAPasswordThatAnEmptyOneOverrides)
     for (const char *url : {"postgresql://u:p@h?password=", "postgresql://h?password=p&password=",
                             "postgresql://h?sslpassword=p&sslpassword="})
         EXPECT_TRUE(inspect_url(url).has_password) << url;
+    EXPECT_FALSE(inspect_url("postgresql://u@h:5432/db?password=").has_password);
 }
 
 TEST(UrlFacts, FindNamesOfFiles)
