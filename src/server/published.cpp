@@ -3,38 +3,53 @@
 #include "server/settings.h"
 #include "server/system_clock.h"
 
+extern "C" {
+#include "access/parallel.h"
+}
+
 namespace snowflake
 {
 namespace
 {
 
-// By then the postmaster has passed a reload on to all of its children.
-constexpr Millis signal_time{1000};
+// Changes only when the wall clock is stepped.
+Millis wall_clock_offset()
+{
+    return wall_time().time_since_epoch() - std::chrono::floor<Millis>(uptime().time_since_epoch());
+}
+
+// A worker may have its values from the backend that started it, under the postmaster's time.
+bool has_own_reading()
+{
+    if (had_displaced_setting() || IsParallelWorker())
+        return false;
+    return MyBackendType == B_BACKEND || PgReloadTime >= MyStartTimestamp;
+}
 
 } // namespace
 
 void Publication::reissue()
 {
-    issued_at_ = uptime();
     ++edition_;
+    issued_at_ = uptime();
 }
 
-Publication::Reading Publication::judge_own_reading() const
+bool Publication::adopt_own_reading()
 {
-    if (had_displaced_setting())
-        return Reading::outdated;
-    if (!read_at_)
-        return Reading::newest;
-    if (ConfigReloadPending != 0)
-        return Reading::undecided;
-    if (PgReloadTime >= *read_at_)
-        return Reading::newest;
+    if (!has_own_reading())
+        return false;
 
-    // That was the wall clock, which may have gone back between the readings. A client's backend
-    // that was behind would have a reload pending by now. A background worker may ignore them.
-    if (MyBackendType != B_BACKEND)
-        return Reading::outdated;
-    return elapsed_since(issued_at_) > signal_time ? Reading::newest : Reading::undecided;
+    // Readings are dated by the wall clock, which may have gone back since the last was adopted.
+    // One from further in the future than that was made before then.
+    const Millis offset = wall_clock_offset();
+    const int64 went_back =
+        std::chrono::microseconds{std::max(offset_ - offset, Millis{0})}.count();
+    const TimestampTz now = GetCurrentTimestamp();
+    if (read_at_ && (PgReloadTime + went_back < *read_at_ || PgReloadTime > now + went_back))
+        return false;
+    read_at_ = std::min(PgReloadTime, now);
+    offset_ = offset;
+    return true;
 }
 
 } // namespace snowflake

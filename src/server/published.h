@@ -30,17 +30,19 @@ public:
     void reissue();
 
 protected:
-    enum class Reading { newest, outdated, undecided };
-
     explicit Publication(int tranche) { LWLockInitialize(&lock_, tranche); }
 
-    // How this process's reading compares with the published one. The caller holds the lock.
-    Reading judge_own_reading() const;
+    bool is_empty() const { return !read_at_; }
+
+    // Takes note of this process's reading if it is the newest. The caller holds the lock.
+    bool adopt_own_reading();
 
     LWLock lock_{};
-    std::optional<TimestampTz> read_at_; // of the published values, if there are any
 
 private:
+    std::optional<TimestampTz> read_at_; // of the published values
+    Millis offset_{};                    // of the wall clock from the monotonic one, at that time
+
     // Sequentially consistent: whoever sees an edition sees all that was stored before it began.
     std::atomic<Edition> edition_{1};
     std::atomic<Uptime> issued_at_{};
@@ -59,7 +61,7 @@ public:
         const bool has_news =
             (PgReloadTime != offered_at_ || !(own == offered_)) && ConfigReloadPending == 0;
         if (unlikely(has_news || seen_edition_ != edition()))
-            catch_up(own);
+            catch_up(own, has_news);
         return seen_;
     }
 
@@ -67,21 +69,19 @@ public:
     static Edition seen_edition() { return seen_edition_; }
 
 private:
-    pg_noinline void catch_up(const Values &own)
+    pg_noinline void catch_up(const Values &own, bool has_news)
     {
         LWLockAcquire(&lock_, LW_EXCLUSIVE);
-        const Reading reading = judge_own_reading();
-        if (reading == Reading::newest) {
-            if (!read_at_ || !(own == values_))
+        if (has_news) {
+            const bool is_change = is_empty() || !(own == values_);
+            if (adopt_own_reading() && is_change) {
+                values_ = own;
                 reissue();
-            values_ = own;
-            read_at_ = PgReloadTime;
-        }
-        if (reading != Reading::undecided) {
+            }
             offered_ = own;
             offered_at_ = PgReloadTime;
         }
-        seen_ = read_at_ ? values_ : own;
+        seen_ = is_empty() ? own : values_;
         seen_edition_ = edition();
         LWLockRelease(&lock_);
     }

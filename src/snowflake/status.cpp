@@ -43,6 +43,9 @@ void outwait_old_chunks()
 SQL_FUNCTION(status)
 {
     begin_table(fcinfo);
+
+    // This may publish a new worker id. Counters that are read afterwards cover the old one's IDs.
+    const WorkerSource source = worker_source(snowflake_settings());
     auto *counters = allocate_array<CounterStatus>(CounterTable::capacity());
     size_t count = 0;
     counter_table->for_each([&](const CounterSlot &slot) {
@@ -51,7 +54,6 @@ SQL_FUNCTION(status)
                                  slot.regressions};
     });
 
-    const WorkerSource source = worker_source(snowflake_settings());
     const LeaseStatus lease = source == WorkerSource::lease ? lease_status() : LeaseStatus{};
     const UnixTime now = wall_time();
     std::for_each(counters, counters + count, [&](const CounterStatus &counter) {

@@ -1,6 +1,7 @@
 """The worker id is the server's, whatever each backend has read of the configuration."""
 
 import contextlib
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import psycopg
@@ -90,12 +91,44 @@ def test_a_backend_that_missed_a_reload_does_not_bring_the_old_worker_id_back(fl
     assert holder.column("TABLE drawn") == [2]
 
 
-def test_a_reload_takes_effect_after_the_clock_has_gone_back(fleet):
+@pytest.mark.parametrize("draw_at", ["+0", "-3600"])
+def test_a_reload_takes_effect_after_the_clock_has_gone_back(fleet, draw_at):
     server = fleet.server(NOT_PRELOADED, clock="+0")
+    server.set_clock(draw_at)
     server.connect().draw(SNOWFLAKE)
     server.set_clock("-3600")
+    for worker in 2, 3:
+        configure(server, worker_id=worker)
+        assert status(server.connect(), "worker_id") == worker
+
+
+def test_a_parallel_worker_does_not_bring_its_leader_s_old_worker_id_back(fleet):
+    server = fleet.server({**NOT_PRELOADED, "parallel_leader_participation": "off"})
+    holder, late = server.connect(), server.connect()
+    holder.execute("""CREATE FUNCTION look() RETURNS bigint PARALLEL SAFE LANGUAGE plpgsql
+        AS 'BEGIN RETURN (SELECT max(worker_id) FROM snowflake_status); END'""")
+    holder.execute("SELECT pg_advisory_lock(1)")
+    late.execute("SELECT set_config(name, 'on', false) FROM pg_settings "
+                 "WHERE name IN ('force_parallel_mode', 'debug_parallel_query')")
+    with ThreadPoolExecutor(1) as pool:
+        future = pool.submit(late.execute, "SELECT pg_advisory_lock(1); SELECT look()")
+        wait_until(lambda: holder.rows("SELECT FROM pg_locks WHERE NOT granted"), "the wait")
+        configure(server, worker_id=2)
+        assert status(server.connect(), "worker_id") == 2
+        holder.execute("SELECT pg_advisory_unlock(1)")
+        cursor = future.result()
+    assert cursor.nextset() and cursor.fetchall() == [(2,)]
+
+
+def test_new_connections_do_not_undo_a_later_reading_of_the_file(fleet):
+    server = fleet.server(NOT_PRELOADED)
+    idle = server.connect()
     configure(server, worker_id=2)
-    await_status(server, worker_id=2)
+    server.settings["pg_snowflake.worker_id"] = 3
+    server.write_settings()  # with no reload, so the postmaster stays at 2
+    assert status(idle, "worker_id") == 3
+    time.sleep(1.1)
+    assert status(server.connect(), "worker_id") == 3
 
 
 def test_a_connection_with_settings_of_its_own_does_not_change_the_server_s(fleet):
