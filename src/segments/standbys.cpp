@@ -19,16 +19,18 @@ namespace
 {
 
 // None unless the sender feeds a physical standby. Backups and pg_receivewal apply nothing, and a
-// logical subscriber's sender has a database.
+// logical subscriber's sender has a database. A standby that has more than it was sent has it from
+// another server.
 std::optional<XLogRecPtr> flushed_through(WalSnd &sender)
 {
     SpinLockAcquire(&sender.mutex);
     const pid_t pid = sender.pid;
+    const XLogRecPtr sent = sender.sentPtr;
     const XLogRecPtr flushed = sender.flush;
     const XLogRecPtr applied = sender.apply;
     SpinLockRelease(&sender.mutex);
 
-    if (pid == 0 || applied == InvalidXLogRecPtr)
+    if (pid == 0 || applied == InvalidXLogRecPtr || flushed > sent)
         return std::nullopt;
     const PGPROC *process = BackendPidGetProc(pid);
     if (process == nullptr || process->databaseId != InvalidOid)
@@ -60,6 +62,9 @@ Standbys::Standbys(int tranche) : minimum_(tranche)
 
 int Standbys::poll()
 {
+    // A promotion may reuse positions that a cascading standby has reached.
+    const bool is_primary = !RecoveryInProgress();
+
     // The furthest positions, in falling order, and room for one more.
     std::array<XLogRecPtr, most_standbys + 1> furthest{};
     int count = 0;
@@ -70,7 +75,7 @@ int Standbys::poll()
             ++count;
         }
     }
-    for (int index = 0; index < std::min(count, most_standbys); ++index)
+    for (int index = 0; is_primary && index < std::min(count, most_standbys); ++index)
         raise_to(flushed_by_[index], furthest[index]);
     return count;
 }

@@ -16,10 +16,12 @@ class Standbys
 public:
     explicit Standbys(int tranche);
 
+    int minimum() { return minimum_.current(segment_settings.min_standbys); }
+
     // Judges by what some backend has already seen, and so may say no to a record that they have.
     bool are_known_to_have(XLogRecPtr lsn)
     {
-        const int needed = minimum_.current(segment_settings.min_standbys);
+        const int needed = minimum();
         return likely(needed == 0) || lsn <= flushed_by_[needed - 1];
     }
 

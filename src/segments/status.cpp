@@ -44,6 +44,8 @@ SQL_FUNCTION(segment_cache_usage)
 
 SQL_FUNCTION(segment_standbys)
 {
+    // This brings a reload to waiters that cannot read the configuration.
+    standbys->minimum();
     PG_RETURN_INT32(standbys->poll());
 }
 

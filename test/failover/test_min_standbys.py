@@ -9,7 +9,8 @@ from cluster import AS_SERVER, bindir, wait_until
 from drawing import BOUND_NEXTVALS, SEGMENT, SNOWFLAKE, Blocked, assert_rising
 from drawing import frozen_server_fixture, initial_data_fixture  # noqa: F401
 from leasing import configure
-from replication import add_standby, stall_replication, streaming_senders, take_over
+from replication import (add_standby, await_catch_up, stall_replication, streaming_senders,
+                         take_over)
 from shards import NEXT, set_up
 
 WAITS = "SELECT standbys, standby_waiters FROM segment_status"
@@ -91,6 +92,53 @@ def test_two_standbys_must_both_have_a_reservation(fleet, primary):
     connection = take_over(primary, second)
     configure(second, min_standbys=0)
     assert_rising(values + connection.draw(SEGMENT, 100))
+
+
+def test_a_standby_that_is_ahead_of_the_promoted_one_does_not_count(fleet, primary):
+    promoted, ahead = add_standby(fleet, primary), add_standby(fleet, primary)
+    for name, standby in ("kept", promoted), ("lost", ahead):
+        primary.connect().execute(f"""SET synchronous_commit = on;
+            CREATE TABLE {name} AS SELECT generate_series(1, 10000)""")
+        await_catch_up(primary)
+        standby.stop()
+
+    connection = take_over(primary, promoted)
+    (ahead.data / "postgresql.auto.conf").write_text(
+        f"primary_conninfo = 'host={promoted.folder} port={promoted.port} user=postgres'\n")
+    ahead.start()
+    wait_until(lambda: connection.rows(
+        "SELECT FROM pg_stat_replication WHERE flush_lsn > pg_current_wal_lsn()"), "its report")
+    Blocked(promoted, connection, f"SELECT {SEGMENT}").cancel()
+
+
+def test_a_recovery_target_undoes_what_cascading_standbys_had_flushed(fleet, primary):
+    relay = add_standby(fleet, primary, {"recovery_target_name": "here",
+                                         "recovery_target_action": "pause",
+                                         "recovery_min_apply_delay": "1h"})
+    last = add_standby(fleet, relay)
+    primary.connect().execute("""SET synchronous_commit = on; CREATE TABLE held (); COMMIT;
+        SELECT pg_create_restore_point('here');
+        CREATE TABLE lost AS SELECT generate_series(1, 10000)""")
+    await_catch_up(primary)
+    end = primary.connect().value("SELECT pg_current_wal_flush_lsn()")
+    connection = relay.connect()
+    wait_until(lambda: connection.rows(
+        "SELECT FROM pg_stat_replication WHERE flush_lsn >= %s", [end]), "the cascade")
+    assert connection.value("SELECT snowflake_internal.segment_standbys()") == 1
+    last.stop()
+    Blocked(relay, take_over(primary, relay), f"SELECT {SEGMENT}").cancel()
+
+
+def test_the_status_view_brings_a_lower_setting_to_a_parallel_plan(primary):
+    connection = primary.connect()
+    connection.execute("""CREATE TABLE t AS SELECT 1 AS n; SET parallel_setup_cost = 0;
+        SET parallel_tuple_cost = 0; SET min_parallel_table_scan_size = 0""")
+    query = f"SELECT {SEGMENT} FROM t WHERE n = 1"
+    assert "Gather" in str(connection.column("EXPLAIN " + query))
+    blocked = Blocked(primary, connection, query)
+    configure(primary, min_standbys=0)
+    primary.connect().rows(WAITS)
+    assert blocked.result() == [1]
 
 
 def test_raising_the_setting_holds_back_values_that_no_standby_has(fleet):
