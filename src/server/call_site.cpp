@@ -13,15 +13,21 @@ namespace snowflake
 namespace
 {
 
+// A cursor can be fetched from by any number of statements in one message. The portal of EXECUTE
+// has a name too, but is not visible.
+bool is_in_cursor()
+{
+    return ActivePortal != nullptr && ActivePortal->name[0] != '\0' && ActivePortal->visible &&
+           ActivePortal->strategy == PORTAL_ONE_SELECT;
+}
+
 // PL/pgSQL keeps simple expressions, and their fn_extra, from one statement to the next. Those of
 // functions live directly under the transaction's memory. Those of a DO block run under a snapshot
 // that is never registered, whereas the executor registers its snapshot, and COPY and ALTER TABLE
-// use their portal's. A cursor, which is a portal with a name, can be fetched from by any number of
-// statements in one message. A wrong "no" only makes every call repeat the checks.
+// use their portal's. A wrong "no" only makes every call repeat the checks.
 bool ends_with_statement(MemoryContext site_memory)
 {
-    if (site_memory->parent == TopTransactionContext || !ActiveSnapshotSet() ||
-        (ActivePortal != nullptr && ActivePortal->name[0] != '\0'))
+    if (site_memory->parent == TopTransactionContext || !ActiveSnapshotSet() || is_in_cursor())
         return false;
     const Snapshot snapshot = GetActiveSnapshot();
     return snapshot->regd_count > 0 ||
