@@ -35,9 +35,8 @@ const char *describe(const Regression &regression)
     const double seconds = std::chrono::duration<double>{regression.amount}.count();
     if (regression.raised_in == InvalidOid)
         return psprintf("the clock has gone back by %.3f s", seconds);
-    return psprintf(
-        "sequence snowflake_ceiling of database \"%s\" was set %.3f s ahead of the clock",
-        database_name(regression.raised_in), seconds);
+    return psprintf("sequence snowflake_ceiling of database \"%s\" is %.3f s ahead of the clock",
+                    database_name(regression.raised_in), seconds);
 }
 
 } // namespace
@@ -47,8 +46,9 @@ const char *regression_remedy(Oid raised_in)
     if (raised_in == InvalidOid)
         return "Correct the clock. If it is right now and was far ahead before, see "
                "snowflake_rewind().";
-    return "Leave snowflake_ceiling out of scripts that raise sequences. If the clock is "
-           "right, wait for it to catch up, or else give the server a new worker id and "
+    // A server that has no ceiling of its own yet cannot rule out the clock.
+    return "Leave snowflake_ceiling out of scripts that raise sequences. If the clock is wrong, "
+           "correct it. If not, wait for it to catch up, or give the server a new worker id and "
            "call snowflake_rewind() in each database.";
 }
 

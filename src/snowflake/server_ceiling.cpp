@@ -32,14 +32,18 @@ Start plan_start(const SnowflakeSettings &settings, UnixTime now)
     ServerRecord &record = start.record;
 
     // A label that has merely been deleted is no sign of anything.
-    if (lineage.backup != 0 && lineage.backup != record.lineage.backup) {
-        // The file is as old as the backup, and has missed any snowflake_rewind() since.
-        start = {{}, "The server was started from a base backup."};
-    } else if (!found) {
+    const bool is_from_backup = lineage.backup != 0 && lineage.backup != record.lineage.backup;
+    const bool has_new_timeline = lineage.timeline != record.lineage.timeline;
+    if (is_from_backup)
+        start.takeover = "The server was started from a base backup.";
+    else if (!found)
         start.takeover = psprintf("File \"%s\" is damaged.", server_record_file);
-    } else if (lineage.timeline != record.lineage.timeline) {
+    else if (has_new_timeline)
         start.takeover = "The server is on a new timeline.";
-    }
+
+    // Recovery has gone on past the backup, and the file has missed any snowflake_rewind() there.
+    if (is_from_backup && has_new_timeline)
+        record = {};
 
     record.lineage = lineage;
     if (start.takeover != nullptr) {

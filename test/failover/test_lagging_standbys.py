@@ -158,7 +158,7 @@ def test_a_second_failover_is_covered_once_the_status_says_so(fleet, cut_off_pai
     for clock, expected in (1, (False, "failover")), (2, (True, None)):
         second.set_clock(frozen(clock))
         assert status(connection, COVERAGE) == expected
-    third.set_clock(frozen(1))
+    third.set_clock(frozen(1))  # as far behind as max_clock_skew allows
     assert_rising(ids + take_over(second, third).draw(NARROW_ID, 400))
 
 

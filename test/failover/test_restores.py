@@ -46,16 +46,25 @@ def test_ids_survive_every_start_from_an_old_base_backup(fleet, frozen_server):
     backup = fleet.blank().copy_from(server)
 
     # No start changes the timeline. The last is from the backup of a server that was restored.
-    for clock in 0, 5, 10:
+    for clock in 20, 40, 60:
+        server.set_clock(frozen(clock))
         ids += server.connect().draw(NARROW_ID, 15000)
         server.kill()
-        server = cold_copy(fleet, backup, frozen(clock + 5)).start()
+        server = cold_copy(fleet, backup, frozen(clock)).start()
         ids += server.connect().draw(NARROW_ID, 100)
-        if clock == 5:
+        if clock == 40:
             backup = fleet.blank().copy_from(server)
-        server.set_clock(frozen(clock + 6))
     assert server.connect().value("SELECT timeline_id FROM pg_control_checkpoint()") == 1
     assert_rising(ids)
+
+
+def test_a_backup_that_is_recovered_no_further_keeps_the_server_s_ceiling(fleet, frozen_server):
+    server = frozen_server()
+    server.create_database("other")
+    server.set_clock(frozen(3600))
+    ids = server.connect().draw(NARROW_ID, 100)
+    restored = fleet.blank(clock=FROZEN).copy_from(server).start()
+    assert_rising(ids + restored.connect("other").draw(NARROW_ID, 100))
 
 
 def test_a_cold_copy_is_covered_if_it_starts_with_recovery_signal(fleet, frozen_server):

@@ -10,7 +10,7 @@ from drawing import frozen_server_fixture, initial_data_fixture  # noqa: F401
 from leasing import configure, frozen
 
 RAISE_CEILING = "SELECT setval('snowflake_ceiling', last_value + 1000000) FROM snowflake_ceiling"
-BLAME = 'sequence snowflake_ceiling of database "postgres" was set 1003.'
+BLAME = 'sequence snowflake_ceiling of database "postgres" is 1003.'
 
 
 @pytest.fixture
