@@ -1,7 +1,6 @@
 """The worker id is the server's, whatever each backend has read of the configuration."""
 
 import contextlib
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import psycopg
@@ -72,7 +71,8 @@ def test_a_busy_backend_follows_the_server_from_lease_to_lease(fleet, etcd):
             assert next_worker() == worker
 
 
-def test_a_backend_that_missed_a_reload_does_not_bring_the_old_worker_id_back(fleet):
+@pytest.mark.parametrize("reload_at", ["+0", "-3600"])
+def test_a_backend_that_missed_a_reload_does_not_bring_the_old_worker_id_back(fleet, reload_at):
     server = fleet.server(NOT_PRELOADED, clock="+0")
     holder, late = server.connect(), server.connect()
     holder.execute("SELECT pg_advisory_lock(1)")
@@ -82,10 +82,11 @@ def test_a_backend_that_missed_a_reload_does_not_bring_the_old_worker_id_back(fl
             CREATE TABLE drawn AS SELECT snowflake_worker({SNOWFLAKE}); END $$""")
         wait_until(lambda: holder.rows("SELECT FROM pg_locks WHERE NOT granted"), "the wait")
 
-        # Its reading is then the later one by the clock.
-        server.set_clock("-3600")
+        # The clock goes back, and so cannot tell which reading is the later one.
+        server.set_clock(reload_at)
         configure(server, worker_id=2)
         assert status(holder, "worker_id") == 2
+        server.set_clock("-3600")
         holder.execute("SELECT pg_advisory_unlock(1)")
         future.result()
     assert holder.column("TABLE drawn") == [2]
@@ -127,7 +128,6 @@ def test_new_connections_do_not_undo_a_later_reading_of_the_file(fleet):
     server.settings["pg_snowflake.worker_id"] = 3
     server.write_settings()  # with no reload, so the postmaster stays at 2
     assert status(idle, "worker_id") == 3
-    time.sleep(1.1)
     assert status(server.connect(), "worker_id") == 3
 
 
