@@ -33,8 +33,8 @@ def test_ids_survive_point_in_time_recovery(fleet, frozen_server):
     connection.execute("CREATE TABLE kept (); SELECT pg_create_restore_point('before')")
     ids += connection.draw(NARROW_ID, 15000)
     last = connection.value("SELECT pg_walfile_name(pg_switch_wal() - 1)")
-    wait_until(lambda: connection.value(
-        "SELECT last_archived_wal >= %s FROM pg_stat_archiver", [last]), "the archiver")
+    # Before PostgreSQL 15, pg_stat_archiver stands still with the clock.
+    wait_until((server.data / "pg_wal/archive_status" / f"{last}.done").exists, "the archiver")
     server.kill()
     assert_rising(ids + recover(restored).draw(NARROW_ID, 100))
     assert 'recovery stopping at restore point "before"' in restored.log()
