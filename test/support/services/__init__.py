@@ -1,4 +1,4 @@
-"""Throwaway remote stores on loopback, and a proxy that loses replies.
+"""Throwaway remote stores on loopback, and a proxy that delays, silences and loses replies.
 
     with Redis() as store, Proxy(store) as proxy:
         url = store.url_through(proxy)
