@@ -151,3 +151,30 @@ class Service:
     def is_swap(self, sent):
         """Whether the bytes that a client has sent since the last reply begin a swap."""
         raise NotImplementedError
+
+
+class Ensemble(Service):
+    """A service whose `members` elect a leader. A member is an index in `ports` and `processes`."""
+
+    def __init__(self, members, password):
+        super().__init__(password)
+        self.members = members
+
+    def live_members(self):
+        return [i for i, process in enumerate(self.processes) if process.running]
+
+    def leader(self):
+        """The member that leads, once there is one."""
+        def leaders():
+            return [member for member in self.live_members() if self.is_leader(member)]
+
+        return wait_until(leaders, f"a leader of {type(self).__name__}")[0]
+
+    def kill_leader(self):
+        """kill -9 the leader, and return its index. start() brings it back."""
+        leader = self.leader()
+        self.processes[leader].kill()
+        return leader
+
+    def is_leader(self, member):
+        raise NotImplementedError

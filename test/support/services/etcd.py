@@ -5,35 +5,30 @@ import contextlib
 import http.client
 import json
 import ssl
-import subprocess
 
-from cluster import AS_SERVER, wait_until
-
-from .base import HOST, PREFIX, USER, Service
+from .base import HOST, PREFIX, USER, Ensemble
+from .certificate import create_certificate
 
 
 def encode(text):
     return base64.b64encode(text.encode()).decode()
 
 
-class Etcd(Service):
+class Etcd(Ensemble):
     """A cluster of `members`. With `tls`, it also demands a client certificate."""
 
     def __init__(self, members=1, tls=False, password=None, flags=()):
-        super().__init__(password)
-        self.members = members
+        super().__init__(members, password)
         self.tls = tls
         self.flags = list(flags)
         self.root_password = None
 
     def create(self):
         self.folder = self.new_folder()
-        self.certificate = self.folder / "certificate.pem"
-        self.key = self.folder / "key.pem"
         self.ports = [self.new_port() for _ in range(self.members)]
         peers = {f"m{i}": f"http://{HOST}:{self.new_port()}" for i in range(self.members)}
         if self.tls:
-            self.create_certificate()
+            self.set_up_tls()
         for (name, peer), port in zip(peers.items(), self.ports):
             client = f"{'https' if self.tls else 'http'}://{HOST}:{port}"
             self.add_process([
@@ -45,16 +40,9 @@ class Etcd(Service):
                 *self.flags,
             ], self.folder / f"{name}.log")
 
-    def create_certificate(self):
-        """One self-signed certificate is the authority, the server's and the client's.
-
-        It has no common name, which the gateway refuses when authentication is on.
-        """
-        subprocess.run([
-            "openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256",
-            "-nodes", "-days", "2", "-subj", "/O=pg_snowflake",
-            "-addext", f"subjectAltName=IP:{HOST}", "-keyout", self.key, "-out", self.certificate,
-        ], check=True, capture_output=True, cwd=self.folder, **AS_SERVER)
+    def set_up_tls(self):
+        """One certificate is the authority, the server's and the client's."""
+        self.certificate, self.key = create_certificate(self.folder)
         self.flags += [
             "--cert-file", self.certificate, "--key-file", self.key,
             "--trusted-ca-file", self.certificate, "--client-cert-auth",
@@ -91,9 +79,6 @@ class Etcd(Service):
                 raise OSError(f"etcd refused {path}: {response.read()}")
             return json.load(response)
 
-    def live_members(self):
-        return [i for i, process in enumerate(self.processes) if process.running]
-
     def call(self, path, body, member=None):
         """Call the gateway as the administrator."""
         port = self.ports[self.live_members()[0] if member is None else member]
@@ -107,19 +92,9 @@ class Etcd(Service):
         for member in self.live_members():
             self.call("kv/range", {"key": encode(PREFIX)}, member)
 
-    def leader(self):
-        """The leader's index in `ports` and `processes`, once there is one."""
-        def leaders():
-            statuses = {i: self.call("maintenance/status", {}, i) for i in self.live_members()}
-            return [i for i, s in statuses.items() if s.get("leader") == s["header"]["member_id"]]
-
-        return wait_until(leaders, "an etcd leader")[0]
-
-    def kill_leader(self):
-        """kill -9 the leader, and return its index. start() brings it back."""
-        leader = self.leader()
-        self.processes[leader].kill()
-        return leader
+    def is_leader(self, member):
+        status = self.call("maintenance/status", {}, member)
+        return status.get("leader") == status["header"]["member_id"]
 
     def read(self, key):
         found = self.call("kv/range", {"key": encode(f"{PREFIX}/{key}")}).get("kvs")

@@ -7,13 +7,15 @@ from psycopg import sql
 from cluster import Cluster
 
 from .base import HOST, USER, Service
+from .certificate import create_certificate
 
 
 class PostgresStore(Service):
-    """A server without the extension. `cluster` is its Cluster."""
+    """A server without the extension. `cluster` is its Cluster. With `tls`, its URL demands TLS."""
 
-    def __init__(self, settings=None, password=None):
+    def __init__(self, settings=None, password=None, tls=False):
         super().__init__(password)
+        self.tls = tls
         self.settings = {
             "listen_addresses": HOST, "shared_preload_libraries": None,
             "pg_snowflake.worker_id": None, **(settings or {}),
@@ -24,6 +26,10 @@ class PostgresStore(Service):
         self.cleanup.callback(self.cluster.destroy)
         self.cluster.port = self.new_port()
         self.ports = [self.cluster.port]
+        if self.tls:
+            self.certificate, self.key = create_certificate(self.cluster.folder)
+            self.cluster.settings.update(
+                ssl="on", ssl_cert_file=self.certificate, ssl_key_file=self.key)
         self.cluster.init(*(["--auth-host=scram-sha-256"] if self.password else []))
 
     def create_account(self):
@@ -34,7 +40,8 @@ class PostgresStore(Service):
 
     def format_url(self, login, endpoints):
         default = f"{USER}@" if self.password else "postgres@"
-        return f"postgresql://{login or default}{endpoints}/postgres"
+        query = f"?sslmode=verify-full&sslrootcert={self.certificate}" if self.tls else ""
+        return f"postgresql://{login or default}{endpoints}/postgres{query}"
 
     def start(self):
         if self.cluster.process is None or self.cluster.process.poll() is not None:

@@ -3,7 +3,7 @@
 import socket
 import struct
 
-from .base import HOST, PREFIX, USER, Service
+from .base import HOST, PREFIX, USER, Ensemble
 
 
 def sized(data):
@@ -11,31 +11,38 @@ def sized(data):
     return struct.pack(">i", len(data)) + data
 
 
-class ZooKeeper(Service):
-    """A standalone server."""
+class ZooKeeper(Ensemble):
+    """A standalone server, or an ensemble of `members`. `folders` hold their data."""
 
     CREATE, GET_DATA, SET_DATA, CLOSE, CREATE2, AUTH = 1, 4, 5, -11, 15, 100
     NO_NODE = -101
 
-    def __init__(self, settings=None, password=None):
-        super().__init__(password)
+    def __init__(self, settings=None, password=None, members=1):
+        super().__init__(members, password)
         self.settings = settings or {}
 
     def create(self):
-        folder = self.new_folder()
-        self.ports = [self.new_port()]
-        settings = {
-            "tickTime": 500, "dataDir": folder, "clientPort": self.ports[0],
-            "clientPortAddress": HOST, "admin.enableServer": "false", "maxClientCnxns": 0,
-            "preAllocSize": 1024, **self.settings,
-        }
-        (folder / "zoo.cfg").write_text("".join(f"{k}={v}\n" for k, v in settings.items()))
-        self.add_process([
-            "java", "-Xmx128m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData",
-            "-Djava.net.preferIPv4Stack=true",
-            "-cp", "/usr/share/java/zookeeper.jar:/usr/share/java/slf4j-simple.jar",
-            "org.apache.zookeeper.server.ZooKeeperServerMain", "zoo.cfg",
-        ], folder / "log")
+        self.folders = [self.new_folder() for _ in range(self.members)]
+        self.ports = [self.new_port() for _ in range(self.members)]
+        main, ensemble = "ZooKeeperServerMain", {}
+        if self.members > 1:
+            main, ensemble = "quorum.QuorumPeerMain", {"initLimit": 10, "syncLimit": 5}
+            for member, folder in enumerate(self.folders):
+                ensemble[f"server.{member + 1}"] = f"{HOST}:{self.new_port()}:{self.new_port()}"
+                (folder / "myid").write_text(f"{member + 1}\n")
+        for folder, port in zip(self.folders, self.ports):
+            settings = {
+                "tickTime": 500, "dataDir": folder, "clientPort": port,
+                "clientPortAddress": HOST, "admin.enableServer": "false", "maxClientCnxns": 0,
+                "preAllocSize": 1024, **ensemble, **self.settings,
+            }
+            (folder / "zoo.cfg").write_text("".join(f"{k}={v}\n" for k, v in settings.items()))
+            self.add_process([
+                "java", "-Xmx128m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1",
+                "-XX:-UsePerfData", "-Djava.net.preferIPv4Stack=true",
+                "-cp", "/usr/share/java/zookeeper.jar:/usr/share/java/slf4j-simple.jar",
+                f"org.apache.zookeeper.server.{main}", "zoo.cfg",
+            ], folder / "log")
 
     def create_account(self):
         """ZooKeeper has no accounts, only znodes that are closed to all but their creator."""
@@ -45,9 +52,13 @@ class ZooKeeper(Service):
     def format_url(self, login, endpoints):
         return f"zookeeper://{login}{endpoints}{PREFIX}"
 
-    def call(self, operation, body, timeout=10):
-        """One request in a session of its own. Returns None if the znode is absent."""
-        with socket.create_connection((HOST, self.ports[0]), timeout) as connection, \
+    def call(self, operation, body, timeout=10, member=None):
+        """One request in a session of its own. Returns None if the znode is absent.
+
+        Opening a session is a write, so the member has caught up by the time of the request.
+        """
+        port = self.ports[self.live_members()[0] if member is None else member]
+        with socket.create_connection((HOST, port), timeout) as connection, \
                 connection.makefile("rb") as replies:
             def exchange(message):
                 connection.sendall(sized(message))
@@ -68,7 +79,21 @@ class ZooKeeper(Service):
 
     def probe(self):
         # A server that is starting can accept a connection and never serve it.
-        self.call(self.GET_DATA, sized(b"/") + b"\0", timeout=1)
+        for member in self.live_members():
+            self.call(self.GET_DATA, sized(b"/") + b"\0", timeout=1, member=member)
+
+    def status(self, member):
+        """The fields of the command `srvr`. There are none while the member does not serve."""
+        try:
+            with socket.create_connection((HOST, self.ports[member]), 1) as connection, \
+                    connection.makefile() as reply:
+                connection.sendall(b"srvr")
+                return dict(line.strip().split(": ", 1) for line in reply if ": " in line)
+        except OSError:
+            return {}
+
+    def is_leader(self, member):
+        return self.status(member).get("Mode") in ("leader", "standalone")
 
     def read(self, key):
         reply = self.call(self.GET_DATA, sized(f"{PREFIX}/{key}".encode()) + b"\0")
