@@ -7,6 +7,7 @@ goes to standard error, and the report, in Markdown, to standard output.
 import argparse
 import contextlib
 import multiprocessing
+import os
 import signal
 import subprocess
 import sys
@@ -43,6 +44,8 @@ def run_kind(kind, options, backup, barrier, sender):
         with contextlib.suppress(threading.BrokenBarrierError):
             barrier.wait(600)
 
+    # A signal to the script's process group must not reach the stores ahead of the cleanup.
+    os.setpgid(0, 0)
     with contextlib.suppress(Stopped), contained_gently():
         run = Run(kind, options)
         try:
