@@ -1,13 +1,15 @@
 #include "core/lease.h"
 
 #include "core/record_text.h"
+#include "core/store_health.h"
 
 namespace snowflake
 {
 namespace
 {
 
-constexpr Millis retry_interval{250};
+// A large pool on a distant store takes long to search, and the caller has other things to do.
+constexpr Millis search_time{3000};
 
 std::string worker_key(int64_t worker)
 {
@@ -71,16 +73,22 @@ Millis LeaseKeeper::step(const LeaseTerms &terms, UnixTime issued, Deadline &dea
                         ceil<Millis>(written_at_ + half - clock_.monotonic()));
     };
 
-    Outcome outcome = Outcome::try_another;
-    if (holding_)
-        outcome = until_renewal() > Millis{0} ? Outcome::done : renew(issued, deadline);
+    if (holding_ && trouble_ == Trouble::none && until_renewal() > Millis{0})
+        return until_renewal();
+
+    ++turns_;
+    Outcome outcome = holding_ ? renew(issued, deadline) : Outcome::try_another;
     if (outcome == Outcome::try_another)
         outcome = acquire(deadline);
-    if (outcome != Outcome::done) {
-        retry_at_ = clock_.monotonic() + retry_interval;
-        return retry_interval;
+    if (outcome == Outcome::go_on)
+        return Millis{0};
+    if (outcome == Outcome::failed) {
+        const Millis pause = retry_pause(++failures_, random_());
+        retry_at_ = clock_.monotonic() + pause;
+        return pause;
     }
     trouble_ = Trouble::none;
+    failures_ = 0;
     return std::max(until_renewal(), Millis{0});
 }
 
@@ -122,17 +130,19 @@ LeaseKeeper::Outcome LeaseKeeper::renew(UnixTime issued, Deadline &deadline)
 
 LeaseKeeper::Outcome LeaseKeeper::acquire(Deadline &deadline)
 {
-    Outcome outcome = reuse_ ? acquire_preferred(deadline) : skip_used_ids(deadline);
+    Outcome outcome = reuse_ ? acquire_preferred(deadline) : repeat_claim(deadline);
+    if (outcome == Outcome::try_another && !reuse_)
+        outcome = skip_used_ids(deadline);
     if (outcome == Outcome::try_another)
         outcome = search_pool(deadline);
-    if (outcome == Outcome::failed)
+    if (outcome == Outcome::failed || outcome == Outcome::go_on)
         return outcome;
 
     // Without reuse, no id that the search has passed can become free again.
     if (reuse_ || outcome == Outcome::done)
         search_ = {};
     if (outcome == Outcome::try_another)
-        return fail_for_lack_of_ids("all " + std::to_string(pool_.size()));
+        return fail_for_lack_of_ids(Trouble::pool_used_up, "all " + std::to_string(pool_.size()));
 
     preferred_.reset();
     sightings_.clear();
@@ -148,7 +158,7 @@ LeaseKeeper::Outcome LeaseKeeper::acquire_preferred(Deadline &deadline)
     if (!looked_for_last_id_) {
         const Reply reply = store_.read("owners/" + owner_, deadline);
         if (reply.status != Reply::Status::ok)
-            return fail(Trouble::store_failed, reply.error);
+            return fail(Trouble::store_failed, reply);
         if (reply.record)
             preferred_ = record_number(reply.record->value, "worker");
         looked_for_last_id_ = true;
@@ -162,6 +172,27 @@ LeaseKeeper::Outcome LeaseKeeper::acquire_preferred(Deadline &deadline)
     if (found->has("owner", owner_) && within_reach(*found))
         return claim(*preferred_, *found, deadline);
     return Outcome::try_another;
+}
+
+// Without reuse, a store that takes writes and does not acknowledge them would use up an id with
+// each attempt. While the record has the token of such a claim, nobody has had a window of that id.
+LeaseKeeper::Outcome LeaseKeeper::repeat_claim(Deadline &deadline)
+{
+    if (!preferred_)
+        return Outcome::try_another;
+    const auto found = read(*preferred_, deadline);
+    if (!found)
+        return Outcome::failed;
+    if (!found->is_held_with(token_))
+        return Outcome::try_another;
+
+    const UnixTime end = std::max(found->ceiling(), clock_.wall() + terms_.window);
+    const Outcome outcome = write(*preferred_, *found, end, false, deadline);
+    if (outcome == Outcome::done) {
+        lease_ = {*preferred_, WorkerRecord{}.ceiling(), end};
+        holding_ = true;
+    }
+    return outcome;
 }
 
 // Ids are used up from the start of the pool, so bisection finds where the search should begin.
@@ -189,15 +220,15 @@ LeaseKeeper::Outcome LeaseKeeper::skip_used_ids(Deadline &deadline)
 // whose window then begins ahead of the clock: the one that is least far ahead.
 LeaseKeeper::Outcome LeaseKeeper::search_pool(Deadline &deadline)
 {
-    const int64_t resumed_at = search_.passed;
+    const Uptime began = clock_.monotonic();
     for (const int64_t size = pool_.size(); search_.passed < size; ++search_.passed) {
+        if (clock_.monotonic() - began >= search_time) {
+            fail_for_lack_of_ids(Trouble::searching,
+                                 "the search goes on, but " + std::to_string(search_.passed));
+            return Outcome::go_on;
+        }
         const int64_t worker = pool_.at((search_.start.value_or(0) + search_.passed) % size);
         const auto found = read(worker, deadline);
-
-        // A large pool can outlast the deadline, which is no fault of the store.
-        if (!found && search_.passed > resumed_at && deadline.remaining() <= Millis{0})
-            return fail_for_lack_of_ids("the search goes on, but " +
-                                        std::to_string(search_.passed));
         if (!found)
             return Outcome::failed;
 
@@ -246,7 +277,7 @@ std::optional<LeaseKeeper::WorkerRecord> LeaseKeeper::read(int64_t worker, Deadl
     const Reply reply = store_.read(worker_key(worker), deadline);
     if (reply.status == Reply::Status::ok)
         return WorkerRecord{reply.record};
-    fail(Trouble::store_failed, reply.error);
+    fail(Trouble::store_failed, reply);
     return std::nullopt;
 }
 
@@ -261,7 +292,7 @@ LeaseKeeper::Outcome LeaseKeeper::write(int64_t worker, const WorkerRecord &foun
 
     const Reply reply = store_.swap(worker_key(worker), found.stored, value, deadline);
     if (reply.status == Reply::Status::failed)
-        return fail(Trouble::store_failed, reply.error);
+        return fail(Trouble::store_failed, reply);
     if (reply.status == Reply::Status::conflict)
         return Outcome::try_another;
     written_at_ = clock_.monotonic();
@@ -283,20 +314,20 @@ bool LeaseKeeper::has_stalled(int64_t worker, const Record &record)
     return uptime - sighting.since >= terms_.window;
 }
 
-LeaseKeeper::Outcome LeaseKeeper::fail_for_lack_of_ids(const std::string &how_many)
+LeaseKeeper::Outcome LeaseKeeper::fail_for_lack_of_ids(Trouble trouble, const std::string &how_many)
 {
-    if (pool_.size() == 0)
-        return fail(Trouble::pool_used_up, "the pool has no machine id from 0 to 31");
-    return fail(Trouble::pool_used_up,
-                how_many + " worker ids of the pool " +
-                    (reuse_ ? "are held, or were used further ahead than max_drift"
-                            : "have been used, and worker_reuse is off"));
+    const std::string error =
+        pool_.size() == 0 ? "the pool has no machine id from 0 to 31"
+                          : how_many + " worker ids of the pool " +
+                                (reuse_ ? "are held, or were used further ahead than max_drift"
+                                        : "have been used, and worker_reuse is off");
+    return fail(trouble, {Reply::Status::failed, {}, error, StoreFault::none});
 }
 
-LeaseKeeper::Outcome LeaseKeeper::fail(Trouble trouble, std::string error)
+LeaseKeeper::Outcome LeaseKeeper::fail(Trouble trouble, Reply failure)
 {
     trouble_ = trouble;
-    error_ = std::move(error);
+    failure_ = std::move(failure);
     return Outcome::failed;
 }
 

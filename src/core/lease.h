@@ -32,7 +32,7 @@ struct LeaseTerms {
 class LeaseKeeper
 {
 public:
-    enum class Trouble { none, store_failed, pool_used_up };
+    enum class Trouble { none, store_failed, pool_used_up, searching };
 
     // `owner` names the server across restarts. `seed` must differ between any two keepers.
     LeaseKeeper(Store &store, Clock &clock, std::string owner, const WorkerPool &pool, bool reuse,
@@ -48,7 +48,13 @@ public:
     // It stays valid to its end, even once another server has taken the id.
     const std::optional<Lease> &lease() const { return lease_; }
     Trouble trouble() const { return trouble_; }
-    const std::string &error() const { return error_; }
+
+    // Why it is in trouble, or last was.
+    const Reply &failure() const { return failure_; }
+    const std::string &error() const { return failure_.error; }
+
+    // How often it has turned to the store, so that a caller can tell whether a step did.
+    int64_t turns() const { return turns_; }
 
 private:
     struct WorkerRecord;
@@ -62,17 +68,18 @@ private:
         Record record;
     };
 
-    // One pass over the pool, which goes on where a deadline cut it short.
+    // One pass over the pool, which can take several steps.
     struct Search {
         std::optional<int64_t> start; // an index of the pool
         int64_t passed = 0;
         std::optional<Candidate> fallback;
     };
-    enum class Outcome { done, try_another, failed };
+    enum class Outcome { done, try_another, go_on, failed };
 
     Outcome renew(UnixTime issued, Deadline &deadline);
     Outcome acquire(Deadline &deadline);
     Outcome acquire_preferred(Deadline &deadline);
+    Outcome repeat_claim(Deadline &deadline);
     Outcome skip_used_ids(Deadline &deadline);
     Outcome search_pool(Deadline &deadline);
     Outcome claim(int64_t worker, const WorkerRecord &found, Deadline &deadline);
@@ -83,8 +90,8 @@ private:
                   Deadline &deadline);
     bool within_reach(const WorkerRecord &found);
     bool has_stalled(int64_t worker, const Record &record);
-    Outcome fail_for_lack_of_ids(const std::string &how_many);
-    Outcome fail(Trouble trouble, std::string error);
+    Outcome fail_for_lack_of_ids(Trouble trouble, const std::string &how_many);
+    Outcome fail(Trouble trouble, Reply failure);
 
     Store &store_;
     Clock &clock_;
@@ -99,6 +106,8 @@ private:
     std::string token_;    // new for each claim
     Uptime written_at_{};
     Uptime retry_at_{};
+    int failures_ = 0; // since the last success
+    int64_t turns_ = 0;
 
     bool looked_for_last_id_ = false;
     std::optional<int64_t> preferred_;
@@ -106,7 +115,7 @@ private:
     std::map<int64_t, Sighting> sightings_;
 
     Trouble trouble_ = Trouble::none;
-    std::string error_;
+    Reply failure_;
 };
 
 } // namespace snowflake

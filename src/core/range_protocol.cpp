@@ -1,5 +1,7 @@
 #include "core/range_protocol.h"
 
+#include <random>
+
 #include "core/range_policy.h"
 #include "core/record_text.h"
 
@@ -25,17 +27,38 @@ std::optional<int64_t> last_value_in(const Record &record, const Stripes &stripe
     return record_number(record.value, "last");
 }
 
+std::string record_key(const std::string &key)
+{
+    return "ranges/" + key;
+}
+
+RangeReply failure_of(const Reply &reply)
+{
+    return {reply.fault == StoreFault::unsafe ? RangeStatus::unsafe : RangeStatus::unreachable,
+            {},
+            reply.error,
+            reply.fault,
+            reply.remedy};
+}
+
+// Clients that have lost a race would otherwise meet again in the next.
+void pause_after_conflict(int conflicts, Deadline &deadline)
+{
+    const unsigned longest = 2U << std::min(conflicts, 4);
+    deadline.wait(-1, 0, Millis{std::random_device{}() % longest});
+}
+
 // Reads the record's last value (none if it is absent), lets `change` raise it, and swaps it in,
 // all over again if another client was faster.
 template <typename Change>
 RangeReply update(Store &store, const std::string &key, const Stripes &stripes, Deadline &deadline,
                   Change change)
 {
-    const std::string path = "ranges/" + key;
-    do {
+    const std::string path = record_key(key);
+    for (int conflicts = 0;; ++conflicts) {
         const Reply found = store.read(path, deadline);
         if (found.status != Reply::Status::ok)
-            return {RangeStatus::unreachable, {}, found.error};
+            return failure_of(found);
 
         const auto before = found.record ? last_value_in(*found.record, stripes) : std::nullopt;
         if (found.record && !before)
@@ -54,24 +77,33 @@ RangeReply update(Store &store, const std::string &key, const Stripes &stripes, 
         if (swapped.status == Reply::Status::ok)
             return reply;
         if (swapped.status == Reply::Status::failed)
-            return {RangeStatus::unreachable, {}, swapped.error};
-    } while (deadline.remaining() > Millis{0});
-    return {RangeStatus::unreachable, {}, "other clients kept changing the record"};
+            return failure_of(swapped);
+
+        if (deadline.remaining() > Millis{0})
+            pause_after_conflict(conflicts, deadline);
+        if (deadline.remaining() <= Millis{0})
+            return {RangeStatus::unreachable, {}, "other clients kept changing the record"};
+    }
 }
 
 } // namespace
 
 RangeReply check_range_store(Store &store, const std::string &key, const Stripes &stripes,
-                             bool allow_unsafe, Deadline &deadline)
+                             Deadline &deadline)
 {
-    return update(store, key, stripes, deadline, [&](std::optional<int64_t> & /*last*/) {
-        if (!allow_unsafe) {
-            const Reply durability = store.check_durability(deadline);
-            if (durability.status != Reply::Status::ok)
-                return RangeReply{RangeStatus::unsafe, {}, durability.error};
-        }
+    return update(store, key, stripes, deadline, [](std::optional<int64_t> & /*last*/) {
         return RangeReply{RangeStatus::ok, {}, {}};
     });
+}
+
+// A conflict is as good as a success: someone's write has got through.
+RangeReply probe_range_store(Store &store, const std::string &key, Deadline &deadline)
+{
+    Reply reply = store.read(record_key(key), deadline);
+    if (const std::optional<Record> record = reply.record)
+        reply = store.swap(record_key(key), record, record->value, deadline);
+    return reply.status == Reply::Status::failed ? failure_of(reply)
+                                                 : RangeReply{RangeStatus::ok, {}, {}};
 }
 
 RangeReply prepare_range_record(Store &store, const std::string &key, const Stripes &stripes,

@@ -17,7 +17,7 @@ struct RangeRequest {
     Stripes stripes;
     int64_t size;
     int64_t least;    // the size below which the nearness of `max` must not cut it
-    int64_t floor;    // values up to this are taken, whatever the record says
+    int64_t floor;    // the range lies above this, and a record that is lower is lifted
     int64_t received; // the highest value that this store is known to have given out
     int64_t max;
 };
@@ -36,12 +36,16 @@ struct RangeReply {
     RangeStatus status;
     Range range;
     std::string error;
+    StoreFault fault = StoreFault::none; // if unreachable or unsafe
+    std::string remedy{};
 };
 
-// Whether the store answers, has no record with other stripes, and keeps what it acknowledges.
-// Writes nothing.
+// Whether the store answers, is safe, and has no record with other stripes. Writes nothing.
 RangeReply check_range_store(Store &store, const std::string &key, const Stripes &stripes,
-                             bool allow_unsafe, Deadline &deadline);
+                             Deadline &deadline);
+
+// Whether the store takes writes, which a read does not show. It writes the record as it is.
+RangeReply probe_range_store(Store &store, const std::string &key, Deadline &deadline);
 
 // Creates the record if it is absent, and lifts it to `floor`.
 RangeReply prepare_range_record(Store &store, const std::string &key, const Stripes &stripes,

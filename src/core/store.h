@@ -24,6 +24,19 @@ public:
     // sleeps.
     virtual int wait(int socket, int events, std::chrono::milliseconds limit) = 0;
 
+    // How long an address may stay silent before it is given up. That is shorter if the store
+    // `has_other_address` to turn to.
+    virtual std::chrono::milliseconds patience(bool has_other_address)
+    {
+        return remaining() / (has_other_address ? 3 : 1);
+    }
+
+    // If so, a call ends at the first silent address, and leaves the time to that store.
+    virtual bool has_other_store() { return false; }
+
+    // The time since the caller began, which it may have spent on other addresses and stores.
+    virtual std::chrono::milliseconds spent() { return {}; }
+
 protected:
     ~Deadline() = default;
 };
@@ -31,6 +44,15 @@ protected:
 struct Record {
     std::string value;   // one line of printable ASCII
     std::string version; // opaque; differs after every swap to another value
+};
+
+// What a failed call says about the store.
+enum class StoreFault {
+    none,        // nothing: the caller's time ended too soon to tell
+    address,     // an address was silent, but another may work
+    unreachable, // any other failure
+    full,        // it is out of space, or will be
+    unsafe,      // it is set up so that it can lose an acknowledged write
 };
 
 struct Reply {
@@ -43,6 +65,8 @@ struct Reply {
     Status status = Status::failed;
     std::optional<Record> record; // if ok: the record as it now stands, or none if it is absent
     std::string error;            // if failed: why, without any password
+    StoreFault fault = StoreFault::unreachable;
+    std::string remedy{}; // in full sentences, if the adapter knows one
 };
 
 // A key is "<folder>/<name>": two parts made of letters, digits and "_.-". A store connects on
@@ -59,8 +83,8 @@ public:
     virtual Reply swap(const std::string &key, const std::optional<Record> &expected,
                        const std::string &value, Deadline &deadline) = 0;
 
-    // Fails if the service is configured so that it can lose an acknowledged write.
-    virtual Reply check_durability(Deadline & /*deadline*/) { return {Reply::Status::ok, {}, {}}; }
+    // Fails with StoreFault::full while the store still works, if it is running out of space.
+    virtual Reply check_space(Deadline & /*deadline*/) { return {Reply::Status::ok, {}, {}}; }
 };
 
 } // namespace snowflake

@@ -20,8 +20,9 @@ struct Stripes {
     int count;
     int64_t width;
 
-    // The index of the store that owns a positive value.
-    int owner_of(int64_t value) const { return static_cast<int>((value - 1) / width % count); }
+    // The index of the store that owns a positive value, or the one after it.
+    int owner_of(int64_t value) const { return owner_after(value - 1); }
+    int owner_after(int64_t value) const { return static_cast<int>(value / width % count); }
 
     // How many of the values from 1 to `value` are this store's.
     int64_t owned_up_to(int64_t value) const

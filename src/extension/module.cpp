@@ -9,6 +9,7 @@
 #include "segments/settings.h"
 #include "server/compat.h"
 #include "snowflake/settings.h"
+#include "store_access/settings.h"
 
 extern "C" {
 PG_MODULE_MAGIC;
@@ -26,6 +27,7 @@ void _PG_init(void)
     declare_shared_layout();
     define_snowflake_settings();
     define_segment_settings();
+    define_store_settings();
     define_lease_settings();
     define_bind_new_setting();
     reserve_setting_prefix("pg_snowflake");

@@ -9,6 +9,7 @@
 #include "snowflake/counter_table.h"
 #include "snowflake/server_ceiling.h"
 #include "snowflake/settings.h"
+#include "store_access/health_table.h"
 
 namespace snowflake
 {
@@ -27,8 +28,8 @@ static_assert(sizeof(SegmentTable) == 1605696 && sizeof(Ceilings) == 57392 &&
 
 // New state goes here. Raise the version when a release changes this list or what a part means.
 SharedPart *const second[] = {
-    &slot_blocks, &slot_directory, &standbys, &server_ceiling, &published_snowflake_settings,
-    nullptr};
+    &slot_blocks,  &slot_directory, &standbys, &server_ceiling, &published_snowflake_settings,
+    &health_table, nullptr};
 constexpr uint32 version = 1;
 
 } // namespace

@@ -10,8 +10,8 @@
 #include "server/wait.h"
 #include "snowflake/settings.h"
 #include "snowflake/worker_id.h"
-#include "store_access/latch_deadline.h"
-#include "store_access/store_call.h"
+#include "store_access/open_store.h"
+#include "store_access/settings.h"
 
 extern "C" {
 #include "postmaster/postmaster.h"
@@ -28,7 +28,6 @@ Shared<LeaseState> lease_state;
 namespace
 {
 
-constexpr Millis step_time{3000};
 constexpr Millis release_time{1000};
 
 // Renewals fall due by the wall clock, which can jump during a sleep.
@@ -55,22 +54,28 @@ std::string owner_name()
 
 // A lease under one set of settings.
 struct Tenancy {
-    Tenancy(const StoreAdapters &adapters, uint64 seed)
-        : store(adapters.open_store({url, "", "", false})),
-          keeper(*store, system_clock, owner_name(), pool, reuse, seed)
+    explicit Tenancy(uint64 seed) : keeper(store(), system_clock, owner_name(), pool, reuse, seed)
     {
+    }
+
+    Store &store() const
+    {
+        if (!opened)
+            throw OutOfDescriptors{};
+        return opened->store();
     }
 
     bool matches_settings() const
     {
         return url == lease_settings.coordinator && pool == configured_pool() &&
-               reuse == lease_settings.worker_reuse;
+               reuse == lease_settings.worker_reuse && allow_unsafe == lease_settings.allow_unsafe;
     }
 
     const std::string url = lease_settings.coordinator;
     const WorkerPool pool = configured_pool();
     const bool reuse = lease_settings.worker_reuse;
-    const std::unique_ptr<Store> store;
+    const bool allow_unsafe = lease_settings.allow_unsafe;
+    const std::unique_ptr<OpenStore> opened = OpenStore::open({url, "", "", false, allow_unsafe});
     LeaseKeeper keeper;
 };
 
@@ -79,11 +84,12 @@ Tenancy *tenancy;
 
 void begin_tenancy()
 {
-    const StoreAdapters &adapters = store_adapters();
+    prepare_for_stores();
+    health_table->forget(coordinator_id);
     uint64 seed = 0;
     if (!pg_strong_random(&seed, sizeof seed))
         ereport(ERROR, errcode(ERRCODE_INTERNAL_ERROR), errmsg("could not generate a lease token"));
-    without_postgres([&] { tenancy = new Tenancy(adapters, seed); });
+    without_postgres([&] { tenancy = new Tenancy(seed); });
 }
 
 // A backend goes on with the lease that it has read until the edition changes.
@@ -104,48 +110,101 @@ void end_tenancy()
     deadline.rethrow();
 }
 
-void log_changes(const LeaseReport &before, const LeaseReport &after)
+void log_changes(const LeaseReport &before, const LeaseReport &after, bool is_new_fault)
 {
     const bool troubled = after.trouble != LeaseKeeper::Trouble::none;
-    if (troubled && after.trouble != before.trouble)
-        ereport(WARNING, errmsg("could not lease a worker id: %s", after.last_error));
+    if (troubled && (after.trouble != before.trouble || is_new_fault))
+        ereport(WARNING, errmsg("could not lease a worker id: %s", after.last_error),
+                errhint("%s", hint_for(after)));
     if (!troubled && after.lease &&
         (!before.lease || before.lease->worker != after.lease->worker ||
          before.trouble != after.trouble))
         ereport(LOG, errmsg("leased worker id %lld", static_cast<long long>(after.lease->worker)));
 }
 
+// Tells the server what a step has shown about the store. Returns whether it has found a fault that
+// needs an operator, and that the step before did not find.
+bool note_health(LeaseKeeper::Trouble trouble, const StoreFailure &failure)
+{
+    if (trouble != LeaseKeeper::Trouble::store_failed) {
+        health_table->note_answer(coordinator_id);
+        return false;
+    }
+    const StoreFault before = health_table->health(coordinator_id).fault;
+    const StoreFault fault = std::max(failure.fault, StoreFault::unreachable);
+    health_table->note_failure(coordinator_id, {fault, failure.error, failure.remedy});
+    return fault > StoreFault::unreachable && fault != before;
+}
+
 Millis keep_lease()
 {
     const LeaseReport before = lease_state->report();
     const LeaseTerms terms{Millis{lease_settings.window_ms}, own_snowflake_settings.max_drift()};
-    LeaseReport after = before;
+    LeaseKeeper &keeper = tenancy->keeper;
+    const int64 turns = keeper.turns();
+    StoreFailure failure{};
     Millis pause{};
 
-    LatchDeadline deadline(step_time, &ShutdownRequestPending);
+    LatchDeadline deadline(store_settings.background_timeout(), &ShutdownRequestPending);
     without_postgres([&] {
-        LeaseKeeper &keeper = tenancy->keeper;
         pause = keeper.step(terms, lease_state->take_wanted(), deadline);
-        after.lease = keeper.lease();
-        after.trouble = keeper.trouble();
-        if (after.trouble != LeaseKeeper::Trouble::none)
-            strlcpy(after.last_error, keep_text(keeper.error()), sizeof after.last_error);
+        failure = keep_failure(keeper.failure());
     });
     deadline.rethrow();
+    if (ShutdownRequestPending != 0 || keeper.turns() == turns)
+        return std::min(pause, longest_sleep);
 
-    if (ShutdownRequestPending == 0) {
-        if (before.lease && (!after.lease || after.lease->worker != before.lease->worker))
-            withdraw_lease();
-        lease_state->publish(after);
-        log_changes(before, after);
+    LeaseReport after = before;
+    after.lease = keeper.lease();
+    after.trouble = keeper.trouble();
+    if (after.trouble != LeaseKeeper::Trouble::none)
+        strlcpy(after.last_error, failure.error, sizeof after.last_error);
+    const bool is_new_fault = note_health(after.trouble, failure);
+    if (before.lease && (!after.lease || after.lease->worker != before.lease->worker))
+        withdraw_lease();
+    lease_state->publish(after);
+    log_changes(before, after, is_new_fault);
+
+    // A shorter window fills the store faster.
+    if (after.trouble == LeaseKeeper::Trouble::none) {
+        LatchDeadline spare_time(std::max(pause, store_settings.store_timeout()),
+                                 &ShutdownRequestPending);
+        check_space(tenancy->store(), coordinator_id, "the store of pg_snowflake.coordinator",
+                    std::min(space_check_interval, 6 * terms.window), spare_time);
+        spare_time.rethrow();
+        pause -= spare_time.spent();
     }
-    return std::min(pause, longest_sleep);
+    return std::clamp(pause, Millis{0}, longest_sleep);
 }
 
 } // namespace
 
+const char *hint_for(const LeaseReport &report)
+{
+    if (report.trouble == LeaseKeeper::Trouble::searching)
+        return "Try again. A pg_snowflake.worker_pool that begins with free ids is searched "
+               "sooner.";
+    if (report.trouble == LeaseKeeper::Trouble::pool_used_up)
+        return "Add ids that the layouts have room for to pg_snowflake.worker_pool, and reload the "
+               "configuration.";
+
+    const StoreReport store = health_table->report(coordinator_id);
+    if (store.health.fault == StoreFault::unsafe)
+        return psprintf("%s Or accept the risk of repeated IDs, on this server, with: "
+                        "ALTER SYSTEM SET pg_snowflake.coordinator_allow_unsafe = on; "
+                        "SELECT pg_reload_conf();",
+                        store.remedy);
+    if (store.remedy[0] != '\0')
+        return pstrdup(store.remedy);
+    return "Check the store and the login that pg_snowflake.coordinator names. IDs resume by "
+           "themselves once it answers. If it is only slow, raise pg_snowflake.store_timeout.";
+}
+
+// pg_upgrade starts each server several times, and generates no ID.
 void register_lease_worker()
 {
+    if (IsBinaryUpgrade)
+        return;
     BackgroundWorker worker = describe_worker("pg_snowflake lease", "pg_snowflake_lease_main", 1);
     RegisterBackgroundWorker(&worker);
     registered = true;

@@ -1,6 +1,8 @@
 // The background worker that keeps this server's lease on a worker id.
 #pragma once
 
+#include "leases/lease_state.h"
+
 namespace snowflake
 {
 
@@ -9,5 +11,8 @@ void register_lease_worker();
 
 // False unless the library was preloaded.
 bool has_lease_worker();
+
+// What to do about the trouble that the worker reports.
+const char *hint_for(const LeaseReport &report);
 
 } // namespace snowflake

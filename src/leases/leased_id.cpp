@@ -7,6 +7,7 @@
 #include "leases/settings.h"
 #include "server/system_clock.h"
 #include "server/wait.h"
+#include "store_access/settings.h"
 
 extern "C" {
 #include "access/xlog.h"
@@ -17,7 +18,6 @@ namespace snowflake
 namespace
 {
 
-constexpr Millis lease_patience{5000};
 constexpr Millis lease_patience_in_trouble{1000};
 
 [[noreturn]] void report_no_lease(const LeaseReport &report)
@@ -26,8 +26,9 @@ constexpr Millis lease_patience_in_trouble{1000};
         ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
                 errmsg("this server has no lease on a worker id"),
                 errdetail("The lease worker has not answered."),
-                errhint("Check the server log, and that max_worker_processes leaves room for the "
-                        "worker."));
+                errhint("Check the server log. If it finds max_worker_processes too low, raise "
+                        "that and restart the server. If the store is only slow, try again, or "
+                        "raise pg_snowflake.draw_timeout."));
 
     const bool used_up = report.trouble == LeaseKeeper::Trouble::pool_used_up;
     ereport(ERROR,
@@ -35,9 +36,7 @@ constexpr Millis lease_patience_in_trouble{1000};
                             : ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
             errmsg("this server has no lease on a worker id"),
             errdetail("The last attempt failed: %s.", report.last_error),
-            used_up ? errhint("Widen pg_snowflake.worker_pool.")
-                    : errhint("Check the store that pg_snowflake.coordinator names. IDs resume by "
-                              "themselves once it answers."));
+            errhint("%s", hint_for(report)));
 }
 
 const char *state_name(const LeaseReport &report, UnixTime now)
@@ -74,7 +73,9 @@ Lease await_lease(UnixTime tick_start)
         began = began.value_or(uptime());
         const LeaseReport report = lease_state->report();
         const bool troubled = report.trouble != LeaseKeeper::Trouble::none;
-        if (elapsed_since(*began) > (troubled ? lease_patience_in_trouble : lease_patience))
+        const Millis waited = elapsed_since(*began);
+        if (waited > store_settings.draw_timeout() ||
+            (troubled && waited > lease_patience_in_trouble))
             report_no_lease(report);
         lease_state->want(tick_start);
         sleep_on_latch(Millis{2}, WaitFor::lease);

@@ -49,6 +49,9 @@ void define_lease_settings()
     define_text_setting(coordinator_setting,
                         "The URL of the store from which to lease a worker id.", coordinator_text,
                         "", check_coordinator, assign_coordinator, GUC_SUPERUSER_ONLY);
+    define_boolean_setting("pg_snowflake.coordinator_allow_unsafe",
+                           "Whether to lease from a store that can lose acknowledged writes.",
+                           lease_settings.allow_unsafe);
     define_text_setting("pg_snowflake.worker_pool", "The worker ids that this server may lease.",
                         worker_pool_text, "0-1023", check_worker_pool, assign_worker_pool);
     define_boolean_setting("pg_snowflake.worker_reuse",

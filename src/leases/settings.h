@@ -9,6 +9,7 @@ namespace snowflake
 struct LeaseSettings {
     const char *coordinator = ""; // with its password
     WorkerPool worker_pool;
+    bool allow_unsafe = false;
     bool worker_reuse = true;
     int window_ms = 10000;
 };

@@ -94,13 +94,15 @@ void attach(Oid relid, const char *key, ArrayType *servers, int64 stripe)
     const OpenSequence sequence = OpenSequence::open_to_alter(relid);
     check_attachable(sequence);
     Attachment attachment;
-    describe_attachment(sequence, key, servers, stripe, attachment);
+    for (const ServerProblem &problem :
+         describe_attachment(sequence.relation->rd_rel->relowner, key, servers, stripe, attachment))
+        problem.report(ERROR);
     check_server_privileges(attachment);
 
     const int64 floor = highest_in_use(sequence);
     if (floor >= sequence.rules.max)
         sequence.report_too_few(1, 0);
-    set_up_stores(attachment, floor);
+    set_up_stores(relid, attachment, floor);
     sequence.close();
 
     save_attachment(relid, attachment);

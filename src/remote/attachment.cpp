@@ -22,8 +22,8 @@ void check_key(const char *key)
 
 } // namespace
 
-void describe_attachment(const OpenSequence &sequence, const char *key, ArrayType *servers,
-                         int64 stripe, Attachment &attachment)
+ServerProblems describe_attachment(Oid owner, const char *key, ArrayType *servers, int64 stripe,
+                                   Attachment &attachment)
 {
     check_key(key);
     if (stripe < 1 || stripe > max_stripe)
@@ -42,6 +42,7 @@ void describe_attachment(const OpenSequence &sequence, const char *key, ArrayTyp
     strlcpy(attachment.key, key, sizeof attachment.key);
     attachment.stripe = stripe;
     attachment.store_count = count;
+    ServerProblems problems{};
     const auto *names = reinterpret_cast<const NameData *>(ARR_DATA_PTR(servers));
     for (int index = 0; index < count; ++index) {
         const char *name = NameStr(names[index]);
@@ -49,8 +50,9 @@ void describe_attachment(const OpenSequence &sequence, const char *key, ArrayTyp
                         [name](const NameData &other) { return strcmp(other.data, name) == 0; }))
             ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
                     errmsg("server \"%s\" is named twice", name));
-        look_up_store(name, sequence.relation->rd_rel->relowner, attachment.stores[index]);
+        problems[index] = look_up_store(name, owner, attachment.stores[index]);
     }
+    return problems;
 }
 
 } // namespace snowflake

@@ -23,9 +23,11 @@ struct Attachment {
     Stripes stripes(int index) const { return {index, store_count, stripe}; }
 };
 
-// Logins come from the user mappings of the sequence's owner, so a role that only draws values
-// has no say in them.
-void describe_attachment(const OpenSequence &sequence, const char *key, ArrayType *servers,
-                         int64 stripe, Attachment &attachment);
+using ServerProblems = std::array<ServerProblem, max_stores>;
+
+// Logins come from the user mappings of the sequence's `owner`, so a role that only draws values
+// has no say in them. Bad arguments are errors.
+ServerProblems describe_attachment(Oid owner, const char *key, ArrayType *servers, int64 stripe,
+                                   Attachment &attachment);
 
 } // namespace snowflake

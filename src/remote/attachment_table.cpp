@@ -12,6 +12,7 @@ extern "C" {
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/snapmgr.h"
+#include "utils/syscache.h"
 }
 
 namespace snowflake
@@ -130,14 +131,21 @@ List *attached_sequences_of(Oid table)
     return attached;
 }
 
-bool load_attachment(const OpenSequence &sequence, Attachment &attachment)
+bool load_attachment(Oid relid, Attachment &attachment, ServerProblems &problems)
 {
-    Scan scan(sequence.relid());
+    // The status view holds no lock on the sequence.
+    HeapTuple sequence = SearchSysCacheCopy1(RELOID, ObjectIdGetDatum(relid));
+    if (sequence == nullptr)
+        return false;
+
+    Scan scan(relid);
     HeapTuple row = scan.next();
     if (row != nullptr)
-        describe_attachment(sequence, TextDatumGetCString(column_of(scan.table, row, key_column)),
-                            DatumGetArrayTypeP(column_of(scan.table, row, servers_column)),
-                            DatumGetInt64(column_of(scan.table, row, stripe_column)), attachment);
+        problems = describe_attachment(
+            reinterpret_cast<Form_pg_class>(GETSTRUCT(sequence))->relowner,
+            TextDatumGetCString(column_of(scan.table, row, key_column)),
+            DatumGetArrayTypeP(column_of(scan.table, row, servers_column)),
+            DatumGetInt64(column_of(scan.table, row, stripe_column)), attachment);
     scan.end();
     return row != nullptr;
 }

@@ -23,7 +23,7 @@ List *attached_sequences();
 List *attached_sequences_of(Oid table);
 
 // These return false if the sequence has no row.
-bool load_attachment(const OpenSequence &sequence, Attachment &attachment);
+bool load_attachment(Oid relid, Attachment &attachment, ServerProblems &problems);
 bool delete_attachment(Oid relid);
 
 void save_attachment(Oid relid, const Attachment &attachment);

@@ -9,11 +9,13 @@
 #include "remote/attachment_table.h"
 #include "remote/parking.h"
 #include "remote/prefetch_worker.h"
+#include "remote/probes.h"
 #include "remote/store_errors.h"
 #include "segments/cache.h"
 #include "segments/settings.h"
 #include "server/system_clock.h"
 #include "server/wait.h"
+#include "store_access/settings.h"
 
 extern "C" {
 #include "catalog/pg_class.h"
@@ -85,34 +87,81 @@ void prime(LockedSegment &segment, const OpenSequence &sequence, const Attachmen
     slot.remote.is_primed = true;
 }
 
-void prepare_order(const OpenSequence &sequence, SlotHint &hint, int64 count, FetchOrder &order)
+// False if the sequence has no attachment. No state of a foreign server makes this fail.
+bool prepare_order(const OpenSequence &sequence, SlotHint &hint, FetchOrder &order,
+                   ServerProblems &problems)
 {
-    Attachment &attachment = order.attachment;
-    if (!load_attachment(sequence, attachment))
+    if (!load_attachment(sequence.relid(), order.attachment, problems))
+        return false;
+
+    LockedSegment segment(sequence, hint);
+    if (!segment.slot.remote.is_primed)
+        prime(segment, sequence, order.attachment);
+    order.aim_at(sequence.relid(), hint.index);
+    order.generation = segment.slot.generation;
+    segment.release();
+
+    order.least = 1;
+    order.max_size = segment_settings.max_range;
+    order.max_value = sequence.rules.max;
+    return true;
+}
+
+ServerProblems require_order(const OpenSequence &sequence, SlotHint &hint, int64 count,
+                             FetchOrder &order)
+{
+    ServerProblems problems{};
+    if (!prepare_order(sequence, hint, order, problems))
         ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
                 errmsg("sequence \"%s\" is set up for remote ranges, but is not attached",
                        sequence.name()),
                 errdetail("A dump of the schema alone leaves a sequence like this."),
                 errhint("Call segment_attach(), or segment_detach() to draw values locally."));
 
-    const bool is_striped = attachment.store_count > 1;
-    if (is_striped && count > attachment.stripe)
+    const Attachment &attachment = order.attachment;
+    if (attachment.store_count > 1 && count > attachment.stripe)
         ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
                 errmsg("cannot reserve %lld values of sequence \"%s\" at once",
                        static_cast<long long>(count), sequence.name()),
                 errdetail("A block must lie within one stripe of %lld values.",
                           static_cast<long long>(attachment.stripe)));
-
-    LockedSegment segment(sequence, hint);
-    if (!segment.slot.remote.is_primed)
-        prime(segment, sequence, attachment);
-    order.aim_at(sequence.relid(), hint.index);
-    order.generation = segment.slot.generation;
-    segment.release();
-
     order.least = count;
-    order.max_size = segment_settings.max_range;
-    order.max_value = sequence.rules.max;
+    return problems;
+}
+
+// Fetches one range, or raises an error. What it cannot finish, the worker does: a store that is
+// too distant for the statement's timeout still fills the cache.
+void fetch(const OpenSequence &sequence, const FetchOrder &order, const ServerProblems &problems,
+           Millis allowed)
+{
+    LatchDeadline deadline(allowed);
+    const FetchFailure failure = fetch_into_slot(order, sequence.relid(), deadline);
+    if (deadline.is_interrupted() || deadline.remaining() == Millis{0} ||
+        has_store_that_is_down(order.attachment)) {
+        FetchOrder rest = order;
+        rest.hand_over();
+        prefetch_queue->submit(rest);
+    }
+    deadline.rethrow();
+
+    for (const ServerProblem &problem : problems)
+        problem.report(failure.status == RangeStatus::unreachable ? ERROR : LOG);
+    if (failure.status != RangeStatus::ok)
+        ereport(ERROR, errcode(sqlstate_for(failure.status)),
+                errmsg("could not fetch a range for sequence \"%s\"", sequence.name()),
+                errdetail("%s", failure.details), errhint("%s", failure.hint));
+    probe_overdue_stores(order.attachment);
+}
+
+void prefetch(const OpenSequence &sequence, SlotHint &hint)
+{
+    FetchOrder order;
+    ServerProblems problems{};
+    if (!prepare_order(sequence, hint, order, problems))
+        return;
+    for (const ServerProblem &problem : problems)
+        problem.report(LOG);
+    prefetch_queue->submit(order);
 }
 
 // Only one backend goes to the stores for a sequence. The others queue on a heavyweight lock,
@@ -123,7 +172,7 @@ Attempt fetch_and_claim(const OpenSequence &sequence, SlotHint &hint, int64 coun
 {
     const Uptime began = uptime();
     FetchOrder order;
-    prepare_order(sequence, hint, count, order);
+    ServerProblems problems = require_order(sequence, hint, count, order);
     LockDatabaseObject(RelationRelationId, sequence.relid(), 0, ExclusiveLock);
 
     Attempt attempt = try_claim(sequence, hint, count, false);
@@ -133,14 +182,9 @@ Attempt fetch_and_claim(const OpenSequence &sequence, SlotHint &hint, int64 coun
             continue;
         }
         if (attempt.generation != order.generation || hint.index != order.index())
-            prepare_order(sequence, hint, count, order);
-
-        LatchDeadline deadline(fetch_time - elapsed_since(std::max(began, attempt.refilled_at)));
-        const FetchFailure failure = fetch_into_slot(order, false, deadline);
-        if (failure.status != RangeStatus::ok)
-            ereport(ERROR, errcode(sqlstate_for(failure.status)),
-                    errmsg("could not fetch a range for sequence \"%s\"", sequence.name()),
-                    errdetail("%s", failure.details), errhint("%s", hint_for(failure.status)));
+            problems = require_order(sequence, hint, count, order);
+        fetch(sequence, order, problems,
+              store_settings.draw_timeout() - elapsed_since(std::max(began, attempt.refilled_at)));
     }
     UnlockDatabaseObject(RelationRelationId, sequence.relid(), 0, ExclusiveLock);
     return attempt;
@@ -151,18 +195,15 @@ Attempt fetch_and_claim(const OpenSequence &sequence, SlotHint &hint, int64 coun
 RangeBuffer::Claim claim_remote(const OpenSequence &sequence, SlotHint &hint, int64 count)
 {
     Assert(sequence.is_parked());
-    FetchOrder order;
     // An impossible block is refused before the search for one skips any values.
-    if (count > 1)
-        prepare_order(sequence, hint, count, order);
+    if (FetchOrder order; count > 1)
+        require_order(sequence, hint, count, order);
 
     Attempt attempt = try_claim(sequence, hint, count, true);
     if (!attempt.claim)
         attempt = fetch_and_claim(sequence, hint, count);
-    if (attempt.should_prefetch) {
-        prepare_order(sequence, hint, 1, order);
-        prefetch_queue->submit(order);
-    }
+    if (attempt.should_prefetch)
+        prefetch(sequence, hint);
     return *attempt.claim;
 }
 

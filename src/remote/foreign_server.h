@@ -2,6 +2,7 @@
 #pragma once
 
 #include "server/compat.h"
+#include "store_access/health_table.h"
 #include "stores/adapters.h"
 
 namespace snowflake
@@ -16,10 +17,33 @@ struct StoreAddress {
     bool require_password;
     bool allow_unsafe;
 
-    StoreOptions options() const { return {url, user, password, require_password}; }
+    // False if the foreign server had a ServerProblem.
+    bool is_usable() const { return url[0] != '\0'; }
+
+    // Any change of the options makes it another store, which is tried at once.
+    StoreId id() const;
+
+    StoreOptions options() const { return {url, user, password, require_password, allow_unsafe}; }
+};
+
+// Why a foreign server cannot be used. It is not raised at once, since the cache or another server
+// may serve.
+struct ServerProblem {
+    int sqlstate = 0;
+    const char *message = nullptr;
+    const char *detail = nullptr;
+    const char *hint = nullptr;
+
+    explicit operator bool() const { return sqlstate != 0; }
+
+    // Does nothing if there is no problem. The statement stays out of the log, since it may hold a
+    // password.
+    void report(int level) const;
 };
 
 // Combines the options of a foreign server with those of `role`'s user mapping, if there is one.
-void look_up_store(const char *server_name, Oid role, StoreAddress &address);
+ServerProblem look_up_store(const char *server_name, Oid role, StoreAddress &address);
+
+bool has_server_option(const char *server_name, const char *option);
 
 } // namespace snowflake

@@ -1,9 +1,10 @@
 #include "remote/prefetch_worker.h"
 
-#include "remote/connections.h"
+#include "remote/probes.h"
 #include "server/background_worker.h"
 #include "server/system_clock.h"
 #include "server/wait.h"
+#include "store_access/settings.h"
 
 extern "C" {
 #include "storage/ipc.h"
@@ -30,7 +31,7 @@ void launch_worker()
         ereport(LOG, errcode(ERRCODE_CONFIGURATION_LIMIT_EXCEEDED),
                 errmsg("no background worker slot is free for prefetching ranges"),
                 errdetail("Callers fetch ranges themselves, and wait for the stores."),
-                errhint("Raise max_worker_processes."), errhidestmt(true));
+                errhint("Raise max_worker_processes, and restart the server."), errhidestmt(true));
 }
 
 // False if a backend has fetched for itself in the meantime.
@@ -39,7 +40,8 @@ bool begin(const FetchOrder &order)
     SegmentSlot *slot = order.lock_slot();
     if (slot == nullptr)
         return false;
-    const bool is_wanted = slot->remote.prefetch == RemoteState::Prefetch::ordered;
+    const bool is_wanted = slot->remote.prefetch == RemoteState::Prefetch::ordered ||
+                           (order.is_handed_over() && slot->ranges.values_left() == 0);
     if (is_wanted)
         slot->remote.prefetch = RemoteState::Prefetch::running;
     slot->header.unlock();
@@ -98,15 +100,19 @@ void PrefetchQueue::serve()
         worker_ = MyLatch;
     LWLockRelease(&lock_);
 
+    // The probes end with the orders, so a login that has since been changed is not tried for long.
     FetchOrder order;
+    Probes probes;
     for (Uptime busy_at = uptime(); is_first && begin_turn();) {
         if (take(order)) {
-            LatchDeadline deadline(fetch_time, &ShutdownRequestPending);
+            LatchDeadline deadline(store_settings.background_timeout(), &ShutdownRequestPending);
             if (begin(order))
-                fetch_into_slot(order, true, deadline);
+                fetch_into_slot(order, InvalidOid, deadline);
+            deadline.rethrow();
+            probes.watch(order.attachment);
             busy_at = uptime();
         } else if (elapsed_since(busy_at) < idle_limit) {
-            sleep_on_latch(idle_limit, WaitFor::work);
+            sleep_on_latch(std::min(probes.run_next(), idle_limit), WaitFor::work);
         } else {
             break;
         }

@@ -1,4 +1,5 @@
-// Fetching ranges ahead of need, in one background worker for the whole server.
+// One background worker for the whole server, which fetches ranges ahead of need and probes the
+// stores that are down.
 //
 // It only saves time. If the worker is slow, the queue overflows or no worker slot is free, the
 // backend that finds the cache empty fetches for itself.

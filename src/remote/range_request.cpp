@@ -1,6 +1,5 @@
 #include "remote/range_request.h"
 
-#include "remote/connections.h"
 #include "remote/store_errors.h"
 #include "segments/slot_block.h"
 #include "segments/slot_directory.h"
@@ -11,99 +10,60 @@ namespace snowflake
 namespace
 {
 
+// For prefetches after all stores have failed, and for a store whose record is wrong or lost.
 constexpr Millis retry_interval{5000};
 
-struct Plan {
-    int64 size;
-    RemoteState remote;
-    std::array<int, max_stores> order; // of the stores to try
-};
-
-// The stores take turns, and those that are down come last until it is time to try them again.
-// That can take long, so a backend does it only if the worker has let its chance pass.
-Plan make_plan(const FetchOrder &order, SegmentSlot &slot, bool background)
+void note_records(RemoteState &remote, const StoreAnswers &answers)
 {
-    const int count = order.attachment.store_count;
-    Plan plan{next_range_size(slot.range_size, elapsed_since(slot.refilled_at), order.max_size),
-              slot.remote,
-              {}};
-    const bool retry = uptime() >= slot.remote.retry_at + (background ? Millis{0} : retry_interval);
-
-    int planned = 0;
-    for (const bool down : {retry, !retry}) {
-        for (int turn = 0; turn < count; ++turn) {
-            const int index = (slot.remote.next_store + turn) % count;
-            if (((slot.remote.down >> index & 1) != 0) == down)
-                plan.order[planned++] = index;
+    remote.all_failed = answers.giver < 0;
+    bool needs_pause = remote.all_failed;
+    for (int index = 0; index < max_stores; ++index) {
+        const std::optional<StoreAnswer> &answer = answers.of[index];
+        if (answer && answer->status >= RangeStatus::mismatch) {
+            remote.down |= 1 << index;
+            needs_pause = true;
+        } else if (answer && answer->status <= RangeStatus::exhausted) {
+            remote.down &= ~(1 << index);
         }
     }
-    Assert(planned == count);
-    return plan;
+    if (needs_pause)
+        remote.retry_at = uptime() + retry_interval;
 }
 
-struct Outcome {
-    uint8 failed = 0; // a bit for each store
-    int store = -1;   // the one that answered
-    Range range{};
-    RangeStatus worst = RangeStatus::ok;
-    const char *details = nullptr;
-};
-
-Outcome ask_stores(const StoreAdapters &adapters, const FetchOrder &order, const Plan &plan,
-                   LatchDeadline &deadline)
-{
-    const Attachment &attachment = order.attachment;
-    Outcome outcome;
-    std::string details;
-    for (int attempt = 0; attempt < attachment.store_count && outcome.store < 0; ++attempt) {
-        const int index = plan.order[attempt];
-        const StoreAddress &address = attachment.stores[index];
-        deadline.share_among(attachment.store_count - attempt);
-        const RangeReply reply =
-            fetch_range(connection_to(adapters, address), attachment.key,
-                        {attachment.stripes(index), plan.size, order.least, plan.remote.floor,
-                         plan.remote.received[index], order.max_value},
-                        deadline);
-        if (reply.status == RangeStatus::ok) {
-            outcome.store = index;
-            outcome.range = reply.range;
-        } else {
-            outcome.failed |= 1 << index;
-            outcome.worst = std::max(outcome.worst, reply.status);
-            details += std::string{details.empty() ? "" : "\n"} + "Server \"" +
-                       NameStr(address.server) + "\": " + reply.error + ".";
-        }
-    }
-    if (!details.empty())
-        outcome.details = keep_text(details);
-    return outcome;
-}
-
-void take_in(SegmentSlot &slot, const FetchOrder &order, const Plan &plan, const Outcome &outcome)
+void take_in(SegmentSlot &slot, const FetchOrder &order, int64 size, int giver, const Range &range)
 {
     Assert(slot.header.is_locked_to_write() && slot.generation == order.generation);
     RemoteState &remote = slot.remote;
-    remote.prefetch = RemoteState::Prefetch::idle;
-    remote.down |= outcome.failed;
-    remote.all_failed = outcome.store < 0;
-    if (outcome.failed != 0)
-        remote.retry_at = uptime() + retry_interval;
-    if (outcome.store < 0)
-        return;
 
-    Assert(outcome.range.first > plan.remote.floor);
-    remote.down &= ~(1 << outcome.store);
-    remote.next_store = (outcome.store + 1) % order.attachment.store_count;
-
-    // A range that another fetch has overtaken is dropped, or one store's values would not rise.
-    if (outcome.range.first <= remote.received[outcome.store])
+    // A range that another fetch has overtaken is dropped, or the values would not rise.
+    if (range.first <= remote.highest())
         return;
-    remote.received[outcome.store] = outcome.range.last();
-    if (slot.ranges.append(outcome.range, 0)) {
-        slot.range_size = static_cast<int32>(std::max(plan.size, order.attachment.stripe));
+    remote.received[giver] = range.last();
+    if (slot.ranges.append(range, 0)) {
+        slot.range_size = static_cast<int32>(std::max(size, order.attachment.stripe));
         slot.refilled_at = uptime();
         ++slot.refills;
     }
+}
+
+FetchFailure summarize(const StoreAnswers &answers, const Attachment &attachment, Oid relid)
+{
+    FetchFailure failure{RangeStatus::ok, nullptr, nullptr};
+    for (int index = 0; index < attachment.store_count; ++index) {
+        const std::optional<StoreAnswer> &answer = answers.of[index];
+        if (!answer || answer->status == RangeStatus::ok)
+            continue;
+        const char *line = psprintf("Server \"%s\": %s.", NameStr(attachment.stores[index].server),
+                                    answer->failure.error);
+        failure.details =
+            failure.details == nullptr ? line : psprintf("%s\n%s", failure.details, line);
+        if (answer->status > failure.status ||
+            (answer->status == failure.status && answer->failure.remedy[0] != '\0')) {
+            failure.status = answer->status;
+            failure.hint = hint_for(*answer, attachment, index, relid);
+        }
+    }
+    return failure;
 }
 
 } // namespace
@@ -130,35 +90,39 @@ SegmentSlot *FetchOrder::lock_slot() const
     return nullptr;
 }
 
-FetchFailure fetch_into_slot(const FetchOrder &order, bool background, LatchDeadline &deadline)
+FetchFailure fetch_into_slot(const FetchOrder &order, Oid relid, LatchDeadline &deadline)
 {
-    const StoreAdapters &adapters = store_adapters();
+    const Attachment &attachment = order.attachment;
+    const Fetcher fetcher = OidIsValid(relid) ? Fetcher::backend : Fetcher::worker;
     SegmentSlot *slot = order.lock_slot();
     if (slot == nullptr)
-        return {RangeStatus::ok, nullptr};
-    const Plan plan = make_plan(order, *slot, background);
+        return {};
+    const RangeWanted wanted{
+        next_range_size(slot->range_size, elapsed_since(slot->refilled_at), order.max_size),
+        std::max<int64>(order.least, 1), order.max_value, slot->remote};
     slot->header.unlock();
 
-    Outcome outcome;
-    without_postgres([&] { outcome = ask_stores(adapters, order, plan, deadline); });
-    // Every backend that has ever found the cache empty would otherwise hold a connection.
-    if (!background)
-        close_connections();
-    deadline.rethrow();
-
+    const StoreAnswers answers = ask_stores(attachment, wanted, fetcher, deadline);
+    const bool is_served = answers.giver >= 0;
     slot = order.lock_slot();
     if (slot != nullptr) {
-        take_in(*slot, order, plan, outcome);
+        slot->remote.prefetch = RemoteState::Prefetch::idle;
+        note_records(slot->remote, answers);
+        if (is_served)
+            take_in(*slot, order, wanted.size, answers.giver, answers.of[answers.giver]->range);
         slot->header.unlock();
     }
+    if (deadline.is_interrupted() || (fetcher == Fetcher::worker && !answers.has_asked))
+        return {};
 
-    const bool is_served = outcome.store >= 0;
-    if (outcome.worst > RangeStatus::exhausted && (is_served || background))
-        ereport(background ? WARNING : LOG, errcode(sqlstate_for(outcome.worst)),
-                errmsg("a store could not give a range of key \"%s\"", order.attachment.key),
-                errdetail("%s", outcome.details), errhint("%s", hint_for(outcome.worst)),
-                errhidestmt(true));
-    return {is_served ? RangeStatus::ok : outcome.worst, outcome.details};
+    const FetchFailure failure = summarize(answers, attachment, relid);
+    if (failure.status > RangeStatus::exhausted && (is_served || fetcher == Fetcher::worker))
+        ereport(fetcher == Fetcher::worker ? WARNING : LOG, errcode(sqlstate_for(failure.status)),
+                errmsg("a store could not give a range of key \"%s\"", attachment.key),
+                errdetail("%s", failure.details), errhint("%s", failure.hint), errhidestmt(true));
+    if (is_served && fetcher == Fetcher::worker)
+        check_space(attachment.stores[answers.giver], space_check_interval, deadline);
+    return is_served ? FetchFailure{} : failure;
 }
 
 } // namespace snowflake

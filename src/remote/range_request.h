@@ -2,22 +2,16 @@
 // worker both do it, holding no lightweight lock while they wait.
 #pragma once
 
-#include "core/range_protocol.h"
-#include "remote/attachment.h"
-#include "segments/cache_slot.h"
-#include "store_access/latch_deadline.h"
+#include "remote/store_choice.h"
 
 namespace snowflake
 {
-
-// The longest that a caller waits for the stores.
-constexpr Millis fetch_time{5000};
 
 struct FetchOrder {
     SlotKey key;
     int index_in_first_block;
     uint32 generation;
-    int64 least;    // the range must have this many values
+    int64 least;    // the range must have this many values; see is_handed_over()
     int64 max_size; // and need not have more than this
     int64 max_value;
     Attachment attachment;
@@ -27,17 +21,23 @@ struct FetchOrder {
     void aim_at(Oid relid, int index);
     int index() const;
 
+    // A backend that was cancelled, or that found a store down, leaves the rest to the worker. The
+    // order's form is release 1.0's, so it says that by asking for no least size.
+    void hand_over() { least = 0; }
+    bool is_handed_over() const { return least == 0; }
+
     // Null if the slot has started over or been evicted since the order was made.
     SegmentSlot *lock_slot() const;
 };
 
 struct FetchFailure {
-    RangeStatus status;  // the most serious among the stores; ok if one of them answered
-    const char *details; // a line for each store that failed, or null
+    RangeStatus status;  // the most serious among the stores; ok if one of them gave a range
+    const char *details; // a line for each store that failed
+    const char *hint;
 };
 
-// A `background` fetch keeps its connections. A failure is logged, unless it is the caller's to
-// raise: that is when no store gave a backend its range.
-FetchFailure fetch_into_slot(const FetchOrder &order, bool background, LatchDeadline &deadline);
+// A failure is logged, unless it is the caller's to raise: that is when no store gave a backend its
+// range. The worker has no database, and so gives no `relid`. The caller rethrows from `deadline`.
+FetchFailure fetch_into_slot(const FetchOrder &order, Oid relid, LatchDeadline &deadline);
 
 } // namespace snowflake

@@ -1,12 +1,16 @@
 // How to report that a store gave no range.
 #pragma once
 
-#include "core/range_protocol.h"
+#include "remote/attachment.h"
+#include "remote/connections.h"
 
 namespace snowflake
 {
 
 int sqlstate_for(RangeStatus status);
-const char *hint_for(RangeStatus status);
+
+// What to do about the answer of the store at `index`. With the sequence's `relid`, which only a
+// process in its database can give, the hint has the commands.
+const char *hint_for(const StoreAnswer &answer, const Attachment &attachment, int index, Oid relid);
 
 } // namespace snowflake

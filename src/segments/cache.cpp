@@ -112,8 +112,8 @@ int64 values_left(const OpenSequence &sequence, SlotHint &hint)
     const SegmentSlot &slot = segment.slot;
     const int64 cached = slot.ranges.values_left();
     int64 left = left_on_page(sequence.rules, slot.seen);
-    if (sequence.is_parked()) // stores that lag behind can still give values below the page's
-        left = sequence.rules.max;
+    if (sequence.is_parked()) // its increment is not the values', and the page's may be unused
+        left = sequence.rules.max - std::max<int64>(slot.seen.last_value - 1, 0);
     segment.release();
     return std::min(left, INT64_MAX - cached) + cached;
 }

@@ -15,12 +15,18 @@ struct RemoteState {
 
     int64 floor = 0;                          // no range may include this value or a lower one
     std::array<int64, max_stores> received{}; // the highest value from each store
-    Uptime retry_at{};                        // when to try the stores that are down again
-    uint8 down = 0;                           // a bit for each store
-    uint8 next_store = 0;
+    Uptime retry_at{};                        // ends the pause that `down` and `all_failed` ask for
+    uint8 down = 0;                           // a bit for each store whose record is wrong or lost
+    uint8 next_store = 0;                     // only for processes of release 1.0
     Prefetch prefetch = Prefetch::idle;
     bool all_failed = false; // in the last fetch
     bool is_primed = false;  // `floor` and `received` have been taken from the page
+
+    // The next range must lie above this, whichever store gives it.
+    int64 highest() const
+    {
+        return std::max(floor, *std::max_element(received.begin(), received.end()));
+    }
 };
 
 // The header's lock guards everything but claims through a Window.

@@ -6,10 +6,13 @@ extern "C" {
 #include "access/table.h"
 #include "catalog/dependency.h"
 #include "catalog/pg_extension.h"
+#include "catalog/pg_proc.h"
 #include "commands/extension.h"
 #include "utils/array.h"
+#include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
+#include "utils/syscache.h"
 }
 
 namespace snowflake
@@ -63,6 +66,15 @@ bool is_own_object(Oid catalog, Oid object)
 {
     const Oid extension = getExtensionOfObject(catalog, object);
     return OidIsValid(extension) && extension == own_extension();
+}
+
+bool may_call_own_function(const char *name)
+{
+    const Oid function = GetSysCacheOid3(PROCNAMEARGSNSP, Anum_pg_proc_oid, CStringGetDatum(name),
+                                         PointerGetDatum(buildoidvector(nullptr, 0)),
+                                         ObjectIdGetDatum(install_schema()));
+    return is_own_object(ProcedureRelationId, function) &&
+           check_function_execute(function, GetUserId()) == ACLCHECK_OK;
 }
 
 Oid install_schema()

@@ -15,6 +15,10 @@ Oid own_extension();
 // Whether an object belongs to the extension.
 bool is_own_object(Oid catalog, Oid object);
 
+// Whether the current role may call a function of the install schema that has no arguments. Every
+// role can call the internal functions, so one that shows more than it may see asks this.
+bool may_call_own_function(const char *name);
+
 // The schema that the extension was installed in.
 Oid install_schema();
 

@@ -18,6 +18,15 @@ CREATE FUNCTION snowflake_internal.segment_waits(OUT relid oid, OUT pid integer)
 COMMENT ON FUNCTION snowflake_internal.segment_waits() IS
     'the backends of this database that wait for pg_snowflake.min_standbys';
 
+CREATE FUNCTION snowflake_internal.segment_stores(
+    OUT relid oid, OUT place integer, OUT up boolean, OUT error text, OUT reached_at timestamptz,
+    OUT warning text
+) RETURNS SETOF record
+    AS 'MODULE_PATHNAME', 'pg_snowflake_segment_stores'
+    LANGUAGE C VOLATILE PARALLEL RESTRICTED ROWS 10;
+COMMENT ON FUNCTION snowflake_internal.segment_stores() IS
+    'what this server knows about each store of the attached sequences in the cache';
+
 -- The joins leave out the slots of sequences that have been dropped or rewritten since.
 CREATE OR REPLACE VIEW @extschema@.segment_status AS
 SELECT slot.relid::regclass AS seq,
@@ -27,7 +36,8 @@ SELECT slot.relid::regclass AS seq,
         ELSE s.seqmax::numeric - slot.last_value END + 1)
         / (s.seqmax::numeric - s.seqmin + 1))::double precision AS used_share,
     whole.entries AS cache_entries, whole.bytes AS cache_bytes, whole.evictions AS cache_evictions,
-    whole.evicting AS cache_evicting, standbys, coalesce(waits.backends, 0) AS standby_waiters
+    whole.evicting AS cache_evicting, standbys, coalesce(waits.backends, 0) AS standby_waiters,
+    stores.store_up, stores.store_error, stores.store_reached_at, stores.store_warning
 FROM @extschema@.segment_status_rows() slot
 CROSS JOIN snowflake_internal.segment_cache_usage() whole
 CROSS JOIN snowflake_internal.segment_standbys() standbys
@@ -36,7 +46,14 @@ JOIN pg_sequence s ON s.seqrelid = slot.relid
 LEFT JOIN snowflake_internal.segment_attachment a ON a.seq::oid = slot.relid
 LEFT JOIN (
     SELECT relid, count(pid) AS backends FROM snowflake_internal.segment_waits() GROUP BY relid
-) waits ON waits.relid = slot.relid;
+) waits ON waits.relid = slot.relid
+LEFT JOIN (
+    SELECT relid, array_agg(up ORDER BY place) AS store_up,
+        array_agg(error ORDER BY place) AS store_error,
+        array_agg(reached_at ORDER BY place) AS store_reached_at,
+        array_agg(warning ORDER BY place) AS store_warning
+    FROM snowflake_internal.segment_stores() GROUP BY relid
+) stores ON stores.relid = slot.relid;
 COMMENT ON VIEW @extschema@.segment_status IS
     'each sequence of this database that is in the shared cache';
 

@@ -2,6 +2,7 @@
 
 #include "server/system_clock.h"
 #include "server/wait.h"
+#include "store_access/settings.h"
 
 extern "C" {
 #include "storage/latch.h"
@@ -11,16 +12,16 @@ namespace snowflake
 {
 
 LatchDeadline::LatchDeadline(Millis allowed, const volatile sig_atomic_t *stop)
-    : end_(uptime() + allowed), share_end_(end_), stop_(stop)
+    : began_(uptime()), end_(began_ + allowed), stop_(stop)
 {
     wait_event(WaitFor::store); // registering it could fail
 }
 
 Millis LatchDeadline::remaining()
 {
-    if (error_ != nullptr || (stop_ != nullptr && *stop_ != 0))
+    if (is_interrupted() || (stop_ != nullptr && *stop_ != 0))
         return Millis{0};
-    return std::max(std::chrono::ceil<Millis>(share_end_ - uptime()), Millis{0});
+    return std::max(std::chrono::ceil<Millis>(end_ - uptime()), Millis{0});
 }
 
 int LatchDeadline::wait(int socket, int events, Millis limit)
@@ -44,7 +45,8 @@ int LatchDeadline::wait(int socket, int events, Millis limit)
             ResetLatch(MyLatch);
             latch_was_set_ = true;
         }
-        CHECK_FOR_INTERRUPTS();
+        if (ProcDiePending == 0)
+            CHECK_FOR_INTERRUPTS();
     }
     PG_CATCH();
     {
@@ -58,17 +60,24 @@ int LatchDeadline::wait(int socket, int events, Millis limit)
            ((happened & WL_SOCKET_WRITEABLE) != 0 ? writable : 0);
 }
 
-void LatchDeadline::share_among(int attempts)
+// Where there is nothing else to try, giving up early gains nothing.
+Millis LatchDeadline::patience(bool has_other_address)
 {
-    Assert(attempts > 0);
-    const Uptime now = uptime();
-    share_end_ = now + (end_ - now) / attempts;
+    if (has_other_address || has_other_store_)
+        return store_settings.store_timeout();
+    return std::max(store_settings.store_timeout(), store_settings.draw_timeout());
+}
+
+Millis LatchDeadline::spent()
+{
+    return elapsed_since(began_);
 }
 
 void LatchDeadline::rethrow()
 {
     if (error_ != nullptr)
         ReThrowError(error_);
+    CHECK_FOR_INTERRUPTS();
     // The wake-up was meant for the caller's own loop.
     if (latch_was_set_)
         SetLatch(MyLatch);

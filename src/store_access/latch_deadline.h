@@ -9,7 +9,8 @@ namespace snowflake
 {
 
 // Waits on the process's latch. An error that arises meanwhile, such as a cancel, ends the time
-// and is held until rethrow(), when no destructor is left to skip.
+// and is held until rethrow(), when no destructor is left to skip and the caller has noted what it
+// found. So is a request to terminate.
 class LatchDeadline final : public Deadline
 {
 public:
@@ -18,17 +19,24 @@ public:
 
     Millis remaining() override;
     int wait(int socket, int events, Millis limit) override;
+    Millis patience(bool has_other_address) override;
+    bool has_other_store() override { return has_other_store_; }
+    Millis spent() override;
 
-    // Until the next call, allows only an equal share of the time that is really left.
-    void share_among(int attempts);
+    void set_has_other_store(bool has) { has_other_store_ = has; }
+    void extend_to(Uptime end) { end_ = std::max(end_, end); }
+
+    // Whether rethrow() will not return.
+    bool is_interrupted() const { return error_ != nullptr || ProcDiePending != 0; }
 
     void rethrow();
 
 private:
+    Uptime began_;
     Uptime end_;
-    Uptime share_end_;
     const volatile sig_atomic_t *stop_;
     ErrorData *error_ = nullptr;
+    bool has_other_store_ = false;
     bool latch_was_set_ = false;
 };
 

@@ -8,7 +8,7 @@ const StoreAdapters &store_adapters()
     static const StoreAdapters *adapters;
     if (adapters == nullptr)
         adapters = static_cast<const StoreAdapters *>(load_external_function(
-            "$libdir/pg_snowflake_stores", "pg_snowflake_store_adapters", true, nullptr));
+            "$libdir/pg_snowflake_stores", "pg_snowflake_store_adapters_1_1", true, nullptr));
     return *adapters;
 }
 

@@ -15,8 +15,12 @@ struct StoreAdapters {
 };
 
 // The adapters are a module of their own, so that a backend that needs no store loads no client
-// library. Call this outside without_postgres(), since loading can fail.
+// library. Make the first call outside without_postgres(), since loading can fail.
 const StoreAdapters &store_adapters();
+
+// Thrown when a store would take the process past max_files_per_process.
+struct OutOfDescriptors {
+};
 
 // Runs `work`, which must call nothing that raises an error, and turns an exception into one.
 template <typename Work>
@@ -29,6 +33,9 @@ void without_postgres(Work work)
         return;
     } catch (const std::bad_alloc &) {
         strlcpy(what, "out of memory", sizeof what);
+    } catch (const OutOfDescriptors &) {
+        strlcpy(what, "too many open files for a connection to a store", sizeof what);
+        code = ERRCODE_INSUFFICIENT_RESOURCES;
     } catch (const std::exception &exception) {
         strlcpy(what, exception.what(), sizeof what);
         code = ERRCODE_INTERNAL_ERROR;

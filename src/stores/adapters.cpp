@@ -93,7 +93,7 @@ public:
         return reply_;
     }
 
-    Reply check_durability(Deadline &) override { return reply_; }
+    Reply check_space(Deadline &) override { return reply_; }
 
 private:
     Reply reply_;
@@ -114,7 +114,7 @@ std::unique_ptr<Store> open_store(const StoreOptions &options)
     if (!service.facts.missing_package.empty())
         return std::make_unique<UnusableStore>("pg_snowflake was built without " +
                                                service.facts.missing_package + ".");
-    return make_failover_store(std::move(service.routes));
+    return make_failover_store(std::move(service), options.book);
 }
 
 } // namespace snowflake

@@ -9,12 +9,25 @@
 namespace snowflake
 {
 
+// Where stores keep which addresses have failed. See FailedAddresses in core/store_health.h.
+class AddressBook
+{
+public:
+    virtual uint64_t rank(uint64_t address) = 0;
+    virtual void note(uint64_t address, bool has_failed) = 0;
+
+protected:
+    ~AddressBook() = default;
+};
+
 struct StoreOptions {
     std::string url;
     std::string user; // when not empty, these two override the URL's
     std::string password;
     // PostgreSQL only: fail unless `password` is given and the server really asks for it.
     bool require_password = false;
+    bool allow_unsafe = false;   // use the store even if it can lose an acknowledged write
+    AddressBook *book = nullptr; // must outlive the store; by default, one for this process
 };
 
 // What can be told from a URL without touching the network.
@@ -27,6 +40,9 @@ struct UrlFacts {
 };
 
 UrlFacts inspect_url(const std::string &url);
+
+// The most that an open store has: its socket, and the pair that libcurl wakes itself with.
+constexpr int descriptors_per_store = 3;
 
 // Does not connect. If the URL is unusable, every call on the result fails and says why.
 std::unique_ptr<Store> open_store(const StoreOptions &options);

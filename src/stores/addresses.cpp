@@ -1,13 +1,35 @@
 #include "stores/addresses.h"
 
+#include <arpa/inet.h>
 #include <netdb.h>
 
-#include "stores/waiting.h"
+#include <algorithm>
+
+#include "core/store_health.h"
 
 namespace snowflake
 {
 namespace
 {
+
+class ProcessBook final : public AddressBook
+{
+public:
+    uint64_t rank(uint64_t address) override { return addresses_.rank(address); }
+    void note(uint64_t address, bool has_failed) override { addresses_.note(address, has_failed); }
+
+private:
+    FailedAddresses addresses_;
+};
+
+ProcessBook process_book;
+
+bool needs_no_lookup(const std::string &host)
+{
+    in6_addr address{};
+    return host[0] == '/' || host[0] == '@' || inet_pton(AF_INET, host.c_str(), &address) == 1 ||
+           inet_pton(AF_INET6, host.c_str(), &address) == 1;
+}
 
 void check_resolver(int status)
 {
@@ -16,7 +38,7 @@ void check_resolver(int status)
 }
 
 // Never empty.
-std::vector<Endpoint> resolve(const Endpoint &endpoint)
+std::vector<Endpoint> look_up(const Endpoint &endpoint)
 {
     addrinfo hints{};
     hints.ai_socktype = SOCK_STREAM;
@@ -34,30 +56,63 @@ std::vector<Endpoint> resolve(const Endpoint &endpoint)
     return addresses;
 }
 
-std::unique_ptr<Link> connect_to_any(const std::vector<Endpoint> &addresses,
-                                     const ConnectToAddress &connect, Deadline &deadline)
-{
-    std::string errors;
-    for (std::size_t i = 0; i < addresses.size(); i++) {
-        DeadlineShare share(deadline, addresses.size() - i);
-        try {
-            return connect(addresses[i], share);
-        } catch (const LinkError &error) {
-            errors.append(i == 0 ? "" : ", ").append(error.what());
-            if (addresses.size() > 1)
-                errors.append(" at ").append(addresses[i].host);
-        }
-    }
-    throw LinkError(errors);
-}
-
 } // namespace
 
-Route route_by_address(const Endpoint &endpoint, const ConnectToAddress &connect)
+std::string Address::name() const
 {
-    return {endpoint.name(), [endpoint, connect](Deadline &deadline) {
-                return connect_to_any(resolve(endpoint), connect, deadline);
-            }};
+    return endpoint.name() == route->name ? route->name : route->name + " (" + endpoint.host + ")";
+}
+
+AddressHistory::AddressHistory(const std::vector<Route> &routes, AddressBook *book)
+    : book_(book != nullptr ? *book : process_book)
+{
+    for (const Route &route : routes)
+        hosts_.append(route.name).append(" ");
+}
+
+uint64_t AddressHistory::hash_of(const Address &address) const
+{
+    return std::hash<std::string>{}(hosts_ + address.endpoint.name());
+}
+
+AddressQueue::AddressQueue(const std::vector<Route> &routes, AddressHistory &history)
+    : history_(history)
+{
+    for (const Route &route : routes) {
+        const Address host{&route, route.endpoint, needs_no_lookup(route.endpoint.host),
+                           routes.size() > 1};
+        queue_.emplace_back(history_.rank(host), host);
+    }
+    sort();
+}
+
+Address AddressQueue::pop()
+{
+    Address address = std::move(queue_.front().second);
+    queue_.pop_front();
+    return address;
+}
+
+void AddressQueue::resolve(const Address &host)
+{
+    const std::vector<Endpoint> found = look_up(host.endpoint);
+    history_.note(host, false);
+    for (auto endpoint = found.rbegin(); endpoint != found.rend(); ++endpoint) {
+        const Address address{host.route, *endpoint, true, host.has_others || found.size() > 1};
+        queue_.emplace_front(history_.rank(address), address);
+    }
+    sort();
+}
+
+bool AddressQueue::has_address_that_has_not_failed() const
+{
+    return !queue_.empty() && queue_.front().first == 0;
+}
+
+void AddressQueue::sort()
+{
+    std::stable_sort(queue_.begin(), queue_.end(),
+                     [](const auto &a, const auto &b) { return a.first < b.first; });
 }
 
 } // namespace snowflake

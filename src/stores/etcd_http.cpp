@@ -1,7 +1,5 @@
 #include "stores/etcd_http.h"
 
-#include <csignal>
-
 #include "stores/waiting.h"
 
 namespace snowflake
@@ -11,30 +9,7 @@ namespace
 
 using std::chrono::milliseconds;
 
-constexpr std::size_t max_response_bytes = 1 << 20;
-
-// A Deadline watches one socket. While libcurl has several, as when it tries IPv6 and IPv4 at once,
-// the others are looked at this often.
-constexpr milliseconds poll_interval(10);
-
-// libcurl resolves names in threads, which inherit the signal mask of their creator. The process's
-// signal handlers must run in the main thread only.
-class SignalsBlocked
-{
-public:
-    SignalsBlocked()
-    {
-        sigset_t all;
-        sigfillset(&all);
-        pthread_sigmask(SIG_BLOCK, &all, &saved_);
-    }
-    SignalsBlocked(const SignalsBlocked &) = delete;
-    SignalsBlocked &operator=(const SignalsBlocked &) = delete;
-    ~SignalsBlocked() { pthread_sigmask(SIG_SETMASK, &saved_, nullptr); }
-
-private:
-    sigset_t saved_{};
-};
+constexpr std::size_t max_response_bytes = 16 << 20;
 
 void check(CURLcode code)
 {
@@ -56,7 +31,8 @@ void HttpClient::set(CURLoption option, Value value)
     check(curl_easy_setopt(easy_.get(), option, value));
 }
 
-HttpClient::HttpClient(std::string origin, const TlsFiles &files) : origin_(std::move(origin))
+HttpClient::HttpClient(std::string origin, const Endpoint &address, const TlsFiles &files)
+    : origin_(std::move(origin))
 {
     static const CURLcode initialized = curl_global_init(CURL_GLOBAL_DEFAULT);
     check(initialized);
@@ -69,14 +45,18 @@ HttpClient::HttpClient(std::string origin, const TlsFiles &files) : origin_(std:
     check(curl_multi_setopt(multi_.get(), CURLMOPT_SOCKETDATA, this));
     set(CURLOPT_NOSIGNAL, 1L);
     set(CURLOPT_PROXY, ""); // overrides the environment
+    set(CURLOPT_ACCEPT_ENCODING, "");
     set(CURLOPT_HTTP_VERSION, static_cast<long>(CURL_HTTP_VERSION_1_1));
     set(CURLOPT_ERRORBUFFER, error_);
     set(CURLOPT_WRITEFUNCTION, on_receive);
     set(CURLOPT_WRITEDATA, this);
 
+    // The origin's name still counts for the certificate. With no name to look up, libcurl starts
+    // no thread and opens one socket.
+    append(CURLOPT_CONNECT_TO, address_, "::" + address.name());
+
     // When a reused connection dies before the reply, libcurl sends the request again by itself.
     // It cannot if the body comes from a callback and there is no way to rewind.
-    set(CURLOPT_POST, 1L);
     set(CURLOPT_READFUNCTION, on_send);
     set(CURLOPT_READDATA, this);
     add_header("Content-Type: application/json");
@@ -99,28 +79,49 @@ HttpClient::~HttpClient()
     curl_multi_remove_handle(multi_.get(), easy_.get());
 }
 
+void HttpClient::append(CURLoption option, List &list, const std::string &line)
+{
+    curl_slist *head = curl_slist_append(list.get(), line.c_str());
+    if (head == nullptr)
+        throw std::bad_alloc();
+    if (!list)
+        list.reset(head);
+    set(option, head);
+}
+
 void HttpClient::add_header(const std::string &line)
 {
-    curl_slist *list = curl_slist_append(headers_.get(), line.c_str());
-    if (list == nullptr)
-        throw std::bad_alloc();
-    if (!headers_)
-        headers_.reset(list);
-    set(CURLOPT_HTTPHEADER, list);
+    append(CURLOPT_HTTPHEADER, headers_, line);
+}
+
+HttpResponse HttpClient::get(const std::string &path, Deadline &deadline)
+{
+    set(CURLOPT_HTTPGET, 1L);
+    return request(path, deadline);
 }
 
 HttpResponse HttpClient::post(const std::string &path, std::string body, Deadline &deadline)
 {
     unsent_ = std::move(body);
+    set(CURLOPT_POST, 1L);
+    set(CURLOPT_POSTFIELDSIZE, static_cast<long>(unsent_.size()));
+    return request(path, deadline);
+}
+
+HttpResponse HttpClient::request(const std::string &path, Deadline &deadline)
+{
     received_.clear();
     set(CURLOPT_URL, (origin_ + path).c_str());
-    set(CURLOPT_POSTFIELDSIZE, static_cast<long>(unsent_.size()));
 
     const CURLcode result = transfer(deadline);
     if (result == CURLE_SEND_FAIL_REWIND)
         throw LinkError("the connection was lost before the reply");
     if (result != CURLE_OK)
         throw LinkError(*error_ != '\0' ? error_ : curl_easy_strerror(result));
+
+    long connections = 0;
+    check(curl_easy_getinfo(easy_.get(), CURLINFO_NUM_CONNECTS, &connections));
+    connections_made_ += connections;
 
     HttpResponse response{0, received_};
     check(curl_easy_getinfo(easy_.get(), CURLINFO_RESPONSE_CODE, &response.status));
@@ -131,10 +132,11 @@ CURLcode HttpClient::transfer(Deadline &deadline)
 {
     check(curl_multi_add_handle(multi_.get(), easy_.get()));
     for (;;) {
-        advance(CURL_SOCKET_TIMEOUT);
-        // A copy, because libcurl changes the map as it goes.
-        for (const auto &[socket, events] : std::map(sockets_))
-            advance(socket);
+        // Given no events, libcurl finds out for itself what the socket is ready for.
+        int running = 0;
+        check(curl_multi_socket_action(multi_.get(), CURL_SOCKET_TIMEOUT, 0, &running));
+        if (socket_ != CURL_SOCKET_BAD)
+            check(curl_multi_socket_action(multi_.get(), socket_, 0, &running));
 
         int queued = 0;
         if (const CURLMsg *done = curl_multi_info_read(multi_.get(), &queued)) {
@@ -142,30 +144,12 @@ CURLcode HttpClient::transfer(Deadline &deadline)
             check(curl_multi_remove_handle(multi_.get(), easy_.get()));
             return result;
         }
-        wait(deadline);
+
+        long timer = -1;
+        check(curl_multi_timeout(multi_.get(), &timer));
+        wait_or_throw(deadline, socket_, events_,
+                      timer < 0 ? milliseconds::max() : milliseconds(timer));
     }
-}
-
-void HttpClient::wait(Deadline &deadline)
-{
-    long timer = -1;
-    check(curl_multi_timeout(multi_.get(), &timer));
-    auto limit = timer < 0 ? milliseconds::max() : milliseconds(timer);
-    if (sockets_.size() != 1)
-        limit = std::min(limit, poll_interval);
-
-    if (sockets_.empty())
-        wait_or_throw(deadline, -1, 0, limit);
-    else
-        wait_or_throw(deadline, sockets_.begin()->first, sockets_.begin()->second, limit);
-}
-
-// Given no events, libcurl finds out for itself what the socket is ready for.
-void HttpClient::advance(curl_socket_t socket)
-{
-    const SignalsBlocked blocked;
-    int running = 0;
-    check(curl_multi_socket_action(multi_.get(), socket, 0, &running));
 }
 
 std::size_t HttpClient::on_send(char *buffer, std::size_t, std::size_t size, void *self) noexcept
@@ -190,17 +174,15 @@ std::size_t HttpClient::on_receive(char *data, std::size_t, std::size_t size, vo
 
 int HttpClient::on_socket(CURL *, curl_socket_t socket, int what, void *self, void *) noexcept
 {
-    auto &sockets = static_cast<HttpClient *>(self)->sockets_;
-    try {
-        if (what == CURL_POLL_REMOVE || what == CURL_POLL_NONE)
-            sockets.erase(socket);
-        else
-            sockets[socket] = ((what & CURL_POLL_IN) != 0 ? Deadline::readable : 0) |
-                              ((what & CURL_POLL_OUT) != 0 ? Deadline::writable : 0);
-        return 0;
-    } catch (const std::exception &) {
-        return -1;
+    auto *client = static_cast<HttpClient *>(self);
+    if (what != CURL_POLL_REMOVE && what != CURL_POLL_NONE) {
+        client->socket_ = socket;
+        client->events_ = ((what & CURL_POLL_IN) != 0 ? Deadline::readable : 0) |
+                          ((what & CURL_POLL_OUT) != 0 ? Deadline::writable : 0);
+    } else if (socket == client->socket_) {
+        client->socket_ = CURL_SOCKET_BAD;
     }
+    return 0;
 }
 
 } // namespace snowflake

@@ -1,18 +1,25 @@
-// A read may be repeated anywhere, so it tries the kept link and then every endpoint.
+// A read may be repeated anywhere, so it tries the kept link and then every address.
 //
 // A swap is sent once. Were it sent again after a lost reply, it would meet its own write and
 // report a conflict, which promises that nothing was written. It still has to survive a dead
-// endpoint or a link that went stale, so a read goes first, and the swap takes the link that has
-// just answered.
+// address or a link that went stale, so it takes the link that has just answered a read.
 #include "stores/failover.h"
 
-#include "stores/url.h"
+#include <utility>
+
+#include "stores/addresses.h"
 #include "stores/waiting.h"
 
 namespace snowflake
 {
 namespace
 {
+
+using Millis = std::chrono::milliseconds;
+using SteadyClock = std::chrono::steady_clock;
+
+// A swap that follows its record's read within this time needs no read of its own.
+constexpr Millis read_lifetime{10};
 
 void check_key(const std::string &key)
 {
@@ -37,9 +44,12 @@ template <typename Call>
 Reply guarded(const Call &call) noexcept
 {
     Reply reply;
+    reply.fault = StoreFault::none;
     try {
         try {
             reply = call();
+        } catch (const LinkError &error) {
+            reply = {Reply::Status::failed, {}, error.what(), error.fault, error.remedy};
         } catch (const std::exception &error) {
             reply.error = error.what();
         }
@@ -49,18 +59,42 @@ Reply guarded(const Call &call) noexcept
     return reply;
 }
 
+// The failures of one call.
+struct Failures {
+    std::string errors;
+    std::string remedy;
+    StoreFault fault = StoreFault::none;
+    bool was_silent = false; // the last address
+
+    // Whether the call should not go on to another address.
+    bool are_final(Deadline &deadline) const
+    {
+        return fault > StoreFault::address || deadline.remaining().count() <= 0 ||
+               (was_silent && deadline.has_other_store());
+    }
+
+    [[noreturn]] void raise(bool has_other_address) const
+    {
+        const bool is_general = fault == StoreFault::address && !(was_silent && has_other_address);
+        throw LinkError(errors, remedy, is_general ? StoreFault::unreachable : fault);
+    }
+};
+
 class FailoverStore final : public Store
 {
 public:
-    explicit FailoverStore(std::vector<Route> routes) : routes_(std::move(routes)) {}
+    FailoverStore(Service service, AddressBook *book)
+        : service_(std::move(service)), history_(service_.routes, book)
+    {
+    }
 
     Reply read(const std::string &key, Deadline &deadline) override
     {
         return guarded([&]() -> Reply {
-            auto record = read_anywhere(key, deadline);
-            if (record && !is_printable(record->value))
-                throw LinkError(describe(current_, "the record is not printable ASCII"));
-            return {Reply::Status::ok, std::move(record), {}};
+            read_anywhere(key, deadline);
+            if (last_read_.record && !is_printable(last_read_.record->value))
+                throw std::runtime_error(address_.name() + ": the record is not printable ASCII");
+            return {Reply::Status::ok, last_read_.record, {}};
         });
     }
 
@@ -70,10 +104,12 @@ public:
         return guarded([&]() -> Reply {
             if (!is_printable(value))
                 throw std::invalid_argument("a value must be printable ASCII");
+            if (!link_ || last_read_.key != key || SteadyClock::now() > last_read_.good_until)
+                read_anywhere(key, deadline);
 
             // Versions start afresh in a record that was deleted and made again, which the
             // service's own comparison cannot see.
-            const auto found = read_anywhere(key, deadline);
+            const auto found = std::exchange(last_read_, {}).record;
             if (found && expected && found->version == expected->version &&
                 found->value != expected->value)
                 return {Reply::Status::conflict, {}, {}};
@@ -85,80 +121,104 @@ public:
         });
     }
 
-    Reply check_durability(Deadline &deadline) override
+    Reply check_space(Deadline &deadline) override
     {
         return guarded([&]() -> Reply {
-            std::string problem;
-            ask_anywhere(deadline, [&](Link &link, Deadline &share) {
-                problem = link.durability_problem(share);
-            });
-            if (!problem.empty())
-                throw LinkError(describe(current_, problem));
+            ask_anywhere(deadline, [&](Deadline &attempt) { link_->check_space(attempt); });
             return {Reply::Status::ok, {}, {}};
         });
     }
 
 private:
-    using Question = std::function<void(Link &, Deadline &)>;
+    using Question = std::function<void(Deadline &)>;
 
-    std::string describe(std::size_t route, const std::string &error) const
-    {
-        return routes_[route].name + ": " + error;
-    }
+    struct LastRead {
+        std::string key;
+        std::optional<Record> record;
+        SteadyClock::time_point good_until;
+    };
 
     void check_time(Deadline &deadline) const
     {
         if (deadline.remaining().count() <= 0)
-            throw LinkError(describe(current_, "timed out"));
+            throw std::runtime_error(service_.routes.front().name + ": timed out");
     }
 
-    // On return, link_ is a link that has just answered.
+    // Asks address_, and returns whether it has answered. If not, the link is gone.
+    bool attempt(Deadline &deadline, bool has_choice, Failures &failures, const Question &ask)
+    {
+        const Millis ordinary_patience = deadline.patience(true);
+        UntilSilent time(deadline, deadline.patience(has_choice));
+        StoreFault fault = StoreFault::address;
+        try {
+            ask(time);
+            return true;
+        } catch (const std::exception &error) {
+            failures.errors.append(failures.errors.empty() ? "" : "; ")
+                .append(address_.name() + ": " + error.what());
+            if (const auto *known = dynamic_cast<const LinkError *>(&error)) {
+                fault = known->fault;
+                if (!known->remedy.empty())
+                    failures.remedy = known->remedy;
+            }
+        }
+        link_.reset();
+        failures.was_silent = time.remaining().count() <= 0;
+
+        // A caller whose statements are cancelled sooner than the patience ends must still learn.
+        // So an address is at fault if it had nearly all of the caller's time, or was silent for
+        // half of it. It is not if it had only what another left over, or the healthy address would
+        // go behind the dead one again.
+        const bool was_cut_short =
+            deadline.remaining().count() <= 0 && turned_to_address_at_ * 10 > deadline.spent() &&
+            time.silence() < std::min(ordinary_patience, deadline.spent() / 2);
+        if (fault == StoreFault::address && was_cut_short)
+            return false;
+        if (fault == StoreFault::address)
+            history_.note(address_, true);
+        failures.fault = fault;
+        return false;
+    }
+
+    // On return, link_ is a link to address_ that has just answered.
     void ask_anywhere(Deadline &deadline, const Question &ask)
     {
         check_time(deadline);
-
-        std::size_t first = current_;
-        std::string errors;
-        if (auto kept = std::move(link_)) {
-            DeadlineShare share(deadline, routes_.size() + 1);
-            try {
-                ask(*kept, share);
-                link_ = std::move(kept);
+        if (link_) {
+            Failures failures;
+            turned_to_address_at_ = deadline.spent();
+            if (attempt(deadline, true, failures, ask))
                 return;
-            } catch (const std::exception &error) {
-                if (deadline.remaining().count() <= 0)
-                    throw LinkError(describe(current_, error.what()));
-                // A broken link says little about its endpoint, but a silent one goes last.
-                if (share.remaining().count() <= 0)
-                    first++;
-            }
+            if (failures.are_final(deadline))
+                failures.raise(address_.has_others);
+            // A broken link says little about its address, but a silent one goes last.
+            history_.note(address_, failures.was_silent);
         }
 
-        for (std::size_t tried = 0; tried < routes_.size(); tried++) {
-            const std::size_t route = (first + tried) % routes_.size();
-            DeadlineShare share(deadline, routes_.size() - tried);
-            try {
-                auto link = routes_[route].connect(share);
-                ask(*link, share);
-                link_ = std::move(link);
-                current_ = route;
+        Failures failures;
+        AddressQueue queue(service_.routes, history_);
+        do {
+            address_ = queue.pop();
+            turned_to_address_at_ = deadline.spent();
+            if (!address_.is_resolved) {
+                attempt(deadline, true, failures, [&](Deadline &) { queue.resolve(address_); });
+            } else if (attempt(deadline, address_.has_others, failures, [&](Deadline &time) {
+                           link_ = address_.route->connect(address_.endpoint, time);
+                           ask(time);
+                       })) {
+                history_.note(address_, false);
                 return;
-            } catch (const std::exception &error) {
-                errors += (errors.empty() ? "" : "; ") + describe(route, error.what());
             }
-            if (deadline.remaining().count() <= 0)
-                break;
-        }
-        throw LinkError(errors);
+        } while (!queue.is_empty() && (failures.errors.empty() || !failures.are_final(deadline)));
+        failures.raise(queue.has_address_that_has_not_failed());
     }
 
-    std::optional<Record> read_anywhere(const std::string &key, Deadline &deadline)
+    void read_anywhere(const std::string &key, Deadline &deadline)
     {
         check_key(key);
         std::optional<Record> record;
-        ask_anywhere(deadline,
-                     [&](Link &link, Deadline &share) { record = link.read(key, share); });
-        return record;
+        ask_anywhere(deadline, [&](Deadline &time) { record = link_->read(key, time); });
+        last_read_ = {key, std::move(record), SteadyClock::now() + read_lifetime};
     }
 
     std::optional<std::string> swap_once(const std::string &key,
@@ -166,24 +226,35 @@ private:
                                          const std::string &value, Deadline &deadline)
     {
         check_time(deadline);
-        try {
-            return link_->write_if(key, expected, value, deadline);
-        } catch (const std::exception &error) {
-            link_.reset();
-            throw LinkError(describe(current_, error.what()));
+        std::optional<std::string> version;
+        Failures failures;
+        if (attempt(deadline, address_.has_others, failures,
+                    [&](Deadline &time) { version = link_->write_if(key, expected, value, time); }))
+            return version;
+
+        if (service_.writes_outlive_links && failures.was_silent &&
+            deadline.remaining().count() > 0) {
+            Failures ignored;
+            attempt(deadline, true, ignored, [&](Deadline &time) {
+                link_ = address_.route->connect(address_.endpoint, time);
+            });
         }
+        failures.raise(address_.has_others);
     }
 
-    std::vector<Route> routes_;
-    std::size_t current_ = 0;    // the route that last worked
-    std::unique_ptr<Link> link_; // to that route, or none
+    const Service service_;
+    AddressHistory history_;
+    Address address_{};          // the one that was tried last
+    std::unique_ptr<Link> link_; // to that address, or none
+    Millis turned_to_address_at_{};
+    LastRead last_read_;
 };
 
 } // namespace
 
-std::unique_ptr<Store> make_failover_store(std::vector<Route> routes)
+std::unique_ptr<Store> make_failover_store(Service service, AddressBook *book)
 {
-    return std::make_unique<FailoverStore>(std::move(routes));
+    return std::make_unique<FailoverStore>(std::move(service), book);
 }
 
 } // namespace snowflake

@@ -1,4 +1,4 @@
-// A Store over the endpoints of one service.
+// A Store over the addresses of one service.
 #pragma once
 
 #include "stores/link.h"
@@ -6,7 +6,7 @@
 namespace snowflake
 {
 
-// `routes` must not be empty.
-std::unique_ptr<Store> make_failover_store(std::vector<Route> routes);
+// The service must have a route. `book` may be null.
+std::unique_ptr<Store> make_failover_store(Service service, AddressBook *book);
 
 } // namespace snowflake

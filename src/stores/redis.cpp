@@ -2,7 +2,6 @@
 // script. Values are compared as strings, because Lua rounds numbers above 2^53.
 #include <hiredis/hiredis.h>
 
-#include "stores/addresses.h"
 #include "stores/waiting.h"
 
 namespace snowflake
@@ -22,16 +21,20 @@ constexpr std::string_view swap_script =
     "redis.call('SET', KEYS[1], ARGV[1]) "
     "return 1";
 
+// A setting is safe if it has this value, which is the one to advise, or begins with the prefix.
 struct Setting {
-    const char *name;
-    const char *value;
+    std::string_view name;
+    std::string_view value;
+    std::string_view or_prefix = value;
 };
 
+// A volatile policy evicts only keys that expire, and ours do not. appendonly comes last, so that
+// the file is written under the other settings from its start.
 constexpr Setting durable_settings[] = {
-    {"appendonly", "yes"},
     {"appendfsync", "always"},
     {"no-appendfsync-on-rewrite", "no"},
-    {"maxmemory-policy", "noeviction"},
+    {"maxmemory-policy", "noeviction", "volatile-"},
+    {"appendonly", "yes"},
 };
 
 std::string text_of(const redisReply &reply)
@@ -55,33 +58,97 @@ std::string element_of(const redisReply &reply, std::size_t index)
     return text_of(expect(*reply.element[index], REDIS_REPLY_STRING));
 }
 
+[[noreturn]] void refuse(const std::string &problem, const std::string &remedy)
+{
+    throw LinkError(problem, remedy, StoreFault::unsafe);
+}
+
+// What cannot be checked counts as unsafe.
+const redisReply &permitted(const redisReply &reply, std::string_view what)
+{
+    if (reply.type == REDIS_REPLY_ERROR)
+        refuse("could not read " + std::string(what) + ": " + text_of(reply),
+               "Allow the Redis user the commands ROLE and CONFIG GET.");
+    return reply;
+}
+
+// `answers` are those to CONFIG GET for each of durable_settings.
+void check_settings(const Answer *answers)
+{
+    std::string problems, commands;
+    for (const auto &[name, value, or_prefix] : durable_settings) {
+        const std::string found = element_of(permitted(**answers++, name), 1);
+        if (found == value || found.rfind(or_prefix, 0) == 0)
+            continue;
+        problems.append(problems.empty() ? "" : "; ").append(name).append(" is \"").append(found);
+        problems.append("\" and must be \"").append(value).append("\"");
+        commands.append(" CONFIG SET ").append(name).append(" ").append(value).append(";");
+    }
+
+    // Redis that starts with appendonly and finds no such file ignores its snapshot.
+    if (!problems.empty())
+        refuse(problems, "On Redis, run:" + commands +
+                             " CONFIG REWRITE; Do not restart Redis with these settings instead, "
+                             "for that can empty it. Use it once INFO shows "
+                             "aof_rewrite_in_progress:0. If it has no configuration file, add the "
+                             "settings to its command line as well.");
+}
+
+// Redis acknowledges a write before any replica has it.
+void check_is_alone(const redisReply &role, const redisReply &cluster_enabled)
+{
+    if (permitted(cluster_enabled, "cluster-enabled").elements != 0 &&
+        element_of(cluster_enabled, 1) == "yes")
+        refuse("the server is part of a Redis Cluster, whose failover loses writes",
+               "Use a Redis that runs alone.");
+    if (permitted(role, "its role").elements > 2 && role.element[2]->elements != 0)
+        refuse("the server has a replica, which would repeat values if it were promoted",
+               "Use a Redis that has no replicas.");
+}
+
 class RedisLink final : public Link
 {
 public:
-    RedisLink(const Url &url, const Endpoint &address, Deadline &deadline)
-        : context_(redisConnectNonBlock(address.host.c_str(), address.port), redisFree)
+    RedisLink(const Destination &to, Deadline &deadline)
+        : context_(redisConnectNonBlock(to.address.host.c_str(), to.address.port), redisFree),
+          allow_unsafe_(to.allow_unsafe)
     {
         if (!context_)
             throw std::bad_alloc();
         check(context_->err);
-        if (!url.user.empty() || !url.password.empty())
-            log_in(url, deadline);
-
-        // This also shows whether the address accepts connections at all.
-        const std::string database = url.path.empty() ? "0" : url.path.substr(1);
-        expect(*run({"SELECT", database}, deadline), REDIS_REPLY_STATUS);
+        if (!to.url.user.empty() || !to.url.password.empty())
+            log_in(to.url, deadline);
+        if (!to.url.path.empty() && to.url.path != "/0")
+            expect(*run({"SELECT", to.url.path.substr(1)}, deadline), REDIS_REPLY_STATUS);
     }
 
+    // The role and the settings can change while a connection is open. Asking for them with each
+    // read takes no further round trip.
     std::optional<Record> read(const std::string &key, Deadline &deadline) override
     {
-        // A replica's reads are stale, and a master can become one without closing connections.
-        if (element_of(*run({"ROLE"}, deadline), 0) != "master")
-            throw LinkError("the server is not a master");
+        const std::string name = key_prefix + key;
+        std::vector<Command> commands{{"GET", name}, {"ROLE"}};
+        if (!allow_unsafe_) {
+            commands.push_back({"CONFIG", "GET", "cluster-enabled"});
+            for (const Setting &setting : durable_settings)
+                commands.push_back({"CONFIG", "GET", setting.name});
+        }
+        const std::vector<Answer> answers = run_all(commands, deadline);
+        const redisReply &found = *answers[0], &role = *answers[1];
 
-        const Answer answer = run({"GET", key_prefix + key}, deadline);
-        if (answer->type == REDIS_REPLY_NIL)
+        // A replica's reads are stale. Hosted services deny ROLE, but a replica refuses the swap.
+        if (role.type == REDIS_REPLY_ARRAY && element_of(role, 0) != "master")
+            throw LinkError("the server is not a master");
+        const bool refuses_everything =
+            found.type == REDIS_REPLY_ERROR && role.type == REDIS_REPLY_ERROR;
+        if (!allow_unsafe_ && !refuses_everything) {
+            check_is_alone(role, *answers[2]);
+            check_settings(&answers[3]);
+        }
+
+        if (found.type == REDIS_REPLY_NIL)
             return std::nullopt;
-        const std::string value = text_of(expect(*answer, REDIS_REPLY_STRING));
+        const std::string value = text_of(expect(found, REDIS_REPLY_STRING));
         return Record{value, value};
     }
 
@@ -96,20 +163,6 @@ public:
         if (expect(*run(command, deadline), REDIS_REPLY_INTEGER).integer == 0)
             return std::nullopt;
         return value;
-    }
-
-    std::string durability_problem(Deadline &deadline) override
-    {
-        std::string problems;
-        for (const auto &[name, wanted] : durable_settings) {
-            const Answer answer = run({"CONFIG", "GET", name}, deadline);
-            if (answer->type == REDIS_REPLY_ERROR)
-                return std::string("could not read ") + name + ": " + text_of(*answer);
-            if (const std::string found = element_of(*answer, 1); found != wanted)
-                problems += std::string(problems.empty() ? "" : "; ") + name + " is \"" + found +
-                            "\" and must be \"" + wanted + "\"";
-        }
-        return problems;
     }
 
 private:
@@ -133,30 +186,44 @@ private:
 
     Answer run(const Command &command, Deadline &deadline)
     {
-        std::vector<const char *> words;
-        std::vector<std::size_t> sizes;
-        for (const auto word : command) {
-            words.push_back(word.data());
-            sizes.push_back(word.size());
-        }
-        redisContext *context = context_.get();
-        check(redisAppendCommandArgv(context, static_cast<int>(words.size()), words.data(),
-                                     sizes.data()));
+        return std::move(run_all({command}, deadline).front());
+    }
 
+    std::vector<Answer> run_all(const std::vector<Command> &commands, Deadline &deadline)
+    {
+        redisContext *context = context_.get();
+        for (const Command &command : commands) {
+            std::vector<const char *> words;
+            std::vector<std::size_t> sizes;
+            for (const auto word : command) {
+                words.push_back(word.data());
+                sizes.push_back(word.size());
+            }
+            check(redisAppendCommandArgv(context, static_cast<int>(words.size()), words.data(),
+                                         sizes.data()));
+        }
         for (int sent = 0; sent == 0;) {
             wait_until_ready(deadline, context->fd, Deadline::writable);
             check(redisBufferWrite(context, &sent));
         }
-        void *reply = nullptr;
-        while (reply == nullptr) {
-            wait_until_ready(deadline, context->fd, Deadline::readable);
-            check(redisBufferRead(context));
+
+        std::vector<Answer> answers;
+        answers.reserve(commands.size());
+        while (answers.size() < commands.size()) {
+            void *reply = nullptr;
             check(redisGetReplyFromReader(context, &reply));
+            if (reply != nullptr) {
+                answers.emplace_back(static_cast<redisReply *>(reply), freeReplyObject);
+            } else {
+                wait_until_ready(deadline, context->fd, Deadline::readable);
+                check(redisBufferRead(context));
+            }
         }
-        return {static_cast<redisReply *>(reply), freeReplyObject};
+        return answers;
     }
 
     std::unique_ptr<redisContext, decltype(&redisFree)> context_;
+    bool allow_unsafe_;
 };
 
 } // namespace
@@ -169,7 +236,7 @@ Service redis_service(const StoreOptions &options)
     if (url.path.find_first_not_of("0123456789", 1) != std::string::npos)
         throw BadUrl("The path of a Redis URL must be a database number.");
 
-    return service_by_address<RedisLink>(std::move(url), options);
+    return service_of<RedisLink>(std::move(url), options);
 }
 
 } // namespace snowflake

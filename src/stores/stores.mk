@@ -11,7 +11,7 @@ STORE_HEADERS_zookeeper = zookeeper/zookeeper.h
 STORE_HEADERS_redis = hiredis/hiredis.h
 
 STORE_LIBS_postgresql = $(libpq)
-STORE_LIBS_etcd = -lcurl -pthread
+STORE_LIBS_etcd = -lcurl
 STORE_LIBS_zookeeper = -lzookeeper_st
 STORE_LIBS_redis = -lhiredis
 
@@ -26,12 +26,12 @@ endif
 
 STORES_LEFT_OUT = $(wildcard $(patsubst %,src/stores/%*.cpp,$(filter-out $(STORES),$(ALL_STORES))))
 STORES_OBJS = $(patsubst %.cpp,%.o,$(filter-out $(STORES_LEFT_OUT),$(wildcard src/stores/*.cpp))) \
-	src/core/url_secrets.o
+	src/core/store_health.o src/core/url_secrets.o
 STORES_LIBS = $(foreach store,$(STORES),$(STORE_LIBS_$(store)))
 STORES_ENTRY_OBJS = $(patsubst %.cpp,%.o,$(wildcard src/store_access/module/*.cpp))
 STORES_MODULE = pg_snowflake_stores$(DLSUFFIX)
 
-src/stores/postgresql.o: override CPPFLAGS += -I$(libpq_srcdir)
+src/stores/postgresql%o: override CPPFLAGS += -I$(libpq_srcdir)
 src/stores/adapters.o: override CPPFLAGS += $(addprefix -DWITH_STORE_,$(STORES))
 
 # This file changes only with the choice of adapters, and then their table is rebuilt.

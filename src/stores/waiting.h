@@ -1,4 +1,4 @@
-// Spending a Deadline: on a socket, and in shares among several attempts.
+// Spending a Deadline: on a socket, and on a peer that may have gone silent.
 #pragma once
 
 #include <algorithm>
@@ -27,38 +27,36 @@ inline int wait_until_ready(Deadline &deadline, int socket, int events)
     return ready;
 }
 
-// One attempt's equal share of the time that is left, so that a silent peer cannot use up the time
-// of the attempts after it. What an attempt does not use goes to those.
-class DeadlineShare final : public Deadline
+// The time for one attempt. It ends when the peer has been silent for `patience`, however long the
+// attempt has taken until then: a distant store needs many round trips, but answers each.
+class UntilSilent final : public Deadline
 {
 public:
-    DeadlineShare(Deadline &whole, std::size_t attempts_left)
-        : whole_(whole), last_(attempts_left == 1), start_(Clock::now()),
-          share_(whole.remaining() / static_cast<int>(attempts_left))
+    using Millis = std::chrono::milliseconds;
+
+    UntilSilent(Deadline &whole, Millis patience) : whole_(whole), patience_(patience) {}
+
+    Millis silence() const { return std::chrono::floor<Millis>(Clock::now() - heard_at_); }
+
+    Millis remaining() override
     {
+        return std::min(whole_.remaining(), std::max(patience_ - silence(), Millis::zero()));
     }
 
-    std::chrono::milliseconds remaining() override
+    int wait(int socket, int events, Millis limit) override
     {
-        using std::chrono::milliseconds;
-        if (last_)
-            return whole_.remaining();
-        const auto used = std::chrono::duration_cast<milliseconds>(Clock::now() - start_);
-        return std::min(whole_.remaining(), std::max(share_ - used, milliseconds::zero()));
-    }
-
-    int wait(int socket, int events, std::chrono::milliseconds limit) override
-    {
-        return whole_.wait(socket, events, std::min(limit, remaining()));
+        const int ready = whole_.wait(socket, events, std::min(limit, remaining()));
+        if (ready != 0)
+            heard_at_ = Clock::now();
+        return ready;
     }
 
 private:
     using Clock = std::chrono::steady_clock;
 
     Deadline &whole_;
-    bool last_;
-    Clock::time_point start_;
-    std::chrono::milliseconds share_;
+    Millis patience_;
+    Clock::time_point heard_at_ = Clock::now();
 };
 
 } // namespace snowflake

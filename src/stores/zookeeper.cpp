@@ -9,7 +9,6 @@
 #include <cerrno>
 #include <cstring>
 
-#include "stores/addresses.h"
 #include "stores/waiting.h"
 
 namespace snowflake
@@ -74,12 +73,14 @@ void check_io(int code)
 {
     const int cause = errno;
     if (code == ZCONNECTIONLOSS)
-        throw LinkError(cause == EHOSTDOWN ? "the server closed the connection" : strerror(cause));
+        throw LinkError(cause == EHOSTDOWN ? "the server closed the connection" : strerror(cause),
+                        "Check that most of ZooKeeper's servers run, and that their disks are not "
+                        "full. ZooKeeper deletes no log unless autopurge.purgeInterval is set.");
     if (code != ZNOTHING)
         check(code);
 }
 
-// One session, with one request at a time.
+// One session, with one call at a time.
 class Session
 {
 public:
@@ -134,6 +135,17 @@ public:
         return outcome_;
     }
 
+    // A follower answers from its own copy, which the sync brings up to the leader's. A session's
+    // requests are served in order, so the two share a round trip.
+    Outcome get_latest(const std::string &path, Deadline &deadline)
+    {
+        synced_ = {};
+        check(zoo_async(handle_, path.c_str(), on_path, &synced_));
+        Outcome got = request(deadline, zoo_aget, path.c_str(), 0, on_data);
+        check(synced_.done ? synced_.code : ZRUNTIMEINCONSISTENCY);
+        return got;
+    }
+
 private:
     void step(Deadline &deadline)
     {
@@ -152,15 +164,20 @@ private:
 
     zhandle_t *handle_ = nullptr;
     int socket_ = -1;
-    Outcome outcome_; // a member, because closing the handle completes an abandoned request
+
+    // Members, because closing the handle completes the requests that were abandoned.
+    Outcome outcome_;
+    Outcome synced_;
 };
 
 class ZooKeeperLink final : public Link
 {
 public:
-    ZooKeeperLink(const Url &url, const Endpoint &address, Deadline &deadline)
-        : session_(address), root_(url.path)
+    // A server does not tell its clients whether forceSync is on, so there is nothing to check.
+    ZooKeeperLink(const Destination &to, Deadline &deadline)
+        : session_(to.address), root_(to.url.path)
     {
+        const Url &url = to.url;
         session_.establish(deadline);
 
         // Left unused, the password would leave the records open to everyone.
@@ -174,10 +191,7 @@ public:
 
     std::optional<Record> read(const std::string &key, Deadline &deadline) override
     {
-        // A follower answers from its own copy, which the sync brings up to the leader's.
-        const std::string path = path_of(key);
-        check(session_.request(deadline, zoo_async, path.c_str(), on_path).code);
-        Outcome got = session_.request(deadline, zoo_aget, path.c_str(), 0, on_data);
+        Outcome got = session_.get_latest(path_of(key), deadline);
         if (got.code == ZNONODE)
             return std::nullopt;
         check(got.code);
@@ -220,10 +234,15 @@ private:
 
     Outcome create(const std::string &path, const std::string &value, Deadline &deadline)
     {
+        const auto request = [&] {
+            return session_.request(deadline, zoo_acreate2, path.c_str(), value.data(),
+                                    static_cast<int>(value.size()), acl_, ZOO_PERSISTENT,
+                                    on_path_and_stat);
+        };
+        if (Outcome outcome = request(); outcome.code != ZNONODE)
+            return outcome;
         create_parents(path, deadline);
-        return session_.request(deadline, zoo_acreate2, path.c_str(), value.data(),
-                                static_cast<int>(value.size()), acl_, ZOO_PERSISTENT,
-                                on_path_and_stat);
+        return request();
     }
 
     // Looks before it creates, because the account may have no rights above its own path.
@@ -255,7 +274,7 @@ Service zookeeper_service(const StoreOptions &options)
     if (!url.parameters.empty())
         throw BadUrl("A ZooKeeper URL takes no parameters.");
 
-    return service_by_address<ZooKeeperLink>(std::move(url), options);
+    return service_of<ZooKeeperLink>(std::move(url), options);
 }
 
 } // namespace snowflake

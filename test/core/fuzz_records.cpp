@@ -146,7 +146,7 @@ void check_range(const std::string &text)
     const RangeStatus verdict = understood ? RangeStatus::ok : RangeStatus::mismatch;
 
     store.put(range_key, text);
-    require(check_range_store(store, "orders", stripes, false, deadline).status == verdict);
+    require(check_range_store(store, "orders", stripes, deadline).status == verdict);
     require(prepare_range_record(store, "orders", stripes, request.floor, deadline).status ==
             verdict);
     require(understood ? stated(record(), "last") == std::max(*last, request.floor)

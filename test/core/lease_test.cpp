@@ -2,6 +2,8 @@
 
 #include <gtest/gtest.h>
 
+#include <set>
+
 #include "core/lease.h"
 #include "core/record_text.h"
 #include "fakes.h"
@@ -57,14 +59,6 @@ TEST(WorkerPool, InADatacenterKeepsTheMachinesThatExist)
               (std::vector<int64_t>{65, 94, 95}));
     EXPECT_EQ(WorkerPool::parse("32-63")->in_datacenter(0).size(), 0);
 }
-
-// Lets a number of calls through, as a deadline would.
-struct CallBudget final : Deadline {
-    int calls = 0;
-
-    Millis remaining() override { return Millis{std::max(calls, 0)}; }
-    int wait(int /*socket*/, int /*events*/, Millis /*limit*/) override { return 0; }
-};
 
 class Leasing : public testing::Test
 {
@@ -392,20 +386,49 @@ TEST_F(Leasing, WithoutReuseAnUnusedIdBelowUsedOnesIsFound)
     EXPECT_EQ(holder("a", "0-3", false).lease().value().worker, 0);
 }
 
-TEST_F(Leasing, ASearchGoesOnWhereTheDeadlineCutItShortAndDoesNotBlameTheStore)
+TEST_F(Leasing, ALongSearchGoesOnInTheNextStepAndDoesNotBlameTheStore)
 {
     for (int64_t worker = 0; worker < 25; ++worker)
         put_worker(worker, start + 1h);
-    CallBudget budget;
-    store.fault = [&](bool) { return budget.calls-- > 0 ? Fault::none : Fault::lose_request; };
+    store.fault = [&](bool) { return clock.pass(300ms), Fault::none; };
 
     LeaseKeeper a = keeper("a", "0-99");
-    for (const Trouble expected : {Trouble::pool_used_up, Trouble::pool_used_up, Trouble::none}) {
-        budget.calls = 10;
-        clock.pass(a.step(terms, distant_past, budget));
+    for (const Trouble expected : {Trouble::searching, Trouble::searching, Trouble::none}) {
+        EXPECT_EQ(step(a) == 0ms, expected == Trouble::searching);
         EXPECT_EQ(a.trouble(), expected);
     }
     EXPECT_EQ(a.lease().value().worker, 25);
+}
+
+TEST_F(Leasing, RetriesBackOffAndServersThatFailedTogetherSpreadOut)
+{
+    store.fault = [](bool) { return Fault::lose_request; };
+    std::set<Millis> last_pauses;
+    for (int server = 0; server < 20; ++server) {
+        LeaseKeeper a = keeper("a");
+        Millis pause{};
+        for (const Millis longest : {100ms, 200ms, 400ms, 800ms, 1600ms, 2000ms, 2000ms}) {
+            clock.pass(pause = step(a));
+            EXPECT_LE(pause, longest);
+            EXPECT_GE(pause, longest / 2);
+        }
+        last_pauses.insert(pause);
+    }
+    EXPECT_GT(last_pauses.size(), 15U);
+}
+
+TEST_F(Leasing, WithoutReuseClaimsThatGetNoAnswerUseUpNoId)
+{
+    store.fault = [](bool is_swap) { return is_swap ? Fault::lose_reply : Fault::none; };
+    LeaseKeeper a = keeper("a", "0-3", false);
+    for (int attempt = 0; attempt < 10; ++attempt)
+        clock.pass(step(a));
+    EXPECT_FALSE(a.lease());
+
+    store.fault = [](bool) { return Fault::none; };
+    step(a);
+    expect_lease(a, 0, unused, clock.now + 10s);
+    EXPECT_EQ(store.records.size(), 1U);
 }
 
 TEST_F(Leasing, ARecordThatCannotBeUnderstoodBlocksItsId)

@@ -274,7 +274,7 @@ TEST_F(RangeProtocolTest, ARecordWithOtherStripesOrOfAnotherKindIsRefused)
              "42",
          }) {
         store.put(path, value);
-        EXPECT_EQ(check_range_store(store, "orders", single, false, deadline).status,
+        EXPECT_EQ(check_range_store(store, "orders", single, deadline).status,
                   RangeStatus::mismatch);
         EXPECT_EQ(prepare(5).status, RangeStatus::mismatch);
         EXPECT_EQ(fetch().status, RangeStatus::mismatch);
@@ -284,7 +284,7 @@ TEST_F(RangeProtocolTest, ARecordWithOtherStripesOrOfAnotherKindIsRefused)
 
 TEST_F(RangeProtocolTest, CheckingAStoreWritesNothing)
 {
-    EXPECT_EQ(check_range_store(store, "orders", single, false, deadline).status, RangeStatus::ok);
+    EXPECT_EQ(check_range_store(store, "orders", single, deadline).status, RangeStatus::ok);
     EXPECT_TRUE(store.records.empty());
 }
 

@@ -268,9 +268,9 @@ TEST_F(Contract, AWaitMayReturnEarly)
     EXPECT_EQ(stored(), "one");
 }
 
-TEST_F(Contract, ADurableServicePassesTheCheck)
+TEST_F(Contract, ANewServiceHasSpace)
 {
-    const Reply reply = store->check_durability(deadline);
+    const Reply reply = store->check_space(deadline);
     EXPECT_EQ(reply.status, Status::ok) << reply.error;
 }
 

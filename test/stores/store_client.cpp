@@ -20,7 +20,6 @@ namespace
 
 // What the adapters did that would harm a PostgreSQL process.
 int sleeps_outside_deadline = 0;
-int threads_open_to_signals = 0;
 int threads = 0;
 int reseedings = 0;
 
@@ -49,8 +48,6 @@ Function *from_libc(const char *name)
 Reply call(Store &store, const Json &request)
 {
     WatchedDeadline deadline(std::chrono::milliseconds(request.at("milliseconds").get<int>()));
-    if (request.at("call") == "check_durability")
-        return store.check_durability(deadline);
     if (request.at("call") == "read")
         return store.read(request.at("key"), deadline);
 
@@ -70,10 +67,10 @@ Json describe(const Reply &reply)
                                                                  : "failed"},
             {"record", record},
             {"error", reply.error},
-            {"threads", threads},
+            {"unsafe", reply.fault == StoreFault::unsafe},
             {"harm",
              {{"sleeps_outside_deadline", sleeps_outside_deadline},
-              {"threads_open_to_signals", threads_open_to_signals},
+              {"threads", threads},
               {"reseedings", reseedings}}}};
 }
 
@@ -93,11 +90,7 @@ extern "C" int poll(pollfd *sockets, nfds_t count, int timeout)
 extern "C" int pthread_create(pthread_t *thread, const pthread_attr_t *attributes,
                               void *(*run)(void *), void *argument) noexcept
 {
-    sigset_t blocked;
-    pthread_sigmask(SIG_BLOCK, nullptr, &blocked);
     threads++;
-    if (sigismember(&blocked, SIGTERM) == 0)
-        threads_open_to_signals++;
     return from_libc<int(pthread_t *, const pthread_attr_t *, void *(*)(void *), void *)>(
         "pthread_create")(thread, attributes, run, argument);
 }

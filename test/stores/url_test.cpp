@@ -181,7 +181,7 @@ TEST(OpenStore, EveryCallOnAnUnusableUrlSaysWhy)
     const auto store = open_store({"etcd:///p", "", "", false});
     PollDeadline deadline(std::chrono::seconds(1));
     for (const Reply &reply : {store->read("a/b", deadline), store->swap("a/b", {}, "1", deadline),
-                               store->check_durability(deadline)}) {
+                               store->check_space(deadline)}) {
         EXPECT_EQ(reply.status, Reply::Status::failed);
         EXPECT_EQ(reply.error, "The URL lacks a host.");
     }

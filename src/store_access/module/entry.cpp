@@ -5,11 +5,11 @@
 extern "C" {
 PG_MODULE_MAGIC;
 
-// A backend that has release 1.0's library can load this module late, and checks no version. So
-// this name stands for today's form of StoreAdapters and of every type that it reaches. Another
-// form takes another name, beside this one.
-PGDLLEXPORT extern const snowflake::StoreAdapters pg_snowflake_store_adapters;
+// A backend that has an older library can load this module late. So this name stands for today's
+// form of StoreAdapters and of every type that it reaches. Another form takes another name, and the
+// old one stays, as in release_1_0.cpp.
+PGDLLEXPORT extern const snowflake::StoreAdapters pg_snowflake_store_adapters_1_1;
 }
 
-const snowflake::StoreAdapters pg_snowflake_store_adapters{snowflake::inspect_url,
-                                                           snowflake::open_store};
+const snowflake::StoreAdapters pg_snowflake_store_adapters_1_1{snowflake::inspect_url,
+                                                               snowflake::open_store};

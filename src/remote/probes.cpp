@@ -1,0 +1,92 @@
+#include "remote/probes.h"
+
+#include "remote/connections.h"
+#include "server/background_worker.h"
+#include "server/system_clock.h"
+#include "store_access/settings.h"
+
+namespace snowflake
+{
+namespace
+{
+
+constexpr Millis overdue_after{5000};
+constexpr Millis backend_probe_time{200};
+
+StoreFault probe(const StoreAddress &address, const char *key, LatchDeadline &deadline)
+{
+    deadline.set_has_other_store(true);
+    const StoreAnswer answer =
+        call_store(address, [&](Store &store) { return probe_range_store(store, key, deadline); });
+    if (answer.status == RangeStatus::ok)
+        ereport(LOG, errmsg("the store of server \"%s\" works again", NameStr(address.server)),
+                errhidestmt(true));
+    return answer.failure.fault;
+}
+
+} // namespace
+
+void Probes::watch(const Attachment &attachment)
+{
+    for (int index = 0; index < attachment.store_count && count_ < probes_.size(); ++index) {
+        const StoreAddress &address = attachment.stores[index];
+        const StoreId id = address.id();
+        if (!health_table->health(id).is_down() ||
+            std::any_of(probes_.begin(), probes_.begin() + count_,
+                        [id](const Probe &other) { return other.address.id() == id; }))
+            continue;
+        Probe &added = probes_[count_++];
+        added.address = address;
+        strlcpy(added.key, attachment.key, sizeof added.key);
+    }
+}
+
+Millis Probes::run_next()
+{
+    Millis pause = std::chrono::hours{1};
+    for (size_t index = count_; index-- > 0;) {
+        const StoreHealth health = health_table->health(probes_[index].address.id());
+        if (health.is_down() && uptime() < health.probe_at()) {
+            pause = std::min(pause, std::chrono::ceil<Millis>(health.probe_at() - uptime()));
+            continue;
+        }
+
+        // It goes to the end of the search, so that every store gets its turn.
+        std::rotate(probes_.begin(), probes_.begin() + index, probes_.begin() + index + 1);
+        Probe &due = probes_[0];
+        LatchDeadline deadline(store_settings.background_timeout(), &ShutdownRequestPending);
+        if (!health.is_down() || probe(due.address, due.key, deadline) == StoreFault::none)
+            due = probes_[--count_];
+        deadline.rethrow();
+        return Millis{0};
+    }
+    return std::max(pause, Millis{0});
+}
+
+bool has_store_that_is_down(const Attachment &attachment)
+{
+    return std::any_of(
+        attachment.stores.begin(), attachment.stores.begin() + attachment.store_count,
+        [](const StoreAddress &address) { return health_table->health(address.id()).is_down(); });
+}
+
+void probe_overdue_stores(const Attachment &attachment)
+{
+    // The probe must not be what makes the statement time out.
+    if (StatementTimeout > 0 && Millis{StatementTimeout} < 5 * backend_probe_time)
+        return;
+
+    for (int index = 0; index < attachment.store_count; ++index) {
+        const StoreAddress &address = attachment.stores[index];
+        const StoreHealth health = health_table->health(address.id());
+        if (health.is_down() && uptime() >= health.probe_at() + overdue_after) {
+            LatchDeadline deadline(backend_probe_time);
+            probe(address, attachment.key, deadline);
+            close_connections();
+            deadline.rethrow();
+            return;
+        }
+    }
+}
+
+} // namespace snowflake

@@ -1,0 +1,35 @@
+// Finding out whether a store that is down has come back, without making a draw depend on it.
+#pragma once
+
+#include "remote/attachment.h"
+
+namespace snowflake
+{
+
+// The stores that the prefetch worker keeps trying.
+class Probes
+{
+public:
+    // Adds those of the attachment's stores that are down, as far as there is room.
+    void watch(const Attachment &attachment);
+
+    // Tries one store if that is due. Returns how long the next call can wait.
+    Millis run_next();
+
+private:
+    struct Probe {
+        StoreAddress address;
+        char key[max_key_length + 1];
+    };
+
+    std::array<Probe, 16> probes_;
+    size_t count_ = 0;
+};
+
+bool has_store_that_is_down(const Attachment &attachment);
+
+// For a backend that has its range, on a server whose worker has not tried these stores. It gives
+// them so little time that a distant one stays down until it is needed.
+void probe_overdue_stores(const Attachment &attachment);
+
+} // namespace snowflake

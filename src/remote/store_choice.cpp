@@ -1,0 +1,172 @@
+#include <tuple>
+
+#include "remote/store_choice.h"
+
+#include "server/system_clock.h"
+#include "store_access/settings.h"
+
+namespace snowflake
+{
+namespace
+{
+
+// One fetch's way through the stores.
+class Round
+{
+public:
+    Round(const Attachment &attachment, const RangeWanted &wanted, Fetcher fetcher,
+          LatchDeadline &deadline)
+        : attachment_(attachment), wanted_(wanted), fetcher_(fetcher), deadline_(deadline)
+    {
+    }
+
+    StoreAnswers run()
+    {
+        while (answers_.giver < 0 && deadline_.remaining() > Millis{0}) {
+            const Choice choice = choose();
+            if (choice.index < 0)
+                break;
+            if (choice.pause > Millis{0})
+                deadline_.wait(-1, 0, choice.pause);
+            else if (fetcher_ == Fetcher::worker)
+                ask(choice);
+            else
+                ask_with_permit(choice);
+        }
+        if (answers_.giver < 0)
+            recall_failures();
+        return answers_;
+    }
+
+private:
+    struct Choice {
+        int index = -1;
+        Millis pause{}; // before it may be asked
+        bool has_others = false;
+    };
+
+    // A store gets one chance in each fetch, which may be another process's call, and more for as
+    // long as it may be about to recover.
+    bool is_candidate(int index, const StoreHealth &health, Uptime now) const
+    {
+        const std::optional<StoreAnswer> &answer = answers_.of[index];
+        if (!attachment_.stores[index].is_usable() ||
+            (answer && answer->failure.fault == StoreFault::none))
+            return false;
+        if (fetcher_ == Fetcher::worker)
+            return !answer && health.retry_at <= now + first_retry_pause;
+        const bool has_had_chance = answer || (health.is_down() && health.failed_at >= began_);
+        return !has_had_chance || health.may_recover(now, store_settings.draw_timeout());
+    }
+
+    // Of the stores that are up, the one whose stripe comes next is first, so they take turns. Of
+    // the others, it is the one that failed longest ago.
+    Choice choose() const
+    {
+        const RemoteState &remote = wanted_.remote;
+        const Uptime now = uptime();
+        const int next = attachment_.stripes(0).owner_after(remote.highest());
+        Choice choice;
+        std::tuple<int, Uptime, Uptime> best;
+        for (int turn = 0; turn < attachment_.store_count; ++turn) {
+            const int index = (next + turn) % attachment_.store_count;
+            const StoreHealth health = health_table->health(attachment_.stores[index].id());
+            if (!is_candidate(index, health, now))
+                continue;
+
+            const bool lacks_record = (remote.down >> index & 1) != 0 && now < remote.retry_at;
+            const int doubt = health.fault > StoreFault::address ? 3
+                              : health.is_down()                 ? 2
+                              : lacks_record                     ? 1
+                                                                 : 0;
+            const std::tuple rank{doubt, std::max(health.retry_at, now), health.failed_at};
+            choice.has_others = choice.index >= 0;
+            if (choice.index < 0 || rank < best) {
+                best = rank;
+                choice.index = index;
+                choice.pause = std::chrono::ceil<Millis>(std::get<1>(rank) - now);
+            }
+        }
+        return choice;
+    }
+
+    void ask(const Choice &choice)
+    {
+        const int index = choice.index;
+        const RemoteState &remote = wanted_.remote;
+        const RangeRequest request{
+            attachment_.stripes(index), wanted_.size,           wanted_.least,
+            remote.highest(),           remote.received[index], wanted_.max_value};
+        answers_.has_asked = true;
+        deadline_.set_has_other_store(choice.has_others);
+        const StoreAnswer answer = call_store(attachment_.stores[index], [&](Store &store) {
+            return fetch_range(store, attachment_.key, request, deadline_);
+        });
+
+        // That the time ran out in a further attempt says less than the failure before it.
+        if (!answers_.of[index] || answer.status != RangeStatus::unreachable ||
+            answer.failure.fault != StoreFault::none || deadline_.remaining() > Millis{0})
+            answers_.of[index] = answer;
+        if (answer.status == RangeStatus::ok)
+            answers_.giver = index;
+    }
+
+    // To be far back in the queue for a store that works is not a failure. And those ahead may have
+    // found that it does not work.
+    void ask_with_permit(const Choice &choice)
+    {
+        const StoreAddress &address = attachment_.stores[choice.index];
+        const ConnectionPermit permit(address);
+        const StoreHealth health = health_table->health(address.id());
+        if (permit.had_to_wait())
+            deadline_.extend_to(health.answered_at + store_settings.draw_timeout());
+        if (deadline_.remaining() > Millis{0} && (!permit.had_to_wait() || is_still_best(choice)))
+            ask(choice);
+        permit.give_back();
+    }
+
+    bool is_still_best(const Choice &choice) const
+    {
+        const Choice again = choose();
+        return !health_table->health(attachment_.stores[choice.index].id()).is_down() ||
+               (again.index == choice.index && again.pause <= Millis{0});
+    }
+
+    void recall_failures()
+    {
+        for (int index = 0; index < attachment_.store_count; ++index) {
+            const StoreAddress &address = attachment_.stores[index];
+            if (answers_.of[index])
+                continue;
+            const StoreReport report = health_table->report(address.id());
+            StoreFailure failure{StoreFault::none, "no time was left to ask it", ""};
+            if (!address.is_usable())
+                failure.error = "the foreign server cannot be used";
+            else if (report.health.is_down())
+                failure = {report.health.fault, pstrdup(report.error), pstrdup(report.remedy)};
+            answers_.of[index] = {failure.fault == StoreFault::unsafe ? RangeStatus::unsafe
+                                                                      : RangeStatus::unreachable,
+                                  {},
+                                  failure};
+        }
+    }
+
+    const Attachment &attachment_;
+    const RangeWanted &wanted_;
+    const Fetcher fetcher_;
+    LatchDeadline &deadline_;
+    const Uptime began_ = uptime();
+    StoreAnswers answers_;
+};
+
+static_assert(std::is_trivially_destructible_v<Round>);
+
+} // namespace
+
+StoreAnswers ask_stores(const Attachment &attachment, const RangeWanted &wanted, Fetcher fetcher,
+                        LatchDeadline &deadline)
+{
+    return Round(attachment, wanted, fetcher, deadline).run();
+}
+
+} // namespace snowflake

@@ -1,0 +1,36 @@
+// Getting one range from whichever of a sequence's stores answers: which to ask, in what order, and
+// for how long to go on.
+#pragma once
+
+#include "remote/attachment.h"
+#include "remote/connections.h"
+#include "segments/cache_slot.h"
+
+namespace snowflake
+{
+
+// The prefetch worker has other sequences to see to, so it asks each store once and waits out no
+// long pause. It keeps its connections, and a backend does not.
+enum class Fetcher { backend, worker };
+
+struct RangeWanted {
+    int64 size;
+    int64 least;
+    int64 max_value;
+    RemoteState remote;
+};
+
+struct StoreAnswers {
+    bool has_asked = false;
+    int giver = -1; // the store that gave a range
+
+    // The last answer of each store that was asked. If there is no giver, the others have the
+    // failure that the server remembers.
+    std::array<std::optional<StoreAnswer>, max_stores> of;
+};
+
+// An error that arises during a call on a store is held in `deadline`.
+StoreAnswers ask_stores(const Attachment &attachment, const RangeWanted &wanted, Fetcher fetcher,
+                        LatchDeadline &deadline);
+
+} // namespace snowflake
