@@ -43,7 +43,7 @@ install_library_packages() {
 # All that the tests on real servers need.
 install_test_packages() {
     install_library_packages python3-psycopg python3-psycopg2 python3-pytest python3-pytest-xdist \
-        python3-numpy git openssl etcd-server zookeeper redis-server \
+        python3-numpy git openssl etcd-server etcd-client zookeeper redis-server \
         python3-django python3-sqlalchemy python3-alembic ruby-activerecord ruby-pg \
         php-cli php-pgsql pgbouncer patroni python3-etcd python3-yaml "$@"
 }

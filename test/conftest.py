@@ -5,6 +5,7 @@ import pytest
 from binding import bound, preloaded, preloading_server  # noqa: F401
 from cluster import Fleet
 from leasing import backup, clones, closed_url, etcd, silent_url, store  # noqa: F401
+from outages import proxy_to, tuned  # noqa: F401
 from releases import release_1_0  # noqa: F401
 from shards import (  # noqa: F401
     key, own_redis, redis, shards, stores, three_servers, workerless, workerless_server,

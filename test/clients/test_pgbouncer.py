@@ -1,13 +1,11 @@
 """Clients that share one server connection through PgBouncer."""
 
 import contextlib
-import shutil
-import subprocess
 
 import psycopg
 import pytest
 
-from cluster import AS_SERVER, Connection, wait_until
+from pooling import pgbouncer
 
 
 @pytest.fixture
@@ -20,35 +18,9 @@ def pooled(shared_server, db):
 @contextlib.contextmanager
 def pool(server, db):
     """Two clients of a PgBouncer in transaction mode, which share its one server connection."""
-    folder, name = server.folder / "pgbouncer", db.info.dbname
-    folder.mkdir()
-    folder.chmod(0o777)
-    (folder / "users").write_text('"postgres" ""\n')
-    (folder / "ini").write_text(
-        f"[databases]\n{name} = host={server.folder} port={server.port}\n"
-        f"[pgbouncer]\nlisten_addr =\nunix_socket_dir = {folder}\nlisten_port = 6432\n"
-        f"auth_type = trust\nauth_file = {folder}/users\n"
-        "pool_mode = transaction\ndefault_pool_size = 1\n"
-    )
-    program = shutil.which("pgbouncer") or "/usr/sbin/pgbouncer"
-    process = subprocess.Popen([program, folder / "ini"], **AS_SERVER)
-
-    def connect():
-        assert process.poll() is None, "PgBouncer exited"
-        try:
-            return Connection.connect(host=str(folder), port=6432, dbname=name, user="postgres",
-                                      autocommit=True, prepare_threshold=None)
-        except psycopg.OperationalError:
-            return None
-
-    try:
-        with wait_until(connect, "PgBouncer") as first, connect() as second:
-            assert first.value("SELECT pg_backend_pid()") == second.value("SELECT pg_backend_pid()")
-            yield first, second
-    finally:
-        process.terminate()
-        process.wait()
-        shutil.rmtree(folder)
+    with pgbouncer(server, db.info.dbname) as (_, connect), connect() as first, connect() as second:
+        assert first.value("SELECT pg_backend_pid()") == second.value("SELECT pg_backend_pid()")
+        yield first, second
 
 
 GENERATORS = [("snowflake_id()", "snowflake_currval()"),

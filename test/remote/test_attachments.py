@@ -144,14 +144,14 @@ def test_a_detached_sequence_goes_on_above_its_ranges_even_after_a_crash(
     set_up(workerless, key, redis.url, own_redis.url)
     own_redis.write(f"ranges/{key}", "format=1 index=1 count=2 stripe=1000 last=50000")
     workerless.execute("BEGIN")
-    values = workerless.draw(NEXT, 2500)
+    values = workerless.draw(NEXT, 3000)
     assert workerless.rows("SELECT source, key FROM segment_status") == [("t1, t2", key)]
     workerless_server.kill()
 
     db = workerless_server.start().connect()
     db.execute("SELECT segment_detach('orders_id_seq')")
-    assert db.value("SELECT nextval('orders_id_seq')") == max(values) + 1 == 52001
-    assert insert(db) == [52002]
+    assert db.value("SELECT nextval('orders_id_seq')") == max(values) + 1 == 53001
+    assert insert(db) == [53002]
     assert db.rows("SELECT source, key FROM segment_status") == [("local", None)]
 
 

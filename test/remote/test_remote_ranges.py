@@ -93,7 +93,7 @@ def test_stores_take_turns_and_values_off_their_stripe_are_corrected(
     create_orders(workerless, redis.url, own_redis.url)
     workerless.execute("INSERT INTO orders VALUES (4)")
     attach(workerless, key, ["t1", "t2"], stripe=3)
-    assert insert(workerless, 11) == [7, 8, 9, 5, 6, 13, 14, 15, 10, 11, 12]
+    assert insert(workerless, 11) == list(range(5, 16))
     assert redis.read(f"ranges/{key}") == "format=1 index=0 count=2 stripe=3 last=15"
     assert own_redis.read(f"ranges/{key}") == "format=1 index=1 count=2 stripe=3 last=12"
 

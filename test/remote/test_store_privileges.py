@@ -6,7 +6,7 @@ from psycopg import errors
 from cluster import wait_until
 from shards import (
     KINDS, NEXT, PASSWORD, Unreachable, acting_as, attach, create_orders, create_role, insert,
-    last_of,
+    last_of, set_up,
 )
 from services import USER, Redis
 
@@ -65,7 +65,21 @@ def test_a_role_that_only_inserts_uses_the_owner_s_login_and_cannot_see_it(
         db.execute(f"ALTER USER MAPPING FOR {owner} SERVER t1 OPTIONS (SET password '{PASSWORD}2')")
         with pytest.raises(Unreachable, match="authentication failed") as refusal:
             insert(db, 10000)
-    assert PASSWORD not in str(refusal.value) + shared_server.log()
+    shown = db.value("SELECT s::text FROM segment_status s")
+    assert "authentication failed" in shown
+    assert PASSWORD not in shown + str(refusal.value) + shared_server.log()
+
+
+def test_only_those_who_may_monitor_see_the_state_of_stores(db, redis, key):
+    set_up(db, key, redis.url)
+    insert(db)
+    role = create_role(db, "watcher")
+    with acting_as(db, role):
+        assert db.rows("SELECT * FROM snowflake_internal.segment_stores()") == []
+    db.execute(f"GRANT SELECT ON segment_status TO {role}; "
+               f"GRANT EXECUTE ON FUNCTION segment_status_rows TO {role}")
+    with acting_as(db, role):
+        assert db.column("SELECT store_up FROM segment_status") == [[True]]
 
 
 def test_a_mistake_in_options_does_not_put_a_password_in_the_log(shared_server, db, redis):

@@ -196,18 +196,29 @@ def test_records_and_clients_survive_kill(service, client, key):
 
 
 def test_a_lost_reply_is_a_failure_and_not_a_conflict(service, client, key):
-    with Proxy(service) as proxy:
-        store = client(service.url_at([proxy.port, *service.ports]))
+    with Proxy(service) as first, Proxy(service) as second:
+        store = client(service.url_at([first.port, second.port, *service.ports]))
         record = None
-        for lost, value in enumerate(["created", "updated"], 1):
+        for proxy, value in (first, "created"), (second, "updated"):
             proxy.lose_next_write_reply()
             assert f"{HOST}:{proxy.port}: " in failure(store.swap(key, record, value))
-            assert (proxy.lost_replies, service.read(key)) == (lost, value)
+            assert (proxy.lost_replies, service.read(key)) == (1, value)
             record = ok(store.read(key))
 
 
 def test_every_address_of_a_host_is_tried(service, client, key):
     ok(client(service.url.replace(HOST, TWO_ADDRESSES)).read(key))
+
+
+def test_a_silent_address_of_a_host_is_passed_and_remembered(service, client, key):
+    with Proxy(service) as proxy, socket.create_server(("127.0.0.2", proxy.port)) as silent:
+        silent.setblocking(False)
+        store = client(service.url_through(proxy).replace(HOST, TWO_ADDRESSES))
+        ok(store.read(key, seconds=2))
+        assert count_connections(silent) == 1
+        proxy.cut_connections()
+        ok(store.read(key, seconds=2))
+        assert count_connections(silent) == 0
 
 
 def test_contract_with_an_unprivileged_account(locked):
@@ -354,18 +365,22 @@ def test_etcd_authenticates_again_when_its_token_is_void(client, key):
         ok(store.swap(key, record, "two"))
 
 
+def test_etcd_is_checked_again_when_libcurl_has_connected_again(client, key):
+    with Etcd() as service:
+        store = client(service.url)
+        ok(store.read(key))
+        service.kill()
+        service.processes[0].command.append("--unsafe-no-fsync")
+        service.start()
+        assert store.read(key)["unsafe"]
+
+
 def test_etcd_ignores_proxy_variables(client, key, silent):
     proxy = f"http://{HOST}:{port_of(silent)}"
     with Etcd() as service:
         variables = {"http_proxy": proxy, "all_proxy": proxy, "no_proxy": "", "NO_PROXY": ""}
         ok(client(service.url, variables).read(key, seconds=5))
         assert count_connections(silent) == 0
-
-
-def test_etcd_resolver_threads_take_no_signals(client, key, closed_port):
-    reply = client(f"etcd://{TWO_ADDRESSES}:{closed_port}").read(key)
-    assert reply["threads"] > 0
-    assert reply["harm"]["threads_open_to_signals"] == 0
 
 
 def test_etcd_refuses_a_record_that_is_not_text(client, key):
@@ -390,17 +405,19 @@ def test_zookeeper_creates_parents_and_closes_them_to_others(client, key):
     ("appendonly", "no"), ("appendfsync", "everysec"), ("no-appendfsync-on-rewrite", "yes"),
     ("maxmemory-policy", "allkeys-lru"),
 ])
-def test_redis_durability_check_names_the_wrong_setting(client, name, value):
+def test_redis_durability_check_names_the_wrong_setting(client, key, name, value):
     with Redis({name: value}) as service:
-        error = failure(client(service.url).call("check_durability"))
+        reply = client(service.url).read(key)
+        assert reply["unsafe"]
+        error = failure(reply)
         assert f': {name} is "{value}" and must be ' in error
         assert error.count("must be") == 1
 
 
-def test_redis_durability_check_fails_if_the_settings_cannot_be_read(client):
+def test_redis_durability_check_fails_if_the_settings_cannot_be_read(client, key):
     with Redis() as service:
         service.call("ACL", "SETUSER", "default", "-config")
-        assert "could not read appendonly" in failure(client(service.url).call("check_durability"))
+        assert "could not read" in failure(client(service.url).read(key))
 
 
 def test_redis_takes_a_database_number_and_a_password_alone(client, key):

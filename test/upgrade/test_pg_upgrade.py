@@ -2,7 +2,7 @@
 
 import pytest
 
-from cluster import FROZEN, OLD_PG_CONFIG, PG_CONFIG, bindir
+from cluster import FROZEN, OLD_PG_CONFIG, PG_CONFIG, bindir, wait_until
 from releases import UPDATE, version_of
 from services import PostgresStore
 from stored import assert_goes_on, fill
@@ -25,6 +25,21 @@ def fill_and_upgrade(fleet, old_pg_config):
 
 def test_ids_layouts_and_attachments_survive_pg_upgrade(fleet):
     assert_goes_on(*fill_and_upgrade(fleet, OLD_PG_CONFIG))
+
+
+def test_pg_upgrade_leases_no_worker_id(fleet):
+    store = fleet.enter_context(PostgresStore())
+    settings = {"shared_preload_libraries": "pg_snowflake", "pg_snowflake.worker_id": None,
+                "pg_snowflake.coordinator": store.url}
+    old = fleet.blank(settings, pg_config=OLD_PG_CONFIG).init("--data-checksums")
+    new = fleet.blank(settings).init("--data-checksums")
+    old.write_settings()
+    new.write_settings()
+    new.run("pg_upgrade", "-b", bindir(OLD_PG_CONFIG), "-B", bindir(PG_CONFIG), "-d", old.data,
+            "-D", new.data, "-p", old.port, "-P", new.port, "-U", "postgres")
+    assert store.read("workers/0") is None
+    new.start()
+    wait_until(lambda: store.read("workers/0"), "the new server's lease")
 
 
 @pytest.mark.parametrize("is_updated", [False, True])

@@ -20,6 +20,8 @@ class Redis(Service):
         folder = self.new_folder()
         self.ports = [self.new_port()]
         command = ["redis-server", "--bind", HOST, "--port", self.ports[0], "--dir", folder]
+        if "cluster-enabled" in self.settings:
+            self.settings["cluster-port"] = self.new_port()
         for name, value in self.settings.items():
             command += [*f"--{name}".split(), value]
         if self.password:
@@ -46,6 +48,10 @@ class Redis(Service):
         if result.returncode != 0:
             raise OSError(f"Redis refused {command[0]}: {result.stdout}{result.stderr}")
         return json.loads(result.stdout)
+
+    def info(self):
+        return subprocess.check_output(
+            ["redis-cli", "-h", HOST, "-p", str(self.ports[0]), "INFO"], text=True, timeout=10)
 
     def probe(self):
         self.call("DBSIZE")
