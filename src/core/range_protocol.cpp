@@ -79,6 +79,7 @@ RangeReply update(Store &store, const std::string &key, const Stripes &stripes, 
         if (swapped.status == Reply::Status::failed)
             return failure_of(swapped);
 
+        deadline.note_lost_race();
         if (deadline.remaining() > Millis{0})
             pause_after_conflict(conflicts, deadline);
         if (deadline.remaining() <= Millis{0})
@@ -119,6 +120,7 @@ RangeReply fetch_range(Store &store, const std::string &key, const RangeRequest 
                        Deadline &deadline)
 {
     const Stripes &stripes = request.stripes;
+    int64_t wanted = request.size;
     return update(store, key, stripes, deadline, [&](std::optional<int64_t> &last) -> RangeReply {
         if (!last)
             return {RangeStatus::lost_data, {}, "the record of key \"" + key + "\" is missing"};
@@ -133,9 +135,10 @@ RangeReply fetch_range(Store &store, const std::string &key, const RangeRequest 
         if (left < request.least)
             return {RangeStatus::exhausted, {}, "it has too few values left below MAXVALUE"};
 
-        const int64_t size = std::max(share_of(left, request.size), request.least);
+        const int64_t size = std::max(share_of(left, wanted), request.least);
         const Range range = stripes.range_after(taken, size, request.max);
         last = range.last();
+        wanted = std::max(wanted, std::min(range.count, request.greatest_size / 2) * 2);
         return {RangeStatus::ok, range, {}};
     });
 }

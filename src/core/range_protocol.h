@@ -20,6 +20,10 @@ struct RangeRequest {
     int64_t floor;    // the range lies above this, and a record that is lower is lifted
     int64_t received; // the highest value that this store is known to have given out
     int64_t max;
+
+    // A store gives one range of a key in each round trip. So `size` doubles with each lost race,
+    // up to this, until the clients come seldom enough.
+    int64_t greatest_size = 0;
 };
 
 // From the least serious to the most.

@@ -34,6 +34,9 @@ public:
     // If so, a call ends at the first silent address, and leaves the time to that store.
     virtual bool has_other_store() { return false; }
 
+    // The store works, and has served another client first. That may gain the caller time.
+    virtual void note_lost_race() {}
+
     // The time since the caller began, which it may have spent on other addresses and stores.
     virtual std::chrono::milliseconds spent() { return {}; }
 

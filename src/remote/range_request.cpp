@@ -40,7 +40,8 @@ void take_in(SegmentSlot &slot, const FetchOrder &order, int64 size, int giver, 
         return;
     remote.received[giver] = range.last();
     if (slot.ranges.append(range, 0)) {
-        slot.range_size = static_cast<int32>(std::max(size, order.attachment.stripe));
+        slot.range_size = static_cast<int32>(
+            std::max({size, order.attachment.stripe, std::min(range.count, order.max_size)}));
         slot.refilled_at = uptime();
         ++slot.refills;
     }
@@ -99,7 +100,7 @@ FetchFailure fetch_into_slot(const FetchOrder &order, Oid relid, LatchDeadline &
         return {};
     const RangeWanted wanted{
         next_range_size(slot->range_size, elapsed_since(slot->refilled_at), order.max_size),
-        std::max<int64>(order.least, 1), order.max_value, slot->remote};
+        std::max<int64>(order.least, 1), order.max_size, order.max_value, slot->remote};
     slot->header.unlock();
 
     const StoreAnswers answers = ask_stores(attachment, wanted, fetcher, deadline);

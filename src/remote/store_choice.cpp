@@ -95,8 +95,8 @@ private:
         const int index = choice.index;
         const RemoteState &remote = wanted_.remote;
         const RangeRequest request{
-            attachment_.stripes(index), wanted_.size,           wanted_.least,
-            remote.highest(),           remote.received[index], wanted_.max_value};
+            attachment_.stripes(index), wanted_.size,      wanted_.least,   remote.highest(),
+            remote.received[index],     wanted_.max_value, wanted_.max_size};
         answers_.has_asked = true;
         deadline_.set_has_other_store(choice.has_others);
         const StoreAnswer answer = call_store(attachment_.stores[index], [&](Store &store) {

@@ -16,6 +16,7 @@ enum class Fetcher { backend, worker };
 struct RangeWanted {
     int64 size;
     int64 least;
+    int64 max_size;
     int64 max_value;
     RemoteState remote;
 };

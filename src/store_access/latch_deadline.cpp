@@ -68,6 +68,14 @@ Millis LatchDeadline::patience(bool has_other_address)
     return std::max(store_settings.store_timeout(), store_settings.draw_timeout());
 }
 
+// To be far back in the queue for a store that works is not a failure. But the queue is not fair,
+// so the wait has to end somewhere.
+void LatchDeadline::note_lost_race()
+{
+    extend_to(std::min(uptime() + store_settings.draw_timeout(),
+                       began_ + store_settings.background_timeout()));
+}
+
 Millis LatchDeadline::spent()
 {
     return elapsed_since(began_);

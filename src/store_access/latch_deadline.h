@@ -22,6 +22,7 @@ public:
     Millis patience(bool has_other_address) override;
     bool has_other_store() override { return has_other_store_; }
     Millis spent() override;
+    void note_lost_race() override;
 
     void set_has_other_store(bool has) { has_other_store_ = has; }
     void extend_to(Uptime end) { end_ = std::max(end_, end); }

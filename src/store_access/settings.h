@@ -13,7 +13,7 @@ struct StoreSettings {
     Millis store_timeout() const { return Millis{store_timeout_ms}; }
     Millis draw_timeout() const { return Millis{draw_timeout_ms}; }
 
-    // For work that no draw waits for. It ends by silence long before, unless a peer never stops.
+    // The limit for work that silence does not end, because the store keeps answering.
     Millis background_timeout() const { return 20 * store_timeout() + draw_timeout(); }
 };
 

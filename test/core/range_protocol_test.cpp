@@ -209,6 +209,21 @@ TEST_F(RangeProtocolTest, TheLoserOfARaceTakesTheNextRange)
     EXPECT_EQ(winner.first, 1);
 }
 
+TEST_F(RangeProtocolTest, ARangeDoublesWithEachLostRaceUpToTheGreatestSize)
+{
+    prepare(0);
+    RangeRequest request = request_for(single);
+    request.greatest_size = 1000;
+    for (const auto &[races, size] : {std::pair{0, 100}, {1, 200}, {3, 800}, {9, 1000}}) {
+        store.fault = [&, left = races](bool is_swap) mutable {
+            if (is_swap && left-- > 0)
+                store.put(path, record());
+            return Fault::none;
+        };
+        EXPECT_EQ(fetch(request).range.count, size);
+    }
+}
+
 TEST_F(RangeProtocolTest, EndlessConflictsEndAtTheDeadline)
 {
     struct : Deadline {

@@ -38,6 +38,25 @@ def test_three_addresses_250_ms_away_give_ranges_and_a_lease(db, clones, proxy_t
         leased.result()
 
 
+def test_a_draw_that_keeps_losing_races_outlasts_draw_timeout(tuned, key):
+    _, db = tuned({"pg_snowflake.draw_timeout": "1s", "pg_snowflake.segment_max_range": 1000},
+                  worker=False)
+    with PostgresStore() as store:
+        create_orders(db, store.url)
+        attach(db, key, stripe=10)
+        # An update that changes no row is what a lost race looks like.
+        store.cluster.connect().execute("""
+            CREATE SEQUENCE races;
+            CREATE FUNCTION lose() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN
+                PERFORM pg_sleep(0.1);
+                RETURN CASE WHEN nextval(''public.races'') > 14 THEN NEW END;
+            END';
+            CREATE TRIGGER lose BEFORE UPDATE ON pg_snowflake_record
+                FOR EACH ROW EXECUTE FUNCTION lose()""")
+        assert insert(db) == [1]
+        assert db.value("SELECT range_size FROM segment_status") == 1000
+
+
 def test_store_timeout_says_how_slow_an_address_may_be(tuned, redis, proxy_to, key):
     server, db = tuned({"pg_snowflake.store_timeout": "100ms"}, worker=False)
     slow, near = proxy_to(redis), proxy_to(redis)
