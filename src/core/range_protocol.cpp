@@ -132,7 +132,7 @@ RangeReply fetch_range(Store &store, const std::string &key, const RangeRequest 
 
         const int64_t taken = std::max(*last, request.floor);
         const int64_t left = stripes.owned_up_to(request.max) - stripes.owned_up_to(taken);
-        if (left < request.least)
+        if (left < std::max<int64_t>(request.least, 1))
             return {RangeStatus::exhausted, {}, "it has too few values left below MAXVALUE"};
 
         const int64_t size = std::max(share_of(left, wanted), request.least);

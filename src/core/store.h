@@ -37,7 +37,7 @@ public:
     // The store works, and has served another client first. That may gain the caller time.
     virtual void note_lost_race() {}
 
-    // The time since the caller began, which it may have spent on other addresses and stores.
+    // The time since the caller began, which it may have spent in queues and on other addresses.
     virtual std::chrono::milliseconds spent() { return {}; }
 
 protected:

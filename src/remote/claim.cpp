@@ -132,9 +132,11 @@ ServerProblems require_order(const OpenSequence &sequence, SlotHint &hint, int64
 // Fetches one range, or raises an error. What it cannot finish, the worker does: a store that is
 // too distant for the statement's timeout still fills the cache.
 void fetch(const OpenSequence &sequence, const FetchOrder &order, const ServerProblems &problems,
-           Millis allowed)
+           Uptime began, Uptime refilled_at)
 {
-    LatchDeadline deadline(allowed);
+    LatchDeadline deadline(store_settings.draw_timeout() -
+                           elapsed_since(std::max(began, refilled_at)));
+    deadline.add_time_in_queue(elapsed_since(began));
     const FetchFailure failure = fetch_into_slot(order, sequence.relid(), deadline);
     if (deadline.is_interrupted() || deadline.remaining() == Millis{0} ||
         has_store_that_is_down(order.attachment)) {
@@ -183,8 +185,7 @@ Attempt fetch_and_claim(const OpenSequence &sequence, SlotHint &hint, int64 coun
         }
         if (attempt.generation != order.generation || hint.index != order.index())
             problems = require_order(sequence, hint, count, order);
-        fetch(sequence, order, problems,
-              store_settings.draw_timeout() - elapsed_since(std::max(began, attempt.refilled_at)));
+        fetch(sequence, order, problems, began, attempt.refilled_at);
     }
     UnlockDatabaseObject(RelationRelationId, sequence.relid(), 0, ExclusiveLock);
     return attempt;

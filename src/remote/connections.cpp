@@ -70,17 +70,30 @@ void check_space(const StoreAddress &address, Millis interval, LatchDeadline &de
 }
 
 // Every role can read pg_locks, so the lock is named after the URL and not after the login.
-ConnectionPermit::ConnectionPermit(const StoreAddress &address)
+ConnectionPermit::ConnectionPermit(const StoreAddress &address, int number)
 {
-    const uint32 url = string_hash(address.url, sizeof address.url);
-    for (int tried = 0; tried < permits_per_url; ++tried) {
-        SET_LOCKTAG_OBJECT(lock_, InvalidOid, ForeignServerRelationId, url,
-                           (MyProcPid + tried) % permits_per_url);
-        if (LockAcquire(&lock_, ExclusiveLock, false, true) != LOCKACQUIRE_NOT_AVAIL)
-            return;
+    SET_LOCKTAG_OBJECT(lock_, InvalidOid, ForeignServerRelationId,
+                       string_hash(address.url, sizeof address.url), number);
+}
+
+std::optional<ConnectionPermit> ConnectionPermit::if_free(const StoreAddress &address)
+{
+    for (int number = 0; number < permits_per_url; ++number) {
+        const ConnectionPermit permit(address, number);
+        if (LockAcquire(&permit.lock_, ExclusiveLock, false, true) != LOCKACQUIRE_NOT_AVAIL)
+            return permit;
     }
-    LockAcquire(&lock_, ExclusiveLock, false, false);
-    had_to_wait_ = true;
+    return std::nullopt;
+}
+
+ConnectionPermit ConnectionPermit::await(const StoreAddress &address)
+{
+    if (const auto permit = if_free(address))
+        return *permit;
+    ConnectionPermit permit(address, MyProcPid % permits_per_url);
+    LockAcquire(&permit.lock_, ExclusiveLock, false, false);
+    permit.had_to_wait_ = true;
+    return permit;
 }
 
 void ConnectionPermit::give_back() const

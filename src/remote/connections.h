@@ -45,7 +45,8 @@ void check_space(const StoreAddress &address, Millis interval, LatchDeadline &de
 class ConnectionPermit
 {
 public:
-    explicit ConnectionPermit(const StoreAddress &address);
+    static std::optional<ConnectionPermit> if_free(const StoreAddress &address);
+    static ConnectionPermit await(const StoreAddress &address);
 
     bool had_to_wait() const { return had_to_wait_; }
 
@@ -53,6 +54,8 @@ public:
     void give_back() const;
 
 private:
+    ConnectionPermit(const StoreAddress &address, int number);
+
     LOCKTAG lock_{};
     bool had_to_wait_ = false;
 };

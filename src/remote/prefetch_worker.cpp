@@ -100,7 +100,6 @@ void PrefetchQueue::serve()
         worker_ = MyLatch;
     LWLockRelease(&lock_);
 
-    // The probes end with the orders, so a login that has since been changed is not tried for long.
     FetchOrder order;
     Probes probes;
     for (Uptime busy_at = uptime(); is_first && begin_turn();) {

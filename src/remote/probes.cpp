@@ -5,11 +5,17 @@
 #include "server/system_clock.h"
 #include "store_access/settings.h"
 
+extern "C" {
+#include "utils/timeout.h"
+#include "utils/timestamp.h"
+}
+
 namespace snowflake
 {
 namespace
 {
 
+constexpr Millis watch_time{60000};
 constexpr Millis overdue_after{5000};
 constexpr Millis backend_probe_time{200};
 
@@ -28,16 +34,18 @@ StoreFault probe(const StoreAddress &address, const char *key, LatchDeadline &de
 
 void Probes::watch(const Attachment &attachment)
 {
-    for (int index = 0; index < attachment.store_count && count_ < probes_.size(); ++index) {
+    for (int index = 0; index < attachment.store_count; ++index) {
         const StoreAddress &address = attachment.stores[index];
         const StoreId id = address.id();
-        if (!health_table->health(id).is_down() ||
-            std::any_of(probes_.begin(), probes_.begin() + count_,
-                        [id](const Probe &other) { return other.address.id() == id; }))
+        auto *const end = probes_.begin() + count_;
+        auto *const probe = std::find_if(
+            probes_.begin(), end, [id](const Probe &other) { return other.address.id() == id; });
+        if (probe == probes_.end() || !health_table->health(id).is_down())
             continue;
-        Probe &added = probes_[count_++];
-        added.address = address;
-        strlcpy(added.key, attachment.key, sizeof added.key);
+        count_ += probe == end ? 1 : 0;
+        probe->address = address;
+        strlcpy(probe->key, attachment.key, sizeof probe->key);
+        probe->until = uptime() + watch_time;
     }
 }
 
@@ -55,7 +63,8 @@ Millis Probes::run_next()
         std::rotate(probes_.begin(), probes_.begin() + index, probes_.begin() + index + 1);
         Probe &due = probes_[0];
         LatchDeadline deadline(store_settings.background_timeout(), &ShutdownRequestPending);
-        if (!health.is_down() || probe(due.address, due.key, deadline) == StoreFault::none)
+        if (!health.is_down() || uptime() > due.until ||
+            probe(due.address, due.key, deadline) == StoreFault::none)
             due = probes_[--count_];
         deadline.rethrow();
         return Millis{0};
@@ -73,16 +82,21 @@ bool has_store_that_is_down(const Attachment &attachment)
 void probe_overdue_stores(const Attachment &attachment)
 {
     // The probe must not be what makes the statement time out.
-    if (StatementTimeout > 0 && Millis{StatementTimeout} < 5 * backend_probe_time)
+    if (get_timeout_active(STATEMENT_TIMEOUT) &&
+        !TimestampDifferenceExceeds(GetCurrentTimestamp(),
+                                    get_timeout_finish_time(STATEMENT_TIMEOUT),
+                                    static_cast<int>(4 * backend_probe_time.count())))
         return;
 
     for (int index = 0; index < attachment.store_count; ++index) {
         const StoreAddress &address = attachment.stores[index];
         const StoreHealth health = health_table->health(address.id());
-        if (health.is_down() && uptime() >= health.probe_at() + overdue_after) {
+        if (!health.is_down() || uptime() < health.probe_at() + overdue_after)
+            continue;
+        if (const auto permit = ConnectionPermit::if_free(address)) {
             LatchDeadline deadline(backend_probe_time);
             probe(address, attachment.key, deadline);
-            close_connections();
+            permit->give_back();
             deadline.rethrow();
             return;
         }

@@ -10,7 +10,8 @@ namespace snowflake
 class Probes
 {
 public:
-    // Adds those of the attachment's stores that are down, as far as there is room.
+    // Adds those of the attachment's stores that are down, as far as there is room. Each is tried
+    // for a minute from now, so that a URL or a login that has been replaced is soon left alone.
     void watch(const Attachment &attachment);
 
     // Tries one store if that is due. Returns how long the next call can wait.
@@ -20,6 +21,7 @@ private:
     struct Probe {
         StoreAddress address;
         char key[max_key_length + 1];
+        Uptime until;
     };
 
     std::array<Probe, 16> probes_;

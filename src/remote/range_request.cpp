@@ -81,6 +81,18 @@ int FetchOrder::index() const
     return OidIsValid(database_of(key)) ? index_in_first_block : static_cast<int>(key);
 }
 
+// Once `key` holds the index, the other field is free to mark the order.
+void FetchOrder::hand_over()
+{
+    key = index();
+    index_in_first_block = 1;
+}
+
+bool FetchOrder::is_handed_over() const
+{
+    return !OidIsValid(database_of(key)) && index_in_first_block == 1;
+}
+
 // A slot that passes to another sequence starts over too.
 SegmentSlot *FetchOrder::lock_slot() const
 {
@@ -100,7 +112,7 @@ FetchFailure fetch_into_slot(const FetchOrder &order, Oid relid, LatchDeadline &
         return {};
     const RangeWanted wanted{
         next_range_size(slot->range_size, elapsed_since(slot->refilled_at), order.max_size),
-        std::max<int64>(order.least, 1), order.max_size, order.max_value, slot->remote};
+        order.least, order.max_size, order.max_value, slot->remote};
     slot->header.unlock();
 
     const StoreAnswers answers = ask_stores(attachment, wanted, fetcher, deadline);

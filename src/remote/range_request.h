@@ -11,7 +11,7 @@ struct FetchOrder {
     SlotKey key;
     int index_in_first_block;
     uint32 generation;
-    int64 least;    // the range must have this many values; see is_handed_over()
+    int64 least;    // the range must have this many values
     int64 max_size; // and need not have more than this
     int64 max_value;
     Attachment attachment;
@@ -21,10 +21,10 @@ struct FetchOrder {
     void aim_at(Oid relid, int index);
     int index() const;
 
-    // A backend that was cancelled, or that found a store down, leaves the rest to the worker. The
-    // order's form is release 1.0's, so it says that by asking for no least size.
-    void hand_over() { least = 0; }
-    bool is_handed_over() const { return least == 0; }
+    // A backend that was cancelled, or that found a store down, leaves the rest to the worker. A
+    // worker of release 1.0 finds such an order stale in the same way.
+    void hand_over();
+    bool is_handed_over() const;
 
     // Null if the slot has started over or been evicted since the order was made.
     SegmentSlot *lock_slot() const;

@@ -10,6 +10,16 @@ namespace snowflake
 namespace
 {
 
+// From the store that is asked first to the one that is asked last.
+enum class Standing { up, lacks_record, has_untried_address, down };
+
+Standing standing_of(const StoreHealth &health, bool lacks_record)
+{
+    if (health.is_down())
+        return health.fault == StoreFault::address ? Standing::has_untried_address : Standing::down;
+    return lacks_record ? Standing::lacks_record : Standing::up;
+}
+
 // One fetch's way through the stores.
 class Round
 {
@@ -46,7 +56,7 @@ private:
     };
 
     // A store gets one chance in each fetch, which may be another process's call, and more for as
-    // long as it may be about to recover.
+    // long as it may be about to recover, or once another process has found that it has.
     bool is_candidate(int index, const StoreHealth &health, Uptime now) const
     {
         const std::optional<StoreAnswer> &answer = answers_.of[index];
@@ -56,7 +66,8 @@ private:
         if (fetcher_ == Fetcher::worker)
             return !answer && health.retry_at <= now + first_retry_pause;
         const bool has_had_chance = answer || (health.is_down() && health.failed_at >= began_);
-        return !has_had_chance || health.may_recover(now, store_settings.draw_timeout());
+        return !has_had_chance || !health.is_down() ||
+               health.may_recover(now, store_settings.draw_timeout());
     }
 
     // Of the stores that are up, the one whose stripe comes next is first, so they take turns. Of
@@ -67,7 +78,7 @@ private:
         const Uptime now = uptime();
         const int next = attachment_.stripes(0).owner_after(remote.highest());
         Choice choice;
-        std::tuple<int, Uptime, Uptime> best;
+        std::tuple<Standing, Uptime, Uptime> best;
         for (int turn = 0; turn < attachment_.store_count; ++turn) {
             const int index = (next + turn) % attachment_.store_count;
             const StoreHealth health = health_table->health(attachment_.stores[index].id());
@@ -75,11 +86,8 @@ private:
                 continue;
 
             const bool lacks_record = (remote.down >> index & 1) != 0 && now < remote.retry_at;
-            const int doubt = health.fault > StoreFault::address ? 3
-                              : health.is_down()                 ? 2
-                              : lacks_record                     ? 1
-                                                                 : 0;
-            const std::tuple rank{doubt, std::max(health.retry_at, now), health.failed_at};
+            const std::tuple rank{standing_of(health, lacks_record), std::max(health.retry_at, now),
+                                  health.failed_at};
             choice.has_others = choice.index >= 0;
             if (choice.index < 0 || rank < best) {
                 best = rank;
@@ -116,7 +124,7 @@ private:
     void ask_with_permit(const Choice &choice)
     {
         const StoreAddress &address = attachment_.stores[choice.index];
-        const ConnectionPermit permit(address);
+        const auto permit = ConnectionPermit::await(address);
         const StoreHealth health = health_table->health(address.id());
         if (permit.had_to_wait())
             deadline_.extend_to(health.answered_at + store_settings.draw_timeout());

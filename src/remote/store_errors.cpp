@@ -29,10 +29,11 @@ const char *how_to_accept_risk(const char *server, Oid relid)
                     has_server_option(server, "allow_unsafe") ? "SET" : "ADD");
 }
 
+// A server can hold a prefetched range above its last_value. setval() drops that, so each needs it.
 const char *how_to_repair(const Attachment &attachment, Oid relid)
 {
     if (!OidIsValid(relid))
-        return "The store has lost data. Stop drawing on all servers. On one of them, call "
+        return "The store has lost data. Stop drawing on all servers. On every one of them, call "
                "setval() with the highest last_value that the sequence has on any, and then "
                "segment_attach() with the same arguments as before.";
 
@@ -44,7 +45,7 @@ const char *how_to_repair(const Attachment &attachment, Oid relid)
     const char *sequence = quote_literal_cstr(sequence_name(relid));
     return psprintf(
         "The store has lost data. Stop drawing on all servers, and let N be the "
-        "highest last_value that the sequence has on any. Then run: "
+        "highest last_value that the sequence has on any. Then, on every one of them, run: "
         "SELECT setval(%s, N); SELECT %s(%s, '%s', ARRAY[%s], %lld);",
         sequence,
         quote_qualified_identifier(get_namespace_name(install_schema()), "segment_attach"),

@@ -13,7 +13,7 @@ template <typename Step>
 void set_up_store(const Attachment &attachment, int index, Oid relid, Step step)
 {
     const StoreAddress &address = attachment.stores[index];
-    const ConnectionPermit permit(address);
+    const auto permit = ConnectionPermit::await(address);
     LatchDeadline deadline(store_settings.background_timeout());
     const StoreAnswer answer =
         call_store(address, [&](Store &store) { return step(store, deadline); });

@@ -25,6 +25,7 @@ public:
     void note_lost_race() override;
 
     void set_has_other_store(bool has) { has_other_store_ = has; }
+    void add_time_in_queue(Millis time) { began_ -= time; }
     void extend_to(Uptime end) { end_ = std::max(end_, end); }
 
     // Whether rethrow() will not return.

@@ -59,6 +59,18 @@ Reply guarded(const Call &call) noexcept
     return reply;
 }
 
+// Whether an address is at fault for a silence that the end of the caller's time has cut short.
+//
+// A caller whose statements are cancelled sooner than its patience ends must still learn, so a
+// silence that took most of its time counts. What another address or a queue left over does not, or
+// a healthy address would go behind the dead one again.
+bool is_telling(Millis silence, Millis patience, Millis spent)
+{
+    constexpr Millis ordinary_delay{50};
+    const bool took_most_of_the_time = silence >= std::max(spent / 2, ordinary_delay);
+    return took_most_of_the_time || silence >= patience / 2;
+}
+
 // The failures of one call.
 struct Failures {
     std::string errors;
@@ -165,13 +177,8 @@ private:
         link_.reset();
         failures.was_silent = time.remaining().count() <= 0;
 
-        // A caller whose statements are cancelled sooner than the patience ends must still learn.
-        // So an address is at fault if it had nearly all of the caller's time, or was silent for
-        // half of it. It is not if it had only what another left over, or the healthy address would
-        // go behind the dead one again.
-        const bool was_cut_short =
-            deadline.remaining().count() <= 0 && turned_to_address_at_ * 10 > deadline.spent() &&
-            time.silence() < std::min(ordinary_patience, deadline.spent() / 2);
+        const bool was_cut_short = deadline.remaining().count() <= 0 &&
+                                   !is_telling(time.silence(), ordinary_patience, deadline.spent());
         if (fault == StoreFault::address && was_cut_short)
             return false;
         if (fault == StoreFault::address)
@@ -186,7 +193,6 @@ private:
         check_time(deadline);
         if (link_) {
             Failures failures;
-            turned_to_address_at_ = deadline.spent();
             if (attempt(deadline, true, failures, ask))
                 return;
             if (failures.are_final(deadline))
@@ -199,7 +205,6 @@ private:
         AddressQueue queue(service_.routes, history_);
         do {
             address_ = queue.pop();
-            turned_to_address_at_ = deadline.spent();
             if (!address_.is_resolved) {
                 attempt(deadline, true, failures, [&](Deadline &) { queue.resolve(address_); });
             } else if (attempt(deadline, address_.has_others, failures, [&](Deadline &time) {
@@ -246,7 +251,6 @@ private:
     AddressHistory history_;
     Address address_{};          // the one that was tried last
     std::unique_ptr<Link> link_; // to that address, or none
-    Millis turned_to_address_at_{};
     LastRead last_read_;
 };
 

@@ -87,11 +87,13 @@ void check_settings(const Answer *answers)
 
     // Redis that starts with appendonly and finds no such file ignores its snapshot.
     if (!problems.empty())
-        refuse(problems, "On Redis, run:" + commands +
-                             " CONFIG REWRITE; Do not restart Redis with these settings instead, "
-                             "for that can empty it. Use it once INFO shows "
-                             "aof_rewrite_in_progress:0. If it has no configuration file, add the "
-                             "settings to its command line as well.");
+        refuse(problems,
+               "Stop drawing, and on Redis run:" + commands +
+                   " CONFIG REWRITE; Wait until INFO shows aof_rewrite_in_progress:0. Do not "
+                   "restart Redis with these settings instead, for that can empty it. If it has no "
+                   "configuration file, add them to its command line as well. If it has restarted "
+                   "without them since the attach, repair the key as the manual says for a store "
+                   "that has lost data.");
 }
 
 // Redis acknowledges a write before any replica has it.

@@ -311,6 +311,8 @@ TEST_F(RangeProtocolTest, TheGreatestBigintIsGivenOnceAndThenNothing)
     EXPECT_EQ(fetch(pair).status, RangeStatus::exhausted);
     EXPECT_EQ(values_of(fetch().range), std::vector<int64_t>{INT64_MAX});
     EXPECT_EQ(fetch().status, RangeStatus::exhausted);
+    pair.least = 0;
+    EXPECT_EQ(fetch(pair).status, RangeStatus::exhausted);
 }
 
 TEST_F(RangeProtocolTest, RangesShrinkNearTheMaximumButNotBelowTheLeastSize)

@@ -1,12 +1,13 @@
 """What one draw learns about a dead address or store, the whole server keeps."""
 
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from psycopg import errors
 
 from cluster import wait_until
-from drawing import Blocked, assert_rising
+from drawing import Blocked, assert_rising, wait_for_lock
 from outages import HASTY, PATIENT, draw_or_give_up
 from services import Etcd, ZooKeeper
 from shards import NEXT, every_kind, insert, set_up, status
@@ -135,6 +136,38 @@ def test_a_draw_outwaits_the_restart_of_its_only_store(tuned, own_redis, key):
     blocked = Blocked(server, server.connect(), f"SELECT {NEXT}")
     own_redis.start()
     assert blocked.result() == [1]
+
+
+def test_a_draw_in_its_pause_goes_on_when_another_finds_the_store_back(tuned, own_redis, key):
+    server, db = tuned(PATIENT, worker=False)
+    set_up(db, key, own_redis.url)
+    db.execute(f"CREATE SEQUENCE {key}; SELECT segment_attach('{key}', '{key}2', '{{t1}}')")
+    own_redis.kill()
+    waiters = [Blocked(server, server.connect(), f"SELECT {draw}")
+               for draw in (NEXT, f"segment_nextval('{key}')")]
+    own_redis.start()
+    assert [waiter.result() for waiter in waiters] == [[1], [1]]
+
+
+def test_a_store_is_not_blamed_for_the_time_that_a_draw_spent_in_the_queue(
+        tuned, redis, own_redis, proxy_to, key):
+    server, db = tuned(PATIENT, worker=False)
+    dead, slow = proxy_to(own_redis), proxy_to(redis)
+    set_up(db, key, own_redis.url_through(dead), redis.url_through(slow))
+    dead.silence()
+    slow.delay = 5
+    first = Blocked(server, server.connect(), f"SELECT {NEXT}")
+    queued, before = server.connect(), slow.accepted
+    with ThreadPoolExecutor(1) as pool:
+        second = pool.submit(insert, queued)
+        wait_for_lock(db, queued, second)
+        time.sleep(1.5)
+        first.cancel()
+        wait_until(lambda: slow.accepted > before, "the second draw's attempt")
+        time.sleep(0.1)
+        queued.cancel()
+        assert isinstance(second.exception(), errors.QueryCanceled)
+    assert status(db, "store_up") == [False, True]
 
 
 @pytest.mark.parametrize("ensemble", [Etcd, ZooKeeper])

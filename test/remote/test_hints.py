@@ -3,9 +3,11 @@
 import pytest
 from psycopg import errors
 
+from cluster import wait_until
+from drawing import assert_distinct
 from outages import commands_in, hint_of
 from services import USER, PostgresStore
-from shards import Unreachable, attach, create_orders, insert
+from shards import Unreachable, attach, create_orders, insert, set_up, status
 
 ODD = '"Odd schema"."it\'s"'
 DRAW = "SELECT segment_nextval('\"Odd schema\".\"it''s\"')"
@@ -37,6 +39,24 @@ def test_a_store_that_has_lost_its_record_is_repaired(db, odd_sequence, redis, k
     for command in commands_in(hint_when_drawing_fails(db, errors.DataCorrupted)):
         db.execute(command.replace(", N)", ", 32765)"))
     assert db.value(DRAW) == 32766
+
+
+def test_the_repair_covers_a_range_that_another_server_has_only_prefetched(shards, redis, key):
+    first, second, _ = shards
+    for shard in first, second:
+        set_up(shard, key, redis.url)
+    values = insert(second, 501)
+    wait_until(lambda: status(second, "refills") == 2, "the prefetch")
+    redis.delete(f"ranges/{key}")
+    with pytest.raises(errors.DataCorrupted) as raised:
+        insert(first)
+
+    hint = hint_of(raised.value)
+    highest = max(shard.value("SELECT last_value FROM orders_id_seq") for shard in (first, second))
+    for shard in (first, second) if "on every one" in hint else (first,):
+        for command in commands_in(hint):
+            shard.execute(command.replace(", N)", f", {highest})"))
+    assert_distinct(values, insert(first, 2000), insert(second, 2000))
 
 
 def test_a_role_is_allowed_to_create_and_use_the_table_of_records(db, key):

@@ -13,8 +13,9 @@ EXPRESSIONS = {SEGMENTS: NEXT, SNOWFLAKES: "snowflake_nextval()"}
 DRAWS_A_SECOND = 5
 VALUES_A_DRAW = 4
 
-# A range lasts two and a half seconds, so the cache cannot hide an outage.
-RANGE = 50
+# A range lasts two and a half seconds, so the cache cannot hide an outage. It grows only while the
+# servers ask for more ranges than a distant store can give.
+STRIPE = 50
 
 SMALL = {
     "shared_preload_libraries": "pg_snowflake", "shared_buffers": "4MB", "max_connections": 10,
@@ -36,11 +37,10 @@ def start_server(fleet, backup, urls, has_leases):
     """A server that is attached to all `urls`, and holds a lease from the first."""
     server = fleet.blank({**SMALL, **qualified({
         "worker_id": None, "coordinator": urls[0] if has_leases else None,
-        "segment_max_range": RANGE,
     })})
     subprocess.run(["cp", "-a", backup, server.data], check=True)
     with server.start().connect() as connection:
-        set_up(connection, "orders", *urls, stripe=RANGE)
+        set_up(connection, "orders", *urls, stripe=STRIPE)
     if has_leases:
         wait_until(lambda: status(server, "lease_state") == "held", "a lease")
     return server
