@@ -7,6 +7,7 @@
 #include "leases/settings.h"
 #include "server/system_clock.h"
 #include "server/wait.h"
+#include "store_access/health_table.h"
 #include "store_access/settings.h"
 
 extern "C" {
@@ -19,6 +20,15 @@ namespace
 {
 
 constexpr Millis lease_patience_in_trouble{1000};
+
+// A lease outlasts the first half window of an outage. After that, a store that has worked gets the
+// time of one draw to finish its restart or its election.
+bool is_in_lasting_trouble(const LeaseReport &report)
+{
+    const Millis grace = Millis{lease_settings.window_ms / 2} + store_settings.draw_timeout();
+    return report.trouble != LeaseKeeper::Trouble::none &&
+           !health_table->health(coordinator_id).may_recover(uptime(), grace);
+}
 
 [[noreturn]] void report_no_lease(const LeaseReport &report)
 {
@@ -72,10 +82,9 @@ Lease await_lease(UnixTime tick_start)
 
         began = began.value_or(uptime());
         const LeaseReport report = lease_state->report();
-        const bool troubled = report.trouble != LeaseKeeper::Trouble::none;
         const Millis waited = elapsed_since(*began);
         if (waited > store_settings.draw_timeout() ||
-            (troubled && waited > lease_patience_in_trouble))
+            (waited > lease_patience_in_trouble && is_in_lasting_trouble(report)))
             report_no_lease(report);
         lease_state->want(tick_start);
         sleep_on_latch(Millis{2}, WaitFor::lease);

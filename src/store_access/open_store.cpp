@@ -37,6 +37,12 @@ std::unique_ptr<OpenStore> OpenStore::open(StoreOptions options)
         if (!AcquireExternalFD())
             return nullptr;
     }
+
+    // Each wait on a socket takes one more.
+    if (!AcquireExternalFD())
+        return nullptr;
+    ReleaseExternalFD();
+
     options.book = &server_book;
     result->store_ = store_adapters().open_store(options);
     return result;

@@ -2,12 +2,13 @@
 
 import os
 import signal
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 from psycopg import errors
 
 from cluster import wait_until
-from drawing import assert_distinct
+from drawing import Blocked, assert_distinct
 from leasing import (
     NO_LEASE, SLOW, await_error, await_status, configure, draw, draw_now, frozen, lease_worker,
     moment, query, record, refusal, status, time_of, worker_of,
@@ -101,7 +102,7 @@ def test_next_holder_starts_above_time_that_a_killed_holder_borrowed(store, clon
 
 
 def test_ids_stop_with_the_window_while_the_store_is_dead_and_then_resume(store, clones):
-    server = clones.start(store.url)
+    server = clones.start(store.url, draw_timeout="1s")
     ids = draw(server)
     claim = record(store, worker_of(ids))
     store.kill()
@@ -122,6 +123,20 @@ def test_ids_stop_with_the_window_while_the_store_is_dead_and_then_resume(store,
     await_status(server, lease_state="held", lease_until=moment(7))
     assert record(store, worker_of(ids))["token"] == claim["token"]
     assert_distinct(ids, draw(clones.start(store.url, at=5)))
+
+
+def test_a_caller_outwaits_an_outage_that_has_only_just_outlasted_the_lease(etcd, clones):
+    server = clones.start(etcd.url, draw_timeout="1min")
+    ids = draw(server)
+    etcd.kill()
+    try:
+        await_status(server, lease_state="renewing")
+        server.set_clock(frozen(5))
+        blocked = Blocked(server, server.connect(), "SELECT snowflake_nextval()")
+        time.sleep(1)
+    finally:
+        etcd.start()
+    assert_distinct(ids, blocked.result())
 
 
 def test_window_of_a_claim_whose_reply_was_lost_is_never_used(store, clones):

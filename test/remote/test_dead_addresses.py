@@ -1,12 +1,13 @@
 """What one draw learns about a dead address or store, the whole server keeps."""
 
+import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from psycopg import errors
 
-from cluster import wait_until
+from cluster import send_signal, wait_until
 from drawing import Blocked, assert_rising, wait_for_lock
 from outages import HASTY, PATIENT, draw_or_give_up
 from services import Etcd, ZooKeeper
@@ -143,10 +144,14 @@ def test_a_draw_in_its_pause_goes_on_when_another_finds_the_store_back(tuned, ow
     set_up(db, key, own_redis.url)
     db.execute(f"CREATE SEQUENCE {key}; SELECT segment_attach('{key}', '{key}2', '{{t1}}')")
     own_redis.kill()
-    waiters = [Blocked(server, server.connect(), f"SELECT {draw}")
-               for draw in (NEXT, f"segment_nextval('{key}')")]
-    own_redis.start()
-    assert [waiter.result() for waiter in waiters] == [[1], [1]]
+    blocked = Blocked(server, server.connect(), f"SELECT {NEXT}")
+    send_signal(blocked.pid, signal.SIGSTOP)
+    try:
+        own_redis.start()
+        assert db.draw(f"segment_nextval('{key}')") == [1]
+    finally:
+        send_signal(blocked.pid, signal.SIGCONT)
+    assert blocked.result() == [1]
 
 
 def test_a_store_is_not_blamed_for_the_time_that_a_draw_spent_in_the_queue(

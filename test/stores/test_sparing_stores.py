@@ -1,7 +1,6 @@
 """We never harm a store: connections, abandoned requests, retries and pooled sessions."""
 
 import contextlib
-import os
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -175,18 +174,21 @@ def test_a_pooled_session_is_left_as_it_was(db, clones, tickets, key):
         assert set(other.rows(settings)) >= set(before)
 
 
-def test_the_worker_s_sockets_count_against_max_files_per_process(fleet, redis, proxy_to):
-    server = start_server(fleet, max_range=1, max_files_per_process=64)
+# With one of these, the stores' descriptors would exactly use up those that are allowed.
+@pytest.mark.parametrize("files", [64, 67, 70])
+def test_the_worker_s_sockets_count_against_max_files_per_process(
+        fleet, redis, proxy_to, key, files):
+    server = start_server(fleet, max_range=1, max_files_per_process=files)
     db, proxy = server.connect(), proxy_to(redis)
     for number in range(16):
         db.execute(f"""
             CREATE SERVER t{number} FOREIGN DATA WRAPPER segment_store
                 OPTIONS (url '{redis.url_through(proxy)[:-1]}{number}');
             CREATE SEQUENCE s{number};
-            SELECT segment_attach('s{number}', 'files{os.getpid()}', '{{t{number}}}', 10)""")
+            SELECT segment_attach('s{number}', '{key}', '{{t{number}}}', 10)""")
         db.draw(f"segment_nextval('s{number}')", 7)
         wait_until(lambda: db.value(
             f"SELECT refills FROM segment_status WHERE seq = 's{number}'::regclass") == 2,
             "the prefetch")
     # A third of the descriptors may be external, and a store counts as three.
-    assert proxy.peak <= 64 // 3 // 3 + 1
+    assert proxy.peak <= files // 3 // 3 + 1
