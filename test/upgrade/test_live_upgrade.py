@@ -12,7 +12,9 @@ from installation import ROOT, run
 from manual import code_blocks, run_blocks
 from releases import UPDATE, load_new_library, upgrade, version_of
 from services import PostgresStore
-from shards import NEXT, assert_parked, attach, create_orders, fill_cache, insert, set_up
+from shards import (
+    NEXT, assert_parked, attach, create_orders, fill_cache, insert, last_of, set_up,
+)
 from tenants import QUICK, TURN, create_sequences
 from traffic import Traffic, create_tables, has_replaced_library
 
@@ -201,6 +203,31 @@ def test_old_backends_and_their_worker_share_a_cache_that_new_ones_enlarge(
     new.draw("segment_nextval('later')", 600)
     wait_until(lambda: new.value("SELECT refills FROM segment_status WHERE key = 'later'") == 2,
                "the prefetch")
+
+
+def test_an_old_worker_does_nothing_with_an_order_that_was_handed_over(
+        release_1_0, fleet, redis, own_redis, proxy_to, key):
+    def refills():
+        return old.value("SELECT refills FROM segment_status WHERE seq = 'busy'::regclass")
+
+    server = release_1_0.server(fleet, {**NOT_PRELOADED, "pg_snowflake.segment_max_range": 1})
+    old, slow = server.connect(), proxy_to(redis)
+    create_orders(old, own_redis.url, redis.url, redis.url_through(slow))
+    old.execute("ALTER SEQUENCE orders_id_seq MAXVALUE 20; CREATE SEQUENCE busy; "
+                f"SELECT segment_attach('busy', '{key}2', '{{t3}}', 10)")
+    attach(old, key, ["t1", "t2"], stripe=10)
+    old.draw("segment_nextval('busy')", 7)
+    wait_until(lambda: refills() == 2, "the old worker")
+    server.installation.install()
+
+    # While the worker is kept busy, a new backend finds t1 dead and uses t2 up.
+    own_redis.kill()
+    slow.delay = 0.1
+    old.draw("segment_nextval('busy')", 10)
+    assert insert(server.connect(), 8) == list(range(11, 19))
+    wait_until(lambda: f'could not give a range of key "{key}"' in server.log().partition(
+        "WARNING")[2], "the worker to come to those orders")
+    assert last_of(redis, key) == 20
 
 
 def test_the_new_library_serves_a_database_that_is_still_at_1_0(release_1_0, fleet, tickets, key):
