@@ -159,7 +159,6 @@ private:
     // Asks address_, and returns whether it has answered. If not, the link is gone.
     bool attempt(Deadline &deadline, bool has_choice, Failures &failures, const Question &ask)
     {
-        const Millis ordinary_patience = deadline.patience(true);
         UntilSilent time(deadline, deadline.patience(has_choice));
         StoreFault fault = StoreFault::address;
         try {
@@ -177,8 +176,9 @@ private:
         link_.reset();
         failures.was_silent = time.remaining().count() <= 0;
 
-        const bool was_cut_short = deadline.remaining().count() <= 0 &&
-                                   !is_telling(time.silence(), ordinary_patience, deadline.spent());
+        const bool was_cut_short =
+            deadline.remaining().count() <= 0 &&
+            !is_telling(time.silence(), deadline.patience(true), deadline.spent());
         if (fault == StoreFault::address && was_cut_short)
             return false;
         if (fault == StoreFault::address)
