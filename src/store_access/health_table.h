@@ -26,9 +26,9 @@ struct StoreFailure {
 
 struct StoreReport {
     StoreHealth health;
-    char error[512];   // the last one, which outlasts the failure
+    char error[384];   // the last one, which outlasts the failure
     char remedy[640];  // for that error
-    char warning[768]; // with its remedy, while the store is running out of space
+    char warning[640]; // with its remedy, while the store is running out of space
 
     // The columns "up", "error", "reached_at" and "warning" of the status views.
     void add_to(Row &row, bool has_other_fault) const;
@@ -76,7 +76,7 @@ private:
 
     LWLock lock_{};
     FailedAddresses addresses_;
-    std::array<Entry, 64> entries_{};
+    std::array<Entry, 48> entries_{};
 };
 
 extern Shared<HealthTable> health_table;
