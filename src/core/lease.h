@@ -51,7 +51,6 @@ public:
 
     // Why it is in trouble, or last was.
     const Reply &failure() const { return failure_; }
-    const std::string &error() const { return failure_.error; }
 
     // How often it has turned to the store, so that a caller can tell whether a step did.
     int64_t turns() const { return turns_; }

@@ -34,11 +34,7 @@ std::string record_key(const std::string &key)
 
 RangeReply failure_of(const Reply &reply)
 {
-    return {reply.fault == StoreFault::unsafe ? RangeStatus::unsafe : RangeStatus::unreachable,
-            {},
-            reply.error,
-            reply.fault,
-            reply.remedy};
+    return {status_for(reply.fault), {}, reply.error, reply.fault, reply.remedy};
 }
 
 // Clients that have lost a race would otherwise meet again in the next.

@@ -36,6 +36,12 @@ enum class RangeStatus {
     lost_data, // the record is missing, or lower than it once was
 };
 
+// For a call on a store that has failed.
+constexpr RangeStatus status_for(StoreFault fault)
+{
+    return fault == StoreFault::unsafe ? RangeStatus::unsafe : RangeStatus::unreachable;
+}
+
 struct RangeReply {
     RangeStatus status;
     Range range;

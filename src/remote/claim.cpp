@@ -197,8 +197,10 @@ RangeBuffer::Claim claim_remote(const OpenSequence &sequence, SlotHint &hint, in
 {
     Assert(sequence.is_parked());
     // An impossible block is refused before the search for one skips any values.
-    if (FetchOrder order; count > 1)
+    if (count > 1) {
+        FetchOrder order;
         require_order(sequence, hint, count, order);
+    }
 
     Attempt attempt = try_claim(sequence, hint, count, true);
     if (!attempt.claim)

@@ -1,5 +1,4 @@
 #include <map>
-#include <stdexcept>
 #include <tuple>
 
 #include "remote/connections.h"
@@ -60,13 +59,13 @@ void note_health(const StoreAddress &address, const StoreAnswer &answer)
         health_table->note_failure(address.id(), answer.failure);
 }
 
-void check_space(const StoreAddress &address, Millis interval, LatchDeadline &deadline)
+void check_space(const StoreAddress &address, LatchDeadline &deadline)
 {
     Store *store = nullptr;
     without_postgres([&] { store = &connection_to(address); });
     check_space(*store, address.id(),
-                psprintf("the store of server \"%s\"", NameStr(address.server)), interval,
-                deadline);
+                psprintf("the store of server \"%s\"", NameStr(address.server)),
+                space_check_interval, deadline);
 }
 
 // Every role can read pg_locks, so the lock is named after the URL and not after the login.

@@ -38,7 +38,7 @@ StoreAnswer call_store(const StoreAddress &address, Request request)
 }
 
 // Now and then, asks a store that has just answered whether it is running out of space.
-void check_space(const StoreAddress &address, Millis interval, LatchDeadline &deadline);
+void check_space(const StoreAddress &address, LatchDeadline &deadline);
 
 // Limits how many of the server's backends are connected to one URL at a time. The others queue on
 // a heavyweight lock, which can be cancelled and which an error releases.

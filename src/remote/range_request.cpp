@@ -134,7 +134,7 @@ FetchFailure fetch_into_slot(const FetchOrder &order, Oid relid, LatchDeadline &
                 errmsg("a store could not give a range of key \"%s\"", attachment.key),
                 errdetail("%s", failure.details), errhint("%s", failure.hint), errhidestmt(true));
     if (is_served && fetcher == Fetcher::worker)
-        check_space(attachment.stores[answers.giver], space_check_interval, deadline);
+        check_space(attachment.stores[answers.giver], deadline);
     return is_served ? FetchFailure{} : failure;
 }
 

@@ -10,7 +10,7 @@ using namespace snowflake;
 namespace
 {
 
-void add_stores_of(Oid relid, uint8 lacking_record, FunctionCallInfo fcinfo)
+void add_stores_of(Oid relid, const RemoteState &remote, FunctionCallInfo fcinfo)
 {
     Attachment attachment;
     ServerProblems problems{};
@@ -27,7 +27,7 @@ void add_stores_of(Oid relid, uint8 lacking_record, FunctionCallInfo fcinfo)
 
         Row row;
         row.add(ObjectIdGetDatum(relid)).add(Int32GetDatum(index));
-        report.add_to(row, problem || (lacking_record >> index & 1) != 0);
+        report.add_to(row, problem || remote.lacks_record(index));
         row.append_to_table(fcinfo);
     }
 }
@@ -45,7 +45,7 @@ SQL_FUNCTION(segment_stores)
         const RemoteState remote = slot.remote;
         slot.header.unlock();
         if (database_of(key) == MyDatabaseId && remote.is_primed)
-            add_stores_of(static_cast<Oid>(key), remote.down, fcinfo);
+            add_stores_of(static_cast<Oid>(key), remote, fcinfo);
     }
     return 0;
 }

@@ -85,7 +85,7 @@ private:
             if (!is_candidate(index, health, now))
                 continue;
 
-            const bool lacks_record = (remote.down >> index & 1) != 0 && now < remote.retry_at;
+            const bool lacks_record = remote.lacks_record(index) && now < remote.retry_at;
             const std::tuple rank{standing_of(health, lacks_record), std::max(health.retry_at, now),
                                   health.failed_at};
             choice.has_others = choice.index >= 0;
@@ -125,10 +125,13 @@ private:
     {
         const StoreAddress &address = attachment_.stores[choice.index];
         const auto permit = ConnectionPermit::await(address);
-        const StoreHealth health = health_table->health(address.id());
-        if (permit.had_to_wait())
+        bool should_ask = true;
+        if (permit.had_to_wait()) {
+            const StoreHealth health = health_table->health(address.id());
             deadline_.extend_to(health.answered_at + store_settings.draw_timeout());
-        if (deadline_.remaining() > Millis{0} && (!permit.had_to_wait() || is_still_best(choice)))
+            should_ask = !health.is_down() || is_still_best(choice);
+        }
+        if (should_ask && deadline_.remaining() > Millis{0})
             ask(choice);
         permit.give_back();
     }
@@ -136,8 +139,7 @@ private:
     bool is_still_best(const Choice &choice) const
     {
         const Choice again = choose();
-        return !health_table->health(attachment_.stores[choice.index].id()).is_down() ||
-               (again.index == choice.index && again.pause <= Millis{0});
+        return again.index == choice.index && again.pause <= Millis{0};
     }
 
     void recall_failures()
@@ -152,10 +154,7 @@ private:
                 failure.error = "the foreign server cannot be used";
             else if (report.health.is_down())
                 failure = {report.health.fault, pstrdup(report.error), pstrdup(report.remedy)};
-            answers_.of[index] = {failure.fault == StoreFault::unsafe ? RangeStatus::unsafe
-                                                                      : RangeStatus::unreachable,
-                                  {},
-                                  failure};
+            answers_.of[index] = {status_for(failure.fault), {}, failure};
         }
     }
 

@@ -1,6 +1,7 @@
 #include "remote/store_errors.h"
 
 #include "server/extension_objects.h"
+#include "server/stable_names.h"
 
 extern "C" {
 #include "lib/stringinfo.h"
@@ -12,12 +13,6 @@ namespace snowflake
 {
 namespace
 {
-
-const char *sequence_name(Oid relid)
-{
-    return quote_qualified_identifier(get_namespace_name(get_rel_namespace(relid)),
-                                      get_rel_name(relid));
-}
 
 const char *how_to_accept_risk(const char *server, Oid relid)
 {
@@ -42,7 +37,7 @@ const char *how_to_repair(const Attachment &attachment, Oid relid)
     for (int index = 0; index < attachment.store_count; ++index)
         appendStringInfo(&servers, "%s%s", index == 0 ? "" : ", ",
                          quote_literal_cstr(NameStr(attachment.stores[index].server)));
-    const char *sequence = quote_literal_cstr(sequence_name(relid));
+    const char *sequence = quote_literal_cstr(shown_name(relid));
     return psprintf(
         "The store has lost data. Stop drawing on all servers, and let N be the "
         "highest last_value that the sequence has on any. Then, on every one of them, run: "
@@ -77,7 +72,7 @@ const char *hint_for(const StoreAnswer &answer, const Attachment &attachment, in
     case RangeStatus::exhausted:
         return psprintf("If the sequence can be wider, widen its columns and run: "
                         "ALTER SEQUENCE %s AS bigint NO MAXVALUE;",
-                        OidIsValid(relid) ? sequence_name(relid) : "...");
+                        OidIsValid(relid) ? shown_name(relid) : "...");
     case RangeStatus::unsafe:
         return psprintf("%s %s", remedy,
                         how_to_accept_risk(NameStr(attachment.stores[index].server), relid));

@@ -18,7 +18,7 @@ void set_up_store(const Attachment &attachment, int index, Oid relid, Step step)
     const StoreAnswer answer =
         call_store(address, [&](Store &store) { return step(store, deadline); });
     if (answer.status == RangeStatus::ok)
-        check_space(address, space_check_interval, deadline);
+        check_space(address, deadline);
     permit.give_back();
     deadline.rethrow();
 

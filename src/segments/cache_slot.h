@@ -22,6 +22,8 @@ struct RemoteState {
     bool all_failed = false; // in the last fetch
     bool is_primed = false;  // `floor` and `received` have been taken from the page
 
+    bool lacks_record(int store) const { return (down >> store & 1) != 0; }
+
     // The next range must lie above this, whichever store gives it.
     int64 highest() const
     {

@@ -24,11 +24,12 @@ private:
 
 ProcessBook process_book;
 
-bool needs_no_lookup(const std::string &host)
+bool needs_no_lookup(const Endpoint &endpoint)
 {
+    const char *host = endpoint.host.c_str();
     in6_addr address{};
-    return host[0] == '/' || host[0] == '@' || inet_pton(AF_INET, host.c_str(), &address) == 1 ||
-           inet_pton(AF_INET6, host.c_str(), &address) == 1;
+    return endpoint.is_unix_socket() || inet_pton(AF_INET, host, &address) == 1 ||
+           inet_pton(AF_INET6, host, &address) == 1;
 }
 
 void check_resolver(int status)
@@ -79,7 +80,7 @@ AddressQueue::AddressQueue(const std::vector<Route> &routes, AddressHistory &his
     : history_(history)
 {
     for (const Route &route : routes) {
-        const Address host{&route, route.endpoint, needs_no_lookup(route.endpoint.host),
+        const Address host{&route, route.endpoint, needs_no_lookup(route.endpoint),
                            routes.size() > 1};
         queue_.emplace_back(history_.rank(host), host);
     }

@@ -15,7 +15,6 @@ namespace snowflake
 namespace
 {
 
-using Millis = std::chrono::milliseconds;
 using SteadyClock = std::chrono::steady_clock;
 
 // A swap that follows its record's read within this time needs no read of its own.

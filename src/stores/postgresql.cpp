@@ -75,7 +75,6 @@ Route route_to(const Keywords &keywords, const StoreOptions &options)
     const std::string &host = keywords.at("host");
     const std::string &hostaddr = keywords.at("hostaddr");
     const int port = std::stoi(keywords.at("port"));
-    const bool is_socket = hostaddr.empty() && (host[0] == '/' || host[0] == '@');
 
     // libpq keeps the host's name for the certificate and the password file.
     const auto connect = [=](const Endpoint &address, Deadline &deadline) {
@@ -83,7 +82,7 @@ Route route_to(const Keywords &keywords, const StoreOptions &options)
         if (options.require_password && options.password.empty())
             throw LinkError("a password is required, but none was given");
         Keywords at_address = keywords;
-        if (!is_socket)
+        if (!address.is_unix_socket())
             at_address["hostaddr"] = address.host;
         return connect_to_postgresql(at_address, options.require_password, options.allow_unsafe,
                                      deadline);

@@ -22,6 +22,9 @@ struct Endpoint {
     std::string host; // an IPv6 address has no brackets
     int port = 0;
 
+    // For libpq, a host can be the folder of a Unix socket, or an abstract one.
+    bool is_unix_socket() const { return host[0] == '/' || host[0] == '@'; }
+
     // "host:port", as in a URL.
     std::string name() const;
 };

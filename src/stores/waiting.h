@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "core/clock.h"
 #include "stores/link.h"
 
 namespace snowflake
@@ -32,11 +33,9 @@ inline int wait_until_ready(Deadline &deadline, int socket, int events)
 class UntilSilent final : public Deadline
 {
 public:
-    using Millis = std::chrono::milliseconds;
-
     UntilSilent(Deadline &whole, Millis patience) : whole_(whole), patience_(patience) {}
 
-    Millis silence() const { return std::chrono::floor<Millis>(Clock::now() - heard_at_); }
+    Millis silence() const { return std::chrono::floor<Millis>(SteadyClock::now() - heard_at_); }
 
     Millis remaining() override
     {
@@ -47,16 +46,16 @@ public:
     {
         const int ready = whole_.wait(socket, events, std::min(limit, remaining()));
         if (ready != 0)
-            heard_at_ = Clock::now();
+            heard_at_ = SteadyClock::now();
         return ready;
     }
 
 private:
-    using Clock = std::chrono::steady_clock;
+    using SteadyClock = std::chrono::steady_clock;
 
     Deadline &whole_;
     Millis patience_;
-    Clock::time_point heard_at_ = Clock::now();
+    SteadyClock::time_point heard_at_ = SteadyClock::now();
 };
 
 } // namespace snowflake

@@ -82,7 +82,7 @@ protected:
 
     void expect_lease(const LeaseKeeper &keeper, int64_t worker, UnixTime begin, UnixTime end)
     {
-        ASSERT_TRUE(keeper.lease()) << keeper.error();
+        ASSERT_TRUE(keeper.lease()) << keeper.failure().error;
         EXPECT_EQ(keeper.lease()->worker, worker);
         EXPECT_EQ(to_unix_ms(keeper.lease()->begin), to_unix_ms(begin));
         EXPECT_EQ(to_unix_ms(keeper.lease()->end), to_unix_ms(end));
@@ -185,7 +185,7 @@ TEST_F(Leasing, AClaimWithoutAReplyGrantsNothingAndIsFollowedByAFreshWindow)
     const Millis pause = step(a);
     EXPECT_FALSE(a.lease());
     EXPECT_EQ(a.trouble(), Trouble::store_failed);
-    EXPECT_EQ(a.error(), "no answer");
+    EXPECT_EQ(a.failure().error, "no answer");
 
     clock.pass(pause);
     step(a);
@@ -306,7 +306,7 @@ TEST_F(Leasing, AFullPoolIsRefusedWhileItsHoldersRenew)
     }
     EXPECT_FALSE(b.lease());
     EXPECT_EQ(b.trouble(), Trouble::pool_used_up);
-    EXPECT_EQ(b.error(),
+    EXPECT_EQ(b.failure().error,
               "all 1 worker ids of the pool are held, or were used further ahead than max_drift");
 }
 
@@ -360,7 +360,8 @@ TEST_F(Leasing, WithoutReuseEveryStartTakesANewIdUntilNoneIsLeft)
     }
     LeaseKeeper last = holder("a", "0-3", false);
     EXPECT_FALSE(last.lease());
-    EXPECT_EQ(last.error(), "all 4 worker ids of the pool have been used, and worker_reuse is off");
+    EXPECT_EQ(last.failure().error,
+              "all 4 worker ids of the pool have been used, and worker_reuse is off");
 
     // That is final, so the store is not asked again.
     store.fault = [](bool) { return Fault::lose_request; };
