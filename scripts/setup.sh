@@ -75,6 +75,33 @@ stage_installation() {
     export PG_CONFIG
 }
 
+# Run a command that starts servers, and pass a stop signal on to it.
+#
+# The shell would hold a signal back until a foreground command had ended. So the work is a job in a
+# process group of its own, and $scratch is removed only when that has cleaned up.
+run_as_job() {
+    set -m
+    (
+        # A trap makes the shell wait for the command that is running.
+        trap 'exit 143' TERM
+        "$@"
+    ) </dev/null &
+    job=$!
+    set +m
+
+    trap 'stop_job 143' TERM
+    trap 'stop_job 130' INT
+    trap 'stop_job 129' HUP
+    wait "$job"
+}
+
+stop_job() {
+    trap '' TERM INT HUP
+    kill -TERM -- "-$job" 2>/dev/null || true
+    wait "$job" || true
+    exit "$1"
+}
+
 # Debian's Python is the one that sees Debian's modules. The tests mostly wait, hence three at once.
 run_pytest() {
     /usr/bin/python3 -m pytest --numprocesses 3 "$@"
