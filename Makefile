@@ -6,13 +6,17 @@ PG_CONFIG ?= pg_config
 DIST = $(EXTENSION)-$(EXTVERSION).0
 
 MODULE_big = pg_snowflake
-FOLDERS = core server store_access layouts snowflake segments leases remote bindings extension
+FOLDERS = core server store_access layouts snowflake segments leases remote bindings widening \
+	extension
 OBJS = $(patsubst %.cpp,%.o,$(wildcard $(FOLDERS:%=src/%/*.cpp)))
 
 # The two scripts, each in the order in which its parts depend on each other. What is new since 1.0
 # goes into NEW_PARTS, and so into both.
 NEW_PARTS = attachments attachment_view old_dumps generators snowflake_status segment_cache \
-	own_objects $(addprefix bindings/,served keys bind) $(addprefix adoption/,catalog blockers statements adopt)
+	own_objects $(addprefix bindings/,served keys bind) \
+	$(addprefix widening/,records columns properties domains definitions dependents statements) \
+	$(addprefix widening/,blockers lookalikes warnings widen) \
+	$(addprefix adoption/,catalog blockers statements adopt)
 INSTALL_PARTS = prologue internal_schema \
 	$(addprefix install/,layouts snowflake segments remote status) \
 	search_path $(NEW_PARTS) install/late_grants grants

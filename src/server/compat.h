@@ -200,6 +200,15 @@ auto tree_callback(Result (*callback)(Node *, void *))
 #endif
 }
 
+inline bool is_merge(const Node *statement)
+{
+#if PG_VERSION_NUM >= 150000
+    return IsA(statement, MergeStmt);
+#else
+    return false;
+#endif
+}
+
 inline Oid primary_key_index(Relation table)
 {
 #if PG_VERSION_NUM >= 180000

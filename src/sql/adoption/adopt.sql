@@ -26,11 +26,8 @@ DECLARE
     target pg_attribute := (SELECT a FROM pg_attribute a
         WHERE attrelid = tbl AND attname = col AND attnum > 0 AND NOT attisdropped);
 BEGIN
-    IF relation.oid IS NULL THEN
-        RAISE undefined_table USING MESSAGE = format('relation with OID %s does not exist', tbl);
-    ELSIF relation.relkind NOT IN ('r', 'p') THEN
-        RAISE wrong_object_type USING MESSAGE = format('%s is not a table', tbl);
-    ELSIF NOT pg_has_role(relation.relowner, 'USAGE') THEN
+    PERFORM snowflake_internal.require_table(tbl);
+    IF NOT pg_has_role(relation.relowner, 'USAGE') THEN
         RAISE insufficient_privilege USING MESSAGE = format('must be owner of table %s', tbl);
     ELSIF relation.relispartition THEN
         RAISE wrong_object_type USING MESSAGE = format('table %s is a partition', tbl),
@@ -41,7 +38,7 @@ BEGIN
     ELSIF target.attgenerated <> '' THEN
         RAISE wrong_object_type USING
             MESSAGE = format('column %s.%I is a generated column', tbl, col);
-    ELSIF snowflake_internal.adoption_base_type(target.atttypid::regtype)
+    ELSIF snowflake_internal.base_type(target.atttypid::regtype)
         NOT IN ('int2', 'int4', 'int8')
     THEN
         RAISE datatype_mismatch USING
@@ -53,52 +50,22 @@ $$;
 COMMENT ON FUNCTION snowflake_internal.adoption_check_target(regclass, name) IS
     'refuses anything but an integer column in a table of the caller';
 
--- While it waits, a table can be renamed or gain a foreign key, so it repeats until what it has
--- locked is what needs locking.
-CREATE FUNCTION snowflake_internal.adoption_lock(tbl regclass, col name, widens boolean)
-    RETURNS void
-    LANGUAGE plpgsql STRICT SET search_path = pg_catalog, pg_temp
-AS $$
-DECLARE
-    needed text;
-    taken text;
-BEGIN
-    IF current_setting('transaction_isolation') IN ('repeatable read', 'serializable') THEN
-        RAISE invalid_transaction_state USING
-            MESSAGE = format('cannot adopt a column at isolation level %s',
-                upper(current_setting('transaction_isolation'))),
-            DETAIL = 'The snapshot can hide keys that were committed before the table is locked.',
-            HINT = 'Use BEGIN ISOLATION LEVEL READ COMMITTED.';
-    END IF;
-    LOOP
-        needed := snowflake_internal.adoption_lock_statement(tbl, col, widens);
-        EXIT WHEN needed = taken;
-        EXECUTE needed;
-        taken := needed;
-        PERFORM snowflake_internal.adoption_check_target(tbl, col);
-    END LOOP;
-END
-$$;
-COMMENT ON FUNCTION snowflake_internal.adoption_lock(regclass, name, boolean) IS
-    'locks the tables that will change';
-
-CREATE FUNCTION snowflake_internal.hold_schema_name(schema oid) RETURNS void
-    AS 'MODULE_PATHNAME', 'pg_snowflake_hold_schema_name' LANGUAGE C VOLATILE STRICT;
-COMMENT ON FUNCTION snowflake_internal.hold_schema_name(oid) IS
-    'keeps a schema from being renamed until the transaction ends';
-
 -- The checks and the statements name their objects, and a table's lock does not hold its schema.
-CREATE FUNCTION snowflake_internal.adoption_hold_names(tbl regclass, col name) RETURNS void
-    LANGUAGE plpgsql STRICT SET search_path = pg_catalog, pg_temp
+CREATE FUNCTION snowflake_internal.adoption_hold_names(
+    tbl regclass, col name, plan snowflake_internal.widening
+) RETURNS void
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
 AS $$
 BEGIN
+    PERFORM snowflake_internal.hold_names(plan);
     PERFORM snowflake_internal.hold_schema_name(schema)
     FROM (
         SELECT relnamespace FROM pg_class WHERE oid = ANY (ARRAY(
             SELECT unnest(ARRAY[rel, drawn, owned])::oid
             FROM snowflake_internal.adoption_columns(tbl, col)
             UNION ALL
-            SELECT rel FROM snowflake_internal.adoption_narrow_columns(tbl, col)))
+            SELECT rel FROM snowflake_internal.widening_columns(ARRAY[tbl], ARRAY[col], false)
+            WHERE is_narrow))
         UNION
         SELECT typnamespace FROM pg_attribute JOIN pg_type ON oid = atttypid
         WHERE attrelid = tbl AND attname = col AND typtype = 'd'
@@ -107,8 +74,43 @@ BEGIN
     ) schemas (schema);
 END
 $$;
-COMMENT ON FUNCTION snowflake_internal.adoption_hold_names(regclass, name) IS
-    'keeps the schemas that an adoption names from being renamed';
+COMMENT ON FUNCTION snowflake_internal.adoption_hold_names(
+    regclass, name, snowflake_internal.widening
+) IS 'keeps the schemas that an adoption names from being renamed';
+
+-- While it waits, a table can be renamed or gain a foreign key, so it repeats until what it has
+-- locked is what needs locking. A dry run locks nothing.
+CREATE FUNCTION snowflake_internal.adoption_lock(
+    tbl regclass, col name, widens boolean, dry_run boolean
+) RETURNS snowflake_internal.widening
+    LANGUAGE plpgsql STRICT SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    plan snowflake_internal.widening := snowflake_internal.adoption_plan(tbl, col, widens);
+    needed text[];
+    taken text[];
+    statement text;
+BEGIN
+    IF NOT dry_run THEN
+        PERFORM snowflake_internal.require_read_committed('adopt a column'::text, 'keys'::text);
+    END IF;
+    LOOP
+        needed := ARRAY(SELECT snowflake_internal.widening_locks(plan, ARRAY[tbl]));
+        EXIT WHEN needed = taken;
+        FOREACH statement IN ARRAY needed LOOP
+            EXIT WHEN dry_run;
+            EXECUTE statement;
+        END LOOP;
+        taken := needed;
+        PERFORM snowflake_internal.adoption_hold_names(tbl, col, plan);
+        PERFORM snowflake_internal.adoption_check_target(tbl, col);
+        plan := snowflake_internal.adoption_plan(tbl, col, widens);
+    END LOOP;
+    RETURN plan;
+END
+$$;
+COMMENT ON FUNCTION snowflake_internal.adoption_lock(regclass, name, boolean, boolean) IS
+    'locks what will change, and returns the widening that holds from then on';
 
 -- The old sequence knows of keys whose rows were deleted or rolled back.
 CREATE FUNCTION snowflake_internal.adoption_highest_key(tbl regclass, col name) RETURNS numeric
@@ -152,7 +154,7 @@ COMMENT ON FUNCTION snowflake_internal.adoption_warn_of_half_identity(regclass, 
     'reports an identity that was removed by editing the catalogs';
 
 CREATE FUNCTION snowflake_internal.adoption_run(
-    tbl regclass, col name, widens boolean, statements text[], dry_run boolean
+    tbl regclass, col name, plan snowflake_internal.widening, statements text[], dry_run boolean
 ) RETURNS SETOF text
     LANGUAGE plpgsql STRICT SET search_path = pg_catalog, pg_temp
 AS $$
@@ -160,7 +162,7 @@ DECLARE
     statement text;
 BEGIN
     PERFORM snowflake_internal.adoption_warn_of_half_identity(tbl, col);
-    RETURN NEXT snowflake_internal.adoption_lock_statement(tbl, col, widens);
+    RETURN QUERY SELECT snowflake_internal.widening_locks(plan, ARRAY[tbl]);
     FOREACH statement IN ARRAY statements LOOP
         IF NOT dry_run THEN
             EXECUTE statement;
@@ -178,8 +180,9 @@ BEGIN
     END IF;
 END
 $$;
-COMMENT ON FUNCTION snowflake_internal.adoption_run(regclass, name, boolean, text[], boolean) IS
-    'runs statements, and returns them';
+COMMENT ON FUNCTION snowflake_internal.adoption_run(
+    regclass, name, snowflake_internal.widening, text[], boolean
+) IS 'runs statements, and returns them';
 
 CREATE OR REPLACE FUNCTION @extschema@.snowflake_adopt(
     tbl regclass, col name, layout @extschema@.snowflake_layout DEFAULT 'default',
@@ -192,6 +195,7 @@ DECLARE
     -- Another generator's last keys can be in the current tick with a higher worker id, or a little
     -- ahead. The clock cures that, and this is how long the table may stay locked for it.
     patience CONSTANT interval := '1s';
+    plan snowflake_internal.widening;
     statements text[];
     blockers text[];
     next_id bigint;
@@ -202,18 +206,17 @@ BEGIN
         ARRAY[tbl IS NULL, col IS NULL, layout IS NULL, dry_run IS NULL, allow_rewrite IS NULL,
             drop_always IS NULL]);
     PERFORM snowflake_internal.adoption_check_target(tbl, col);
-    IF NOT EXISTS (
-        SELECT FROM snowflake_internal.adoption_snowflake_statements(tbl, col, layout::text))
+    IF NOT EXISTS (SELECT FROM snowflake_internal.adoption_snowflake_statements(
+        tbl, col, layout::text, snowflake_internal.adoption_plan(tbl, col, true)))
     THEN
         RETURN;
     ELSIF NOT dry_run THEN
         -- A server that cannot generate says so here, before anyone has to wait for the table.
         PERFORM snowflake_internal.new_id(layout::text);
-        PERFORM snowflake_internal.adoption_lock(tbl, col, true);
     END IF;
-    PERFORM snowflake_internal.adoption_hold_names(tbl, col);
+    plan := snowflake_internal.adoption_lock(tbl, col, true, dry_run);
     statements := ARRAY(
-        SELECT snowflake_internal.adoption_snowflake_statements(tbl, col, layout::text));
+        SELECT snowflake_internal.adoption_snowflake_statements(tbl, col, layout::text, plan));
     IF statements = '{}' THEN
         RETURN;
     END IF;
@@ -231,7 +234,7 @@ BEGIN
         SELECT snowflake_internal.adoption_default_blockers(
             tbl, col, snowflake_internal.own_function('snowflake_id'::name), drop_always)
         UNION ALL
-        SELECT snowflake_internal.adoption_widening_blockers(tbl, col, allow_rewrite)
+        SELECT snowflake_internal.adoption_widening_blockers(plan, allow_rewrite)
         UNION ALL
         SELECT snowflake_internal.adoption_value_blockers(tbl, col, next_id));
     IF NOT row_security_active(tbl) THEN
@@ -243,13 +246,14 @@ BEGIN
         blockers := blockers || format('Key %s is above the next ID of layout "%s". Use the layout '
             'that made the keys, or have a superuser call snowflake_advance().', highest, layout);
     END IF;
-    PERFORM snowflake_internal.adoption_refuse(tbl, col, blockers);
+    PERFORM snowflake_internal.refuse_if_blocked(
+        format('cannot adopt column %s.%I', tbl, col), blockers);
 
     WHILE NOT dry_run AND next_id <= highest LOOP
         PERFORM pg_sleep(0.001);
         next_id := snowflake_internal.new_id(layout::text);
     END LOOP;
-    RETURN QUERY SELECT snowflake_internal.adoption_run(tbl, col, true, statements, dry_run);
+    RETURN QUERY SELECT snowflake_internal.adoption_run(tbl, col, plan, statements, dry_run);
 END
 $$;
 COMMENT ON FUNCTION @extschema@.snowflake_adopt(
@@ -262,6 +266,7 @@ CREATE OR REPLACE FUNCTION @extschema@.segment_adopt(
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
+    plan snowflake_internal.widening;
     statements text[];
 BEGIN
     PERFORM snowflake_internal.adoption_require('{tbl, col, dry_run, drop_always}'::text[],
@@ -271,21 +276,19 @@ BEGIN
         WHERE generator IS DISTINCT FROM 'segment_id')
     THEN
         RETURN;
-    ELSIF NOT dry_run THEN
-        PERFORM snowflake_internal.adoption_lock(tbl, col, false);
     END IF;
-    PERFORM snowflake_internal.adoption_hold_names(tbl, col);
+    plan := snowflake_internal.adoption_lock(tbl, col, false, dry_run);
     statements := ARRAY(SELECT snowflake_internal.adoption_segment_statements(tbl, col));
     IF statements = '{}' THEN
         RETURN;
     END IF;
 
-    PERFORM snowflake_internal.adoption_refuse(tbl, col, ARRAY(
+    PERFORM snowflake_internal.refuse_if_blocked(format('cannot adopt column %s.%I', tbl, col), ARRAY(
         SELECT snowflake_internal.adoption_default_blockers(
             tbl, col, snowflake_internal.own_function('segment_id'::name), drop_always)
         UNION ALL
         SELECT snowflake_internal.adoption_segment_blockers(tbl, col)));
-    RETURN QUERY SELECT snowflake_internal.adoption_run(tbl, col, false, statements, dry_run);
+    RETURN QUERY SELECT snowflake_internal.adoption_run(tbl, col, plan, statements, dry_run);
 END
 $$;
 COMMENT ON FUNCTION @extschema@.segment_adopt(regclass, name, boolean, boolean) IS

@@ -1,15 +1,5 @@
 -- Adoption, part 2: what stands in the way. Each row is a blocker and its remedy, in sentences.
 
-CREATE FUNCTION snowflake_internal.adoption_owner_blockers(tables regclass[]) RETURNS SETOF text
-    LANGUAGE sql STABLE STRICT SET search_path = pg_catalog, pg_temp
-AS $$
-    SELECT format('Table %s belongs to role %s. Run as a role that has the rights of every owner.',
-        oid::regclass, relowner::regrole)
-    FROM pg_class WHERE oid = ANY (tables::oid[]) AND NOT pg_has_role(relowner, 'USAGE')
-$$;
-COMMENT ON FUNCTION snowflake_internal.adoption_owner_blockers(regclass[]) IS
-    'the tables that the caller may not alter';
-
 CREATE FUNCTION snowflake_internal.adoption_schema_blockers(tbl regclass) RETURNS SETOF text
     LANGUAGE sql STABLE STRICT SET search_path = pg_catalog, pg_temp
 AS $$
@@ -30,7 +20,8 @@ CREATE FUNCTION snowflake_internal.adoption_default_blockers(
 AS $$
     WITH members AS (SELECT * FROM snowflake_internal.adoption_columns(tbl, col)),
         identities AS (SELECT * FROM members WHERE identity IS NOT NULL)
-    SELECT snowflake_internal.adoption_owner_blockers(ARRAY(SELECT rel FROM members))
+    SELECT problem || ' ' || remedy
+    FROM snowflake_internal.owner_blockers(ARRAY(SELECT rel FROM members))
     UNION
     SELECT format('Row-level security can hide keys of table %s. Turn FORCE ROW LEVEL SECURITY off '
         'for this transaction, or run as a role with BYPASSRLS.', rel)
@@ -65,81 +56,20 @@ $$;
 COMMENT ON FUNCTION snowflake_internal.adoption_default_blockers(regclass, name, regproc, boolean)
     IS 'what prevents a new default for a column, whichever the generator';
 
--- These are the refusals of ALTER COLUMN TYPE, which itself stops at the first.
 CREATE FUNCTION snowflake_internal.adoption_widening_blockers(
-    tbl regclass, col name, allow_rewrite boolean
+    plan snowflake_internal.widening, allow_rewrite boolean
 ) RETURNS SETOF text
-    LANGUAGE sql STABLE STRICT SET search_path = pg_catalog, pg_temp
+    LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp
 AS $$
-    WITH RECURSIVE narrow AS (
-        SELECT *, format('%s.%I', rel, attname) AS label
-        FROM snowflake_internal.adoption_narrow_columns(tbl, col)
-    ), dependents (label, description) AS (
-        SELECT label, CASE
-            WHEN r.ev_type = '1' THEN pg_describe_object('pg_class'::regclass, r.ev_class, 0)
-            WHEN ad.oid IS NOT NULL THEN pg_describe_object('pg_class'::regclass, rel, ad.adnum)
-            ELSE pg_describe_object(classid, objid, objsubid) END
-        FROM narrow
-        JOIN pg_depend ON refclassid = 'pg_class'::regclass AND refobjid = rel
-            AND refobjsubid = attnum
-        LEFT JOIN pg_rewrite r ON classid = 'pg_rewrite'::regclass AND r.oid = objid
-        LEFT JOIN pg_attrdef ad ON classid = 'pg_attrdef'::regclass AND ad.oid = objid
-        WHERE classid::regclass
-                IN ('pg_rewrite', 'pg_trigger', 'pg_policy', 'pg_proc', 'pg_publication_rel')
-            -- A generated column depends through its expression, or in PostgreSQL 14 directly.
-            OR ad.adnum <> attnum OR classid = 'pg_class'::regclass AND objsubid <> 0
-    ), containers (rel, type) AS (
-        -- The row types of the tables, and every array, domain and composite type built on them.
-        SELECT rel, reltype FROM narrow JOIN pg_class ON oid = rel
-        UNION
-        SELECT rel, coalesce(c.reltype, objid)
-        FROM containers
-        JOIN pg_depend ON refclassid = 'pg_type'::regclass AND refobjid = type
-        LEFT JOIN pg_class c ON classid = 'pg_class'::regclass AND c.oid = objid
-        WHERE classid = 'pg_type'::regclass OR objsubid > 0 AND c.relkind IN ('c', 'v', 'f')
-    ), origins (root, relid, name) AS (
-        SELECT rel, rel::oid, attname FROM narrow WHERE NOT is_inherited
-        UNION
-        SELECT root, inhrelid, name FROM origins JOIN pg_inherits ON inhparent = relid
-    )
-    SELECT format('Column %s is %s, and widening it rewrites the table. '
-        'Pass allow_rewrite => true.', label, type)
-    FROM narrow WHERE NOT allow_rewrite AND NOT is_inherited AND type IN ('int2', 'int4')
+    SELECT format('Column %s.%I is %s, and widening it rewrites the table. '
+        'Pass allow_rewrite => true.', rel, attname, type)
+    FROM unnest(plan.narrow) WHERE NOT allow_rewrite AND NOT is_inherited
     UNION
-    SELECT format('Column %s has the narrow domain %s. Give it a type that is based on bigint.',
-        label, type)
-    FROM narrow WHERE NOT is_inherited AND type NOT IN ('int2', 'int4')
-    UNION
-    SELECT snowflake_internal.adoption_owner_blockers(ARRAY(SELECT rel FROM narrow))
-    UNION
-    SELECT format('Column %s must be widened, but %s depends on it. '
-        'Drop that, and create it again afterwards.', label, description)
-    FROM dependents
-    UNION
-    SELECT format('Column %s must be widened, but is in a partition key. '
-        'Move the rows to a table with a bigint key.', label)
-    FROM narrow JOIN pg_depend ON classid = 'pg_class'::regclass AND objid = rel
-        AND objsubid = attnum AND refclassid = classid AND refobjid = rel AND deptype = 'i'
-    UNION
-    SELECT format('Column %s must be widened, but is in a %s table. %s', label,
-        CASE relkind WHEN 'f' THEN 'foreign' ELSE 'typed' END,
-        CASE relkind WHEN 'f' THEN 'Take that out of its parent, and widen it on both servers.'
-            ELSE 'Use ALTER TYPE with CASCADE.' END)
-    FROM narrow JOIN pg_class ON oid = rel WHERE relkind = 'f' OR reloftype <> 0
-    UNION
-    SELECT format('Table %s must be rewritten, but column %s.%I stores its row type. '
-        'Give that column another type.', rel, attrelid::regclass, attname)
-    FROM containers
-    JOIN pg_depend ON refclassid = 'pg_type'::regclass AND refobjid = type
-    JOIN pg_attribute ON classid = 'pg_class'::regclass AND attrelid = objid AND attnum = objsubid
-    JOIN pg_class c ON c.oid = attrelid AND c.relkind IN ('r', 'p', 'm')
-    UNION
-    SELECT format('Column %s.%I must be widened, but is inherited from unrelated tables. '
-        'Leave it one of them, with NO INHERIT.', relid::regclass, name)
-    FROM origins GROUP BY relid, name HAVING count(*) > 1
+    SELECT problem || ' ' || remedy FROM snowflake_internal.widening_blockers(plan)
 $$;
-COMMENT ON FUNCTION snowflake_internal.adoption_widening_blockers(regclass, name, boolean) IS
-    'what prevents the widening of a column and of those that reference it';
+COMMENT ON FUNCTION snowflake_internal.adoption_widening_blockers(
+    snowflake_internal.widening, boolean
+) IS 'what prevents the widening of a column and of those that reference it';
 
 -- Only conditions on the column alone can be decided without the rest of a row.
 CREATE FUNCTION snowflake_internal.adoption_value_blockers(tbl regclass, col name, id bigint)
@@ -153,13 +83,23 @@ DECLARE
     holds boolean;
 BEGIN
     FOR condition, blocker IN
-        SELECT pg_get_expr(conbin, conrelid), format(
+        SELECT CASE WHEN snowflake_internal.is_narrow(target.atttypid)
+            THEN snowflake_internal.wide_condition(pg_get_expr(conbin, tbl), quote_ident(col))
+            ELSE pg_get_expr(conbin, tbl) END, format(
             'Constraint %I of table %s rejects Snowflake IDs. Change or drop it.', conname, tbl)
         FROM pg_constraint WHERE conrelid = tbl AND contype = 'c' AND conkey = ARRAY[target.attnum]
         UNION ALL
         SELECT format('$1::%s IS NOT NULL', target.atttypid::regtype), format(
             'Domain %s rejects Snowflake IDs. Change its constraints.', target.atttypid::regtype)
-        WHERE snowflake_internal.adoption_base_type(target.atttypid::regtype) = 'int8'::regtype
+        WHERE snowflake_internal.base_type(target.atttypid::regtype) = 'int8'::regtype
+        UNION ALL
+        SELECT format('(SELECT %s FROM (SELECT $1) domain (value))',
+                snowflake_internal.wide_condition(pg_get_expr(conbin, 0), 'VALUE'::text)),
+            format('Domain %s rejects Snowflake IDs. Change its constraints.', type)
+        FROM snowflake_internal.widening_domains(ARRAY(SELECT c
+            FROM snowflake_internal.widening_columns(ARRAY[tbl], ARRAY[col], false) c
+            WHERE is_narrow))
+        JOIN pg_constraint ON contypid = type AND contype = 'c'
         UNION ALL
         SELECT string_agg(coalesce(pg_get_partition_constraintdef(inhrelid), 'true'), ' OR '),
             format('No partition of table %s takes the next Snowflake ID. Create one, with bounds '
@@ -172,8 +112,11 @@ BEGIN
         BEGIN
             EXECUTE format('SELECT %s FROM (SELECT $1) candidate (%I)', condition, col)
                 INTO holds USING id;
-        EXCEPTION WHEN check_violation OR numeric_value_out_of_range THEN
-            holds := false;
+        EXCEPTION
+            WHEN check_violation OR numeric_value_out_of_range THEN
+                holds := false;
+            WHEN undefined_function THEN
+                CONTINUE;  -- it takes no bigint, which is a blocker of the widening
         END;
         IF NOT holds THEN
             RETURN NEXT blocker;
@@ -186,6 +129,9 @@ COMMENT ON FUNCTION snowflake_internal.adoption_value_blockers(regclass, name, b
 
 -- A key that the sequence will never reach does no harm. Servers that share a table through
 -- INCREMENT or MAXVALUE hold such keys, and so do all that draw from the same remote stores.
+--
+-- Skipping the keys is no remedy for a sequence that has run out and was restarted below zero, as
+-- most of its room is in front of them. That one is to end before the nearest key.
 CREATE FUNCTION snowflake_internal.adoption_sequence_blockers(tbl regclass, col name, seq regclass)
     RETURNS SETOF text
     LANGUAGE plpgsql STRICT SET search_path = pg_catalog, pg_temp
@@ -194,21 +140,41 @@ DECLARE
     rules pg_sequence := (SELECT s FROM pg_sequence s WHERE seqrelid = seq);
     rises boolean := rules.seqincrement > 0;
     upcoming numeric := snowflake_internal.adoption_position(seq) + rules.seqincrement;
-    furthest bigint;
+    column_limit numeric := (SELECT snowflake_internal.type_limit(atttypid, atttypmod)
+        FROM pg_attribute WHERE attrelid = tbl AND attname = col);
+    last numeric := CASE WHEN rises THEN least(rules.seqmax, column_limit)
+        ELSE greatest(rules.seqmin, -column_limit - 1) END;
+    nearest numeric;
+    furthest numeric;
+    is_used_up boolean;
 BEGIN
     IF rules.seqcycle OR snowflake_internal.adoption_is_parked(seq)
         OR upcoming IS NULL OR upcoming NOT BETWEEN rules.seqmin AND rules.seqmax THEN
         RETURN;
     END IF;
-    EXECUTE format('SELECT %s(%2$I) FROM %3$s WHERE %2$I BETWEEN SYMMETRIC $1 AND $2 '
-            'AND (%2$I::numeric - $1) %% $3 = 0',
+    EXECUTE format('SELECT %s(%3$I), %2$s(%3$I) FROM %4$s WHERE %3$I BETWEEN SYMMETRIC $1 AND $2 '
+            'AND (%3$I::numeric - $1) %% $3 = 0', CASE WHEN rises THEN 'min' ELSE 'max' END,
             CASE WHEN rises THEN 'max' ELSE 'min' END, col, tbl)
-        INTO furthest
+        INTO nearest, furthest
         USING upcoming::bigint, CASE WHEN rises THEN rules.seqmax ELSE rules.seqmin END,
             rules.seqincrement;
-    IF furthest IS NOT NULL THEN
+    IF furthest IS NULL THEN
+        RETURN;
+    END IF;
+
+    is_used_up := (last - furthest) / rules.seqincrement < 1;
+    IF abs(nearest - upcoming) > greatest(abs(last - furthest), abs(rules.seqincrement::numeric))
+        AND (is_used_up OR sign(upcoming) <> sign(furthest))
+    THEN
         RETURN NEXT format('Table %s holds key %s, which sequence %s has yet to reach. '
-            'Call setval(%3$L, %2$s).', tbl, furthest, seq);
+            'Run ALTER SEQUENCE %3$s %s %s START %s.', tbl, nearest, seq,
+            CASE WHEN rises THEN 'MAXVALUE' ELSE 'MINVALUE' END, nearest - rules.seqincrement,
+            upcoming);
+    ELSE
+        RETURN NEXT format('Table %s holds key %s, which sequence %s has yet to reach. '
+            '%s setval(%3$L, %2$s).', tbl, furthest, seq, CASE WHEN is_used_up
+                THEN 'Make room above it, with snowflake_widen() or a wider limit, and call'
+                ELSE 'Call' END);
     END IF;
 END
 $$;
@@ -250,21 +216,3 @@ END
 $$;
 COMMENT ON FUNCTION snowflake_internal.adoption_segment_blockers(regclass, name) IS
     'what prevents a column from drawing on a sequence';
-
-CREATE FUNCTION snowflake_internal.adoption_refuse(tbl regclass, col name, blockers text[])
-    RETURNS void
-    LANGUAGE plpgsql STRICT SET search_path = pg_catalog, pg_temp
-AS $$
-BEGIN
-    IF blockers <> '{}' THEN
-        RAISE object_not_in_prerequisite_state USING
-            MESSAGE = format('cannot adopt column %s.%I', tbl, col),
-            DETAIL = (SELECT string_agg(DISTINCT b COLLATE "C", E'\n' ORDER BY b COLLATE "C")
-                FROM unnest(blockers) b),
-            HINT = 'Nothing has changed. Clear each of these, and call the function again.';
-    END IF;
-END
-$$;
-COMMENT ON FUNCTION snowflake_internal.adoption_refuse(regclass, name, text[]) IS
-    'reports all blockers in one error';
-

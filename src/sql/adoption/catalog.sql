@@ -4,18 +4,6 @@
 -- rights. Every call among them passes the exact argument types, so that no overload is ever the
 -- better match.
 
-CREATE FUNCTION snowflake_internal.adoption_base_type(type regtype) RETURNS regtype
-    LANGUAGE sql STABLE STRICT SET search_path = pg_catalog, pg_temp
-AS $$
-    WITH RECURSIVE chain (oid) AS (
-        SELECT type::oid
-        UNION ALL
-        SELECT typbasetype FROM chain JOIN pg_type USING (oid) WHERE typtype = 'd'
-    )
-    SELECT oid::regtype FROM chain JOIN pg_type USING (oid) WHERE typtype <> 'd'
-$$;
-COMMENT ON FUNCTION snowflake_internal.adoption_base_type(regtype) IS 'the type under any domains';
-
 -- One row for the table (depth 0), and one for each partition or child below it.
 --
 --   identity   attidentity, but only where the identity's sequence belongs to this very table. From
@@ -86,38 +74,15 @@ $$;
 COMMENT ON FUNCTION snowflake_internal.adoption_columns(regclass, name) IS
     'where a column gets its values, in a table and in all its descendants';
 
--- A key reaches the columns that reference it, through bigint ones too. A type is shared along
--- inheritance, so a narrow column also takes its parents with it.
-CREATE FUNCTION snowflake_internal.adoption_narrow_columns(tbl regclass, col name)
-    RETURNS TABLE (rel regclass, attname name, attnum smallint, type regtype, is_inherited boolean)
+CREATE FUNCTION snowflake_internal.adoption_plan(tbl regclass, col name, widens boolean)
+    RETURNS snowflake_internal.widening
     LANGUAGE sql STABLE STRICT SET search_path = pg_catalog, pg_temp
 AS $$
-    WITH RECURSIVE reached (relid, name) AS (
-        SELECT tbl::oid, col
-        UNION
-        SELECT next.relid, next.name
-        FROM reached
-        JOIN pg_attribute a ON a.attrelid = reached.relid AND a.attname = reached.name
-        CROSS JOIN LATERAL (
-            SELECT conrelid, referencing.attname
-            FROM pg_constraint
-            JOIN pg_attribute referencing ON referencing.attrelid = conrelid
-                AND referencing.attnum = conkey[array_position(confkey, a.attnum)]
-            WHERE contype = 'f' AND confrelid = a.attrelid
-            UNION ALL
-            SELECT inhrelid, a.attname FROM pg_inherits WHERE inhparent = a.attrelid
-            UNION ALL
-            SELECT inhparent, a.attname FROM pg_inherits
-            WHERE inhrelid = a.attrelid
-                AND snowflake_internal.adoption_base_type(a.atttypid::regtype) <> 'int8'::regtype
-        ) next (relid, name)
-    )
-    SELECT relid::regclass, a.attname, a.attnum, a.atttypid::regtype, a.attinhcount > 0
-    FROM reached JOIN pg_attribute a ON a.attrelid = relid AND a.attname = name
-    WHERE snowflake_internal.adoption_base_type(a.atttypid::regtype) IN ('int2', 'int4')
+    SELECT snowflake_internal.widening_plan(
+        ARRAY(SELECT tbl WHERE widens), ARRAY(SELECT col WHERE widens), false)
 $$;
-COMMENT ON FUNCTION snowflake_internal.adoption_narrow_columns(regclass, name) IS
-    'the columns that must become bigint for a column to hold Snowflake IDs';
+COMMENT ON FUNCTION snowflake_internal.adoption_plan(regclass, name, boolean) IS
+    'the widening that lets a column hold Snowflake IDs, or an empty one';
 
 -- A default is evaluated with the rights of the current user, even where a view or a rule reaches
 -- the table with those of its owner. A grant on any one column is enough to insert a row.
@@ -136,7 +101,7 @@ AS $$
         WHERE CASE WHEN ev_type = '1' THEN pg_relation_is_updatable(ev_class, false) <> 0
             ELSE strpos(pg_get_ruledef(r.oid), format('INSERT INTO %s ', relid::regclass)) > 0 END
     )
-    SELECT DISTINCT grantee, CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END
+    SELECT DISTINCT grantee, snowflake_internal.role_spelling(grantee)
     FROM entrances
     CROSS JOIN LATERAL (
         SELECT coalesce(relacl, acldefault('r', relowner)) FROM pg_class WHERE oid = relid

@@ -3,31 +3,6 @@
 -- They name sequences by text, since an identity's sequence is replaced on the way. They hold no
 -- key or position but read those when they run, so the output of a dry run is still right later.
 
-CREATE FUNCTION snowflake_internal.adoption_sequence_name(tbl regclass, stem text) RETURNS name
-    LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp
-AS $$
-DECLARE
-    namespace oid := (SELECT relnamespace FROM pg_class WHERE oid = tbl);
-    attempt integer := 0;
-    candidate text;
-BEGIN
-    LOOP
-        candidate := concat(stem, '_seq', nullif(attempt, 0));
-        IF candidate <> candidate::name::text THEN
-            stem := left(stem, -1);
-        ELSIF EXISTS (SELECT FROM pg_class WHERE relnamespace = namespace AND relname = candidate)
-            OR EXISTS (SELECT FROM pg_type WHERE typnamespace = namespace AND typname = candidate)
-        THEN
-            attempt := attempt + 1;
-        ELSE
-            RETURN candidate;
-        END IF;
-    END LOOP;
-END
-$$;
-COMMENT ON FUNCTION snowflake_internal.adoption_sequence_name(regclass, text) IS
-    'a name for a sequence that is free in a table''s schema';
-
 -- OWNED BY demands that the sequence and the table have the same owner.
 CREATE FUNCTION snowflake_internal.adoption_own(tbl regclass, col name, seq text) RETURNS SETOF text
     LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp
@@ -49,7 +24,8 @@ CREATE FUNCTION snowflake_internal.adoption_drop_identity(tbl regclass, col name
 AS $$
 DECLARE
     original pg_class := (SELECT c FROM pg_class c WHERE oid = seq);
-    retired name := snowflake_internal.adoption_sequence_name(tbl, 'retired_identity'::text);
+    retired name := snowflake_internal.free_name(
+        original.relnamespace, 'retired_identity'::text, '_seq'::text);
     qualified text := format('%s.%I', original.relnamespace::regnamespace, original.relname);
 BEGIN
     RETURN NEXT format('ALTER SEQUENCE %s RENAME TO %I', qualified, retired);
@@ -66,7 +42,7 @@ BEGIN
 
     RETURN QUERY SELECT format('GRANT %s ON SEQUENCE %s TO %s%s',
             string_agg(DISTINCT privilege_type, ', ' ORDER BY privilege_type), qualified,
-            CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END,
+            snowflake_internal.role_spelling(grantee),
             CASE WHEN is_grantable THEN ' WITH GRANT OPTION' END) COLLATE "C"
         FROM aclexplode(original.relacl) WHERE grantee <> original.relowner
         GROUP BY grantee, is_grantable ORDER BY 1;
@@ -94,7 +70,7 @@ COMMENT ON FUNCTION snowflake_internal.adoption_call(name, text, boolean) IS
     'the expression that calls a generator';
 
 CREATE FUNCTION snowflake_internal.adoption_snowflake_statements(
-    tbl regclass, col name, new_layout text
+    tbl regclass, col name, new_layout text, plan snowflake_internal.widening
 ) RETURNS SETOF text
     LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp
 AS $$
@@ -102,16 +78,12 @@ BEGIN
     RETURN QUERY SELECT snowflake_internal.adoption_drop_identity(rel, col, owned)
         FROM snowflake_internal.adoption_columns(tbl, col) WHERE identity IS NOT NULL;
 
-    -- One statement for each table, so that it is rewritten once.
-    RETURN QUERY SELECT format('ALTER TABLE %s %s', rel,
-            string_agg(format('ALTER COLUMN %I TYPE bigint', attname), ', ' ORDER BY attnum))
-        FROM snowflake_internal.adoption_narrow_columns(tbl, col) WHERE NOT is_inherited
-        GROUP BY rel ORDER BY rel <> tbl, rel::text COLLATE "C";
+    RETURN QUERY SELECT statement FROM snowflake_internal.widening_steps(plan);
 
     -- After loading fixtures, ORMs set a column's own sequence to the highest key.
-    RETURN QUERY SELECT format('ALTER SEQUENCE %s AS bigint', owned)
-        FROM snowflake_internal.adoption_columns(tbl, col) JOIN pg_sequence ON seqrelid = owned
-        WHERE seqtypid <> 'int8'::regtype ORDER BY depth, owned::text COLLATE "C";
+    RETURN QUERY SELECT statement FROM snowflake_internal.adoption_columns(tbl, col)
+        CROSS JOIN snowflake_internal.widening_sequence_statement(owned) statement
+        WHERE statement IS NOT NULL ORDER BY depth, owned::text COLLATE "C";
 
     RETURN QUERY SELECT format('ALTER TABLE %s ALTER COLUMN %I SET DEFAULT %s',
             tbl, col, snowflake_internal.adoption_call('snowflake_id'::name, new_layout, false))
@@ -119,8 +91,9 @@ BEGIN
             WHERE (generator, layout) IS DISTINCT FROM ('snowflake_id', new_layout));
 END
 $$;
-COMMENT ON FUNCTION snowflake_internal.adoption_snowflake_statements(regclass, name, text) IS
-    'the statements of snowflake_adopt()';
+COMMENT ON FUNCTION snowflake_internal.adoption_snowflake_statements(
+    regclass, name, text, snowflake_internal.widening
+) IS 'the statements of snowflake_adopt()';
 
 -- An ID drawn now is above every one that the column was given, in rows that are gone too.
 CREATE FUNCTION snowflake_internal.adoption_catch_up(tbl regclass, col name, seq text) RETURNS text
@@ -150,10 +123,10 @@ BEGIN
 
     IF source.seq IS NULL THEN
         SELECT format('%s.%I', relnamespace::regnamespace,
-                snowflake_internal.adoption_sequence_name(tbl, concat(relname, '_', col)))
+                snowflake_internal.free_name(relnamespace, concat(relname, '_', col), '_seq'::text))
             INTO source_name FROM pg_class WHERE oid = tbl;
         RETURN QUERY SELECT format('CREATE SEQUENCE %s AS %s', source_name,
-                snowflake_internal.adoption_base_type(atttypid::regtype))
+                snowflake_internal.base_type(atttypid::regtype))
             FROM pg_attribute WHERE attrelid = tbl AND attname = col;
         RETURN QUERY SELECT snowflake_internal.adoption_own(tbl, col, source_name);
     ELSIF source.must_catch_up THEN
@@ -191,19 +164,3 @@ END
 $$;
 COMMENT ON FUNCTION snowflake_internal.adoption_segment_statements(regclass, name) IS
     'the statements of segment_adopt()';
-
--- A table that the caller does not own is left out, to be reported as a blocker.
-CREATE FUNCTION snowflake_internal.adoption_lock_statement(tbl regclass, col name, widens boolean)
-    RETURNS text
-    LANGUAGE sql STABLE STRICT SET search_path = pg_catalog, pg_temp
-AS $$
-    SELECT format('LOCK TABLE %s IN ACCESS EXCLUSIVE MODE',
-        string_agg(oid::regclass::text, ', ' ORDER BY oid <> tbl, oid::regclass::text COLLATE "C"))
-    FROM pg_class
-    WHERE pg_has_role(relowner, 'USAGE') AND relkind IN ('r', 'p') AND oid = ANY (tbl::oid || ARRAY(
-        SELECT rel::oid FROM snowflake_internal.adoption_narrow_columns(tbl, col)
-        WHERE widens AND NOT is_inherited))
-$$;
-COMMENT ON FUNCTION snowflake_internal.adoption_lock_statement(regclass, name, boolean) IS
-    'the statement that locks the tables which will change, and their descendants';
-

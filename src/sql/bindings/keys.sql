@@ -105,6 +105,24 @@ $$;
 COMMENT ON FUNCTION snowflake_internal.type_limit(oid, integer) IS
     'the integer up to which a type holds every one';
 
+-- The standard's form of a body lets the planner inline it.
+CREATE FUNCTION snowflake_internal.next_columns(tbl oid, col name)
+    RETURNS TABLE (next_table oid, next_column name) STABLE
+BEGIN ATOMIC
+    SELECT conrelid, referencing.attname
+    FROM pg_attribute a
+    JOIN pg_depend ON refclassid = 'pg_class'::regclass AND refobjid = tbl
+        AND refobjsubid = a.attnum
+    JOIN pg_constraint c ON classid = 'pg_constraint'::regclass AND c.oid = objid
+    JOIN pg_attribute referencing ON referencing.attrelid = conrelid
+        AND referencing.attnum = conkey[array_position(confkey, a.attnum)]
+    WHERE a.attrelid = tbl AND a.attname = col AND contype = 'f' AND confrelid = tbl
+    UNION ALL
+    SELECT inhrelid, col FROM pg_inherits WHERE inhparent = tbl;
+END;
+COMMENT ON FUNCTION snowflake_internal.next_columns(oid, name) IS
+    'the columns that reference a column or inherit it';
+
 CREATE FUNCTION snowflake_internal.column_limits(tbl regclass, col name)
     RETURNS TABLE (label text, type text, is_reference boolean, highest numeric)
     LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp
@@ -114,20 +132,7 @@ BEGIN
     RETURN QUERY WITH RECURSIVE reached (relid, name) AS (
         SELECT tbl::oid, col
         UNION
-        SELECT next.relid, next.name
-        FROM reached
-        JOIN pg_attribute a ON a.attrelid = reached.relid AND a.attname = reached.name
-        CROSS JOIN LATERAL (
-            SELECT conrelid, referencing.attname
-            FROM pg_depend
-            JOIN pg_constraint c ON classid = 'pg_constraint'::regclass AND c.oid = objid
-            JOIN pg_attribute referencing ON referencing.attrelid = conrelid
-                AND referencing.attnum = conkey[array_position(confkey, a.attnum)]
-            WHERE refclassid = 'pg_class'::regclass AND refobjid = a.attrelid
-                AND refobjsubid = a.attnum AND contype = 'f' AND confrelid = a.attrelid
-            UNION ALL
-            SELECT inhrelid, a.attname FROM pg_inherits WHERE inhparent = a.attrelid
-        ) next (relid, name)
+        SELECT next.* FROM reached, snowflake_internal.next_columns(relid, name) next
     )
     SELECT format('%s.%I', relid::regclass, name), format_type(atttypid, atttypmod),
         (relid, name) <> (tbl::oid, col), snowflake_internal.type_limit(atttypid, atttypmod)

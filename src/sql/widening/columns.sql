@@ -1,0 +1,165 @@
+-- Widening, part 2: the columns that hold the keys, and their sequences.
+
+CREATE FUNCTION snowflake_internal.base_type(type regtype) RETURNS regtype
+    LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    RETURN coalesce((SELECT snowflake_internal.base_type(typbasetype::regtype) FROM pg_type
+        WHERE oid = type AND typtype = 'd'), type);
+END
+$$;
+COMMENT ON FUNCTION snowflake_internal.base_type(regtype) IS 'the type under any domains';
+
+CREATE FUNCTION snowflake_internal.is_narrow(type oid) RETURNS boolean STABLE
+    RETURN type IN ('int2'::regtype, 'int4'::regtype) OR type <> 'int8'::regtype
+        AND snowflake_internal.base_type(type::regtype) IN ('int2'::regtype, 'int4'::regtype);
+COMMENT ON FUNCTION snowflake_internal.is_narrow(oid) IS
+    'whether a type is smallint or integer, or a domain over one';
+
+CREATE FUNCTION snowflake_internal.extension_of(catalog regclass, object oid) RETURNS name
+    LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    RETURN (SELECT extname FROM pg_depend JOIN pg_extension e ON e.oid = refobjid
+        WHERE classid = catalog AND objid = object AND objsubid = 0 AND deptype = 'e');
+END
+$$;
+COMMENT ON FUNCTION snowflake_internal.extension_of(regclass, oid) IS
+    'the extension that an object belongs to, or NULL';
+
+CREATE FUNCTION snowflake_internal.is_application_object(catalog regclass, object oid, schema oid)
+    RETURNS boolean STABLE
+    RETURN schema::regnamespace::text !~ '^(pg_|information_schema$)'
+        AND snowflake_internal.extension_of(catalog, object) IS NULL;
+COMMENT ON FUNCTION snowflake_internal.is_application_object(regclass, oid, oid) IS
+    'whether an object is permanent, and neither PostgreSQL''s nor an extension''s';
+
+-- The default of a column is its own, or else its domain's.
+CREATE FUNCTION snowflake_internal.column_sequences(rel oid, col name) RETURNS SETOF regclass
+    LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    RETURN QUERY SELECT DISTINCT seqrelid::regclass
+    FROM pg_attribute
+    LEFT JOIN pg_attrdef ad ON adrelid = rel AND adnum = attnum
+    CROSS JOIN LATERAL (
+        SELECT objid FROM pg_depend
+        WHERE refclassid = 'pg_class'::regclass AND refobjid = rel AND refobjsubid = attnum
+            AND classid = 'pg_class'::regclass
+        UNION ALL
+        SELECT refobjid FROM pg_depend
+        WHERE classid = CASE WHEN atthasdef THEN 'pg_attrdef' ELSE 'pg_type' END::regclass
+            AND objid = coalesce(ad.oid, atttypid) AND refclassid = 'pg_class'::regclass
+    ) related (relid)
+    JOIN pg_sequence ON seqrelid = related.relid
+    WHERE attrelid = rel AND attname = col;
+END
+$$;
+COMMENT ON FUNCTION snowflake_internal.column_sequences(oid, name) IS
+    'the sequences that a column owns or draws from';
+
+CREATE FUNCTION snowflake_internal.sequence_columns(seq oid)
+    RETURNS TABLE (rel oid, col name, type oid)
+    LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    RETURN QUERY SELECT attrelid, attname, atttypid
+    FROM snowflake_internal.columns_using('pg_class'::regclass, seq) drawing
+    JOIN pg_attribute ON attrelid = drawing.tbl AND attname = drawing.col
+    UNION
+    SELECT attrelid, attname, atttypid
+    FROM pg_depend JOIN pg_attribute ON attrelid = refobjid AND attnum = refobjsubid
+    WHERE classid = 'pg_class'::regclass AND objid = seq AND refclassid = classid;
+END
+$$;
+COMMENT ON FUNCTION snowflake_internal.sequence_columns(oid) IS
+    'the columns that own a sequence or draw from it';
+
+CREATE FUNCTION snowflake_internal.generated_key_names(tbl regclass) RETURNS SETOF name
+    LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    RETURN QUERY SELECT attname
+    FROM pg_attribute
+    JOIN pg_type t ON t.oid = atttypid
+    LEFT JOIN pg_attrdef ON adrelid = tbl AND adnum = attnum
+    WHERE attrelid = tbl AND attnum > 0 AND typcategory = 'N' AND attgenerated = ''
+        AND (attidentity <> ''
+            OR pg_get_expr(coalesce(adbin, typdefaultbin), 0)
+                ~ '\m(((segment|snowflake)_)?nextval|(segment|snowflake)_id)[(]'
+            OR EXISTS (SELECT FROM pg_depend JOIN pg_sequence ON seqrelid = objid
+                WHERE refclassid = 'pg_class'::regclass AND refobjid = tbl
+                    AND refobjsubid = attnum AND classid = refclassid));
+END
+$$;
+COMMENT ON FUNCTION snowflake_internal.generated_key_names(regclass) IS
+    'the numeric columns of a table that own a sequence, or draw from one or from a generator';
+
+-- A key reaches the columns that reference it or inherit it, through bigint ones too. A type is
+-- shared along inheritance, so a narrow column also takes its parents with it. With
+-- `through_sequences`, so do the columns that share a sequence, whose values will grow for all.
+CREATE FUNCTION snowflake_internal.widening_columns(
+    tables regclass[], names name[], through_sequences boolean
+) RETURNS SETOF snowflake_internal.key_column
+    LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    -- A sequence is a row with no name.
+    RETURN QUERY WITH RECURSIVE reached (relid, name) AS (
+        SELECT * FROM unnest(tables::oid[], names)
+        UNION
+        SELECT next.* FROM reached CROSS JOIN LATERAL (
+            SELECT * FROM snowflake_internal.next_columns(relid, name)
+            UNION ALL
+            SELECT inhparent, name
+            FROM pg_inherits JOIN pg_attribute ON attrelid = inhparent AND attname = name
+            WHERE inhrelid = relid AND snowflake_internal.is_narrow(atttypid)
+            UNION ALL
+            SELECT seq, NULL FROM snowflake_internal.column_sequences(relid, name) seq
+            WHERE through_sequences
+            UNION ALL
+            SELECT rel, col FROM snowflake_internal.sequence_columns(relid)
+            WHERE name IS NULL AND (SELECT relkind IN ('r', 'p') FROM pg_class WHERE oid = rel)
+        ) next
+    )
+    SELECT relid::regclass, attnum, attname, atttypid::regtype,
+        snowflake_internal.is_narrow(atttypid), attinhcount > 0
+    FROM reached JOIN pg_attribute ON attrelid = relid AND attname = name;
+END
+$$;
+COMMENT ON FUNCTION snowflake_internal.widening_columns(regclass[], name[], boolean) IS
+    'the given columns, and all that must be able to hold their values';
+
+CREATE FUNCTION snowflake_internal.widening_sequences(columns snowflake_internal.key_column[])
+    RETURNS SETOF regclass
+    LANGUAGE sql STABLE STRICT SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT seq FROM unnest(columns), snowflake_internal.column_sequences(rel::oid, attname) seq
+    GROUP BY seq ORDER BY seq::text COLLATE "C"
+$$;
+COMMENT ON FUNCTION snowflake_internal.widening_sequences(snowflake_internal.key_column[]) IS
+    'the sequences of some columns';
+
+-- AS bigint lifts the limits of the sequence's own type, but not those of its column's type.
+CREATE FUNCTION snowflake_internal.widening_sequence_statement(seq regclass) RETURNS text
+    LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    rules pg_sequence := (SELECT s FROM pg_sequence s WHERE seqrelid = seq);
+    last numeric := CASE WHEN rules.seqincrement > 0 THEN rules.seqmax ELSE -1 - rules.seqmin END;
+    changes text := CASE WHEN rules.seqtypid <> 'int8'::regtype THEN ' AS bigint' END;
+BEGIN
+    IF last <> snowflake_internal.type_limit(rules.seqtypid, -1) THEN
+        IF last IN (SELECT snowflake_internal.type_limit(type, -1)
+            FROM snowflake_internal.sequence_columns(seq::oid)
+            WHERE snowflake_internal.is_narrow(type))
+        THEN
+            changes := concat(changes,
+                CASE WHEN rules.seqincrement > 0 THEN ' NO MAXVALUE' ELSE ' NO MINVALUE' END);
+        END IF;
+    END IF;
+    RETURN 'ALTER SEQUENCE ' || seq::text || changes;
+END
+$$;
+COMMENT ON FUNCTION snowflake_internal.widening_sequence_statement(regclass) IS
+    'the statement that widens a sequence, or NULL if it needs none';

@@ -1,0 +1,218 @@
+-- Widening, part 5: how each kind of dependent is dropped and created.
+
+CREATE FUNCTION snowflake_internal.view_definition(view regclass) RETURNS text
+    LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    RETURN (
+        SELECT format('CREATE %sVIEW %s%s%s AS%s%s',
+            CASE c.relkind WHEN 'm' THEN 'MATERIALIZED ' END, view,
+            ' USING ' || quote_ident(amname),
+            ' WITH (' || nullif(concat_ws(', ', snowflake_internal.option_list(c.reloptions, ''),
+                snowflake_internal.option_list(toast.reloptions, 'toast.')), '') || ')',
+            rtrim(pg_get_viewdef(view), ';'),
+            CASE c.relkind WHEN 'm' THEN ' WITH NO DATA' END)
+        FROM pg_class c
+        LEFT JOIN pg_am am ON am.oid = c.relam
+        LEFT JOIN pg_class toast ON toast.oid = c.reltoastrelid
+        WHERE c.oid = view);
+END
+$$;
+COMMENT ON FUNCTION snowflake_internal.view_definition(regclass) IS
+    'the statement that creates a view, or a materialized one without its rows';
+
+CREATE FUNCTION snowflake_internal.policy_definition(policy oid) RETURNS text
+    LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    RETURN (
+        SELECT format('CREATE POLICY %I ON %s AS %s FOR %s TO %s%s%s', polname, polrelid::regclass,
+            CASE WHEN polpermissive THEN 'PERMISSIVE' ELSE 'RESTRICTIVE' END,
+            CASE polcmd WHEN 'r' THEN 'SELECT' WHEN 'a' THEN 'INSERT' WHEN 'w' THEN 'UPDATE'
+                WHEN 'd' THEN 'DELETE' ELSE 'ALL' END,
+            (SELECT string_agg(snowflake_internal.role_spelling(role), ', ')
+                FROM unnest(polroles) role),
+            ' USING (' || pg_get_expr(polqual, polrelid) || ')',
+            ' WITH CHECK (' || pg_get_expr(polwithcheck, polrelid) || ')')
+        FROM pg_policy WHERE oid = policy);
+END
+$$;
+COMMENT ON FUNCTION snowflake_internal.policy_definition(oid) IS
+    'the statement that creates a policy';
+
+-- A constraint with an index is made on each partition by itself, and attached. The definition of a
+-- primary key or a unique constraint lacks the options of its index.
+CREATE FUNCTION snowflake_internal.constraint_definition(d snowflake_internal.dependent)
+    RETURNS text
+    LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    RETURN (
+        SELECT format('ALTER TABLE %s%s ADD CONSTRAINT %I %s',
+            CASE WHEN d.index IS NOT NULL THEN 'ONLY ' END, d.tbl, conname,
+            CASE WHEN contype IN ('p', 'u') AND reloptions IS NOT NULL
+                THEN format('%s WITH (%s)%s', parts[1],
+                    snowflake_internal.option_list(reloptions, ''), parts[2])
+                ELSE definition END)
+        FROM pg_constraint c
+        LEFT JOIN pg_class i ON i.oid = d.index
+        CROSS JOIN pg_get_constraintdef(c.oid) definition
+        CROSS JOIN regexp_match(definition, '^(.*[)])(.*)$') parts
+        WHERE c.oid = d.object);
+END
+$$;
+COMMENT ON FUNCTION snowflake_internal.constraint_definition(snowflake_internal.dependent) IS
+    'the statement that creates a table''s constraint';
+
+CREATE FUNCTION snowflake_internal.generated_column_definition(
+    tbl regclass, number integer, new_type text
+) RETURNS text
+    LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    RETURN (
+        SELECT format('ALTER TABLE %s ADD COLUMN %I %s%s GENERATED ALWAYS AS (%s) %s', tbl, attname,
+            coalesce(new_type, format_type(atttypid, atttypmod)),
+            ' COLLATE ' || nullif(attcollation, typcollation)::regcollation,
+            CASE WHEN new_type IS NULL THEN expression
+                ELSE snowflake_internal.wide_default(expression) END,
+            CASE attgenerated WHEN 's' THEN 'STORED' ELSE 'VIRTUAL' END)
+        FROM pg_attribute
+        JOIN pg_type t ON t.oid = atttypid
+        JOIN pg_attrdef ON adrelid = tbl AND adnum = number
+        CROSS JOIN pg_get_expr(adbin, tbl) expression
+        WHERE attrelid = tbl AND attnum = number AND attgenerated <> '');
+END
+$$;
+COMMENT ON FUNCTION snowflake_internal.generated_column_definition(regclass, integer, text) IS
+    'the statement that adds a generated column, or NULL for another column';
+
+-- It is NULL for a kind that cannot be made again. A publication's row filter stands as a query, for
+-- its rehearsal, and widening_creation() puts it into its statement.
+CREATE FUNCTION snowflake_internal.widening_definition(
+    d snowflake_internal.dependent, new_types jsonb, domains snowflake_internal.key_domain[]
+) RETURNS text
+    LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    CASE d.kind
+    WHEN 'view', 'materialized view' THEN
+        RETURN snowflake_internal.view_definition(d.object::regclass);
+    WHEN 'function', 'procedure' THEN
+        RETURN rtrim(pg_get_functiondef(d.object), E'\n');
+    WHEN 'rule' THEN
+        RETURN rtrim(pg_get_ruledef(d.object), ';');
+    WHEN 'trigger' THEN
+        RETURN pg_get_triggerdef(d.object);
+    WHEN 'index' THEN
+        RETURN pg_get_indexdef(d.object);
+    WHEN 'statistics object' THEN
+        RETURN pg_get_statisticsobjdef(d.object);
+    WHEN 'policy' THEN
+        RETURN snowflake_internal.policy_definition(d.object);
+    WHEN 'table constraint' THEN
+        RETURN snowflake_internal.constraint_definition(d);
+    WHEN 'table column' THEN
+        RETURN snowflake_internal.generated_column_definition(d.tbl, d.part,
+            (SELECT snowflake_internal.wide_type(atttypid, domains) FROM pg_attribute
+                WHERE attrelid = d.tbl AND attnum = d.part
+                    AND new_types ? snowflake_internal.column_key(attrelid, attnum)));
+    WHEN 'default value' THEN
+        RETURN (SELECT format('ALTER TABLE ONLY %s ALTER COLUMN %I SET DEFAULT %s', d.tbl, attname,
+                CASE WHEN new_types ? snowflake_internal.column_key(adrelid, adnum)
+                    THEN snowflake_internal.wide_default(expression) ELSE expression END)
+            FROM pg_attrdef ad JOIN pg_attribute ON attrelid = adrelid AND attnum = adnum
+            CROSS JOIN pg_get_expr(adbin, 0) expression
+            WHERE ad.oid = d.object);
+    WHEN 'publication relation' THEN
+        RETURN (SELECT concat('SELECT ', pg_get_expr(prqual, prrelid))
+            FROM pg_publication_rel WHERE oid = d.object);
+    ELSE
+        RETURN NULL;
+    END CASE;
+END
+$$;
+COMMENT ON FUNCTION snowflake_internal.widening_definition(
+    snowflake_internal.dependent, jsonb, snowflake_internal.key_domain[]
+) IS 'the statement that creates a dependent';
+
+-- The statements also run on a subscriber, which lacks the publication.
+CREATE FUNCTION snowflake_internal.alter_publication(entry oid, action text) RETURNS text
+    LANGUAGE sql STABLE STRICT SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT format('DO %L', format('BEGIN IF EXISTS (SELECT FROM pg_publication WHERE pubname = %L) '
+        'THEN ALTER PUBLICATION %1$I %s; END IF; END', pubname, action))
+    FROM pg_publication_rel r JOIN pg_publication p ON p.oid = prpubid WHERE r.oid = entry
+$$;
+COMMENT ON FUNCTION snowflake_internal.alter_publication(oid, text) IS
+    'the statement that alters a publication, where that exists';
+
+CREATE FUNCTION snowflake_internal.widening_creation(d snowflake_internal.dependent)
+    RETURNS SETOF text
+    LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    tablespace name := (SELECT spcname FROM pg_class c JOIN pg_tablespace t ON t.oid = reltablespace
+        WHERE c.oid = CASE d.kind WHEN 'materialized view' THEN d.object ELSE d.index END);
+BEGIN
+    IF d.kind = 'publication relation' THEN
+        RETURN QUERY SELECT snowflake_internal.alter_publication(d.object,
+                format('ADD TABLE ONLY %s%s%s', d.tbl,
+                    (SELECT ' (' || string_agg(quote_ident(attname), ', ' ORDER BY attnum) || ')'
+                        FROM pg_attribute WHERE attrelid = d.tbl AND attnum = ANY (prattrs)),
+                    ' WHERE (' || substring(d.definition FROM '^SELECT (.+)') || ')'))
+            FROM pg_publication_rel WHERE oid = d.object;
+    ELSIF tablespace IS NOT NULL THEN
+        RETURN NEXT format('SET LOCAL default_tablespace = %L', tablespace);
+        RETURN NEXT d.definition;
+        RETURN NEXT 'SET LOCAL default_tablespace = ''''';
+    ELSIF d.kind <> 'table column' THEN  -- which is added as its table is rewritten
+        RETURN NEXT d.definition;
+    END IF;
+END
+$$;
+COMMENT ON FUNCTION snowflake_internal.widening_creation(snowflake_internal.dependent) IS
+    'the statements that bring a dependent back, without its properties';
+
+-- The function keeps working, since a constraint or an index may call it during a rewrite.
+CREATE FUNCTION snowflake_internal.with_quoted_body(function oid) RETURNS text
+    LANGUAGE sql STABLE STRICT SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT format('%sAS %L', left(pg_get_functiondef(function), -length(body) - 1),
+        CASE WHEN body LIKE 'RETURN%' THEN 'SELECT' || substring(body FROM '^RETURN(.*)')
+            ELSE substring(body FROM '^BEGIN ATOMIC(.*)END$') END)
+    FROM pg_get_function_sqlbody(function) body
+$$;
+COMMENT ON FUNCTION snowflake_internal.with_quoted_body(oid) IS
+    'the statement that turns a function''s body into a string, which depends on nothing';
+
+CREATE FUNCTION snowflake_internal.widening_removal(d snowflake_internal.dependent) RETURNS text
+    LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    IF d.fate = 'replaced' THEN
+        RETURN snowflake_internal.with_quoted_body(d.object);
+    ELSIF (SELECT relispartition FROM pg_class WHERE oid = d.index) THEN
+        RETURN NULL;  -- it goes with its parent
+    END IF;
+
+    CASE d.kind
+    WHEN 'table constraint' THEN
+        RETURN (SELECT format('ALTER TABLE %s DROP CONSTRAINT %I', d.tbl, conname)
+            FROM pg_constraint WHERE oid = d.object);
+    WHEN 'table column' THEN
+        RETURN (SELECT format('ALTER TABLE %s DROP COLUMN %I', d.tbl, attname)
+            FROM pg_attribute WHERE attrelid = d.tbl AND attnum = d.part);
+    WHEN 'default value' THEN
+        RETURN (SELECT format('ALTER TABLE ONLY %s ALTER COLUMN %I DROP DEFAULT', d.tbl, attname)
+            FROM pg_attrdef JOIN pg_attribute ON attrelid = adrelid AND attnum = adnum
+            WHERE oid = d.object);
+    WHEN 'publication relation' THEN
+        RETURN snowflake_internal.alter_publication(d.object, 'DROP TABLE ONLY ' || d.tbl);
+    ELSE
+        RETURN 'DROP ' || d.target;
+    END CASE;
+END
+$$;
+COMMENT ON FUNCTION snowflake_internal.widening_removal(snowflake_internal.dependent) IS
+    'the statement that takes a dependent out of the way, or NULL if another''s does';

@@ -1,0 +1,320 @@
+-- Widening, part 6: what depends on the columns, in which order, and what becomes of it.
+
+-- A view's rule, columns and row type are parts of the view, and so on.
+CREATE FUNCTION snowflake_internal.whole_object(
+    INOUT catalog regclass, INOUT object oid, INOUT part integer
+) LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    whole record;
+BEGIN
+    LOOP
+        IF part <> 0 THEN
+            part := (SELECT CASE WHEN relkind IN ('v', 'm') THEN 0 ELSE part END
+                FROM pg_class WHERE oid = object);
+            RETURN;
+        ELSIF catalog = 'pg_attrdef'::regclass THEN
+            SELECT 'pg_class'::regclass::oid AS catalog, adrelid AS object, adnum::integer AS part
+                INTO whole FROM pg_attrdef JOIN pg_attribute ON attrelid = adrelid AND attnum = adnum
+                WHERE oid = whole_object.object AND attgenerated <> '';
+        ELSE
+            SELECT refclassid AS catalog, refobjid AS object, refobjsubid AS part
+                INTO whole FROM pg_depend
+                WHERE classid = whole_object.catalog AND objid = whole_object.object
+                    AND objsubid = 0 AND deptype = 'i';
+        END IF;
+        EXIT WHEN NOT FOUND;
+        catalog := whole.catalog;
+        object := whole.object;
+        part := whole.part;
+    END LOOP;
+END
+$$;
+COMMENT ON FUNCTION snowflake_internal.whole_object(regclass, oid, integer) IS
+    'the object that another is a part of, or else that itself';
+
+-- A function that only reads a relation in its body need not go with it, and so is not `dropped`.
+CREATE FUNCTION snowflake_internal.direct_dependents(
+    of_catalog regclass, of_object oid, of_part integer
+) RETURNS TABLE (catalog regclass, object oid, part integer, dropped boolean)
+    LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    link pg_depend;
+BEGIN
+    FOR link IN
+        WITH RECURSIVE links AS (
+            SELECT * FROM pg_depend
+            WHERE refclassid = of_catalog AND refobjid = of_object
+                AND refobjsubid BETWEEN of_part AND coalesce(nullif(of_part, 0), 32767)
+            UNION ALL
+            SELECT next.* FROM links
+            JOIN pg_depend next ON next.refclassid = links.classid AND next.refobjid = links.objid
+            WHERE links.deptype = 'i' AND links.objsubid = 0 AND (links.classid <> 'pg_class'::regclass
+                OR (SELECT relkind IN ('i', 'I') FROM pg_class WHERE oid = links.objid))
+        )
+        SELECT * FROM links WHERE deptype <> 'i'
+    LOOP
+        SELECT * INTO catalog, object, part
+            FROM snowflake_internal.whole_object(link.classid::regclass, link.objid, link.objsubid);
+        CONTINUE WHEN (catalog, object, part) = (of_catalog, of_object, of_part);
+        dropped := true;
+        IF catalog = 'pg_proc'::regclass
+            AND link.refclassid NOT IN ('pg_type'::regclass, 'pg_proc'::regclass)
+        THEN
+            dropped := (SELECT prosqlbody IS NULL FROM pg_proc WHERE oid = object);
+        END IF;
+        RETURN NEXT;
+    END LOOP;
+END
+$$;
+COMMENT ON FUNCTION snowflake_internal.direct_dependents(regclass, oid, integer) IS
+    'the whole objects that depend on an object, or on a part of it';
+
+CREATE FUNCTION snowflake_internal.identify_dependent(
+    catalog regclass, object oid, part integer, fate text
+) RETURNS snowflake_internal.dependent
+    LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    d snowflake_internal.dependent;
+    is_inherited boolean;
+BEGIN
+    SELECT catalog, object, part, type, CASE type WHEN 'table constraint' THEN 'CONSTRAINT'
+            WHEN 'statistics object' THEN 'STATISTICS' ELSE upper(type) END || ' ' || identity
+        INTO d.catalog, d.object, d.part, d.kind, d.target
+        FROM pg_identify_object(catalog, object, part);
+
+    CASE d.kind
+    WHEN 'view', 'materialized view' THEN
+        SELECT relowner, relnamespace INTO d.owner, d.schema FROM pg_class WHERE oid = object;
+    WHEN 'function', 'procedure' THEN
+        SELECT proowner, pronamespace INTO d.owner, d.schema FROM pg_proc WHERE oid = object;
+    WHEN 'statistics object' THEN
+        SELECT stxrelid, stxowner, stxnamespace INTO d.tbl, d.owner, d.schema
+            FROM pg_statistic_ext WHERE oid = object;
+    WHEN 'publication relation' THEN
+        SELECT prrelid, pubowner INTO d.tbl, d.owner
+            FROM pg_publication_rel r JOIN pg_publication p ON p.oid = prpubid WHERE r.oid = object;
+    WHEN 'index' THEN
+        SELECT indrelid, indexrelid INTO d.tbl, d.index FROM pg_index WHERE indexrelid = object;
+    WHEN 'table constraint' THEN
+        SELECT conrelid, CASE WHEN contype IN ('p', 'u', 'x') THEN conindid END,
+                contype IN ('c', 'f', 'n') AND NOT conislocal
+            INTO d.tbl, d.index, is_inherited FROM pg_constraint WHERE oid = object;
+    WHEN 'table column' THEN
+        SELECT attrelid, attinhcount > 0 AND attgenerated <> '' INTO d.tbl, is_inherited
+            FROM pg_attribute WHERE attrelid = object AND attnum = part;
+    WHEN 'trigger' THEN
+        SELECT tgrelid, tgparentid <> 0 INTO d.tbl, is_inherited FROM pg_trigger WHERE oid = object;
+    WHEN 'rule' THEN
+        SELECT ev_class INTO d.tbl FROM pg_rewrite WHERE oid = object;
+    WHEN 'policy' THEN
+        SELECT polrelid INTO d.tbl FROM pg_policy WHERE oid = object;
+    WHEN 'default value' THEN
+        SELECT adrelid INTO d.tbl FROM pg_attrdef WHERE oid = object;
+    ELSE
+        NULL;
+    END CASE;
+
+    IF d.index IS NOT NULL THEN
+        SELECT relnamespace INTO d.schema FROM pg_class WHERE oid = d.index;
+    END IF;
+    d.fate := CASE WHEN is_inherited THEN 'inherited'
+        WHEN fate = 'rebuilt' AND d.kind NOT IN
+            ('index', 'table constraint', 'statistics object', 'default value') THEN 'remade'
+        ELSE fate END;
+    RETURN d;
+END
+$$;
+COMMENT ON FUNCTION snowflake_internal.identify_dependent(regclass, oid, integer, text) IS
+    'what a dependent is, where it is and whose';
+
+-- The fates are those at first sight. A column's sequence and a retired domain's columns, constraints
+-- and domains are left out: they have statements of their own.
+CREATE FUNCTION snowflake_internal.find_dependents(plan snowflake_internal.widening)
+    RETURNS SETOF snowflake_internal.dependent
+    LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    new_types jsonb := plan.new_types;
+    reached record;
+    d snowflake_internal.dependent;
+BEGIN
+    FOR reached IN
+        WITH RECURSIVE found (catalog, object, part, dropped, via) AS (
+            SELECT direct.*, 'column' FROM unnest(plan.narrow) c
+            CROSS JOIN snowflake_internal.direct_dependents(
+                'pg_class'::regclass, c.rel::oid, c.attnum::integer) direct
+            WHERE catalog <> 'pg_class'::regclass
+                OR (SELECT relkind <> 'S' FROM pg_class WHERE oid = object)
+            UNION
+            SELECT direct.*, 'domain' FROM unnest(plan.domains)
+            CROSS JOIN snowflake_internal.direct_dependents('pg_type'::regclass, type::oid, 0) direct
+            WHERE retired_name IS NOT NULL AND CASE catalog
+                WHEN 'pg_type'::regclass THEN false
+                WHEN 'pg_class'::regclass
+                    THEN NOT new_types ? snowflake_internal.column_key(object, part)
+                WHEN 'pg_constraint'::regclass
+                    THEN (SELECT contypid <> type FROM pg_constraint WHERE oid = object)
+                ELSE true END
+            UNION
+            SELECT direct.*, 'dependent' FROM found
+            CROSS JOIN snowflake_internal.direct_dependents(
+                found.catalog, found.object, found.part) direct
+            WHERE found.dropped
+        )
+        SELECT catalog, object, part, CASE WHEN NOT bool_or(dropped) THEN 'replaced'
+            WHEN bool_or(via = 'column') AND NOT bool_or(via = 'domain') THEN 'rebuilt'
+            ELSE 'remade' END AS fate
+        FROM found GROUP BY catalog, object, part
+    LOOP
+        d := snowflake_internal.identify_dependent(
+            reached.catalog, reached.object, reached.part, reached.fate);
+        d.needed_by := ARRAY(SELECT snowflake_internal.object_key(catalog::oid, object, part)
+            FROM snowflake_internal.direct_dependents(d.catalog, d.object, d.part)
+            WHERE d.fate <> 'replaced');
+        RETURN NEXT d;
+    END LOOP;
+END
+$$;
+COMMENT ON FUNCTION snowflake_internal.find_dependents(snowflake_internal.widening) IS
+    'everything that depends on the narrow columns or the retired domains, directly or not';
+
+-- Heights are counted from the top, so that an object has the same one in every plan.
+CREATE FUNCTION snowflake_internal.rank_dependents(waiting snowflake_internal.dependent[])
+    RETURNS SETOF snowflake_internal.dependent
+    LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    ranked jsonb := '{}';
+    level snowflake_internal.dependent[];
+    d snowflake_internal.dependent;
+BEGIN
+    FOR height IN 0 .. cardinality(waiting) LOOP
+        SELECT array_agg(w) FILTER (WHERE ranked ?& needed_by),
+                array_agg(w) FILTER (WHERE NOT ranked ?& needed_by)
+            INTO level, waiting FROM unnest(waiting) w;
+        EXIT WHEN level IS NULL;
+        FOREACH d IN ARRAY level LOOP
+            d.height := height;
+            RETURN NEXT d;
+        END LOOP;
+        ranked := ranked || (SELECT jsonb_object_agg(
+            snowflake_internal.object_key(catalog::oid, object, part), true) FROM unnest(level));
+    END LOOP;
+    RETURN QUERY SELECT * FROM unnest(waiting);
+END
+$$;
+COMMENT ON FUNCTION snowflake_internal.rank_dependents(snowflake_internal.dependent[]) IS
+    'gives each dependent its height';
+
+-- ALTER TABLE makes the indexes of partitions anew from their parent's, without their names and
+-- settings. It also forgets statistics targets and the owner of statistics.
+CREATE FUNCTION snowflake_internal.rebuild_loses_something(d snowflake_internal.dependent)
+    RETURNS boolean
+    LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    CASE
+    WHEN d.index IS NOT NULL THEN
+        RETURN EXISTS (SELECT FROM pg_inherits WHERE inhparent = d.index)
+            OR EXISTS (SELECT FROM pg_attribute WHERE attrelid = d.index AND attstattarget >= 0)
+            OR EXISTS (SELECT FROM pg_depend
+                WHERE classid = 'pg_class'::regclass AND objid = d.index AND deptype = 'x');
+    WHEN d.kind = 'statistics object' THEN
+        RETURN EXISTS (SELECT FROM pg_statistic_ext WHERE oid = d.object
+            AND (stxstattarget >= 0 OR pg_get_userbyid(stxowner) <> current_user));
+    WHEN d.kind = 'default value' THEN
+        RETURN EXISTS (SELECT FROM pg_attrdef, pg_get_expr(adbin, 0) expression
+            WHERE oid = d.object AND snowflake_internal.wide_default(expression) <> expression);
+    ELSE
+        RETURN false;
+    END CASE;
+END
+$$;
+COMMENT ON FUNCTION snowflake_internal.rebuild_loses_something(snowflake_internal.dependent) IS
+    'whether PostgreSQL would not bring an object back whole';
+
+CREATE FUNCTION snowflake_internal.rehearse(
+    INOUT definition text, new_types jsonb, tbl oid, function oid, OUT result_types oid[]
+) AS 'MODULE_PATHNAME', 'pg_snowflake_rehearse' LANGUAGE C STABLE STRICT;
+COMMENT ON FUNCTION snowflake_internal.rehearse(text, jsonb, oid, oid) IS
+    'parses a definition as if the columns had their new types, and adapts its casts to them';
+
+-- Reading a definition locks the relations that it names, and a large schema has more than the lock
+-- table holds. So this is done in a subtransaction that always ends in an error, which frees them.
+CREATE FUNCTION snowflake_internal.define_dependent(
+    d snowflake_internal.dependent, new_types jsonb, domains snowflake_internal.key_domain[]
+) RETURNS snowflake_internal.dependent
+    LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    as_it_is text;
+BEGIN
+    as_it_is := snowflake_internal.widening_definition(d, new_types, domains);
+    d.definition := as_it_is;
+    SELECT * INTO d.definition, d.result_types FROM snowflake_internal.rehearse(as_it_is, new_types,
+        coalesce(d.tbl::oid, 0), CASE d.catalog WHEN 'pg_proc'::regclass THEN d.object ELSE 0 END);
+    IF d.fate = 'rebuilt'
+        AND (d.definition <> as_it_is OR snowflake_internal.rebuild_loses_something(d))
+    THEN
+        d.fate := 'remade';
+    END IF;
+    RAISE SQLSTATE 'SF000';
+EXCEPTION
+    WHEN SQLSTATE 'SF000' THEN
+        RETURN d;
+    WHEN syntax_error_or_access_rule_violation OR feature_not_supported OR data_exception THEN
+        d.error := SQLERRM;
+        RETURN d;
+END
+$$;
+COMMENT ON FUNCTION snowflake_internal.define_dependent(
+    snowflake_internal.dependent, jsonb, snowflake_internal.key_domain[]
+) IS 'gives a dependent its definition, or the error that this will meet';
+
+-- It goes from the columns upwards, since each level changes the next: a view's columns get new
+-- types, and what depends on an object that the plan drops cannot be left to PostgreSQL.
+CREATE FUNCTION snowflake_internal.widening_dependents(plan snowflake_internal.widening)
+    RETURNS SETOF snowflake_internal.dependent
+    LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    new_types jsonb := plan.new_types;
+    undermined jsonb := '{}';
+    level snowflake_internal.dependent[];
+    d snowflake_internal.dependent;
+    defined snowflake_internal.dependent[];
+BEGIN
+    FOR level IN
+        SELECT array_agg(ranked ORDER BY target COLLATE "C")
+        FROM snowflake_internal.rank_dependents(
+            ARRAY(SELECT snowflake_internal.find_dependents(plan))) ranked
+        GROUP BY height ORDER BY height DESC
+    LOOP
+        defined := '{}';
+        FOREACH d IN ARRAY level LOOP
+            IF d.fate = 'rebuilt'
+                AND undermined ? snowflake_internal.object_key(d.catalog::oid, d.object, d.part)
+            THEN
+                d.fate := 'remade';
+            END IF;
+            IF d.fate <> 'inherited' THEN
+                d := snowflake_internal.define_dependent(d, new_types, plan.domains);
+            END IF;
+            defined := array_append(defined, d);
+            RETURN NEXT d;
+        END LOOP;
+
+        SELECT undermined || coalesce(jsonb_object_agg(above, true), '{}') INTO undermined
+            FROM unnest(defined), unnest(needed_by) above WHERE fate <> 'rebuilt';
+        SELECT new_types || coalesce(jsonb_object_agg(
+                snowflake_internal.column_key(object, attnum), result_types[attnum]::text), '{}')
+            INTO new_types FROM unnest(defined) JOIN pg_attribute ON attrelid = object
+            WHERE kind IN ('view', 'materialized view') AND atttypid <> result_types[attnum];
+    END LOOP;
+END
+$$;
+COMMENT ON FUNCTION snowflake_internal.widening_dependents(snowflake_internal.widening) IS
+    'the dependents of a plan, each after all that it depends on';

@@ -1,0 +1,230 @@
+-- Widening, part 9: integers that seem to hold a key, though the catalogs do not say so.
+--
+-- These are guesses, from names and from the text of functions, and so only ever warnings.
+
+CREATE FUNCTION snowflake_internal.name_words(name text) RETURNS text[] IMMUTABLE
+    RETURN array_remove(regexp_split_to_array(
+        lower(regexp_replace(name, '([[:lower:]])([[:upper:]])', '\1_\2', 'g')), '[^[:alnum:]]+'), '');
+COMMENT ON FUNCTION snowflake_internal.name_words(text) IS
+    'the words of a name such as order_id or orderId';
+
+CREATE FUNCTION snowflake_internal.holds_narrow(type oid) RETURNS boolean STABLE
+    RETURN type IN ('int2[]'::regtype, 'int4[]'::regtype) OR snowflake_internal.is_narrow(type);
+COMMENT ON FUNCTION snowflake_internal.holds_narrow(oid) IS
+    'whether a type is narrow, or an array of integers';
+
+-- For orders.id they are orders_id and order_id, and with "=" in front, which must be all of a name,
+-- order and orders. A column's own name counts if it has several words. Underscores are left out.
+CREATE FUNCTION snowflake_internal.key_names(columns snowflake_internal.key_column[]) RETURNS jsonb
+    LANGUAGE sql STABLE STRICT SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT coalesce(jsonb_object_agg(key_name, format('%s.%I', rel, attname)
+        ORDER BY is_generated, rel::text COLLATE "C" DESC), '{}')
+    FROM unnest(columns) JOIN pg_class ON oid = rel
+    CROSS JOIN LATERAL (
+        SELECT array_to_string(snowflake_internal.name_words(relname::text), ''),
+            snowflake_internal.name_words(attname::text),
+            attname IN (SELECT snowflake_internal.generated_key_names(rel))
+        OFFSET 0
+    ) parts (plural, words, is_generated)
+    CROSS JOIN LATERAL (
+        SELECT array_to_string(words, '') WHERE cardinality(words) > 1
+        UNION ALL
+        SELECT unnest(ARRAY[thing || array_to_string(words, ''), '=' || thing])
+        FROM unnest(ARRAY[plural, rtrim(plural, 's'), regexp_replace(plural, 'es$', ''),
+            regexp_replace(plural, 'ies$', 'y')]) thing
+        WHERE is_generated
+    ) names (key_name)
+    WHERE NOT is_inherited
+$$;
+COMMENT ON FUNCTION snowflake_internal.key_names(snowflake_internal.key_column[]) IS
+    'the names that people give to copies of some columns, each with its column';
+
+-- A name may have more words in front, as in p_order_id, and be a plural, as in order_ids.
+CREATE FUNCTION snowflake_internal.key_named(name text, key_names jsonb) RETURNS text
+    LANGUAGE plpgsql IMMUTABLE STRICT SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    words text[] := snowflake_internal.name_words(name);
+    key text := key_names ->> ('=' || array_to_string(words, ''));
+    ending text;
+BEGIN
+    FOR place IN 1 .. cardinality(words) LOOP
+        EXIT WHEN key IS NOT NULL;
+        ending := array_to_string(words[place:], '');
+        key := coalesce(key_names ->> ending, key_names ->> rtrim(ending, 's'));
+    END LOOP;
+    RETURN key;
+END
+$$;
+COMMENT ON FUNCTION snowflake_internal.key_named(text, jsonb) IS
+    'the column that a name seems to stand for, or NULL';
+
+-- A pair such as owner_id and owner_type can point into any table.
+CREATE FUNCTION snowflake_internal.lookalike_columns(new_types jsonb, key_names jsonb)
+    RETURNS SETOF snowflake_internal.finding
+    LANGUAGE sql STABLE STRICT SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT format('column %s.%I', attrelid::regclass, attname),
+        format('Column %s.%I has type %s and no foreign key, but seems to hold %s.',
+            attrelid::regclass, attname, atttypid::regtype, key),
+        CASE WHEN relkind IN ('r', 'p') AND typcategory <> 'A'
+            THEN 'If it does, add a foreign key, which may be NOT VALID, or make it bigint yourself.'
+            ELSE 'If it does, make it bigint yourself.' END
+    FROM pg_class c
+    JOIN pg_attribute a ON attrelid = c.oid AND attnum > 0 AND attinhcount = 0
+    JOIN pg_type t ON t.oid = atttypid
+    CROSS JOIN LATERAL (
+        SELECT coalesce('the values of ' || snowflake_internal.key_named(attname::text, key_names), (
+            SELECT 'keys of several tables' FROM pg_attribute
+            WHERE attrelid = c.oid AND attname = (substring(a.attname FROM '^(.+)_id$') || '_type')::name))
+        WHERE snowflake_internal.holds_narrow(atttypid)
+            AND NOT new_types ? snowflake_internal.column_key(attrelid, attnum)
+    ) guess (key)
+    WHERE relkind IN ('r', 'p', 'f', 'c') AND key IS NOT NULL
+        AND snowflake_internal.is_application_object(
+            CASE relkind WHEN 'c' THEN 'pg_type' ELSE 'pg_class' END::regclass,
+            CASE relkind WHEN 'c' THEN reltype ELSE c.oid END, relnamespace)
+        AND NOT EXISTS (SELECT FROM pg_constraint
+            WHERE conrelid = c.oid AND contype = 'f' AND attnum = ANY (conkey))
+        AND NOT EXISTS (SELECT FROM snowflake_internal.column_sequences(attrelid, attname))
+$$;
+COMMENT ON FUNCTION snowflake_internal.lookalike_columns(jsonb, jsonb) IS
+    'the narrow columns that are named like a key, and that a plan does not reach';
+
+-- An unnamed parameter is $1 and so on. A domain that is being replaced will be wide.
+CREATE FUNCTION snowflake_internal.function_variables(p pg_proc, source text, new_types jsonb)
+    RETURNS TABLE (name text, is_narrow boolean)
+    LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    RETURN QUERY WITH parameters (name, is_narrow) AS (
+        SELECT unnest(ARRAY[nullif(parameter, ''), '$' || number]),
+            snowflake_internal.holds_narrow(type) AND NOT new_types ? type::text
+        FROM unnest(coalesce(p.proallargtypes, p.proargtypes::oid[]), p.proargnames)
+            WITH ORDINALITY listed (type, parameter, number)
+        WHERE snowflake_internal.holds_narrow(type) OR type IN ('int8'::regtype, 'int8[]'::regtype)
+    )
+    SELECT * FROM parameters WHERE parameters.name IS NOT NULL
+    UNION ALL
+    SELECT alias[1], parameters.is_narrow
+    FROM regexp_matches(source, '(\w+)"?\s+alias\s+for\s+([\w$]+)', 'gi') alias
+    JOIN parameters ON lower(parameters.name) = lower(alias[2])
+    UNION ALL
+    SELECT declared[1], lower(declared[2]) NOT IN ('bigint', 'int8')
+    FROM regexp_matches(source,
+        '(\w+)"?\s+(?:constant\s+)?(smallint|integer|bigint|int[248]?)\M', 'gi') declared
+    WHERE lower(declared[1]) <> 'as';
+END
+$$;
+COMMENT ON FUNCTION snowflake_internal.function_variables(pg_proc, text, jsonb) IS
+    'the parameters and variables of a function that are integers of some width';
+
+-- A key meets an integer where one clause has both: a column that holds it, of a table that the
+-- function names or is a trigger of, and a narrow variable, cast, result or function.
+CREATE FUNCTION snowflake_internal.narrow_uses(
+    p pg_proc, new_types jsonb, key_names jsonb, table_keys jsonb, narrow_functions jsonb
+) RETURNS TABLE (key text, word text)
+    LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    source text := regexp_replace(
+        coalesce(pg_get_function_sqlbody(p.oid), p.prosrc), '--.*', '', 'gn');
+    narrow text[];
+    wide text[];
+    keys jsonb;
+BEGIN
+    SELECT array_agg(name) FILTER (WHERE is_narrow),
+            array_agg(lower(name)) FILTER (WHERE NOT is_narrow)
+        INTO narrow, wide FROM snowflake_internal.function_variables(p, source, new_types);
+    RETURN QUERY SELECT named, name
+        FROM unnest(narrow) name, snowflake_internal.key_named(name, key_names) named
+        WHERE named IS NOT NULL;
+
+    narrow := ARRAY(SELECT lower(unnest(narrow))) || '{smallint, integer, int, int2, int4}'::text[];
+    IF snowflake_internal.holds_narrow(p.prorettype) AND NOT new_types ? p.prorettype::text THEN
+        narrow := narrow || '{return, returning, select}'::text[];
+    END IF;
+    SELECT jsonb_object_agg(held.key, held.value) INTO keys
+    FROM (
+        SELECT regexp_split_to_table(lower(source), '[^\w$]+')
+        UNION
+        SELECT lower(relname) FROM pg_depend
+        JOIN pg_trigger t ON classid = 'pg_trigger'::regclass AND t.oid = objid
+        JOIN pg_class c ON c.oid = tgrelid
+        WHERE refclassid = 'pg_proc'::regclass AND refobjid = p.oid
+    ) mentioned (name), jsonb_each(table_keys -> name) held;
+
+    RETURN QUERY SELECT keys ->> key_word, narrow_word
+    FROM regexp_split_to_table(lower(source), ';|\m(and|or|from|where|on|set|then|else|loop|begin|'
+        'join|limit|offset|group|order\s+by)\M') clause
+    CROSS JOIN regexp_split_to_array(clause, '[^\w$]+') words
+    CROSS JOIN unnest(words) key_word
+    CROSS JOIN unnest(words) narrow_word
+    WHERE keys ? key_word AND (words && wide) IS NOT TRUE
+        AND (narrow_word = ANY (narrow)
+            OR narrow_functions ? narrow_word AND strpos(clause, narrow_word || '(') > 0);
+END
+$$;
+COMMENT ON FUNCTION snowflake_internal.narrow_uses(pg_proc, jsonb, jsonb, jsonb, jsonb) IS
+    'the keys that a function seems to treat as integers, and the words by which it does';
+
+CREATE FUNCTION snowflake_internal.lookalike_functions(
+    plan snowflake_internal.widening, key_names jsonb
+) RETURNS SETOF snowflake_internal.finding
+    LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    new_types jsonb := plan.new_types;
+    functions oid[] := ARRAY(SELECT oid FROM pg_proc
+        WHERE pronamespace <> 'pg_catalog'::regnamespace
+            AND snowflake_internal.is_application_object('pg_proc', oid, pronamespace));
+    table_keys jsonb;
+    narrow_functions jsonb;
+BEGIN
+    SELECT jsonb_object_agg(name, keys) INTO table_keys FROM (
+        SELECT lower(relname), jsonb_object_agg(lower(attname), format('%s.%I', rel, attname))
+        FROM unnest(plan.columns) JOIN pg_class ON oid = rel GROUP BY 1
+    ) tables (name, keys);
+    -- The names under which a function takes an integer, and none takes a bigint.
+    SELECT jsonb_object_agg(name, overloads) INTO narrow_functions FROM (
+        SELECT lower(proname), jsonb_agg(DISTINCT oid::text)
+        FROM unnest(functions) oid JOIN pg_proc USING (oid), unnest(proargtypes::oid[]) type
+        GROUP BY 1
+        HAVING bool_or(snowflake_internal.holds_narrow(type) AND NOT new_types ? type::text)
+            AND NOT bool_or(type IN ('int8'::regtype, 'int8[]'::regtype))
+    ) named (name, overloads);
+
+    RETURN QUERY WITH uses AS (
+        SELECT p.oid AS function, used.key, used.word, CASE
+            WHEN narrow_functions ? word THEN format('passes %s to %s()', key, word)
+            WHEN word IN ('return', 'returning', 'select') THEN format('returns %s', key)
+            WHEN word ~ '^(smallint|integer|int[24]?)$' THEN format('casts or declares %s', key)
+            ELSE format('keeps %s in %s', key, word) END AS use
+        FROM unnest(functions) oid JOIN pg_proc p USING (oid)
+        CROSS JOIN snowflake_internal.narrow_uses(
+            p, new_types, key_names, table_keys, narrow_functions) used
+    ), suspects (function, use) AS (
+        SELECT function, min(use COLLATE "C") FROM (
+            SELECT function, use FROM uses
+            UNION ALL
+            SELECT called::oid, format('takes %s from function %s', key, function::regprocedure)
+            FROM uses, jsonb_array_elements_text(narrow_functions -> word) called
+        ) all_uses GROUP BY function
+    )
+    SELECT description, format('%s %s as an integer, by the look of it.', subject, use),
+        format('If it does, make that bigint in %s, in the transaction of the widening.',
+            pg_describe_object('pg_proc'::regclass, function, 0))
+    FROM suspects CROSS JOIN LATERAL (
+        SELECT pg_describe_object('pg_proc'::regclass, function, 0),
+            format('Function %s', function::regprocedure)
+        UNION ALL
+        SELECT pg_describe_object(classid, objid, 0),
+            format('Trigger %I runs function %s, which', tgname, function::regprocedure)
+        FROM pg_depend JOIN pg_trigger t ON classid = 'pg_trigger'::regclass AND t.oid = objid
+        WHERE refclassid = 'pg_proc'::regclass AND refobjid = function AND tgparentid = 0
+    ) objects (description, subject);
+END
+$$;
+COMMENT ON FUNCTION snowflake_internal.lookalike_functions(snowflake_internal.widening, jsonb) IS
+    'the functions that seem to take or declare a key as an integer, and their triggers';

@@ -1,0 +1,89 @@
+-- Widening, part 1: the records that its steps pass on.
+--
+-- A plan is made from the catalogs alone, in widening_plan():
+--
+--   columns.sql      which columns hold the keys, and which sequences feed them
+--   domains.sql      the domains over bigint that some of those columns get
+--   dependents.sql   what PostgreSQL will not alter a column under, in order of dependency
+--   definitions.sql  how to drop each of those, and to create it again
+--   properties.sql   how to give it back its owner, grants, comments and settings
+--
+-- Then blockers.sql, lookalikes.sql and warnings.sql judge the plan, and statements.sql writes it
+-- out. All of it runs with the caller's rights.
+--
+-- The time must grow no faster than the schema. So the functions that run for each object are in
+-- PL/pgSQL, which keeps its plans, and every set that they search is a jsonb object.
+
+-- A key, or a column that its values reach.
+CREATE TYPE snowflake_internal.key_column AS (
+    rel regclass,
+    attnum smallint,
+    attname name,
+    type regtype,
+    is_narrow boolean,  -- it is smallint or integer, or a domain over one
+    is_inherited boolean
+);
+COMMENT ON TYPE snowflake_internal.key_column IS 'a column that holds a key';
+
+-- A narrow domain. If other columns than the keys have it, it stays for them, and the keys get a
+-- copy with a new name. Otherwise it is retired, and the copy takes its name.
+CREATE TYPE snowflake_internal.key_domain AS (
+    type regtype,
+    depth integer,  -- how many domains lie under it
+    new_name text,
+    retired_name name  -- NULL if it stays
+);
+COMMENT ON TYPE snowflake_internal.key_domain IS 'a domain that gets a copy over bigint';
+
+-- An object that depends on a narrow column or a retired domain, directly or not. Its fate is:
+--
+--   remade     The plan drops it, and creates it again.
+--   replaced   A function. The plan gives it a body that depends on nothing, and then its own.
+--   rebuilt    PostgreSQL drops and creates it, as a part of ALTER TABLE.
+--   inherited  It goes and comes with the like object of a parent table.
+CREATE TYPE snowflake_internal.dependent AS (
+    catalog regclass,  -- these three are as in pg_depend
+    object oid,
+    part integer,
+    needed_by text[],  -- the object_key() of each of its own dependents
+    height integer,  -- 0 if there are none, and otherwise above theirs; NULL on a cycle
+    kind text,  -- as pg_identify_object() has it
+    target text,  -- what follows COMMENT ON
+    tbl regclass,  -- the table or view that it is on
+    index regclass,  -- if it is an index, or a constraint that has one
+    schema oid,  -- if creating it needs the right to create there
+    owner oid,  -- if it has its own
+    fate text,
+    definition text,  -- the statement that creates it
+    result_types oid[],  -- the future types of a view's columns, or of a generated one's expression
+    error text  -- why PostgreSQL will refuse the definition
+);
+COMMENT ON TYPE snowflake_internal.dependent IS 'an object that a widening drops and creates again';
+
+-- new_types has the OID of a column's future type under "<relation's OID>.<column's number>", and
+-- each retired domain's OID under itself. Both are text. A copy of a domain counts as bigint, unless
+-- it takes the old one's name.
+CREATE TYPE snowflake_internal.widening AS (
+    columns snowflake_internal.key_column[],
+    narrow snowflake_internal.key_column[],
+    domains snowflake_internal.key_domain[],
+    new_types jsonb,
+    dependents snowflake_internal.dependent[]
+);
+COMMENT ON TYPE snowflake_internal.widening IS 'the plan of a widening';
+
+CREATE TYPE snowflake_internal.finding AS (object text, problem text, remedy text);
+COMMENT ON TYPE snowflake_internal.finding IS 'a blocker or a warning, in full sentences';
+
+CREATE TYPE snowflake_internal.step AS (statement text, progress text);
+COMMENT ON TYPE snowflake_internal.step IS 'a statement, and the notice that goes before it';
+
+CREATE FUNCTION snowflake_internal.column_key(rel oid, attnum integer) RETURNS text STABLE
+    RETURN rel::text || '.' || attnum::text;
+COMMENT ON FUNCTION snowflake_internal.column_key(oid, integer) IS
+    'what stands for a column in a set';
+
+CREATE FUNCTION snowflake_internal.object_key(catalog oid, object oid, part integer) RETURNS text
+    STABLE RETURN catalog::text || '.' || snowflake_internal.column_key(object, part);
+COMMENT ON FUNCTION snowflake_internal.object_key(oid, oid, integer) IS
+    'what stands for any object in a set';

@@ -1,0 +1,183 @@
+-- Widening, part 10: what the widening costs, and what may break once keys are large.
+
+-- A transaction keeps a lock on each relation that it rewrites, on the one that it writes to and on
+-- each object that it drops. The factors are measured.
+CREATE FUNCTION snowflake_internal.cost_warnings(plan snowflake_internal.widening)
+    RETURNS SETOF snowflake_internal.finding
+    LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp
+AS $$
+    WITH rewritten AS (
+        SELECT c.oid::regclass AS rel, pg_total_relation_size(c.oid) AS bytes,
+            CASE reltoastrelid WHEN 0 THEN 4 ELSE 8 END
+                + (SELECT count(*) FROM pg_index WHERE indrelid = c.oid) AS locks
+        FROM (
+            SELECT rel::oid FROM unnest(plan.narrow)
+            UNION
+            SELECT object FROM unnest(plan.dependents) WHERE kind IN ('materialized view', 'table column')
+        ) relations (oid) JOIN pg_class c USING (oid)
+        WHERE relkind <> 'p'
+    ), lock_table (needed, transactions) AS (
+        SELECT (SELECT sum(locks) FROM rewritten) + (
+                SELECT sum(CASE WHEN contype = 'f' THEN 11 WHEN kind LIKE '%view' THEN 5
+                    WHEN index IS NOT NULL THEN 2 ELSE 1 END)
+                FROM unnest(plan.dependents)
+                LEFT JOIN pg_constraint ON kind = 'table constraint' AND oid = object),
+            (SELECT sum(current_setting(name)::integer) FROM unnest('{max_connections,
+                max_prepared_transactions, max_worker_processes, max_wal_senders,
+                autovacuum_max_workers}'::text[]) name)
+    )
+    SELECT 'database ' || quote_ident(current_database()),
+        format('The widening rewrites %s in %s, indexes included, under an exclusive lock. '
+            'The largest is %s, with %s.', pg_size_pretty(sum(bytes)),
+            count(*) || CASE count(*) WHEN 1 THEN ' table' ELSE ' tables' END,
+            (array_agg(rel ORDER BY bytes DESC, rel::text COLLATE "C"))[1], pg_size_pretty(max(bytes))),
+        'Plan for the pause, and for as much free disk again. Or widen the large tables online first.'
+    FROM rewritten HAVING count(*) > 0
+    UNION ALL
+    SELECT 'setting max_locks_per_transaction',
+        format('The widening takes about %s locks, and the server has room for %s.', needed, room),
+        format('Set max_locks_per_transaction to %s and restart, or widen fewer tables at a time.',
+            ceil(1.25 * needed / transactions))
+    FROM lock_table,
+        LATERAL (SELECT transactions * current_setting('max_locks_per_transaction')::integer) _ (room)
+    WHERE needed > room
+$$;
+COMMENT ON FUNCTION snowflake_internal.cost_warnings(snowflake_internal.widening) IS
+    'how much a plan rewrites, and whether its locks fit';
+
+-- The text form of an integer is also a bigint's, but the binary form is not.
+CREATE FUNCTION snowflake_internal.replication_warnings(plan snowflake_internal.widening)
+    RETURNS SETOF snowflake_internal.finding
+    LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp
+AS $$
+    WITH widened (tables) AS (SELECT jsonb_object_agg(rel::oid, true) FROM unnest(plan.narrow))
+    SELECT 'table ' || relid::regclass,
+        format('Table %s is in publication %I. A subscriber with narrow columns stops at the first '
+            'large key, or at once if it has binary = true.', relid::regclass, pubname),
+        'First run the statements of a dry run on each subscriber, with binary = false.'
+    FROM pg_publication, pg_get_publication_tables(pubname::text) published (relid)
+    WHERE (TABLE widened) ? relid::text
+    UNION ALL
+    SELECT 'table ' || srrelid::regclass,
+        format('Table %s is fed by subscription %I with binary = true, which stops while the '
+            'publisher has other types.', srrelid::regclass, subname),
+        format('Run ALTER SUBSCRIPTION %I SET (binary = false) first.', subname)
+    FROM pg_subscription_rel JOIN pg_subscription s ON s.oid = srsubid
+    WHERE subbinary AND (TABLE widened) ? srrelid::text
+$$;
+COMMENT ON FUNCTION snowflake_internal.replication_warnings(snowflake_internal.widening) IS
+    'the tables of a plan that logical replication sends or receives';
+
+CREATE FUNCTION snowflake_internal.partman_warnings(plan snowflake_internal.widening)
+    RETURNS SETOF snowflake_internal.finding
+    LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    settings regclass := (
+        SELECT c.oid FROM pg_extension JOIN pg_class c ON relnamespace = extnamespace
+        WHERE extname = 'pg_partman' AND relname = 'part_config'
+            AND snowflake_internal.extension_of('pg_class', c.oid) = extname);
+BEGIN
+    IF settings IS NULL THEN
+        RETURN;
+    END IF;
+    -- pg_partman stores a table's name without quotes.
+    RETURN QUERY EXECUTE format($query$
+        SELECT 'table ' || rel,
+            format('pg_partman partitions table %%s by %%I, in steps of %%s. Its maintenance cannot '
+                'follow the jump to Snowflake IDs.', rel, attname, partition_interval),
+            'Keep that key a segment. Or delete the table''s row from part_config, and make its '
+                'partitions by time, with bounds from snowflake_min_id().'
+        FROM unnest($1) JOIN pg_class c ON c.oid = rel JOIN pg_namespace n ON n.oid = relnamespace
+        JOIN %s ON parent_table = nspname || '.' || relname AND control = attname
+        WHERE epoch = 'none'$query$, settings) USING plan.columns;
+EXCEPTION WHEN insufficient_privilege THEN
+    RETURN NEXT ('extension pg_partman'::text,
+        'pg_partman may partition a table by its key, and its settings are closed to you.'::text,
+        format('Check again as a role that may read %s.', settings));
+END
+$$;
+COMMENT ON FUNCTION snowflake_internal.partman_warnings(snowflake_internal.widening) IS
+    'the tables that pg_partman partitions by a key';
+
+CREATE FUNCTION snowflake_internal.sequence_warnings(seq regclass)
+    RETURNS SETOF snowflake_internal.finding
+    LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    RETURN QUERY SELECT 'sequence ' || seq, format('Sequence %s keeps its MAXVALUE of %s.', seq, seqmax),
+            format('If that is not wanted, run ALTER SEQUENCE %s NO MAXVALUE.', seq)
+        FROM pg_sequence
+        WHERE seqrelid = seq AND seqincrement > 0 AND seqmax <= 2147483647
+            AND seqmax <> snowflake_internal.type_limit(seqtypid, -1)
+            AND coalesce(snowflake_internal.widening_sequence_statement(seq), '') !~ 'NO MAXVALUE$'
+        UNION ALL
+        SELECT 'sequence ' || seq,
+            format('Sequence %s is below zero, and rises towards keys that it may have given.', seq),
+            'After the widening, move it above the highest key with setval().'
+        FROM pg_sequence
+        WHERE seqrelid = seq AND CASE WHEN seqincrement > 0 AND seqmin < 0
+            THEN (snowflake_internal.sequence_position(seq)).last_value < 0 END;
+END
+$$;
+COMMENT ON FUNCTION snowflake_internal.sequence_warnings(regclass) IS
+    'why a sequence will not get far, though it is bigint';
+
+-- The columns and the domains that a plan leaves narrow, or changes in more than their width.
+CREATE FUNCTION snowflake_internal.column_warnings(plan snowflake_internal.widening)
+    RETURNS SETOF snowflake_internal.finding
+    LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT format('column %s.%I', rel, c.attname),
+        format('Column %s.%I has type %s, which holds keys up to %s.', rel, c.attname,
+            format_type(atttypid, atttypmod), trim_scale(highest)),
+        'Make it bigint yourself.'
+    FROM unnest(plan.columns) c JOIN pg_attribute a ON attrelid = rel AND a.attnum = c.attnum
+    CROSS JOIN snowflake_internal.type_limit(atttypid, atttypmod) highest
+    WHERE NOT is_narrow AND NOT is_inherited AND highest < 9223372036854775807
+    UNION ALL
+    SELECT format('column %s.%I', tbl, attname),
+        format('Generated column %s.%I %s.', tbl, attname, problem), remedy
+    FROM unnest(plan.dependents) JOIN pg_attribute ON attrelid = tbl AND attnum = part
+    CROSS JOIN LATERAL (VALUES
+        (snowflake_internal.moves_to_end(tbl, part), 'becomes the last column of its table',
+            'Name the columns in each INSERT and SELECT that relies on their order.'),
+        (snowflake_internal.is_narrow(atttypid) AND result_types[1] = 'int8'::regtype
+                AND NOT plan.new_types ? snowflake_internal.column_key(attrelid, attnum),
+            format('stays %s, and is computed from a key', atttypid::regtype),
+            'If its values grow with the key, make it bigint yourself.')
+    ) cases (applies, problem, remedy)
+    WHERE kind = 'table column' AND fate = 'remade' AND applies
+    UNION ALL
+    SELECT 'domain ' || type,
+        format('Domain %s stays narrow for its other columns, and the keys get its copy %s.',
+            type, new_name),
+        'If those columns hold keys too, give them the copy afterwards.'
+    FROM unnest(plan.domains) WHERE retired_name IS NULL
+$$;
+COMMENT ON FUNCTION snowflake_internal.column_warnings(snowflake_internal.widening) IS
+    'the columns and domains of a plan that need a second look';
+
+CREATE FUNCTION snowflake_internal.widening_warnings(plan snowflake_internal.widening)
+    RETURNS SETOF snowflake_internal.finding
+    LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
+    SET plan_cache_mode = force_generic_plan SET jit = off SET quote_all_identifiers = off
+AS $$
+DECLARE
+    key_names jsonb := snowflake_internal.key_names(plan.columns);
+BEGIN
+    IF plan.columns = '{}' THEN
+        RETURN;
+    END IF;
+    RETURN QUERY SELECT * FROM snowflake_internal.cost_warnings(plan)
+        UNION SELECT * FROM snowflake_internal.replication_warnings(plan)
+        UNION SELECT * FROM snowflake_internal.partman_warnings(plan)
+        UNION SELECT * FROM snowflake_internal.column_warnings(plan)
+        UNION SELECT * FROM snowflake_internal.lookalike_columns(plan.new_types, key_names)
+        UNION SELECT * FROM snowflake_internal.lookalike_functions(plan, key_names)
+        UNION SELECT w.* FROM snowflake_internal.widening_sequences(plan.columns) seq,
+            snowflake_internal.sequence_warnings(seq) w;
+END
+$$;
+COMMENT ON FUNCTION snowflake_internal.widening_warnings(snowflake_internal.widening) IS
+    'all the warnings about a plan';

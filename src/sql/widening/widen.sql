@@ -1,0 +1,203 @@
+-- Widening, part 11: the planner, and the two functions that users call.
+
+-- The settings fix the way in which definitions are spelt, as they do for pg_dump.
+CREATE FUNCTION snowflake_internal.widening_plan(
+    tables regclass[], names name[], through_sequences boolean
+) RETURNS snowflake_internal.widening
+    LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp
+    SET plan_cache_mode = force_generic_plan SET jit = off
+    SET quote_all_identifiers = off SET standard_conforming_strings = on
+    SET DateStyle = 'ISO' SET IntervalStyle = 'postgres' SET extra_float_digits = 3
+AS $$
+DECLARE
+    plan snowflake_internal.widening;
+    retired jsonb;
+BEGIN
+    plan.columns := ARRAY(SELECT snowflake_internal.widening_columns(tables, names, through_sequences));
+    plan.narrow := ARRAY(SELECT c FROM unnest(plan.columns) c WHERE is_narrow);
+    plan.domains := ARRAY(SELECT snowflake_internal.widening_domains(plan.narrow));
+
+    SELECT coalesce(jsonb_object_agg(type::oid, type::oid::text), '{}') INTO retired
+        FROM unnest(plan.domains) WHERE retired_name IS NOT NULL;
+    SELECT retired || coalesce(jsonb_object_agg(snowflake_internal.column_key(rel::oid, attnum),
+            coalesce(retired ->> type::oid::text, 'int8'::regtype::oid::text)), '{}')
+        INTO plan.new_types FROM unnest(plan.narrow);
+
+    plan.dependents := ARRAY(SELECT snowflake_internal.widening_dependents(plan));
+    RETURN plan;
+END
+$$;
+COMMENT ON FUNCTION snowflake_internal.widening_plan(regclass[], name[], boolean) IS
+    'plans the widening of some columns, each given by its table and its name';
+
+CREATE FUNCTION snowflake_internal.require_table(tbl regclass) RETURNS void
+    LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    kind "char" := (SELECT relkind FROM pg_class WHERE oid = tbl);
+BEGIN
+    IF tbl IS NULL THEN
+        RAISE null_value_not_allowed USING MESSAGE = 'a table must not be null';
+    ELSIF kind IS NULL THEN
+        RAISE undefined_table USING MESSAGE = format('relation with OID %s does not exist', tbl);
+    ELSIF kind NOT IN ('r', 'p') THEN
+        RAISE wrong_object_type USING MESSAGE = format('%s is not a table', tbl);
+    END IF;
+END
+$$;
+COMMENT ON FUNCTION snowflake_internal.require_table(regclass) IS 'refuses anything but a table';
+
+-- A table stands for its whole tree, whose keys any member of it may hold.
+CREATE FUNCTION snowflake_internal.plan_for_tables(tables regclass[])
+    RETURNS snowflake_internal.widening
+    LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
+    SET plan_cache_mode = force_generic_plan SET jit = off SET quote_all_identifiers = off
+AS $$
+DECLARE
+    names name[];
+BEGIN
+    PERFORM snowflake_internal.require_table(tbl) FROM unnest(tables) tbl;
+    WITH RECURSIVE chosen (relid) AS (
+        SELECT coalesce(pg_partition_root(tbl), tbl)::oid FROM unnest(tables) tbl
+        UNION
+        SELECT oid FROM pg_class WHERE tables IS NULL AND relkind IN ('r', 'p')
+            AND snowflake_internal.is_application_object('pg_class', oid, relnamespace)
+        UNION
+        SELECT inhrelid FROM chosen JOIN pg_inherits ON inhparent = relid WHERE tables IS NOT NULL
+    )
+    SELECT coalesce(array_agg(relid::regclass), '{}'), coalesce(array_agg(name), '{}')
+        INTO tables, names FROM chosen, snowflake_internal.generated_key_names(relid::regclass) name;
+    RETURN snowflake_internal.widening_plan(tables, names, true);
+END
+$$;
+COMMENT ON FUNCTION snowflake_internal.plan_for_tables(regclass[]) IS
+    'plans the widening of the generated keys of some tables, or with NULL of all';
+
+CREATE FUNCTION snowflake_internal.all_blockers(plan snowflake_internal.widening)
+    RETURNS SETOF snowflake_internal.finding
+    LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp
+    SET plan_cache_mode = force_generic_plan SET jit = off
+AS $$
+    SELECT * FROM snowflake_internal.widening_blockers(plan)
+    UNION ALL
+    SELECT * FROM snowflake_internal.owner_blockers(ARRAY(
+        SELECT seq FROM snowflake_internal.widening_sequences(plan.columns) seq
+        WHERE snowflake_internal.widening_sequence_statement(seq) IS NOT NULL))
+$$;
+COMMENT ON FUNCTION snowflake_internal.all_blockers(snowflake_internal.widening) IS
+    'everything that would stop a plan, or the widening of its sequences';
+
+CREATE FUNCTION snowflake_internal.require_read_committed(action text, hidden text) RETURNS void
+    LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    IF current_setting('transaction_isolation') IN ('repeatable read', 'serializable') THEN
+        RAISE invalid_transaction_state USING
+            MESSAGE = format('cannot %s at isolation level %s', action,
+                upper(current_setting('transaction_isolation'))),
+            DETAIL = format('The snapshot can hide %s that were committed before the table is locked.',
+                hidden),
+            HINT = 'Use BEGIN ISOLATION LEVEL READ COMMITTED.';
+    END IF;
+END
+$$;
+COMMENT ON FUNCTION snowflake_internal.require_read_committed(text, text) IS
+    'refuses a transaction that keeps its first snapshot';
+
+CREATE FUNCTION snowflake_internal.hold_schema_name(schema oid) RETURNS void
+    AS 'MODULE_PATHNAME', 'pg_snowflake_hold_schema_name' LANGUAGE C VOLATILE STRICT;
+COMMENT ON FUNCTION snowflake_internal.hold_schema_name(oid) IS
+    'keeps a schema from being renamed until the transaction ends';
+
+-- The statements name their objects, and a table's lock does not hold its schema.
+CREATE FUNCTION snowflake_internal.hold_names(plan snowflake_internal.widening) RETURNS void
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    PERFORM snowflake_internal.hold_schema_name(schema) FROM (
+        SELECT relnamespace FROM (
+            SELECT rel FROM unnest(plan.narrow)
+            UNION SELECT tbl FROM unnest(plan.dependents)
+            UNION SELECT snowflake_internal.widening_sequences(plan.columns)
+        ) relations JOIN pg_class ON oid = rel
+        UNION SELECT schema FROM unnest(plan.dependents)
+        UNION SELECT typnamespace FROM unnest(plan.domains) JOIN pg_type ON oid = type
+        ORDER BY 1
+    ) schemas (schema);
+END
+$$;
+COMMENT ON FUNCTION snowflake_internal.hold_names(snowflake_internal.widening) IS
+    'keeps the schemas of what a plan changes from being renamed';
+
+-- It plans before it locks, so that a blocker makes nobody wait. While it waits, a table can gain a
+-- view or a foreign key, so it plans again until what it has locked is what needs locking.
+--
+-- The sequences come before the rewrites. A writer that holds one and waits for a table would
+-- otherwise deadlock with the widening at its very end.
+CREATE FUNCTION @extschema@.snowflake_widen(
+    tables regclass[] DEFAULT NULL, dry_run boolean DEFAULT false
+) RETURNS SETOF text
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
+    SET quote_all_identifiers = off SET standard_conforming_strings = on
+AS $$
+DECLARE
+    plan snowflake_internal.widening;
+    needed text[];
+    taken text[];
+    step snowflake_internal.step;
+BEGIN
+    IF dry_run IS NULL THEN
+        RAISE null_value_not_allowed USING MESSAGE = 'dry_run must not be null';
+    ELSIF NOT dry_run THEN
+        PERFORM snowflake_internal.require_read_committed('widen keys'::text, 'objects'::text);
+    END IF;
+
+    LOOP
+        plan := snowflake_internal.plan_for_tables(tables);
+        PERFORM snowflake_internal.refuse_if_blocked('cannot widen the keys'::text,
+            ARRAY(SELECT problem || ' ' || remedy FROM snowflake_internal.all_blockers(plan)));
+        needed := ARRAY(SELECT snowflake_internal.widening_locks(
+            plan, ARRAY(SELECT snowflake_internal.foreign_key_ends(plan))));
+        EXIT WHEN dry_run OR needed = taken;
+        PERFORM snowflake_internal.hold_names(plan);
+        FOREACH step.statement IN ARRAY needed LOOP
+            EXECUTE step.statement;
+        END LOOP;
+        taken := needed;
+    END LOOP;
+    RETURN QUERY SELECT unnest(needed);
+
+    FOREACH step IN ARRAY ARRAY(
+        SELECT (statement, NULL)::snowflake_internal.step
+        FROM snowflake_internal.widening_sequences(plan.columns) seq,
+            snowflake_internal.widening_sequence_statement(seq) statement
+        WHERE statement IS NOT NULL
+        UNION ALL
+        SELECT snowflake_internal.widening_steps(plan))
+    LOOP
+        IF NOT dry_run THEN
+            IF step.progress IS NOT NULL THEN
+                RAISE NOTICE '%', step.progress;
+            END IF;
+            EXECUTE step.statement;
+        END IF;
+        RETURN NEXT step.statement;
+    END LOOP;
+END
+$$;
+COMMENT ON FUNCTION @extschema@.snowflake_widen(regclass[], boolean) IS
+    'makes generated keys and their references bigint, and returns the statements that do it';
+
+CREATE FUNCTION @extschema@.snowflake_check(tables regclass[] DEFAULT NULL)
+    RETURNS TABLE (severity text, object text, problem text, remedy text)
+    LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET quote_all_identifiers = off
+AS $$
+    SELECT findings.* FROM snowflake_internal.plan_for_tables(tables) plan CROSS JOIN LATERAL (
+        SELECT 'blocker', * FROM snowflake_internal.all_blockers(plan)
+        UNION ALL
+        SELECT 'warning', * FROM snowflake_internal.widening_warnings(plan)
+    ) findings (severity, object, problem, remedy)
+    ORDER BY severity, object COLLATE "C", problem COLLATE "C"
+$$;
+COMMENT ON FUNCTION @extschema@.snowflake_check(regclass[]) IS
+    'what would stop snowflake_widen(), and what may break once keys are large';
