@@ -2,6 +2,7 @@
 
 #include "bindings/bind.h"
 #include "bindings/locking.h"
+#include "layouts/layout_type.h"
 #include "server/sequence_page.h"
 #include "snowflake/generator.h"
 
@@ -30,6 +31,9 @@ void relabel(const ObjectAddress *object, const char *label)
     // pg_upgrade brings the sequence's page along, and allows no new file.
     if (IsBinaryUpgrade)
         return;
+    // The label is stored as it is written, and parse_label() reads it for everyone who draws.
+    if (label != nullptr && parse_label_text(label).epoch_looks_like_seconds)
+        warn_of_epoch_in_seconds(binding.layout);
     // A restore keeps the binding even if this server has yet to get a worker id.
     if (binding.kind == Binding::snowflake && !is_restoring())
         SnowflakeGenerator::check_usable(binding.layout);

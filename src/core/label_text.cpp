@@ -19,7 +19,7 @@ ParsedLabel parse_label_text(std::string_view text)
     const ParsedLayout parsed = parse_layout(rest.empty() ? presets[0].name : rest);
     if (parsed.status != ParsedLayout::Status::ok)
         return {{}, rest};
-    return {{Binding::snowflake, parsed.layout}, {}};
+    return {{Binding::snowflake, parsed.layout}, {}, parsed.epoch_looks_like_seconds};
 }
 
 LabelText label_text(const Binding &binding)

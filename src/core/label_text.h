@@ -24,6 +24,7 @@ struct Binding {
 struct ParsedLabel {
     Binding binding;             // of the kind none if the text is not a label
     std::string_view bad_layout; // the part that parse_layout() refused, if that is the reason
+    bool epoch_looks_like_seconds = false;
 };
 
 ParsedLabel parse_label_text(std::string_view text);

@@ -73,6 +73,14 @@ std::optional<int64_t> parse_epoch_ms(std::string_view text)
     return parse_integer(text, to_unix_ms(min_iso_time), to_unix_ms(max_iso_time));
 }
 
+// As seconds, nine or ten digits reach from 1973 to 2286, or as far before 1970. As milliseconds
+// they are within four months of 1970-01-01, and nobody picks such an epoch.
+bool looks_like_seconds(std::string_view epoch)
+{
+    take_one_of(epoch, "-");
+    return parse_integer(epoch, 100'000'000, 9'999'999'999).has_value();
+}
+
 // Builds a layout setting by setting. Each step returns a problem, or null.
 class SpecBuilder
 {
@@ -93,6 +101,7 @@ public:
         if (setting.key == Key::epoch) {
             const auto epoch_ms = parse_epoch_ms(setting.value);
             layout_.epoch_ms = epoch_ms.value_or(0);
+            epoch_looks_like_seconds_ = looks_like_seconds(setting.value);
             return epoch_ms ? nullptr
                             : "The epoch must be an ISO 8601 time or Unix milliseconds, within "
                               "the years 1 to 9999.";
@@ -114,6 +123,7 @@ public:
     }
 
     const Layout &layout() const { return layout_; }
+    bool epoch_looks_like_seconds() const { return epoch_looks_like_seconds_; }
 
 private:
     bool has(Key key) const { return (seen_ & 1U << static_cast<unsigned>(key)) != 0; }
@@ -152,6 +162,7 @@ private:
     Layout layout_{};
     unsigned seen_ = 0;
     Key last_field_ = Key::none;
+    bool epoch_looks_like_seconds_ = false;
 };
 
 ParsedLayout parse_preset(std::string_view text)
@@ -197,7 +208,11 @@ ParsedLayout parse_layout(std::string_view text)
     }
     if (const char *problem = builder.finish())
         return {ParsedLayout::Status::bad_spec, {}, {}, problem};
-    return {ParsedLayout::Status::ok, builder.layout(), {}, nullptr};
+    return {ParsedLayout::Status::ok,
+            builder.layout(),
+            {},
+            nullptr,
+            builder.epoch_looks_like_seconds()};
 }
 
 LayoutText layout_spec(const Layout &layout)

@@ -19,6 +19,7 @@ struct ParsedLayout {
     Layout layout;
     std::string_view word; // the part of the text that is at fault; empty if one is missing
     const char *problem;   // a full sentence
+    bool epoch_looks_like_seconds = false; // it is read as milliseconds all the same
 };
 
 ParsedLayout parse_layout(std::string_view text);

@@ -1,5 +1,6 @@
 #include "layouts/layout_type.h"
 
+#include "core/iso_time.h"
 #include "core/layout_text.h"
 #include "layouts/checks.h"
 #include "server/row.h"
@@ -32,11 +33,42 @@ Datum read_layout(const char *text)
     return PointerGetDatum(new (palloc(sizeof(Layout))) Layout(layout_from_text(text)));
 }
 
+// A layout that is passed as text is read again for each row, and a literal for each statement. So
+// a connection warns once of each epoch, and of no more epochs than it can remember.
+bool claim_warning(int64 epoch_ms)
+{
+    static std::array<int64, 16> warned_of;
+    static size_t count;
+    const auto *end = warned_of.cbegin() + count;
+    if (count == warned_of.size() || std::find(warned_of.cbegin(), end, epoch_ms) != end)
+        return false;
+    warned_of[count++] = epoch_ms;
+    return true;
+}
+
 } // namespace
+
+void snowflake::warn_of_epoch_in_seconds(const Layout &layout)
+{
+    if (!claim_warning(layout.epoch_ms))
+        return;
+    const auto number = static_cast<long long>(layout.epoch_ms);
+    const auto as_read = format_iso_time(layout.epoch());
+    const auto as_seconds = format_iso_time(from_unix_ms(layout.epoch_ms * 1000));
+    ereport(WARNING, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+            errmsg("epoch %lld of a layout looks like Unix seconds", number),
+            errdetail("A number is read as Unix milliseconds, so the epoch is %s, not %s.",
+                      as_read.data(), as_seconds.data()),
+            errhint("If you meant seconds, write epoch=%lld000. If this layout has already made "
+                    "IDs, write epoch=%s instead, since another epoch could repeat them.",
+                    number, as_read.data()));
+}
 
 Layout snowflake::layout_from_text(std::string_view text)
 {
     const ParsedLayout parsed = parse_layout(text);
+    if (parsed.epoch_looks_like_seconds)
+        warn_of_epoch_in_seconds(parsed.layout);
     if (parsed.status == ParsedLayout::Status::ok)
         return parsed.layout;
 

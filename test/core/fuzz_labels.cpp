@@ -18,7 +18,8 @@ Binding binding_in(std::string_view text)
 
 void check_label(const std::string &text)
 {
-    const auto [binding, bad_layout] = parse_label_text(text);
+    const auto [binding, bad_layout, epoch_looks_like_seconds] = parse_label_text(text);
+    require(!epoch_looks_like_seconds || binding.kind == Binding::snowflake);
     require((binding.kind == Binding::segment) == equals_ignoring_case(trim(text), "segment"));
     require((binding.kind == Binding::snowflake) != (binding.layout == Layout{}));
     if (binding.kind != Binding::none)

@@ -132,6 +132,32 @@ TEST(LayoutText, PointsAtTheWordAtFault)
     }
 }
 
+ParsedLayout parse_with_epoch(const std::string &epoch)
+{
+    const ParsedLayout parsed = parse_layout("time=41 sequence=12 unit=1ms epoch=" + epoch);
+    EXPECT_EQ(parsed.status, ParsedLayout::Status::ok) << epoch;
+    return parsed;
+}
+
+TEST(LayoutText, NotesAnEpochThatLooksLikeSecondsAndReadsItAsMilliseconds)
+{
+    for (const char *epoch :
+         {"1577836800", "946684800", "100000000", "9999999999", "-2208988800"}) {
+        const ParsedLayout parsed = parse_with_epoch(epoch);
+        EXPECT_TRUE(parsed.epoch_looks_like_seconds) << epoch;
+        EXPECT_EQ(parsed.layout.epoch_ms, std::stoll(epoch));
+        EXPECT_FALSE(parse_layout(layout_name(parsed.layout).data()).epoch_looks_like_seconds);
+    }
+}
+
+TEST(LayoutText, TakesOtherEpochsAsTheyAre)
+{
+    for (const char *epoch : {"0", "-1", "86400000", "99999999", "10000000000", "1577836800000",
+                              "-2208988800000", "2020-01-01", "1970-01-19T06:17:16.800Z"}) {
+        EXPECT_FALSE(parse_with_epoch(epoch).epoch_looks_like_seconds) << epoch;
+    }
+}
+
 TEST(LayoutText, IsAtMostOneKilobyte)
 {
     const std::string longest = std::string(1020, ' ') + "leaf";
