@@ -71,19 +71,16 @@ CALL fails($$SELECT snowflake_adopt('hub', 'id', allow_rewrite => true)$$);
 CALL fails($$SELECT snowflake_adopt('parted', 'id', dry_run => true)$$);
 
 -- Those were all of them. Another owner's reference may stay once it is a bigint.
-DROP VIEW plain_view;
-DROP MATERIALIZED VIEW stored_view;
-DROP RULE keep ON hub;
-DROP POLICY low ON hub;
-DROP TRIGGER quiet ON hub;
-DROP FUNCTION top;
-ALTER TABLE hub DROP derived;
-DROP TABLE archive, borrower, with_domain, by_hub, typed;
+DROP TABLE archive, borrower, by_hub, typed;
 ALTER TABLE child NO INHERIT father;
 SET SESSION AUTHORIZATION regress_other;
 ALTER TABLE theirs ALTER hub TYPE bigint;
 SET SESSION AUTHORIZATION regress_owner;
-SELECT count(*) FROM snowflake_adopt('hub', 'id', allow_rewrite => true, drop_always => true);
+SET client_min_messages = warning;
+SELECT count(*) > 0 AS adopted
+FROM snowflake_adopt('hub', 'id', allow_rewrite => true, drop_always => true);
+RESET client_min_messages;
+SELECT pg_typeof(max(id)) FROM plain_view;
 
 -- A table that would reject the new IDs.
 CREATE DOMAIN modest AS bigint CHECK (VALUE < 1000);

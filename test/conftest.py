@@ -10,6 +10,8 @@ from releases import release_1_0  # noqa: F401
 from shards import (  # noqa: F401
     key, own_redis, redis, shards, stores, three_servers, workerless, workerless_server,
 )
+from waiting import pool  # noqa: F401
+from widening import schemas, widening_server  # noqa: F401
 
 _database_numbers = itertools.count()
 

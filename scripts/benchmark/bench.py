@@ -12,6 +12,7 @@ from cluster import PG_CONFIG, Cluster, Fleet, wait_until
 from distant_standby import DistantStandby
 from everyday import Everyday
 from measure import HEADER, RATIO_HEADER, SPREAD_HEADER, Case, Figures, Pgbench, compare, in_turn
+from planning import PLANNING_HEADER, Planning
 from services import PostgresStore
 from workloads import ROWS, SETTINGS, WIDE, add_pgedge, calls
 
@@ -156,6 +157,7 @@ TABLES: list[tuple[str, dict[type, list[str]]]] = [
                     Bindings: ["identities"]}),
     (SPREAD_HEADER, {Bindings: ["unbound"]}),
     (RATIO_HEADER, {DistantStandby: ["min_standbys"]}),
+    (PLANNING_HEADER, {Planning: ["widening"]}),
 ]
 PARTS = [part for _, suites in TABLES for parts in suites.values() for part in parts]
 

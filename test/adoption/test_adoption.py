@@ -4,13 +4,13 @@ The statements and the blockers themselves are in sql/adopt_*.sql.
 """
 
 import contextlib
-from concurrent.futures import ThreadPoolExecutor
 
 import psycopg
 import pytest
 
-from cluster import FROZEN, wait_until
+from cluster import FROZEN
 from services import PostgresStore
+from waiting import start_waiting
 
 Blocked = psycopg.errors.ObjectNotInPrerequisiteState
 ADOPT = {
@@ -25,23 +25,6 @@ def connect(shared_server, db):
     """Opens more connections to the test's database."""
     with contextlib.ExitStack() as stack:
         yield lambda: stack.enter_context(shared_server.connect(db.info.dbname))
-
-
-@pytest.fixture
-def pool():
-    executor = ThreadPoolExecutor()
-    yield executor
-    executor.shutdown(wait=False)
-
-
-def start_waiting(pool, observer, connection, *query, on="Lock"):
-    """Start a query, and return its future once it waits."""
-    future = pool.submit(connection.column, *query)
-    wait_until(lambda: future.done() or observer.value(
-        "SELECT %s IN (wait_event_type, wait_event) FROM pg_stat_activity WHERE pid = %s",
-        [on, connection.info.backend_pid]), "the query to wait")
-    assert not future.done(), future.result()
-    return future
 
 
 SCHEMA = """
@@ -182,10 +165,13 @@ def test_a_failure_halfway_leaves_the_table_as_it_was(shared_server, db):
 
     # The index is found wanting only when the rewrite builds it again.
     db.execute("""
-        CREATE FUNCTION half(int) RETURNS int IMMUTABLE RETURN $1 / 2;
+        CREATE FUNCTION two() RETURNS int RETURN 2;
+        CREATE FUNCTION half(bigint) RETURNS bigint IMMUTABLE LANGUAGE plpgsql
+            SET search_path = public AS 'BEGIN RETURN $1 / two(); END';
         CREATE TABLE t (id int GENERATED ALWAYS AS IDENTITY);
         CREATE INDEX ON t (half(id));
         INSERT INTO t DEFAULT VALUES;
+        DROP FUNCTION two;
     """)
     before = dump()
     with pytest.raises(psycopg.errors.UndefinedFunction):
@@ -193,24 +179,28 @@ def test_a_failure_halfway_leaves_the_table_as_it_was(shared_server, db):
     assert dump() == before
 
 
-def test_publications_and_foreign_children_are_listed_as_blockers(db):
-    if db.info.server_version < 150000:
-        pytest.skip("publications name columns from PostgreSQL 15 on")
-    db.execute("""
+@pytest.mark.parametrize("position, keys, advice", [
+    (-2147483648, "(1), (2147483647)", "ALTER SEQUENCE"),
+    (-2147483648, "(5), (2147483000)", "ALTER SEQUENCE"),
+    (1, "(1), (2147483647)", "setval"),
+])
+def test_the_advice_for_a_sequence_that_ran_out_leaves_it_room(db, position, keys, advice):
+    db.execute(f"""
         CREATE TABLE t (id serial PRIMARY KEY);
-        CREATE PUBLICATION listed FOR TABLE t (id);
-        CREATE PUBLICATION filtered FOR TABLE t WHERE (id > 5);
-        CREATE PUBLICATION whole FOR TABLE t;
-        CREATE TABLE refers (t int REFERENCES t);
-        CREATE FOREIGN DATA WRAPPER nowhere;
-        CREATE SERVER nowhere FOREIGN DATA WRAPPER nowhere;
-        CREATE FOREIGN TABLE far () INHERITS (refers) SERVER nowhere;
-    """)
+        INSERT INTO t VALUES {keys};
+        ALTER SEQUENCE t_id_seq MINVALUE -2147483648 RESTART {position}""")
     with pytest.raises(Blocked) as error:
-        db.execute(ADOPT["snowflake"], ["t"])
-    foreign, filtered, listed = error.value.diag.message_detail.splitlines()
-    assert "public.far.t must be widened, but is in a foreign table" in foreign
-    assert "publication filtered" in filtered and "publication listed" in listed
+        db.execute(ADOPT["segment"], ["t"])
+    detail = error.value.diag.message_detail
+    statement = detail[detail.index(advice):].rstrip(".")
+    if advice == "setval":
+        assert "snowflake_widen()" in detail
+        db.execute("SELECT snowflake_widen()")
+        statement = f"SELECT {statement}"
+    db.execute(statement)
+    db.execute(ADOPT["segment"], ["t"])
+    db.execute("INSERT INTO t SELECT FROM generate_series(1, 1000)")
+    assert db.value("SELECT count(*) FROM t") == 1002
 
 
 def test_a_server_without_a_worker_id_keeps_the_old_default(fleet):

@@ -92,6 +92,14 @@ def test_the_regression_tests_of_1_0_pass(release_1_0, fleet, tmp_path, version)
         listing = tests / "expected" / "decode.out"
         assert listing.read_text().count("|v|f|u\n") == 3
         listing.write_text(listing.read_text().replace("|v|f|u\n", "|v|f|r\n"))
+        # Another lists the blockers of an adoption, which now widens under views and domains.
+        listing = tests / "expected" / "adopt_blockers.out"
+        shorter, lifted = re.subn(r"^Column s\S+ (must be widened.* depends on|has the narrow).*\n",
+                                  "", listing.read_text(), flags=re.M)
+        assert lifted == 8
+        listing.write_text(shorter.replace(
+            "Move the rows to a table",
+            "Detach the partitions, widen them, and attach them to a new parent"))
     server = fleet.blank(pg_config=pg_config).init().start()
     assert version == server.connect().value(
         "SELECT default_version FROM pg_available_extensions WHERE name = 'pg_snowflake'")

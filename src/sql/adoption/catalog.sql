@@ -76,7 +76,7 @@ COMMENT ON FUNCTION snowflake_internal.adoption_columns(regclass, name) IS
 
 CREATE FUNCTION snowflake_internal.adoption_plan(tbl regclass, col name, widens boolean)
     RETURNS snowflake_internal.widening
-    LANGUAGE sql STABLE STRICT SET search_path = pg_catalog, pg_temp
+    LANGUAGE sql STRICT SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT snowflake_internal.widening_plan(
         ARRAY(SELECT tbl WHERE widens), ARRAY(SELECT col WHERE widens), false)

@@ -21,7 +21,7 @@ COMMENT ON FUNCTION snowflake_internal.to_layout(text) IS 'reads a layout';
 -- is the object `holder` of the catalog `holder_catalog`.
 CREATE FUNCTION snowflake_internal.columns_using(catalog regclass, object oid)
     RETURNS TABLE (tbl regclass, col name, holder_catalog regclass, holder oid, expression text)
-    LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp
+    LANGUAGE plpgsql STABLE STRICT ROWS 2 SET search_path = pg_catalog, pg_temp
     SET plan_cache_mode = force_generic_plan
     SET quote_all_identifiers = off SET standard_conforming_strings = on
 AS $$

@@ -18,13 +18,14 @@ COMMENT ON FUNCTION snowflake_internal.owner_blockers(regclass[]) IS
 -- The refusals of ALTER COLUMN TYPE that no order of statements gets round.
 CREATE FUNCTION snowflake_internal.column_blockers(c snowflake_internal.key_column)
     RETURNS SETOF snowflake_internal.finding
-    LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
+    LANGUAGE plpgsql STABLE ROWS 2 SET search_path = pg_catalog, pg_temp
 AS $$
 BEGIN
     RETURN QUERY SELECT format('column %s.%I', c.rel, c.attname),
         format('Column %s.%I must be widened, but %s.', c.rel, c.attname, problem), remedy
     FROM (
-        SELECT 'is in a partition key', 'Move the rows to a table with a bigint key.'
+        SELECT 'is in a partition key',
+            'Detach the partitions, widen them, and attach them to a new parent with a bigint key.'
         FROM pg_depend WHERE (classid, objid, objsubid) = ('pg_class'::regclass, c.rel, c.attnum)
             AND refclassid = classid AND refobjid = c.rel AND deptype = 'i'
         UNION ALL
@@ -49,7 +50,7 @@ COMMENT ON FUNCTION snowflake_internal.column_blockers(snowflake_internal.key_co
 
 CREATE FUNCTION snowflake_internal.row_type_blockers(tbl regclass)
     RETURNS SETOF snowflake_internal.finding
-    LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp
+    LANGUAGE plpgsql STABLE STRICT ROWS 2 SET search_path = pg_catalog, pg_temp
 AS $$
 BEGIN
     -- The row type, and every array, domain and composite type that is built on it.
@@ -269,7 +270,7 @@ COMMENT ON FUNCTION snowflake_internal.moves_to_end(regclass, integer) IS
 CREATE FUNCTION snowflake_internal.dependent_blockers(
     d snowflake_internal.dependent, new_types jsonb
 ) RETURNS SETOF snowflake_internal.finding
-    LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
+    LANGUAGE plpgsql STABLE ROWS 2 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
     reason record;

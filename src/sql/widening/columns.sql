@@ -36,7 +36,7 @@ COMMENT ON FUNCTION snowflake_internal.is_application_object(regclass, oid, oid)
 
 -- The default of a column is its own, or else its domain's.
 CREATE FUNCTION snowflake_internal.column_sequences(rel oid, col name) RETURNS SETOF regclass
-    LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp
+    LANGUAGE plpgsql STABLE STRICT ROWS 2 SET search_path = pg_catalog, pg_temp
 AS $$
 BEGIN
     RETURN QUERY SELECT DISTINCT seqrelid::regclass
@@ -60,7 +60,7 @@ COMMENT ON FUNCTION snowflake_internal.column_sequences(oid, name) IS
 
 CREATE FUNCTION snowflake_internal.sequence_columns(seq oid)
     RETURNS TABLE (rel oid, col name, type oid)
-    LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp
+    LANGUAGE plpgsql STABLE STRICT ROWS 2 SET search_path = pg_catalog, pg_temp
 AS $$
 BEGIN
     RETURN QUERY SELECT attrelid, attname, atttypid
@@ -76,7 +76,7 @@ COMMENT ON FUNCTION snowflake_internal.sequence_columns(oid) IS
     'the columns that own a sequence or draw from it';
 
 CREATE FUNCTION snowflake_internal.generated_key_names(tbl regclass) RETURNS SETOF name
-    LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp
+    LANGUAGE plpgsql STABLE STRICT ROWS 2 SET search_path = pg_catalog, pg_temp
 AS $$
 BEGIN
     RETURN QUERY SELECT attname

@@ -37,7 +37,7 @@ COMMENT ON FUNCTION snowflake_internal.whole_object(regclass, oid, integer) IS
 CREATE FUNCTION snowflake_internal.direct_dependents(
     of_catalog regclass, of_object oid, of_part integer
 ) RETURNS TABLE (catalog regclass, object oid, part integer, dropped boolean)
-    LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp
+    LANGUAGE plpgsql STABLE STRICT ROWS 2 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
     link pg_depend;
@@ -148,6 +148,14 @@ BEGIN
                 'pg_class'::regclass, c.rel::oid, c.attnum::integer) direct
             WHERE catalog <> 'pg_class'::regclass
                 OR (SELECT relkind <> 'S' FROM pg_class WHERE oid = object)
+            UNION
+            -- A generated column whose own cast would keep it narrow.
+            SELECT 'pg_class'::regclass, adrelid, adnum::integer, true, 'column'
+            FROM unnest(plan.narrow) c
+            JOIN pg_attribute a ON attrelid = c.rel AND a.attnum = c.attnum AND attgenerated <> ''
+            JOIN pg_attrdef ON adrelid = attrelid AND adnum = a.attnum
+            CROSS JOIN pg_get_expr(adbin, adrelid) expression
+            WHERE snowflake_internal.wide_default(expression) <> expression
             UNION
             SELECT direct.*, 'domain' FROM unnest(plan.domains)
             CROSS JOIN snowflake_internal.direct_dependents('pg_type'::regclass, type::oid, 0) direct
@@ -265,7 +273,9 @@ BEGIN
 EXCEPTION
     WHEN SQLSTATE 'SF000' THEN
         RETURN d;
-    WHEN syntax_error_or_access_rule_violation OR feature_not_supported OR data_exception THEN
+    WHEN syntax_error_or_access_rule_violation OR feature_not_supported OR data_exception
+        OR internal_error  -- as for a relation that has just been dropped
+    THEN
         d.error := SQLERRM;
         RETURN d;
 END

@@ -95,7 +95,7 @@ COMMENT ON FUNCTION snowflake_internal.lookalike_columns(jsonb, jsonb) IS
 -- An unnamed parameter is $1 and so on. A domain that is being replaced will be wide.
 CREATE FUNCTION snowflake_internal.function_variables(p pg_proc, source text, new_types jsonb)
     RETURNS TABLE (name text, is_narrow boolean)
-    LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
+    LANGUAGE plpgsql STABLE ROWS 2 SET search_path = pg_catalog, pg_temp
 AS $$
 BEGIN
     RETURN QUERY WITH parameters (name, is_narrow) AS (
@@ -125,7 +125,7 @@ COMMENT ON FUNCTION snowflake_internal.function_variables(pg_proc, text, jsonb) 
 CREATE FUNCTION snowflake_internal.narrow_uses(
     p pg_proc, new_types jsonb, key_names jsonb, table_keys jsonb, narrow_functions jsonb
 ) RETURNS TABLE (key text, word text)
-    LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
+    LANGUAGE plpgsql STABLE ROWS 2 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
     source text := regexp_replace(
@@ -163,7 +163,8 @@ BEGIN
     CROSS JOIN unnest(words) narrow_word
     WHERE keys ? key_word AND (words && wide) IS NOT TRUE
         AND (narrow_word = ANY (narrow)
-            OR narrow_functions ? narrow_word AND strpos(clause, narrow_word || '(') > 0);
+            OR narrow_functions ? narrow_word
+                AND strpos(regexp_replace(clause, '[\s"]+[(]', '(', 'g'), narrow_word || '(') > 0);
 END
 $$;
 COMMENT ON FUNCTION snowflake_internal.narrow_uses(pg_proc, jsonb, jsonb, jsonb, jsonb) IS

@@ -102,7 +102,7 @@ COMMENT ON FUNCTION snowflake_internal.partman_warnings(snowflake_internal.widen
 
 CREATE FUNCTION snowflake_internal.sequence_warnings(seq regclass)
     RETURNS SETOF snowflake_internal.finding
-    LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp
+    LANGUAGE plpgsql STABLE STRICT ROWS 2 SET search_path = pg_catalog, pg_temp
 AS $$
 BEGIN
     RETURN QUERY SELECT 'sequence ' || seq, format('Sequence %s keeps its MAXVALUE of %s.', seq, seqmax),

@@ -1,7 +1,7 @@
 -- Widening, part 11: the planner, and the two functions that users call.
 
 -- The settings fix the way in which definitions are spelt, as they do for pg_dump.
-CREATE FUNCTION snowflake_internal.widening_plan(
+CREATE FUNCTION snowflake_internal.plan_from_snapshot(
     tables regclass[], names name[], through_sequences boolean
 ) RETURNS snowflake_internal.widening
     LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp
@@ -27,8 +27,35 @@ BEGIN
     RETURN plan;
 END
 $$;
-COMMENT ON FUNCTION snowflake_internal.widening_plan(regclass[], name[], boolean) IS
+COMMENT ON FUNCTION snowflake_internal.plan_from_snapshot(regclass[], name[], boolean) IS
     'plans the widening of some columns, each given by its table and its name';
+
+-- Reading a definition can wait for another transaction, which may then have dropped the object.
+-- pg_describe_object() sees that, whatever the snapshot.
+CREATE FUNCTION snowflake_internal.widening_plan(
+    tables regclass[], names name[], through_sequences boolean
+) RETURNS snowflake_internal.widening
+    LANGUAGE plpgsql STRICT SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    plan snowflake_internal.widening;
+BEGIN
+    LOOP
+        plan := snowflake_internal.plan_from_snapshot(tables, names, through_sequences);
+        IF NOT EXISTS (SELECT FROM unnest(plan.dependents)
+            WHERE pg_describe_object(catalog, object, part) IS NULL)
+        THEN
+            RETURN plan;
+        ELSIF current_setting('transaction_isolation') IN ('repeatable read', 'serializable') THEN
+            RAISE serialization_failure USING
+                MESSAGE = 'the schema has changed since this transaction began',
+                HINT = 'Try again in a new transaction.';
+        END IF;
+    END LOOP;
+END
+$$;
+COMMENT ON FUNCTION snowflake_internal.widening_plan(regclass[], name[], boolean) IS
+    'plans a widening, and does so again if the schema has changed meanwhile';
 
 CREATE FUNCTION snowflake_internal.require_table(tbl regclass) RETURNS void
     LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
@@ -50,7 +77,7 @@ COMMENT ON FUNCTION snowflake_internal.require_table(regclass) IS 'refuses anyth
 -- A table stands for its whole tree, whose keys any member of it may hold.
 CREATE FUNCTION snowflake_internal.plan_for_tables(tables regclass[])
     RETURNS snowflake_internal.widening
-    LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
     SET plan_cache_mode = force_generic_plan SET jit = off SET quote_all_identifiers = off
 AS $$
 DECLARE
@@ -190,7 +217,7 @@ COMMENT ON FUNCTION @extschema@.snowflake_widen(regclass[], boolean) IS
 
 CREATE FUNCTION @extschema@.snowflake_check(tables regclass[] DEFAULT NULL)
     RETURNS TABLE (severity text, object text, problem text, remedy text)
-    LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET quote_all_identifiers = off
+    LANGUAGE sql SET search_path = pg_catalog, pg_temp SET quote_all_identifiers = off
 AS $$
     SELECT findings.* FROM snowflake_internal.plan_for_tables(tables) plan CROSS JOIN LATERAL (
         SELECT 'blocker', * FROM snowflake_internal.all_blockers(plan)

@@ -1,0 +1,121 @@
+"""Widening a schema, and comparing it with one that was wide from the start."""
+
+import itertools
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from cluster import PG_CONFIG, Fleet
+
+ROLES = ["keeper", "reader", "writer", "other"]
+TABLESPACE = "spare"
+
+_database_numbers = itertools.count()
+
+
+def narrow(schema):
+    """In a schema's text, KEY_TYPE, KEY_SERIAL and SMALL_KEY are the types that a widening is to change."""
+    return schema.replace("SMALL_KEY", "smallint").replace("KEY_TYPE", "integer").replace(
+        "KEY_SERIAL", "serial")
+
+
+def wide(schema):
+    return schema.replace("SMALL_KEY", "bigint").replace("KEY_TYPE", "bigint").replace(
+        "KEY_SERIAL", "bigserial")
+
+
+def build_label_provider(folder):
+    library = folder / "any_label.so"
+    include = subprocess.check_output([PG_CONFIG, "--includedir-server"], text=True).strip()
+    subprocess.run(["cc", "-shared", "-fPIC", f"-I{include}", f"-I{include}/..", "-o", library,
+                    Path(__file__).with_name("any_label.c")], check=True)
+    return library
+
+
+@pytest.fixture(scope="session")
+def widening_server():
+    """It has the ROLES, the TABLESPACE, and a provider of security labels called "any"."""
+    with Fleet() as fleet:
+        server = fleet.blank({"fsync": "off", "wal_level": "logical",
+                              "allow_in_place_tablespaces": "on"})
+        server.settings["shared_preload_libraries"] = (
+            f"pg_snowflake, {build_label_provider(server.folder)}")
+        with server.init().start().connect() as connection:
+            for role in ROLES:
+                connection.execute(f"CREATE ROLE {role} LOGIN")
+            connection.execute(f"CREATE TABLESPACE {TABLESPACE} LOCATION ''")
+            connection.execute(f"GRANT CREATE ON TABLESPACE {TABLESPACE} TO PUBLIC")
+        yield server
+
+
+class Schemas:
+    """Makes databases that have the extension, and a schema "public" in which all may create."""
+
+    def __init__(self, server):
+        self.server = server
+        self.names = []
+
+    def load(self, schema):
+        """A superuser's connection. Its `notices` are those that it has had since."""
+        name = f"widening{next(_database_numbers)}"
+        self.names.append(name)
+        db = self.server.create_database(name)
+        db.execute("GRANT CREATE ON SCHEMA public TO PUBLIC")
+        db.execute(schema)
+        db.notices = []
+        db.add_notice_handler(lambda notice: db.notices.append(notice.message_primary))
+        return db
+
+    def connect(self, db, user="postgres"):
+        return self.server.connect(db.info.dbname, user)
+
+    def dump(self, db):
+        text = self.server.run("pg_dump", db.info.dbname).stdout
+        return [line for line in text.splitlines() if not line.startswith("\\")]
+
+    def run_script(self, db, statements, before=""):
+        script = "".join(f"{statement};\n" for statement in statements)
+        return self.server.run("psql", "-XqAt1", "-v", "ON_ERROR_STOP=1", "-f", "-", db.info.dbname,
+                               input=before + script).stdout
+
+
+@pytest.fixture
+def schemas(widening_server):
+    made = Schemas(widening_server)
+    yield made
+    with widening_server.connect() as connection:
+        for name in made.names:
+            connection.execute(f"DROP DATABASE {name} WITH (FORCE)")
+
+
+def widen(db, tables=None, dry_run=False):
+    return db.column("SELECT snowflake_widen(%s::regclass[], %s)", [tables, dry_run])
+
+
+def findings(db, severity, tables=None):
+    """The problems and remedies of snowflake_check(), by object."""
+    found = {}
+    for name, text in db.rows("SELECT object, problem || ' ' || remedy "
+                              "FROM snowflake_check(%s::regclass[]) WHERE severity = %s",
+                              [tables, severity]):
+        found[name] = f"{found.get(name, '')}{text} "
+    return found
+
+
+def rewrites_by(db, work):
+    """Calls `work`, and returns the name of a table for each time that it is rewritten."""
+    db.execute("""
+        CREATE FUNCTION pg_temp.report() RETURNS event_trigger LANGUAGE plpgsql AS $$ BEGIN
+            RAISE NOTICE 'rewrites %', pg_event_trigger_table_rewrite_oid()::regclass; END $$;
+        CREATE EVENT TRIGGER report ON table_rewrite EXECUTE FUNCTION pg_temp.report()""")
+    work()
+    db.execute("DROP EVENT TRIGGER report")
+    return sorted(notice.removeprefix("rewrites public.") for notice in db.notices
+                  if notice.startswith("rewrites "))
+
+
+def types_of(db, *columns):
+    return [db.value("SELECT format_type(atttypid, NULL) FROM pg_attribute "
+                     "WHERE attrelid = %s::regclass AND attname = %s", column.rsplit(".", 1))
+            for column in columns]

@@ -1,0 +1,146 @@
+"""What snowflake_check() calls a blocker stops a widening, and its remedy clears the way."""
+
+import pytest
+from psycopg import errors
+
+from widening import findings, types_of, widen
+
+KEY = "CREATE TABLE t (id serial PRIMARY KEY, note text);"
+HALF = "CREATE FUNCTION half(int) RETURNS int IMMUTABLE RETURN $1 / 2;"
+WIDE_HALF = "CREATE FUNCTION half(bigint) RETURNS bigint IMMUTABLE RETURN $1 / 2"
+NO_HALF = "function public.half(bigint) does not exist"
+
+# The schema, the object that is named, words of the problem, and what the remedy says to do.
+BLOCKERS = {
+    "typed table": (
+        "CREATE TYPE shape AS (t int); CREATE TABLE typed OF shape (FOREIGN KEY (t) REFERENCES t)",
+        "column public.typed.t", "typed table", "ALTER TYPE shape ALTER ATTRIBUTE t TYPE bigint CASCADE"),
+    "foreign child": (
+        """CREATE FOREIGN DATA WRAPPER nowhere; CREATE SERVER nowhere FOREIGN DATA WRAPPER nowhere;
+           CREATE FOREIGN TABLE far () INHERITS (t) SERVER nowhere""",
+        "column public.far.id", "foreign table", "ALTER TABLE far NO INHERIT t"),
+    "unrelated parents": (
+        "CREATE TABLE father (id int); CREATE TABLE child () INHERITS (t, father)",
+        "column public.child.id", "unrelated tables", "ALTER TABLE child NO INHERIT father"),
+    "stored row type": (
+        "CREATE TYPE wrapper AS (rows t[]); CREATE TABLE archive (old wrapper)",
+        "column public.archive.old", "stores its row type",
+        "ALTER TABLE archive ALTER old TYPE jsonb USING to_jsonb(old)"),
+    "column of a view's type": (
+        "CREATE VIEW v AS TABLE t; CREATE TABLE kept (n int, old v)",
+        "column old of table public.kept", "Drop it", "ALTER TABLE kept DROP old"),
+    "nested view": (
+        HALF + "CREATE VIEW low AS TABLE t; CREATE VIEW top AS SELECT half(id + 1) FROM low",
+        "view public.top", NO_HALF, WIDE_HALF),
+    "recursive view": (
+        "CREATE RECURSIVE VIEW r (n) AS SELECT 1 UNION SELECT id FROM r JOIN t ON id = n + 1",
+        "view public.r", "non-recursive term", "DROP VIEW r"),
+    "index": (HALF + "CREATE INDEX i ON t (half(id))", "index public.i", NO_HALF, WIDE_HALF),
+    "operator class": (
+        "CREATE INDEX i ON t USING brin (id int4_minmax_multi_ops)",
+        "index public.i", "int4_minmax_multi_ops", "DROP INDEX i"),
+    "check": (
+        HALF + "ALTER TABLE t ADD CONSTRAINT c CHECK (half(id) >= 0)",
+        "constraint c on table public.t", NO_HALF, WIDE_HALF),
+    "exclusion": (
+        "ALTER TABLE t ADD CONSTRAINT x EXCLUDE USING gist (int4range(id, id + 1) WITH &&)",
+        "constraint x on table public.t", "int4range(bigint, bigint)",
+        "ALTER TABLE t DROP CONSTRAINT x"),
+    "policy": (
+        HALF + "CREATE POLICY p ON t USING (half(id) > 0)",
+        "policy p on table public.t", NO_HALF, WIDE_HALF),
+    "rule": (
+        HALF + "CREATE RULE r AS ON DELETE TO t DO ALSO SELECT half(old.id)",
+        "rule r on table public.t", NO_HALF, WIDE_HALF),
+    "trigger": (
+        HALF + """CREATE TRIGGER g BEFORE UPDATE ON t FOR EACH ROW WHEN (half(new.id) > 0)
+            EXECUTE FUNCTION suppress_redundant_updates_trigger()""",
+        "trigger g on table public.t", NO_HALF, WIDE_HALF),
+    "function": (
+        HALF + "CREATE FUNCTION f(n text) RETURNS bigint RETURN (SELECT half(id) FROM t WHERE note = n)",
+        "function public.f(text)", NO_HALF, WIDE_HALF),
+    "generated column": (
+        HALF + "ALTER TABLE t ADD h bigint GENERATED ALWAYS AS (half(id)) STORED",
+        "column h of table public.t", NO_HALF, WIDE_HALF),
+    "order of columns": (
+        """ALTER TABLE t ADD g bigint GENERATED ALWAYS AS (id) STORED, ADD last bigint;
+           CREATE FUNCTION one() RETURNS t BEGIN ATOMIC SELECT 1, 'a', 2, 3; END""",
+        "column g of table public.t", "function public.one() relies on the order", "DROP FUNCTION one"),
+    "domain's check": (
+        HALF + "CREATE DOMAIN d AS int CHECK (half(VALUE) > 0); CREATE TABLE u (t d REFERENCES t)",
+        "domain public.d", NO_HALF, WIDE_HALF),
+    "view of an extension": (
+        "CREATE VIEW v AS TABLE t; ALTER EXTENSION plpgsql ADD VIEW v",
+        "view public.v", "extension plpgsql", "ALTER EXTENSION plpgsql DROP VIEW v"),
+    "cycle": (
+        """CREATE VIEW a AS SELECT id FROM t; CREATE VIEW b AS TABLE a;
+           CREATE OR REPLACE VIEW a AS SELECT id FROM t UNION TABLE b""",
+        "view public.a", "cycle", "CREATE OR REPLACE VIEW a AS SELECT id FROM t; DROP VIEW b"),
+    "operator without a schema": (
+        """CREATE EXTENSION citext; ALTER TABLE t ADD email citext;
+           CREATE VIEW v AS SELECT id FROM t WHERE email IS DISTINCT FROM 'A'""",
+        "view public.v", "public.=(public.citext,public.citext)",
+        "CREATE OR REPLACE VIEW v AS SELECT id FROM t WHERE (email = 'A') IS NOT TRUE"),
+}
+
+
+def assert_blocked_until(db, remedy, name, words):
+    blockers = findings(db, "blocker")
+    assert words in blockers[name]
+    with pytest.raises(errors.ObjectNotInPrerequisiteState) as error:
+        widen(db)
+    assert words in error.value.diag.message_detail
+    remedy()
+    assert findings(db, "blocker") == {}
+    widen(db)
+    assert types_of(db, "t.id") == ["bigint"]
+
+
+@pytest.mark.parametrize("schema, name, words, remedy", BLOCKERS.values(), ids=BLOCKERS.keys())
+def test_a_blocker_is_named_and_its_remedy_works(schemas, schema, name, words, remedy):
+    db = schemas.load(KEY + schema)
+    assert_blocked_until(db, lambda: db.execute(remedy), name, words)
+
+
+# What a superuser does after role "keeper" has made table t and view v.
+PRIVILEGES = {
+    "table": ("CREATE TABLE u (t int REFERENCES t); ALTER TABLE u OWNER TO other",
+              "table public.u", "belongs to role other", "ALTER TABLE u OWNER TO keeper"),
+    "view": ("ALTER VIEW v OWNER TO other",
+             "view public.v", "belongs to role other", "ALTER VIEW v OWNER TO keeper"),
+    "sequence": ("CREATE SEQUENCE s AS int; ALTER TABLE t ALTER id SET DEFAULT nextval('s')",
+                 "sequence public.s", "belongs to role postgres", "ALTER SEQUENCE s OWNER TO keeper"),
+    "domain": ("CREATE DOMAIN d AS int; ALTER TABLE t ADD boss d REFERENCES t",
+               "domain public.d", "belongs to role postgres", "ALTER DOMAIN d OWNER TO keeper"),
+    "schema": ("REVOKE CREATE ON SCHEMA public FROM PUBLIC", "view public.v",
+               "may not create objects in schema public", "GRANT CREATE ON SCHEMA public TO keeper"),
+    "grantor": ("""GRANT SELECT ON v TO writer WITH GRANT OPTION;
+                   SET ROLE writer; GRANT SELECT (id) ON v TO reader; RESET ROLE""",
+                "view public.v", "role writer has granted",
+                "SET ROLE writer; REVOKE ALL ON v FROM reader; RESET ROLE; GRANT SELECT (id) ON v TO reader"),
+}
+
+
+@pytest.mark.parametrize("change, name, words, remedy", PRIVILEGES.values(), ids=PRIVILEGES.keys())
+def test_a_right_that_the_caller_lacks_is_a_blocker(schemas, change, name, words, remedy):
+    db = schemas.load(f"SET ROLE keeper; {KEY} CREATE VIEW v AS TABLE t; RESET ROLE; {change}")
+    assert_blocked_until(schemas.connect(db, "keeper"), lambda: db.execute(remedy), name, words)
+
+
+@pytest.mark.parametrize("statement, name", [
+    ("CREATE TEMP VIEW v AS TABLE t", "view pg_temp"),
+    ("CREATE TEMP TABLE child () INHERITS (t)", "column pg_temp"),
+])
+def test_another_connection_s_temporary_object_is_a_blocker(schemas, statement, name):
+    db = schemas.load(KEY)
+    other = schemas.connect(db)
+    other.execute(statement)
+    [blocked] = findings(db, "blocker")
+    assert blocked.startswith(name)
+    assert_blocked_until(db, lambda: other.execute("DISCARD TEMP"), blocked, "another connection")
+
+
+def test_every_blocker_is_listed_at_once(schemas):
+    chosen = [BLOCKERS[name] for name in ("typed table", "stored row type", "index", "recursive view")]
+    db = schemas.load(KEY + ";".join(schema for schema, *_ in chosen))
+    assert set(findings(db, "blocker")) == {name for _, name, *_ in chosen}
