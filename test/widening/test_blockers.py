@@ -28,7 +28,7 @@ BLOCKERS = {
         "ALTER TABLE archive ALTER old TYPE jsonb USING to_jsonb(old)"),
     "column of a view's type": (
         "CREATE VIEW v AS TABLE t; CREATE TABLE kept (n int, old v)",
-        "column old of table public.kept", "Drop it", "ALTER TABLE kept DROP old"),
+        "column old of table public.kept", "cannot make", "ALTER TABLE kept DROP old"),
     "nested view": (
         HALF + "CREATE VIEW low AS TABLE t; CREATE VIEW top AS SELECT half(id + 1) FROM low",
         "view public.top", NO_HALF, WIDE_HALF),

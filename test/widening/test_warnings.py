@@ -146,3 +146,24 @@ def test_a_key_that_will_not_get_far_is_named(schemas):
     warnings = findings(db, "warning")
     assert "below zero" in warnings["sequence public.restarted_id_seq"]
     assert "up to 999999999." in warnings["column public.decimal_key.id"]
+
+
+@pytest.mark.parametrize("user", [
+    "CREATE INDEX ON orders (half(total))",
+    "ALTER TABLE orders ADD CHECK (half(id) >= 0)",
+    "CREATE VIEW v AS SELECT half(id) FROM orders; CREATE MATERIALIZED VIEW m AS TABLE v",
+])
+def test_a_function_that_relies_on_the_path_is_named_and_the_remedy_works(schemas, user):
+    db = schemas.load(SHOP + """
+        CREATE FUNCTION two() RETURNS int RETURN 2;
+        CREATE FUNCTION half(bigint) RETURNS bigint IMMUTABLE LANGUAGE plpgsql
+            AS 'BEGIN RETURN abs($1) / two(); END';
+        CREATE FUNCTION never_run(bigint) RETURNS int LANGUAGE sql AS 'SELECT two()';
+        CREATE VIEW only_made AS SELECT never_run(id) FROM orders;""" + user + """;
+        INSERT INTO orders (total) VALUES (1)""")
+    assert warned_of(db, "function") == {"half(bigint)"}
+    with pytest.raises(errors.UndefinedFunction):
+        widen(schemas.connect(db))
+    db.execute(re.search(r"Run (.*)\.", findings(db, "warning")["function public.half(bigint)"])[1])
+    assert warned_of(db, "function") == set()
+    assert widen(db)

@@ -1,9 +1,13 @@
 """What snowflake_widen() takes, what it leaves alone, and what keys can do afterwards."""
 
+import re
+
 import pytest
 from psycopg import errors
 
 from cluster import wait_until
+from installation import ROOT
+from manual import code_blocks, run_blocks
 from widening import findings, rewrites_by, types_of, widen
 
 SHOP = """
@@ -136,6 +140,32 @@ def test_an_ordinary_owner_widens_with_their_own_rights(schemas):
     assert types_of(db, "open_orders.id") == ["bigint"]
 
 
+def test_a_function_with_the_owner_s_rights_can_widen(schemas):
+    db = schemas.load(SHOP + """CREATE FUNCTION migrate() RETURNS bigint SECURITY DEFINER
+        RETURN (SELECT count(*) FROM snowflake_widen())""")
+    schemas.connect(db, "other").execute("SELECT migrate()")
+    assert types_of(db, "open_orders.id") == ["bigint"]
+
+
+def test_the_work_of_planning_grows_no_faster_than_the_schema(schemas):
+    """It counts the rows read from the catalogs, whose statistics are still an empty database's."""
+    def rows_read(tables):
+        db = schemas.load("CREATE TABLE hub (id serial, k int) PARTITION BY LIST (k); "
+                          "CREATE TABLE t (id serial PRIMARY KEY)")
+        for n in range(tables):
+            db.execute(f"""
+                CREATE TABLE part{n} PARTITION OF hub FOR VALUES IN ({n});
+                CREATE TABLE t{n} (id serial PRIMARY KEY, t int REFERENCES t);
+                CREATE VIEW v{n} AS TABLE t{n}""")
+        count = "SELECT sum(idx_tup_fetch + seq_tup_read) FROM pg_stat_xact_sys_tables"
+        with db.transaction():
+            before = db.value(count)
+            db.execute("SELECT snowflake_widen(dry_run => true); SELECT snowflake_check()")
+            return db.value(count) - before
+
+    assert rows_read(200) < 5 * rows_read(50)
+
+
 def test_a_failure_at_the_very_end_changes_nothing(schemas):
     db = schemas.load(SHOP + """
         CREATE MATERIALIZED VIEW inverse AS SELECT 1 / (id - 1) FROM customers;
@@ -226,3 +256,19 @@ def test_the_script_runs_on_a_subscriber_which_then_takes_large_keys(fleet):
     publisher.execute("INSERT INTO customers VALUES (5), (%s)", [LARGE])
     wait_until(lambda: len(subscriber.column("TABLE customers")) > 1, "a row with a large key")
     assert subscriber.column("TABLE customers") == [1, LARGE]
+
+
+def test_the_manual_s_examples_run_and_print_what_it_shows(fleet):
+    server = fleet.server()
+    schema, check, call, partitioned, remedy = code_blocks("docs/widening.md")
+    printed = run_blocks(server, [schema, check]).splitlines()[-2:]
+    page = re.sub(r" *\| *", "|", (ROOT / "docs/widening.md").read_text())
+    assert all(line.startswith("warning") and line in page for line in printed)
+
+    run_blocks(server, [call, partitioned])
+    db = server.connect()
+    assert "partition key" in findings(db, "blocker")["column public.events.id"]
+    run_blocks(server, [remedy])
+    assert db.rows("SELECT * FROM snowflake_check()") == [] and widen(db) == []
+    db.execute("INSERT INTO events (body) VALUES ('again')")
+    assert db.rows("TABLE events") == [(1, "hello"), (2, "again")]

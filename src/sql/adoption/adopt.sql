@@ -283,11 +283,12 @@ BEGIN
         RETURN;
     END IF;
 
-    PERFORM snowflake_internal.refuse_if_blocked(format('cannot adopt column %s.%I', tbl, col), ARRAY(
-        SELECT snowflake_internal.adoption_default_blockers(
-            tbl, col, snowflake_internal.own_function('segment_id'::name), drop_always)
-        UNION ALL
-        SELECT snowflake_internal.adoption_segment_blockers(tbl, col)));
+    PERFORM snowflake_internal.refuse_if_blocked(format('cannot adopt column %s.%I', tbl, col),
+        ARRAY(
+            SELECT snowflake_internal.adoption_default_blockers(
+                tbl, col, snowflake_internal.own_function('segment_id'::name), drop_always)
+            UNION ALL
+            SELECT snowflake_internal.adoption_segment_blockers(tbl, col)));
     RETURN QUERY SELECT snowflake_internal.adoption_run(tbl, col, plan, statements, dry_run);
 END
 $$;

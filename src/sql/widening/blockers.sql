@@ -179,7 +179,6 @@ BEGIN
     JOIN pg_depend ON classid = catalog AND objid = object AND refclassid = 'pg_operator'::regclass
     JOIN pg_operator o ON o.oid = refobjid
     WHERE oprname = '=' AND oprnamespace <> 'pg_catalog'::regnamespace
-        AND d.definition ~ ' IS DISTINCT FROM |NULLIF[(]|CASE \S| USING [(].*[)][)]'
         AND strpos(d.definition, format('OPERATOR(%s.=)', oprnamespace::regnamespace)) = 0;
 END
 $$;
@@ -191,7 +190,6 @@ CREATE FUNCTION snowflake_internal.remaking_problems(d snowflake_internal.depend
     LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
-    by_hand CONSTANT text := 'Drop it, and create it again afterwards.';
     extension name := snowflake_internal.extension_of(d.catalog, d.object);
     acl aclitem[] := CASE d.catalog
         WHEN 'pg_proc'::regclass THEN (SELECT proacl FROM pg_proc WHERE oid = d.object)
@@ -202,7 +200,8 @@ DECLARE
             WHERE attrelid = d.object AND d.part IN (0, attnum)) END;
 BEGIN
     IF d.definition IS NULL THEN
-        RETURN QUERY SELECT 'that takes more than a definition'::text, by_hand;
+        RETURN QUERY SELECT 'is of a kind that a widening cannot make'::text,
+            'Make it independent of the keys'' views and domains, or drop it for now.'::text;
     ELSIF d.height IS NULL THEN
         RETURN QUERY SELECT 'it is on a cycle of dependencies, or under one'::text,
             'Drop an object of the cycle, and create it again afterwards.'::text;
@@ -216,11 +215,10 @@ BEGIN
         RETURN QUERY SELECT * FROM snowflake_internal.privilege_problems(
                 coalesce(d.owner, (SELECT relowner FROM pg_class WHERE oid = d.tbl)), d.schema, acl)
             UNION ALL
-            SELECT * FROM snowflake_internal.operator_problems(d)
-            UNION ALL
-            SELECT 'is both inherited and its table''s own', by_hand WHERE CASE d.kind
-                WHEN 'table constraint' THEN (SELECT contype = 'c' AND coninhcount > 0
-                    FROM pg_constraint WHERE oid = d.object) END
+            SELECT 'is both inherited and its table''s own',
+                'Drop it, and create it again afterwards.'
+            FROM pg_constraint WHERE d.kind = 'table constraint' AND oid = d.object
+                AND contype = 'c' AND coninhcount > 0
             UNION ALL
             SELECT 'only a superuser may create it', 'Run as a superuser.'
             FROM pg_proc p JOIN pg_language l ON l.oid = prolang
@@ -283,6 +281,9 @@ BEGIN
         UNION ALL
         SELECT * FROM snowflake_internal.index_problems(d.index, new_types)
         UNION ALL
+        SELECT * FROM snowflake_internal.operator_problems(d)
+        WHERE d.definition ~ ' IS DISTINCT FROM |NULLIF[(]|CASE \S| USING [(]'
+        UNION ALL
         SELECT * FROM snowflake_internal.remaking_problems(d) WHERE d.fate IN ('remade', 'replaced')
         UNION ALL
         SELECT * FROM snowflake_internal.generated_column_problems(d.tbl, d.part)
@@ -300,7 +301,8 @@ COMMENT ON FUNCTION snowflake_internal.dependent_blockers(snowflake_internal.dep
 CREATE FUNCTION snowflake_internal.widening_blockers(plan snowflake_internal.widening)
     RETURNS SETOF snowflake_internal.finding
     LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
-    SET plan_cache_mode = force_generic_plan SET jit = off SET quote_all_identifiers = off
+    SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off
+    SET quote_all_identifiers = off
 AS $$
 DECLARE
     tables regclass[] := ARRAY(SELECT DISTINCT rel FROM unnest(plan.narrow));

@@ -87,10 +87,10 @@ $$;
 COMMENT ON FUNCTION snowflake_internal.generated_column_definition(regclass, integer, text) IS
     'the statement that adds a generated column, or NULL for another column';
 
--- It is NULL for a kind that cannot be made again. A publication's row filter stands as a query, for
--- its rehearsal, and widening_creation() puts it into its statement.
+-- It is NULL for a kind that cannot be made again. A publication's row filter stands as a query,
+-- for its rehearsal, and widening_creation() puts it into its statement.
 CREATE FUNCTION snowflake_internal.widening_definition(
-    d snowflake_internal.dependent, new_types jsonb, domains snowflake_internal.key_domain[]
+    d snowflake_internal.dependent, new_types jsonb, new_names jsonb
 ) RETURNS text
     LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
 AS $$
@@ -114,7 +114,7 @@ BEGIN
         RETURN snowflake_internal.constraint_definition(d);
     WHEN 'table column' THEN
         RETURN snowflake_internal.generated_column_definition(d.tbl, d.part,
-            (SELECT snowflake_internal.wide_type(atttypid, domains) FROM pg_attribute
+            (SELECT snowflake_internal.wide_type(atttypid, new_names) FROM pg_attribute
                 WHERE attrelid = d.tbl AND attnum = d.part
                     AND new_types ? snowflake_internal.column_key(attrelid, attnum)));
     WHEN 'default value' THEN
@@ -133,7 +133,7 @@ BEGIN
 END
 $$;
 COMMENT ON FUNCTION snowflake_internal.widening_definition(
-    snowflake_internal.dependent, jsonb, snowflake_internal.key_domain[]
+    snowflake_internal.dependent, jsonb, jsonb
 ) IS 'the statement that creates a dependent';
 
 -- The statements also run on a subscriber, which lacks the publication.

@@ -15,7 +15,8 @@ BEGIN
             RETURN;
         ELSIF catalog = 'pg_attrdef'::regclass THEN
             SELECT 'pg_class'::regclass::oid AS catalog, adrelid AS object, adnum::integer AS part
-                INTO whole FROM pg_attrdef JOIN pg_attribute ON attrelid = adrelid AND attnum = adnum
+                INTO whole
+                FROM pg_attrdef JOIN pg_attribute ON attrelid = adrelid AND attnum = adnum
                 WHERE oid = whole_object.object AND attgenerated <> '';
         ELSE
             SELECT refclassid AS catalog, refobjid AS object, refobjsubid AS part
@@ -50,8 +51,9 @@ BEGIN
             UNION ALL
             SELECT next.* FROM links
             JOIN pg_depend next ON next.refclassid = links.classid AND next.refobjid = links.objid
-            WHERE links.deptype = 'i' AND links.objsubid = 0 AND (links.classid <> 'pg_class'::regclass
-                OR (SELECT relkind IN ('i', 'I') FROM pg_class WHERE oid = links.objid))
+            WHERE links.deptype = 'i' AND links.objsubid = 0
+                AND (links.classid <> 'pg_class'::regclass
+                    OR (SELECT relkind IN ('i', 'I') FROM pg_class WHERE oid = links.objid))
         )
         SELECT * FROM links WHERE deptype <> 'i'
     LOOP
@@ -130,8 +132,8 @@ $$;
 COMMENT ON FUNCTION snowflake_internal.identify_dependent(regclass, oid, integer, text) IS
     'what a dependent is, where it is and whose';
 
--- The fates are those at first sight. A column's sequence and a retired domain's columns, constraints
--- and domains are left out: they have statements of their own.
+-- The fates are those at first sight. A column's sequence is left out, and so are a retired
+-- domain's columns, constraints and domains: they have statements of their own.
 CREATE FUNCTION snowflake_internal.find_dependents(plan snowflake_internal.widening)
     RETURNS SETOF snowflake_internal.dependent
     LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
@@ -158,7 +160,8 @@ BEGIN
             WHERE snowflake_internal.wide_default(expression) <> expression
             UNION
             SELECT direct.*, 'domain' FROM unnest(plan.domains)
-            CROSS JOIN snowflake_internal.direct_dependents('pg_type'::regclass, type::oid, 0) direct
+            CROSS JOIN snowflake_internal.direct_dependents(
+                'pg_type'::regclass, type::oid, 0) direct
             WHERE retired_name IS NOT NULL AND CASE catalog
                 WHEN 'pg_type'::regclass THEN false
                 WHEN 'pg_class'::regclass
@@ -253,14 +256,14 @@ COMMENT ON FUNCTION snowflake_internal.rehearse(text, jsonb, oid, oid) IS
 -- Reading a definition locks the relations that it names, and a large schema has more than the lock
 -- table holds. So this is done in a subtransaction that always ends in an error, which frees them.
 CREATE FUNCTION snowflake_internal.define_dependent(
-    d snowflake_internal.dependent, new_types jsonb, domains snowflake_internal.key_domain[]
+    d snowflake_internal.dependent, new_types jsonb, new_names jsonb
 ) RETURNS snowflake_internal.dependent
     LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
     as_it_is text;
 BEGIN
-    as_it_is := snowflake_internal.widening_definition(d, new_types, domains);
+    as_it_is := snowflake_internal.widening_definition(d, new_types, new_names);
     d.definition := as_it_is;
     SELECT * INTO d.definition, d.result_types FROM snowflake_internal.rehearse(as_it_is, new_types,
         coalesce(d.tbl::oid, 0), CASE d.catalog WHEN 'pg_proc'::regclass THEN d.object ELSE 0 END);
@@ -281,7 +284,7 @@ EXCEPTION
 END
 $$;
 COMMENT ON FUNCTION snowflake_internal.define_dependent(
-    snowflake_internal.dependent, jsonb, snowflake_internal.key_domain[]
+    snowflake_internal.dependent, jsonb, jsonb
 ) IS 'gives a dependent its definition, or the error that this will meet';
 
 -- It goes from the columns upwards, since each level changes the next: a view's columns get new
@@ -311,7 +314,7 @@ BEGIN
                 d.fate := 'remade';
             END IF;
             IF d.fate <> 'inherited' THEN
-                d := snowflake_internal.define_dependent(d, new_types, plan.domains);
+                d := snowflake_internal.define_dependent(d, new_types, plan.new_names);
             END IF;
             defined := array_append(defined, d);
             RETURN NEXT d;

@@ -75,10 +75,9 @@ $$;
 COMMENT ON FUNCTION snowflake_internal.widening_domains(snowflake_internal.key_column[]) IS
     'the domains of some narrow columns and those under them, the lowest first';
 
-CREATE FUNCTION snowflake_internal.wide_type(old oid, domains snowflake_internal.key_domain[])
-    RETURNS text STABLE
-    RETURN coalesce((SELECT new_name FROM unnest(domains) WHERE type = old), 'bigint');
-COMMENT ON FUNCTION snowflake_internal.wide_type(oid, snowflake_internal.key_domain[]) IS
+CREATE FUNCTION snowflake_internal.wide_type(old oid, new_names jsonb) RETURNS text STABLE
+    RETURN coalesce(new_names ->> old::text, 'bigint');
+COMMENT ON FUNCTION snowflake_internal.wide_type(oid, jsonb) IS
     'the name of the type that takes the place of a narrow one';
 
 -- In nextval('s')::integer, the cast only repeats the type that is being widened.
@@ -95,7 +94,7 @@ COMMENT ON FUNCTION snowflake_internal.wide_condition(text, text) IS
     'a condition on one narrow operand, without the casts that would keep that narrow';
 
 CREATE FUNCTION snowflake_internal.domain_statements(
-    d snowflake_internal.key_domain, domains snowflake_internal.key_domain[]
+    d snowflake_internal.key_domain, new_names jsonb
 ) RETURNS SETOF text
     LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
 AS $$
@@ -108,7 +107,7 @@ BEGIN
     END IF;
     -- From PostgreSQL 17 on, NOT NULL is among the constraints.
     RETURN NEXT format('CREATE %s AS %s%s%s', target,
-        snowflake_internal.wide_type(old.typbasetype, domains),
+        snowflake_internal.wide_type(old.typbasetype, new_names),
         ' DEFAULT ' || snowflake_internal.wide_default(pg_get_expr(old.typdefaultbin, 0)),
         CASE WHEN old.typnotnull AND NOT EXISTS (SELECT FROM pg_constraint
             WHERE contypid = d.type AND contype = 'n') THEN ' NOT NULL' END);
@@ -120,7 +119,7 @@ BEGIN
 END
 $$;
 COMMENT ON FUNCTION snowflake_internal.domain_statements(
-    snowflake_internal.key_domain, snowflake_internal.key_domain[]
+    snowflake_internal.key_domain, jsonb
 ) IS 'the statements that make the copy of a domain';
 
 -- A constraint that is NOT VALID must wait until the columns have the copy, or it would be checked.

@@ -4,7 +4,8 @@
 
 CREATE FUNCTION snowflake_internal.name_words(name text) RETURNS text[] IMMUTABLE
     RETURN array_remove(regexp_split_to_array(
-        lower(regexp_replace(name, '([[:lower:]])([[:upper:]])', '\1_\2', 'g')), '[^[:alnum:]]+'), '');
+        lower(regexp_replace(name, '([[:lower:]])([[:upper:]])', '\1_\2', 'g')),
+        '[^[:alnum:]]+'), '');
 COMMENT ON FUNCTION snowflake_internal.name_words(text) IS
     'the words of a name such as order_id or orderId';
 
@@ -13,8 +14,9 @@ CREATE FUNCTION snowflake_internal.holds_narrow(type oid) RETURNS boolean STABLE
 COMMENT ON FUNCTION snowflake_internal.holds_narrow(oid) IS
     'whether a type is narrow, or an array of integers';
 
--- For orders.id they are orders_id and order_id, and with "=" in front, which must be all of a name,
--- order and orders. A column's own name counts if it has several words. Underscores are left out.
+-- For orders.id they are orders_id and order_id, which may end a name, and =orders and =order,
+-- which must be all of it. A column's own name counts if it has several words. Underscores are left
+-- out.
 CREATE FUNCTION snowflake_internal.key_names(columns snowflake_internal.key_column[]) RETURNS jsonb
     LANGUAGE sql STABLE STRICT SET search_path = pg_catalog, pg_temp
 AS $$
@@ -69,15 +71,16 @@ AS $$
         format('Column %s.%I has type %s and no foreign key, but seems to hold %s.',
             attrelid::regclass, attname, atttypid::regtype, key),
         CASE WHEN relkind IN ('r', 'p') AND typcategory <> 'A'
-            THEN 'If it does, add a foreign key, which may be NOT VALID, or make it bigint yourself.'
+            THEN 'If it does, add a foreign key, even a NOT VALID one, or make it bigint yourself.'
             ELSE 'If it does, make it bigint yourself.' END
     FROM pg_class c
     JOIN pg_attribute a ON attrelid = c.oid AND attnum > 0 AND attinhcount = 0
     JOIN pg_type t ON t.oid = atttypid
     CROSS JOIN LATERAL (
-        SELECT coalesce('the values of ' || snowflake_internal.key_named(attname::text, key_names), (
-            SELECT 'keys of several tables' FROM pg_attribute
-            WHERE attrelid = c.oid AND attname = (substring(a.attname FROM '^(.+)_id$') || '_type')::name))
+        SELECT coalesce(
+            'the values of ' || snowflake_internal.key_named(attname::text, key_names),
+            (SELECT 'keys of several tables' FROM pg_attribute WHERE attrelid = c.oid
+                AND attname = (substring(a.attname FROM '^(.+)_id$') || '_type')::name))
         WHERE snowflake_internal.holds_narrow(atttypid)
             AND NOT new_types ? snowflake_internal.column_key(attrelid, attnum)
     ) guess (key)
@@ -91,6 +94,18 @@ AS $$
 $$;
 COMMENT ON FUNCTION snowflake_internal.lookalike_columns(jsonb, jsonb) IS
     'the narrow columns that are named like a key, and that a plan does not reach';
+
+-- The test of classid is one that no index can serve, or the planner may search by that alone.
+CREATE FUNCTION snowflake_internal.triggers_of(function oid) RETURNS SETOF pg_trigger
+    LANGUAGE plpgsql STABLE STRICT ROWS 2 SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    RETURN QUERY SELECT t.* FROM pg_depend JOIN pg_trigger t ON t.oid = objid
+    WHERE refclassid = 'pg_proc'::regclass AND refobjid = function
+        AND classid IS NOT DISTINCT FROM 'pg_trigger'::regclass AND tgfoid = function;
+END
+$$;
+COMMENT ON FUNCTION snowflake_internal.triggers_of(oid) IS 'the triggers that run a function';
 
 -- An unnamed parameter is $1 and so on. A domain that is being replaced will be wide.
 CREATE FUNCTION snowflake_internal.function_variables(p pg_proc, source text, new_types jsonb)
@@ -149,10 +164,8 @@ BEGIN
     FROM (
         SELECT regexp_split_to_table(lower(source), '[^\w$]+')
         UNION
-        SELECT lower(relname) FROM pg_depend
-        JOIN pg_trigger t ON classid = 'pg_trigger'::regclass AND t.oid = objid
-        JOIN pg_class c ON c.oid = tgrelid
-        WHERE refclassid = 'pg_proc'::regclass AND refobjid = p.oid
+        SELECT lower(relname)
+        FROM snowflake_internal.triggers_of(p.oid) JOIN pg_class c ON c.oid = tgrelid
     ) mentioned (name), jsonb_each(table_keys -> name) held;
 
     RETURN QUERY SELECT keys ->> key_word, narrow_word
@@ -209,8 +222,11 @@ BEGIN
         SELECT function, min(use COLLATE "C") FROM (
             SELECT function, use FROM uses
             UNION ALL
-            SELECT called::oid, format('takes %s from function %s', key, function::regprocedure)
-            FROM uses, jsonb_array_elements_text(narrow_functions -> word) called
+            SELECT called::oid, use FROM (
+                SELECT word, min(format('takes %s from function %s', key, function::regprocedure)
+                    COLLATE "C")
+                FROM uses GROUP BY word
+            ) calls (word, use), jsonb_array_elements_text(narrow_functions -> word) called
         ) all_uses GROUP BY function
     )
     SELECT description, format('%s %s as an integer, by the look of it.', subject, use),
@@ -220,10 +236,9 @@ BEGIN
         SELECT pg_describe_object('pg_proc'::regclass, function, 0),
             format('Function %s', function::regprocedure)
         UNION ALL
-        SELECT pg_describe_object(classid, objid, 0),
+        SELECT pg_describe_object('pg_trigger'::regclass, oid, 0),
             format('Trigger %I runs function %s, which', tgname, function::regprocedure)
-        FROM pg_depend JOIN pg_trigger t ON classid = 'pg_trigger'::regclass AND t.oid = objid
-        WHERE refclassid = 'pg_proc'::regclass AND refobjid = function AND tgparentid = 0
+        FROM snowflake_internal.triggers_of(function) WHERE tgparentid = 0
     ) objects (description, subject);
 END
 $$;

@@ -13,6 +13,20 @@ CREATE FUNCTION snowflake_internal.option_list(options text[], prefix text) RETU
 COMMENT ON FUNCTION snowflake_internal.option_list(text[], text) IS
     'options as WITH and SET take them, or NULL if there are none';
 
+CREATE FUNCTION snowflake_internal.save_settings(names text[]) RETURNS text STABLE
+    RETURN (SELECT 'SELECT ' || string_agg(format(
+        'pg_catalog.set_config(%L, pg_catalog.current_setting(%L), true)',
+        'snowflake_widen.' || name, name), ', ') FROM unnest(names) name);
+COMMENT ON FUNCTION snowflake_internal.save_settings(text[]) IS
+    'the statement that notes some settings, for the rest of the transaction';
+
+CREATE FUNCTION snowflake_internal.restore_settings(names text[]) RETURNS text STABLE
+    RETURN (SELECT 'SELECT ' || string_agg(format(
+        'pg_catalog.set_config(%L, pg_catalog.current_setting(%L), true)',
+        name, 'snowflake_widen.' || name), ', ') FROM unnest(names) name);
+COMMENT ON FUNCTION snowflake_internal.restore_settings(text[]) IS
+    'the statement that gives some settings their noted values back';
+
 CREATE FUNCTION snowflake_internal.remarks_of(
     catalog regclass, object oid, part integer, target text
 ) RETURNS SETOF text
@@ -34,7 +48,7 @@ COMMENT ON FUNCTION snowflake_internal.remarks_of(regclass, oid, integer, text) 
     'the statements for an object''s comment, security labels and ties to extensions';
 
 -- A grant records who made it, and a REVOKE finds it by that. So one that another role than the
--- owner made is made as that role again. The order of the list has each grant option before its use.
+-- owner made is made as that role again. The list has each grant option before its use.
 CREATE FUNCTION snowflake_internal.grants_of(acl aclitem[], owner oid, col name, target text)
     RETURNS SETOF text
     LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
@@ -55,6 +69,7 @@ BEGIN
         IF granted.grantor = owner THEN
             RETURN NEXT granted.statement;
         ELSE
+            RETURN NEXT snowflake_internal.save_settings('{role}'::text[]);
             RETURN NEXT format('SET LOCAL ROLE %s', granted.grantor::regrole);
             RETURN NEXT granted.statement;
             RETURN NEXT snowflake_internal.restore_settings('{role}'::text[]);
@@ -97,7 +112,8 @@ AS $$
 DECLARE
     a pg_attribute := (SELECT c FROM pg_attribute c WHERE attrelid = rel AND attnum = number);
 BEGIN
-    RETURN QUERY SELECT format('ALTER TABLE ONLY %s ALTER COLUMN %I SET %s', rel, a.attname, setting)
+    RETURN QUERY
+        SELECT format('ALTER TABLE ONLY %s ALTER COLUMN %I SET %s', rel, a.attname, setting)
         FROM pg_type, pg_class c, unnest(ARRAY[
             'STATISTICS ' || nullif(a.attstattarget, -1),
             '(' || snowflake_internal.option_list(a.attoptions, '') || ')',
@@ -135,7 +151,8 @@ BEGIN
             ('REPLICA IDENTITY USING INDEX', indisreplident)) uses (use, has_it)
         WHERE indexrelid = index AND has_it
         UNION ALL
-        SELECT snowflake_internal.remarks_of('pg_class'::regclass, index::oid, 0, 'INDEX ' || index);
+        SELECT snowflake_internal.remarks_of(
+            'pg_class'::regclass, index::oid, 0, 'INDEX ' || index);
 END
 $$;
 COMMENT ON FUNCTION snowflake_internal.index_properties(regclass) IS
@@ -162,7 +179,8 @@ BEGIN
         RETURN QUERY SELECT snowflake_internal.privileges_of(
                 relacl, d.owner, d.schema, 'r'::"char", 'TABLE ' || d.object::regclass)
             FROM pg_class WHERE oid = d.object;
-        RETURN QUERY SELECT snowflake_internal.column_properties(d.object::regclass, attnum::integer)
+        RETURN QUERY
+            SELECT snowflake_internal.column_properties(d.object::regclass, attnum::integer)
             FROM pg_attribute WHERE attrelid = d.object AND attnum > 0 ORDER BY attnum;
     WHEN 'function', 'procedure' THEN
         RETURN QUERY SELECT snowflake_internal.privileges_of(

@@ -12,7 +12,8 @@
 -- out. All of it runs with the caller's rights.
 --
 -- The time must grow no faster than the schema. So the functions that run for each object are in
--- PL/pgSQL, which keeps its plans, and every set that they search is a jsonb object.
+-- PL/pgSQL, which keeps its plans, and every set that they search is a jsonb object. Their callers
+-- turn sequential scans off, since a catalog's statistics may be from when it was empty.
 
 -- A key, or a column that its values reach.
 CREATE TYPE snowflake_internal.key_column AS (
@@ -61,12 +62,13 @@ CREATE TYPE snowflake_internal.dependent AS (
 COMMENT ON TYPE snowflake_internal.dependent IS 'an object that a widening drops and creates again';
 
 -- new_types has the OID of a column's future type under "<relation's OID>.<column's number>", and
--- each retired domain's OID under itself. Both are text. A copy of a domain counts as bigint, unless
--- it takes the old one's name.
+-- each retired domain's OID under itself. Both are text. A copy of a domain counts as bigint,
+-- unless it takes the old one's name.
 CREATE TYPE snowflake_internal.widening AS (
     columns snowflake_internal.key_column[],
     narrow snowflake_internal.key_column[],
     domains snowflake_internal.key_domain[],
+    new_names jsonb,  -- the new_name of each domain, under its OID
     new_types jsonb,
     dependents snowflake_internal.dependent[]
 );

@@ -32,7 +32,8 @@ BEGIN
         ORDER BY height, target COLLATE "C";
 
     RETURN QUERY SELECT format('LOCK TABLE %s IN ACCESS EXCLUSIVE MODE',
-            string_agg(rel::text, ', ' ORDER BY snowflake_internal.table_order(rel::oid) COLLATE "C"))
+            string_agg(rel::text, ', '
+                ORDER BY snowflake_internal.table_order(rel::oid) COLLATE "C"))
         FROM (
             (SELECT tbl FROM unnest(plan.dependents) WHERE fate = 'remade'
                 UNION SELECT unnest(more_tables)
@@ -60,49 +61,53 @@ COMMENT ON FUNCTION snowflake_internal.foreign_key_ends(snowflake_internal.widen
     'the tables that are locked as a plan''s foreign keys are made again';
 
 CREATE FUNCTION snowflake_internal.ancestors(tbl oid) RETURNS TABLE (ancestor oid, distance integer)
-    STABLE
-BEGIN ATOMIC
-    WITH RECURSIVE line (relid, distance) AS (
+    LANGUAGE plpgsql STABLE STRICT ROWS 2 SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    RETURN QUERY WITH RECURSIVE line (relid, steps) AS (
         SELECT tbl, 0
         UNION
-        SELECT inhparent, distance + 1 FROM line JOIN pg_inherits ON inhrelid = relid
+        SELECT unnest(ARRAY(SELECT inhparent FROM pg_inherits WHERE inhrelid = relid)), steps + 1
+        FROM line
     )
     SELECT * FROM line;
-END;
+END
+$$;
 COMMENT ON FUNCTION snowflake_internal.ancestors(oid) IS 'a table, and all that it inherits from';
+
+CREATE FUNCTION snowflake_internal.topmost_widened(tbl oid, narrow_tables jsonb) RETURNS regclass
+    LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    RETURN (SELECT ancestor FROM snowflake_internal.ancestors(tbl)
+        WHERE narrow_tables ? ancestor::text ORDER BY distance DESC, ancestor LIMIT 1);
+END
+$$;
+COMMENT ON FUNCTION snowflake_internal.topmost_widened(oid, jsonb) IS
+    'the highest of a table and its ancestors that has a narrow column';
 
 -- A child's own column would need an ALTER TABLE of its own, and so a second rewrite. But a parent
 -- can borrow the column for the time: adding and dropping it rewrites nothing, and leaves the child
 -- its own. That needs a plain tree, in which every column of that name is being widened alike.
-CREATE FUNCTION snowflake_internal.widening_host(c snowflake_internal.key_column, new_types jsonb)
-    RETURNS regclass
-    LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
+CREATE FUNCTION snowflake_internal.can_borrow(
+    parent regclass, col name, type regtype, new_types jsonb
+) RETURNS boolean
+    LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp
 AS $$
-DECLARE
-    host oid;
 BEGIN
-    SELECT ancestor INTO host
-        FROM snowflake_internal.ancestors(c.rel::oid) JOIN pg_attribute ON attrelid = ancestor
-        WHERE distance > 0 AND new_types ? snowflake_internal.column_key(attrelid, attnum)
-        ORDER BY distance DESC LIMIT 1;
-    IF host IS NULL OR c.type NOT IN ('int2', 'int4') THEN
-        RETURN c.rel;
-    END IF;
-
-    RETURN (
+    RETURN type IN ('int2', 'int4') AND (
         WITH RECURSIVE tree (relid) AS (
-            SELECT host UNION SELECT inhrelid FROM tree JOIN pg_inherits ON inhparent = relid
+            SELECT parent::oid UNION SELECT inhrelid FROM tree JOIN pg_inherits ON inhparent = relid
         )
-        SELECT CASE WHEN bool_and(
-            NOT EXISTS (SELECT FROM pg_inherits WHERE inhrelid = relid AND inhseqno > 1)
-            AND (attnum IS NULL OR relid <> host AND atttypid = c.type AND attgenerated = ''
-                AND new_types ? snowflake_internal.column_key(relid, attnum))
-        ) THEN host ELSE c.rel END
-        FROM tree LEFT JOIN pg_attribute ON attrelid = relid AND attname = c.attname);
+        SELECT bool_and(
+            (relid = parent OR (SELECT count(*) = 1 FROM pg_inherits WHERE inhrelid = relid))
+            AND (attnum IS NULL OR relid <> parent AND atttypid = type AND attgenerated = ''
+                AND new_types ? snowflake_internal.column_key(relid, attnum)))
+        FROM tree LEFT JOIN pg_attribute ON attrelid = relid AND attname = col);
 END
 $$;
-COMMENT ON FUNCTION snowflake_internal.widening_host(snowflake_internal.key_column, jsonb) IS
-    'the table in whose ALTER TABLE a column is widened';
+COMMENT ON FUNCTION snowflake_internal.can_borrow(regclass, name, regtype, jsonb) IS
+    'whether a column of some children can be widened in the ALTER TABLE of their parent';
 
 -- One ALTER TABLE for each table, so that it is rewritten once, and parents before their children.
 CREATE FUNCTION snowflake_internal.widening_rewrites(plan snowflake_internal.widening)
@@ -111,22 +116,28 @@ CREATE FUNCTION snowflake_internal.widening_rewrites(plan snowflake_internal.wid
 AS $$
 DECLARE
     new_types jsonb := plan.new_types;
-    domains snowflake_internal.key_domain[] := plan.domains;
+    new_names jsonb := plan.new_names;
+    tables jsonb := (SELECT jsonb_object_agg(rel::oid, true) FROM unnest(plan.narrow));
     rewrite record;
 BEGIN
     FOR rewrite IN
         WITH generated AS (
             SELECT * FROM unnest(plan.dependents) WHERE kind = 'table column' AND fate = 'remade'
-        ), clauses (host, place, clause, borrowed, type) AS (
-            SELECT host, min(attnum + CASE host WHEN rel THEN 0 ELSE 2000 END),
-                format('ALTER COLUMN %I TYPE %s', attname,
-                    snowflake_internal.wide_type(type::oid, domains)),
-                CASE WHEN bool_and(host <> rel) THEN quote_ident(attname) END, type
-            FROM unnest(plan.narrow) c, snowflake_internal.widening_host(c, new_types) host
+        ), alike AS (
+            SELECT top, attname, type, array_agg(c) AS columns, CASE WHEN bool_and(rel <> top)
+                THEN snowflake_internal.can_borrow(top, attname, type, new_types) END AS is_borrowed
+            FROM unnest(plan.narrow) c, snowflake_internal.topmost_widened(rel::oid, tables) top
             WHERE NOT is_inherited AND (rel, attnum) NOT IN (SELECT tbl, part FROM generated)
-            GROUP BY host, attname, type
+            GROUP BY top, attname, type
+        ), clauses (host, place, clause, borrowed, type) AS (
+            SELECT DISTINCT CASE WHEN is_borrowed THEN top ELSE rel END,
+                CASE WHEN is_borrowed THEN NULL ELSE attnum END,
+                format('ALTER COLUMN %I TYPE %s', c.attname,
+                    snowflake_internal.wide_type(c.type::oid, new_names)),
+                CASE WHEN is_borrowed THEN quote_ident(c.attname) END, c.type
+            FROM alike, unnest(columns) c
             UNION ALL
-            SELECT tbl, 4000 + part, substr(definition, length(format('ALTER TABLE %s ', tbl)) + 1),
+            SELECT tbl, part, substr(definition, length(format('ALTER TABLE %s ', tbl)) + 1),
                 NULL, NULL
             FROM generated
         )
@@ -142,8 +153,8 @@ BEGIN
     LOOP
         RETURN QUERY SELECT format('ALTER TABLE %s %s', rewrite.host, clauses), progress
         FROM (VALUES (rewrite.borrow, NULL),
-            (rewrite.changes,
-                format('widening table %s (%s of %s)', rewrite.host, rewrite.number, rewrite.total)),
+            (rewrite.changes, format('widening table %s (%s of %s)',
+                rewrite.host, rewrite.number, rewrite.total)),
             (rewrite.give_back, NULL)) steps (clauses, progress)
         WHERE clauses IS NOT NULL;
     END LOOP;
@@ -152,33 +163,20 @@ $$;
 COMMENT ON FUNCTION snowflake_internal.widening_rewrites(snowflake_internal.widening) IS
     'the steps that change the types of the columns';
 
-CREATE FUNCTION snowflake_internal.save_settings(names text[]) RETURNS text STABLE
-    RETURN (SELECT 'SELECT ' || string_agg(format(
-        'pg_catalog.set_config(%L, pg_catalog.current_setting(%L), true)',
-        'snowflake_widen.' || name, name), ', ') FROM unnest(names) name);
-COMMENT ON FUNCTION snowflake_internal.save_settings(text[]) IS
-    'the statement that notes some settings, for the rest of the transaction';
-
-CREATE FUNCTION snowflake_internal.restore_settings(names text[]) RETURNS text STABLE
-    RETURN (SELECT 'SELECT ' || string_agg(format(
-        'pg_catalog.set_config(%L, pg_catalog.current_setting(%L), true)',
-        name, 'snowflake_widen.' || name), ', ') FROM unnest(names) name);
-COMMENT ON FUNCTION snowflake_internal.restore_settings(text[]) IS
-    'the statement that gives some settings their noted values back';
-
 -- Definitions mean what they should only under the settings that they were written for. Whoever
 -- runs the statements by hand has others, and gets them back at the end.
 CREATE FUNCTION snowflake_internal.widening_steps(plan snowflake_internal.widening)
     RETURNS SETOF snowflake_internal.step
     LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
-    SET plan_cache_mode = force_generic_plan SET jit = off
+    SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off
     SET quote_all_identifiers = off SET standard_conforming_strings = on
     SET DateStyle = 'ISO' SET IntervalStyle = 'postgres' SET extra_float_digits = 3
 AS $$
 DECLARE
-    settings CONSTANT text[] := '{search_path, standard_conforming_strings, check_function_bodies,
-        default_tablespace, role}';
+    settings CONSTANT text[] :=
+        '{search_path, standard_conforming_strings, check_function_bodies, default_tablespace}';
     domains snowflake_internal.key_domain[] := plan.domains;
+    new_names jsonb := plan.new_names;
     has_definitions boolean := domains <> '{}'
         OR EXISTS (SELECT FROM unnest(plan.dependents) WHERE fate IN ('remade', 'replaced'));
     d snowflake_internal.dependent;
@@ -192,12 +190,13 @@ BEGIN
 
     -- Clear the way, from the top down.
     RETURN QUERY SELECT removal, NULL::text
-        FROM unnest(plan.dependents) dependent, snowflake_internal.widening_removal(dependent) removal
+        FROM unnest(plan.dependents) dependent
+        CROSS JOIN snowflake_internal.widening_removal(dependent) removal
         WHERE fate IN ('remade', 'replaced') AND removal IS NOT NULL
         ORDER BY height, target COLLATE "C";
 
     -- Change the types.
-    RETURN QUERY SELECT snowflake_internal.domain_statements(domain, domains), NULL::text
+    RETURN QUERY SELECT snowflake_internal.domain_statements(domain, new_names), NULL::text
         FROM unnest(domains) domain;
     RETURN QUERY SELECT * FROM snowflake_internal.widening_rewrites(plan);
     RETURN QUERY SELECT snowflake_internal.domain_constraints(domain, false), NULL::text
@@ -223,7 +222,7 @@ BEGIN
     RETURN QUERY SELECT 'REFRESH ' || target, 'refreshing materialized view ' || object::regclass
         FROM unnest(plan.dependents) JOIN pg_class ON oid = object
         WHERE kind = 'materialized view' AND relispopulated
-        ORDER BY height DESC, target COLLATE "C";
+        ORDER BY height DESC, object;
 
     IF has_definitions THEN
         RETURN NEXT (snowflake_internal.restore_settings(settings), NULL::text);

@@ -8,12 +8,13 @@ CREATE FUNCTION snowflake_internal.cost_warnings(plan snowflake_internal.widenin
 AS $$
     WITH rewritten AS (
         SELECT c.oid::regclass AS rel, pg_total_relation_size(c.oid) AS bytes,
-            CASE reltoastrelid WHEN 0 THEN 4 ELSE 8 END
+            CASE reltoastrelid WHEN 0 THEN 6 ELSE 10 END
                 + (SELECT count(*) FROM pg_index WHERE indrelid = c.oid) AS locks
         FROM (
             SELECT rel::oid FROM unnest(plan.narrow)
             UNION
-            SELECT object FROM unnest(plan.dependents) WHERE kind IN ('materialized view', 'table column')
+            SELECT object FROM unnest(plan.dependents)
+            WHERE kind IN ('materialized view', 'table column')
         ) relations (oid) JOIN pg_class c USING (oid)
         WHERE relkind <> 'p'
     ), lock_table (needed, transactions) AS (
@@ -30,16 +31,18 @@ AS $$
         format('The widening rewrites %s in %s, indexes included, under an exclusive lock. '
             'The largest is %s, with %s.', pg_size_pretty(sum(bytes)),
             count(*) || CASE count(*) WHEN 1 THEN ' table' ELSE ' tables' END,
-            (array_agg(rel ORDER BY bytes DESC, rel::text COLLATE "C"))[1], pg_size_pretty(max(bytes))),
-        'Plan for the pause, and for as much free disk again. Or widen the large tables online first.'
+            (array_agg(rel ORDER BY bytes DESC, rel::text COLLATE "C"))[1],
+            pg_size_pretty(max(bytes))),
+        'Plan for the pause and for as much free disk again, or widen large tables online first.'
     FROM rewritten HAVING count(*) > 0
     UNION ALL
     SELECT 'setting max_locks_per_transaction',
         format('The widening takes about %s locks, and the server has room for %s.', needed, room),
         format('Set max_locks_per_transaction to %s and restart, or widen fewer tables at a time.',
             ceil(1.25 * needed / transactions))
-    FROM lock_table,
-        LATERAL (SELECT transactions * current_setting('max_locks_per_transaction')::integer) _ (room)
+    FROM lock_table CROSS JOIN LATERAL (
+        SELECT transactions * current_setting('max_locks_per_transaction')::integer
+    ) capacity (room)
     WHERE needed > room
 $$;
 COMMENT ON FUNCTION snowflake_internal.cost_warnings(snowflake_internal.widening) IS
@@ -84,8 +87,8 @@ BEGIN
     -- pg_partman stores a table's name without quotes.
     RETURN QUERY EXECUTE format($query$
         SELECT 'table ' || rel,
-            format('pg_partman partitions table %%s by %%I, in steps of %%s. Its maintenance cannot '
-                'follow the jump to Snowflake IDs.', rel, attname, partition_interval),
+            format('pg_partman partitions table %%s by %%I, in steps of %%s. Its maintenance '
+                'cannot follow the jump to Snowflake IDs.', rel, attname, partition_interval),
             'Keep that key a segment. Or delete the table''s row from part_config, and make its '
                 'partitions by time, with bounds from snowflake_min_id().'
         FROM unnest($1) JOIN pg_class c ON c.oid = rel JOIN pg_namespace n ON n.oid = relnamespace
@@ -105,7 +108,8 @@ CREATE FUNCTION snowflake_internal.sequence_warnings(seq regclass)
     LANGUAGE plpgsql STABLE STRICT ROWS 2 SET search_path = pg_catalog, pg_temp
 AS $$
 BEGIN
-    RETURN QUERY SELECT 'sequence ' || seq, format('Sequence %s keeps its MAXVALUE of %s.', seq, seqmax),
+    RETURN QUERY SELECT 'sequence ' || seq,
+            format('Sequence %s keeps its MAXVALUE of %s.', seq, seqmax),
             format('If that is not wanted, run ALTER SEQUENCE %s NO MAXVALUE.', seq)
         FROM pg_sequence
         WHERE seqrelid = seq AND seqincrement > 0 AND seqmax <= 2147483647
@@ -113,7 +117,7 @@ BEGIN
             AND coalesce(snowflake_internal.widening_sequence_statement(seq), '') !~ 'NO MAXVALUE$'
         UNION ALL
         SELECT 'sequence ' || seq,
-            format('Sequence %s is below zero, and rises towards keys that it may have given.', seq),
+            format('Sequence %s is below zero, and may rise into keys that it has given.', seq),
             'After the widening, move it above the highest key with setval().'
         FROM pg_sequence
         WHERE seqrelid = seq AND CASE WHEN seqincrement > 0 AND seqmin < 0
@@ -158,10 +162,50 @@ $$;
 COMMENT ON FUNCTION snowflake_internal.column_warnings(snowflake_internal.widening) IS
     'the columns and domains of a plan that need a second look';
 
+-- A rewrite builds every index of its table, and a materialized view reads through other views.
+CREATE FUNCTION snowflake_internal.search_path_warnings(plan snowflake_internal.widening)
+    RETURNS SETOF snowflake_internal.finding
+    LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp
+AS $$
+    WITH RECURSIVE evaluated (catalog, object) AS (
+        SELECT 'pg_class'::regclass::oid, indexrelid
+        FROM unnest(plan.narrow) JOIN pg_index ON indrelid = rel
+        UNION
+        SELECT catalog, object FROM unnest(plan.dependents) WHERE kind = 'table constraint'
+            OR kind = 'materialized view'
+                AND (SELECT relispopulated FROM pg_class WHERE oid = object)
+        UNION
+        SELECT next.* FROM evaluated CROSS JOIN LATERAL (
+            SELECT 'pg_rewrite'::regclass::oid, oid FROM pg_rewrite
+            WHERE catalog = 'pg_class'::regclass AND ev_class = object AND ev_type = '1'
+            UNION ALL
+            SELECT refclassid, refobjid FROM pg_depend WHERE classid = catalog AND objid = object
+                AND (refclassid = 'pg_proc'::regclass OR classid = 'pg_rewrite'::regclass)
+        ) next
+    )
+    SELECT pg_describe_object(catalog, object, 0),
+        format('The widening runs function %s with pg_catalog alone on the path, where it seems '
+            'not to find %s.', object::regprocedure, name),
+        format('Run ALTER FUNCTION %s SET search_path FROM CURRENT.', object::regprocedure)
+    FROM evaluated JOIN pg_proc p ON catalog = 'pg_proc'::regclass AND p.oid = object
+    CROSS JOIN regexp_matches(lower(prosrc),
+        '\m(?:from|join)\s+(\w+)\M(?!\.)|(?<![.\w])(\w+)[(]', 'g') mention
+    CROSS JOIN LATERAL (
+        SELECT relname, relnamespace FROM pg_class WHERE relname = mention[1]::name
+        UNION ALL
+        SELECT proname, pronamespace FROM pg_proc WHERE proname = mention[2]::name
+    ) named (name, schema)
+    WHERE coalesce(array_to_string(proconfig, ' '), '') !~ 'search_path='
+    GROUP BY catalog, object, name HAVING bool_and(schema <> 'pg_catalog'::regnamespace)
+$$;
+COMMENT ON FUNCTION snowflake_internal.search_path_warnings(snowflake_internal.widening) IS
+    'the functions that a plan runs, and that seem to rely on their caller''s search_path';
+
 CREATE FUNCTION snowflake_internal.widening_warnings(plan snowflake_internal.widening)
     RETURNS SETOF snowflake_internal.finding
     LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
-    SET plan_cache_mode = force_generic_plan SET jit = off SET quote_all_identifiers = off
+    SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off
+    SET quote_all_identifiers = off
 AS $$
 DECLARE
     key_names jsonb := snowflake_internal.key_names(plan.columns);
@@ -173,6 +217,7 @@ BEGIN
         UNION SELECT * FROM snowflake_internal.replication_warnings(plan)
         UNION SELECT * FROM snowflake_internal.partman_warnings(plan)
         UNION SELECT * FROM snowflake_internal.column_warnings(plan)
+        UNION SELECT * FROM snowflake_internal.search_path_warnings(plan)
         UNION SELECT * FROM snowflake_internal.lookalike_columns(plan.new_types, key_names)
         UNION SELECT * FROM snowflake_internal.lookalike_functions(plan, key_names)
         UNION SELECT w.* FROM snowflake_internal.widening_sequences(plan.columns) seq,

@@ -5,7 +5,7 @@ CREATE FUNCTION snowflake_internal.plan_from_snapshot(
     tables regclass[], names name[], through_sequences boolean
 ) RETURNS snowflake_internal.widening
     LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp
-    SET plan_cache_mode = force_generic_plan SET jit = off
+    SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off
     SET quote_all_identifiers = off SET standard_conforming_strings = on
     SET DateStyle = 'ISO' SET IntervalStyle = 'postgres' SET extra_float_digits = 3
 AS $$
@@ -13,12 +13,15 @@ DECLARE
     plan snowflake_internal.widening;
     retired jsonb;
 BEGIN
-    plan.columns := ARRAY(SELECT snowflake_internal.widening_columns(tables, names, through_sequences));
+    plan.columns := ARRAY(
+        SELECT snowflake_internal.widening_columns(tables, names, through_sequences));
     plan.narrow := ARRAY(SELECT c FROM unnest(plan.columns) c WHERE is_narrow);
     plan.domains := ARRAY(SELECT snowflake_internal.widening_domains(plan.narrow));
 
-    SELECT coalesce(jsonb_object_agg(type::oid, type::oid::text), '{}') INTO retired
-        FROM unnest(plan.domains) WHERE retired_name IS NOT NULL;
+    SELECT coalesce(jsonb_object_agg(type::oid, new_name), '{}'),
+            coalesce(jsonb_object_agg(type::oid, type::oid::text)
+                FILTER (WHERE retired_name IS NOT NULL), '{}')
+        INTO plan.new_names, retired FROM unnest(plan.domains);
     SELECT retired || coalesce(jsonb_object_agg(snowflake_internal.column_key(rel::oid, attnum),
             coalesce(retired ->> type::oid::text, 'int8'::regtype::oid::text)), '{}')
         INTO plan.new_types FROM unnest(plan.narrow);
@@ -78,7 +81,8 @@ COMMENT ON FUNCTION snowflake_internal.require_table(regclass) IS 'refuses anyth
 CREATE FUNCTION snowflake_internal.plan_for_tables(tables regclass[])
     RETURNS snowflake_internal.widening
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
-    SET plan_cache_mode = force_generic_plan SET jit = off SET quote_all_identifiers = off
+    SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off
+    SET quote_all_identifiers = off
 AS $$
 DECLARE
     names name[];
@@ -93,7 +97,8 @@ BEGIN
         SELECT inhrelid FROM chosen JOIN pg_inherits ON inhparent = relid WHERE tables IS NOT NULL
     )
     SELECT coalesce(array_agg(relid::regclass), '{}'), coalesce(array_agg(name), '{}')
-        INTO tables, names FROM chosen, snowflake_internal.generated_key_names(relid::regclass) name;
+        INTO tables, names
+        FROM chosen, snowflake_internal.generated_key_names(relid::regclass) name;
     RETURN snowflake_internal.widening_plan(tables, names, true);
 END
 $$;
@@ -103,7 +108,7 @@ COMMENT ON FUNCTION snowflake_internal.plan_for_tables(regclass[]) IS
 CREATE FUNCTION snowflake_internal.all_blockers(plan snowflake_internal.widening)
     RETURNS SETOF snowflake_internal.finding
     LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp
-    SET plan_cache_mode = force_generic_plan SET jit = off
+    SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off
 AS $$
     SELECT * FROM snowflake_internal.widening_blockers(plan)
     UNION ALL
@@ -122,8 +127,8 @@ BEGIN
         RAISE invalid_transaction_state USING
             MESSAGE = format('cannot %s at isolation level %s', action,
                 upper(current_setting('transaction_isolation'))),
-            DETAIL = format('The snapshot can hide %s that were committed before the table is locked.',
-                hidden),
+            DETAIL = format(
+                'The snapshot can hide %s that were committed before the table is locked.', hidden),
             HINT = 'Use BEGIN ISOLATION LEVEL READ COMMITTED.';
     END IF;
 END
