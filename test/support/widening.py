@@ -15,7 +15,7 @@ _database_numbers = itertools.count()
 
 
 def narrow(schema):
-    """In a schema's text, KEY_TYPE, KEY_SERIAL and SMALL_KEY are the types that a widening is to change."""
+    """KEY_TYPE, KEY_SERIAL and SMALL_KEY stand for the types that a widening is to change."""
     return schema.replace("SMALL_KEY", "smallint").replace("KEY_TYPE", "integer").replace(
         "KEY_SERIAL", "serial")
 

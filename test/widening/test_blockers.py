@@ -14,7 +14,8 @@ NO_HALF = "function public.half(bigint) does not exist"
 BLOCKERS = {
     "typed table": (
         "CREATE TYPE shape AS (t int); CREATE TABLE typed OF shape (FOREIGN KEY (t) REFERENCES t)",
-        "column public.typed.t", "typed table", "ALTER TYPE shape ALTER ATTRIBUTE t TYPE bigint CASCADE"),
+        "column public.typed.t", "typed table",
+        "ALTER TYPE shape ALTER ATTRIBUTE t TYPE bigint CASCADE"),
     "foreign child": (
         """CREATE FOREIGN DATA WRAPPER nowhere; CREATE SERVER nowhere FOREIGN DATA WRAPPER nowhere;
            CREATE FOREIGN TABLE far () INHERITS (t) SERVER nowhere""",
@@ -57,7 +58,7 @@ BLOCKERS = {
             EXECUTE FUNCTION suppress_redundant_updates_trigger()""",
         "trigger g on table public.t", NO_HALF, WIDE_HALF),
     "function": (
-        HALF + "CREATE FUNCTION f(n text) RETURNS bigint RETURN (SELECT half(id) FROM t WHERE note = n)",
+        HALF + "CREATE FUNCTION f(n text) RETURNS int RETURN (SELECT half(id) FROM t WHERE n > '')",
         "function public.f(text)", NO_HALF, WIDE_HALF),
     "generated column": (
         HALF + "ALTER TABLE t ADD h bigint GENERATED ALWAYS AS (half(id)) STORED",
@@ -65,7 +66,8 @@ BLOCKERS = {
     "order of columns": (
         """ALTER TABLE t ADD g bigint GENERATED ALWAYS AS (id) STORED, ADD last bigint;
            CREATE FUNCTION one() RETURNS t BEGIN ATOMIC SELECT 1, 'a', 2, 3; END""",
-        "column g of table public.t", "function public.one() relies on the order", "DROP FUNCTION one"),
+        "column g of table public.t", "function public.one() relies on the order",
+        "DROP FUNCTION one"),
     "domain's check": (
         HALF + "CREATE DOMAIN d AS int CHECK (half(VALUE) > 0); CREATE TABLE u (t d REFERENCES t)",
         "domain public.d", NO_HALF, WIDE_HALF),
@@ -109,15 +111,18 @@ PRIVILEGES = {
     "view": ("ALTER VIEW v OWNER TO other",
              "view public.v", "belongs to role other", "ALTER VIEW v OWNER TO keeper"),
     "sequence": ("CREATE SEQUENCE s AS int; ALTER TABLE t ALTER id SET DEFAULT nextval('s')",
-                 "sequence public.s", "belongs to role postgres", "ALTER SEQUENCE s OWNER TO keeper"),
+                 "sequence public.s", "belongs to role postgres",
+                 "ALTER SEQUENCE s OWNER TO keeper"),
     "domain": ("CREATE DOMAIN d AS int; ALTER TABLE t ADD boss d REFERENCES t",
                "domain public.d", "belongs to role postgres", "ALTER DOMAIN d OWNER TO keeper"),
     "schema": ("REVOKE CREATE ON SCHEMA public FROM PUBLIC", "view public.v",
-               "may not create objects in schema public", "GRANT CREATE ON SCHEMA public TO keeper"),
+               "may not create objects in schema public",
+               "GRANT CREATE ON SCHEMA public TO keeper"),
     "grantor": ("""GRANT SELECT ON v TO writer WITH GRANT OPTION;
                    SET ROLE writer; GRANT SELECT (id) ON v TO reader; RESET ROLE""",
                 "view public.v", "role writer has granted",
-                "SET ROLE writer; REVOKE ALL ON v FROM reader; RESET ROLE; GRANT SELECT (id) ON v TO reader"),
+                "SET ROLE writer; REVOKE ALL ON v FROM reader; RESET ROLE; "
+                "GRANT SELECT (id) ON v TO reader"),
 }
 
 
@@ -140,7 +145,20 @@ def test_another_connection_s_temporary_object_is_a_blocker(schemas, statement, 
     assert_blocked_until(db, lambda: other.execute("DISCARD TEMP"), blocked, "another connection")
 
 
+def test_a_child_s_own_not_null_constraint_with_another_name_is_a_blocker(schemas):
+    db = schemas.load(
+        KEY + "CREATE TABLE child (id int NOT NULL, note text); ALTER TABLE child INHERIT t")
+    if db.info.server_version < 180000:
+        pytest.skip("NOT NULL has a name from PostgreSQL 18 on")
+    assert_blocked_until(db, lambda: db.execute("""
+        ALTER TABLE child NO INHERIT t;
+        ALTER TABLE child RENAME CONSTRAINT child_id_not_null TO t_id_not_null;
+        ALTER TABLE child INHERIT t"""),
+        "constraint child_id_not_null on table public.child", "t_id_not_null")
+
+
 def test_every_blocker_is_listed_at_once(schemas):
-    chosen = [BLOCKERS[name] for name in ("typed table", "stored row type", "index", "recursive view")]
+    chosen = [BLOCKERS[name]
+              for name in ("typed table", "stored row type", "index", "recursive view")]
     db = schemas.load(KEY + ";".join(schema for schema, *_ in chosen))
     assert set(findings(db, "blocker")) == {name for _, name, *_ in chosen}

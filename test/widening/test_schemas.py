@@ -12,8 +12,8 @@ FILES = sorted(Path(__file__).with_name("schemas").glob("*.sql"))
 # Under these, a definition that was read or run carelessly would change.
 ODD_SETTINGS = """
     SET search_path = public, pg_catalog; SET DateStyle = 'SQL, DMY'; SET extra_float_digits = -5;
-    SET IntervalStyle = sql_standard; SET quote_all_identifiers = on; SET default_tablespace = spare;
-    SET standard_conforming_strings = off;
+    SET IntervalStyle = sql_standard; SET quote_all_identifiers = on;
+    SET standard_conforming_strings = off; SET default_tablespace = spare;
     CREATE FUNCTION public.lower(text) RETURNS text IMMUTABLE RETURN 'a trap';
 """
 

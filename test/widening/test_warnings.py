@@ -66,14 +66,15 @@ def test_a_trigger_that_passes_the_key_on_is_named_and_the_remedy_works(schemas)
         CREATE FUNCTION on_order() RETURNS trigger LANGUAGE plpgsql
             AS 'BEGIN PERFORM touch (NEW.id); RETURN NEW; END';
         CREATE TRIGGER touched AFTER INSERT ON orders FOR EACH ROW EXECUTE FUNCTION on_order()""")
-    warnings = findings(db, "warning")
-    assert "passes public.orders.id to touch()" in warnings["trigger touched on table public.orders"]
+    warning = findings(db, "warning")["trigger touched on table public.orders"]
+    assert "passes public.orders.id to touch()" in warning
     assert warned_of(db, "function") == {"on_order()", "touch(integer)"}
 
     widen(db)
     with pytest.raises(errors.UndefinedFunction):
         db.execute("INSERT INTO orders DEFAULT VALUES")
-    db.execute("DROP FUNCTION touch; CREATE FUNCTION touch(n bigint) RETURNS void LANGUAGE sql AS ''")
+    db.execute("DROP FUNCTION touch; "
+               "CREATE FUNCTION touch(n bigint) RETURNS void LANGUAGE sql AS ''")
     db.execute("INSERT INTO orders DEFAULT VALUES")
     assert findings(db, "warning") == {}
 
@@ -109,11 +110,10 @@ def test_published_and_subscribed_tables_are_named(fleet):
     source = fleet.server({"wal_level": "logical"})
     publisher, subscriber = source.connect(), fleet.server().connect()
     for db in (publisher, subscriber):
-        db.execute(SHOP)
-    publisher.execute("CREATE TABLE wide (id bigserial); CREATE PUBLICATION p FOR TABLE orders, wide")
-    subscriber.execute("CREATE TABLE wide (id bigserial)")
-    subscriber.execute(f"CREATE SUBSCRIPTION s CONNECTION 'host={source.folder} port={source.port}' "
-                       "PUBLICATION p WITH (binary = true, enabled = false)")
+        db.execute(SHOP + "CREATE TABLE wide (id bigserial)")
+    publisher.execute("CREATE PUBLICATION p FOR TABLE orders, wide")
+    subscriber.execute(f"CREATE SUBSCRIPTION s CONNECTION 'host={source.folder} "
+                       f"port={source.port}' PUBLICATION p WITH (binary, enabled = false)")
     assert warned_of(publisher, "table") == warned_of(subscriber, "table") == {"orders"}
     subscriber.execute("ALTER SUBSCRIPTION s SET (binary = false)")
     assert warned_of(subscriber, "table") == set()

@@ -132,7 +132,7 @@ def test_a_bound_segment_goes_on_past_the_old_limit(schemas, stores, key, is_att
 
 
 def test_an_ordinary_owner_widens_with_their_own_rights(schemas):
-    db = schemas.load("SET ROLE keeper;" + SHOP + "GRANT SELECT ON open_orders TO reader; RESET ROLE")
+    db = schemas.load(f"SET ROLE keeper; {SHOP} GRANT SELECT ON open_orders TO reader; RESET ROLE")
     with pytest.raises(errors.ObjectNotInPrerequisiteState, match="belongs to role keeper"):
         widen(schemas.connect(db, "other"))
     widen(schemas.connect(db, "keeper"))
@@ -205,7 +205,8 @@ def test_a_domain_that_other_columns_have_stays_for_them(schemas):
 def test_a_smallint_key_leaves_no_cast_to_integer_behind(schemas):
     db = schemas.load("""
         CREATE TABLE t (id smallserial);
-        CREATE VIEW either AS SELECT coalesce(id, 0) AS id, (id + 0.4)::integer AS rounded FROM t""")
+        CREATE VIEW either AS
+            SELECT coalesce(id, 0) AS id, (id + 0.4)::integer AS rounded FROM t""")
     widen(db)
     assert types_of(db, "either.id", "either.rounded") == ["bigint", "integer"]
 

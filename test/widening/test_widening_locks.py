@@ -54,7 +54,8 @@ def test_the_order_of_locks_does_not_depend_on_the_tables_given(schemas):
 
 
 def test_the_other_end_of_a_foreign_key_is_locked_with_the_rest(schemas):
-    db = schemas.load("CREATE TABLE t (id serial PRIMARY KEY); CREATE TABLE u (t bigint REFERENCES t)")
+    db = schemas.load("CREATE TABLE t (id serial PRIMARY KEY); "
+                      "CREATE TABLE u (t bigint REFERENCES t)")
     assert widen(db)[0] == "LOCK TABLE public.t, public.u IN ACCESS EXCLUSIVE MODE"
 
 
@@ -88,7 +89,8 @@ def test_of_two_callers_at_once_one_does_the_work(schemas, pool):
 
 
 def test_no_schema_of_a_view_can_be_renamed_meanwhile(schemas):
-    db = schemas.load("CREATE TABLE t (id serial); CREATE SCHEMA api CREATE VIEW v AS TABLE public.t")
+    db = schemas.load("CREATE TABLE t (id serial); "
+                      "CREATE SCHEMA api CREATE VIEW v AS TABLE public.t")
     other = schemas.connect(db)
     other.execute("SET lock_timeout = '100ms'")
     with db.transaction():

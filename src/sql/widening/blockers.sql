@@ -265,6 +265,27 @@ CREATE FUNCTION snowflake_internal.moves_to_end(tbl regclass, number integer) RE
 COMMENT ON FUNCTION snowflake_internal.moves_to_end(regclass, integer) IS
     'whether a column that is dropped and added again gets behind an ordinary one';
 
+-- PostgreSQL 18 gives a child its parent's NOT NULL first, and then refuses the child's own.
+CREATE FUNCTION snowflake_internal.not_null_problems(not_null oid)
+    RETURNS TABLE (problem text, remedy text)
+    LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    RETURN QUERY SELECT format('its name is not that of its parent''s, %I', parents.conname),
+        'Give it that name, between NO INHERIT and INHERIT.'
+    FROM pg_constraint own
+    JOIN pg_attribute a ON a.attrelid = own.conrelid AND a.attnum = own.conkey[1]
+    JOIN pg_inherits ON inhrelid = own.conrelid
+    JOIN pg_attribute parent ON parent.attrelid = inhparent AND parent.attname = a.attname
+    JOIN pg_constraint parents ON parents.conrelid = inhparent AND parents.contype = 'n'
+        AND parents.conkey[1] = parent.attnum
+    WHERE own.oid = not_null AND own.contype = 'n' AND own.conislocal AND own.coninhcount > 0
+        AND own.conname <> parents.conname;
+END
+$$;
+COMMENT ON FUNCTION snowflake_internal.not_null_problems(oid) IS
+    'why PostgreSQL cannot rebuild a NOT NULL constraint';
+
 CREATE FUNCTION snowflake_internal.dependent_blockers(
     d snowflake_internal.dependent, new_types jsonb
 ) RETURNS SETOF snowflake_internal.finding
@@ -288,6 +309,9 @@ BEGIN
         UNION ALL
         SELECT * FROM snowflake_internal.generated_column_problems(d.tbl, d.part)
         WHERE d.kind = 'table column'
+        UNION ALL
+        SELECT * FROM snowflake_internal.not_null_problems(d.object)
+        WHERE d.kind = 'table constraint' AND d.index IS NULL
     LOOP
         description := pg_describe_object(d.catalog, d.object, d.part);
         RETURN NEXT (description, format('%s%s must be made again, but %s.',

@@ -58,7 +58,7 @@ AS $$
         format('Table %s is in publication %I. A subscriber with narrow columns stops at the first '
             'large key, or at once if it has binary = true.', relid::regclass, pubname),
         'First run the statements of a dry run on each subscriber, with binary = false.'
-    FROM pg_publication, pg_get_publication_tables(pubname::text) published (relid)
+    FROM pg_publication, pg_get_publication_tables(pubname::text) published
     WHERE (TABLE widened) ? relid::text
     UNION ALL
     SELECT 'table ' || srrelid::regclass,

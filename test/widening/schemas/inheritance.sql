@@ -12,6 +12,10 @@ CREATE TABLE east (FOREIGN KEY (who) REFERENCES users) INHERITS (top);
 CREATE TABLE west () INHERITS (top);
 CREATE TABLE bottom () INHERITS (east, west);
 
+CREATE TABLE joined_later (id KEY_TYPE CONSTRAINT documents_id_not_null NOT NULL, title text,
+    CONSTRAINT documents_id_check CHECK (id > 0));
+ALTER TABLE joined_later INHERIT documents;
+
 INSERT INTO users DEFAULT VALUES;
 INSERT INTO documents (title) VALUES ('a');
 INSERT INTO replies (title, sender, pages, answers) VALUES ('b', 1, 2, 1);

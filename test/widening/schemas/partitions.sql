@@ -8,7 +8,7 @@ CREATE INDEX by_who ON events (who);
 CREATE TABLE early PARTITION OF events FOR VALUES FROM (0) TO (10) PARTITION BY LIST (day);
 CREATE TABLE earliest PARTITION OF early DEFAULT;
 CREATE TABLE late (who KEY_TYPE CONSTRAINT its_own REFERENCES users, day integer NOT NULL,
-    id KEY_TYPE NOT NULL, CONSTRAINT positive CHECK (who > 0));
+    id KEY_TYPE CONSTRAINT events_id_not_null NOT NULL, CONSTRAINT positive CHECK (who > 0));
 CREATE INDEX late_by_hand ON late (who) WITH (fillfactor = 60) TABLESPACE spare;
 ALTER TABLE events ATTACH PARTITION late DEFAULT;
 ALTER INDEX earliest_pkey RENAME TO first_key;
