@@ -14,8 +14,8 @@ OBJS = $(patsubst %.cpp,%.o,$(wildcard $(FOLDERS:%=src/%/*.cpp)))
 # goes into NEW_PARTS, and so into both.
 NEW_PARTS = attachments attachment_view old_dumps generators snowflake_status segment_cache \
 	own_objects $(addprefix bindings/,served keys bind) \
-	$(addprefix widening/,records columns properties domains definitions dependents statements) \
-	$(addprefix widening/,blockers lookalikes warnings widen) \
+	$(addprefix widening/,records columns properties domains definitions dependents fates) \
+	$(addprefix widening/,statements dependent_blockers blockers lookalikes warnings widen) \
 	$(addprefix adoption/,catalog blockers statements adopt)
 INSTALL_PARTS = prologue internal_schema \
 	$(addprefix install/,layouts snowflake segments remote status) \

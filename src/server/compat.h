@@ -209,6 +209,15 @@ inline bool is_merge(const Node *statement)
 #endif
 }
 
+inline void make_null(A_Const *literal)
+{
+#if PG_VERSION_NUM >= 150000
+    literal->isnull = true;
+#else
+    literal->val.type = T_Null;
+#endif
+}
+
 inline Oid primary_key_index(Relation table)
 {
 #if PG_VERSION_NUM >= 180000

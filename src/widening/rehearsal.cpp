@@ -64,13 +64,54 @@ Oid relation_behind(const RangeTblEntry *entry)
     return entry->rtekind == RTE_RELATION ? entry->relid : InvalidOid;
 }
 
+// Reading a literal runs the checks of any domain within its type, which may be another role's
+// code. A null of that type serves as well.
+bool drop_literals(Node *node, void *context)
+{
+    if (node == nullptr)
+        return false;
+    if (IsA(node, ReturnStmt))
+        return drop_literals(castNode(ReturnStmt, node)->returnval, context);
+    if (IsA(node, TypeCast) && IsA(castNode(TypeCast, node)->arg, A_Const))
+        make_null(castNode(A_Const, castNode(TypeCast, node)->arg));
+    return raw_expression_tree_walker(node, tree_callback(drop_literals), context);
+}
+
+// A conversion to smallint or integer.
+struct NarrowCast {
+    Node *argument;
+    Oid result;
+    int location; // of its "::" in the definition, or -1 if the parser has added it
+
+    static std::optional<NarrowCast> of(Node *node)
+    {
+        NarrowCast cast{};
+        if (IsA(node, RelabelType)) {
+            const RelabelType *relabel = castNode(RelabelType, node);
+            cast = {reinterpret_cast<Node *>(relabel->arg), relabel->resulttype, relabel->location};
+        } else if (IsA(node, CoerceViaIO)) {
+            const CoerceViaIO *input = castNode(CoerceViaIO, node);
+            cast = {reinterpret_cast<Node *>(input->arg), input->resulttype, input->location};
+        } else if (IsA(node, FuncExpr)) {
+            if (const FuncExpr *call = castNode(FuncExpr, node);
+                call->funcformat == COERCE_EXPLICIT_CAST ||
+                call->funcformat == COERCE_IMPLICIT_CAST)
+                cast = {static_cast<Node *>(linitial(call->args)), call->funcresulttype,
+                        call->location};
+        }
+        if (cast.result != INT2OID && cast.result != INT4OID)
+            return std::nullopt;
+        return cast;
+    }
+};
+
 bool is_query(Node *node)
 {
     return IsA(node, SelectStmt) || IsA(node, InsertStmt) || IsA(node, UpdateStmt) ||
            IsA(node, DeleteStmt) || IsA(node, ReturnStmt) || is_merge(node);
 }
 
-// One parse of a definition. Casts are known by where their "::" stands in its text.
+// One parse of a definition. Casts are known by their locations.
 class Rehearsal
 {
 public:
@@ -81,9 +122,10 @@ public:
         analyze(raw_parser(definition, RAW_PARSE_DEFAULT));
     }
 
-    List *result_types = NIL; // of the last query or expression
+    List *result_types = NIL; // of each expression, or of the last query's columns
     Bitmapset *lossless_casts = nullptr;
     Bitmapset *narrowing_casts = nullptr;
+    int overflows = 0; // the places where a bigint, or what is compared with one, is made narrow
 
 private:
     void analyze(void *part);
@@ -91,19 +133,22 @@ private:
     void analyze_expression(Node *expression);
     ParseState *begin_parse();
     void add_table(ParseState *state, const char *alias) const;
-    void note_cast(Node *argument, Oid result, int location);
+    Oid new_type_of(ParseState *state, Node *column, int levels_up) const;
+    bool is_wide(Node *value) const;
+    void note_cast(const NarrowCast &cast);
+    void note_comparison(const OpExpr *comparison);
+    void follow_targets(const Query *query) const;
 
+    template <typename Hook, typename... Arguments>
+    static Node *find_parameter(Hook ParseState::*hook, ParseState *state, Arguments... arguments);
     static Node *retype_column(ParseState *state, ColumnRef *reference, Node *resolved);
     static bool find_casts(Node *node, void *rehearsal);
-
-    // The hook's own state is taken by the parser of SQL functions, to which it passes on.
-    static inline Rehearsal *parsing_;
-    PostParseColumnRefHook find_parameter_ = nullptr;
 
     const char *definition_;
     NewTypes new_types_;
     Oid table_;
     Oid function_;
+    ParseState *function_hooks_ = nullptr; // as the parser of SQL functions sets them up
     bool has_old_and_new_ = false;
 };
 
@@ -160,6 +205,7 @@ void Rehearsal::analyze(void *part)
     case T_String: // the name of an exclusion's operator
         return;
     default:
+        drop_literals(static_cast<Node *>(part), nullptr);
         if (is_query(static_cast<Node *>(part)))
             return analyze_query(static_cast<Node *>(part));
         return analyze_expression(static_cast<Node *>(part));
@@ -189,20 +235,26 @@ void Rehearsal::analyze_expression(Node *expression)
     free_parsestate(state);
 
     find_casts(analyzed, this);
-    result_types = lappend_oid(NIL, exprType(analyzed));
+    result_types = lappend_oid(result_types, exprType(analyzed));
 }
 
 ParseState *Rehearsal::begin_parse()
 {
     ParseState *state = make_parsestate(nullptr);
     state->p_sourcetext = definition_;
+    state->p_ref_hook_state = this;
+    state->p_post_columnref_hook = retype_column;
+    state->p_paramref_hook = [](ParseState *inner, ParamRef *reference) {
+        return find_parameter(&ParseState::p_paramref_hook, inner, reference);
+    };
 
     if (OidIsValid(function_)) {
         HeapTuple row = SearchSysCache1(PROCOID, ObjectIdGetDatum(function_));
         if (row == nullptr)
             ereport(ERROR, errcode(ERRCODE_UNDEFINED_FUNCTION),
                     errmsg("function with OID %u does not exist", function_));
-        sql_fn_parser_setup(state, prepare_sql_fn_parse_info(row, nullptr, InvalidOid));
+        function_hooks_ = make_parsestate(nullptr);
+        sql_fn_parser_setup(function_hooks_, prepare_sql_fn_parse_info(row, nullptr, InvalidOid));
         ReleaseSysCache(row);
     } else if (has_old_and_new_) {
         add_table(state, "old");
@@ -210,9 +262,6 @@ ParseState *Rehearsal::begin_parse()
     } else if (OidIsValid(table_)) {
         add_table(state, nullptr);
     }
-
-    find_parameter_ = std::exchange(state->p_post_columnref_hook, retype_column);
-    parsing_ = this;
     return state;
 }
 
@@ -226,52 +275,113 @@ void Rehearsal::add_table(ParseState *state, const char *alias) const
     table_close(table, NoLock);
 }
 
+// Passes a reference on to a hook of the parser of SQL functions, which expects its own state.
+template <typename Hook, typename... Arguments>
+Node *Rehearsal::find_parameter(Hook ParseState::*hook, ParseState *state, Arguments... arguments)
+{
+    auto *self = static_cast<Rehearsal *>(state->p_ref_hook_state);
+    if (self->function_hooks_ == nullptr)
+        return nullptr;
+    state->p_ref_hook_state = self->function_hooks_->p_ref_hook_state;
+    Node *parameter = (self->function_hooks_->*hook)(state, arguments...);
+    state->p_ref_hook_state = self;
+    return parameter;
+}
+
+// A column that USING has merged is an expression over those of both sides.
+Oid Rehearsal::new_type_of(ParseState *state, Node *column, int levels_up) const
+{
+    column = strip_implicit_coercions(column);
+    if (column != nullptr && IsA(column, CoalesceExpr)) {
+        const List *sides = castNode(CoalesceExpr, column)->args;
+        const Oid left = new_type_of(state, static_cast<Node *>(linitial(sides)), levels_up);
+        return OidIsValid(left) ? left
+                                : new_type_of(state, static_cast<Node *>(llast(sides)), levels_up);
+    }
+    if (column == nullptr || !IsA(column, Var) || castNode(Var, column)->varattno <= 0)
+        return InvalidOid;
+
+    const Var *variable = castNode(Var, column);
+    levels_up += static_cast<int>(variable->varlevelsup);
+    const RangeTblEntry *entry =
+        GetRTEByRangeTablePosn(state, static_cast<int>(variable->varno), levels_up);
+    if (entry->rtekind != RTE_JOIN)
+        return new_types_.of_column(relation_behind(entry), variable->varattno);
+    return new_type_of(state,
+                       static_cast<Node *>(list_nth(entry->joinaliasvars, variable->varattno - 1)),
+                       levels_up);
+}
+
 // The hook may not return another node for a column that the parser has found, so it changes that.
 Node *Rehearsal::retype_column(ParseState *state, ColumnRef *reference, Node *resolved)
 {
     if (resolved != nullptr && IsA(resolved, Var)) {
-        Var *column = castNode(Var, resolved);
-        const Oid relid = relation_behind(GetRTEByRangeTablePosn(
-            state, static_cast<int>(column->varno), static_cast<int>(column->varlevelsup)));
-        if (const Oid type = parsing_->new_types_.of_column(relid, column->varattno);
-            OidIsValid(type))
-            column->vartype = type;
+        const auto *self = static_cast<const Rehearsal *>(state->p_ref_hook_state);
+        if (const Oid type = self->new_type_of(state, resolved, 0); OidIsValid(type))
+            castNode(Var, resolved)->vartype = type;
     }
-    const PostParseColumnRefHook next = parsing_->find_parameter_;
-    return next != nullptr ? next(state, reference, resolved) : nullptr;
+    return find_parameter(&ParseState::p_post_columnref_hook, state, reference, resolved);
 }
 
 bool Rehearsal::find_casts(Node *node, void *rehearsal)
 {
     if (node == nullptr)
         return false;
-    if (IsA(node, Query))
-        return query_tree_walker(castNode(Query, node), tree_callback(find_casts), rehearsal, 0);
 
     auto *self = static_cast<Rehearsal *>(rehearsal);
-    if (IsA(node, RelabelType)) {
-        if (const RelabelType *cast = castNode(RelabelType, node);
-            cast->relabelformat == COERCE_EXPLICIT_CAST)
-            self->note_cast(reinterpret_cast<Node *>(cast->arg), cast->resulttype, cast->location);
-    } else if (IsA(node, FuncExpr)) {
-        if (const FuncExpr *cast = castNode(FuncExpr, node);
-            cast->funcformat == COERCE_EXPLICIT_CAST)
-            self->note_cast(static_cast<Node *>(linitial(cast->args)), cast->funcresulttype,
-                            cast->location);
+    if (IsA(node, Query)) {
+        self->follow_targets(castNode(Query, node));
+        return query_tree_walker(castNode(Query, node), tree_callback(find_casts), rehearsal, 0);
     }
+    if (const auto cast = NarrowCast::of(node))
+        self->note_cast(*cast);
+    else if (IsA(node, OpExpr) || IsA(node, DistinctExpr))
+        self->note_comparison(reinterpret_cast<OpExpr *>(node));
     return expression_tree_walker(node, tree_callback(find_casts), rehearsal);
 }
 
-void Rehearsal::note_cast(Node *argument, Oid result, int location)
+// The parser has converted what an INSERT or an UPDATE stores to the columns' types of today.
+void Rehearsal::follow_targets(const Query *query) const
 {
-    if ((result != INT2OID && result != INT4OID) || location < 0)
+    if (query->resultRelation == 0)
         return;
-    const Oid type = exprType(argument);
-    const Oid base = new_types_.replaces_domain(type) ? INT8OID : getBaseType(type);
-    if (base == INT8OID)
-        narrowing_casts = bms_add_member(narrowing_casts, location);
-    else if (base == INT2OID || base == result)
-        lossless_casts = bms_add_member(lossless_casts, location);
+    const Oid table = list_nth_node(RangeTblEntry, query->rtable, query->resultRelation - 1)->relid;
+    for (int index = 0; index < list_length(query->targetList); ++index) {
+        if (TargetEntry *target = list_nth_node(TargetEntry, query->targetList, index);
+            OidIsValid(new_types_.of_column(table, target->resno)))
+            target->expr = reinterpret_cast<Expr *>(
+                strip_implicit_coercions(reinterpret_cast<Node *>(target->expr)));
+    }
+}
+
+bool Rehearsal::is_wide(Node *value) const
+{
+    const Oid type = exprType(value);
+    return new_types_.replaces_domain(type) || getBaseType(type) == INT8OID;
+}
+
+void Rehearsal::note_cast(const NarrowCast &cast)
+{
+    const bool narrows = is_wide(cast.argument);
+    overflows += narrows ? 1 : 0;
+    if (cast.location < 0)
+        return;
+    if (narrows)
+        narrowing_casts = bms_add_member(narrowing_casts, cast.location);
+    else if (const Oid base = getBaseType(exprType(cast.argument));
+             base == INT2OID || base == cast.result)
+        lossless_casts = bms_add_member(lossless_casts, cast.location);
+}
+
+// As in tenant_id = current_setting('app.tenant')::integer.
+void Rehearsal::note_comparison(const OpExpr *comparison)
+{
+    if (comparison->opresulttype != BOOLOID || list_length(comparison->args) != 2)
+        return;
+    auto *left = static_cast<Node *>(linitial(comparison->args));
+    auto *right = static_cast<Node *>(lsecond(comparison->args));
+    if ((is_wide(left) && NarrowCast::of(right)) || (is_wide(right) && NarrowCast::of(left)))
+        ++overflows;
 }
 
 const char *cast_to_bigint(std::string_view definition, const Bitmapset *casts)
@@ -315,12 +425,18 @@ SQL_FUNCTION(rehearse)
     const Oid table = PG_GETARG_OID(2);
     const Oid function = PG_GETARG_OID(3);
 
-    Rehearsal widened{definition, new_types, table, function};
-    if (widened.narrowing_casts != nullptr) {
+    const Rehearsal widened{definition, new_types, table, function};
+    Row result;
+    if (widened.overflows == 0) {
+        result.add_text(definition).add(oid_array(widened.result_types)).add(BoolGetDatum(false));
+    } else {
         const Rehearsal today{definition, NewTypes{nullptr}, table, function};
-        definition = cast_to_bigint(definition,
-                                    bms_intersect(widened.narrowing_casts, today.lossless_casts));
-        widened = Rehearsal{definition, new_types, table, function};
+        const char *adapted = cast_to_bigint(
+            definition, bms_intersect(widened.narrowing_casts, today.lossless_casts));
+        const Rehearsal final{adapted, new_types, table, function};
+        result.add_text(adapted)
+            .add(oid_array(final.result_types))
+            .add(BoolGetDatum(final.overflows > today.overflows));
     }
-    return Row{}.add_text(definition).add(oid_array(widened.result_types)).to_datum(fcinfo);
+    return result.to_datum(fcinfo);
 }

@@ -8,6 +8,9 @@ from widening import findings, types_of, widen
 KEY = "CREATE TABLE t (id serial PRIMARY KEY, note text);"
 HALF = "CREATE FUNCTION half(int) RETURNS int IMMUTABLE RETURN $1 / 2;"
 WIDE_HALF = "CREATE FUNCTION half(bigint) RETURNS bigint IMMUTABLE RETURN $1 / 2"
+MOVING = "ALTER TABLE t ADD g bigint GENERATED ALWAYS AS (id) STORED, ADD last bigint;"
+PARTED = """CREATE TABLE p (id serial, k int) PARTITION BY LIST (k);
+    CREATE TABLE p1 PARTITION OF p DEFAULT;"""
 NO_HALF = "function public.half(bigint) does not exist"
 
 # The schema, the object that is named, words of the problem, and what the remedy says to do.
@@ -63,11 +66,46 @@ BLOCKERS = {
     "generated column": (
         HALF + "ALTER TABLE t ADD h bigint GENERATED ALWAYS AS (half(id)) STORED",
         "column h of table public.t", NO_HALF, WIDE_HALF),
-    "order of columns": (
-        """ALTER TABLE t ADD g bigint GENERATED ALWAYS AS (id) STORED, ADD last bigint;
-           CREATE FUNCTION one() RETURNS t BEGIN ATOMIC SELECT 1, 'a', 2, 3; END""",
-        "column g of table public.t", "function public.one() relies on the order",
-        "DROP FUNCTION one"),
+    "function that lists columns": (
+        MOVING + "CREATE FUNCTION one() RETURNS t BEGIN ATOMIC SELECT 1, 'a', 2, 3; END",
+        "function public.one()", "relies on the order", "DROP FUNCTION one"),
+    "alias that lists columns": (
+        MOVING + "CREATE VIEW v AS SELECT a, d FROM t x (a, b, c, d)",
+        "view public.v", "relies on the order", "DROP VIEW v"),
+    "view over a function's rows": (
+        MOVING + """CREATE FUNCTION every() RETURNS SETOF t LANGUAGE sql AS 'TABLE public.t';
+            CREATE VIEW v AS SELECT id, last FROM every()""",
+        "view public.v", "relies on the order", "DROP VIEW v"),
+    "merged column": (
+        HALF + "CREATE VIEW v AS SELECT half(id) FROM t a FULL JOIN t b USING (id)",
+        "view public.v", NO_HALF, WIDE_HALF),
+    "operator class on an array": (
+        """CREATE EXTENSION intarray; CREATE MATERIALIZED VIEW m AS SELECT array_agg(id) ids FROM t;
+           CREATE INDEX i ON m USING gin (ids gin__int_ops)""",
+        "index public.i", "gin__int_ops", "DROP INDEX i"),
+    "operator class on an expression": (
+        "CREATE INDEX i ON t USING brin (length(note), (id + 1) int4_bloom_ops)",
+        "index public.i", "int4_bloom_ops", "DROP INDEX i"),
+    "unfinished index": (
+        PARTED + "CREATE INDEX i ON ONLY p (id)", "index public.i", "is invalid", "DROP INDEX i"),
+    "constraint under an index": (
+        PARTED + "ALTER TABLE p1 ADD PRIMARY KEY (id, k); CREATE UNIQUE INDEX i ON p (id, k)",
+        "constraint p1_pkey on table public.p1", "is no constraint", "DROP INDEX i CASCADE"),
+    "disabled foreign key": (
+        "CREATE TABLE u (t int REFERENCES t); ALTER TABLE u DISABLE TRIGGER ALL",
+        "constraint u_t_fkey on table public.u", "triggers", "ALTER TABLE u ENABLE TRIGGER ALL"),
+    "materialized view over an empty one": (
+        """CREATE MATERIALIZED VIEW low AS TABLE t; CREATE MATERIALIZED VIEW top AS TABLE low;
+           REFRESH MATERIALIZED VIEW low WITH NO DATA""",
+        "materialized view public.top", "has no data", "REFRESH MATERIALIZED VIEW low"),
+    "function of a generated column": (
+        """CREATE DOMAIN d AS int; CREATE FUNCTION code(d) RETURNS text IMMUTABLE RETURN $1::text;
+           CREATE TABLE u (t d REFERENCES t, c text GENERATED ALWAYS AS (code(t)) STORED)""",
+        "function public.code(public.d)", "a generated column needs it", "ALTER TABLE u DROP c"),
+    "definition that never loads": (
+        """CREATE EXTENSION citext;
+           CREATE VIEW v AS SELECT id FROM t WHERE (note::citext, id) > ('b'::citext, 0)""",
+        "view public.v", "fails as it is", "DROP VIEW v"),
     "domain's check": (
         HALF + "CREATE DOMAIN d AS int CHECK (half(VALUE) > 0); CREATE TABLE u (t d REFERENCES t)",
         "domain public.d", NO_HALF, WIDE_HALF),
@@ -80,7 +118,7 @@ BLOCKERS = {
         "view public.a", "cycle", "CREATE OR REPLACE VIEW a AS SELECT id FROM t; DROP VIEW b"),
     "operator without a schema": (
         """CREATE EXTENSION citext; ALTER TABLE t ADD email citext;
-           CREATE VIEW v AS SELECT id FROM t WHERE email IS DISTINCT FROM 'A'""",
+           CREATE VIEW v AS SELECT id FROM t WHERE email IS DISTINCT FROM 'A' OR email = 'b'""",
         "view public.v", "public.=(public.citext,public.citext)",
         "CREATE OR REPLACE VIEW v AS SELECT id FROM t WHERE (email = 'A') IS NOT TRUE"),
 }

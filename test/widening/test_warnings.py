@@ -25,9 +25,12 @@ def test_columns_that_look_like_a_key_are_named_before_and_after(schemas):
             id int, sort_order int, border_id int, total int, other_order_id bigint);
         CREATE TABLE kinds (code int PRIMARY KEY);
         CREATE TABLE linked (category_id int REFERENCES kinds);
+        CREATE TABLE orders_history (LIKE orders);
+        CREATE TABLE totals (orders int);
         CREATE TYPE pair AS (category_id int)""")
     expected = {"log.order_id", 'log."lastOrderId"', "log.category", "log.order_ids",
-                "log.placed_by", "log.owner_id", "pair.category_id"}
+                "log.placed_by", "log.owner_id", "pair.category_id",
+                "orders_history.id", "orders_history.placed_by"}
     assert warned_of(db, "column") == expected
     widen(db)
     assert warned_of(db, "column") == expected
@@ -48,7 +51,14 @@ def test_functions_that_treat_a_key_as_an_integer_are_named(schemas):
             AS 'BEGIN RETURN QUERY SELECT o.id FROM orders o; END';
         CREATE PROCEDURE by_variable() LANGUAGE plpgsql AS
             'DECLARE n INT4; BEGIN INSERT INTO Orders DEFAULT VALUES RETURNING id INTO n; END';
+        CREATE FUNCTION by_position() RETURNS TABLE (k int, t text) LANGUAGE plpgsql
+            AS 'BEGIN RETURN QUERY SELECT id, total::text FROM orders; END';
+        CREATE PROCEDURE by_sequence() LANGUAGE plpgsql
+            AS 'DECLARE n int; BEGIN n := nextval(''orders_id_seq''); END';
+        CREATE PROCEDURE by_late_into() LANGUAGE plpgsql
+            AS 'DECLARE n int; BEGIN SELECT max(id) FROM orders WHERE total > 0 INTO n; END';
 
+        CREATE FUNCTION how_many() RETURNS int LANGUAGE sql AS 'SELECT count(id) FROM orders';
         CREATE FUNCTION add(a int, b int) RETURNS int RETURN a + b;
         CREATE FUNCTION newest(n int) RETURNS SETOF bigint LANGUAGE sql
             AS 'SELECT id FROM orders WHERE total > n LIMIT n -- not id = n';
@@ -57,7 +67,8 @@ def test_functions_that_treat_a_key_as_an_integer_are_named(schemas):
         CREATE FUNCTION mended(order_id bigint, amount int) RETURNS void LANGUAGE sql
             AS 'INSERT INTO orders (id, total) VALUES (order_id, amount)'""")
     assert warned_of(db, "function") == {
-        "by_name(integer)", "by_use(integer)", "by_result()", "by_table()", "by_variable()"}
+        "by_name(integer)", "by_use(integer)", "by_result()", "by_table()", "by_variable()",
+        "by_position()", "by_sequence()", "by_late_into()"}
 
 
 def test_a_trigger_that_passes_the_key_on_is_named_and_the_remedy_works(schemas):
@@ -77,6 +88,37 @@ def test_a_trigger_that_passes_the_key_on_is_named_and_the_remedy_works(schemas)
                "CREATE FUNCTION touch(n bigint) RETURNS void LANGUAGE sql AS ''")
     db.execute("INSERT INTO orders DEFAULT VALUES")
     assert findings(db, "warning") == {}
+
+
+def test_what_comes_back_but_stays_narrow_or_changes_its_type_is_named(schemas):
+    db = schemas.load(SHOP + """
+        CREATE POLICY narrow ON orders USING (id = current_setting('app.order')::integer);
+        CREATE POLICY wide ON orders USING (id = current_setting('app.order')::bigint
+            AND total = current_setting('app.total')::integer);
+        CREATE TABLE log (n int);
+        CREATE RULE narrow AS ON DELETE TO orders DO ALSO INSERT INTO log VALUES (old.id);
+        CREATE RULE wide AS ON UPDATE TO categories DO ALSO UPDATE orders SET placed_by = old.id;
+        CREATE VIEW mean AS SELECT sum(id) / count(*) AS id FROM orders;
+        CREATE VIEW counted AS SELECT count(id)::integer FROM orders;
+        CREATE SEQUENCE s AS integer;
+        CREATE TABLE odd (shifted int DEFAULT nextval('s')::integer + 1000,
+            late int DEFAULT nextval('s'::text))""")
+    warnings = findings(db, "warning")
+    assert set(warnings) == {
+        "policy narrow on table public.orders", "rule narrow on table public.orders",
+        "view public.mean", "column public.odd.shifted", "column public.odd.late",
+        f"database {db.info.dbname}"}
+    assert "from bigint to numeric" in warnings["view public.mean"]
+
+
+def test_a_check_runs_no_code_of_another_role(schemas):
+    db = schemas.load(SHOP + """
+        CREATE FUNCTION tell(int) RETURNS boolean LANGUAGE plpgsql
+            AS 'BEGIN RAISE NOTICE ''run by %'', current_user; RETURN true; END';
+        CREATE DOMAIN told AS int CHECK (tell(VALUE));
+        CREATE VIEW v AS SELECT id, '{1}'::told[] FROM orders""")
+    assert findings(db, "blocker") == {} and widen(db, dry_run=True)
+    assert db.notices == []
 
 
 def test_the_amount_to_rewrite_is_that_of_the_narrow_tables(schemas):
@@ -151,6 +193,7 @@ def test_a_key_that_will_not_get_far_is_named(schemas):
 @pytest.mark.parametrize("user", [
     "CREATE INDEX ON orders (half(total))",
     "ALTER TABLE orders ADD CHECK (half(id) >= 0)",
+    "ALTER TABLE orders ADD h bigint GENERATED ALWAYS AS (half(id)) STORED",
     "CREATE VIEW v AS SELECT half(id) FROM orders; CREATE MATERIALIZED VIEW m AS TABLE v",
 ])
 def test_a_function_that_relies_on_the_path_is_named_and_the_remedy_works(schemas, user):

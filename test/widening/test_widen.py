@@ -140,6 +140,20 @@ def test_an_ordinary_owner_widens_with_their_own_rights(schemas):
     assert types_of(db, "open_orders.id") == ["bigint"]
 
 
+def test_the_usual_indexes_of_partitions_need_no_right_to_create(schemas):
+    db = schemas.load("""
+        SET ROLE keeper;
+        CREATE TABLE p (id serial, k int, PRIMARY KEY (id, k), UNIQUE (k, id)) PARTITION BY LIST (k);
+        CREATE TABLE p1 PARTITION OF p DEFAULT;
+        CREATE INDEX ON p (id) INCLUDE (k);
+        RESET ROLE;
+        REVOKE CREATE ON SCHEMA public FROM PUBLIC""")
+    indexes = "SELECT indexdef FROM pg_indexes WHERE schemaname = 'public' ORDER BY 1"
+    before = db.column(indexes)
+    assert widen(schemas.connect(db, "keeper"))
+    assert db.column(indexes) == before
+
+
 def test_a_function_with_the_owner_s_rights_can_widen(schemas):
     db = schemas.load(SHOP + """CREATE FUNCTION migrate() RETURNS bigint SECURITY DEFINER
         RETURN (SELECT count(*) FROM snowflake_widen())""")

@@ -16,6 +16,11 @@ CREATE FUNCTION snowflake_internal.is_narrow(type oid) RETURNS boolean STABLE
 COMMENT ON FUNCTION snowflake_internal.is_narrow(oid) IS
     'whether a type is smallint or integer, or a domain over one';
 
+CREATE FUNCTION snowflake_internal.holds_narrow(type oid) RETURNS boolean STABLE
+    RETURN type IN ('int2[]'::regtype, 'int4[]'::regtype) OR snowflake_internal.is_narrow(type);
+COMMENT ON FUNCTION snowflake_internal.holds_narrow(oid) IS
+    'whether a type is narrow, or an array of integers';
+
 CREATE FUNCTION snowflake_internal.extension_of(catalog regclass, object oid) RETURNS name
     LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp
 AS $$

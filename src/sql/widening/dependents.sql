@@ -1,4 +1,4 @@
--- Widening, part 6: what depends on the columns, in which order, and what becomes of it.
+-- Widening, part 6: what depends on the columns, and in which order.
 
 -- A view's rule, columns and row type are parts of the view, and so on.
 CREATE FUNCTION snowflake_internal.whole_object(
@@ -72,6 +72,26 @@ END
 $$;
 COMMENT ON FUNCTION snowflake_internal.direct_dependents(regclass, oid, integer) IS
     'the whole objects that depend on an object, or on a part of it';
+
+-- Recent minor releases refuse to rewrite a table while a stored expression has its row type. A
+-- signature may have it, and a stored column is a blocker.
+CREATE FUNCTION snowflake_internal.row_type_dependents(tbl regclass)
+    RETURNS TABLE (catalog regclass, object oid, part integer, dropped boolean)
+    LANGUAGE plpgsql STABLE STRICT ROWS 2 SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    RETURN QUERY SELECT d.catalog, d.object, d.part, p.oid IS NULL OR in_default
+    FROM pg_class c JOIN pg_type t ON t.oid = c.reltype
+    CROSS JOIN snowflake_internal.direct_dependents('pg_type'::regclass, t.oid, 0) d
+    LEFT JOIN pg_proc p ON d.catalog = 'pg_proc'::regclass AND p.oid = d.object
+    CROSS JOIN coalesce(p.proargdefaults::text ~ format(' (%s|%s) ', t.oid, t.typarray), false)
+        in_default
+    WHERE c.oid = tbl AND d.part = 0 AND (p.prosqlbody IS NOT NULL OR in_default OR d.catalog IN
+        ('pg_class', 'pg_rewrite', 'pg_policy', 'pg_trigger', 'pg_constraint', 'pg_attrdef'));
+END
+$$;
+COMMENT ON FUNCTION snowflake_internal.row_type_dependents(regclass) IS
+    'the objects whose expressions use a table''s row type';
 
 CREATE FUNCTION snowflake_internal.identify_dependent(
     catalog regclass, object oid, part integer, fate text
@@ -151,6 +171,9 @@ BEGIN
             WHERE catalog <> 'pg_class'::regclass
                 OR (SELECT relkind <> 'S' FROM pg_class WHERE oid = object)
             UNION
+            SELECT using_it.*, 'type' FROM (SELECT DISTINCT rel FROM unnest(plan.narrow)) tables
+            CROSS JOIN snowflake_internal.row_type_dependents(rel) using_it
+            UNION
             -- A generated column whose own cast would keep it narrow.
             SELECT 'pg_class'::regclass, adrelid, adnum::integer, true, 'column'
             FROM unnest(plan.narrow) c
@@ -159,7 +182,7 @@ BEGIN
             CROSS JOIN pg_get_expr(adbin, adrelid) expression
             WHERE snowflake_internal.wide_default(expression) <> expression
             UNION
-            SELECT direct.*, 'domain' FROM unnest(plan.domains)
+            SELECT direct.*, 'type' FROM unnest(plan.domains)
             CROSS JOIN snowflake_internal.direct_dependents(
                 'pg_type'::regclass, type::oid, 0) direct
             WHERE retired_name IS NOT NULL AND CASE catalog
@@ -176,7 +199,7 @@ BEGIN
             WHERE found.dropped
         )
         SELECT catalog, object, part, CASE WHEN NOT bool_or(dropped) THEN 'replaced'
-            WHEN bool_or(via = 'column') AND NOT bool_or(via = 'domain') THEN 'rebuilt'
+            WHEN bool_or(via = 'column') AND NOT bool_or(via = 'type') THEN 'rebuilt'
             ELSE 'remade' END AS fate
         FROM found GROUP BY catalog, object, part
     LOOP
@@ -220,114 +243,37 @@ $$;
 COMMENT ON FUNCTION snowflake_internal.rank_dependents(snowflake_internal.dependent[]) IS
     'gives each dependent its height';
 
--- ALTER TABLE makes the indexes of partitions anew from their parent's, without their names and
--- settings. It also forgets statistics targets and the owner of statistics.
-CREATE FUNCTION snowflake_internal.rebuild_loses_something(d snowflake_internal.dependent)
-    RETURNS boolean
-    LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
+-- It goes through views, and through functions whose bodies are in the standard's form.
+CREATE FUNCTION snowflake_internal.objects_used_by(user_catalog regclass, user_object oid)
+    RETURNS TABLE (catalog regclass, object oid)
+    LANGUAGE plpgsql STABLE STRICT ROWS 2 SET search_path = pg_catalog, pg_temp
 AS $$
 BEGIN
-    CASE
-    WHEN d.index IS NOT NULL THEN
-        RETURN EXISTS (SELECT FROM pg_inherits WHERE inhparent = d.index)
-            OR EXISTS (SELECT FROM pg_attribute WHERE attrelid = d.index AND attstattarget >= 0)
-            OR EXISTS (SELECT FROM pg_depend
-                WHERE classid = 'pg_class'::regclass AND objid = d.index AND deptype = 'x');
-    WHEN d.kind = 'statistics object' THEN
-        RETURN EXISTS (SELECT FROM pg_statistic_ext WHERE oid = d.object
-            AND (stxstattarget >= 0 OR pg_get_userbyid(stxowner) <> current_user));
-    WHEN d.kind = 'default value' THEN
-        RETURN EXISTS (SELECT FROM pg_attrdef, pg_get_expr(adbin, 0) expression
-            WHERE oid = d.object AND snowflake_internal.wide_default(expression) <> expression);
-    ELSE
-        RETURN false;
-    END CASE;
+    RETURN QUERY WITH RECURSIVE used (class, id) AS (
+        SELECT user_catalog::oid, user_object
+        UNION
+        SELECT next.* FROM used CROSS JOIN LATERAL (
+            SELECT 'pg_rewrite'::regclass::oid, oid FROM pg_rewrite
+            WHERE class = 'pg_class'::regclass AND ev_class = id AND ev_type = '1'
+            UNION ALL
+            SELECT refclassid, refobjid FROM pg_depend WHERE classid = class AND objid = id
+                AND (refclassid = 'pg_proc'::regclass OR class::regclass IN ('pg_rewrite', 'pg_proc'))
+        ) next
+    )
+    SELECT class::regclass, id FROM used;
 END
 $$;
-COMMENT ON FUNCTION snowflake_internal.rebuild_loses_something(snowflake_internal.dependent) IS
-    'whether PostgreSQL would not bring an object back whole';
+COMMENT ON FUNCTION snowflake_internal.objects_used_by(regclass, oid) IS
+    'an object, and the relations and functions that are read or run when it is evaluated';
 
-CREATE FUNCTION snowflake_internal.rehearse(
-    INOUT definition text, new_types jsonb, tbl oid, function oid, OUT result_types oid[]
-) AS 'MODULE_PATHNAME', 'pg_snowflake_rehearse' LANGUAGE C STABLE STRICT;
-COMMENT ON FUNCTION snowflake_internal.rehearse(text, jsonb, oid, oid) IS
-    'parses a definition as if the columns had their new types, and adapts its casts to them';
-
--- Reading a definition locks the relations that it names, and a large schema has more than the lock
--- table holds. So this is done in a subtransaction that always ends in an error, which frees them.
-CREATE FUNCTION snowflake_internal.define_dependent(
-    d snowflake_internal.dependent, new_types jsonb, new_names jsonb
-) RETURNS snowflake_internal.dependent
-    LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
+CREATE FUNCTION snowflake_internal.materialized_under(view oid) RETURNS SETOF pg_class
+    LANGUAGE plpgsql STABLE STRICT ROWS 2 SET search_path = pg_catalog, pg_temp
 AS $$
-DECLARE
-    as_it_is text;
 BEGIN
-    as_it_is := snowflake_internal.widening_definition(d, new_types, new_names);
-    d.definition := as_it_is;
-    SELECT * INTO d.definition, d.result_types FROM snowflake_internal.rehearse(as_it_is, new_types,
-        coalesce(d.tbl::oid, 0), CASE d.catalog WHEN 'pg_proc'::regclass THEN d.object ELSE 0 END);
-    IF d.fate = 'rebuilt'
-        AND (d.definition <> as_it_is OR snowflake_internal.rebuild_loses_something(d))
-    THEN
-        d.fate := 'remade';
-    END IF;
-    RAISE SQLSTATE 'SF000';
-EXCEPTION
-    WHEN SQLSTATE 'SF000' THEN
-        RETURN d;
-    WHEN syntax_error_or_access_rule_violation OR feature_not_supported OR data_exception
-        OR internal_error  -- as for a relation that has just been dropped
-    THEN
-        d.error := SQLERRM;
-        RETURN d;
+    RETURN QUERY SELECT c.* FROM snowflake_internal.objects_used_by('pg_class'::regclass, view)
+    JOIN pg_class c ON catalog = 'pg_class'::regclass AND c.oid = object
+    WHERE relkind = 'm' AND object <> view;
 END
 $$;
-COMMENT ON FUNCTION snowflake_internal.define_dependent(
-    snowflake_internal.dependent, jsonb, jsonb
-) IS 'gives a dependent its definition, or the error that this will meet';
-
--- It goes from the columns upwards, since each level changes the next: a view's columns get new
--- types, and what depends on an object that the plan drops cannot be left to PostgreSQL.
-CREATE FUNCTION snowflake_internal.widening_dependents(plan snowflake_internal.widening)
-    RETURNS SETOF snowflake_internal.dependent
-    LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
-AS $$
-DECLARE
-    new_types jsonb := plan.new_types;
-    undermined jsonb := '{}';
-    level snowflake_internal.dependent[];
-    d snowflake_internal.dependent;
-    defined snowflake_internal.dependent[];
-BEGIN
-    FOR level IN
-        SELECT array_agg(ranked ORDER BY target COLLATE "C")
-        FROM snowflake_internal.rank_dependents(
-            ARRAY(SELECT snowflake_internal.find_dependents(plan))) ranked
-        GROUP BY height ORDER BY height DESC
-    LOOP
-        defined := '{}';
-        FOREACH d IN ARRAY level LOOP
-            IF d.fate = 'rebuilt'
-                AND undermined ? snowflake_internal.object_key(d.catalog::oid, d.object, d.part)
-            THEN
-                d.fate := 'remade';
-            END IF;
-            IF d.fate <> 'inherited' THEN
-                d := snowflake_internal.define_dependent(d, new_types, plan.new_names);
-            END IF;
-            defined := array_append(defined, d);
-            RETURN NEXT d;
-        END LOOP;
-
-        SELECT undermined || coalesce(jsonb_object_agg(above, true), '{}') INTO undermined
-            FROM unnest(defined), unnest(needed_by) above WHERE fate <> 'rebuilt';
-        SELECT new_types || coalesce(jsonb_object_agg(
-                snowflake_internal.column_key(object, attnum), result_types[attnum]::text), '{}')
-            INTO new_types FROM unnest(defined) JOIN pg_attribute ON attrelid = object
-            WHERE kind IN ('view', 'materialized view') AND atttypid <> result_types[attnum];
-    END LOOP;
-END
-$$;
-COMMENT ON FUNCTION snowflake_internal.widening_dependents(snowflake_internal.widening) IS
-    'the dependents of a plan, each after all that it depends on';
+COMMENT ON FUNCTION snowflake_internal.materialized_under(oid) IS
+    'the materialized views that another one reads';

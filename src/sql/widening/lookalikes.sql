@@ -1,4 +1,4 @@
--- Widening, part 9: integers that seem to hold a key, though the catalogs do not say so.
+-- Widening, part 11: integers that seem to hold a key, though the catalogs do not say so.
 --
 -- These are guesses, from names and from the text of functions, and so only ever warnings.
 
@@ -9,14 +9,8 @@ CREATE FUNCTION snowflake_internal.name_words(name text) RETURNS text[] IMMUTABL
 COMMENT ON FUNCTION snowflake_internal.name_words(text) IS
     'the words of a name such as order_id or orderId';
 
-CREATE FUNCTION snowflake_internal.holds_narrow(type oid) RETURNS boolean STABLE
-    RETURN type IN ('int2[]'::regtype, 'int4[]'::regtype) OR snowflake_internal.is_narrow(type);
-COMMENT ON FUNCTION snowflake_internal.holds_narrow(oid) IS
-    'whether a type is narrow, or an array of integers';
-
--- For orders.id they are orders_id and order_id, which may end a name, and =orders and =order,
--- which must be all of it. A column's own name counts if it has several words. Underscores are left
--- out.
+-- For orders.id they are orders_id and order_id, which may end a name, and =order, which must be all
+-- of it. A column's own name counts if it has several words. Underscores are left out.
 CREATE FUNCTION snowflake_internal.key_names(columns snowflake_internal.key_column[]) RETURNS jsonb
     LANGUAGE sql STABLE STRICT SET search_path = pg_catalog, pg_temp
 AS $$
@@ -32,12 +26,13 @@ AS $$
     CROSS JOIN LATERAL (
         SELECT array_to_string(words, '') WHERE cardinality(words) > 1
         UNION ALL
-        SELECT unnest(ARRAY[thing || array_to_string(words, ''), '=' || thing])
+        SELECT unnest(ARRAY[thing || array_to_string(words, ''),
+            CASE WHEN thing NOT LIKE '%s' THEN '=' || thing END])
         FROM unnest(ARRAY[plural, rtrim(plural, 's'), regexp_replace(plural, 'es$', ''),
             regexp_replace(plural, 'ies$', 'y')]) thing
         WHERE is_generated
     ) names (key_name)
-    WHERE NOT is_inherited
+    WHERE NOT is_inherited AND key_name IS NOT NULL
 $$;
 COMMENT ON FUNCTION snowflake_internal.key_names(snowflake_internal.key_column[]) IS
     'the names that people give to copies of some columns, each with its column';
@@ -62,7 +57,8 @@ $$;
 COMMENT ON FUNCTION snowflake_internal.key_named(text, jsonb) IS
     'the column that a name seems to stand for, or NULL';
 
--- A pair such as owner_id and owner_type can point into any table.
+-- The id of orders_history or old_orders is read as orders_id. A pair such as owner_id and
+-- owner_type can point into any table.
 CREATE FUNCTION snowflake_internal.lookalike_columns(new_types jsonb, key_names jsonb)
     RETURNS SETOF snowflake_internal.finding
     LANGUAGE sql STABLE STRICT SET search_path = pg_catalog, pg_temp
@@ -78,7 +74,9 @@ AS $$
     JOIN pg_type t ON t.oid = atttypid
     CROSS JOIN LATERAL (
         SELECT coalesce(
-            'the values of ' || snowflake_internal.key_named(attname::text, key_names),
+            'the values of ' || coalesce(snowflake_internal.key_named(attname::text, key_names),
+                (SELECT min(snowflake_internal.key_named(original || '_' || attname, key_names))
+                FROM unnest(ARRAY[relname, regexp_replace(relname, '_[^_]+$', '')]) original)),
             (SELECT 'keys of several tables' FROM pg_attribute WHERE attrelid = c.oid
                 AND attname = (substring(a.attname FROM '^(.+)_id$') || '_type')::name))
         WHERE snowflake_internal.holds_narrow(atttypid)
@@ -135,6 +133,17 @@ $$;
 COMMENT ON FUNCTION snowflake_internal.function_variables(pg_proc, text, jsonb) IS
     'the parameters and variables of a function that are integers of some width';
 
+-- An INTO at the end of a query belongs to its select list.
+CREATE FUNCTION snowflake_internal.clauses_of(source text) RETURNS SETOF text IMMUTABLE
+BEGIN ATOMIC
+    SELECT regexp_split_to_table(source, ';|\m(and|or|from|where|on|set|then|else|loop|begin|join|'
+        'limit|offset|group|order\s+by)\M')
+    UNION ALL
+    SELECT (regexp_split_to_array(parts[1], '\mfrom\M'))[1] || parts[2]
+    FROM regexp_matches(source, '\mselect\M([^;]*\mfrom\M[^;]*)\minto\M([^;]*)', 'g') parts;
+END;
+COMMENT ON FUNCTION snowflake_internal.clauses_of(text) IS 'a function''s text, cut at its keywords';
+
 -- A key meets an integer where one clause has both: a column that holds it, of a table that the
 -- function names or is a trigger of, and a narrow variable, cast, result or function.
 CREATE FUNCTION snowflake_internal.narrow_uses(
@@ -144,7 +153,11 @@ CREATE FUNCTION snowflake_internal.narrow_uses(
 AS $$
 DECLARE
     source text := regexp_replace(
-        coalesce(pg_get_function_sqlbody(p.oid), p.prosrc), '--.*', '', 'gn');
+        coalesce(pg_get_function_sqlbody(p.oid), p.prosrc),
+        '--.*|\mcount *[(][^()]*[)]', '', 'gin');
+    results oid[] := ARRAY[p.prorettype] || ARRAY(
+        SELECT type FROM unnest(p.proallargtypes, p.proargmodes) listed (type, mode)
+        WHERE mode IN ('o', 'b', 't'));
     narrow text[];
     wide text[];
     keys jsonb;
@@ -157,7 +170,9 @@ BEGIN
         WHERE named IS NOT NULL;
 
     narrow := ARRAY(SELECT lower(unnest(narrow))) || '{smallint, integer, int, int2, int4}'::text[];
-    IF snowflake_internal.holds_narrow(p.prorettype) AND NOT new_types ? p.prorettype::text THEN
+    IF 'int8'::regtype <> ALL (results) AND EXISTS (SELECT FROM unnest(results) type
+        WHERE snowflake_internal.holds_narrow(type) AND NOT new_types ? type::text)
+    THEN
         narrow := narrow || '{return, returning, select}'::text[];
     END IF;
     SELECT jsonb_object_agg(held.key, held.value) INTO keys
@@ -169,8 +184,7 @@ BEGIN
     ) mentioned (name), jsonb_each(table_keys -> name) held;
 
     RETURN QUERY SELECT keys ->> key_word, narrow_word
-    FROM regexp_split_to_table(lower(source), ';|\m(and|or|from|where|on|set|then|else|loop|begin|'
-        'join|limit|offset|group|order\s+by)\M') clause
+    FROM snowflake_internal.clauses_of(lower(source)) clause
     CROSS JOIN regexp_split_to_array(clause, '[^\w$]+') words
     CROSS JOIN unnest(words) key_word
     CROSS JOIN unnest(words) narrow_word
@@ -196,9 +210,16 @@ DECLARE
     table_keys jsonb;
     narrow_functions jsonb;
 BEGIN
+    -- A sequence counts as a table whose key has the same name.
     SELECT jsonb_object_agg(name, keys) INTO table_keys FROM (
-        SELECT lower(relname), jsonb_object_agg(lower(attname), format('%s.%I', rel, attname))
-        FROM unnest(plan.columns) JOIN pg_class ON oid = rel GROUP BY 1
+        SELECT lower(relname), jsonb_object_agg(lower(word), format('%s.%I', rel, attname))
+        FROM unnest(plan.columns) CROSS JOIN LATERAL (
+            SELECT relname, attname FROM pg_class WHERE oid = rel
+            UNION ALL
+            SELECT relname, relname FROM snowflake_internal.column_sequences(rel::oid, attname) seq
+            JOIN pg_class ON oid = seq
+        ) words (relname, word)
+        GROUP BY 1
     ) tables (name, keys);
     -- The names under which a function takes an integer, and none takes a bigint.
     SELECT jsonb_object_agg(name, overloads) INTO narrow_functions FROM (

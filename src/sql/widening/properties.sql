@@ -48,7 +48,7 @@ COMMENT ON FUNCTION snowflake_internal.remarks_of(regclass, oid, integer, text) 
     'the statements for an object''s comment, security labels and ties to extensions';
 
 -- A grant records who made it, and a REVOKE finds it by that. So one that another role than the
--- owner made is made as that role again. The list has each grant option before its use.
+-- owner made is made as that role again. The order is the list's, as in a dump.
 CREATE FUNCTION snowflake_internal.grants_of(acl aclitem[], owner oid, col name, target text)
     RETURNS SETOF text
     LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp

@@ -5,11 +5,12 @@
 --   columns.sql      which columns hold the keys, and which sequences feed them
 --   domains.sql      the domains over bigint that some of those columns get
 --   dependents.sql   what PostgreSQL will not alter a column under, in order of dependency
+--   fates.sql        which of those the plan must make again, and whether they will work
 --   definitions.sql  how to drop each of those, and to create it again
 --   properties.sql   how to give it back its owner, grants, comments and settings
 --
--- Then blockers.sql, lookalikes.sql and warnings.sql judge the plan, and statements.sql writes it
--- out. All of it runs with the caller's rights.
+-- Then statements.sql writes the plan out, and the files on blockers, lookalikes and warnings judge
+-- it. All of it runs with the caller's rights.
 --
 -- The time must grow no faster than the schema. So the functions that run for each object are in
 -- PL/pgSQL, which keeps its plans, and every set that they search is a jsonb object. Their callers
@@ -56,7 +57,8 @@ CREATE TYPE snowflake_internal.dependent AS (
     owner oid,  -- if it has its own
     fate text,
     definition text,  -- the statement that creates it
-    result_types oid[],  -- the future types of a view's columns, or of a generated one's expression
+    result_types oid[],  -- the future types of a view's columns, or of its expressions
+    overflows boolean,  -- it will cast a key, or what it compares with one, to a narrow type
     error text  -- why PostgreSQL will refuse the definition
 );
 COMMENT ON TYPE snowflake_internal.dependent IS 'an object that a widening drops and creates again';

@@ -1,4 +1,4 @@
--- Widening, part 7: the statements.
+-- Widening, part 8: the statements.
 --
 -- They hold no OID and call nothing of ours, so they also run in a copy of the schema elsewhere.
 
@@ -218,11 +218,12 @@ BEGIN
     RETURN QUERY SELECT snowflake_internal.dependent_properties(dependent), NULL::text
         FROM unnest(plan.dependents) dependent WHERE fate = 'inherited';
 
-    -- Only now are all the functions and policies back that a materialized view may meet.
+    -- Only now are all the functions and policies back that a materialized view may meet. Where
+    -- a function's text hides which ones it reads, the order in which they were made decides.
     RETURN QUERY SELECT 'REFRESH ' || target, 'refreshing materialized view ' || object::regclass
         FROM unnest(plan.dependents) JOIN pg_class ON oid = object
         WHERE kind = 'materialized view' AND relispopulated
-        ORDER BY height DESC, object;
+        ORDER BY (SELECT count(*) FROM snowflake_internal.materialized_under(object)), object;
 
     IF has_definitions THEN
         RETURN NEXT (snowflake_internal.restore_settings(settings), NULL::text);

@@ -1,4 +1,4 @@
--- Widening, part 10: what the widening costs, and what may break once keys are large.
+-- Widening, part 12: what the widening costs, and what may break once keys are large.
 
 -- A transaction keeps a lock on each relation that it rewrites, on the one that it writes to and on
 -- each object that it drops. The factors are measured.
@@ -153,6 +153,18 @@ AS $$
     ) cases (applies, problem, remedy)
     WHERE kind = 'table column' AND fate = 'remade' AND applies
     UNION ALL
+    SELECT format('column %s.%I', rel, attname),
+        format('The default of column %s.%I %s.', rel, attname, problem), remedy
+    FROM unnest(plan.columns) JOIN pg_attrdef ON adrelid = rel AND adnum = attnum
+    CROSS JOIN snowflake_internal.wide_default(pg_get_expr(adbin, rel)) expression
+    CROSS JOIN LATERAL (VALUES
+        ('::regclass[)]+::(integer|smallint)', 'casts the value of a sequence to a narrow type',
+            'Give it a default that computes in bigint.'),
+        ('nextval[(][(].*::text[)]::regclass[)]', 'names its sequence by text, which hides it',
+            'Write nextval(''name'') without ::text, so that the sequence is widened too.')
+    ) cases (pattern, problem, remedy)
+    WHERE NOT is_inherited AND expression ~ pattern
+    UNION ALL
     SELECT 'domain ' || type,
         format('Domain %s stays narrow for its other columns, and the keys get its copy %s.',
             type, new_name),
@@ -162,26 +174,53 @@ $$;
 COMMENT ON FUNCTION snowflake_internal.column_warnings(snowflake_internal.widening) IS
     'the columns and domains of a plan that need a second look';
 
--- A rewrite builds every index of its table, and a materialized view reads through other views.
+CREATE FUNCTION snowflake_internal.dependent_warnings(plan snowflake_internal.widening)
+    RETURNS SETOF snowflake_internal.finding
+    LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT description,
+        format('In %s, a key or a value that is compared with one is made narrow.', description),
+        'Make that cast, or the column or argument that takes the value, bigint.'
+    FROM unnest(plan.dependents), pg_describe_object(catalog, object, part) description
+    WHERE overflows
+    UNION ALL
+    SELECT pg_describe_object(catalog, object, 0),
+        format('Column %s.%I changes from %s to %s.',
+            object::regclass, attname, atttypid::regtype, new_type),
+        'If its readers or its arithmetic need an integer, cast it to bigint in the view.'
+    FROM unnest(plan.dependents) JOIN pg_attribute ON attrelid = object
+    CROSS JOIN LATERAL (SELECT result_types[attnum]::regtype) future (new_type)
+    WHERE kind IN ('view', 'materialized view') AND new_type NOT IN (atttypid, 'int8', 'int8[]')
+    UNION ALL
+    SELECT pg_describe_object(classid, objid, 0),
+        format('Function %s returns rows of %s, where a generated column moves to the end.',
+            objid::regprocedure, tbl),
+        'If it lists the columns, put them in the new order.'
+    FROM unnest(plan.dependents) JOIN pg_class c ON c.oid = tbl
+    JOIN pg_depend ON refclassid = 'pg_type'::regclass AND refobjid = reltype
+    JOIN pg_proc p ON classid = 'pg_proc'::regclass AND p.oid = objid AND prorettype = reltype
+    WHERE kind = 'table column' AND snowflake_internal.moves_to_end(tbl, part)
+$$;
+COMMENT ON FUNCTION snowflake_internal.dependent_warnings(snowflake_internal.widening) IS
+    'the dependents that will come back, but may not work as they did';
+
+-- A rewrite builds every index of its table, not only those on a key.
 CREATE FUNCTION snowflake_internal.search_path_warnings(plan snowflake_internal.widening)
     RETURNS SETOF snowflake_internal.finding
     LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp
 AS $$
-    WITH RECURSIVE evaluated (catalog, object) AS (
-        SELECT 'pg_class'::regclass::oid, indexrelid
-        FROM unnest(plan.narrow) JOIN pg_index ON indrelid = rel
-        UNION
-        SELECT catalog, object FROM unnest(plan.dependents) WHERE kind = 'table constraint'
-            OR kind = 'materialized view'
+    WITH evaluated AS (
+        SELECT DISTINCT used.* FROM (
+            SELECT 'pg_class'::regclass, indexrelid
+            FROM unnest(plan.narrow) JOIN pg_index ON indrelid = rel
+            UNION
+            SELECT 'pg_attrdef'::regclass, oid
+            FROM unnest(plan.dependents) JOIN pg_attrdef ON adrelid = tbl AND adnum = part
+            UNION
+            SELECT catalog, object FROM unnest(plan.dependents)
+            WHERE kind = 'table constraint' OR kind = 'materialized view'
                 AND (SELECT relispopulated FROM pg_class WHERE oid = object)
-        UNION
-        SELECT next.* FROM evaluated CROSS JOIN LATERAL (
-            SELECT 'pg_rewrite'::regclass::oid, oid FROM pg_rewrite
-            WHERE catalog = 'pg_class'::regclass AND ev_class = object AND ev_type = '1'
-            UNION ALL
-            SELECT refclassid, refobjid FROM pg_depend WHERE classid = catalog AND objid = object
-                AND (refclassid = 'pg_proc'::regclass OR classid = 'pg_rewrite'::regclass)
-        ) next
+        ) users (catalog, object), snowflake_internal.objects_used_by(catalog, object) used
     )
     SELECT pg_describe_object(catalog, object, 0),
         format('The widening runs function %s with pg_catalog alone on the path, where it seems '
@@ -217,6 +256,7 @@ BEGIN
         UNION SELECT * FROM snowflake_internal.replication_warnings(plan)
         UNION SELECT * FROM snowflake_internal.partman_warnings(plan)
         UNION SELECT * FROM snowflake_internal.column_warnings(plan)
+        UNION SELECT * FROM snowflake_internal.dependent_warnings(plan)
         UNION SELECT * FROM snowflake_internal.search_path_warnings(plan)
         UNION SELECT * FROM snowflake_internal.lookalike_columns(plan.new_types, key_names)
         UNION SELECT * FROM snowflake_internal.lookalike_functions(plan, key_names)

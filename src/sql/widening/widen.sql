@@ -1,4 +1,4 @@
--- Widening, part 11: the planner, and the two functions that users call.
+-- Widening, part 13: the planner, and the two functions that users call.
 
 -- The settings fix the way in which definitions are spelt, as they do for pg_dump.
 CREATE FUNCTION snowflake_internal.plan_from_snapshot(

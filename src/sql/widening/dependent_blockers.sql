@@ -1,0 +1,282 @@
+-- Widening, part 9: what keeps a dependent from coming back whole.
+--
+-- Each problem ends a sentence that begins: "View public.recent must be made again, but".
+
+-- Only a superuser may give an object to a role that could not have created it.
+CREATE FUNCTION snowflake_internal.privilege_problems(owner oid, schema oid, acl aclitem[])
+    RETURNS TABLE (problem text, remedy text)
+    LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    caller pg_roles := (SELECT r FROM pg_roles r WHERE rolname = current_user);
+    may_become text := CASE WHEN current_setting('server_version_num')::integer >= 160000
+        THEN 'SET' ELSE 'MEMBER' END;
+BEGIN
+    IF NOT (pg_has_role(owner, 'USAGE') AND pg_has_role(owner, may_become)) THEN
+        RETURN QUERY SELECT format('belongs to role %s', owner::regrole),
+            'Run as a role that has the rights of every owner.';
+        RETURN;
+    END IF;
+    RETURN QUERY
+        SELECT format('role %s may not create objects in schema %s',
+                role::regrole, schema::regnamespace), 'Grant it CREATE there.'
+        FROM unnest(ARRAY[owner, caller.oid]) role
+        WHERE NOT caller.rolsuper AND NOT has_schema_privilege(role, schema, 'CREATE')
+            AND schema <> pg_my_temp_schema()
+        UNION
+        SELECT format('role %s has granted a privilege on it', grantor::regrole),
+            'Connect as a member of that role, or let the owner make the grant.'
+        FROM aclexplode(nullif(acl, '{}'))
+        WHERE grantor <> owner AND NOT pg_has_role(session_user, grantor, may_become);
+END
+$$;
+COMMENT ON FUNCTION snowflake_internal.privilege_problems(oid, oid, aclitem[]) IS
+    'why the caller could not give a new object its owner and its grants; all three may be NULL';
+
+-- A key in an index must have the default operator class, and the access method one for its new type.
+CREATE FUNCTION snowflake_internal.index_problems(d snowflake_internal.dependent, new_types jsonb)
+    RETURNS TABLE (problem text, remedy text)
+    LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    RETURN QUERY SELECT format('its operator class %I does not take bigint', used.opcname),
+        'Drop it, and create it afterwards with a class for bigint.'
+    FROM (
+        SELECT class, CASE attnum
+            WHEN 0 THEN d.result_types[count(*) FILTER (WHERE attnum = 0) OVER (ORDER BY place)]
+            ELSE (new_types ->> snowflake_internal.column_key(indrelid, attnum))::oid END
+        FROM pg_index
+        CROSS JOIN unnest(indkey::int2[], indclass::oid[]) WITH ORDINALITY keys (attnum, class, place)
+        WHERE indexrelid = d.index
+    ) keys (class, new_type)
+    JOIN pg_opclass used ON used.oid = class
+    WHERE snowflake_internal.holds_narrow(used.opcintype) AND new_type <> used.opcintype
+        AND (NOT snowflake_internal.holds_narrow(new_type) OR new_types ? new_type::text)
+        AND NOT (used.opcdefault AND EXISTS (SELECT FROM pg_opclass
+            WHERE opcmethod = used.opcmethod AND opcintype = 'int8'::regtype AND opcdefault))
+    UNION ALL
+    SELECT format('is attached to %s, which is no constraint', inhparent::regclass),
+        'Drop that index with CASCADE, and make both again afterwards.'
+    FROM pg_inherits WHERE inhrelid = d.index AND d.kind = 'table constraint'
+        AND (SELECT conparentid = 0 FROM pg_constraint WHERE oid = d.object);
+END
+$$;
+COMMENT ON FUNCTION snowflake_internal.index_problems(snowflake_internal.dependent, jsonb) IS
+    'why an index cannot be built again on bigint columns';
+
+CREATE FUNCTION snowflake_internal.stored_trees(d snowflake_internal.dependent) RETURNS text
+    LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    RETURN (SELECT string_agg(tree, ' ') FROM (
+        SELECT concat(ev_qual, ev_action) FROM pg_rewrite WHERE d.kind = 'rule' AND oid = d.object
+        UNION ALL SELECT ev_action::text FROM pg_rewrite
+            WHERE d.kind LIKE '%view' AND ev_class = d.object AND ev_type = '1'
+        UNION ALL SELECT concat(proargdefaults, prosqlbody) FROM pg_proc
+            WHERE d.catalog = 'pg_proc'::regclass AND oid = d.object
+        UNION ALL SELECT concat(polqual, polwithcheck) FROM pg_policy
+            WHERE d.kind = 'policy' AND oid = d.object
+        UNION ALL SELECT tgqual::text FROM pg_trigger WHERE d.kind = 'trigger' AND oid = d.object
+        UNION ALL SELECT conbin::text FROM pg_constraint
+            WHERE d.kind = 'table constraint' AND oid = d.object
+        UNION ALL SELECT concat(indexprs, indpred) FROM pg_index WHERE indexrelid = d.index
+        UNION ALL SELECT adbin::text FROM pg_attrdef WHERE adrelid = d.tbl
+            AND (adnum = d.part OR d.kind = 'default value' AND oid = d.object)
+    ) trees (tree));
+END
+$$;
+COMMENT ON FUNCTION snowflake_internal.stored_trees(snowflake_internal.dependent) IS
+    'the parsed expressions of a dependent, as the catalogs hold them';
+
+CREATE FUNCTION snowflake_internal.definition_problems(d snowflake_internal.dependent)
+    RETURNS TABLE (problem text, remedy text)
+    LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    -- These forms have no place for an operator's schema. With pg_catalog alone on the path they
+    -- find another operator, such as text's for citext, or none.
+    IF d.definition ~ ' IS DISTINCT FROM |NULLIF[(]|CASE \S| USING [(]| IN [(] ?SELECT' THEN
+        RETURN QUERY SELECT format('it uses operator %s in a form that cannot name its schema',
+                min(o.oid::regoperator::text)),
+            'Write the operator out in place of IS DISTINCT FROM, NULLIF, CASE, USING or IN.'
+        FROM regexp_matches(snowflake_internal.stored_trees(d), ':opno (\d+)', 'g') used
+        JOIN pg_operator o ON o.oid = used[1]::oid
+        WHERE oprname = '=' AND oprnamespace <> 'pg_catalog'::regnamespace
+        HAVING count(*) > (SELECT count(*) FROM regexp_matches(d.definition, '\.=[)]', 'g'));
+    END IF;
+
+    IF d.error IS NOT NULL AND NOT FOUND THEN
+        PERFORM snowflake_internal.rehearse_dependent(d, '{}'::jsonb);
+        RETURN QUERY SELECT 'would not work with bigint keys: ' || d.error,
+            'Make what it calls take bigint, or drop it and adapt it afterwards.'::text;
+    END IF;
+EXCEPTION WHEN syntax_error_or_access_rule_violation OR feature_not_supported OR data_exception THEN
+    RETURN QUERY SELECT 'its definition fails as it is: ' || SQLERRM,
+        'Clear that error, or drop it and create it again afterwards.'::text;
+END
+$$;
+COMMENT ON FUNCTION snowflake_internal.definition_problems(snowflake_internal.dependent) IS
+    'why a definition would be refused, or get another meaning';
+
+CREATE FUNCTION snowflake_internal.remaking_problems(d snowflake_internal.dependent)
+    RETURNS TABLE (problem text, remedy text)
+    LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    extension name := snowflake_internal.extension_of(d.catalog, d.object);
+    acl aclitem[] := CASE d.catalog
+        WHEN 'pg_proc'::regclass THEN (SELECT proacl FROM pg_proc WHERE oid = d.object)
+        WHEN 'pg_class'::regclass THEN ARRAY(
+            SELECT unnest(relacl) FROM pg_class WHERE oid = d.object AND d.part = 0
+            UNION ALL
+            SELECT unnest(attacl) FROM pg_attribute
+            WHERE attrelid = d.object AND d.part IN (0, attnum)) END;
+BEGIN
+    IF d.definition IS NULL THEN
+        RETURN QUERY SELECT 'is of a kind that a widening cannot make'::text,
+            'Make it independent of the keys'' views and domains, or drop it for now.'::text;
+    ELSIF d.height IS NULL THEN
+        RETURN QUERY SELECT 'it is on a cycle of dependencies, or under one'::text,
+            'Drop an object of the cycle, and create it again afterwards.'::text;
+    ELSIF extension IS NOT NULL THEN
+        RETURN QUERY SELECT format('belongs to extension %I', extension),
+            'Take it out with ALTER EXTENSION DROP, and add it again afterwards.'::text;
+    ELSIF pg_is_other_temp_schema(d.schema) THEN
+        RETURN QUERY SELECT 'is another connection''s temporary one'::text,
+            'Drop it, or end its connection.'::text;
+    ELSE
+        RETURN QUERY SELECT * FROM snowflake_internal.privilege_problems(
+                coalesce(d.owner, (SELECT relowner FROM pg_class WHERE oid = d.tbl)), d.schema, acl)
+            UNION ALL
+            SELECT 'is both inherited and its table''s own',
+                'Drop it, and create it again afterwards.'
+            FROM pg_constraint WHERE d.kind = 'table constraint' AND oid = d.object
+                AND contype = 'c' AND coninhcount > 0
+            UNION ALL
+            SELECT 'a generated column needs it while its table is rewritten',
+                'Drop that column, and add it again afterwards.'
+            WHERE d.catalog = 'pg_proc'::regclass
+                AND EXISTS (SELECT FROM unnest(d.needed_by) key WHERE key NOT LIKE '%.0')
+            UNION ALL
+            SELECT format('reads %s, which has no data', under.oid::regclass), 'Refresh that first.'
+            FROM pg_class c, snowflake_internal.materialized_under(c.oid) under
+            WHERE d.kind = 'materialized view' AND c.oid = d.object AND c.relispopulated
+                AND NOT under.relispopulated
+            UNION ALL
+            SELECT 'only a superuser may create it', 'Run as a superuser.'
+            FROM pg_proc p JOIN pg_language l ON l.oid = prolang
+            WHERE d.catalog = 'pg_proc'::regclass AND p.oid = d.object
+                AND (proleakproof OR prosupport <> 0 OR NOT lanpltrusted)
+                AND NOT (SELECT rolsuper FROM pg_roles WHERE rolname = current_user);
+    END IF;
+END
+$$;
+COMMENT ON FUNCTION snowflake_internal.remaking_problems(snowflake_internal.dependent) IS
+    'why the caller could not bring a dependent back whole';
+
+-- A generated column comes back as its parent has it.
+CREATE FUNCTION snowflake_internal.generated_column_problems(tbl regclass, number integer)
+    RETURNS TABLE (problem text, remedy text)
+    LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    RETURN QUERY SELECT 'is not simply a copy of its parent''s',
+        'Drop it from both, and add it again afterwards.'
+    FROM pg_attribute own
+    JOIN pg_attrdef own_default ON own_default.adrelid = tbl AND own_default.adnum = number
+    JOIN pg_inherits ON inhrelid = tbl
+    JOIN pg_attribute parent ON parent.attrelid = inhparent AND parent.attname = own.attname
+    LEFT JOIN pg_attrdef ad ON ad.adrelid = inhparent AND ad.adnum = parent.attnum
+    WHERE own.attrelid = tbl AND own.attnum = number AND (own.attislocal
+        OR pg_get_expr(own_default.adbin, tbl) IS DISTINCT FROM pg_get_expr(ad.adbin, inhparent));
+END
+$$;
+COMMENT ON FUNCTION snowflake_internal.generated_column_problems(regclass, integer) IS
+    'why a generated column cannot be dropped and added again';
+
+CREATE FUNCTION snowflake_internal.moves_to_end(tbl regclass, number integer) RETURNS boolean STABLE
+    RETURN EXISTS (SELECT FROM pg_attribute
+        WHERE attrelid = tbl AND attnum > number AND NOT attisdropped AND attgenerated = '');
+COMMENT ON FUNCTION snowflake_internal.moves_to_end(regclass, integer) IS
+    'whether a column that is dropped and added again gets behind an ordinary one';
+
+-- A definition lists columns by position in a row, in the result of a function, and after an alias.
+CREATE FUNCTION snowflake_internal.position_problems(
+    d snowflake_internal.dependent, reordered regclass[]
+) RETURNS TABLE (problem text, remedy text)
+    LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    RETURN QUERY SELECT
+        format('relies on the order of the columns of %s, where a generated one moves to the end',
+            tbl),
+        'Drop it, and create it afterwards for the new order.'
+    FROM unnest(reordered) tbl JOIN pg_class c ON c.oid = tbl
+    WHERE snowflake_internal.stored_trees(d) ~ format(':(funcresulttype|row_typeid) %s ', reltype)
+        OR strpos(regexp_replace(d.definition, ' ("[^"]+"|\w+)[(]', ' x(', 'g'), tbl || ' x(') > 0
+        OR EXISTS (SELECT FROM pg_proc p WHERE d.catalog = 'pg_proc'::regclass AND p.oid = d.object
+            AND prorettype = reltype AND prosqlbody IS NOT NULL);
+END
+$$;
+COMMENT ON FUNCTION snowflake_internal.position_problems(snowflake_internal.dependent, regclass[])
+    IS 'why a dependent would mix up the columns of some tables that get another order';
+
+-- PostgreSQL 18 gives a child its parent's NOT NULL first, and then refuses the child's own.
+CREATE FUNCTION snowflake_internal.constraint_problems(id oid)
+    RETURNS TABLE (problem text, remedy text)
+    LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    RETURN QUERY SELECT format('its name is not that of its parent''s, %I', parents.conname),
+        'Give it that name, between NO INHERIT and INHERIT.'
+    FROM pg_constraint own
+    JOIN pg_attribute a ON a.attrelid = own.conrelid AND a.attnum = own.conkey[1]
+    JOIN pg_inherits ON inhrelid = own.conrelid
+    JOIN pg_attribute parent ON parent.attrelid = inhparent AND parent.attname = a.attname
+    JOIN pg_constraint parents ON parents.conrelid = inhparent AND parents.contype = 'n'
+        AND parents.conkey[1] = parent.attnum
+    WHERE own.oid = id AND own.contype = 'n' AND own.conislocal AND own.coninhcount > 0
+        AND own.conname <> parents.conname
+    UNION
+    SELECT format('its triggers on table %s are not simply enabled', tgrelid::regclass),
+        'Use ENABLE TRIGGER ALL, or drop it and create it again afterwards.'
+    FROM pg_trigger WHERE tgconstraint = id AND tgenabled <> 'O';
+END
+$$;
+COMMENT ON FUNCTION snowflake_internal.constraint_problems(oid) IS
+    'why a constraint would not come back as it is';
+
+CREATE FUNCTION snowflake_internal.dependent_blockers(
+    d snowflake_internal.dependent, new_types jsonb, reordered regclass[]
+) RETURNS SETOF snowflake_internal.finding
+    LANGUAGE plpgsql STABLE ROWS 2 SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    reason record;
+    description text;
+BEGIN
+    FOR reason IN
+        SELECT * FROM snowflake_internal.definition_problems(d)
+        UNION ALL
+        SELECT * FROM snowflake_internal.index_problems(d, new_types) WHERE d.index IS NOT NULL
+        UNION ALL
+        SELECT * FROM snowflake_internal.constraint_problems(d.object)
+        WHERE d.kind = 'table constraint'
+        UNION ALL
+        SELECT * FROM snowflake_internal.generated_column_problems(d.tbl, d.part)
+        WHERE d.kind = 'table column'
+        UNION ALL
+        SELECT * FROM snowflake_internal.remaking_problems(d) WHERE d.fate IN ('remade', 'replaced')
+        UNION ALL
+        SELECT * FROM snowflake_internal.position_problems(d, reordered)
+        WHERE d.fate IN ('remade', 'replaced') AND reordered <> '{}'
+    LOOP
+        description := pg_describe_object(d.catalog, d.object, d.part);
+        RETURN NEXT (description, format('%s%s must be made again, but %s.',
+            upper(left(description, 1)), substr(description, 2), reason.problem), reason.remedy);
+    END LOOP;
+END
+$$;
+COMMENT ON FUNCTION snowflake_internal.dependent_blockers(
+    snowflake_internal.dependent, jsonb, regclass[]
+) IS 'what keeps a dependent from coming back whole';
