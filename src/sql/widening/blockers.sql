@@ -72,7 +72,8 @@ BEGIN
 
     -- The rewrite would fail on such an index, or finish it.
     RETURN QUERY SELECT 'index ' || indexrelid::regclass,
-        format('Table %s must be rewritten, but its index %s is invalid.', tbl, indexrelid::regclass),
+        format('Table %s must be rewritten, but its index %s is invalid.',
+            tbl, indexrelid::regclass),
         'Finish that index, or drop it.'
     FROM pg_index JOIN pg_class ON oid = indexrelid
     WHERE indrelid = tbl AND NOT indisvalid AND (indisunique OR relkind = 'I');

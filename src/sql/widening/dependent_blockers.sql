@@ -33,7 +33,7 @@ $$;
 COMMENT ON FUNCTION snowflake_internal.privilege_problems(oid, oid, aclitem[]) IS
     'why the caller could not give a new object its owner and its grants; all three may be NULL';
 
--- A key in an index must have the default operator class, and the access method one for its new type.
+-- A key in an index must have the default operator class, and the access method one for bigint.
 CREATE FUNCTION snowflake_internal.index_problems(d snowflake_internal.dependent, new_types jsonb)
     RETURNS TABLE (problem text, remedy text)
     LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
@@ -46,7 +46,8 @@ BEGIN
             WHEN 0 THEN d.result_types[count(*) FILTER (WHERE attnum = 0) OVER (ORDER BY place)]
             ELSE (new_types ->> snowflake_internal.column_key(indrelid, attnum))::oid END
         FROM pg_index
-        CROSS JOIN unnest(indkey::int2[], indclass::oid[]) WITH ORDINALITY keys (attnum, class, place)
+        CROSS JOIN unnest(indkey::int2[], indclass::oid[])
+            WITH ORDINALITY keys (attnum, class, place)
         WHERE indexrelid = d.index
     ) keys (class, new_type)
     JOIN pg_opclass used ON used.oid = class

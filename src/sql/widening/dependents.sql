@@ -257,7 +257,8 @@ BEGIN
             WHERE class = 'pg_class'::regclass AND ev_class = id AND ev_type = '1'
             UNION ALL
             SELECT refclassid, refobjid FROM pg_depend WHERE classid = class AND objid = id
-                AND (refclassid = 'pg_proc'::regclass OR class::regclass IN ('pg_rewrite', 'pg_proc'))
+                AND (refclassid = 'pg_proc'::regclass
+                    OR class::regclass IN ('pg_rewrite', 'pg_proc'))
         ) next
     )
     SELECT class::regclass, id FROM used;

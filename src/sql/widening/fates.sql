@@ -14,13 +14,15 @@ BEGIN
             JOIN pg_class child ON child.oid = inhrelid
             JOIN pg_index ON indexrelid = inhrelid
             JOIN pg_class partition ON partition.oid = indrelid
-            LEFT JOIN pg_constraint c ON conrelid = indrelid AND conindid = inhrelid AND contype <> 'f'
+            LEFT JOIN pg_constraint c ON conrelid = indrelid AND conindid = inhrelid
+                AND contype <> 'f'
             WHERE inhparent = index AND (indisclustered OR indisreplident
                 OR (child.reloptions, child.reltablespace)
                     IS DISTINCT FROM (parent.reloptions, parent.reltablespace)
                 OR child.relname <> partition.relname || '_' || CASE contype WHEN 'p' THEN 'pkey'
                     ELSE (SELECT string_agg(attname, '_' ORDER BY attnum) FROM pg_attribute
-                        WHERE attrelid = inhrelid) || CASE contype WHEN 'u' THEN '_key' ELSE '_idx' END
+                            WHERE attrelid = inhrelid)
+                        || CASE contype WHEN 'u' THEN '_key' ELSE '_idx' END
                     END
                 OR obj_description(inhrelid, 'pg_class') IS NOT NULL
                 OR obj_description(c.oid, 'pg_constraint') IS NOT NULL

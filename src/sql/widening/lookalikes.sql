@@ -9,8 +9,8 @@ CREATE FUNCTION snowflake_internal.name_words(name text) RETURNS text[] IMMUTABL
 COMMENT ON FUNCTION snowflake_internal.name_words(text) IS
     'the words of a name such as order_id or orderId';
 
--- For orders.id they are orders_id and order_id, which may end a name, and =order, which must be all
--- of it. A column's own name counts if it has several words. Underscores are left out.
+-- For orders.id they are orders_id and order_id, which may end a name, and =order, which must be
+-- all of it. A column's own name counts if it has several words. Underscores are left out.
 CREATE FUNCTION snowflake_internal.key_names(columns snowflake_internal.key_column[]) RETURNS jsonb
     LANGUAGE sql STABLE STRICT SET search_path = pg_catalog, pg_temp
 AS $$
@@ -142,7 +142,8 @@ BEGIN ATOMIC
     SELECT (regexp_split_to_array(parts[1], '\mfrom\M'))[1] || parts[2]
     FROM regexp_matches(source, '\mselect\M([^;]*\mfrom\M[^;]*)\minto\M([^;]*)', 'g') parts;
 END;
-COMMENT ON FUNCTION snowflake_internal.clauses_of(text) IS 'a function''s text, cut at its keywords';
+COMMENT ON FUNCTION snowflake_internal.clauses_of(text) IS
+    'a function''s text, cut at its keywords';
 
 -- A key meets an integer where one clause has both: a column that holds it, of a table that the
 -- function names or is a trigger of, and a narrow variable, cast, result or function.
