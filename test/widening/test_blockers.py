@@ -188,11 +188,12 @@ def test_a_child_s_own_not_null_constraint_with_another_name_is_a_blocker(schema
         KEY + "CREATE TABLE child (id int NOT NULL, note text); ALTER TABLE child INHERIT t")
     if db.info.server_version < 180000:
         pytest.skip("NOT NULL has a name from PostgreSQL 18 on")
-    assert_blocked_until(db, lambda: db.execute("""
+    remedy = """
         ALTER TABLE child NO INHERIT t;
         ALTER TABLE child RENAME CONSTRAINT child_id_not_null TO t_id_not_null;
-        ALTER TABLE child INHERIT t"""),
-        "constraint child_id_not_null on table public.child", "t_id_not_null")
+        ALTER TABLE child INHERIT t"""
+    assert_blocked_until(db, lambda: db.execute(remedy),
+                         "constraint child_id_not_null on table public.child", "t_id_not_null")
 
 
 def test_every_blocker_is_listed_at_once(schemas):

@@ -143,7 +143,8 @@ def test_an_ordinary_owner_widens_with_their_own_rights(schemas):
 def test_the_usual_indexes_of_partitions_need_no_right_to_create(schemas):
     db = schemas.load("""
         SET ROLE keeper;
-        CREATE TABLE p (id serial, k int, PRIMARY KEY (id, k), UNIQUE (k, id)) PARTITION BY LIST (k);
+        CREATE TABLE p (id serial, k int, PRIMARY KEY (id, k), UNIQUE (k, id))
+            PARTITION BY LIST (k);
         CREATE TABLE p1 PARTITION OF p DEFAULT;
         CREATE INDEX ON p (id) INCLUDE (k);
         RESET ROLE;
