@@ -178,7 +178,8 @@ def test_the_work_of_planning_grows_no_faster_than_the_schema(schemas):
             db.execute("SELECT snowflake_widen(dry_run => true); SELECT snowflake_check()")
             return db.value(count) - before
 
-    assert rows_read(200) < 5 * rows_read(50)
+    # A scan of a whole catalog for each object would take several thousand for each table.
+    assert rows_read(200) < min(5 * rows_read(50), 200 * 2000)
 
 
 def test_a_failure_at_the_very_end_changes_nothing(schemas):

@@ -88,12 +88,14 @@ def test_of_two_callers_at_once_one_does_the_work(schemas, pool):
     assert sorted(bool(call.result()) for call in calls) == [False, True]
 
 
-def test_no_schema_of_a_view_can_be_renamed_meanwhile(schemas):
+def test_no_schema_of_a_view_can_be_renamed_meanwhile(schemas, pool):
     db = schemas.load("CREATE TABLE t (id serial); "
                       "CREATE SCHEMA api CREATE VIEW v AS TABLE public.t")
     other = schemas.connect(db)
-    other.execute("SET lock_timeout = '100ms'")
-    with db.transaction():
-        widen(db)
-        with pytest.raises(errors.LockNotAvailable):
-            other.execute("ALTER SCHEMA api RENAME TO legacy")
+    other.execute("BEGIN; TABLE t")
+    widening = start_waiting(pool, db, schemas.connect(db), WIDEN)
+    db.execute("SET lock_timeout = '100ms'")
+    with pytest.raises(errors.LockNotAvailable):
+        db.execute("ALTER SCHEMA api RENAME TO legacy")
+    other.execute("COMMIT")
+    assert widening.result()
