@@ -51,6 +51,9 @@ def test_a_call_and_a_dry_run_s_script_both_give_the_wide_schema(schemas, schema
     assert schemas.dump(db) == expected
     assert rewritten and len(rewritten) == len(set(rewritten))
     assert widen(db) == []
+    # A view that was wrongly left alone dumps like a new one, and fails only when it is read.
+    for view in db.column("SELECT oid::regclass FROM pg_class WHERE relkind = 'v' AND oid > 16383"):
+        db.execute(f"TABLE {view}")
 
     schemas.run_script(by_hand, [*script, "DROP FUNCTION public.lower"], before=ODD_SETTINGS)
     assert schemas.dump(by_hand) == expected

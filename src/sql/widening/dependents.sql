@@ -88,6 +88,17 @@ BEGIN
         in_default
     WHERE c.oid = tbl AND d.part = 0 AND (p.prosqlbody IS NOT NULL OR in_default OR d.catalog IN
         ('pg_class', 'pg_rewrite', 'pg_policy', 'pg_trigger', 'pg_constraint', 'pg_attrdef'));
+
+    -- PostgreSQL 14 does not record which columns a query reads from a function in its FROM clause.
+    IF current_setting('server_version_num')::integer < 150000 THEN
+        RETURN QUERY SELECT d.catalog, d.object, d.part, d.catalog <> 'pg_proc'::regclass
+        FROM pg_class c
+        JOIN pg_depend ON refclassid = 'pg_type'::regclass AND refobjid = reltype
+        JOIN pg_proc p ON classid = 'pg_proc'::regclass AND p.oid = objid AND prorettype = reltype
+        CROSS JOIN snowflake_internal.direct_dependents('pg_proc'::regclass, p.oid, 0) d
+        WHERE c.oid = tbl AND (pg_identify_object(d.catalog, d.object, d.part)).type IN
+            ('view', 'materialized view', 'rule', 'policy', 'function', 'procedure');
+    END IF;
 END
 $$;
 COMMENT ON FUNCTION snowflake_internal.row_type_dependents(regclass) IS

@@ -217,8 +217,9 @@ AS $$
             SELECT 'pg_attrdef'::regclass, oid
             FROM unnest(plan.dependents) JOIN pg_attrdef ON adrelid = tbl AND adnum = part
             UNION
+            -- In PostgreSQL 14, a generated column depends on its functions by itself.
             SELECT catalog, object FROM unnest(plan.dependents)
-            WHERE kind = 'table constraint' OR kind = 'materialized view'
+            WHERE kind IN ('table column', 'table constraint') OR kind = 'materialized view'
                 AND (SELECT relispopulated FROM pg_class WHERE oid = object)
         ) users (catalog, object), snowflake_internal.objects_used_by(catalog, object) used
     )

@@ -8,6 +8,8 @@ CREATE VIEW shouts AS SELECT shout(users) FROM users;
 CREATE VIEW parsed AS SELECT name FROM json_populate_record(NULL::users, '{}');
 CREATE VIEW built AS SELECT (ROW(1, 'n')::users)::text;
 CREATE VIEW listed AS SELECT id FROM everyone();
+CREATE FUNCTION highest() RETURNS bigint BEGIN ATOMIC SELECT max(id) FROM everyone(); END;
+CREATE VIEW through_a_body AS SELECT highest();
 
 CREATE MATERIALIZED VIEW counted AS SELECT id FROM users;
 CREATE FUNCTION how_many() RETURNS bigint STABLE BEGIN ATOMIC SELECT count(*) FROM counted; END;
