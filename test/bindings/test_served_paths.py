@@ -164,7 +164,7 @@ def test_another_roles_functions_are_never_taken_for_the_stand_ins(preloaded):
     definitions = preloaded.rows("""
         SELECT proname, pg_get_function_arguments(oid), pg_get_function_result(oid) FROM pg_proc
         WHERE pronamespace = 'snowflake_internal'::regnamespace
-            AND proname ~ '^(.*val|last_copy_default)$'""")
+            AND proname ~ '(next|curr|last|set)val$|^last_copy_default$'""")
     assert len(definitions) == 8
     preloaded.execute("DROP EXTENSION pg_snowflake; CREATE SCHEMA snowflake_internal")
     # Only a superuser can make those with an argument of type internal, so this is the worst case.
