@@ -4,6 +4,7 @@
 #include "bindings/lone_insert.h"
 #include "bindings/snowflake_sequence.h"
 #include "core/layout_text.h"
+#include "layouts/checks.h"
 #include "segments/bound_sequences.h"
 #include "segments/remote_ranges.h"
 #include "server/key_columns.h"
@@ -90,6 +91,7 @@ void restart_after(const OpenSequence &sequence, int64 value)
 void bind_snowflake(const OpenSequence &sequence, const Binding &old, const Layout &layout,
                     Blockers &blockers)
 {
+    refuse_shard_field(layout);
     add_definition_blockers(sequence, layout, blockers);
     add_column_blockers(sequence, layout, blockers);
 

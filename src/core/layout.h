@@ -1,4 +1,4 @@
-// Where a Snowflake ID keeps its time, worker and sequence.
+// Where a Snowflake ID keeps its time, worker, sequence and shard.
 #pragma once
 
 #include <array>
@@ -26,25 +26,31 @@ constexpr int64_t all_ones(int bits)
 
 // These 16 bytes are the stored form of the SQL type snowflake_layout, so they must never
 // change. Every layout has exactly one form, which lets equality compare bytes.
+//
+// A shard is the low end of the sequence field. Release 1.0 ignores the last byte, and so still
+// reads the time and the worker of such an ID correctly.
 struct Layout {
     int64_t epoch_ms;
     uint16_t unit_ms;
     uint8_t time_bits;
     uint8_t worker_bits;     // both halves together
     uint8_t datacenter_bits; // the upper half of the worker field; 0 if it is not split
-    uint8_t sequence_bits;
-    bool worker_last; // the worker field is below the sequence
-    uint8_t reserved;
+    uint8_t sequence_bits;   // the shard's included
+    bool worker_last;        // the worker field is below the sequence
+    uint8_t shard_bits;      // 0 if there is no shard field, as always with worker_last
 
     UnixTime epoch() const { return from_unix_ms(epoch_ms); }
     Millis unit() const { return Millis{unit_ms}; }
     bool is_split() const { return datacenter_bits != 0; }
     int machine_bits() const { return worker_bits - datacenter_bits; }
+    bool is_sharded() const { return shard_bits != 0; }
+    int counting_bits() const { return sequence_bits - shard_bits; }
     int time_shift() const { return worker_bits + sequence_bits; }
     int worker_shift() const { return worker_last ? 0 : sequence_bits; }
-    int sequence_shift() const { return worker_last ? worker_bits : 0; }
+    int sequence_shift() const { return worker_last ? worker_bits : shard_bits; }
     int64_t max_worker() const { return all_ones(worker_bits); }
-    int64_t max_sequence() const { return all_ones(sequence_bits); }
+    int64_t max_sequence() const { return all_ones(counting_bits()); }
+    int64_t max_shard() const { return all_ones(shard_bits); }
 
     // The sign bit stays clear, even where the widths add up to 64.
     int64_t max_id() const { return all_ones(std::min(time_bits + time_shift(), 63)); }
@@ -72,7 +78,7 @@ struct Layout {
     // The first moment that no ID can hold.
     UnixTime runs_out() const { return start_of(last_tick() + 1); }
 
-    // Every field must be within its limits.
+    // Every field must be within its limits. The shard is 0.
     int64_t encode(const IdFields &fields) const
     {
         return fields.tick << time_shift() | fields.worker << worker_shift() |
@@ -89,7 +95,7 @@ struct Layout {
     int64_t min_id_at(UnixTime time) const;
     int64_t max_id_at(UnixTime time) const;
 
-    // Whether the two would make the same ID from the same fields, and so need one counter.
+    // Whether the two could make the same ID from one worker id, and so need one counter.
     bool places_bits_like(const Layout &other) const
     {
         return epoch_ms == other.epoch_ms && unit_ms == other.unit_ms &&

@@ -13,10 +13,10 @@ namespace
 constexpr std::string_view separators = " \t\n\r\f\v,";
 constexpr std::string_view name_ends = " \t\n\r\f\v,=";
 
-enum class Key { time, datacenter, machine, worker, sequence, unit, epoch, none };
+enum class Key { time, datacenter, machine, worker, sequence, shard, unit, epoch, none };
 
-constexpr std::array<std::string_view, 7> key_names{"time",     "datacenter", "machine", "worker",
-                                                    "sequence", "unit",       "epoch"};
+constexpr std::array<std::string_view, 8> key_names{"time",     "datacenter", "machine", "worker",
+                                                    "sequence", "shard",      "unit",    "epoch"};
 
 struct Setting {
     std::string_view word; // name=value
@@ -137,6 +137,8 @@ private:
             return "A layout has either worker, or datacenter and machine.";
         if ((key == Key::machine) != (last_field_ == Key::datacenter))
             return "The machine field must directly follow the datacenter field.";
+        if (has(Key::shard) && (key != Key::shard || last_field_ != Key::sequence))
+            return "The shard field must be the last, and directly follow the sequence field.";
         last_field_ = key;
 
         const auto width = parse_integer(setting.value, key == Key::worker ? 0 : 1, 62);
@@ -147,6 +149,9 @@ private:
             layout_.time_bits = bits;
         } else if (key == Key::sequence) {
             layout_.sequence_bits = bits;
+        } else if (key == Key::shard) {
+            layout_.sequence_bits += bits;
+            layout_.shard_bits = bits;
         } else {
             layout_.worker_bits += bits;
             layout_.worker_last = bits != 0 && has(Key::sequence);
@@ -217,18 +222,22 @@ ParsedLayout parse_layout(std::string_view text)
 
 LayoutText layout_spec(const Layout &layout)
 {
-    char worker[32] = "";
+    char worker[30] = "";
     if (layout.is_split())
         std::snprintf(worker, sizeof worker, " datacenter=%d machine=%d", layout.datacenter_bits,
                       layout.machine_bits());
     else if (layout.worker_bits != 0)
         std::snprintf(worker, sizeof worker, " worker=%d", layout.worker_bits);
 
+    char shard[12] = "";
+    if (layout.is_sharded())
+        std::snprintf(shard, sizeof shard, " shard=%d", layout.shard_bits);
+
     const bool in_seconds = layout.unit_ms == 1000;
     LayoutText text{};
     std::snprintf(text.data(), text.size(), "time=%d%s sequence=%d%s unit=%d%s epoch=%.24s",
-                  layout.time_bits, layout.worker_last ? "" : worker, layout.sequence_bits,
-                  layout.worker_last ? worker : "", in_seconds ? 1 : layout.unit_ms,
+                  layout.time_bits, layout.worker_last ? "" : worker, layout.counting_bits(),
+                  layout.worker_last ? worker : shard, in_seconds ? 1 : layout.unit_ms,
                   in_seconds ? "s" : "ms", format_iso_time(layout.epoch()).data());
     return text;
 }

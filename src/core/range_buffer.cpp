@@ -42,6 +42,14 @@ bool RangeBuffer::append(const Range &range, Receipt receipt)
     return true;
 }
 
+std::optional<int64_t> RangeBuffer::peek() const
+{
+    const uint64_t position = cursor_.load();
+    if (position >= end())
+        return std::nullopt;
+    return entry_at(position).run_at(position).next;
+}
+
 std::optional<int64_t> RangeBuffer::unrecorded() const
 {
     std::optional<int64_t> highest;

@@ -73,6 +73,9 @@ struct Window {
         return {};
     }
 
+    // Leaves out the values above `last`. The step is 1, and the first value is not among them.
+    void end_with(int64_t last) { end = std::min(end, begin + (last - first) + 1); }
+
     int64_t value_at(uint64_t position) const
     {
         return static_cast<int64_t>(static_cast<uint64_t>(first) +
@@ -94,6 +97,9 @@ public:
     };
 
     int64_t values_left() const { return static_cast<int64_t>(end() - cursor_.load()); }
+
+    // The value that the next claim would get.
+    std::optional<int64_t> peek() const;
 
     // Whether the last range is half used, or there is none.
     bool wants_range() const { return cursor_.load() >= refill_position(); }

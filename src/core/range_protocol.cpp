@@ -129,10 +129,13 @@ RangeReply fetch_range(Store &store, const std::string &key, const RangeRequest 
         const int64_t taken = std::max(*last, request.floor);
         const int64_t left = stripes.owned_up_to(request.max) - stripes.owned_up_to(taken);
         if (left < std::max<int64_t>(request.least, 1))
-            return {RangeStatus::exhausted, {}, "it has too few values left below MAXVALUE"};
+            return {
+                RangeStatus::exhausted, {taken, 1, 0}, "it has too few values left below MAXVALUE"};
 
         const int64_t size = std::max(share_of(left, wanted), request.least);
-        const Range range = stripes.range_after(taken, size, request.max);
+        Range range = stripes.range_after(taken, size, request.max);
+        if (request.may_cut_stripe)
+            range.count = size;
         last = range.last();
         wanted = std::max(wanted, std::min(range.count, request.greatest_size / 2) * 2);
         return {RangeStatus::ok, range, {}};

@@ -24,6 +24,9 @@ struct RangeRequest {
     // A store gives one range of a key in each round trip. So `size` doubles with each lost race,
     // up to this, until the clients come seldom enough.
     int64_t greatest_size = 0;
+
+    // A range otherwise goes on to the end of its last stripe, however few values are left.
+    bool may_cut_stripe = false;
 };
 
 // From the least serious to the most.
@@ -44,7 +47,7 @@ constexpr RangeStatus status_for(StoreFault fault)
 
 struct RangeReply {
     RangeStatus status;
-    Range range;
+    Range range; // if exhausted, it is empty, and `first` is the last value that has been taken
     std::string error;
     StoreFault fault = StoreFault::none; // if unreachable or unsafe
     std::string remedy{};

@@ -30,7 +30,7 @@ int64_t scattered_start(const Layout &layout, Tick tick, Uptime salt)
         bits *= 0x9e3779b97f4a7c15;
         bits ^= bits >> 32;
     }
-    return static_cast<int64_t>(bits & all_ones(layout.sequence_bits - 1));
+    return static_cast<int64_t>(bits & all_ones(layout.counting_bits() - 1));
 }
 
 struct Step {
@@ -127,7 +127,9 @@ Draw TickCounter::take(const Layout &layout, const DrawRequest &request, Clock &
 
         draw.ids = {layout.encode(step.next), int64_t{1} << layout.sequence_shift(),
                     std::min(request.count, layout.max_sequence() - step.next.sequence + 1)};
-        const int64_t new_last_id = draw.ids.next + (draw.ids.count - 1) * draw.ids.step;
+        // Every shard of an ID counts as used, for the layouts that count in those bits.
+        const int64_t new_last_id =
+            (draw.ids.next + (draw.ids.count - 1) * draw.ids.step) | layout.max_shard();
         if (last_id_.compare_exchange_strong(last_id, new_last_id)) {
             raise_to(latest_clock_, draw.now);
             draw.status = Draw::Status::granted;

@@ -37,7 +37,7 @@ struct Draw {
     };
 
     Status status;
-    Chunk ids;           // if granted
+    Chunk ids;           // if granted; with shard 0
     UnixTime tick_start; // if granted or beyond_limit
     UnixTime now;
     Millis regression; // how far the clock is behind a reading that it gave before

@@ -32,4 +32,21 @@ void check_field_fits(const Layout &layout, const char *field, int bits, int64 i
                 hint != nullptr ? errhint("%s", hint) : 0);
 }
 
+void require_shard_field(const Layout &layout)
+{
+    if (!layout.is_sharded())
+        ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+                errmsg("layout \"%s\" has no shard field", layout_name(layout).data()),
+                errhint("Use a spec such as \"time=41 worker=4 sequence=10 shard=8 unit=1ms "
+                        "epoch=2020-01-01\"."));
+}
+
+void refuse_shard_field(const Layout &layout)
+{
+    if (layout.is_sharded())
+        ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+                errmsg("layout \"%s\" has a shard field", layout_name(layout).data()),
+                errhint("Generate its IDs with snowflake_sharded_id(), which takes the shard."));
+}
+
 } // namespace snowflake

@@ -46,7 +46,7 @@ int64 encode(const Layout &layout, TimestampTz at, int64 worker, int64 sequence)
                 errmsg("sequence %lld does not fit layout \"%s\"", static_cast<long long>(sequence),
                        layout_name(layout).data()),
                 errdetail("The layout has %d sequence bits, which hold 0 to %lld.",
-                          layout.sequence_bits, static_cast<long long>(layout.max_sequence())));
+                          layout.counting_bits(), static_cast<long long>(layout.max_sequence())));
     return layout.encode({layout.tick_at(time), worker, sequence});
 }
 
@@ -76,6 +76,19 @@ SQL_FUNCTION(worker)
 {
     const Layout &layout = layout_argument(fcinfo, 1);
     PG_RETURN_INT64(layout.decode(id_argument(fcinfo, 0, &layout)).worker);
+}
+
+SQL_FUNCTION(shard)
+{
+    const Layout &layout = layout_argument(fcinfo, 1);
+    require_shard_field(layout);
+    PG_RETURN_INT64(id_argument(fcinfo, 0, &layout) & layout.max_shard());
+}
+
+SQL_FUNCTION(refuse_shard_field)
+{
+    refuse_shard_field(layout_argument(fcinfo, 0));
+    PG_RETURN_VOID();
 }
 
 SQL_FUNCTION(encode)

@@ -14,6 +14,7 @@
 #include "store_access/settings.h"
 
 extern "C" {
+#include "access/xlog.h"
 #include "postmaster/postmaster.h"
 #include "storage/ipc.h"
 
@@ -32,6 +33,9 @@ constexpr Millis release_time{1000};
 
 // Renewals fall due by the wall clock, which can jump during a sleep.
 constexpr Millis longest_sleep{1000};
+
+// Nothing tells a worker that its server has been promoted.
+constexpr Millis promotion_poll{100};
 
 bool registered;
 SystemClock system_clock;
@@ -227,14 +231,16 @@ void pg_snowflake_lease_main(Datum /*argument*/)
         if (has_shared_memory())
             snowflake_settings();
 
-        const bool wanted = worker_source(own_snowflake_settings) == WorkerSource::lease;
+        const bool leases = worker_source(own_snowflake_settings) == WorkerSource::lease;
+        const bool wanted = leases && (own_snowflake_settings.standby_ids || !RecoveryInProgress());
         if (tenancy != nullptr && !(wanted && tenancy->matches_settings()))
             end_tenancy();
         if (tenancy == nullptr && wanted) {
             lease_state->set_worker_latch(MyLatch);
             begin_tenancy();
         }
-        sleep_on_latch(wanted ? keep_lease() : std::chrono::hours{1}, WaitFor::work);
+        const Millis idle = leases ? promotion_poll : std::chrono::hours{1};
+        sleep_on_latch(wanted ? keep_lease() : idle, WaitFor::work);
     }
     if (tenancy != nullptr)
         end_tenancy();

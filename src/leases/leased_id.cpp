@@ -7,6 +7,7 @@
 #include "leases/settings.h"
 #include "server/system_clock.h"
 #include "server/wait.h"
+#include "snowflake/settings.h"
 #include "store_access/health_table.h"
 #include "store_access/settings.h"
 
@@ -53,7 +54,7 @@ const char *state_name(const LeaseReport &report, UnixTime now)
 {
     if (!has_lease_worker())
         return "not preloaded";
-    if (RecoveryInProgress())
+    if (RecoveryInProgress() && !snowflake_settings().standby_ids)
         return "standby";
     if (!report.lease)
         return "acquiring";

@@ -12,6 +12,7 @@
 #include "remote/probes.h"
 #include "remote/store_errors.h"
 #include "segments/cache.h"
+#include "segments/periods.h"
 #include "segments/settings.h"
 #include "server/system_clock.h"
 #include "server/wait.h"
@@ -39,7 +40,21 @@ struct Attempt {
     Uptime refilled_at;
     bool should_prefetch;
     bool prefetch_is_running;
+    int64 max_value; // of the next range
 };
+
+// Confines the slot to the period of a dated serial's next number, and returns that period's last.
+int64 enter_period(LockedSegment &segment, const OpenSequence &sequence)
+{
+    SegmentSlot &slot = segment.slot;
+    segment.drop_past_periods(*sequence.periods);
+    const std::optional<int64> next = slot.ranges.peek();
+    const Period period = sequence.periods->after(
+        sequence,
+        next ? *next - 1 : std::max(highest_used(sequence, slot.seen), slot.remote.highest()));
+    slot.remote.floor = std::max(slot.remote.floor, period.first - 1);
+    return period.last;
+}
 
 Attempt try_claim(const OpenSequence &sequence, SlotHint &hint, int64 count, bool count_stall)
 {
@@ -54,9 +69,17 @@ Attempt try_claim(const OpenSequence &sequence, SlotHint &hint, int64 count, boo
         slot.ranges.record(slot.seen.lsn);
     }
 
+    int64 max_value = sequence.rules.max;
+    if (sequence.periods != nullptr)
+        max_value = std::min(max_value, enter_period(segment, sequence));
+
     // A block cannot reach across another store's stripe.
-    Attempt attempt{slot.ranges.claim(count), slot.generation, slot.refilled_at, false,
-                    remote.prefetch == Prefetch::running};
+    Attempt attempt{slot.ranges.claim(count),
+                    slot.generation,
+                    slot.refilled_at,
+                    false,
+                    remote.prefetch == Prefetch::running,
+                    max_value};
     while (!attempt.claim && slot.ranges.values_left() > 0) {
         slot.ranges.skip_run();
         attempt.claim = slot.ranges.claim(count);
@@ -81,7 +104,8 @@ void prime(LockedSegment &segment, const OpenSequence &sequence, const Attachmen
     SegmentSlot &slot = segment.slot;
     slot.seen = repark(sequence, segment.page, slot.seen);
     const int64 used = highest_used(sequence, slot.seen);
-    slot.remote.floor = std::max(used, std::max<int64>(sequence.rules.min, 1) - 1);
+    slot.remote.floor =
+        std::max({slot.remote.floor, used, std::max<int64>(sequence.rules.min, 1) - 1});
     if (slot.seen.log_count == last_received)
         slot.remote.received[attachment.stripes(0).owner_of(used)] = used;
     slot.remote.is_primed = true;
@@ -103,7 +127,8 @@ bool prepare_order(const OpenSequence &sequence, SlotHint &hint, FetchOrder &ord
 
     order.least = 1;
     order.max_size = segment_settings.max_range;
-    order.max_value = sequence.rules.max;
+    if (sequence.periods != nullptr)
+        order.add_mark(FetchOrder::dated);
     return true;
 }
 
@@ -129,6 +154,21 @@ ServerProblems require_order(const OpenSequence &sequence, SlotHint &hint, int64
     return problems;
 }
 
+// The stores have nothing left of a dated serial's period, or another server has begun a later one.
+// Once the slot knows, the next look at it reports the one or follows the other.
+bool leave_period(const OpenSequence &sequence, const FetchOrder &order,
+                  const FetchFailure &failure)
+{
+    if (order.max_value == sequence.rules.max ||
+        (failure.status != RangeStatus::exhausted && failure.reached <= order.max_value))
+        return false;
+    if (SegmentSlot *slot = order.lock_slot()) {
+        slot->remote.floor = std::max({slot->remote.floor, order.max_value, failure.reached});
+        slot->header.unlock();
+    }
+    return true;
+}
+
 // Fetches one range, or raises an error. What it cannot finish, the worker does: a store that is
 // too distant for the statement's timeout still fills the cache.
 void fetch(const OpenSequence &sequence, const FetchOrder &order, const ServerProblems &problems,
@@ -141,10 +181,12 @@ void fetch(const OpenSequence &sequence, const FetchOrder &order, const ServerPr
     if (deadline.is_interrupted() || deadline.remaining() == Millis{0} ||
         has_store_that_is_down(order.attachment)) {
         FetchOrder rest = order;
-        rest.hand_over();
+        rest.add_mark(FetchOrder::handed_over);
         prefetch_queue->submit(rest);
     }
     deadline.rethrow();
+    if (leave_period(sequence, order, failure))
+        return;
 
     for (const ServerProblem &problem : problems)
         problem.report(failure.status == RangeStatus::unreachable ? ERROR : LOG);
@@ -155,7 +197,7 @@ void fetch(const OpenSequence &sequence, const FetchOrder &order, const ServerPr
     probe_overdue_stores(order.attachment);
 }
 
-void prefetch(const OpenSequence &sequence, SlotHint &hint)
+void prefetch(const OpenSequence &sequence, SlotHint &hint, int64 max_value)
 {
     FetchOrder order;
     ServerProblems problems{};
@@ -163,6 +205,7 @@ void prefetch(const OpenSequence &sequence, SlotHint &hint)
         return;
     for (const ServerProblem &problem : problems)
         problem.report(LOG);
+    order.max_value = max_value;
     prefetch_queue->submit(order);
 }
 
@@ -185,6 +228,7 @@ Attempt fetch_and_claim(const OpenSequence &sequence, SlotHint &hint, int64 coun
         }
         if (attempt.generation != order.generation || hint.index != order.index())
             problems = require_order(sequence, hint, count, order);
+        order.max_value = attempt.max_value;
         fetch(sequence, order, problems, began, attempt.refilled_at);
     }
     UnlockDatabaseObject(RelationRelationId, sequence.relid(), 0, ExclusiveLock);
@@ -206,7 +250,7 @@ RangeBuffer::Claim claim_remote(const OpenSequence &sequence, SlotHint &hint, in
     if (!attempt.claim)
         attempt = fetch_and_claim(sequence, hint, count);
     if (attempt.should_prefetch)
-        prefetch(sequence, hint);
+        prefetch(sequence, hint, attempt.max_value);
     return *attempt.claim;
 }
 

@@ -40,8 +40,9 @@ bool begin(const FetchOrder &order)
     SegmentSlot *slot = order.lock_slot();
     if (slot == nullptr)
         return false;
-    const bool is_wanted = slot->remote.prefetch == RemoteState::Prefetch::ordered ||
-                           (order.is_handed_over() && slot->ranges.values_left() == 0);
+    const bool is_wanted =
+        slot->remote.prefetch == RemoteState::Prefetch::ordered ||
+        (order.has_mark(FetchOrder::handed_over) && slot->ranges.values_left() == 0);
     if (is_wanted)
         slot->remote.prefetch = RemoteState::Prefetch::running;
     slot->header.unlock();

@@ -49,11 +49,13 @@ void take_in(SegmentSlot &slot, const FetchOrder &order, int64 size, int giver, 
 
 FetchFailure summarize(const StoreAnswers &answers, const Attachment &attachment, Oid relid)
 {
-    FetchFailure failure{RangeStatus::ok, nullptr, nullptr};
+    FetchFailure failure{RangeStatus::ok, nullptr, nullptr, 0};
     for (int index = 0; index < attachment.store_count; ++index) {
         const std::optional<StoreAnswer> &answer = answers.of[index];
         if (!answer || answer->status == RangeStatus::ok)
             continue;
+        if (answer->status == RangeStatus::exhausted)
+            failure.reached = std::max(failure.reached, answer->range.first);
         const char *line = psprintf("Server \"%s\": %s.", NameStr(attachment.stores[index].server),
                                     answer->failure.error);
         failure.details =
@@ -82,15 +84,16 @@ int FetchOrder::index() const
 }
 
 // Once `key` holds the index, the other field is free to mark the order.
-void FetchOrder::hand_over()
+void FetchOrder::add_mark(Mark mark)
 {
-    key = index();
-    index_in_first_block = 1;
+    if (OidIsValid(database_of(key)))
+        key = std::exchange(index_in_first_block, 0);
+    index_in_first_block |= mark;
 }
 
-bool FetchOrder::is_handed_over() const
+bool FetchOrder::has_mark(Mark mark) const
 {
-    return !OidIsValid(database_of(key)) && index_in_first_block == 1;
+    return !OidIsValid(database_of(key)) && (index_in_first_block & mark) != 0;
 }
 
 // A slot that passes to another sequence starts over too.
@@ -112,7 +115,11 @@ FetchFailure fetch_into_slot(const FetchOrder &order, Oid relid, LatchDeadline &
         return {};
     const RangeWanted wanted{
         next_range_size(slot->range_size, elapsed_since(slot->refilled_at), order.max_size),
-        order.least, order.max_size, order.max_value, slot->remote};
+        order.least,
+        order.max_size,
+        order.max_value,
+        order.has_mark(FetchOrder::dated),
+        slot->remote};
     slot->header.unlock();
 
     const StoreAnswers answers = ask_stores(attachment, wanted, fetcher, deadline);

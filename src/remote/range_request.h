@@ -21,10 +21,13 @@ struct FetchOrder {
     void aim_at(Oid relid, int index);
     int index() const;
 
-    // A backend that was cancelled, or that found a store down, leaves the rest to the worker. A
-    // worker of release 1.0 finds such an order stale in the same way.
-    void hand_over();
-    bool is_handed_over() const;
+    // A worker of release 1.0 finds an order with a mark stale in the same way.
+    enum Mark {
+        handed_over = 1, // by a backend that was cancelled, or that found a store down
+        dated = 2,       // max_value ends a period, of which one stripe may be too great a share
+    };
+    void add_mark(Mark mark);
+    bool has_mark(Mark mark) const;
 
     // Null if the slot has started over or been evicted since the order was made.
     SegmentSlot *lock_slot() const;
@@ -34,6 +37,7 @@ struct FetchFailure {
     RangeStatus status;  // the most serious among the stores; ok if one of them gave a range
     const char *details; // a line for each store that failed
     const char *hint;
+    int64 reached; // the highest value that has been taken from a store that is exhausted
 };
 
 // A failure is logged, unless it is the caller's to raise: that is when no store gave a backend its

@@ -32,7 +32,8 @@ public:
 
     StoreAnswers run()
     {
-        while (answers_.giver < 0 && deadline_.remaining() > Millis{0}) {
+        while (answers_.giver < 0 && !has_found_later_period_ &&
+               deadline_.remaining() > Millis{0}) {
             const Choice choice = choose();
             if (choice.index < 0)
                 break;
@@ -103,8 +104,8 @@ private:
         const int index = choice.index;
         const RemoteState &remote = wanted_.remote;
         const RangeRequest request{
-            attachment_.stripes(index), wanted_.size,      wanted_.least,   remote.highest(),
-            remote.received[index],     wanted_.max_value, wanted_.max_size};
+            attachment_.stripes(index), wanted_.size,      wanted_.least,    remote.highest(),
+            remote.received[index],     wanted_.max_value, wanted_.max_size, wanted_.is_dated};
         answers_.has_asked = true;
         deadline_.set_has_other_store(choice.has_others);
         const StoreAnswer answer = call_store(attachment_.stores[index], [&](Store &store) {
@@ -117,6 +118,8 @@ private:
             answers_.of[index] = answer;
         if (answer.status == RangeStatus::ok)
             answers_.giver = index;
+        has_found_later_period_ = wanted_.is_dated && answer.status == RangeStatus::exhausted &&
+                                  answer.range.first > wanted_.max_value;
     }
 
     // To be far back in the queue for a store that works is not a failure. And those ahead may have
@@ -164,6 +167,7 @@ private:
     LatchDeadline &deadline_;
     const Uptime began_ = uptime();
     StoreAnswers answers_;
+    bool has_found_later_period_ = false;
 };
 
 static_assert(std::is_trivially_destructible_v<Round>);

@@ -18,6 +18,7 @@ struct RangeWanted {
     int64 least;
     int64 max_size;
     int64 max_value;
+    bool is_dated; // max_value ends a period
     RemoteState remote;
 };
 

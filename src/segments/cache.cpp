@@ -1,5 +1,6 @@
 #include "segments/cache.h"
 
+#include "segments/periods.h"
 #include "segments/settings.h"
 #include "segments/slot_directory.h"
 #include "server/system_clock.h"
@@ -10,18 +11,28 @@ namespace snowflake
 namespace
 {
 
-// The next `count` values on a page that has that many left.
-Range range_after(const SequenceRules &rules, const SequenceState &state, int64 count)
-{
-    return {rules.after(state.last_value, state.is_called ? 1 : 0), rules.increment, count};
-}
-
 int64 left_on_page(const SequenceRules &rules, const SequenceState &state)
 {
     return rules.values_left(state.last_value, state.is_called);
 }
 
-void refill(LockedSegment &segment, const SequenceRules &rules, int64 at_least)
+// The values that a draw may still take from the page. For a dated serial, they are those of the
+// period that its next number is in.
+Range rest_of_page(const OpenSequence &sequence, const SequenceState &state,
+                   std::optional<int64> next_cached = std::nullopt)
+{
+    const SequenceRules &rules = sequence.rules;
+    if (sequence.periods == nullptr)
+        return {rules.after(state.last_value, state.is_called ? 1 : 0), rules.increment,
+                left_on_page(rules, state)};
+
+    const int64 used = std::max<int64>(state.last_value, 1) - (state.is_called ? 0 : 1);
+    const Period period = sequence.periods->after(sequence, next_cached ? *next_cached - 1 : used);
+    const int64 above = std::max(used, period.first - 1);
+    return {rules.after(above, 1), 1, std::max<int64>(std::min(period.last, rules.max) - above, 0)};
+}
+
+void refill(LockedSegment &segment, const Range &rest, int64 at_least)
 {
     SegmentSlot &slot = segment.slot;
     slot.range_size = static_cast<int32>(next_range_size(
@@ -29,13 +40,12 @@ void refill(LockedSegment &segment, const SequenceRules &rules, int64 at_least)
     slot.refilled_at = uptime();
     ++slot.refills;
 
-    const int64 count =
-        std::max(share_of(left_on_page(rules, slot.seen), slot.range_size), at_least);
-    const Range range = range_after(rules, slot.seen, count);
-    Assert(count > 0 && count <= left_on_page(rules, slot.seen));
+    const Range range{rest.first, rest.step,
+                      std::max(share_of(rest.count, slot.range_size), at_least)};
+    Assert(range.count > 0 && range.count <= rest.count);
     slot.seen = segment.page.write(range.last());
 
-    // A local range always continues the last one, so the buffer cannot be full.
+    // A local range continues the last one unless that is used up, so the buffer cannot be full.
     [[maybe_unused]] const bool is_appended = slot.ranges.append(range, slot.seen.lsn);
     Assert(is_appended);
 }
@@ -59,23 +69,31 @@ void LockedSegment::release()
     page.release();
 }
 
+void LockedSegment::drop_past_periods(const Periods &periods)
+{
+    if (const auto next = slot.ranges.peek(); next && *next < periods.current().first)
+        slot.ranges.clear();
+}
+
 RangeBuffer::Claim claim_local(const OpenSequence &sequence, SlotHint &hint, int64 count)
 {
     Assert(sequence.is_cacheable() && !sequence.is_parked());
     LockedSegment segment(sequence, hint);
     SegmentSlot &slot = segment.slot;
+    if (sequence.periods != nullptr)
+        segment.drop_past_periods(*sequence.periods);
 
     // Others go on claiming through their windows meanwhile, but only up to those windows' ends.
     std::optional<RangeBuffer::Claim> claim;
     while (!claim) {
         const int64 cached = slot.ranges.values_left();
-        const int64 left = left_on_page(sequence.rules, slot.seen);
-        if (count - cached > left)
-            sequence.report_too_few(count, cached + left);
+        const Range rest = rest_of_page(sequence, slot.seen, slot.ranges.peek());
+        if (count - cached > rest.count)
+            sequence.report_too_few(count, cached + rest.count);
         if (cached < count)
             ++slot.stalls;
-        if (cached < count || (left > 0 && slot.ranges.wants_range()))
-            refill(segment, sequence.rules, count - cached);
+        if (cached < count || (rest.count > 0 && slot.ranges.wants_range()))
+            refill(segment, rest, count - cached);
         claim = slot.ranges.claim(count);
     }
     segment.release();
@@ -91,10 +109,11 @@ UncachedClaim claim_uncached(const OpenSequence &sequence, int64 count)
         state.last_value = rules.increment > 0 ? rules.min : rules.max;
         state.is_called = false;
     }
-    if (const int64 left = left_on_page(rules, state); left < count)
-        sequence.report_too_few(count, left);
+    const Range rest = rest_of_page(sequence, state);
+    if (rest.count < count)
+        sequence.report_too_few(count, rest.count);
 
-    const Range range = range_after(rules, state, count);
+    const Range range{rest.first, rest.step, count};
     state = page.write(range.last());
     page.unlock();
     page.release();

@@ -15,6 +15,9 @@ struct LockedSegment {
     LockedSegment(const OpenSequence &sequence, SlotHint &hint);
     void release();
 
+    // For a dated serial: gives up the cached values of earlier periods.
+    void drop_past_periods(const Periods &periods);
+
     SequencePage page;
     SegmentSlot &slot;
     SlotHint &hint;

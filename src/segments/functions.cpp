@@ -13,7 +13,7 @@ namespace
 // Apart, so that a warm call needs no stack frame.
 pg_noinline Datum draw_with_checks(FunctionCallInfo fcinfo)
 {
-    CallSite &site = site_of_generator(fcinfo);
+    CallSite &site = site_of_generator(fcinfo, 1);
     PG_RETURN_INT64(SegmentGenerator::at(site, sequence_argument(fcinfo)).next_with_checks(site));
 }
 

@@ -34,14 +34,17 @@ SegmentGenerator &SegmentGenerator::of(Oid relid)
     return *new (hash_search(segments, &relid, HASH_ENTER, nullptr)) SegmentGenerator(relid);
 }
 
-OpenSequence SegmentGenerator::open_to_draw(const CallSite *site) const
+OpenSequence SegmentGenerator::open_to_draw(const CallSite *site, const Periods *periods) const
 {
     require_server_settings();
-    const OpenSequence sequence = OpenSequence::open(relid_);
-    if (site == nullptr || site->via != Via::identity)
+    OpenSequence sequence = OpenSequence::open(relid_);
+    sequence.periods = periods;
+    if (periods != nullptr)
+        Periods::admit(sequence);
+    else if (site == nullptr || site->via != Via::identity)
         sequence.require_privilege(ACL_USAGE | ACL_UPDATE);
     // As for nextval(), a read-only transaction may draw from a temporary sequence.
-    constexpr const char *command = "segment_nextval()";
+    const char *command = periods != nullptr ? "segment_dated()" : "segment_nextval()";
     if (!sequence.relation->rd_islocaltemp || IsParallelWorker())
         require_may_draw(site != nullptr ? site->command(command) : command);
     return sequence;
@@ -58,13 +61,20 @@ RangeBuffer::Claim SegmentGenerator::claim(const OpenSequence &sequence, int64 c
     return claim;
 }
 
-int64 SegmentGenerator::next_with_checks(CallSite &site)
+int64 SegmentGenerator::next_with_checks(CallSite &site, const Periods *periods)
 {
+    if (const Period period = periods != nullptr ? periods->current() : Period{};
+        unlikely(!(period == period_))) {
+        distrust(checked_);
+        standing_ = {};
+        period_ = period;
+    }
+
     const bool has_value = site.trusts(checked_)
                                ? take_ready_value() || take_from_contended_window()
                                : take_first_of_statement(site);
     if (!has_value)
-        take_from_cache(site);
+        take_from_cache(site, periods);
     site.warm_if_trusted(checked_);
     return last_value_;
 }
@@ -103,7 +113,7 @@ bool SegmentGenerator::take_first_of_statement(CallSite &site)
     return true;
 }
 
-void SegmentGenerator::take_from_cache(CallSite &site)
+void SegmentGenerator::take_from_cache(CallSite &site, const Periods *periods)
 {
     // Without these, every call comes here. That holds after an error, and for native behaviour.
     distrust(checked_);
@@ -111,10 +121,13 @@ void SegmentGenerator::take_from_cache(CallSite &site)
 
     const Stamp stamp = site.stamp_checks();
     const StandingChecks made(stamp.caller);
-    const OpenSequence sequence = open_to_draw(&site);
+    const OpenSequence sequence = open_to_draw(&site, periods);
     if (sequence.is_cacheable()) {
         const RangeBuffer::Claim claimed = claim(sequence, 1);
         window_ = claimed.window;
+        // Callers with other arguments, or with none, may have reserved past the period's end.
+        if (periods != nullptr)
+            window_.end_with(periods->after(sequence, claimed.first - 1).last);
         receipt_ = claimed.receipt;
         is_local_ = !sequence.is_parked();
         position_ = window_.begin + 1;
@@ -134,10 +147,10 @@ int64 SegmentGenerator::next_uncached(const OpenSequence &sequence)
     if (uncached_file_ != file_number(sequence.relation))
         refuse_snowflake_sequence(relid_);
     uncached_file_ = file_number(sequence.relation);
-    if (!IsInParallelMode())
+    // nextval() knows no periods, and refuses a parallel query's leader too.
+    if (sequence.periods == nullptr && !IsInParallelMode())
         return nextval_internal(relid_, false);
 
-    // nextval() refuses a parallel query's leader too.
     const UncachedClaim claimed = claim_uncached(sequence, 1);
     await_durable_at_commit(claimed.lsn);
     return claimed.first;

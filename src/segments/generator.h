@@ -7,7 +7,7 @@
 #pragma once
 
 #include "segments/cache_slot.h"
-#include "segments/open_sequence.h"
+#include "segments/periods.h"
 #include "server/standing_checks.h"
 
 namespace snowflake
@@ -34,7 +34,8 @@ public:
         return site.is_warm() && take_ready_value() ? last_value_ : next_with_checks(site);
     }
 
-    // The two halves of next(). The first is only for a warm site, and sets last_value().
+    // The two halves of next(). The first is only for a warm site, and sets last_value(). The
+    // second gives a dated serial if it has `periods`, and so does the first from then on.
     bool take_ready_value()
     {
         if (chunk_.count != 0) {
@@ -47,7 +48,7 @@ public:
         last_value_ += window_.step;
         return true;
     }
-    int64 next_with_checks(CallSite &site);
+    int64 next_with_checks(CallSite &site, const Periods *periods = nullptr);
 
     Oid relid() const { return relid_; }
     int64 last_value() const { return last_value_; }
@@ -68,9 +69,9 @@ private:
 
     bool take_first_of_statement(CallSite &site);
     bool take_from_contended_window();
-    void take_from_cache(CallSite &site);
+    void take_from_cache(CallSite &site, const Periods *periods);
     int64 next_uncached(const OpenSequence &sequence);
-    OpenSequence open_to_draw(const CallSite *site) const;
+    OpenSequence open_to_draw(const CallSite *site, const Periods *periods = nullptr) const;
     RangeBuffer::Claim claim(const OpenSequence &sequence, int64 count);
 
     Oid relid_;                      // first, as the key of the backend's hash table
@@ -85,6 +86,7 @@ private:
 
     // What lets a later statement go on with the window.
     StandingChecks standing_;
+    Period period_{}; // the current one when a dated serial's window was taken; otherwise zeros
     XLogRecPtr receipt_ = InvalidXLogRecPtr;
     bool is_local_ = false;
     SlotHint hint_;

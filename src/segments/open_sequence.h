@@ -17,11 +17,14 @@ enum ParkedValue : int64 {
     first_unused = 2,  // nothing has been received since the attach
 };
 
+class Periods;
+
 struct OpenSequence {
     Relation relation;
     SequenceRules rules;
     int64 start;
     bool cycles;
+    const Periods *periods = nullptr; // while a dated serial is drawn
 
     // Opens it as lock_sequence() does.
     static OpenSequence open(Oid relid);

@@ -17,8 +17,7 @@ BackgroundWorker describe_worker(const char *name, const char *function, int res
 {
     BackgroundWorker worker{};
     worker.bgw_flags = BGWORKER_SHMEM_ACCESS | BGWORKER_BACKEND_DATABASE_CONNECTION;
-    // A standby leases and fetches nothing until it is promoted.
-    worker.bgw_start_time = BgWorkerStart_RecoveryFinished;
+    worker.bgw_start_time = BgWorkerStart_ConsistentState;
     worker.bgw_restart_time = restart_seconds;
     strlcpy(worker.bgw_name, name, sizeof worker.bgw_name);
     strlcpy(worker.bgw_type, name, sizeof worker.bgw_type);

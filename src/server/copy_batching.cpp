@@ -16,12 +16,15 @@ namespace snowflake
 namespace
 {
 
-Oid argument_type(Oid function)
+Oid find_twin(Oid generator, Oid schema, const char *name)
 {
     Oid *types = nullptr;
     int count = 0;
-    get_func_signature(function, &types, &count);
-    return count == 1 ? types[0] : InvalidOid;
+    get_func_signature(generator, &types, &count);
+    types = static_cast<Oid *>(repalloc(types, (count + 2) * sizeof(Oid)));
+    types[count] = OIDOID;
+    types[count + 1] = INTERNALOID;
+    return find_function(schema, name, types, count + 2);
 }
 
 // A twin never returns null, so the second argument is never evaluated. It keeps the whole volatile
@@ -49,25 +52,24 @@ Datum replace_by_twin(FunctionCallInfo fcinfo, const char *twin_name)
 
     // Without the privilege the call stays, and fails before the first row.
     const FuncExpr &call = *request->fcall;
-    const Oid twin = find_function(get_func_namespace(fcinfo->flinfo->fn_oid), twin_name,
-                                   {argument_type(call.funcid), OIDOID, INTERNALOID});
+    const Oid twin = find_twin(call.funcid, get_func_namespace(fcinfo->flinfo->fn_oid), twin_name);
     if (!OidIsValid(twin) || check_function_execute(call.funcid, GetUserId()) != ACLCHECK_OK)
         PG_RETURN_POINTER(nullptr);
 
     Const *generator =
         makeConst(OIDOID, -1, InvalidOid, sizeof(Oid), ObjectIdGetDatum(call.funcid), false, true);
     PG_RETURN_POINTER(
-        keep_volatile(make_internal_call(twin, INT8OID, {linitial(call.args), generator})));
+        keep_volatile(make_internal_call(twin, INT8OID, lappend(list_copy(call.args), generator))));
 }
 
-CallSite &site_of_generator(FunctionCallInfo fcinfo)
+CallSite &site_of_generator(FunctionCallInfo fcinfo, int arguments)
 {
     FmgrInfo &called = *fcinfo->flinfo;
     if (called.fn_extra == nullptr) {
         CallSite *site = new_call_site(fcinfo, called.fn_mcxt);
-        if (const bool is_twin = PG_NARGS() > 1; is_twin) {
+        if (const bool is_twin = PG_NARGS() > arguments; is_twin) {
             // A domain's constraints are simplified once, and then serve every role.
-            site->function = PG_GETARG_OID(1);
+            site->function = PG_GETARG_OID(arguments);
             require_function_execute(site->function);
             InvokeFunctionExecuteHook(site->function);
         }

@@ -12,11 +12,11 @@ namespace snowflake
 {
 
 // The body of a support function. The twin is in that function's schema. It takes the generator's
-// argument, then the generator's OID, then a null of type internal.
+// arguments, then the generator's OID, then a null of type internal.
 Datum replace_by_twin(FunctionCallInfo fcinfo, const char *twin_name);
 
-// The site of a generator that has one argument, or of its twin. For a twin, it first makes the
+// The site of a generator with so many arguments, or of its twin. For a twin, it first makes the
 // checks that the executor would have made on the generator.
-CallSite &site_of_generator(FunctionCallInfo fcinfo);
+CallSite &site_of_generator(FunctionCallInfo fcinfo, int arguments);
 
 } // namespace snowflake

@@ -12,11 +12,19 @@ extern "C" {
 namespace snowflake
 {
 
-Oid find_function(Oid schema, const char *name, std::initializer_list<Oid> types)
+Oid find_function(Oid schema, const char *name, const Oid *types, int count)
 {
-    const oidvector *arguments = buildoidvector(types.begin(), static_cast<int>(types.size()));
+    const oidvector *arguments = buildoidvector(types, count);
     return GetSysCacheOid3(PROCNAMEARGSNSP, Anum_pg_proc_oid, CStringGetDatum(name),
                            PointerGetDatum(arguments), ObjectIdGetDatum(schema));
+}
+
+FuncExpr *make_internal_call(Oid function, Oid result_type, List *arguments)
+{
+    arguments =
+        lappend(arguments, makeConst(INTERNALOID, -1, InvalidOid, sizeof(Datum), 0, true, true));
+    return makeFuncExpr(function, result_type, arguments, InvalidOid, InvalidOid,
+                        COERCE_EXPLICIT_CALL);
 }
 
 FuncExpr *make_internal_call(Oid function, Oid result_type, std::initializer_list<void *> arguments)
@@ -24,8 +32,7 @@ FuncExpr *make_internal_call(Oid function, Oid result_type, std::initializer_lis
     List *list = NIL;
     for (void *argument : arguments)
         list = lappend(list, argument);
-    list = lappend(list, makeConst(INTERNALOID, -1, InvalidOid, sizeof(Datum), 0, true, true));
-    return makeFuncExpr(function, result_type, list, InvalidOid, InvalidOid, COERCE_EXPLICIT_CALL);
+    return make_internal_call(function, result_type, list);
 }
 
 void require_function_execute(Oid function)

@@ -7,9 +7,15 @@ namespace snowflake
 {
 
 // InvalidOid if the schema has no function of exactly this name and these argument types.
-Oid find_function(Oid schema, const char *name, std::initializer_list<Oid> types);
+Oid find_function(Oid schema, const char *name, const Oid *types, int count);
+
+inline Oid find_function(Oid schema, const char *name, std::initializer_list<Oid> types)
+{
+    return find_function(schema, name, types.begin(), static_cast<int>(types.size()));
+}
 
 // It adds a last argument of type internal, which keeps such a function out of SQL's reach.
+FuncExpr *make_internal_call(Oid function, Oid result_type, List *arguments);
 FuncExpr *make_internal_call(Oid function, Oid result_type,
                              std::initializer_list<void *> arguments);
 

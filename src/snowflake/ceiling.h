@@ -24,6 +24,11 @@ struct Coverage {
     XLogRecPtr durable_lsn;
     uint32 rewinds;
     PageWatch page;
+
+    static Coverage unbounded()
+    {
+        return {distant_past, {}, distant_future, distant_future, 0, 0, {}};
+    }
 };
 
 class Ceilings

@@ -10,6 +10,7 @@
 #include "snowflake/leased_id.h"
 #include "snowflake/server_ceiling.h"
 #include "snowflake/settings.h"
+#include "snowflake/standby.h"
 
 extern "C" {
 #include "storage/lmgr.h"
@@ -71,7 +72,7 @@ Lane &SnowflakeGenerator::checked_lane(CallSite &site, const Layout &layout)
         distrust(lane.checked);
         lane.chunk.count = 0;
         lane.streak = 0;
-        lane.grant = worker_grant(layout);
+        lane.grant = grant(layout);
         lane.layout = layout;
         lane.checked = stamp;
     }
@@ -85,13 +86,18 @@ void SnowflakeGenerator::check_ceiling(const CallSite &site, const Stamp &stamp)
     if (!standing_.hold(ceiling_sequence_, StandingChecks::any_caller)) {
         standing_ = {};
         const StandingChecks made(StandingChecks::any_caller);
-        require_may_draw(site.command("snowflake_nextval()"));
+        is_standby_ = draws_as_standby(site.command("snowflake_nextval()"));
         require_server_settings();
-        // Our own functions are beside the ceiling, which spares a new connection pg_extension.
-        ceiling_sequence_ = ceiling_in(
-            site.via == Via::own_function ? get_func_namespace(site.function) : install_schema());
-        coverage_ = ceilings->read(ceiling_sequence_);
-        standing_ = made;
+        if (is_standby_) {
+            coverage_ = Coverage::unbounded();
+        } else {
+            // Our own functions are beside the ceiling, which spares a new connection pg_extension.
+            ceiling_sequence_ =
+                ceiling_in(site.via == Via::own_function ? get_func_namespace(site.function)
+                                                         : install_schema());
+            coverage_ = ceilings->read(ceiling_sequence_);
+            standing_ = made;
+        }
     } else if (!ceilings->is_current(coverage_)) {
         coverage_ = ceilings->read(ceiling_sequence_);
     }
@@ -109,9 +115,14 @@ void SnowflakeGenerator::distrust_checks()
     distrust_lanes();
 }
 
+WorkerGrant SnowflakeGenerator::grant(const Layout &layout, UnixTime tick_start) const
+{
+    return is_standby_ ? standby_grant(layout, tick_start) : worker_grant(layout, tick_start);
+}
+
 DrawRequest SnowflakeGenerator::request(const Lane &lane, int64 block) const
 {
-    const ServerBounds server = server_ceiling->bounds();
+    const ServerBounds server = is_standby_ ? ServerBounds::unbounded() : server_ceiling->bounds();
     const SnowflakeSettings &settings = snowflake_settings();
     const UnixTime inherited = std::max(coverage_.floor, server.floor);
 
@@ -148,7 +159,7 @@ void SnowflakeGenerator::refill(Lane &lane, int64 clock, int64 block)
     SystemClock system_clock;
     for (bool has_waited = false;; clock = coarse_clock()) {
         if (unlikely(!lane.grant.is_current()))
-            lane.grant = worker_grant(lane.layout);
+            lane.grant = grant(lane.layout);
         const DrawRequest wanted = request(lane, block);
         const Draw draw = lane.slot->counter.take(lane.layout, wanted, system_clock);
 
@@ -199,10 +210,12 @@ bool SnowflakeGenerator::extend_limits(Lane &lane, const Draw &draw)
 {
     const bool lease_is_low = draw.tick_start > lane.grant.renew_after;
     if (lease_is_low) {
-        lane.grant = worker_grant(lane.layout, draw.tick_start);
+        lane.grant = grant(lane.layout, draw.tick_start);
         if (draw.tick_start > lane.grant.renew_after)
             request_renewal(draw.tick_start);
     }
+    if (is_standby_)
+        return lease_is_low;
 
     // Slack matters only to a tick that is ahead, and working it out reads a clock.
     const Millis slack = draw.tick_start > draw.now
@@ -243,7 +256,7 @@ void SnowflakeGenerator::check_supply(CallSite &site, const Layout &layout, int6
     const int64 later_ticks = layout.last_tick() - layout.tick_at(position);
     if (count > 0 && later_ticks < 0)
         report_exhausted(layout);
-    if (count > 0 && (count - 1) >> layout.sequence_bits > later_ticks)
+    if (count > 0 && (count - 1) >> layout.counting_bits() > later_ticks)
         ereport(ERROR, errcode(ERRCODE_SEQUENCE_GENERATOR_LIMIT_EXCEEDED),
                 errmsg("layout \"%s\" does not have %lld IDs left", layout_name(layout).data(),
                        static_cast<long long>(count)));

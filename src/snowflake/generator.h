@@ -37,6 +37,9 @@ public:
     }
     int64 next_with_checks(CallSite &site, const Layout &layout);
 
+    // Puts a shard into the ID that was just taken.
+    int64 add_shard(int64 shard) { return last_id_ |= shard; }
+
     static Lane &lane_at(const CallSite &site) { return *static_cast<Lane *>(site.generator); }
     int64 last_id() const { return last_id_; }
 
@@ -71,6 +74,7 @@ private:
     Lane &checked_lane(CallSite &site, const Layout &layout);
     void check_ceiling(const CallSite &site, const Stamp &stamp);
     void distrust_checks();
+    WorkerGrant grant(const Layout &layout, UnixTime tick_start = distant_past) const;
     void refill(Lane &lane, int64 clock, int64 block = 1);
     DrawRequest request(const Lane &lane, int64 block) const;
     Regression explain(const DrawRequest &request, const Draw &draw) const;
@@ -84,6 +88,7 @@ private:
     StandingChecks standing_;
     Oid ceiling_sequence_ = InvalidOid;
     Coverage coverage_{};
+    bool is_standby_ = false; // then neither kind of ceiling sets any bound
 };
 
 extern SnowflakeGenerator snowflake_generator;

@@ -20,6 +20,8 @@ struct ServerBounds {
     Millis failover_lead;    // a ceiling may be this far ahead with no fault of the clock's
     Uptime since;            // when the floors were learnt
     UnixTime ceiling;
+
+    static ServerBounds unbounded() { return {distant_past, distant_past, {}, {}, distant_future}; }
 };
 
 class ServerCeiling

@@ -37,6 +37,9 @@ void define_snowflake_settings()
     define_enum_setting("pg_snowflake.on_clock_regression",
                         "What generating an ID does while the clock is behind.",
                         own.on_clock_regression, regression_modes);
+    define_boolean_setting("pg_snowflake.standby_ids",
+                           "Whether a standby leases a worker id and generates Snowflake IDs.",
+                           own.standby_ids);
 }
 
 } // namespace snowflake

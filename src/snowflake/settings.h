@@ -21,16 +21,17 @@ struct SnowflakeSettings {
     int max_clock_skew_ms = 1000;
     int on_clock_regression = regression_continue;
     bool has_coordinator = false;
+    bool standby_ids = false;
 
     Millis max_drift() const { return Millis{max_drift_ms}; }
 
     bool operator==(const SnowflakeSettings &other) const { return fields() == other.fields(); }
 
 private:
-    std::tuple<int, int, int, int, int, int, bool> fields() const
+    std::tuple<int, int, int, int, int, int, bool, bool> fields() const
     {
-        return {worker_id,         datacenter_id,       machine_id,     max_drift_ms,
-                max_clock_skew_ms, on_clock_regression, has_coordinator};
+        return {worker_id,         datacenter_id,       machine_id,      max_drift_ms,
+                max_clock_skew_ms, on_clock_regression, has_coordinator, standby_ids};
     }
 };
 

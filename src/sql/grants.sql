@@ -23,7 +23,7 @@ BEGIN
     IF NOT has_schema_privilege('public', 'snowflake_internal', 'USAGE') OR EXISTS (
         SELECT FROM pg_proc
         WHERE proname IN ('nextval', 'currval', 'lastval', 'setval', 'identity_nextval',
-                'copy_nextval', 'snowflake_twin', 'segment_twin')
+                'copy_nextval', 'snowflake_twin', 'segment_twin', 'sharded_twin', 'dated_twin')
             AND pronamespace = 'snowflake_internal'::regnamespace
             AND NOT has_function_privilege('public', oid, 'EXECUTE'))
     THEN

@@ -33,6 +33,8 @@ public:
             layout.datacenter_bits = static_cast<uint8_t>(between(0, layout.worker_bits - 1));
             layout.worker_last = one_in(2);
         }
+        if (!layout.worker_last && one_in(3))
+            layout.shard_bits = static_cast<uint8_t>(between(0, layout.sequence_bits - 1));
         return layout;
     }
 

@@ -1,4 +1,5 @@
 #include <cstring>
+#include <utility>
 
 #include <gtest/gtest.h>
 
@@ -18,7 +19,7 @@ TEST(Layout, DecodesWhatItEncodesAndOrdersByTime)
         const IdFields fields{random.between(0, layout.last_tick()),
                               random.between(0, layout.max_worker()),
                               random.between(0, layout.max_sequence())};
-        const int64_t id = layout.encode(fields);
+        const int64_t id = layout.encode(fields) | random.between(0, layout.max_shard());
         ASSERT_GE(id, 0);
         ASSERT_LE(id, layout.max_id());
         ASSERT_EQ(layout.decode(id).tick, fields.tick);
@@ -74,6 +75,15 @@ TEST(Layout, StoredFormNeverChanges)
     EXPECT_EQ(std::memcmp(&layout, expected.data(), expected.size()), 0);
 }
 
+TEST(Layout, AShardIsStoredAsTheLowEndOfTheSequence)
+{
+    Layout sharded = layout_of("time=41 worker=4 sequence=10 shard=8 unit=1ms epoch=0");
+    const Layout whole = layout_of("time=41 worker=4 sequence=18 unit=1ms epoch=0");
+    EXPECT_TRUE(sharded.places_bits_like(whole));
+    EXPECT_EQ(std::exchange(sharded.shard_bits, 0), 8);
+    EXPECT_TRUE(sharded == whole);
+}
+
 TEST(LayoutText, EveryLayoutReadsBackFromItsName)
 {
     Random random(2);
@@ -116,6 +126,11 @@ TEST(LayoutText, PointsAtTheWordAtFault)
         {"time=41 worker=5 machine=5", "machine=5"},
         {"time=41 machine=5 datacenter=5", "machine=5"},
         {"time=41 datacenter=5 sequence=12 machine=5", "sequence=12"},
+        {"time=41 shard=8 sequence=10", "shard=8"},
+        {"time=41 sequence=10 worker=4 shard=8", "shard=8"},
+        {"time=41 sequence=10 shard=8 worker=4", "worker=4"},
+        {"time=41 sequence=10 shard=0", "shard=0"},
+        {"time=41 worker=4 sequence=12 shard=8", "shard=8"},
         {"time=41 unit=2s", "unit=2s"},
         {"time=41 unit=1001ms", "unit=1001ms"},
         {"time=41 unit=0ms", "unit=0ms"},

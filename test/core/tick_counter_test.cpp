@@ -47,6 +47,25 @@ TEST_F(TickCounterTest, LightTrafficSpreadsOverRemainders)
         EXPECT_NEAR(count, 1000, 150);
 }
 
+TEST_F(TickCounterTest, LayoutsWithAndWithoutAShardShareOneOrder)
+{
+    const std::array layouts{layout_of("time=41 worker=4 sequence=8 unit=1ms epoch=0"),
+                             layout_of("time=41 worker=4 sequence=5 shard=3 unit=1ms epoch=0"),
+                             layout_of("time=41 worker=4 sequence=1 shard=7 unit=1ms epoch=0")};
+    Random random(1);
+    request.max_drift = 1h;
+    int64_t highest = -1;
+    for (int round = 0; round < 20000; ++round, clock.pass(Millis{random.one_in(9) ? 5 : 0})) {
+        layout = layouts[random.between(0, 2)];
+        request.count = random.between(1, 3);
+        const Chunk ids = take().ids;
+        ASSERT_GT(ids.next, highest);
+        ASSERT_EQ(ids.next & layout.max_shard(), 0);
+        highest = (ids.next + (ids.count - 1) * ids.step) | layout.max_shard();
+        ASSERT_EQ(layout.decode(highest).worker, 1);
+    }
+}
+
 TEST_F(TickCounterTest, ABlockIsWholeAndLiesInOneTick)
 {
     for (const int64_t size : {99, 3000, 4095}) {

@@ -9,8 +9,8 @@ import psycopg
 import pytest
 
 from cluster import FROZEN
-from drawing import (NARROW, NARROW_ID, PRELOADED, SNOWFLAKE, assert_distinct, assert_rising,
-                     lead_ms, span, status)
+from drawing import (NARROW, NARROW_ID, PRELOADED, SHARDED, SNOWFLAKE, assert_distinct,
+                     assert_rising, lead_ms, span, status)
 from drawing import frozen_server_fixture, initial_data_fixture  # noqa: F401
 from leasing import await_status, configure, frozen, qualified
 from replication import add_standby, await_catch_up, follow, stall_replication, take_over
@@ -30,9 +30,10 @@ def cut_off_pair(fleet, frozen_server):
     return start
 
 
-def test_borrowed_ids_survive_failover_to_a_standby_that_was_cut_off(cut_off_pair):
+@pytest.mark.parametrize("generator", ["snowflake_nextval('js53')", SHARDED],
+                         ids=["js53", "sharded"])
+def test_borrowed_ids_survive_failover_to_a_standby_that_was_cut_off(cut_off_pair, generator):
     primary, standby = cut_off_pair()
-    generator = "snowflake_nextval('js53')"
     ids = span(primary.connect(), generator, 800000)
     assert_rising(ids + span(take_over(primary, standby), generator, 50000))
     assert "The server was started from a base backup" in standby.log()

@@ -5,8 +5,8 @@ import subprocess
 
 import pytest
 
-from cluster import AS_SERVER, bindir, wait_until
-from drawing import BOUND_NEXTVALS, SEGMENT, SNOWFLAKE, Blocked, assert_rising
+from cluster import AS_SERVER, FROZEN, bindir, wait_until
+from drawing import BOUND_NEXTVALS, DATED, SEGMENT, SNOWFLAKE, Blocked, assert_rising
 from drawing import frozen_server_fixture, initial_data_fixture  # noqa: F401
 from leasing import configure
 from replication import (add_standby, await_catch_up, stall_replication, streaming_senders,
@@ -33,11 +33,11 @@ def draw_until_blocked(server, generator):
 
 
 @pytest.mark.parametrize("generator", [
-    SEGMENT, BOUND_NEXTVALS["bound_segment"], "(segment_reserve('segment_shared', 3)).last",
-], ids=["segment", "bound", "reserve"])
+    SEGMENT, BOUND_NEXTVALS["bound_segment"], "(segment_reserve('segment_shared', 3)).last", DATED,
+], ids=["segment", "bound", "reserve", "dated"])
 def test_values_survive_failover_to_a_standby_that_lags(fleet, frozen_server, generator):
     primary = frozen_server(generator, {"pg_snowflake.min_standbys": 1})
-    standby = fleet.standby(primary)
+    standby = fleet.standby(primary, clock=FROZEN)
     values = primary.connect().draw(generator, 100)
     stall_replication(primary)
     values += draw_until_blocked(primary, generator)

@@ -4,11 +4,11 @@ import pytest
 from psycopg import errors
 
 from binding import copy_in, keys_of
-from drawing import SNOWFLAKE, assert_distinct, assert_rising, both_generators
+from drawing import DATED, SHARDED, SNOWFLAKE, assert_distinct, assert_rising, every_function
 from shards import acting_as, create_role
 
 GENERATORS = ["snowflake_nextval()", "snowflake_id('twitter')", "segment_nextval()",
-              "segment_id('segment_shared')"]
+              "segment_id('segment_shared')", SHARDED, DATED]
 
 
 def wal_of_copy(db, default, key_type="bigint"):
@@ -38,7 +38,7 @@ def test_a_volatile_argument_still_sees_each_earlier_row(db):
     assert keys_of(db) == [1, 101, 2, 102]
 
 
-@both_generators
+@every_function
 def test_a_table_rewrite_gives_each_row_its_own_id(db, generator):
     db.execute(f"""
         CREATE TABLE t AS SELECT generate_series(1, 100) x, 0 AS old;
@@ -46,7 +46,7 @@ def test_a_table_rewrite_gives_each_row_its_own_id(db, generator):
     assert_distinct(keys_of(db), db.column("SELECT old FROM t"))
 
 
-@both_generators
+@every_function
 def test_an_inlined_function_that_uses_its_argument_twice_gets_one_id(db, generator):
     db.execute(f"""
         CREATE FUNCTION minus_itself(n bigint) RETURNS bigint IMMUTABLE RETURN n - n;
@@ -55,14 +55,16 @@ def test_an_inlined_function_that_uses_its_argument_twice_gets_one_id(db, genera
     assert keys_of(db) == [0, 0, 0]
 
 
-@both_generators
+@every_function
 def test_a_revoked_execute_stops_copy_before_its_first_row(db, generator):
     role = create_role(db, "loader")
     db.execute(f"""
-        CREATE TABLE t (id bigint DEFAULT {generator}, x integer); GRANT ALL ON t TO {role};
+        CREATE TABLE t (id bigint DEFAULT {generator}, x integer);
+        GRANT ALL ON t, segment_shared TO {role};
         REVOKE EXECUTE ON FUNCTION nextval FROM PUBLIC;
         REVOKE EXECUTE ON FUNCTION snowflake_internal.snowflake_twin,
-            snowflake_internal.segment_twin FROM PUBLIC""")
+            snowflake_internal.segment_twin, snowflake_internal.sharded_twin,
+            snowflake_internal.dated_twin FROM PUBLIC""")
     with acting_as(db, role):
         copy_in(db, "t (x)", range(2))
     assert_rising(keys_of(db))

@@ -6,8 +6,8 @@ import psycopg
 import pytest
 
 from cluster import FROZEN, wait_until
-from drawing import (BOUND_IDENTITIES, PRELOADED, SEGMENT, SNOWFLAKE, Blocked, assert_rising,
-                     bound_or_not)
+from drawing import (BOUND_IDENTITIES, DATED, PRELOADED, SEGMENT, SHARDED, SNOWFLAKE, Blocked,
+                     assert_rising, bound_or_not)
 from drawing import frozen_server_fixture, initial_data_fixture  # noqa: F401
 from replication import await_catch_up
 
@@ -28,7 +28,7 @@ def draw_after_promotion(standby, generator):
 
 @pytest.mark.parametrize("generator, level", [
     *itertools.product([SNOWFLAKE, SEGMENT], ["on", "remote_write", "remote_apply"]),
-    *itertools.product(BOUND_IDENTITIES.values(), ["on"]),
+    *itertools.product([SHARDED, DATED, *BOUND_IDENTITIES.values()], ["on"]),
 ])
 def test_ids_from_an_open_transaction_survive_failover_to_a_synchronous_standby(
         pair, generator, level):

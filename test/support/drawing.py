@@ -11,6 +11,12 @@ from cluster import FROZEN, Fleet, wait_until
 
 SNOWFLAKE = "snowflake_nextval()"
 SEGMENT = "segment_nextval()"
+
+# It has room for as many IDs a second as the default layout.
+SHARDED_LAYOUT = "time=41 worker=4 sequence=12 shard=6 unit=1ms epoch=2020-01-01"
+SHARDED = f"snowflake_sharded_id(5, '{SHARDED_LAYOUT}')"
+DATED = "segment_dated('segment_shared', digits => 9)"
+
 both_generators = pytest.mark.parametrize(
     "generator", [SNOWFLAKE, SEGMENT], ids=["snowflake", "segment"]
 )
@@ -33,8 +39,10 @@ def _both_generators_and(**others):
     return pytest.mark.parametrize("generator", generators.values(), ids=list(generators))
 
 
-bound_or_not = _both_generators_and(**BOUND_NEXTVALS)
-bound_or_not_and_identities = _both_generators_and(**BOUND_NEXTVALS, **BOUND_IDENTITIES)
+every_function = _both_generators_and(sharded=SHARDED, dated=DATED)
+bound_or_not = _both_generators_and(sharded=SHARDED, dated=DATED, **BOUND_NEXTVALS)
+bound_or_not_and_identities = _both_generators_and(
+    sharded=SHARDED, dated=DATED, **BOUND_NEXTVALS, **BOUND_IDENTITIES)
 
 # Four IDs a tick, so that a few hundred IDs borrow a visible amount of time.
 NARROW = "time=45 worker=10 sequence=2 unit=1ms epoch=2020-01-01"

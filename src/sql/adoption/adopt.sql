@@ -205,6 +205,7 @@ BEGIN
         '{tbl, col, layout, dry_run, allow_rewrite, drop_always}'::text[],
         ARRAY[tbl IS NULL, col IS NULL, layout IS NULL, dry_run IS NULL, allow_rewrite IS NULL,
             drop_always IS NULL]);
+    PERFORM snowflake_internal.refuse_shard_field(layout);
     PERFORM snowflake_internal.adoption_check_target(tbl, col);
     IF NOT EXISTS (SELECT FROM snowflake_internal.adoption_snowflake_statements(
         tbl, col, layout::text, snowflake_internal.adoption_plan(tbl, col, true)))

@@ -60,7 +60,7 @@ AS $$
         SELECT FROM pg_depend
         JOIN pg_proc p ON refclassid = 'pg_proc'::regclass AND p.oid = refobjid
         WHERE classid = holder_catalog AND objid = holder
-            AND proname IN ('segment_id', 'segment_nextval')
+            AND proname IN ('segment_id', 'segment_nextval', 'segment_dated')
             AND p.oid = snowflake_internal.own_function(proname))
     FROM snowflake_internal.columns_using('pg_class'::regclass, seq::oid)
     UNION
@@ -171,6 +171,11 @@ AS $$
         CROSS JOIN regexp_match(expression,
             name || $re$[(](?:([)])|(?:[a-z]+ => )?'((?:[^']|'')*)'::[^()]+[)])$re$) call
         WHERE name LIKE 'snowflake%' OR call[2] IS NULL
+        UNION ALL
+        SELECT NULL, tbl, col, 'snowflake', false, call[1]
+        FROM snowflake_internal.columns_using(
+            'pg_proc'::regclass, snowflake_internal.own_function('snowflake_sharded_id'::name)::oid)
+        CROSS JOIN regexp_match(expression, $re$'(time=[^']* shard=[^']*)'::$re$) call
     )
     SELECT DISTINCT * FROM keys WHERE coalesce(tbl, seq)::oid NOT IN (SELECT objid FROM members)
 $$;
