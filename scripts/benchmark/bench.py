@@ -14,6 +14,7 @@ from everyday import Everyday
 from measure import HEADER, RATIO_HEADER, SPREAD_HEADER, Case, Figures, Pgbench, compare, in_turn
 from planning import PLANNING_HEADER, Planning
 from services import PostgresStore
+from variants import Variants
 from workloads import ROWS, SETTINGS, WIDE, add_pgedge, calls
 
 HERE = Path(__file__).parent
@@ -155,6 +156,7 @@ TABLES: list[tuple[str, dict[type, list[str]]]] = [
     (HEADER, {Benchmark: ["functions", "streams", "stores", "memory", "inserts", "standby"]}),
     (RATIO_HEADER, {Everyday: ["copy", "loops", "pgbench", "first_call", "layouts", "many"],
                     Bindings: ["identities"]}),
+    (RATIO_HEADER, {Variants: ["variants", "standby_ids"]}),
     (SPREAD_HEADER, {Bindings: ["unbound"]}),
     (RATIO_HEADER, {DistantStandby: ["min_standbys"]}),
     (PLANNING_HEADER, {Planning: ["widening"]}),

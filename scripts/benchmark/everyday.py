@@ -17,6 +17,11 @@ LOOP = """
     DECLARE x bigint; BEGIN FOR n IN 1..count LOOP {body}; END LOOP; END $$"""
 MANY = 8000
 
+COPY = "`COPY` of 200,000 rows, ms"
+ASSIGNMENTS = "`x := f()` in a PL/pgSQL loop, ns"
+INSERTS = "Single-row `INSERT` in a PL/pgSQL loop, µs"
+PGBENCH = "Single-row `INSERT` from pgbench, µs"
+
 
 @dataclass
 class Key:
@@ -94,49 +99,46 @@ class Everyday:
                      for key in keys}
             print_ratios(measures, cases, rounds)
 
-    def copy(self) -> None:
+    def time_copy(self, db: Connection, key: Key) -> Timing:
         source = self.server.folder / "rows"
         source.write_text("1\n" * 200000)
+        table = self.new_table(db, key)
 
-        def prepare(db: Connection, key: Key) -> Timing:
-            table = self.new_table(db, key)
+        def load() -> Figures:
+            start = db.value("SELECT pg_current_wal_insert_lsn()")
+            seconds = seconds_of(db, f"COPY {table} (n) FROM '{source}'")
+            wal = db.value("SELECT pg_current_wal_insert_lsn() - %s::pg_lsn", [start])
+            index = db.value(f"SELECT pg_relation_size('{table}_pkey')")
+            db.execute(f"TRUNCATE {table}")
+            return seconds * 1000, float(wal) / 2**20, index / 2**20
+        return load
 
-            def load() -> Figures:
-                start = db.value("SELECT pg_current_wal_insert_lsn()")
-                seconds = seconds_of(db, f"COPY {table} (n) FROM '{source}'")
-                wal = db.value("SELECT pg_current_wal_insert_lsn() - %s::pg_lsn", [start])
-                index = db.value(f"SELECT pg_relation_size('{table}_pkey')")
-                db.execute(f"TRUNCATE {table}")
-                return seconds * 1000, float(wal) / 2**20, index / 2**20
-            return load
+    def time_assignments(self, db: Connection, key: Key) -> Timing:
+        return self.new_loop(db, f"x := {self.new_call(db, key)}", 100000, 1e-9)
 
+    def time_inserts(self, db: Connection, key: Key) -> Timing:
+        table = self.new_table(db, key)
+        return self.new_loop(db, f"INSERT INTO {table} (n) VALUES (1)", 5000, 1e-6)
+
+    def time_pgbench(self, db: Connection, key: Key) -> Timing:
+        pgbench = Pgbench(self.server, key.database)
+        script = f"INSERT INTO {self.new_table(db, key)} (n) VALUES (1)"
+        return lambda: (pgbench.typical_latency(script, 1000) * 1000,)
+
+    def copy(self) -> None:
         uuids = self.server.connect().column(
             "SELECT DISTINCT proname FROM pg_proc WHERE proname IN ('gen_random_uuid', 'uuidv7')")
         keys = self.keys + [Key(f"`{name}()`", f"{name}()", column_type="uuid") for name in uuids]
-        self.compare(["`COPY` of 200,000 rows, ms", "Its WAL, MB", "Its primary key, MB"], prepare,
-                     keys, 2 * self.rounds)
+        self.compare([COPY, "Its WAL, MB", "Its primary key, MB"], self.time_copy, keys,
+                     2 * self.rounds)
 
     def loops(self) -> None:
-        def assign(db: Connection, key: Key) -> Timing:
-            call = self.new_call(db, replace(key, layout=WIDE))
-            return self.new_loop(db, f"x := {call}", 100000, 1e-9)
-
-        def insert(db: Connection, key: Key) -> Timing:
-            table = self.new_table(db, key)
-            return self.new_loop(db, f"INSERT INTO {table} (n) VALUES (1)", 5000, 1e-6)
-
-        self.compare(["`x := f()` in a PL/pgSQL loop, ns"], assign, self.keys + [EMPTY],
-                     4 * self.rounds)
-        self.compare(["Single-row `INSERT` in a PL/pgSQL loop, µs"], insert, self.keys,
-                     16 * self.rounds)
+        wide_keys = [replace(key, layout=WIDE) for key in [*self.keys, EMPTY]]
+        self.compare([ASSIGNMENTS], self.time_assignments, wide_keys, 4 * self.rounds)
+        self.compare([INSERTS], self.time_inserts, self.keys, 16 * self.rounds)
 
     def pgbench(self) -> None:
-        def prepare(db: Connection, key: Key) -> Timing:
-            pgbench = Pgbench(self.server, key.database)
-            script = f"INSERT INTO {self.new_table(db, key)} (n) VALUES (1)"
-            return lambda: (pgbench.typical_latency(script, 1000) * 1000,)
-
-        self.compare(["Single-row `INSERT` from pgbench, µs"], prepare, self.keys, 16 * self.rounds)
+        self.compare([PGBENCH], self.time_pgbench, self.keys, 16 * self.rounds)
 
     def first_call(self) -> None:
         def prepare(server: Cluster, key: Key) -> Timing:
