@@ -16,7 +16,8 @@ NEW_PARTS = attachments attachment_view old_dumps generators snowflake_status se
 	own_objects $(addprefix bindings/,served keys bind) \
 	$(addprefix widening/,records columns properties domains definitions dependents fates) \
 	$(addprefix widening/,statements dependent_blockers blockers lookalikes warnings widen) \
-	$(addprefix adoption/,catalog blockers statements adopt)
+	$(addprefix adoption/,catalog blockers statements adopt) \
+	$(addprefix partitions/,periods catalog blockers statements partition)
 INSTALL_PARTS = prologue internal_schema \
 	$(addprefix install/,layouts snowflake segments remote status) \
 	search_path $(NEW_PARTS) install/late_grants grants

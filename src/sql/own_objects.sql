@@ -32,6 +32,10 @@ CREATE FUNCTION snowflake_internal.first_id(at timestamptz, layout text) RETURNS
 COMMENT ON FUNCTION snowflake_internal.first_id(timestamptz, text) IS
     'calls snowflake_encode(), which fails for a time outside the layout';
 
+CREATE FUNCTION snowflake_internal.min_id(at timestamptz, layout text) RETURNS bigint STABLE
+    RETURN @extschema@.snowflake_min_id(at, layout::@extschema@.snowflake_layout);
+COMMENT ON FUNCTION snowflake_internal.min_id(timestamptz, text) IS 'calls snowflake_min_id()';
+
 CREATE FUNCTION snowflake_internal.max_id(at timestamptz, layout text) RETURNS bigint STABLE
     RETURN @extschema@.snowflake_max_id(at, layout::@extschema@.snowflake_layout);
 COMMENT ON FUNCTION snowflake_internal.max_id(timestamptz, text) IS 'calls snowflake_max_id()';
