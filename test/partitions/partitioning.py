@@ -18,10 +18,9 @@ def partition(db, arguments="", table="events"):
 def bounds(db, table="events"):
     """Each partition's name and its two bounds, from the lowest. MAXVALUE is None."""
     found = []
-    for name, text in db.rows("""
-        SELECT relname, pg_get_expr(relpartbound, oid) FROM pg_inherits JOIN pg_class
-        ON oid = inhrelid WHERE inhparent = %s::regclass""", [table]
-    ):
+    query = """SELECT relname, pg_get_expr(relpartbound, oid)
+        FROM pg_inherits JOIN pg_class ON oid = inhrelid WHERE inhparent = %s::regclass"""
+    for name, text in db.rows(query, [table]):
         if text != "DEFAULT":
             low, high = re.findall(r"\('?(-?\w+)'?\)", text)
             found.append((name, -2**63 if low == "MINVALUE" else int(low),

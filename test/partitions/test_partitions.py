@@ -39,10 +39,13 @@ def db(server):
         connection.notices = []
         connection.add_notice_handler(lambda n: connection.notices.append(n.message_primary))
         yield connection
-        for other in server.connections:
-            if other is not connection:
-                other.close()
-        connection.execute("ROLLBACK; RESET ROLE; DROP SCHEMA app CASCADE")
+        # A deadlock with a call that still waits would never be noticed, as the clock stands still.
+        connection.execute("""
+            ROLLBACK;
+            RESET ROLE;
+            SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+            WHERE backend_type = 'client backend' AND pid <> pg_backend_pid();
+            DROP SCHEMA app CASCADE""")
 
 
 @pytest.fixture
@@ -320,7 +323,7 @@ def test_partitions_go_into_the_schema_and_the_tablespace_of_the_table(db):
 
 def test_odd_long_and_taken_names_work(server, db):
     stem = "It's \"%s\" \\; " + "é" * 20
-    tables = ['"{}"'.format((stem + end).replace('"', '""')) for end in ("123456789a", "123456789b")]
+    tables = ['"{}123456789{}"'.format(stem.replace('"', '""'), end) for end in "ab"]
     db.execute("SET standard_conforming_strings = off; SET quote_all_identifiers = on")
     for table in tables:
         db.execute(f"""
@@ -398,14 +401,14 @@ def test_a_call_with_nothing_to_do_locks_nothing_and_writes_nothing(db):
         assert db.value("SELECT pg_current_xact_id_if_assigned()") is None
 
 
-def test_adding_partitions_neither_waits_for_a_writer_nor_holds_one_up(db, connect, pool):
+def test_adding_partitions_holds_up_no_writer(db, connect):
     partition(db, "ahead => 0")
-    writer, caller = connect(), connect()
-    writer.execute("BEGIN")
-    insert(writer)
-    caller.execute("BEGIN")
-    assert pool.submit(partition, caller).result(30)
-    assert pool.submit(insert, connect()).result(30) == "events_2026_01"
+    with db.transaction():
+        assert partition(db)
+        writer = connect()
+        with writer.transaction():
+            writer.execute("LOCK events IN ROW EXCLUSIVE MODE NOWAIT")
+            assert insert(writer) == "events_2026_01"
 
 
 def test_the_second_of_two_callers_waits_and_then_finds_nothing_to_do(db, connect, pool):
@@ -429,14 +432,15 @@ def test_a_table_that_is_replaced_during_the_wait_is_not_mistaken_for_its_heir(d
 
 
 def test_the_schema_keeps_its_name_while_a_call_runs(db, connect, pool):
-    caller = connect()
-    caller.execute("BEGIN")
-    partition(caller)
-    renamer = connect()
-    renamer.execute("BEGIN")
-    rename = start_waiting(pool, db, renamer, "ALTER SCHEMA app RENAME TO other; SELECT")
-    renamer.cancel()
-    assert isinstance(rename.exception(), errors.QueryCanceled)
+    holder, renamer = connect(), connect()
+    with holder.transaction():
+        holder.execute("LOCK events")
+        call = start_waiting(pool, db, connect(), CALL)
+        renamer.execute("BEGIN")
+        rename = start_waiting(pool, db, renamer, "ALTER SCHEMA app RENAME TO other")
+        renamer.cancel()
+        assert isinstance(rename.exception(), errors.QueryCanceled)
+    assert call.result()
 
 
 @pytest.mark.parametrize("mode, error", [

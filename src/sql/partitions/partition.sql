@@ -48,9 +48,9 @@ $$;
 COMMENT ON FUNCTION snowflake_internal.partition_check_transaction() IS
     'refuses a transaction that cannot change partitions, or cannot see the latest ones';
 
--- It plans with no lock, and takes one only if there is work. That lock keeps out other callers, but
--- no reader or writer. While it waits, another caller can do the work or the table can be renamed,
--- so it plans again until what it has locked is what needs locking.
+-- It plans with no lock, and takes one only if there is work. That lock keeps out other callers,
+-- but no reader or writer. While it waits, another caller can do the work or the table can be
+-- renamed, so it plans again until what it has locked is what needs locking.
 --
 -- Detaching comes first, because it waits for every query on the table. A transaction that it waits
 -- for could in turn need the default partition or a referenced table, which attaching locks.
