@@ -39,6 +39,16 @@ def test_the_wrappers_take_one_argument_and_can_partition_a_table(db):
     assert db.column("SELECT tableoid::regclass::text FROM t ORDER BY id") == ["earlier", "later"]
 
 
+def test_child_rows_take_the_shards_of_their_parents(db):
+    db.execute(recipe("join_customers_shard"))
+    db.execute("""
+        INSERT INTO customers SELECT snowflake_sharded_id(n, shop_layout())
+            FROM generate_series(0, 255) n;
+        INSERT INTO purchases (customer_id) SELECT id FROM customers, generate_series(1, 3)""")
+    rows = db.rows("SELECT id % 256, customer_id % 256 FROM purchases ORDER BY id")
+    assert rows[0] == (42, 42) and set(rows) == {(shard, shard) for shard in range(256)}
+
+
 def test_public_ids_show_nothing_of_the_order_of_their_rows(db):
     db.execute(recipe("public_id"))
     db.execute("INSERT INTO orders (item) SELECT 'tea' FROM generate_series(1, 2000)")

@@ -149,6 +149,16 @@ def test_the_bounds_come_from_the_layout_of_the_key(db, before, column, after):
     assert partition(db, "ahead => 0", "t") == []
 
 
+def test_a_key_with_a_shard_is_partitioned_by_its_time(db):
+    db.execute("""
+        CREATE TABLE t (id bigint DEFAULT snowflake_sharded_id(
+            7, 'time=41 worker=4 sequence=10 shard=8 unit=1ms epoch=2020-01-01'))
+        PARTITION BY RANGE (id)""")
+    partition(db, "ahead => 0", "t")
+    assert bounds(db, "t") == [("t_2026_01", id_at("2026-01-01"), id_at("2026-02-01"))]
+    assert insert(db, "t") == "t_2026_01"
+
+
 def test_a_partition_of_a_partition_has_the_layout_of_the_root(db):
     db.execute("""
         CREATE TABLE root (id bigint GENERATED ALWAYS AS IDENTITY, k int) PARTITION BY LIST (k);

@@ -111,6 +111,12 @@ def test_a_default_can_take_its_shard_from_a_setting_and_is_listed_as_a_key(db):
         ("id", "snowflake", True)]
 
 
+def test_a_computed_layout_is_listed_as_unknown(db):
+    db.execute("""CREATE TABLE t (id bigint DEFAULT snowflake_sharded_id(
+        1, 'time=41 sequence=9 shard=' || current_setting('app.rest')))""")
+    assert db.rows("SELECT generator, layout FROM snowflake_keys()") == [("snowflake", None)]
+
+
 def test_a_parallel_plan_can_draw(db):
     prefer_parallel_plans(db)
     ids = draw_in_parallel_plan(db, SHARDED)

@@ -54,7 +54,7 @@ int gettimeofday(struct timeval *restrict now, void *restrict zone)
 time_t time(time_t *result)
 {
     struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
+    clock_gettime(CLOCK_REALTIME_COARSE, &now); // the true one lags in the same way
     if (result != NULL)
         *result = now.tv_sec;
     return now.tv_sec;

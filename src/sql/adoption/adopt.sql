@@ -4,7 +4,7 @@
 -- only then run their statements. They read no row of the table before they have its lock, as two
 -- callers that each held a weaker one would deadlock.
 
-CREATE FUNCTION snowflake_internal.adoption_require(arguments text[], are_null boolean[])
+CREATE FUNCTION snowflake_internal.refuse_nulls(arguments text[], are_null boolean[])
     RETURNS void
     LANGUAGE plpgsql STRICT SET search_path = pg_catalog, pg_temp
 AS $$
@@ -15,7 +15,7 @@ BEGIN
     END IF;
 END
 $$;
-COMMENT ON FUNCTION snowflake_internal.adoption_require(text[], boolean[]) IS
+COMMENT ON FUNCTION snowflake_internal.refuse_nulls(text[], boolean[]) IS
     'refuses the first null argument';
 
 CREATE FUNCTION snowflake_internal.adoption_check_target(tbl regclass, col name) RETURNS void
@@ -201,7 +201,7 @@ DECLARE
     next_id bigint;
     highest numeric;
 BEGIN
-    PERFORM snowflake_internal.adoption_require(
+    PERFORM snowflake_internal.refuse_nulls(
         '{tbl, col, layout, dry_run, allow_rewrite, drop_always}'::text[],
         ARRAY[tbl IS NULL, col IS NULL, layout IS NULL, dry_run IS NULL, allow_rewrite IS NULL,
             drop_always IS NULL]);
@@ -270,7 +270,7 @@ DECLARE
     plan snowflake_internal.widening;
     statements text[];
 BEGIN
-    PERFORM snowflake_internal.adoption_require('{tbl, col, dry_run, drop_always}'::text[],
+    PERFORM snowflake_internal.refuse_nulls('{tbl, col, dry_run, drop_always}'::text[],
         ARRAY[tbl IS NULL, col IS NULL, dry_run IS NULL, drop_always IS NULL]);
     PERFORM snowflake_internal.adoption_check_target(tbl, col);
     IF NOT EXISTS (SELECT FROM snowflake_internal.adoption_columns(tbl, col)

@@ -142,6 +142,32 @@ $$;
 COMMENT ON FUNCTION snowflake_internal.column_limits(regclass, name) IS
     'how high a column can go, and each column that references it or inherits it';
 
+-- It leaves out the calls that name a sequence, which fed_columns() finds. A computed argument is
+-- unknown.
+CREATE FUNCTION snowflake_internal.generator_calls()
+    RETURNS TABLE (seq regclass, tbl regclass, col name, generator text, layout text)
+    LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT CASE WHEN name LIKE 'segment%' AND call[1] = ')'
+            THEN snowflake_internal.shared_sequence() END,
+        tbl, col, split_part(name, '_', 1),
+        CASE WHEN name LIKE 'snowflake%'
+            THEN CASE WHEN call[1] = ')' THEN 'default' ELSE call[2] END END
+    FROM unnest('{segment_id, segment_nextval, snowflake_id, snowflake_nextval}'::text[]) name
+    CROSS JOIN snowflake_internal.columns_using(
+        'pg_proc'::regclass, snowflake_internal.own_function(name::name)::oid)
+    CROSS JOIN regexp_match(expression,
+        name || $re$[(](?:([)])|(?:[a-z]+ => )?'((?:[^']|'')*)'::[^()]+[)])$re$) call
+    WHERE name LIKE 'snowflake%' OR call[2] IS NULL
+    UNION ALL
+    SELECT NULL, tbl, col, 'snowflake', call[1]
+    FROM snowflake_internal.columns_using(
+        'pg_proc'::regclass, snowflake_internal.own_function('snowflake_sharded_id'::name)::oid)
+    CROSS JOIN regexp_match(expression, $re$'(time=[^']*)'::[^()'|]*snowflake_layout[,)]$re$) call
+$$;
+COMMENT ON FUNCTION snowflake_internal.generator_calls() IS
+    'each column whose default calls a generator, and names no sequence';
+
 -- The rows of snowflake_keys(), before the measuring.
 CREATE FUNCTION snowflake_internal.generated_keys()
     RETURNS TABLE (seq regclass, tbl regclass, col name, generator text, bound boolean, layout text)
@@ -159,23 +185,7 @@ AS $$
         CROSS JOIN snowflake_internal.binding(seqrelid::regclass) binding
         LEFT JOIN snowflake_internal.fed_columns(seqrelid::regclass) fed ON true
         UNION ALL
-        -- The first part has the calls that name a sequence. A computed argument is unknown.
-        SELECT CASE WHEN name LIKE 'segment%' AND call[1] = ')'
-                THEN snowflake_internal.shared_sequence() END,
-            tbl, col, split_part(name, '_', 1), false,
-            CASE WHEN name LIKE 'snowflake%'
-                THEN CASE WHEN call[1] = ')' THEN 'default' ELSE call[2] END END
-        FROM unnest('{segment_id, segment_nextval, snowflake_id, snowflake_nextval}'::text[]) name
-        CROSS JOIN snowflake_internal.columns_using(
-            'pg_proc'::regclass, snowflake_internal.own_function(name::name)::oid)
-        CROSS JOIN regexp_match(expression,
-            name || $re$[(](?:([)])|(?:[a-z]+ => )?'((?:[^']|'')*)'::[^()]+[)])$re$) call
-        WHERE name LIKE 'snowflake%' OR call[2] IS NULL
-        UNION ALL
-        SELECT NULL, tbl, col, 'snowflake', false, call[1]
-        FROM snowflake_internal.columns_using(
-            'pg_proc'::regclass, snowflake_internal.own_function('snowflake_sharded_id'::name)::oid)
-        CROSS JOIN regexp_match(expression, $re$'(time=[^']* shard=[^']*)'::$re$) call
+        SELECT seq, tbl, col, generator, false, layout FROM snowflake_internal.generator_calls()
     )
     SELECT DISTINCT * FROM keys WHERE coalesce(tbl, seq)::oid NOT IN (SELECT objid FROM members)
 $$;

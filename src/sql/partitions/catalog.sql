@@ -44,10 +44,17 @@ CREATE FUNCTION snowflake_internal.partition_layout(tbl regclass, col name) RETU
 AS $$
 DECLARE
     layouts text[] := ARRAY(
-        SELECT DISTINCT snowflake_internal.to_layout(keys.layout)::text COLLATE "C"
-        FROM snowflake_internal.generated_keys() keys
+        WITH keys AS (
+            SELECT fed.tbl, fed.col, (snowflake_internal.binding(seq)).layout
+            FROM pg_partition_ancestors(partition_layout.tbl) ancestor,
+                snowflake_internal.column_sequences(ancestor::oid, partition_layout.col) seq,
+                snowflake_internal.fed_columns(seq) fed
+            UNION ALL
+            SELECT calls.tbl, calls.col, layout FROM snowflake_internal.generator_calls() calls
+        )
+        SELECT DISTINCT snowflake_internal.to_layout(layout)::text COLLATE "C" FROM keys
         WHERE keys.tbl IN (SELECT pg_partition_ancestors(partition_layout.tbl))
-            AND keys.col = partition_layout.col AND keys.layout IS NOT NULL
+            AND keys.col = partition_layout.col AND layout IS NOT NULL
         ORDER BY 1);
 BEGIN
     IF layouts = '{}' THEN

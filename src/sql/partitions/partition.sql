@@ -72,7 +72,7 @@ DECLARE
     taken text;
     statement text;
 BEGIN
-    PERFORM snowflake_internal.adoption_require('{tbl, period, ahead, zone, dry_run}'::text[],
+    PERFORM snowflake_internal.refuse_nulls('{tbl, period, ahead, zone, dry_run}'::text[],
         ARRAY[tbl IS NULL, period IS NULL, ahead IS NULL, zone IS NULL, dry_run IS NULL]);
     period := lower(btrim(period, blanks) COLLATE "C");
     zone := btrim(zone, blanks);
