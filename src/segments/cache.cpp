@@ -88,8 +88,10 @@ RangeBuffer::Claim claim_local(const OpenSequence &sequence, SlotHint &hint, int
     while (!claim) {
         const int64 cached = slot.ranges.values_left();
         const Range rest = rest_of_page(sequence, slot.seen, slot.ranges.peek());
-        if (count - cached > rest.count)
+        if (count - cached > rest.count) {
+            segment.release();
             sequence.report_too_few(count, cached + rest.count);
+        }
         if (cached < count)
             ++slot.stalls;
         if (cached < count || (rest.count > 0 && slot.ranges.wants_range()))
@@ -110,8 +112,10 @@ UncachedClaim claim_uncached(const OpenSequence &sequence, int64 count)
         state.is_called = false;
     }
     const Range rest = rest_of_page(sequence, state);
-    if (rest.count < count)
+    if (rest.count < count) {
+        page.unlock();
         sequence.report_too_few(count, rest.count);
+    }
 
     const Range range{rest.first, rest.step, count};
     state = page.write(range.last());

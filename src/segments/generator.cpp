@@ -40,7 +40,7 @@ OpenSequence SegmentGenerator::open_to_draw(const CallSite *site, const Periods 
     OpenSequence sequence = OpenSequence::open(relid_);
     sequence.periods = periods;
     if (periods != nullptr)
-        Periods::admit(sequence);
+        periods->admit(sequence);
     else if (site == nullptr || site->via != Via::identity)
         sequence.require_privilege(ACL_USAGE | ACL_UPDATE);
     // As for nextval(), a read-only transaction may draw from a temporary sequence.

@@ -47,6 +47,7 @@ struct OpenSequence {
 
     void require_privilege(AclMode any_of) const;
 
+    // It reads the catalogs, so the caller must hold no lightweight lock.
     [[noreturn]] void report_too_few(int64 wanted, int64 left) const;
 };
 

@@ -79,10 +79,11 @@ std::optional<Period> Periods::period_of(int64 date) const
     return Period{date * scale_ + 1, (date + 1) * scale_ - 1};
 }
 
-void Periods::admit(const OpenSequence &sequence)
+void Periods::admit(const OpenSequence &sequence) const
 {
     // The skip to a new period is as much as setval() could do.
     sequence.require_privilege(ACL_UPDATE);
+    refuse_snowflake_sequence(sequence.relid());
     if (sequence.cycles || (sequence.rules.increment != 1 && !sequence.is_parked()))
         ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
                 errmsg("sequence \"%s\" cannot give dated serials", sequence.name()),
@@ -90,14 +91,19 @@ void Periods::admit(const OpenSequence &sequence)
                                 : errdetail("Its increment is %lld.",
                                             static_cast<long long>(sequence.rules.increment)),
                 errhint("Alter it to INCREMENT 1 NO CYCLE."));
+    if (sequence.rules.max < current_.first)
+        ereport(ERROR, errcode(ERRCODE_SEQUENCE_GENERATOR_LIMIT_EXCEEDED),
+                errmsg("sequence \"%s\" is too narrow for number %lld", sequence.name(),
+                       static_cast<long long>(current_.first)),
+                errdetail("Its maximum value is %lld.", static_cast<long long>(sequence.rules.max)),
+                errhint("Alter it to AS bigint NO MAXVALUE, or pass fewer digits."));
 }
 
 Period Periods::after(const OpenSequence &sequence, int64 used) const
 {
     const std::optional<Period> period =
         used <= current_.last ? current_ : period_of(used / scale_);
-    if (!period) {
-        refuse_snowflake_sequence(sequence.relid());
+    if (!period)
         ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
                 errmsg("sequence \"%s\" is at %lld, which is above the numbers of this %s",
                        sequence.name(), static_cast<long long>(used), unit_names[unit_]),
@@ -105,7 +111,6 @@ Period Periods::after(const OpenSequence &sequence, int64 used) const
                           unit_names[unit_], digits_),
                 errhint("Pass the period and the digits that made its numbers, or more digits, or "
                         "use a new sequence."));
-    }
     if (used == period->last)
         ereport(ERROR, errcode(ERRCODE_SEQUENCE_GENERATOR_LIMIT_EXCEEDED),
                 errmsg("sequence \"%s\" has no number left for %s %lld", sequence.name(),

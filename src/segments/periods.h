@@ -33,9 +33,10 @@ public:
     const Period &current() const { return current_; }
 
     // Raises an error unless the caller may draw dated serials from the sequence.
-    static void admit(const OpenSequence &sequence);
+    void admit(const OpenSequence &sequence) const;
 
     // The period of the number to give after `used`. Raises an error if there is no such number.
+    // It reads no catalog, so the caller may hold the page's lock.
     Period after(const OpenSequence &sequence, int64 used) const;
 
 private:

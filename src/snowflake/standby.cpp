@@ -6,6 +6,7 @@
 extern "C" {
 #include "access/parallel.h"
 #include "access/xact.h"
+#include "access/xlog.h"
 }
 
 namespace snowflake
@@ -31,14 +32,15 @@ void require_standby_ids(const char *command)
         errmsg("a standby needs a leased worker id to generate Snowflake IDs"),
         errdetail("It cannot record how far its IDs have got, so a fixed id could repeat them."),
         errhint("Set pg_snowflake.coordinator, reset pg_snowflake.worker_id and "
-                "pg_snowflake.machine_id, and reload the configuration."));
+                "pg_snowflake.machine_id, and reload the configuration. If the primary keeps a "
+                "fixed id, leave that out of pg_snowflake.worker_pool."));
 }
 
 } // namespace
 
 bool draws_as_standby(const char *command)
 {
-    if (!TransactionStartedDuringRecovery() || IsParallelWorker()) {
+    if (!(RecoveryInProgress() || TransactionStartedDuringRecovery()) || IsParallelWorker()) {
         require_may_draw(command);
         return false;
     }

@@ -53,6 +53,23 @@ def test_borrowed_ids_survive_a_crash_of_the_standby_with_its_clock_set_back(pai
     assert_rising(ids + draw(standby, 40, SLOW))
 
 
+def test_a_restart_brings_a_standby_back_from_far_ahead_with_another_worker_id(pair):
+    _, standby = pair()
+    before = draw(standby)
+    standby.set_clock(frozen(3600))
+    ahead = draw(standby)
+    standby.set_clock(frozen(0))
+    after = draw(standby.restart())
+    assert max(after) < min(ahead) and worker_of(after) != worker_of(before)
+
+
+def test_a_subtransaction_generates_too(pair):
+    _, standby = pair()
+    connection = standby.connect()
+    with connection.transaction(), connection.transaction():
+        assert_rising(connection.draw("snowflake_id()", 10))
+
+
 def test_a_standby_stops_at_the_end_of_its_lease_and_resumes(pair):
     with Etcd() as store:
         _, standby = pair(store.url, draw_timeout="200ms")
@@ -89,7 +106,8 @@ def test_the_errors_say_what_to_set_and_a_reload_is_enough(clones, fleet, etcd):
     hint = refusal(standby, errors.ReadOnlySqlTransaction).message_hint
     assert "pg_snowflake.standby_ids = on" in hint
     configure(standby, standby_ids="on")
-    assert "Set pg_snowflake.coordinator" in refusal(standby).message_hint
+    hint = refusal(standby).message_hint
+    assert "Set pg_snowflake.coordinator" in hint and "out of pg_snowflake.worker_pool" in hint
     configure(standby, coordinator=etcd.url, worker_id=None)
     assert worker_of(draw(standby)) == clones.first
 

@@ -7,7 +7,7 @@ from psycopg import errors
 
 from cluster import Fleet, wait_until
 from drawing import assert_distinct, assert_rising, in_parallel
-from shards import assert_parked, last_of, set_up, start_afresh, status
+from shards import assert_parked, attach, insert, last_of, set_up, start_afresh, status
 
 NOON, MIDNIGHT = "2026-12-26 12:00:00", "2026-12-27 00:00:00"
 TODAY, TOMORROW = 20261226_000000, 20261227_000000
@@ -25,14 +25,14 @@ def servers():
 @pytest.fixture
 def attached(servers, key):
     """Attaches both servers' sequences to some stores, and returns a connection to each."""
-    def attach(*stores, stripe=1000):
+    def connect(*stores, stripe=1000):
         for server in servers:
             server.set_clock(NOON)
         connections = [start_afresh(server) for server in servers]
         for connection in connections:
             set_up(connection, key, *(store.url for store in stores), stripe=stripe)
         return connections
-    return attach
+    return connect
 
 
 def draw_all(db, call):
@@ -106,6 +106,30 @@ def test_a_record_that_holds_no_date_is_an_error(attached, redis):
     east.draw("segment_dated('orders_id_seq', digits => 7)")
     with pytest.raises(errors.ObjectNotInPrerequisiteState, match="above the numbers of this day"):
         west.draw(NEXT)
+
+
+def test_a_number_that_does_not_fit_the_sequence_leaves_it_as_it_was(attached, redis):
+    east, _ = attached(redis)
+    east.execute(f"ALTER SEQUENCE orders_id_seq MAXVALUE {2**31 - 1}")
+    [before] = insert(east)
+    with pytest.raises(Exhausted, match="too narrow"):
+        east.draw(NEXT)
+    assert insert(east) == [before + 1]
+    assert east.draw("segment_dated('orders_id_seq', 'year', 4)") == [2026_0001]
+
+
+def test_a_new_key_brings_the_servers_back_from_a_wrong_date(servers, attached, redis, key):
+    connections = east, west = attached(redis)
+    [highest] = west.draw(NEXT)
+    servers[0].set_clock("2036-01-01 00:00:00")
+    east.draw(NEXT)
+    servers[0].set_clock(NOON)
+    assert west.draw(NEXT, 5000)[-1] > 20360101_000000
+
+    for db in connections:
+        db.execute(f"SELECT segment_detach('orders_id_seq'), setval('orders_id_seq', {highest})")
+        attach(db, f"{key}_2")
+    assert highest < east.draw(NEXT)[0] < west.draw(NEXT)[0] < TOMORROW
 
 
 def test_numbers_go_on_after_a_crash_with_the_clock_set_back_and_after_a_detach(

@@ -146,7 +146,7 @@ def test_used_up_digits_are_an_error_until_the_next_period(server, db, kind):
     assert db.draw(call) == [20261227001]
 
 
-def test_a_plain_callers_reservation_past_the_period_does_not_make_it_spill(db):
+def test_a_cached_range_that_passes_the_periods_end_is_not_followed_there(db):
     db.execute("SELECT setval('s', 202612260), segment_id('s')")
     assert reserved(db) > 202612269
     with pytest.raises(Exhausted):
@@ -232,7 +232,7 @@ def test_bad_arguments_are_refused_and_cost_no_number(db, arguments, error):
 @pytest.mark.parametrize("change, error, words", [
     ("ALTER SEQUENCE s CYCLE", Unfit, "CYCLE"),
     ("ALTER SEQUENCE s INCREMENT 2", Unfit, "increment is 2"),
-    ("ALTER SEQUENCE s RESTART; ALTER SEQUENCE s AS integer", Exhausted, "maximum value"),
+    ("ALTER SEQUENCE s RESTART; ALTER SEQUENCE s AS integer", Exhausted, "too narrow"),
     ("SELECT snowflake_bind('s')", Unfit, "gives Snowflake IDs"),
 ])
 def test_an_unfit_sequence_is_refused(db, change, error, words):
@@ -240,6 +240,22 @@ def test_an_unfit_sequence_is_refused(db, change, error, words):
     db.execute(change)
     with pytest.raises(error, match=words):
         db.draw(NEXT)
+
+
+@pytest.mark.parametrize("set_up, call", [
+    ("SELECT setval('s', 20261232000001)", NEXT),
+    ("ALTER SEQUENCE s MAXVALUE 2; SELECT setval('s', 2)", "segment_id('s')"),
+])
+def test_a_failing_draw_waits_for_no_catalog_with_the_page_locked(server, db, pool, set_up, call):
+    db.execute(set_up)
+    with server.connect(db.info.dbname) as holder, server.connect(db.info.dbname) as reader:
+        reader.execute("TABLE s")
+        with holder.transaction():
+            holder.execute("LOCK pg_seclabel")
+            drawn = start_waiting(pool, reader, db, f"SELECT {call}")
+            assert pool.submit(reserved, reader).result(10) > 0
+    with pytest.raises((Unfit, Exhausted)):
+        drawn.result(60)
 
 
 def test_it_needs_update_even_after_a_plain_draw(db):
