@@ -50,17 +50,17 @@ class Visit:
         return self.site.ledger.floor(*self.keys(space))
 
     def record(self, space, floor, packed):
-        """Returns the last ID."""
+        """Returns the IDs."""
         ids = self.site.ledger.record(*self.keys(space), floor, packed)
         first, last = int(ids[0]), int(ids[-1])
         for id in (first, last) if space in LAYOUTS else ():
             if self.site.worker_ids.is_misused(self.site.name, LAYOUTS[space], id):
                 self.entrance.server.report(
                     f"{space} ID {id} has a worker id that the server had given up")
-        return last
+        return ids
 
     def draw(self, space, select_list):
         floor = self.floor(space)
-        self.record(space, floor, self.connection.execute(
+        return self.record(space, floor, self.connection.execute(
             f"SELECT string_agg(int8send(id), '') FROM (SELECT {select_list}) ids (id)",
             binary=True).fetchone()[0])

@@ -104,15 +104,17 @@ def change_settings(site):
 
 
 def run_ddl(site):
-    rewrite = "ALTER SEQUENCE local INCREMENT 1"
+    is_dated = not site.is_at_1_0 and site.random.random() < 0.3
+    local, remote = ("dated", "remote_dated") if is_dated else ("local", "remote")
+    rewrite = f"ALTER SEQUENCE {local} INCREMENT 1"
     site.execute(*site.random.choice([
         [rewrite],
-        ["BEGIN", "ALTER SEQUENCE local RESTART", "ROLLBACK"],
+        ["BEGIN", f"ALTER SEQUENCE {local} RESTART", "ROLLBACK"],
         # The rewrite's lock keeps others from drawing between the read and the setval().
-        ["BEGIN", rewrite, "SELECT setval('local', last_value + 1000) FROM local", "COMMIT"],
-        ["SELECT nextval('local')"],
-        ["ALTER SEQUENCE remote CACHE 1"],
-        ["BEGIN", "DROP SEQUENCE local, remote", "ROLLBACK"],
+        ["BEGIN", rewrite, f"SELECT setval('{local}', last_value + 1000) FROM {local}", "COMMIT"],
+        [f"SELECT nextval('{local}')"],
+        [f"ALTER SEQUENCE {remote} CACHE 1"],
+        ["BEGIN", f"DROP SEQUENCE {local}, {remote}", "ROLLBACK"],
         ["BEGIN", "DROP EXTENSION pg_snowflake CASCADE", "ROLLBACK"],
         ["CHECKPOINT"],
     ]))

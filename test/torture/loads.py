@@ -2,9 +2,13 @@
 
 import contextlib
 import time
-from typing import NamedTuple
+from datetime import timedelta
+from typing import Callable, NamedTuple
 
+import numpy
 import psycopg
+
+from zones import FIRST_DAY, LAST_DAY
 
 # No client stays in the last, so its own ceiling falls behind the others'.
 DATABASES = "postgres", "other", "quiet"
@@ -15,6 +19,7 @@ SHARED_SPACES = "snowflake", "snowflake js53"
 # Each local segment's database, space and sequence.
 LOCAL_SEGMENTS = [("postgres", "segment {site}", "local"),
                   ("postgres", "bound segment {site}", "local_rows_id_seq"),
+                  ("postgres", "dated serial {site}", "dated"),
                   ("other", "shared segment {site}", "segment_shared")]
 
 # The tables whose identities are bound. The first shares its IDs with the functions.
@@ -25,11 +30,44 @@ BOUND_SPACES = {"snowflake": "snowflake_rows", "bound segment {site}": "local_ro
 # that is not yet promoted.
 EXPECTED_ERRORS = psycopg.OperationalError, psycopg.errors.ReadOnlySqlTransaction
 
+SIZES = 1, 1, 10, 400, 5000, 30000
+
+# Of a dated serial's count.
+DIGITS = 11
+
+# It counts in the bits of js53, and so shares that layout's counter and space.
+SHARDED_LAYOUT = "time=38 worker=5 sequence=7 shard=3 unit=10ms epoch=2020-01-01"
+
 
 class Draw(NamedTuple):
     database: str
     space: str
     select_list: str  # yields about {n} IDs
+    check: Callable = lambda ids, n, zone: True
+
+    def run(self, visit, n):
+        zone = visit.site.zone
+        select_list = self.select_list.format(n=n, zone=zone.name)
+        ids = visit.draw(self.space, select_list)
+        if not self.check(ids, n, zone):
+            visit.entrance.server.report(f"{select_list} gave the wrong IDs {ids}")
+        return ids
+
+
+def are_dated(ids, _n, zone):
+    """A date may be later than the zone's, since an earlier zone or the other site can be ahead."""
+    days = [int(f"{zone.eve + timedelta(n):%Y%m%d}") for n in range(LAST_DAY - FIRST_DAY + 2)]
+    dates, counts = numpy.divmod(ids, 10**DIGITS)
+    return numpy.isin(dates, days).all() and counts.all()
+
+
+def carry_their_shards(ids, n, _zone):
+    return (ids % 8 == (n + 3 * numpy.arange(len(ids))) % 8).all()
+
+
+SHARDED_DRAW = Draw(
+    "postgres", "snowflake js53", f"snowflake_sharded_id(({{n}} + 3 * i) % 8, '{SHARDED_LAYOUT}') "
+    "FROM generate_series(0, {n} / 1000 + 1) i", carry_their_shards)
 
 
 DRAWS_OF_1_0 = [
@@ -52,6 +90,11 @@ DRAWS = [
                           f"insert_{table}({{n}} / 10 + 1)")],
     Draw("other", "snowflake", "snowflake_ids({n})"),
     Draw("other", "snowflake js53", "snowflake_ids({n} / 100 + 1, 'js53')"),
+    SHARDED_DRAW,
+    *[Draw("postgres", space, f"segment_dated('{sequence}', 'day', {DIGITS}, '{{zone}}') "
+           "FROM generate_series(1, {n})", are_dated)
+      for space, sequence in [("dated serial {site}", "dated"),
+                              ("remote dated serial", "remote_dated")]],
 ]
 
 OBJECTS_OF_1_0 = """
@@ -75,7 +118,7 @@ OBJECTS_OF_1_0 = """
         END LOOP;
     END $$"""
 
-BOUND_OBJECTS = "".join(f"""
+LATER_OBJECTS = "".join(f"""
     CREATE TABLE {table} (id bigint GENERATED ALWAYS AS IDENTITY);
     CREATE FUNCTION insert_{table}(n integer) RETURNS SETOF bigint LANGUAGE sql
         AS 'INSERT INTO {table} SELECT FROM generate_series(1, n) RETURNING id';"""
@@ -83,15 +126,17 @@ BOUND_OBJECTS = "".join(f"""
     SELECT snowflake_bind('snowflake_rows_id_seq');
     SELECT segment_bind('local_rows_id_seq');
     SELECT segment_bind('remote_rows_id_seq');
-    SELECT segment_attach('remote_rows_id_seq', 'bound', ARRAY['store'])"""
+    SELECT segment_attach('remote_rows_id_seq', 'bound', ARRAY['store']);
+
+    CREATE SEQUENCE dated; CREATE SEQUENCE remote_dated;
+    SELECT segment_attach('remote_dated', 'dated', ARRAY['store'])"""
 
 
 def draw_in_transaction(visit, random):
     draws = [draw for draw in visit.entrance.draws if draw.database == visit.database]
     visit.connection.execute("BEGIN")
     for _ in range(random.randint(1, 5)):
-        _, space, select_list = random.choice(draws)
-        visit.draw(space, select_list.format(n=random.choice([1, 1, 10, 400, 5000, 30000])))
+        random.choice(draws).run(visit, random.choice(SIZES))
     # A commit that waited for the disk or the standby would do the generators' job.
     visit.connection.execute("SET LOCAL synchronous_commit = off; "
                              + random.choice(["COMMIT", "ROLLBACK"]))
@@ -107,7 +152,7 @@ def draw_in_procedure(visit, random):
     def receive(notice):
         if (space := notice.message_detail) in floors:
             floors[space] = visit.record(space, floors[space],
-                                         bytes.fromhex(notice.message_primary))
+                                         bytes.fromhex(notice.message_primary))[-1]
             if visit.entrance.server.is_meant_to_run:
                 time.sleep(0.01)
 

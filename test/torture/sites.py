@@ -9,9 +9,10 @@ import psycopg
 from cluster import PG_CONFIG, wait_until
 from entrance import Entrance
 from loads import (
-    BOUND_OBJECTS, DATABASES, DRAWS, DRAWS_OF_1_0, EXPECTED_ERRORS, OBJECTS_OF_1_0, SHARED_SPACES,
+    DATABASES, DRAWS, DRAWS_OF_1_0, EXPECTED_ERRORS, LATER_OBJECTS, OBJECTS_OF_1_0, SHARED_SPACES,
 )
 from worker_ids import LAYOUTS, LEASED_IDS
+from zones import zone_with_midnight
 
 LEASE_WINDOW = 1.0
 GREATEST_OFFSET = 6.0
@@ -32,6 +33,7 @@ class Site:
         self.eras = collections.Counter()
         self.offset = 0.0
         self.earliest_clock = 0.0
+        self.zone = zone_with_midnight(self.clock())
         self.static_id = self.take_static_id()
 
     def new_server(self, settings):
@@ -56,7 +58,7 @@ class Site:
                 connection.execute(f"DROP DATABASE {template}")
             connection.execute(OBJECTS_OF_1_0.format(url=self.store.url))
             if not self.is_at_1_0:
-                connection.execute(BOUND_OBJECTS)
+                connection.execute(LATER_OBJECTS)
         self.primary.settings |= ({"synchronous_standby_names": "standby"} if self.is_synchronous
                                   else {"pg_snowflake.min_standbys": 1})
         self.primary.restart()
@@ -88,8 +90,8 @@ class Site:
 
     def describe(self):
         worker = "a lease" if self.is_leased() else f"worker id {self.static_id}"
-        return (f"{self.primary.name} with {worker}, clock {self.offset:+.3f} and max_drift "
-                + self.primary.settings["pg_snowflake.max_drift"])
+        return (f"{self.primary.name} with {worker}, clock {self.offset:+.3f}, zone "
+                f"{self.zone.name} and max_drift {self.primary.settings['pg_snowflake.max_drift']}")
 
     # The ledger.
 

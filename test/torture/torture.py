@@ -27,6 +27,7 @@ from services import Etcd
 from sites import Site
 from stopping import Stopped, contained, ignore_signals, time_limit
 from worker_ids import WorkerIds
+from zones import zone_with_midnight
 
 FAULTS_BETWEEN_AUDITS = 5
 
@@ -76,6 +77,8 @@ class Run:
         fault = choose_fault(site, self.random)
         if self.upgrade and (step := self.upgrade.due_step(self.progress())):
             site, fault = self.upgrade.site, step
+        # The date goes back to the eve, and changes again around the fault.
+        site.zone = zone_with_midnight(site.clock(), self.progress())
         self.watch.note(f"striking {site.describe()}")
         with time_limit("a fault"):
             name = fault(site)
@@ -127,7 +130,7 @@ class Run:
         """With the faults over, every generator must work again by itself."""
         def works(site, draw):
             with contextlib.suppress(*EXPECTED_ERRORS), site.entrance.visit(draw.database) as visit:
-                visit.draw(draw.space, draw.select_list.format(n=100))
+                draw.run(visit, 100)
                 return True
 
         for site in self.sites:

@@ -8,7 +8,7 @@ import psycopg
 from cluster import server_folder, wait_until
 from failovers import take_backup
 from installation import ROOT
-from loads import BOUND_OBJECTS, DATABASES
+from loads import DATABASES, LATER_OBJECTS
 from releases import UPDATE, Release
 
 # The built tree that PG_CONFIG's extension came from.
@@ -51,7 +51,7 @@ class Upgrade:
         # The server-wide ceiling knows nothing of what 1.0 issued.
         site.line_databases_up()
         with site.primary.connect() as connection:
-            connection.execute(BOUND_OBJECTS)
+            connection.execute(LATER_OBJECTS)
         site.is_at_1_0 = False
         site.open()
         take_backup(site)
