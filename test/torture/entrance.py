@@ -1,4 +1,4 @@
-"""How clients reach a site's primary, and how what they receive gets into the ledger."""
+"""How clients reach a site's servers, and how what they receive gets into the ledger."""
 
 import contextlib
 
@@ -12,9 +12,9 @@ class Entrance:
     IDs must rise within an era. A space enters a new one at a failover that promises no order.
     """
 
-    def __init__(self, site):
+    def __init__(self, site, server):
         self.site = site
-        self.server = site.primary
+        self.server = server
         self.draws = site.draws()
         self.eras = site.eras.copy()
 
@@ -23,17 +23,25 @@ class Entrance:
         with Connection.connect(
                 host=str(self.server.folder), port=self.server.port, dbname=database,
                 user="postgres", application_name="client", autocommit=True) as connection:
-            visit = Visit(self, database, connection)
+            visit = self.new_visit(database, connection)
             self.site.visits.add(visit)
             try:
                 yield visit
             finally:
                 self.site.visits.remove(visit)
 
+    def new_visit(self, database, connection):
+        return Visit(self, database, connection)
+
     def wait_until_left(self):
         """With the server dead, the ledger then holds everything that it gave."""
         wait_until(lambda: all(visit.entrance.server is not self.server
                                for visit in self.site.visits.copy()), "the clients to leave")
+
+
+class StandbyEntrance(Entrance):
+    def new_visit(self, database, connection):
+        return StandbyVisit(self, database, connection)
 
 
 class Visit:
@@ -64,3 +72,14 @@ class Visit:
         return self.record(space, floor, self.connection.execute(
             f"SELECT string_agg(int8send(id), '') FROM (SELECT {select_list}) ids (id)",
             binary=True).fetchone()[0])
+
+
+class StandbyVisit(Visit):
+    """A standby's IDs rise only while it runs, through its promotion too."""
+
+    def __init__(self, entrance, database, connection):
+        super().__init__(entrance, database, connection)
+        self.started = connection.value("SELECT pg_postmaster_start_time()")
+
+    def keys(self, space):
+        return space, f"standby {self.entrance.server.name} since {self.started}"

@@ -47,6 +47,7 @@ def restart_after_borrowing(site):
 def kill_standby(site):
     site.standby.kill()
     time.sleep(site.random.uniform(0, 0.3))
+    site.standby.set_clock(f"{site.offset - site.random.uniform(0, 4):+.6f}")
     site.standby.start()
 
 
@@ -71,13 +72,13 @@ def cancel(site):
 
 
 def switch_worker_source(site):
-    site.primary.configure(site.worker_source(is_leased=not site.is_leased()))
+    site.configure(site.worker_source(is_leased=not site.is_leased()))
 
 
 def change_worker_id(site):
     """Returns the id that the site gave up."""
     old_id, site.static_id = site.static_id, site.take_static_id()
-    site.primary.configure(site.worker_source(is_leased=False))
+    site.configure(site.worker_source(is_leased=False))
     wait_until(lambda: site.value(f"SELECT bool_and(worker_id = {site.static_id}) "
                                   "FROM snowflake_status"), "the status to show the worker id")
     # The status knows of IDs that are still on their way, and the ledger of earlier servers'.
@@ -97,7 +98,7 @@ def hand_worker_id_over(site):
 
 
 def change_settings(site):
-    site.primary.configure({
+    site.configure({
         "pg_snowflake.segment_max_range": site.random.choice([1000, 1000000]),
         "pg_snowflake.max_drift": site.random.choice(["1s", "5s", "10s", "20s"]),
     })

@@ -3,6 +3,7 @@
 import contextlib
 import time
 from datetime import timedelta
+from operator import attrgetter
 from typing import Callable, NamedTuple
 
 import numpy
@@ -97,6 +98,9 @@ DRAWS = [
                               ("remote dated serial", "remote_dated")]],
 ]
 
+STANDBY_DRAWS = [*[draw for draw in DRAWS_OF_1_0
+                   if draw.database == "postgres" and draw.space in SHARED_SPACES], SHARDED_DRAW]
+
 OBJECTS_OF_1_0 = """
     CREATE EXTENSION pg_snowflake;
     CREATE SEQUENCE local; CREATE SEQUENCE remote;
@@ -165,14 +169,33 @@ def draw_in_procedure(visit, random):
         visit.connection.remove_notice_handler(receive)
 
 
+def draw_on_standby(visit, random):
+    """It asks under a static worker id too, which the standby must refuse."""
+    site, connection = visit.site, visit.connection
+    time.sleep(0.02)
+    if site.is_at_1_0:
+        return
+    connection.execute("BEGIN")
+    is_standby = connection.value("SELECT pg_is_in_recovery()")
+    # Under a static worker id, a promoted server may need the operator before it opens.
+    if is_standby or site.is_leased():
+        with contextlib.suppress(psycopg.errors.ObjectNotInPrerequisiteState):
+            ids = random.choice(STANDBY_DRAWS).run(visit, random.choice(SIZES))
+            site.ids_from_standbys += len(ids) if is_standby else 0
+    connection.execute("ROLLBACK")
+
+
+PRIMARY, STANDBY = attrgetter("entrance"), attrgetter("standby_entrance")
+
 # Each site's clients.
-CLIENTS = [("postgres", draw_in_transaction), ("postgres", draw_in_transaction),
-           ("other", draw_in_transaction), ("postgres", draw_in_procedure)]
+CLIENTS = [(PRIMARY, "postgres", draw_in_transaction), (PRIMARY, "postgres", draw_in_transaction),
+           (PRIMARY, "other", draw_in_transaction), (PRIMARY, "postgres", draw_in_procedure),
+           (STANDBY, "postgres", draw_on_standby)]
 
 
-def run_client(site, database, step, random, done):
+def run_client(site, entrance_of, database, step, random, done):
     while not done.is_set():
-        with contextlib.suppress(*EXPECTED_ERRORS), site.entrance.visit(database) as visit:
-            while not done.is_set() and visit.entrance is site.entrance:
+        with contextlib.suppress(*EXPECTED_ERRORS), entrance_of(site).visit(database) as visit:
+            while not done.is_set() and visit.entrance is entrance_of(site):
                 step(visit, random)
         time.sleep(0.05)

@@ -7,7 +7,7 @@ import time
 import psycopg
 
 from cluster import PG_CONFIG, wait_until
-from entrance import Entrance
+from entrance import Entrance, StandbyEntrance
 from loads import (
     DATABASES, DRAWS, DRAWS_OF_1_0, EXPECTED_ERRORS, LATER_OBJECTS, OBJECTS_OF_1_0, SHARED_SPACES,
 )
@@ -29,6 +29,8 @@ class Site:
         self.pg_config = PG_CONFIG
         self.is_at_1_0 = False
         self.peer = self.primary = self.standby = self.backup = self.entrance = None
+        self.standby_entrance = None
+        self.ids_from_standbys = 0
         self.visits = set()
         self.eras = collections.Counter()
         self.offset = 0.0
@@ -47,6 +49,7 @@ class Site:
             "pg_snowflake.worker_pool": LEASED_IDS,
             "pg_snowflake.lease_window": f"{LEASE_WINDOW}s",
             "pg_snowflake.max_drift": "5s",
+            "pg_snowflake.standby_ids": None if self.is_at_1_0 else "on",
             **self.worker_source(is_leased=self.is_synchronous),
         }).init("--wal-segsize=2").start()
         for database in DATABASES[1:]:
@@ -68,10 +71,15 @@ class Site:
     def add_standby(self):
         self.standby = self.new_server(self.primary.settings)
         self.standby.copy_from(self.primary, standby=True).start()
+        self.standby_entrance = StandbyEntrance(self, self.standby)
 
     def open(self):
         """Sends the clients to the present primary."""
-        self.entrance = Entrance(self)
+        self.entrance = Entrance(self, self.primary)
+
+    def configure(self, settings):
+        for server in self.primary, self.standby:
+            server.configure(settings)
 
     def draws(self):
         return DRAWS_OF_1_0 if self.is_at_1_0 else DRAWS

@@ -21,7 +21,7 @@ from cluster import wait_until
 from failovers import take_backup
 from faults import choose_fault
 from ledger import Ledger
-from loads import CLIENTS, EXPECTED_ERRORS, run_client
+from loads import CLIENTS, EXPECTED_ERRORS, STANDBY_DRAWS, run_client
 from servers import Watch
 from services import Etcd
 from sites import Site
@@ -128,15 +128,19 @@ class Run:
 
     def check_recovery(self):
         """With the faults over, every generator must work again by itself."""
-        def works(site, draw):
-            with contextlib.suppress(*EXPECTED_ERRORS), site.entrance.visit(draw.database) as visit:
+        def works(entrance, draw):
+            with contextlib.suppress(*EXPECTED_ERRORS), entrance.visit(draw.database) as visit:
                 draw.run(visit, 100)
                 return True
 
         for site in self.sites:
-            for draw in site.draws():
-                with time_limit("a draw after the faults"):
-                    wait_until(lambda: works(site, draw), f"{draw.space} to recover")
+            site.standby.configure(site.worker_source(is_leased=True))
+            for entrance, draws in [(site.entrance, site.draws()),
+                                    (site.standby_entrance, STANDBY_DRAWS)]:
+                for draw in draws:
+                    with time_limit("a draw after the faults"):
+                        wait_until(lambda: works(entrance, draw),
+                                   f"{draw.space} to recover on {entrance.server.name}")
 
     def execute(self):
         with contextlib.ExitStack() as stack:
@@ -162,6 +166,9 @@ class Run:
             lowest = f", from {self.ledger.lowest_repeat(space)}" if repeated else ""
             lines.append(f"{count:>15,} {space}: {repeated} repeated{lowest}")
             repeats += repeated
+        from_standbys = sum(site.ids_from_standbys for site in self.sites)
+        lines.append(f"{from_standbys:,} of the IDs came from standbys" if from_standbys else
+                     "WARNING: NO STANDBY GAVE AN ID during the faults, so that is untested")
         disorder, findings = self.ledger.out_of_order, self.watch.findings
         lines.append(f"{repeats} repeated, {len(disorder)} statements out of order, "
                      f"{len(findings)} unplanned events")

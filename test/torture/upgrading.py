@@ -51,7 +51,10 @@ class Upgrade:
         # The server-wide ceiling knows nothing of what 1.0 issued.
         site.line_databases_up()
         with site.primary.connect() as connection:
+            # The standby's client needs the new functions too.
+            connection.execute("SET synchronous_commit = remote_apply")
             connection.execute(LATER_OBJECTS)
+        site.configure({"pg_snowflake.standby_ids": "on"})
         site.is_at_1_0 = False
         site.open()
         take_backup(site)

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-LEASED_IDS = "0-7"
-STATIC_IDS = range(8, 32)
+LEASED_IDS = "0-15"
+STATIC_IDS = range(16, 32)
 LONGEST_TICK = 0.01
 
 
