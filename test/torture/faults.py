@@ -137,6 +137,16 @@ def run_ddl_on_bound_sequences(site):
     ]))
 
 
+def keep_partitions(site):
+    """The clock must not be able to go back into a partition that has been detached."""
+    ahead = site.random.choice([0, 1, 3, 5])
+    keep = site.random.choice(["NULL", "'1 hour'", *2 * [f"'{2 * GREATEST_OFFSET + 1} seconds'"]])
+    site.execute(
+        "BEGIN",
+        f"SELECT snowflake_partition('events', 'hour', {ahead}, {keep}, '{site.zone.name}')",
+        site.random.choice(["ROLLBACK", "COMMIT", "COMMIT; TRUNCATE events"]))
+
+
 def plain(fault):
     """For a fault that always strikes, and is counted under its own name."""
     def strike(site):
@@ -155,6 +165,7 @@ FAULTS_OF_1_0 = {
 FAULTS = {
     **FAULTS_OF_1_0, plain(run_ddl_on_bound_sequences): 4, hand_worker_id_over: 1,
     failovers.restore_old_backup: 0.7, failovers.recover_to_point_in_time: 0.4,
+    plain(keep_partitions): 3,
 }
 
 

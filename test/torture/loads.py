@@ -91,6 +91,7 @@ DRAWS = [
                           f"insert_{table}({{n}} / 10 + 1)")],
     Draw("other", "snowflake", "snowflake_ids({n})"),
     Draw("other", "snowflake js53", "snowflake_ids({n} / 100 + 1, 'js53')"),
+    Draw("postgres", "snowflake", "insert_events({n} / 100 + 1)"),
     SHARDED_DRAW,
     *[Draw("postgres", space, f"segment_dated('{sequence}', 'day', {DIGITS}, '{{zone}}') "
            "FROM generate_series(1, {n})", are_dated)
@@ -133,7 +134,11 @@ LATER_OBJECTS = "".join(f"""
     SELECT segment_attach('remote_rows_id_seq', 'bound', ARRAY['store']);
 
     CREATE SEQUENCE dated; CREATE SEQUENCE remote_dated;
-    SELECT segment_attach('remote_dated', 'dated', ARRAY['store'])"""
+    SELECT segment_attach('remote_dated', 'dated', ARRAY['store']);
+
+    CREATE TABLE events (id bigint DEFAULT snowflake_id()) PARTITION BY RANGE (id);
+    CREATE FUNCTION insert_events(n integer) RETURNS SETOF bigint LANGUAGE sql
+        AS 'INSERT INTO events SELECT FROM generate_series(1, n) RETURNING id'"""
 
 
 def draw_in_transaction(visit, random):

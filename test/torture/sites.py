@@ -61,12 +61,20 @@ class Site:
                 connection.execute(f"DROP DATABASE {template}")
             connection.execute(OBJECTS_OF_1_0.format(url=self.store.url))
             if not self.is_at_1_0:
-                connection.execute(LATER_OBJECTS)
+                self.create_later_objects(connection)
         self.primary.settings |= ({"synchronous_standby_names": "standby"} if self.is_synchronous
                                   else {"pg_snowflake.min_standbys": 1})
         self.primary.restart()
         self.add_standby()
         self.open()
+
+    def create_later_objects(self, connection):
+        """Zones whose hours end seconds apart make partitions that fill and expire in the run."""
+        connection.execute(LATER_OBJECTS)
+        for seconds in range(2, 20, 4):
+            connection.execute("SELECT snowflake_partition('events', 'hour', 0, zone => %s)",
+                               [zone_with_midnight(self.clock() + seconds).name])
+        connection.execute("SELECT snowflake_partition('events', 'hour', 1)")
 
     def add_standby(self):
         self.standby = self.new_server(self.primary.settings)

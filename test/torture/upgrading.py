@@ -8,7 +8,7 @@ import psycopg
 from cluster import server_folder, wait_until
 from failovers import take_backup
 from installation import ROOT
-from loads import DATABASES, LATER_OBJECTS
+from loads import DATABASES
 from releases import UPDATE, Release
 
 # The built tree that PG_CONFIG's extension came from.
@@ -53,7 +53,7 @@ class Upgrade:
         with site.primary.connect() as connection:
             # The standby's client needs the new functions too.
             connection.execute("SET synchronous_commit = remote_apply")
-            connection.execute(LATER_OBJECTS)
+            site.create_later_objects(connection)
         site.configure({"pg_snowflake.standby_ids": "on"})
         site.is_at_1_0 = False
         site.open()
