@@ -62,6 +62,8 @@ def fail_over_to_synchronous_standby(site):
     tries_conditions = site.random.random() < 0.5
     needs_remedy = not (site.is_at_1_0 or site.is_leased()
                         or tries_conditions and is_covered(site))
+    # Until its promotion, a standby with a lease gives IDs that may be below the old primary's.
+    opens_early = site.is_at_1_0 or not (needs_remedy or site.is_leased())
 
     # The standby may be the first to go, so that the primary gets ahead of it.
     site.standby.kill()
@@ -69,9 +71,11 @@ def fail_over_to_synchronous_standby(site):
     site.watch.retire(replace_primary(
         site, site.standby, keeps_skew=not (site.is_at_1_0 or needs_remedy),
         unordered_spaces=() if site.is_at_1_0 else SHARED_SPACES))
-    if not needs_remedy:
+    if opens_early:
         site.open()
     site.primary.start().promote()
+    if not (opens_early or needs_remedy):
+        site.open()
     site.add_standby()
     if needs_remedy:
         site.line_databases_up()
