@@ -1,11 +1,13 @@
 """The faults that can strike a site."""
 
+import contextlib
 import signal
 import time
 
 import failovers
 from cluster import send_signal, wait_until
-from sites import GREATEST_OFFSET, LEASE_WINDOW
+from loads import EXPECTED_ERRORS
+from sites import GREATEST_OFFSET, JS53_RATE, LEASE_WINDOW
 
 
 def client_pid(site):
@@ -45,6 +47,9 @@ def restart_after_borrowing(site):
 
 
 def kill_standby(site):
+    """It first uses up a second of js53, into which its clock may then go back."""
+    with contextlib.suppress(*EXPECTED_ERRORS), site.standby_entrance.visit("postgres") as visit:
+        visit.draw("snowflake js53", f"snowflake_ids({JS53_RATE}, 'js53')")
     site.standby.kill()
     time.sleep(site.random.uniform(0, 0.3))
     site.standby.set_clock(f"{site.offset - site.random.uniform(0, 4):+.6f}")
