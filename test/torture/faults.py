@@ -1,11 +1,13 @@
 """The faults that can strike a site."""
 
+import contextlib
 import signal
 import time
 
 import failovers
 from cluster import send_signal, wait_until
-from sites import GREATEST_OFFSET, LEASE_WINDOW
+from loads import EXPECTED_ERRORS
+from sites import GREATEST_OFFSET, JS53_RATE, LEASE_WINDOW
 
 
 def client_pid(site):
@@ -45,8 +47,12 @@ def restart_after_borrowing(site):
 
 
 def kill_standby(site):
+    """It first uses up a second of js53, into which its clock may then go back."""
+    with contextlib.suppress(*EXPECTED_ERRORS), site.standby_entrance.visit("postgres") as visit:
+        visit.draw("snowflake js53", f"snowflake_ids({JS53_RATE}, 'js53')")
     site.standby.kill()
     time.sleep(site.random.uniform(0, 0.3))
+    site.standby.set_clock(f"{site.offset - site.random.uniform(0, 4):+.6f}")
     site.standby.start()
 
 
@@ -71,13 +77,13 @@ def cancel(site):
 
 
 def switch_worker_source(site):
-    site.primary.configure(site.worker_source(is_leased=not site.is_leased()))
+    site.configure(site.worker_source(is_leased=not site.is_leased()))
 
 
 def change_worker_id(site):
     """Returns the id that the site gave up."""
     old_id, site.static_id = site.static_id, site.take_static_id()
-    site.primary.configure(site.worker_source(is_leased=False))
+    site.configure(site.worker_source(is_leased=False))
     wait_until(lambda: site.value(f"SELECT bool_and(worker_id = {site.static_id}) "
                                   "FROM snowflake_status"), "the status to show the worker id")
     # The status knows of IDs that are still on their way, and the ledger of earlier servers'.
@@ -97,22 +103,24 @@ def hand_worker_id_over(site):
 
 
 def change_settings(site):
-    site.primary.configure({
+    site.configure({
         "pg_snowflake.segment_max_range": site.random.choice([1000, 1000000]),
         "pg_snowflake.max_drift": site.random.choice(["1s", "5s", "10s", "20s"]),
     })
 
 
 def run_ddl(site):
-    rewrite = "ALTER SEQUENCE local INCREMENT 1"
+    is_dated = not site.is_at_1_0 and site.random.random() < 0.3
+    local, remote = ("dated", "remote_dated") if is_dated else ("local", "remote")
+    rewrite = f"ALTER SEQUENCE {local} INCREMENT 1"
     site.execute(*site.random.choice([
         [rewrite],
-        ["BEGIN", "ALTER SEQUENCE local RESTART", "ROLLBACK"],
+        ["BEGIN", f"ALTER SEQUENCE {local} RESTART", "ROLLBACK"],
         # The rewrite's lock keeps others from drawing between the read and the setval().
-        ["BEGIN", rewrite, "SELECT setval('local', last_value + 1000) FROM local", "COMMIT"],
-        ["SELECT nextval('local')"],
-        ["ALTER SEQUENCE remote CACHE 1"],
-        ["BEGIN", "DROP SEQUENCE local, remote", "ROLLBACK"],
+        ["BEGIN", rewrite, f"SELECT setval('{local}', last_value + 1000) FROM {local}", "COMMIT"],
+        [f"SELECT nextval('{local}')"],
+        [f"ALTER SEQUENCE {remote} CACHE 1"],
+        ["BEGIN", f"DROP SEQUENCE {local}, {remote}", "ROLLBACK"],
         ["BEGIN", "DROP EXTENSION pg_snowflake CASCADE", "ROLLBACK"],
         ["CHECKPOINT"],
     ]))
@@ -134,6 +142,16 @@ def run_ddl_on_bound_sequences(site):
     ]))
 
 
+def keep_partitions(site):
+    """The clock must not be able to go back into a partition that has been detached."""
+    ahead = site.random.choice([0, 1, 3, 5])
+    keep = site.random.choice(["NULL", "'1 hour'", *2 * [f"'{2 * GREATEST_OFFSET + 1} seconds'"]])
+    site.execute(
+        "BEGIN",
+        f"SELECT snowflake_partition('events', 'hour', {ahead}, {keep}, '{site.zone.name}')",
+        site.random.choice(["ROLLBACK", "COMMIT", "COMMIT; TRUNCATE events"]))
+
+
 def plain(fault):
     """For a fault that always strikes, and is counted under its own name."""
     def strike(site):
@@ -152,6 +170,7 @@ FAULTS_OF_1_0 = {
 FAULTS = {
     **FAULTS_OF_1_0, plain(run_ddl_on_bound_sequences): 4, hand_worker_id_over: 1,
     failovers.restore_old_backup: 0.7, failovers.recover_to_point_in_time: 0.4,
+    plain(keep_partitions): 3,
 }
 
 

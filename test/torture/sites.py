@@ -7,11 +7,12 @@ import time
 import psycopg
 
 from cluster import PG_CONFIG, wait_until
-from entrance import Entrance
+from entrance import Entrance, StandbyEntrance
 from loads import (
-    BOUND_OBJECTS, DATABASES, DRAWS, DRAWS_OF_1_0, EXPECTED_ERRORS, OBJECTS_OF_1_0, SHARED_SPACES,
+    DATABASES, DRAWS, DRAWS_OF_1_0, EXPECTED_ERRORS, LATER_OBJECTS, OBJECTS_OF_1_0, SHARED_SPACES,
 )
 from worker_ids import LAYOUTS, LEASED_IDS
+from zones import zone_with_midnight
 
 LEASE_WINDOW = 1.0
 GREATEST_OFFSET = 6.0
@@ -28,10 +29,13 @@ class Site:
         self.pg_config = PG_CONFIG
         self.is_at_1_0 = False
         self.peer = self.primary = self.standby = self.backup = self.entrance = None
+        self.standby_entrance = None
+        self.ids_from_standbys = 0
         self.visits = set()
         self.eras = collections.Counter()
         self.offset = 0.0
         self.earliest_clock = 0.0
+        self.zone = zone_with_midnight(self.clock())
         self.static_id = self.take_static_id()
 
     def new_server(self, settings):
@@ -45,6 +49,7 @@ class Site:
             "pg_snowflake.worker_pool": LEASED_IDS,
             "pg_snowflake.lease_window": f"{LEASE_WINDOW}s",
             "pg_snowflake.max_drift": "5s",
+            "pg_snowflake.standby_ids": None if self.is_at_1_0 else "on",
             **self.worker_source(is_leased=self.is_synchronous),
         }).init("--wal-segsize=2").start()
         for database in DATABASES[1:]:
@@ -56,20 +61,33 @@ class Site:
                 connection.execute(f"DROP DATABASE {template}")
             connection.execute(OBJECTS_OF_1_0.format(url=self.store.url))
             if not self.is_at_1_0:
-                connection.execute(BOUND_OBJECTS)
+                self.create_later_objects(connection)
         self.primary.settings |= ({"synchronous_standby_names": "standby"} if self.is_synchronous
                                   else {"pg_snowflake.min_standbys": 1})
         self.primary.restart()
         self.add_standby()
         self.open()
 
+    def create_later_objects(self, connection):
+        """Zones whose hours end seconds apart make partitions that fill and expire in the run."""
+        connection.execute(LATER_OBJECTS)
+        for seconds in range(2, 20, 4):
+            connection.execute("SELECT snowflake_partition('events', 'hour', 0, zone => %s)",
+                               [zone_with_midnight(self.clock() + seconds).name])
+        connection.execute("SELECT snowflake_partition('events', 'hour', 1)")
+
     def add_standby(self):
         self.standby = self.new_server(self.primary.settings)
         self.standby.copy_from(self.primary, standby=True).start()
+        self.standby_entrance = StandbyEntrance(self, self.standby)
 
     def open(self):
         """Sends the clients to the present primary."""
-        self.entrance = Entrance(self)
+        self.entrance = Entrance(self, self.primary)
+
+    def configure(self, settings):
+        for server in self.primary, self.standby:
+            server.configure(settings)
 
     def draws(self):
         return DRAWS_OF_1_0 if self.is_at_1_0 else DRAWS
@@ -88,8 +106,8 @@ class Site:
 
     def describe(self):
         worker = "a lease" if self.is_leased() else f"worker id {self.static_id}"
-        return (f"{self.primary.name} with {worker}, clock {self.offset:+.3f} and max_drift "
-                + self.primary.settings["pg_snowflake.max_drift"])
+        return (f"{self.primary.name} with {worker}, clock {self.offset:+.3f}, zone "
+                f"{self.zone.name} and max_drift {self.primary.settings['pg_snowflake.max_drift']}")
 
     # The ledger.
 

@@ -8,7 +8,7 @@ import psycopg
 from cluster import server_folder, wait_until
 from failovers import take_backup
 from installation import ROOT
-from loads import BOUND_OBJECTS, DATABASES
+from loads import DATABASES
 from releases import UPDATE, Release
 
 # The built tree that PG_CONFIG's extension came from.
@@ -51,7 +51,10 @@ class Upgrade:
         # The server-wide ceiling knows nothing of what 1.0 issued.
         site.line_databases_up()
         with site.primary.connect() as connection:
-            connection.execute(BOUND_OBJECTS)
+            # The standby's client needs the new functions too.
+            connection.execute("SET synchronous_commit = remote_apply")
+            site.create_later_objects(connection)
+        site.configure({"pg_snowflake.standby_ids": "on"})
         site.is_at_1_0 = False
         site.open()
         take_backup(site)
