@@ -31,11 +31,9 @@ public:
         return length_ == text.size();
     }
 
-    // The texts are too short for a call of memcmp() to pay.
     bool is(std::string_view text) const
     {
-        return std::equal(text.begin(), text.end(), bytes_.begin(), bytes_.begin() + length_,
-                          std::equal_to{});
+        return text == std::string_view{bytes_.data(), length_};
     }
 
 private:
@@ -72,7 +70,7 @@ const Periods *recall(std::string_view unit, int digits, std::string_view zone)
 }
 
 // Keeps the result if it holds for the rest of the second.
-Periods read_date(std::string_view unit, int digits, std::string_view zone)
+pg_noinline Periods read_date(std::string_view unit, int digits, std::string_view zone)
 {
     const TimestampTz now = GetCurrentTimestamp();
     Reading reading{{}, digits, {}, Periods(unit, digits, zone, now)};
@@ -110,8 +108,10 @@ pg_noinline Datum draw_with_checks(FunctionCallInfo fcinfo)
     SegmentGenerator &generator = SegmentGenerator::at(site, relid);
 
     const Periods *known = recall(unit, digits, zone);
-    const Periods periods = known != nullptr ? *known : read_date(unit, digits, zone);
-    const int64 value = generator.next_with_checks(site, &periods);
+    std::optional<Periods> fresh;
+    const Periods *periods =
+        known != nullptr ? known : &fresh.emplace(read_date(unit, digits, zone));
+    const int64 value = generator.next_with_checks(site, periods);
 
     // A warm call looks neither at its arguments nor at the exact time.
     if (site.is_warm() && (known == nullptr || !has_fixed_arguments(fcinfo)))
