@@ -27,15 +27,6 @@ void unpark(Oid relid)
     set_increment(relid, 1);
 }
 
-int64 highest_used(const OpenSequence &sequence, const SequenceState &state)
-{
-    if (state.last_value < 1)
-        return 0;
-    const bool is_unused =
-        !state.is_called || (sequence.is_parked() && state.log_count == first_unused);
-    return is_unused ? state.last_value - 1 : state.last_value;
-}
-
 SequenceState repark(const OpenSequence &sequence, SequencePage &page, const SequenceState &state)
 {
     Assert(sequence.is_parked());

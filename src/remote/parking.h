@@ -12,9 +12,6 @@ namespace snowflake
 void park(Oid relid);
 void unpark(Oid relid);
 
-// The highest positive value that the page counts as used, or 0.
-int64 highest_used(const OpenSequence &sequence, const SequenceState &state);
-
 // The parked increment does not stop nextval() on a page whose value has yet to be given out, nor
 // on one below 1. This rewrites such a page, locked for writing, and returns its state.
 SequenceState repark(const OpenSequence &sequence, SequencePage &page, const SequenceState &state);

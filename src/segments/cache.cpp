@@ -26,7 +26,7 @@ Range rest_of_page(const OpenSequence &sequence, const SequenceState &state,
         return {rules.after(state.last_value, state.is_called ? 1 : 0), rules.increment,
                 left_on_page(rules, state)};
 
-    const int64 used = std::max<int64>(state.last_value, 1) - (state.is_called ? 0 : 1);
+    const int64 used = highest_used(sequence, state);
     const Period period = sequence.periods->after(sequence, next_cached ? *next_cached - 1 : used);
     const int64 above = std::max(used, period.first - 1);
     return {rules.after(above, 1), 1, std::max<int64>(std::min(period.last, rules.max) - above, 0)};

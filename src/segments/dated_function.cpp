@@ -100,7 +100,6 @@ bool has_fixed_arguments(FunctionCallInfo fcinfo)
 pg_noinline Datum draw_with_checks(FunctionCallInfo fcinfo)
 {
     CallSite &site = site_of_generator(fcinfo, argument_count);
-    site.cool();
     const Oid relid = sequence_argument(fcinfo);
     const std::string_view unit = text_argument(fcinfo, 1, "period");
     const int digits = DatumGetInt32(required_argument(fcinfo, 2, "digits"));

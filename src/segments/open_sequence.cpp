@@ -1,7 +1,6 @@
 #include "segments/open_sequence.h"
 
 #include "segments/bound_sequences.h"
-#include "server/sequence_page.h"
 
 extern "C" {
 #include "access/htup_details.h"
@@ -58,6 +57,15 @@ void OpenSequence::report_too_few(int64 wanted, int64 left) const
                               rises ? "maximum" : "minimum", name(),
                               static_cast<long long>(rises ? rules.max : rules.min)),
             errhint("Widen it with ALTER SEQUENCE."));
+}
+
+int64 highest_used(const OpenSequence &sequence, const SequenceState &state)
+{
+    if (state.last_value < 1)
+        return 0;
+    const bool is_unused =
+        !state.is_called || (sequence.is_parked() && state.log_count == first_unused);
+    return is_unused ? state.last_value - 1 : state.last_value;
 }
 
 } // namespace snowflake

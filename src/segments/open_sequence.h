@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/range_policy.h"
-#include "server/compat.h"
+#include "server/sequence_page.h"
 
 namespace snowflake
 {
@@ -50,5 +50,8 @@ struct OpenSequence {
     // It reads the catalogs, so the caller must hold no lightweight lock.
     [[noreturn]] void report_too_few(int64 wanted, int64 left) const;
 };
+
+// The highest positive value that the page counts as used, or 0.
+int64 highest_used(const OpenSequence &sequence, const SequenceState &state);
 
 } // namespace snowflake

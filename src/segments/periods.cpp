@@ -60,10 +60,16 @@ int64 Periods::date_at(TimestampTz time, std::string_view zone) const
     const text *name = cstring_to_text_with_len(zone.data(), static_cast<int>(zone.size()));
     const Timestamp local = DatumGetTimestamp(
         DirectFunctionCall2(timestamptz_zone, PointerGetDatum(name), TimestampTzGetDatum(time)));
-    int y = 0, m = 0, d = 0;
-    j2date(static_cast<int>((local + POSTGRES_EPOCH_JDATE * USECS_PER_DAY) / USECS_PER_DAY), &y, &m,
-           &d);
-    return unit_ == year ? y : unit_ == month ? y * 100 + m : (y * int64{100} + m) * 100 + d;
+    pg_tm fields{};
+    fsec_t fraction = 0;
+    timestamp2tm(local, nullptr, &fields, &fraction, nullptr, nullptr);
+
+    int64 date = fields.tm_year;
+    if (unit_ != year)
+        date = date * 100 + fields.tm_mon;
+    if (unit_ == day)
+        date = date * 100 + fields.tm_mday;
+    return date;
 }
 
 // None if the digits are no date.

@@ -4,8 +4,8 @@ import pytest
 from psycopg import errors
 
 from drawing import SHARDED, assert_distinct, assert_rising
-from leasing import (NO_LEASE, SLOW, await_status, configure, draw, frozen, qualified, refusal,
-                     status, worker_of)
+from leasing import (NO_LEASE, SLOW, await_status, configure, draw, frozen, refusal, status,
+                     worker_of)
 from services import Etcd
 from waiting import start_waiting
 
@@ -124,7 +124,7 @@ def test_a_running_statement_does_not_go_on_under_a_fixed_worker_id(pair, pool):
         drawn = start_waiting(pool, holder, standby.connect(), """
             SELECT snowflake_id() FROM (SELECT CASE WHEN n = 2 THEN pg_advisory_lock(1) END
                 FROM generate_series(1, 2000) n OFFSET 0) rows""")
-        standby.configure(qualified({"coordinator": None, "worker_id": 1}))
+        configure(standby, coordinator=None, worker_id=1)
         await_status(standby, worker_id=1)
     with pytest.raises(errors.ObjectNotInPrerequisiteState, match="needs a leased worker id"):
         drawn.result(60)
