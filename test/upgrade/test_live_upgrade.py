@@ -248,7 +248,7 @@ def test_the_new_library_serves_a_database_that_is_still_at_1_0(release_1_0, fle
 def test_the_manual_s_steps_upgrade_a_busy_server_and_the_readme_then_runs(
         release_1_0, fleet, tickets):
     server = busy_server(release_1_0, fleet, tickets, NOT_PRELOADED)
-    [install] = code_blocks("docs/upgrading.md", "sh")
+    [install] = code_blocks("docs/guides/upgrading.md", "sh")
     with Traffic(server) as traffic:
         traffic.go_on()
         environment = server.environment()
@@ -256,7 +256,7 @@ def test_the_manual_s_steps_upgrade_a_busy_server_and_the_readme_then_runs(
         subprocess.run(["sh", "-ec", f'sudo() {{ "$@"; }}\n{install}'], cwd=ROOT, env=environment,
                        check=True, capture_output=True)
         traffic.replace_connections()
-        assert "pg_snowflake|1.1|" in run_blocks(server, code_blocks("docs/upgrading.md"))
+        assert "pg_snowflake|1.1|" in run_blocks(server, code_blocks("docs/guides/upgrading.md"))
 
         # The extension is there already, and ALTER SYSTEM needs its library.
         run_blocks(server, [block.replace("CREATE EXTENSION pg_snowflake", "LOAD 'pg_snowflake'")

@@ -1,4 +1,4 @@
-"""docs/cut-over.md, run from the page between two servers."""
+"""docs/guides/cut-over.md, run from the page between two servers."""
 
 import re
 import subprocess
@@ -13,7 +13,7 @@ from binding import PRELOADED
 from cluster import AS_SERVER, bindir, wait_until
 from manual import code_blocks
 
-PAGE = "docs/cut-over.md"
+PAGE = "docs/guides/cut-over.md"
 [COPY_SCHEMA] = code_blocks(PAGE, "sh")
 (PUBLISH, SUBSCRIBE, STILL_COPYING, STOP_CLIENTS, WRITE_GENERATORS, READ_GENERATORS, OPEN, WIDEN,
  BIND) = code_blocks(PAGE)

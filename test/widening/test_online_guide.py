@@ -1,4 +1,4 @@
-"""docs/widening-online.md, run from the page by the tables' owner while clients write."""
+"""docs/guides/widening-online.md, run from the page by the tables' owner while clients write."""
 
 import itertools
 import re
@@ -12,7 +12,7 @@ from cluster import Fleet, wait_until
 from manual import code_blocks
 
 (SCHEMA, DEPENDENTS, ADD, FILL, INDEX, CONSTRAIN, VALIDATE, SWAP, IDENTITY, BIND,
- RECEIVERS) = code_blocks("docs/widening-online.md")
+ RECEIVERS) = code_blocks("docs/guides/widening-online.md")
 STEPS = [ADD, FILL, INDEX, CONSTRAIN, VALIDATE, SWAP]
 OLD_ROWS = 30_000  # more than one batch of pages
 SETTINGS = {**PRELOADED, "fsync": "off", "wal_level": "logical"}

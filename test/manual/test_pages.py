@@ -8,7 +8,7 @@ from binding import PRELOADED
 from installation import ROOT
 from manual import code_blocks, run_blocks
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def test_the_readme_works_on_a_server_with_no_settings(fleet):
