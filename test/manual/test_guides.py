@@ -1,0 +1,160 @@
+"""Each guide, followed from its first example to its last, prints what its page shows."""
+
+import re
+
+import pytest
+from psycopg import errors
+
+from binding import PRELOADED
+from leasing import await_status
+from manual import check_examples, code_blocks, examples
+from replication import await_catch_up, stall_replication
+from services import HOST
+
+NO_WORKER_ID = {"pg_snowflake.worker_id": None}
+
+
+def add_settings(server, text):
+    with open(server.data / "postgresql.auto.conf", "a") as file:
+        file.write(text)
+
+
+def follow(selection, servers):
+    """Runs each example on the servers that its first line names, as in "-- On A"."""
+    for each in selection:
+        for server in servers[re.match(r"-- On (.*)", each.sql)[1]]:
+            each.check(server)
+
+
+def test_a_new_application_needs_a_superuser_for_its_first_step_alone(fleet):
+    set_up, status, *as_owner, as_application = examples("docs/guides/new-application.md")
+    server = fleet.blank(NO_WORKER_ID).init().start()
+    server.connect().execute(
+        "CREATE ROLE app LOGIN; CREATE ROLE owner LOGIN; GRANT CREATE ON SCHEMA public TO owner")
+    check_examples(server, [set_up, status])
+    check_examples(server, as_owner, user="owner")
+    as_application.check(server, user="app")
+    assert server.connect(user="app").value(
+        "INSERT INTO tickets (subject) VALUES ('late') RETURNING id") == 4
+
+
+def test_an_existing_application_is_bound_by_its_owner_and_keeps_its_schema(fleet):
+    page = "docs/guides/existing-application.md"
+    tables, extension, *as_owner, bind_new, migration = examples(page)
+    server = fleet.blank(NO_WORKER_ID).init().start()
+    server.connect().execute("CREATE ROLE owner LOGIN")
+    server.connect().execute("CREATE DATABASE shop OWNER owner")
+    tables.check(server, "shop", "owner")
+
+    def schema():
+        dump = server.run("pg_dump", "--schema-only", "--schema=public", "--no-security-labels",
+                          "--exclude-table=audit", "shop").stdout
+        return [line for line in dump.splitlines() if not line.startswith("\\")]
+
+    before = schema()
+    [settings] = code_blocks(page, "ini")
+    add_settings(server, settings)
+    extension.check(server.restart(), "shop")
+    check_examples(server, as_owner, dbname="shop", user="owner")
+    assert schema() == before
+
+    bind_new.check(server, "shop")
+    migration.check(server, "shop", "owner")
+
+
+def test_a_standby_that_lags_takes_over_without_a_repeat(fleet):
+    *set_up, promote, first_order, lower, first_ticket = examples("docs/guides/standbys.md")
+    primary = fleet.blank(NO_WORKER_ID).init().start()
+    check_examples(primary, [each for each in examples("docs/guides/new-application.md")
+                             if "CREATE " in each.sql])
+    standby = fleet.standby(primary)
+    servers = {"the primary": [primary], "every server": [primary, standby],
+               "the standby": [standby], "the new primary": [standby]}
+    follow(set_up, servers)
+
+    await_catch_up(primary)
+    stall_replication(primary)
+    lost_order, lost_ticket = (
+        primary.connect().value(f"INSERT INTO {table} VALUES (DEFAULT, 'lost') RETURNING id")
+        for table in ("orders", "tickets"))
+    primary.kill()
+
+    follow([promote, first_order, lower, first_ticket], servers)
+    db = standby.connect()
+    assert db.value("SELECT count(*) FROM orders WHERE item = 'lost'") == 0
+    assert db.value("SELECT max(id) FROM orders") > lost_order
+    assert db.value("SELECT max(id) FROM tickets") > lost_ticket
+
+
+def test_many_writers_get_different_keys_in_all_three_ways(fleet):
+    page = "docs/guides/many-writers.md"
+    store = fleet.blank({**NO_WORKER_ID, "listen_addresses": HOST})
+    store.init("--auth-host=scram-sha-256").start()
+    a, b = (fleet.blank(NO_WORKER_ID).init().start() for _ in range(2))
+    servers = {"A": [a], "B": [b], "A and B": [a, b], "the store": [store]}
+
+    def here(text):
+        return text.replace("store.example.com", f"{HOST}:{store.port}")
+
+    steps = [each._replace(sql=here(each.sql)) for each in examples(page)]
+    [lease] = [n for n, each in enumerate(steps) if "lease_state" in each.sql]
+    follow(steps[:lease], servers)
+    [settings] = code_blocks(page, "ini")
+    for server in a, b:
+        add_settings(server, here(settings))
+        await_status(server.restart(), lease_state="held")
+    follow(steps[lease:], servers)
+
+    for generator in "snowflake_nextval()", "segment_nextval('ticket_ids')":
+        ids = a.connect().draw(generator, 3000) + b.connect().draw(generator, 3000)
+        assert len(set(ids)) == len(ids)
+
+
+def test_leaving_keeps_every_key_and_goes_on_above_all_that_were_drawn(fleet, etcd):
+    *steps, take_turns = examples("docs/guides/leaving.md")
+    server = fleet.server(PRELOADED)
+    db = server.connect()
+    db.execute(f"""
+        CREATE ROLE app LOGIN;
+        CREATE ROLE owner LOGIN;
+        CREATE SERVER store FOREIGN DATA WRAPPER segment_store OPTIONS (url '{etcd.url}');
+        GRANT USAGE ON FOREIGN SERVER store TO owner;
+        GRANT CREATE ON SCHEMA public TO owner""")
+    server.connect(user="owner").execute("""
+        CREATE TABLE customers (id bigserial PRIMARY KEY);
+        CREATE TABLE invoices (id bigserial PRIMARY KEY);
+        CREATE TABLE notes (id bigint PRIMARY KEY DEFAULT segment_nextval());
+        CREATE TABLE orders (id bigint PRIMARY KEY DEFAULT snowflake_nextval(), item text);
+        CREATE SEQUENCE ticket_ids;
+        CREATE TABLE tickets (id bigint PRIMARY KEY DEFAULT segment_nextval('ticket_ids'));
+        SELECT snowflake_bind('customers_id_seq'), segment_bind('invoices_id_seq');
+        SELECT segment_attach('invoices_id_seq', 'invoices', '{store}');
+        GRANT SELECT, INSERT ON customers, invoices, notes, orders, tickets TO app;
+        GRANT USAGE ON customers_id_seq, invoices_id_seq, ticket_ids TO app""")
+    tables = ["customers", "invoices", "notes", "orders", "tickets"]
+    application = server.connect(user="app")
+    drawn = {table: [] for table in tables}
+
+    def draw_without_storing():
+        for table in tables:
+            with application.transaction(force_rollback=True):
+                drawn[table].append(
+                    application.value(f"INSERT INTO {table} DEFAULT VALUES RETURNING id"))
+
+    kept = db.value("INSERT INTO orders (item) VALUES ('tea') RETURNING id")
+    for step in steps:
+        draw_without_storing()
+        if "DROP EXTENSION" in step.sql:
+            with pytest.raises(errors.DependentObjectsStillExist):
+                db.execute(step.sql)
+            db.execute("DROP SERVER store CASCADE")
+        step.check(server, user="postgres" if "DROP EXTENSION" in step.sql else "owner")
+
+    server.settings.update({**NO_WORKER_ID, "shared_preload_libraries": ""})
+    application = server.restart().connect(user="app")
+    draw_without_storing()
+    assert all(ids == sorted(set(ids)) for ids in drawn.values()), drawn
+    assert application.value("SELECT min(id) FROM orders") == kept
+
+    take_turns.check(server)
+    assert application.draw("nextval('ticket_ids')", 2) == [5000001, 5000003]

@@ -1,0 +1,29 @@
+"""What the manual points to exists."""
+
+import re
+
+from installation import ROOT
+
+PAGES = [*ROOT.glob("*.md"), *(ROOT / "docs").rglob("*.md")]
+
+
+def test_every_test_that_the_manual_cites_exists():
+    sources = {path: path.read_text() for path in ROOT.glob("test/*/test_*.py")}
+    known = {path.stem for path in sources}
+    known.update(re.findall(r"^def (test_\w+)", "".join(sources.values()), re.M))
+    cited = {name for page in PAGES for name in re.findall(r"`(test_\w+)", page.read_text())}
+    assert cited and cited - known == set()
+
+
+def test_every_link_in_the_manual_leads_somewhere():
+    for page in PAGES:
+        for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+            text = (page.parent / path if path else page).read_text()
+            headings = [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-")
+                        for heading in re.findall(r"^#+ (.*)", text, re.M)]
+            assert not anchor or anchor in headings, f"{page.name}: {path}#{anchor}"
+
+
+def test_the_readme_leads_to_every_page():
+    linked = re.findall(r"\]\(([^)#]+)", (ROOT / "README.md").read_text())
+    assert set(PAGES) - {ROOT / path for path in linked} == {ROOT / "README.md"}
