@@ -14,7 +14,7 @@ from cluster import AS_SERVER, bindir, wait_until
 from manual import code_blocks
 
 PAGE = "docs/guides/cut-over.md"
-[COPY_SCHEMA] = code_blocks(PAGE, "sh")
+COPY_SCHEMA, SHOW_GENERATORS = code_blocks(PAGE, "sh")
 (PUBLISH, SUBSCRIBE, STILL_COPYING, STOP_CLIENTS, WRITE_GENERATORS, READ_GENERATORS, OPEN, WIDEN,
  BIND) = code_blocks(PAGE)
 [ALERTS] = [block for block in code_blocks("docs/recipes.md") if "snowflake_status" in block]
@@ -216,3 +216,19 @@ def test_without_the_step_for_the_generators_values_come_again(move):
     for table in SNOWFLAKE_KEYS.keys() | ATTACHED_KEYS.keys():
         assert not set(insert(db, table)) & set(move.returned[table])
     assert max(insert(db, "bound_snowflakes")) < max(move.returned["bound_snowflakes"])
+
+
+def test_the_file_of_generators_is_as_the_page_shows(fleet):
+    def statements(text):
+        return sorted(re.sub(r"\d{18,}", "<id>", text).splitlines())
+
+    server = fleet.server()
+    server.connect().execute("""
+        CREATE TABLE customers (id serial PRIMARY KEY);
+        CREATE TABLE orders (id bigint PRIMARY KEY DEFAULT snowflake_id());
+        INSERT INTO customers SELECT FROM generate_series(1, 100);
+        INSERT INTO orders DEFAULT VALUES""")
+    server.run("psql", "-X", "-v", "ON_ERROR_STOP=1", input=WRITE_GENERATORS)
+    written = subprocess.check_output(SHOW_GENERATORS, shell=True, cwd=server.folder, text=True)
+    [shown] = code_blocks(PAGE, "text")
+    assert statements(written) == statements(shown), written

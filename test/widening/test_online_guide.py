@@ -9,10 +9,11 @@ from psycopg import errors
 
 from binding import PRELOADED
 from cluster import Fleet, wait_until
-from manual import code_blocks
+from manual import check_examples, code_blocks, examples
 
-(SCHEMA, DEPENDENTS, ADD, FILL, INDEX, CONSTRAIN, VALIDATE, SWAP, IDENTITY, BIND,
- RECEIVERS) = code_blocks("docs/guides/widening-online.md")
+PAGE = "docs/guides/widening-online.md"
+(SCHEMA, DEPENDENTS, ADD, FILL, INDEX, CONSTRAIN, VALIDATE, SWAP, _, IDENTITY, BIND, _,
+ RECEIVERS) = code_blocks(PAGE)
 STEPS = [ADD, FILL, INDEX, CONSTRAIN, VALIDATE, SWAP]
 OLD_ROWS = 30_000  # more than one batch of pages
 SETTINGS = {**PRELOADED, "fsync": "off", "wal_level": "logical"}
@@ -171,10 +172,14 @@ def test_a_key_is_widened_and_bound_with_no_rewrite_and_no_lost_write(server, ki
         shop.db.execute("INSERT INTO items (order_id) VALUES (-1)")
 
 
-def test_the_list_of_dependents_has_all_that_the_swap_drops(server):
-    listed = Shop(server, rows=0).run(DEPENDENTS).stdout
-    for name in "orders_pkey", "items_order_id_fkey", "items_order_id_idx", "large_orders":
-        assert name in listed
+def test_the_steps_print_what_the_page_shows(server):
+    shop = Shop(server, rows=100)
+    _, dependents, *steps = [each for each in examples(PAGE)
+                             if each.sql not in (IDENTITY, RECEIVERS)]
+    # PostgreSQL 18 also lists the NOT NULL constraints, as the page says.
+    listed = [line for line in shop.run(DEPENDENTS).stdout.splitlines() if "_not_null" not in line]
+    assert listed == [line.strip() for line in dependents.output.splitlines()[2:-1]]
+    check_examples(server, steps, dbname=shop.name, user="owner")
 
 
 def test_the_steps_that_lock_read_no_rows(server):

@@ -1,13 +1,9 @@
 """What snowflake_widen() takes, what it leaves alone, and what keys can do afterwards."""
 
-import re
-
 import pytest
 from psycopg import errors
 
 from cluster import wait_until
-from installation import ROOT
-from manual import code_blocks, run_blocks
 from widening import findings, rewrites_by, types_of, widen
 
 SHOP = """
@@ -273,19 +269,3 @@ def test_the_script_runs_on_a_subscriber_which_then_takes_large_keys(fleet):
     publisher.execute("INSERT INTO customers VALUES (5), (%s)", [LARGE])
     wait_until(lambda: len(subscriber.column("TABLE customers")) > 1, "a row with a large key")
     assert subscriber.column("TABLE customers") == [1, LARGE]
-
-
-def test_the_manual_s_examples_run_and_print_what_it_shows(fleet):
-    server = fleet.server()
-    schema, check, call, partitioned, remedy = code_blocks("docs/widening.md")
-    printed = run_blocks(server, [schema, check]).splitlines()[-2:]
-    page = re.sub(r" *\| *", "|", (ROOT / "docs/widening.md").read_text())
-    assert all(line.startswith("warning") and line in page for line in printed)
-
-    run_blocks(server, [call, partitioned])
-    db = server.connect()
-    assert "partition key" in findings(db, "blocker")["column public.events.id"]
-    run_blocks(server, [remedy])
-    assert db.rows("SELECT * FROM snowflake_check()") == [] and widen(db) == []
-    db.execute("INSERT INTO events (body) VALUES ('again')")
-    assert db.rows("TABLE events") == [(1, "hello"), (2, "again")]
