@@ -1,9 +1,9 @@
-"""Each recipe does what its page says. The alerts are in test_alerts.py."""
+"""Each recipe does what its page says. test_topic_examples.py checks what they print."""
 
 import pytest
 from psycopg import errors
 
-from manual import code_blocks
+from manual import example
 from waiting import start_waiting
 
 INVOICE = """INSERT INTO invoices (tenant, number) VALUES ({0}, next_invoice_number({0}))
@@ -11,8 +11,7 @@ INVOICE = """INSERT INTO invoices (tenant, number) VALUES ({0}, next_invoice_num
 
 
 def recipe(words):
-    [block] = [block for block in code_blocks("docs/recipes.md") if words in block]
-    return block
+    return example("docs/recipes.md", words).sql
 
 
 def test_a_search_by_time_uses_the_primary_key(db):

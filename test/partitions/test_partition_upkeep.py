@@ -6,7 +6,7 @@ import pytest
 from psycopg import errors
 
 from cluster import wait_until
-from manual import code_blocks
+from manual import example
 from partitioning import (
     CALL, EVENTS, FOUR_MONTHS, NOW, add_by_hand, bounds, insert, names, partition,
 )
@@ -94,7 +94,7 @@ def test_pg_cron_runs_the_line_of_the_manual_as_an_ordinary_owner(fleet):
     server.restart().connect().execute(
         "CREATE EXTENSION pg_cron; GRANT USAGE ON SCHEMA cron TO keeper")
     keeper = server.connect(user="keeper")
-    keeper.execute(code_blocks("docs/partitions.md")[1])
+    keeper.execute(example("docs/partitions.md", "cron.schedule").sql)
 
     def has_succeeded():
         return keeper.rows("SELECT FROM cron.job_run_details WHERE status = 'succeeded'")

@@ -8,7 +8,7 @@ from psycopg import errors
 
 from binding import PRELOADED
 from cluster import Fleet, server_folder
-from manual import code_blocks, run_blocks
+from manual import example
 from partitioning import (
     CALL, EVENTS, FOUR_MONTHS, NOW, add_by_hand, bounds, id_at, insert, names, partition,
 )
@@ -16,7 +16,7 @@ from shards import acting_as, create_role
 from waiting import start_waiting
 
 Blocked = errors.ObjectNotInPrerequisiteState
-FIRST_EXAMPLE, _, EMPTY_THE_DEFAULT = code_blocks("docs/partitions.md")
+EMPTY_THE_DEFAULT = example("docs/partitions.md", "events_default").sql
 
 
 @pytest.fixture(scope="module")
@@ -506,12 +506,6 @@ def test_an_unsuitable_table_is_refused(db, definition, sqlstate, message):
 
 
 # The manual
-
-def test_the_first_example_of_the_manual_runs(server, db):
-    db.execute("DROP TABLE events")
-    output = run_blocks(server, [f"SET search_path = app, public; {FIRST_EXAMPLE}"])
-    assert output.endswith("\nevents_2026_01|hello\n")
-
 
 def test_the_manual_empties_a_default_partition_that_is_in_the_way(db):
     db.execute("CREATE TABLE events_default PARTITION OF events DEFAULT; "

@@ -1,7 +1,6 @@
 """segment_dated() on local sequences."""
 
 import itertools
-import re
 import threading
 
 import pytest
@@ -9,7 +8,6 @@ from psycopg import errors
 
 from cluster import Fleet
 from drawing import PRELOADED, assert_rising, in_parallel
-from manual import code_blocks, run_blocks
 from parallel import ROWS, draw_in_parallel_plan, prefer_parallel_plans
 from shards import acting_as, create_role
 from waiting import start_waiting
@@ -289,9 +287,3 @@ def test_a_dump_carries_the_count(server, db):
 def test_a_parallel_plan_can_draw(db):
     prefer_parallel_plans(db)
     assert draw_in_parallel_plan(db, NEXT) == counts(TODAY, ROWS)
-
-
-def test_the_manuals_example_gives_the_numbers_that_it_shows(server, db):
-    [example] = code_blocks("docs/dated-serials.md")
-    printed = run_blocks(server, [example], db.info.dbname).splitlines()
-    assert [line for line in printed if "2026" in line] == re.findall("^-- (.*)", example, re.M)
