@@ -17,7 +17,7 @@ PAGE = "docs/guides/cut-over.md"
 [COPY_SCHEMA] = code_blocks(PAGE, "sh")
 (PUBLISH, SUBSCRIBE, STILL_COPYING, STOP_CLIENTS, WRITE_GENERATORS, READ_GENERATORS, OPEN, WIDEN,
  BIND) = code_blocks(PAGE)
-[ALERTS] = [block for block in code_blocks("docs/recipes.md") if "snowflake_status" in block]
+[ALERTS] = [block for block in code_blocks("docs/operations.md") if "has no worker id" in block]
 
 # Four IDs a second and no worker field, so that a few draws borrow minutes that any server can use.
 SLOW = "time=40 sequence=2 unit=1s epoch=2020-01-01"
