@@ -13,7 +13,8 @@ OBJS = $(patsubst %.cpp,%.o,$(wildcard $(FOLDERS:%=src/%/*.cpp)))
 # The two scripts, each in the order in which its parts depend on each other. What is new since 1.0
 # goes into NEW_PARTS, and so into both.
 NEW_PARTS = attachments attachment_view old_dumps generators snowflake_status segment_cache \
-	shards dated_serials own_objects $(addprefix bindings/,served keys bind) \
+	shards dated_serials own_objects object_names refusals key_columns \
+	$(addprefix bindings/,served keys bind) \
 	$(addprefix widening/,records columns properties domains definitions dependents fates) \
 	$(addprefix widening/,statements dependent_blockers blockers lookalikes warnings widen) \
 	$(addprefix adoption/,catalog blockers statements adopt) \

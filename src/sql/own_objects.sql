@@ -22,6 +22,10 @@ CREATE FUNCTION snowflake_internal.ceiling_time() RETURNS timestamptz
     RETURN (SELECT to_timestamp(last_value / 1000.0) FROM @extschema@.snowflake_ceiling);
 COMMENT ON FUNCTION snowflake_internal.ceiling_time() IS 'the time in snowflake_ceiling';
 
+CREATE FUNCTION snowflake_internal.to_layout(layout text) RETURNS @extschema@.snowflake_layout
+    IMMUTABLE PARALLEL SAFE RETURN layout::@extschema@.snowflake_layout;
+COMMENT ON FUNCTION snowflake_internal.to_layout(text) IS 'reads a layout';
+
 CREATE FUNCTION snowflake_internal.new_id(layout text) RETURNS bigint
     RETURN @extschema@.snowflake_id(layout::@extschema@.snowflake_layout);
 COMMENT ON FUNCTION snowflake_internal.new_id(text) IS 'calls snowflake_id()';

@@ -4,20 +4,6 @@
 -- only then run their statements. They read no row of the table before they have its lock, as two
 -- callers that each held a weaker one would deadlock.
 
-CREATE FUNCTION snowflake_internal.refuse_nulls(arguments text[], are_null boolean[])
-    RETURNS void
-    LANGUAGE plpgsql STRICT SET search_path = pg_catalog, pg_temp
-AS $$
-BEGIN
-    IF true = ANY (are_null) THEN
-        RAISE null_value_not_allowed USING
-            MESSAGE = format('%s must not be null', arguments[array_position(are_null, true)]);
-    END IF;
-END
-$$;
-COMMENT ON FUNCTION snowflake_internal.refuse_nulls(text[], boolean[]) IS
-    'refuses the first null argument';
-
 CREATE FUNCTION snowflake_internal.adoption_check_target(tbl regclass, col name) RETURNS void
     LANGUAGE plpgsql STRICT SET search_path = pg_catalog, pg_temp
 AS $$

@@ -141,19 +141,3 @@ END
 $$;
 COMMENT ON FUNCTION snowflake_internal.widening_blockers(snowflake_internal.widening) IS
     'everything that would stop a plan';
-
-CREATE FUNCTION snowflake_internal.refuse_if_blocked(message text, blockers text[]) RETURNS void
-    LANGUAGE plpgsql STRICT SET search_path = pg_catalog, pg_temp
-AS $$
-BEGIN
-    IF blockers <> '{}' THEN
-        RAISE object_not_in_prerequisite_state USING
-            MESSAGE = message,
-            DETAIL = (SELECT string_agg(DISTINCT b COLLATE "C", E'\n' ORDER BY b COLLATE "C")
-                FROM unnest(blockers) b),
-            HINT = 'Nothing has changed. Clear each of these, and call the function again.';
-    END IF;
-END
-$$;
-COMMENT ON FUNCTION snowflake_internal.refuse_if_blocked(text, text[]) IS
-    'reports all blockers in one error';

@@ -1,15 +1,5 @@
 -- Widening, part 2: the columns that hold the keys, and their sequences.
 
-CREATE FUNCTION snowflake_internal.base_type(type regtype) RETURNS regtype
-    LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp
-AS $$
-BEGIN
-    RETURN coalesce((SELECT snowflake_internal.base_type(typbasetype::regtype) FROM pg_type
-        WHERE oid = type AND typtype = 'd'), type);
-END
-$$;
-COMMENT ON FUNCTION snowflake_internal.base_type(regtype) IS 'the type under any domains';
-
 CREATE FUNCTION snowflake_internal.is_narrow(type oid) RETURNS boolean STABLE
     RETURN type IN ('int2'::regtype, 'int4'::regtype) OR type <> 'int8'::regtype
         AND snowflake_internal.base_type(type::regtype) IN ('int2'::regtype, 'int4'::regtype);
@@ -38,47 +28,6 @@ CREATE FUNCTION snowflake_internal.is_application_object(catalog regclass, objec
         AND snowflake_internal.extension_of(catalog, object) IS NULL;
 COMMENT ON FUNCTION snowflake_internal.is_application_object(regclass, oid, oid) IS
     'whether an object is permanent, and neither PostgreSQL''s nor an extension''s';
-
--- The default of a column is its own, or else its domain's.
-CREATE FUNCTION snowflake_internal.column_sequences(rel oid, col name) RETURNS SETOF regclass
-    LANGUAGE plpgsql STABLE STRICT ROWS 2 SET search_path = pg_catalog, pg_temp
-AS $$
-BEGIN
-    RETURN QUERY SELECT DISTINCT seqrelid::regclass
-    FROM pg_attribute
-    LEFT JOIN pg_attrdef ad ON adrelid = rel AND adnum = attnum
-    CROSS JOIN LATERAL (
-        SELECT objid FROM pg_depend
-        WHERE refclassid = 'pg_class'::regclass AND refobjid = rel AND refobjsubid = attnum
-            AND classid = 'pg_class'::regclass
-        UNION ALL
-        SELECT refobjid FROM pg_depend
-        WHERE classid = CASE WHEN atthasdef THEN 'pg_attrdef' ELSE 'pg_type' END::regclass
-            AND objid = coalesce(ad.oid, atttypid) AND refclassid = 'pg_class'::regclass
-    ) related (relid)
-    JOIN pg_sequence ON seqrelid = related.relid
-    WHERE attrelid = rel AND attname = col;
-END
-$$;
-COMMENT ON FUNCTION snowflake_internal.column_sequences(oid, name) IS
-    'the sequences that a column owns or draws from';
-
-CREATE FUNCTION snowflake_internal.sequence_columns(seq oid)
-    RETURNS TABLE (rel oid, col name, type oid)
-    LANGUAGE plpgsql STABLE STRICT ROWS 2 SET search_path = pg_catalog, pg_temp
-AS $$
-BEGIN
-    RETURN QUERY SELECT attrelid, attname, atttypid
-    FROM snowflake_internal.columns_using('pg_class'::regclass, seq) drawing
-    JOIN pg_attribute ON attrelid = drawing.tbl AND attname = drawing.col
-    UNION
-    SELECT attrelid, attname, atttypid
-    FROM pg_depend JOIN pg_attribute ON attrelid = refobjid AND attnum = refobjsubid
-    WHERE classid = 'pg_class'::regclass AND objid = seq AND refclassid = classid;
-END
-$$;
-COMMENT ON FUNCTION snowflake_internal.sequence_columns(oid) IS
-    'the columns that own a sequence or draw from it';
 
 CREATE FUNCTION snowflake_internal.generated_key_names(tbl regclass) RETURNS SETOF name
     LANGUAGE plpgsql STABLE STRICT ROWS 2 SET search_path = pg_catalog, pg_temp

@@ -1,29 +1,5 @@
 -- Widening, part 4: domains. No DDL changes the type under one, so each gets a copy over bigint.
 
-CREATE FUNCTION snowflake_internal.free_name(schema oid, stem text, suffix text) RETURNS name
-    LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp
-AS $$
-DECLARE
-    attempt integer := 0;
-    candidate text;
-BEGIN
-    LOOP
-        candidate := concat(stem, suffix, nullif(attempt, 0));
-        IF candidate <> candidate::name::text THEN
-            stem := left(stem, -1);
-        ELSIF EXISTS (SELECT FROM pg_class WHERE relnamespace = schema AND relname = candidate)
-            OR EXISTS (SELECT FROM pg_type WHERE typnamespace = schema AND typname = candidate)
-        THEN
-            attempt := attempt + 1;
-        ELSE
-            RETURN candidate;
-        END IF;
-    END LOOP;
-END
-$$;
-COMMENT ON FUNCTION snowflake_internal.free_name(oid, text, text) IS
-    'a name for a relation or a type that is free in a schema';
-
 -- A view's columns do not count, since they follow their tables'.
 CREATE FUNCTION snowflake_internal.domain_stays(type oid, narrow_columns jsonb, domains oid[])
     RETURNS boolean

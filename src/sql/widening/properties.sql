@@ -3,10 +3,6 @@
 -- Each function returns the statements that give a new object what the old one has. `target` names
 -- the new one, with its kind in front: VIEW public.recent.
 
-CREATE FUNCTION snowflake_internal.role_spelling(role oid) RETURNS text STABLE
-    RETURN CASE role WHEN 0 THEN 'PUBLIC' ELSE role::regrole::text END;
-COMMENT ON FUNCTION snowflake_internal.role_spelling(oid) IS 'a role''s name; 0 stands for PUBLIC';
-
 CREATE FUNCTION snowflake_internal.option_list(options text[], prefix text) RETURNS text STABLE
     RETURN (SELECT string_agg(format('%s%I = %L', prefix, option_name, option_value), ', ')
         FROM pg_options_to_table(options));

@@ -60,23 +60,6 @@ $$;
 COMMENT ON FUNCTION snowflake_internal.widening_plan(regclass[], name[], boolean) IS
     'plans a widening, and does so again if the schema has changed meanwhile';
 
-CREATE FUNCTION snowflake_internal.require_table(tbl regclass) RETURNS void
-    LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
-AS $$
-DECLARE
-    kind "char" := (SELECT relkind FROM pg_class WHERE oid = tbl);
-BEGIN
-    IF tbl IS NULL THEN
-        RAISE null_value_not_allowed USING MESSAGE = 'a table must not be null';
-    ELSIF kind IS NULL THEN
-        RAISE undefined_table USING MESSAGE = format('relation with OID %s does not exist', tbl);
-    ELSIF kind NOT IN ('r', 'p') THEN
-        RAISE wrong_object_type USING MESSAGE = format('%s is not a table', tbl);
-    END IF;
-END
-$$;
-COMMENT ON FUNCTION snowflake_internal.require_table(regclass) IS 'refuses anything but a table';
-
 -- A table stands for its whole tree, whose keys any member of it may hold.
 CREATE FUNCTION snowflake_internal.plan_for_tables(tables regclass[])
     RETURNS snowflake_internal.widening
@@ -119,28 +102,6 @@ $$;
 COMMENT ON FUNCTION snowflake_internal.all_blockers(snowflake_internal.widening) IS
     'everything that would stop a plan, or the widening of its sequences';
 
-CREATE FUNCTION snowflake_internal.require_read_committed(action text, hidden text) RETURNS void
-    LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp
-AS $$
-BEGIN
-    IF current_setting('transaction_isolation') IN ('repeatable read', 'serializable') THEN
-        RAISE invalid_transaction_state USING
-            MESSAGE = format('cannot %s at isolation level %s', action,
-                upper(current_setting('transaction_isolation'))),
-            DETAIL = format(
-                'The snapshot can hide %s that were committed before the table is locked.', hidden),
-            HINT = 'Use BEGIN ISOLATION LEVEL READ COMMITTED.';
-    END IF;
-END
-$$;
-COMMENT ON FUNCTION snowflake_internal.require_read_committed(text, text) IS
-    'refuses a transaction that keeps its first snapshot';
-
-CREATE FUNCTION snowflake_internal.hold_schema_name(schema oid) RETURNS void
-    AS 'MODULE_PATHNAME', 'pg_snowflake_hold_schema_name' LANGUAGE C VOLATILE STRICT;
-COMMENT ON FUNCTION snowflake_internal.hold_schema_name(oid) IS
-    'keeps a schema from being renamed until the transaction ends';
-
 -- The statements name their objects, and a table's lock does not hold its schema.
 CREATE FUNCTION snowflake_internal.hold_names(plan snowflake_internal.widening) RETURNS void
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
@@ -178,9 +139,8 @@ DECLARE
     taken text[];
     step snowflake_internal.step;
 BEGIN
-    IF dry_run IS NULL THEN
-        RAISE null_value_not_allowed USING MESSAGE = 'dry_run must not be null';
-    ELSIF NOT dry_run THEN
+    PERFORM snowflake_internal.refuse_nulls('{dry_run}'::text[], ARRAY[dry_run IS NULL]);
+    IF NOT dry_run THEN
         PERFORM snowflake_internal.require_read_committed('widen keys'::text, 'objects'::text);
     END IF;
 
