@@ -5,6 +5,8 @@
 // trees that result are wrong for today's tables, and so are never planned or run.
 
 #include "server/row.h"
+#include "widening/narrow_casts.h"
+#include "widening/new_types.h"
 
 extern "C" {
 #include "access/table.h"
@@ -17,7 +19,6 @@ extern "C" {
 #include "parser/parser.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
-#include "utils/jsonb.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 }
@@ -26,34 +27,6 @@ namespace snowflake
 {
 namespace
 {
-
-// The argument `new_types`, which src/sql/widening/records.sql describes. Null changes nothing.
-class NewTypes
-{
-public:
-    explicit NewTypes(Jsonb *map) : map_(map) {}
-
-    Oid of_column(Oid relid, AttrNumber number) const
-    {
-        return find(psprintf("%u.%d", relid, number));
-    }
-
-    bool replaces_domain(Oid type) const { return OidIsValid(find(psprintf("%u", type))); }
-
-private:
-    Oid find(const char *key) const
-    {
-        if (map_ == nullptr || !JB_ROOT_IS_OBJECT(map_))
-            return InvalidOid;
-        const JsonbValue *value =
-            getKeyJsonValueFromContainer(&map_->root, key, static_cast<int>(strlen(key)), nullptr);
-        if (value == nullptr || value->type != jbvString)
-            return InvalidOid;
-        return atooid(pnstrdup(value->val.string.val, value->val.string.len));
-    }
-
-    Jsonb *map_;
-};
 
 // The relation whose columns an entry of a FROM clause has, if there is one.
 Oid relation_behind(const RangeTblEntry *entry)
@@ -64,8 +37,8 @@ Oid relation_behind(const RangeTblEntry *entry)
     return entry->rtekind == RTE_RELATION ? entry->relid : InvalidOid;
 }
 
-// Reading a literal runs the checks of any domain within its type, which may be another role's
-// code. A null of that type serves as well.
+// Replaces each typed literal by a null of its type, which parses alike. Reading the literal would
+// run the checks of any domain within the type, and those may be another role's code.
 bool drop_literals(Node *node, void *context)
 {
     if (node == nullptr)
@@ -77,45 +50,24 @@ bool drop_literals(Node *node, void *context)
     return raw_expression_tree_walker(node, tree_callback(drop_literals), context);
 }
 
-// A conversion to smallint or integer.
-struct NarrowCast {
-    Node *argument;
-    Oid result;
-    int location; // of its "::" in the definition, or -1 if the parser has added it
-
-    static std::optional<NarrowCast> of(Node *node)
-    {
-        NarrowCast cast{};
-        if (IsA(node, RelabelType)) {
-            const RelabelType *relabel = castNode(RelabelType, node);
-            cast = {reinterpret_cast<Node *>(relabel->arg), relabel->resulttype, relabel->location};
-        } else if (IsA(node, CoerceViaIO)) {
-            const CoerceViaIO *input = castNode(CoerceViaIO, node);
-            cast = {reinterpret_cast<Node *>(input->arg), input->resulttype, input->location};
-        } else if (IsA(node, FuncExpr)) {
-            if (const FuncExpr *call = castNode(FuncExpr, node);
-                call->funcformat == COERCE_EXPLICIT_CAST ||
-                call->funcformat == COERCE_IMPLICIT_CAST)
-                cast = {static_cast<Node *>(linitial(call->args)), call->funcresulttype,
-                        call->location};
-        }
-        if (cast.result != INT2OID && cast.result != INT4OID)
-            return std::nullopt;
-        return cast;
-    }
-};
-
 bool is_query(Node *node)
 {
     return IsA(node, SelectStmt) || IsA(node, InsertStmt) || IsA(node, UpdateStmt) ||
            IsA(node, DeleteStmt) || IsA(node, ReturnStmt) || is_merge(node);
 }
 
-// One parse of a definition. Casts are known by their locations.
+[[noreturn]] void refuse_statement()
+{
+    ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+            errmsg("statement is not a definition that a widening can check"));
+}
+
+// One parse of a definition.
 class Rehearsal
 {
 public:
-    // `table` is the one that a rule, an index or the like is on. `function` has the parameters.
+    // `table` is the table that a rule, an index or the like is on. `function` is the function that
+    // is being defined, whose parameters the body may name. Either may be InvalidOid.
     Rehearsal(const char *definition, NewTypes new_types, Oid table, Oid function)
         : definition_(definition), new_types_(new_types), table_(table), function_(function)
     {
@@ -123,26 +75,20 @@ public:
     }
 
     List *result_types = NIL; // of each expression, or of the last query's columns
-    Bitmapset *lossless_casts = nullptr;
-    Bitmapset *narrowing_casts = nullptr;
-    int overflows = 0; // the places where a bigint, or what is compared with one, is made narrow
+    NarrowCasts casts;
 
 private:
     void analyze(void *part);
+    void analyze_alteration(const AlterTableCmd *command);
     void analyze_query(Node *statement);
     void analyze_expression(Node *expression);
     ParseState *begin_parse();
     void add_table(ParseState *state, const char *alias) const;
     Oid new_type_of(ParseState *state, Node *column, int levels_up) const;
-    bool is_wide(Node *value) const;
-    void note_cast(const NarrowCast &cast);
-    void note_comparison(const OpExpr *comparison);
-    void follow_targets(const Query *query) const;
 
     template <typename Hook, typename... Arguments>
     static Node *find_parameter(Hook ParseState::*hook, ParseState *state, Arguments... arguments);
     static Node *retype_column(ParseState *state, ColumnRef *reference, Node *resolved);
-    static bool find_casts(Node *node, void *rehearsal);
 
     const char *definition_;
     NewTypes new_types_;
@@ -174,51 +120,64 @@ void Rehearsal::analyze(void *part)
         return analyze(castNode(CreateFunctionStmt, part)->sql_body);
     case T_RuleStmt:
         has_old_and_new_ = true;
-        analyze(castNode(RuleStmt, part)->whereClause);
+        analyze_expression(castNode(RuleStmt, part)->whereClause);
         return analyze(castNode(RuleStmt, part)->actions);
     case T_CreateTrigStmt:
         has_old_and_new_ = true;
-        return analyze(castNode(CreateTrigStmt, part)->whenClause);
+        return analyze_expression(castNode(CreateTrigStmt, part)->whenClause);
     case T_CreatePolicyStmt:
-        analyze(castNode(CreatePolicyStmt, part)->qual);
-        return analyze(castNode(CreatePolicyStmt, part)->with_check);
+        analyze_expression(castNode(CreatePolicyStmt, part)->qual);
+        return analyze_expression(castNode(CreatePolicyStmt, part)->with_check);
     case T_IndexStmt:
         analyze(castNode(IndexStmt, part)->indexParams);
-        return analyze(castNode(IndexStmt, part)->whereClause);
+        return analyze_expression(castNode(IndexStmt, part)->whereClause);
     case T_IndexElem:
-        return analyze(castNode(IndexElem, part)->expr);
+        return analyze_expression(castNode(IndexElem, part)->expr);
     case T_CreateStatsStmt:
         return analyze(castNode(CreateStatsStmt, part)->exprs);
     case T_StatsElem:
-        return analyze(castNode(StatsElem, part)->expr);
+        return analyze_expression(castNode(StatsElem, part)->expr);
     case T_AlterTableStmt:
         return analyze(castNode(AlterTableStmt, part)->cmds);
     case T_AlterTableCmd:
-        return analyze(castNode(AlterTableCmd, part)->def);
+        return analyze_alteration(castNode(AlterTableCmd, part));
     case T_ColumnDef:
         return analyze(castNode(ColumnDef, part)->constraints);
     case T_Constraint:
         analyze(castNode(Constraint, part)->exclusions);
-        analyze(castNode(Constraint, part)->where_clause);
-        return analyze(castNode(Constraint, part)->raw_expr);
+        analyze_expression(castNode(Constraint, part)->where_clause);
+        return analyze_expression(castNode(Constraint, part)->raw_expr);
     case T_NotifyStmt:
     case T_String: // the name of an exclusion's operator
         return;
     default:
-        drop_literals(static_cast<Node *>(part), nullptr);
-        if (is_query(static_cast<Node *>(part)))
-            return analyze_query(static_cast<Node *>(part));
-        return analyze_expression(static_cast<Node *>(part));
+        if (!is_query(static_cast<Node *>(part)))
+            refuse_statement();
+        return analyze_query(static_cast<Node *>(part));
+    }
+}
+
+void Rehearsal::analyze_alteration(const AlterTableCmd *command)
+{
+    switch (command->subtype) {
+    case AT_AddColumn:
+    case AT_AddConstraint:
+        return analyze(command->def);
+    case AT_ColumnDefault:
+        return analyze_expression(command->def);
+    default:
+        refuse_statement();
     }
 }
 
 void Rehearsal::analyze_query(Node *statement)
 {
+    drop_literals(statement, nullptr);
     ParseState *state = begin_parse();
     Query *query = transformStmt(state, statement);
     free_parsestate(state);
 
-    find_casts(reinterpret_cast<Node *>(query), this);
+    find_narrow_casts(reinterpret_cast<Node *>(query), new_types_, casts);
     result_types = NIL;
     for (int index = 0; index < list_length(query->targetList); ++index) {
         if (const TargetEntry *column = list_nth_node(TargetEntry, query->targetList, index);
@@ -230,11 +189,14 @@ void Rehearsal::analyze_query(Node *statement)
 
 void Rehearsal::analyze_expression(Node *expression)
 {
+    if (expression == nullptr)
+        return;
+    drop_literals(expression, nullptr);
     ParseState *state = begin_parse();
     Node *analyzed = transformExpr(state, expression, EXPR_KIND_WHERE);
     free_parsestate(state);
 
-    find_casts(analyzed, this);
+    find_narrow_casts(analyzed, new_types_, casts);
     result_types = lappend_oid(result_types, exprType(analyzed));
 }
 
@@ -267,7 +229,10 @@ ParseState *Rehearsal::begin_parse()
 
 void Rehearsal::add_table(ParseState *state, const char *alias) const
 {
-    Relation table = table_open(table_, AccessShareLock);
+    Relation table = try_table_open(table_, AccessShareLock);
+    if (table == nullptr)
+        ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
+                errmsg("relation with OID %u does not exist", table_));
     ParseNamespaceItem *item = addRangeTableEntryForRelation(
         state, table, AccessShareLock, alias != nullptr ? makeAlias(alias, NIL) : nullptr, false,
         false);
@@ -288,7 +253,8 @@ Node *Rehearsal::find_parameter(Hook ParseState::*hook, ParseState *state, Argum
     return parameter;
 }
 
-// A column that USING has merged is an expression over those of both sides.
+// The future type of a column that the parser has resolved, or InvalidOid if it keeps its type. A
+// column of a join is followed to its table. One that USING has merged may lead to both tables.
 Oid Rehearsal::new_type_of(ParseState *state, Node *column, int levels_up) const
 {
     column = strip_implicit_coercions(column);
@@ -312,7 +278,8 @@ Oid Rehearsal::new_type_of(ParseState *state, Node *column, int levels_up) const
                        levels_up);
 }
 
-// The hook may not return another node for a column that the parser has found, so it changes that.
+// The parser forbids this hook to return a new node for a column that is resolved already. So the
+// hook changes the type in the parser's own node.
 Node *Rehearsal::retype_column(ParseState *state, ColumnRef *reference, Node *resolved)
 {
     if (resolved != nullptr && IsA(resolved, Var)) {
@@ -321,84 +288,6 @@ Node *Rehearsal::retype_column(ParseState *state, ColumnRef *reference, Node *re
             castNode(Var, resolved)->vartype = type;
     }
     return find_parameter(&ParseState::p_post_columnref_hook, state, reference, resolved);
-}
-
-bool Rehearsal::find_casts(Node *node, void *rehearsal)
-{
-    if (node == nullptr)
-        return false;
-
-    auto *self = static_cast<Rehearsal *>(rehearsal);
-    if (IsA(node, Query)) {
-        self->follow_targets(castNode(Query, node));
-        return query_tree_walker(castNode(Query, node), tree_callback(find_casts), rehearsal, 0);
-    }
-    if (const auto cast = NarrowCast::of(node))
-        self->note_cast(*cast);
-    else if (IsA(node, OpExpr) || IsA(node, DistinctExpr))
-        self->note_comparison(reinterpret_cast<OpExpr *>(node));
-    return expression_tree_walker(node, tree_callback(find_casts), rehearsal);
-}
-
-// The parser has converted what an INSERT or an UPDATE stores to the columns' types of today.
-void Rehearsal::follow_targets(const Query *query) const
-{
-    if (query->resultRelation == 0)
-        return;
-    const Oid table = list_nth_node(RangeTblEntry, query->rtable, query->resultRelation - 1)->relid;
-    for (int index = 0; index < list_length(query->targetList); ++index) {
-        if (TargetEntry *target = list_nth_node(TargetEntry, query->targetList, index);
-            OidIsValid(new_types_.of_column(table, target->resno)))
-            target->expr = reinterpret_cast<Expr *>(
-                strip_implicit_coercions(reinterpret_cast<Node *>(target->expr)));
-    }
-}
-
-bool Rehearsal::is_wide(Node *value) const
-{
-    const Oid type = exprType(value);
-    return new_types_.replaces_domain(type) || getBaseType(type) == INT8OID;
-}
-
-void Rehearsal::note_cast(const NarrowCast &cast)
-{
-    const bool narrows = is_wide(cast.argument);
-    overflows += narrows ? 1 : 0;
-    if (cast.location < 0)
-        return;
-    if (narrows)
-        narrowing_casts = bms_add_member(narrowing_casts, cast.location);
-    else if (const Oid base = getBaseType(exprType(cast.argument));
-             base == INT2OID || base == cast.result)
-        lossless_casts = bms_add_member(lossless_casts, cast.location);
-}
-
-// As in tenant_id = current_setting('app.tenant')::integer.
-void Rehearsal::note_comparison(const OpExpr *comparison)
-{
-    if (comparison->opresulttype != BOOLOID || list_length(comparison->args) != 2)
-        return;
-    auto *left = static_cast<Node *>(linitial(comparison->args));
-    auto *right = static_cast<Node *>(lsecond(comparison->args));
-    if ((is_wide(left) && NarrowCast::of(right)) || (is_wide(right) && NarrowCast::of(left)))
-        ++overflows;
-}
-
-const char *cast_to_bigint(std::string_view definition, const Bitmapset *casts)
-{
-    StringInfoData changed;
-    initStringInfo(&changed);
-    int copied = 0;
-    for (int cast = bms_next_member(casts, -1); cast >= 0; cast = bms_next_member(casts, cast)) {
-        for (const std::string_view narrow : {"::integer", "::smallint"}) {
-            if (definition.compare(cast, narrow.size(), narrow) == 0) {
-                appendStringInfo(&changed, "%.*s::bigint", cast - copied, &definition[copied]);
-                copied = cast + static_cast<int>(narrow.size());
-            }
-        }
-    }
-    appendStringInfoString(&changed, definition.data() + copied);
-    return changed.data;
 }
 
 Datum oid_array(const List *oids)
@@ -410,33 +299,41 @@ Datum oid_array(const List *oids)
     return makeArrayResult(array, CurrentMemoryContext);
 }
 
+struct AdaptedDefinition {
+    const char *text;
+    const List *result_types;
+    bool overflows; // in more places than it does today
+};
+
+// A printed definition spells out the casts that PostgreSQL had added itself, such as from a domain
+// or from smallint to integer. Left as they are, they would overflow on a large key. So a cast that
+// loses nothing today, and would after the widening, becomes a cast to bigint.
+AdaptedDefinition adapt(const char *definition, NewTypes new_types, Oid table, Oid function)
+{
+    const Rehearsal widened{definition, new_types, table, function};
+    if (widened.casts.overflows == 0)
+        return {definition, widened.result_types, false};
+
+    const Rehearsal today{definition, NewTypes{nullptr}, table, function};
+    const char *text =
+        cast_to_bigint(definition, bms_intersect(widened.casts.narrowing, today.casts.lossless));
+    const Rehearsal adapted{text, new_types, table, function};
+    return {text, adapted.result_types, adapted.casts.overflows > today.casts.overflows};
+}
+
 } // namespace
 } // namespace snowflake
 
-// PostgreSQL prints the conversions that it has added itself, from a domain to integer or from
-// smallint. Left as they are, they would overflow on a large key. So a cast that loses nothing
-// today and would after the widening becomes one to bigint.
 SQL_FUNCTION(rehearse)
 {
     using namespace snowflake;
 
-    const char *definition = text_to_cstring(PG_GETARG_TEXT_PP(0));
-    const NewTypes new_types{PG_GETARG_JSONB_P(1)};
-    const Oid table = PG_GETARG_OID(2);
-    const Oid function = PG_GETARG_OID(3);
-
-    const Rehearsal widened{definition, new_types, table, function};
+    const AdaptedDefinition adapted =
+        adapt(text_to_cstring(PG_GETARG_TEXT_PP(0)), NewTypes{PG_GETARG_JSONB_P(1)},
+              PG_GETARG_OID(2), PG_GETARG_OID(3));
     Row result;
-    if (widened.overflows == 0) {
-        result.add_text(definition).add(oid_array(widened.result_types)).add(BoolGetDatum(false));
-    } else {
-        const Rehearsal today{definition, NewTypes{nullptr}, table, function};
-        const char *adapted = cast_to_bigint(
-            definition, bms_intersect(widened.narrowing_casts, today.lossless_casts));
-        const Rehearsal final{adapted, new_types, table, function};
-        result.add_text(adapted)
-            .add(oid_array(final.result_types))
-            .add(BoolGetDatum(final.overflows > today.overflows));
-    }
+    result.add_text(adapted.text)
+        .add(oid_array(adapted.result_types))
+        .add(BoolGetDatum(adapted.overflows));
     return result.to_datum(fcinfo);
 }

@@ -1,0 +1,35 @@
+"""Any role may call the planner's rehearse(), so it must refuse what the planner never passes."""
+
+import pytest
+from psycopg import errors
+
+REHEARSE = "SELECT * FROM snowflake_internal.rehearse(%s, %s, %s, %s)"
+BIGINT_OID = 20
+NO_SUCH_OID = 4000000000
+
+
+def test_bad_arguments_get_an_error_of_their_own_and_no_internal_one(schemas):
+    db = schemas.connect(schemas.load("CREATE TABLE t (id int)"), "other")
+    table = db.value("SELECT 't'::regclass::oid")
+
+    def rehearse(definition, new_type="bigint", on=table, function=0):
+        new_types = db.value("SELECT jsonb_build_object(%s::text, %s::regtype::oid::text)::text",
+                             [f"{table}.1", new_type])
+        return db.rows(REHEARSE, [definition, new_types, on, function])
+
+    assert rehearse("SELECT id") == [("SELECT id", [BIGINT_OID], False)]
+    for error, arguments in [
+        (errors.SyntaxError, {"definition": "no statement"}),
+        *[(errors.FeatureNotSupported, {"definition": statement}) for statement in (
+            "DROP TABLE t", "CREATE TABLE u AS EXECUTE p", "ALTER TABLE t INHERIT u",
+            "ALTER TABLE t SET (fillfactor = 50)", "CREATE PROCEDURE p() BEGIN ATOMIC VACUUM; END",
+        )],
+        (errors.UndefinedObject, {"new_type": str(NO_SUCH_OID)}),
+        (errors.UndefinedObject, {"new_type": "unknown"}),
+        (errors.UndefinedTable, {"on": NO_SUCH_OID}),
+        (errors.UndefinedTable, {"definition": "CREATE RULE r AS ON DELETE TO t DO SELECT 1",
+                                 "on": 0}),
+        (errors.UndefinedFunction, {"function": NO_SUCH_OID}),
+    ]:
+        with pytest.raises(error):
+            rehearse(**{"definition": "SELECT id", **arguments})
