@@ -10,8 +10,8 @@ FOLDERS = core server store_access layouts snowflake segments leases remote bind
 	extension
 OBJS = $(patsubst %.cpp,%.o,$(wildcard $(FOLDERS:%=src/%/*.cpp)))
 
-# The two scripts, each in the order in which its parts depend on each other. What is new since 1.0
-# goes into NEW_PARTS, and so into both.
+# The files of src/sql that make up the install script and the update script, in the order in which
+# they depend on each other. What is new since 1.0 goes into NEW_PARTS, and so into both scripts.
 NEW_PARTS = attachments attachment_view old_dumps generators snowflake_status segment_cache \
 	shards dated_serials own_objects object_names refusals key_columns \
 	$(addprefix bindings/,served keys bind) \
@@ -23,7 +23,7 @@ INSTALL_PARTS = prologue internal_schema \
 	$(addprefix install/,layouts snowflake segments remote status) \
 	search_path $(NEW_PARTS) install/late_grants grants
 UPDATE_PARTS = prologue search_path update/event_triggers internal_schema \
-	update/connections update/locks update/objects $(NEW_PARTS) grants
+	$(addprefix update/,connections locks objects comments) $(NEW_PARTS) grants
 
 INSTALL_SQL = $(EXTENSION)--$(EXTVERSION).sql
 UPDATE_SQL = $(EXTENSION)--1.0--$(EXTVERSION).sql
@@ -39,7 +39,7 @@ PG_CXXFLAGS = -std=c++17 -fvisibility=hidden -fno-plt -Wextra -Wno-unused-parame
 SHLIB_LINK = -lstdc++
 EXTRA_CLEAN = build $(wildcard src/*/*.d) $(DIST).zip
 
-# The bitcode step would ignore PG_CXXFLAGS.
+# PGXS would compile the bitcode for JIT without PG_CXXFLAGS.
 override with_llvm = no
 
 PGXS := $(shell $(PG_CONFIG) --pgxs)
@@ -48,7 +48,8 @@ include src/stores/stores.mk
 include test/core/tests.mk
 -include $(wildcard src/*/*.d build/*.d)
 
-# Most of a file's compile time would go to the headers that all files outside the core begin with.
+# All files outside the core begin with the same headers. Unless those are precompiled, they take
+# most of the compile time.
 $(filter-out src/core/%,$(OBJS)): build/precompiled.h.gch
 $(filter-out src/core/%,$(OBJS)): private override CXXFLAGS += -include build/precompiled.h
 build/precompiled.h.gch: build/postgres.version
@@ -62,7 +63,7 @@ $(INSTALL_SQL): $(INSTALL_PARTS:%=src/sql/%.sql) Makefile
 $(UPDATE_SQL): $(UPDATE_PARTS:%=src/sql/%.sql) Makefile
 	cat $(filter %.sql,$^) > $@
 
-# A running server can load a library at any moment, so a new one appears whole, by a rename.
+# A running server can load a library at any moment, so a new one is put in place by a rename.
 INSTALL_SHLIB := $(SHELL) scripts/install-library $(INSTALL_SHLIB)
 
 # This file changes only with PostgreSQL's version, and then everything is rebuilt.

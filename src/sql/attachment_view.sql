@@ -4,7 +4,7 @@
 CREATE VIEW @extschema@.segment_attachment AS SELECT * FROM snowflake_internal.segment_attachment;
 COMMENT ON VIEW @extschema@.segment_attachment IS 'the sequences that draw from remote stores';
 
--- The trigger has its caller's rights, so it is the table's privileges that decide who may insert.
+-- The trigger runs with its caller's rights, so the table's privileges still decide who may insert.
 GRANT SELECT, INSERT ON @extschema@.segment_attachment TO PUBLIC;
 
 CREATE FUNCTION snowflake_internal.insert_attachment() RETURNS trigger
@@ -20,12 +20,17 @@ COMMENT ON FUNCTION snowflake_internal.insert_attachment() IS
 
 CREATE TRIGGER insert_attachment INSTEAD OF INSERT ON @extschema@.segment_attachment
     FOR EACH ROW EXECUTE FUNCTION snowflake_internal.insert_attachment();
+COMMENT ON TRIGGER insert_attachment ON @extschema@.segment_attachment IS
+    'lets the dumps of release 1.0 insert into the view';
 
--- A restore under session_replication_role = replica would skip that trigger, and drop the rows
--- without a word. No command sets the mode of a view's trigger, and pg_upgrade would fail on one
--- that is set. So a twin takes that case, and is marked internal to stay out of dumps.
+-- A restore under session_replication_role = replica would skip that trigger, and silently lose the
+-- rows. No command makes a view's trigger fire in that mode, and pg_upgrade would fail on one that
+-- does. So a second trigger is set to that mode in the catalog, and is marked internal, which keeps
+-- it out of dumps.
 CREATE TRIGGER insert_attachment_as_replica INSTEAD OF INSERT ON @extschema@.segment_attachment
     FOR EACH ROW EXECUTE FUNCTION snowflake_internal.insert_attachment();
+COMMENT ON TRIGGER insert_attachment_as_replica ON @extschema@.segment_attachment IS
+    'does the work of insert_attachment under session_replication_role = replica';
 UPDATE pg_trigger SET tgenabled = 'R', tgisinternal = true
 WHERE tgrelid = '@extschema@.segment_attachment'::regclass
     AND tgname = 'insert_attachment_as_replica';

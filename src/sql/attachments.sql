@@ -18,11 +18,13 @@ COMMENT ON FUNCTION @extschema@.segment_repark_truncated() IS
 CREATE FUNCTION snowflake_internal.park() RETURNS trigger
     AS 'MODULE_PATHNAME', 'pg_snowflake_segment_park' LANGUAGE C;
 COMMENT ON FUNCTION snowflake_internal.park() IS
-    'stops native nextval() on a sequence whose attachment is restored or replicated';
+    'parks a sequence whose attachment is restored or replicated, so that native nextval() fails';
 
 CREATE TRIGGER park AFTER INSERT OR UPDATE ON snowflake_internal.segment_attachment
     FOR EACH ROW EXECUTE FUNCTION snowflake_internal.park();
 ALTER TABLE snowflake_internal.segment_attachment ENABLE ALWAYS TRIGGER park;
+COMMENT ON TRIGGER park ON snowflake_internal.segment_attachment IS
+    'parks the sequence of an attachment that is restored or replicated';
 
 CREATE FUNCTION snowflake_internal.keep_parked() RETURNS event_trigger
     AS 'MODULE_PATHNAME', 'pg_snowflake_segment_keep_parked' LANGUAGE C;
@@ -32,7 +34,8 @@ COMMENT ON FUNCTION snowflake_internal.keep_parked() IS
 CREATE EVENT TRIGGER segment_keep_parked ON ddl_command_end
     WHEN TAG IN ('ALTER SEQUENCE', 'ALTER TABLE') EXECUTE FUNCTION snowflake_internal.keep_parked();
 ALTER EVENT TRIGGER segment_keep_parked ENABLE ALWAYS;
-COMMENT ON EVENT TRIGGER segment_keep_parked IS 'guards attached sequences';
+COMMENT ON EVENT TRIGGER segment_keep_parked IS
+    'keeps native nextval() from attached sequences';
 
 CREATE FUNCTION snowflake_internal.forget_dropped() RETURNS event_trigger
     AS 'MODULE_PATHNAME', 'pg_snowflake_segment_forget_dropped' LANGUAGE C;
@@ -42,5 +45,5 @@ COMMENT ON FUNCTION snowflake_internal.forget_dropped() IS
 CREATE EVENT TRIGGER segment_forget_dropped ON sql_drop
     EXECUTE FUNCTION snowflake_internal.forget_dropped();
 ALTER EVENT TRIGGER segment_forget_dropped ENABLE ALWAYS;
-COMMENT ON EVENT TRIGGER segment_forget_dropped IS 'cleans up after attached sequences';
+COMMENT ON EVENT TRIGGER segment_forget_dropped IS 'removes the attachments of dropped sequences';
 

@@ -1,14 +1,17 @@
 -- What the planner and COPY know about the generators.
 
--- A parallel query's leader can draw, and keeps the last values.
+-- These functions can run in a parallel query, but only in its leader, which is the process that
+-- remembers the last values.
 ALTER FUNCTION @extschema@.snowflake_ids(bigint, @extschema@.snowflake_layout) PARALLEL RESTRICTED;
 ALTER FUNCTION @extschema@.snowflake_currval() PARALLEL RESTRICTED;
 ALTER FUNCTION @extschema@.segment_ids(regclass, bigint) PARALLEL RESTRICTED;
 ALTER FUNCTION @extschema@.segment_reserve(regclass, bigint) PARALLEL RESTRICTED;
 ALTER FUNCTION @extschema@.segment_currval(regclass) PARALLEL RESTRICTED;
 
--- These two are not stable. They stand in only where each row calls them all the same, and their
--- last argument keeps them out of SQL's reach. See src/server/copy_batching.h.
+-- COPY inserts row by row under a volatile default. So for COPY a generator's support function
+-- replaces the call by one to its "twin": the same generator, declared STABLE though it is not.
+-- That is safe because COPY evaluates a default for every row, and because the last argument keeps
+-- SQL from calling a twin. See src/server/copy_batching.h.
 
 CREATE FUNCTION snowflake_internal.snowflake_twin(@extschema@.snowflake_layout, oid, internal)
     RETURNS bigint AS 'MODULE_PATHNAME', 'pg_snowflake_nextval' LANGUAGE C STABLE;

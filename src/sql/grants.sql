@@ -3,19 +3,22 @@
 CREATE FUNCTION snowflake_internal.take_back_grants() RETURNS event_trigger
     AS 'MODULE_PATHNAME', 'pg_snowflake_take_back_grants' LANGUAGE C;
 COMMENT ON FUNCTION snowflake_internal.take_back_grants() IS
-    'leaves other roles no privilege to change the ceiling or the attachments';
+    'revokes from other roles any privilege to change the ceiling or the attachments';
 
 CREATE EVENT TRIGGER snowflake_take_back_grants ON ddl_command_end
     WHEN TAG IN ('GRANT', 'CREATE SCHEMA') EXECUTE FUNCTION snowflake_internal.take_back_grants();
 ALTER EVENT TRIGGER snowflake_take_back_grants ENABLE ALWAYS;
-COMMENT ON EVENT TRIGGER snowflake_take_back_grants IS 'guards the ceiling and the attachments';
+COMMENT ON EVENT TRIGGER snowflake_take_back_grants IS
+    'keeps other roles from changing the ceiling and the attachments';
 
--- None of these has more rights than its caller, and default privileges may have closed them.
--- This also fires the trigger, for what default privileges or release 1.0's users have granted.
+-- Default privileges may have closed these functions. Opening them is safe, since each runs with
+-- its caller's rights. The GRANT also fires the trigger above, which takes back what default
+-- privileges or the users of release 1.0 have granted on the ceiling and the attachments.
 GRANT EXECUTE ON ALL FUNCTIONS IN SCHEMA snowflake_internal TO PUBLIC;
 
--- COPY needs these two grants, and on a server that preloads the library so does every nextval().
--- They are on a schema that is ours, so the role that has revoked them can grant them.
+-- COPY needs the use of snowflake_internal and of its functions, and on a server that preloads the
+-- library so does every nextval(). The trigger needs no rights of its own: a role that could revoke
+-- those privileges can also grant them.
 CREATE FUNCTION snowflake_internal.keep_stand_ins_open() RETURNS event_trigger
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
 AS $$
@@ -35,7 +38,7 @@ BEGIN
 END
 $$;
 COMMENT ON FUNCTION snowflake_internal.keep_stand_ins_open() IS
-    'gives back the privileges without which nextval() would fail';
+    'gives PUBLIC back the privileges without which nextval() and COPY would fail';
 
 CREATE EVENT TRIGGER snowflake_keep_stand_ins_open ON ddl_command_end
     WHEN TAG IN ('REVOKE') EXECUTE FUNCTION snowflake_internal.keep_stand_ins_open();

@@ -1,13 +1,14 @@
 -- The schema for what users do not call. Only a superuser can change it, so its name is safe.
 
--- Schema tools that copy a database's list of schemas leave an empty one of this name. One that
--- holds anything stops the script.
+-- A tool that copies a database's list of schemas can leave an empty schema of this name. If the
+-- schema holds anything, the DROP fails and stops the script.
 DROP SCHEMA IF EXISTS snowflake_internal;
 CREATE SCHEMA snowflake_internal;
 GRANT USAGE ON SCHEMA snowflake_internal TO PUBLIC;
 COMMENT ON SCHEMA snowflake_internal IS 'the inner workings of pg_snowflake';
 
--- This is the first function that release 1.0's library lacks.
+-- This is the script's first C function that release 1.0's library lacks, so creating it shows
+-- whether that library is loaded.
 DO $$
 BEGIN
     CREATE FUNCTION snowflake_internal.library_installed_at() RETURNS timestamptz
@@ -26,5 +27,5 @@ EXCEPTION WHEN undefined_function THEN
 END
 $$;
 COMMENT ON FUNCTION snowflake_internal.library_installed_at() IS
-    'when the file of the library was put in place';
+    'when the extension''s shared library was installed on this server';
 

@@ -15,7 +15,7 @@ END
 $$;
 COMMENT ON FUNCTION snowflake_internal.base_type(regtype) IS 'the type under any domains';
 
--- It is NULL, or beyond bigint, for a type that sets no limit.
+-- For a type that sets no limit, the result is NULL or lies beyond bigint.
 CREATE FUNCTION snowflake_internal.type_limit(type oid, modifier integer) RETURNS numeric
     LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp
 AS $$
@@ -38,7 +38,7 @@ BEGIN
 END
 $$;
 COMMENT ON FUNCTION snowflake_internal.type_limit(oid, integer) IS
-    'the integer up to which a type holds every one';
+    'the highest integer that a type holds with no gap below it';
 
 -- The columns whose default, or else whose domain's, names a sequence or a function. The default
 -- is the object `holder` of the catalog `holder_catalog`.
@@ -73,8 +73,8 @@ $$;
 COMMENT ON FUNCTION snowflake_internal.columns_using(regclass, oid) IS
     'the columns whose default names an object';
 
--- A column that only owns a sequence is taken to get its values, from the application or a trigger,
--- unless its default draws from somewhere else.
+-- A column that owns a sequence counts even if no default names the sequence, since the application
+-- or a trigger may fill it from there. It does not count if its default draws from somewhere else.
 CREATE FUNCTION snowflake_internal.fed_columns(seq regclass)
     RETURNS TABLE (tbl regclass, col name, has_segment_default boolean)
     LANGUAGE sql STABLE STRICT SET search_path = pg_catalog, pg_temp
@@ -144,8 +144,8 @@ $$;
 COMMENT ON FUNCTION snowflake_internal.sequence_columns(oid) IS
     'the columns that own a sequence or draw from it';
 
--- It leaves out the calls that name a sequence, which fed_columns() finds. A computed argument is
--- unknown.
+-- Calls that name a sequence are left out, because fed_columns() finds those. If a call's argument
+-- is no constant, its sequence or layout is NULL.
 CREATE FUNCTION snowflake_internal.generator_calls()
     RETURNS TABLE (seq regclass, tbl regclass, col name, generator text, layout text)
     LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp
@@ -170,7 +170,8 @@ $$;
 COMMENT ON FUNCTION snowflake_internal.generator_calls() IS
     'each column whose default calls a generator, and names no sequence';
 
--- The standard's form of a body lets the planner inline it.
+-- A body in the SQL standard's form needs no SET search_path, which would keep the planner from
+-- inlining it.
 CREATE FUNCTION snowflake_internal.next_columns(tbl oid, col name)
     RETURNS TABLE (next_table oid, next_column name) STABLE
 BEGIN ATOMIC
@@ -205,5 +206,5 @@ BEGIN
 END
 $$;
 COMMENT ON FUNCTION snowflake_internal.column_limits(regclass, name) IS
-    'how high a column can go, and each column that references it or inherits it';
+    'the highest key that fits in a column, and in each column that references or inherits it';
 

@@ -3,7 +3,7 @@
 CREATE FUNCTION snowflake_internal.accept_old_dump() RETURNS event_trigger
     AS 'MODULE_PATHNAME', 'pg_snowflake_accept_old_dump' LANGUAGE C;
 COMMENT ON FUNCTION snowflake_internal.accept_old_dump() IS
-    'lets statements pass that are about objects which only release 1.0 had';
+    'lets a dump''s statements succeed though they name objects that only release 1.0 had';
 
 CREATE EVENT TRIGGER snowflake_accept_old_dump ON ddl_command_start
     WHEN TAG IN ('ALTER TABLE', 'GRANT', 'REVOKE')

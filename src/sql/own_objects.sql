@@ -12,7 +12,8 @@ $$;
 COMMENT ON FUNCTION snowflake_internal.own_function(name) IS
     'the extension''s function of that name, and never another role''s overload';
 
--- A body in the standard's form is parsed now, and stored with OIDs.
+-- A body in the SQL standard's form is parsed now and stored with OIDs, so it still works after the
+-- install schema is renamed.
 
 CREATE FUNCTION snowflake_internal.shared_sequence() RETURNS regclass STABLE
     RETURN '@extschema@.segment_shared'::regclass;
@@ -24,7 +25,7 @@ COMMENT ON FUNCTION snowflake_internal.ceiling_time() IS 'the time in snowflake_
 
 CREATE FUNCTION snowflake_internal.to_layout(layout text) RETURNS @extschema@.snowflake_layout
     IMMUTABLE PARALLEL SAFE RETURN layout::@extschema@.snowflake_layout;
-COMMENT ON FUNCTION snowflake_internal.to_layout(text) IS 'reads a layout';
+COMMENT ON FUNCTION snowflake_internal.to_layout(text) IS 'casts text to snowflake_layout';
 
 CREATE FUNCTION snowflake_internal.new_id(layout text) RETURNS bigint
     RETURN @extschema@.snowflake_id(layout::@extschema@.snowflake_layout);

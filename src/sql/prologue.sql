@@ -6,7 +6,8 @@
 -- Ordinary roles may own the install schema and create objects in it. So a script names every
 -- function with its argument types, and no function body names that schema, which can be renamed.
 
--- The row lock keeps the name in this script from passing to another schema while the script runs.
+-- This script refers to the install schema by name. The lock on the schema's row keeps that name
+-- from passing to another schema while the script runs.
 DO $$
 BEGIN
     PERFORM FROM pg_catalog.pg_namespace n, pg_catalog.pg_extension e

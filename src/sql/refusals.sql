@@ -13,7 +13,7 @@ BEGIN
 END
 $$;
 COMMENT ON FUNCTION snowflake_internal.refuse_nulls(text[], boolean[]) IS
-    'refuses the first null argument';
+    'raises an error that names the first null argument';
 
 CREATE FUNCTION snowflake_internal.require_table(tbl regclass) RETURNS void
     LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
@@ -30,7 +30,8 @@ BEGIN
     END IF;
 END
 $$;
-COMMENT ON FUNCTION snowflake_internal.require_table(regclass) IS 'refuses anything but a table';
+COMMENT ON FUNCTION snowflake_internal.require_table(regclass) IS
+    'raises an error unless a relation is a table';
 
 CREATE FUNCTION snowflake_internal.require_read_committed(action text, hidden text) RETURNS void
     LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp
@@ -47,7 +48,7 @@ BEGIN
 END
 $$;
 COMMENT ON FUNCTION snowflake_internal.require_read_committed(text, text) IS
-    'refuses a transaction that keeps its first snapshot';
+    'raises an error at REPEATABLE READ or SERIALIZABLE, whose snapshot can hide commits';
 
 CREATE FUNCTION snowflake_internal.refuse_if_blocked(message text, blockers text[]) RETURNS void
     LANGUAGE plpgsql STRICT SET search_path = pg_catalog, pg_temp
@@ -63,5 +64,5 @@ BEGIN
 END
 $$;
 COMMENT ON FUNCTION snowflake_internal.refuse_if_blocked(text, text[]) IS
-    'reports all blockers in one error';
+    'raises one error that lists all the blockers, if there are any';
 

@@ -60,10 +60,10 @@ COMMENT ON VIEW @extschema@.segment_status IS
 CREATE FUNCTION snowflake_internal.free_dropped() RETURNS event_trigger
     AS 'MODULE_PATHNAME', 'pg_snowflake_segment_free_dropped' LANGUAGE C;
 COMMENT ON FUNCTION snowflake_internal.free_dropped() IS
-    'gives back the cache slots of dropped sequences';
+    'frees the cache''s entries for dropped sequences';
 
 CREATE EVENT TRIGGER segment_free_dropped ON sql_drop
     EXECUTE FUNCTION snowflake_internal.free_dropped();
 ALTER EVENT TRIGGER segment_free_dropped ENABLE ALWAYS;
-COMMENT ON EVENT TRIGGER segment_free_dropped IS 'cleans up the shared cache';
+COMMENT ON EVENT TRIGGER segment_free_dropped IS 'removes dropped sequences from the shared cache';
 

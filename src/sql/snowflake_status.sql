@@ -10,7 +10,7 @@ CREATE FUNCTION snowflake_internal.coordinator_status(
     OUT up boolean, OUT error text, OUT reached_at timestamptz, OUT warning text
 ) AS 'MODULE_PATHNAME', 'pg_snowflake_coordinator_status' LANGUAGE C VOLATILE PARALLEL RESTRICTED;
 COMMENT ON FUNCTION snowflake_internal.coordinator_status() IS
-    'what this server knows about the store that it leases from';
+    'what this server knows about the coordinator, the store that holds its lease';
 
 CREATE OR REPLACE VIEW @extschema@.snowflake_status AS
 SELECT counter.*, whole.*,

@@ -1,8 +1,8 @@
 -- Adoption, part 4: moving an existing column over.
 --
 -- Both functions go the same way: return if there is nothing to do, lock, look for blockers, and
--- only then run their statements. They read no row of the table before they have its lock, as two
--- callers that each held a weaker one would deadlock.
+-- only then run their statements. They read no row of the table before they have its exclusive
+-- lock. Reading takes a weaker lock, and two callers that each held one would deadlock.
 
 CREATE FUNCTION snowflake_internal.adoption_check_target(tbl regclass, col name) RETURNS void
     LANGUAGE plpgsql STRICT SET search_path = pg_catalog, pg_temp
@@ -36,7 +36,8 @@ $$;
 COMMENT ON FUNCTION snowflake_internal.adoption_check_target(regclass, name) IS
     'refuses anything but an integer column in a table of the caller';
 
--- The checks and the statements name their objects, and a table's lock does not hold its schema.
+-- The checks and the statements refer to their objects by name, and a table's lock does not keep
+-- its schema from being renamed.
 CREATE FUNCTION snowflake_internal.adoption_hold_names(
     tbl regclass, col name, plan snowflake_internal.widening
 ) RETURNS void
@@ -64,8 +65,9 @@ COMMENT ON FUNCTION snowflake_internal.adoption_hold_names(
     regclass, name, snowflake_internal.widening
 ) IS 'keeps the schemas that an adoption names from being renamed';
 
--- While it waits, a table can be renamed or gain a foreign key, so it repeats until what it has
--- locked is what needs locking. A dry run locks nothing.
+-- While this function waits for a lock, a table can be renamed or gain a foreign key. So it plans
+-- again after locking, until the new plan needs the locks that it has just taken. A dry run locks
+-- nothing.
 CREATE FUNCTION snowflake_internal.adoption_lock(
     tbl regclass, col name, widens boolean, dry_run boolean
 ) RETURNS snowflake_internal.widening
@@ -96,9 +98,10 @@ BEGIN
 END
 $$;
 COMMENT ON FUNCTION snowflake_internal.adoption_lock(regclass, name, boolean, boolean) IS
-    'locks what will change, and returns the widening that holds from then on';
+    'locks what an adoption will change, and returns the widening as planned under those locks';
 
--- The old sequence knows of keys whose rows were deleted or rolled back.
+-- The column's old sequence counts too, because it has given the keys of rows that were deleted or
+-- rolled back.
 CREATE FUNCTION snowflake_internal.adoption_highest_key(tbl regclass, col name) RETURNS numeric
     LANGUAGE plpgsql STRICT SET search_path = pg_catalog, pg_temp
 AS $$
@@ -156,7 +159,8 @@ BEGIN
         RETURN NEXT statement;
     END LOOP;
 
-    -- The statements name the generator, and a rewrite leaves time to add an overload of it.
+    -- The statements call the generator by name, and during a rewrite another role has time to add
+    -- an overload that the new default would then call.
     IF NOT dry_run AND EXISTS (SELECT FROM snowflake_internal.adoption_columns(tbl, col)
         WHERE generator = 'other')
     THEN
@@ -168,7 +172,7 @@ END
 $$;
 COMMENT ON FUNCTION snowflake_internal.adoption_run(
     regclass, name, snowflake_internal.widening, text[], boolean
-) IS 'runs statements, and returns them';
+) IS 'runs the statements of an adoption, unless it is a dry run, and returns them';
 
 CREATE OR REPLACE FUNCTION @extschema@.snowflake_adopt(
     tbl regclass, col name, layout @extschema@.snowflake_layout DEFAULT 'default',
@@ -179,7 +183,8 @@ CREATE OR REPLACE FUNCTION @extschema@.snowflake_adopt(
 AS $$
 DECLARE
     -- Another generator's last keys can be in the current tick with a higher worker id, or a little
-    -- ahead. The clock cures that, and this is how long the table may stay locked for it.
+    -- ahead. Our IDs pass them as the clock moves on. This is the longest that the table may stay
+    -- locked for that wait.
     patience CONSTANT interval := '1s';
     plan snowflake_internal.widening;
     statements text[];

@@ -130,8 +130,9 @@ COMMENT ON FUNCTION snowflake_internal.adoption_value_blockers(regclass, name, b
 -- A key that the sequence will never reach does no harm. Servers that share a table through
 -- INCREMENT or MAXVALUE hold such keys, and so do all that draw from the same remote stores.
 --
--- Skipping the keys is no remedy for a sequence that has run out and was restarted below zero, as
--- most of its room is in front of them. That one is to end before the nearest key.
+-- The usual remedy is to move the sequence past the keys. But a sequence that has run out and was
+-- restarted below zero has most of its room before the keys. The remedy for such a sequence is a
+-- limit that stops it short of the nearest key.
 CREATE FUNCTION snowflake_internal.adoption_sequence_blockers(tbl regclass, col name, seq regclass)
     RETURNS SETOF text
     LANGUAGE plpgsql STRICT SET search_path = pg_catalog, pg_temp

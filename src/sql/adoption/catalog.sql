@@ -53,7 +53,8 @@ AS $$
     ) holder (catalog, oid)
     -- A lone call, with no argument or one constant.
     CROSS JOIN regexp_match(expression, '^(.+)[(](?:''((?:[^'']|'''')*)''::[^'']+)?[)]$') call
-    -- Another role's overload is spelt the same. Nothing depends on a built-in function.
+    -- Another role's overload is printed like our function, so pg_depend must confirm the match. It
+    -- has no entries for a built-in function such as nextval().
     LEFT JOIN generators g ON g.function::text = call[1] AND (g.name = 'nextval' OR EXISTS (
         SELECT FROM pg_depend
         WHERE classid = holder.catalog AND objid = holder.oid
@@ -142,10 +143,11 @@ AS $$
     SELECT seqincrement = 9223372036854775807 FROM pg_sequence WHERE seqrelid = seq
 $$;
 COMMENT ON FUNCTION snowflake_internal.adoption_is_parked(regclass) IS
-    'whether a sequence is set up to draw from remote stores';
+    'whether a sequence is parked, which means that it is attached to a store';
 
--- A sequence that a column owns but does not draw from has been left behind by the keys. One that
--- falls, or gets its values from remote stores, cannot be raised to meet them.
+-- `must_catch_up` says that the sequence has to be raised to the highest key first. That is so for
+-- a new sequence, and for one that the column owns but does not draw from. A descending or an
+-- attached sequence cannot be raised.
 CREATE FUNCTION snowflake_internal.adoption_source(
     tbl regclass, col name, OUT seq regclass, OUT must_catch_up boolean
 ) LANGUAGE sql STABLE STRICT SET search_path = pg_catalog, pg_temp

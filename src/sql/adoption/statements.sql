@@ -1,7 +1,8 @@
 -- Adoption, part 3: the statements.
 --
--- They name sequences by text, since an identity's sequence is replaced on the way. They hold no
--- key or position but read those when they run, so the output of a dry run is still right later.
+-- The statements refer to sequences by name, not by OID, since an identity's sequence is replaced
+-- on the way. They contain no key and no position of a sequence, but read those when they run. So
+-- the output of a dry run is still right later.
 
 -- OWNED BY demands that the sequence and the table have the same owner.
 CREATE FUNCTION snowflake_internal.adoption_own(tbl regclass, col name, seq text) RETURNS SETOF text
@@ -16,8 +17,9 @@ $$;
 COMMENT ON FUNCTION snowflake_internal.adoption_own(regclass, name, text) IS
     'the statements that tie a new sequence to a column';
 
--- DROP IDENTITY takes the sequence with it, so an ordinary copy gets its name. The rename comes
--- first: its lock waits out direct callers of nextval(), and keeps the position still from then on.
+-- DROP IDENTITY drops the sequence too, so the statements rename it and create an ordinary copy
+-- under its name. The rename comes first: its lock waits for direct callers of nextval() to finish,
+-- and keeps the sequence from moving while it is copied.
 CREATE FUNCTION snowflake_internal.adoption_drop_identity(tbl regclass, col name, seq regclass)
     RETURNS SETOF text
     LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp
@@ -53,8 +55,8 @@ $$;
 COMMENT ON FUNCTION snowflake_internal.adoption_drop_identity(regclass, name, regclass) IS
     'the statements that turn an identity into an ordinary owned sequence';
 
--- Without its type, the argument could fit another role's overload better. A call with no argument
--- is at worst ambiguous.
+-- If another role has overloaded the generator, an argument without a type could fit that overload
+-- better, so the call then spells the type. A call with no argument is at worst ambiguous.
 CREATE FUNCTION snowflake_internal.adoption_call(generator name, argument text, with_type boolean)
     RETURNS text
     LANGUAGE sql STABLE STRICT SET search_path = pg_catalog, pg_temp
@@ -95,7 +97,8 @@ COMMENT ON FUNCTION snowflake_internal.adoption_snowflake_statements(
     regclass, name, text, snowflake_internal.widening
 ) IS 'the statements of snowflake_adopt()';
 
--- An ID drawn now is above every one that the column was given, in rows that are gone too.
+-- If the column took Snowflake IDs, the statement also draws one. That ID is above every key that
+-- the column was given, including those of deleted rows.
 CREATE FUNCTION snowflake_internal.adoption_catch_up(tbl regclass, col name, seq text) RETURNS text
     LANGUAGE sql STABLE STRICT SET search_path = pg_catalog, pg_temp
 AS $$

@@ -26,18 +26,18 @@ AS $$
     ORDER BY 1
 $$;
 COMMENT ON FUNCTION snowflake_internal.computed_defaults(regclass) IS
-    'the columns whose default does more than to draw from a sequence and cast the value';
+    'the columns whose default does more with a sequence''s value than cast it';
 
 CREATE FUNCTION snowflake_internal.keep_bound() RETURNS event_trigger
     AS 'MODULE_PATHNAME', 'pg_snowflake_keep_bound' LANGUAGE C;
 COMMENT ON FUNCTION snowflake_internal.keep_bound() IS
-    'refuses a change that would let native nextval() draw from a Snowflake sequence';
+    'refuses a change that would let native nextval() draw from a sealed sequence';
 
 CREATE EVENT TRIGGER snowflake_keep_bound ON ddl_command_end
     WHEN TAG IN ('ALTER SEQUENCE', 'ALTER TABLE', 'ALTER FOREIGN TABLE')
     EXECUTE FUNCTION snowflake_internal.keep_bound();
 ALTER EVENT TRIGGER snowflake_keep_bound ENABLE ALWAYS;
-COMMENT ON EVENT TRIGGER snowflake_keep_bound IS 'guards bound sequences';
+COMMENT ON EVENT TRIGGER snowflake_keep_bound IS 'keeps native nextval() from sealed sequences';
 
 CREATE FUNCTION @extschema@.snowflake_bind(
     seq regclass, layout @extschema@.snowflake_layout DEFAULT 'default'

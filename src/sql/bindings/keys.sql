@@ -3,7 +3,8 @@
 
 CREATE FUNCTION snowflake_internal.binding(seq regclass, OUT generator text, OUT layout text)
     AS 'MODULE_PATHNAME', 'pg_snowflake_binding' LANGUAGE C STABLE STRICT;
-COMMENT ON FUNCTION snowflake_internal.binding(regclass) IS 'what a sequence is bound to';
+COMMENT ON FUNCTION snowflake_internal.binding(regclass) IS
+    'the generator and the layout that a sequence is bound to';
 
 CREATE FUNCTION snowflake_internal.sequence_position(
     seq regclass, OUT last_value bigint, OUT is_called boolean
@@ -11,7 +12,7 @@ CREATE FUNCTION snowflake_internal.sequence_position(
 COMMENT ON FUNCTION snowflake_internal.sequence_position(regclass) IS
     'where a sequence stands, or NULL if the caller may not know';
 
--- The rows of snowflake_keys(), before the measuring.
+-- These are the rows of snowflake_keys(), to which key_usage() adds the last two columns.
 CREATE FUNCTION snowflake_internal.generated_keys()
     RETURNS TABLE (seq regclass, tbl regclass, col name, generator text, bound boolean, layout text)
     LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp
@@ -35,8 +36,9 @@ $$;
 COMMENT ON FUNCTION snowflake_internal.generated_keys() IS
     'each column that a sequence or a generator feeds, and each other sequence';
 
--- Snowflake IDs go by the clock. A sequence is measured from 0, or from where it began if its limits
--- rule 0 out or it began on the other side.
+-- The clock tells how much of a layout is used. For a sequence, the share is counted from 0. It is
+-- counted from the sequence's own start instead if the limits exclude 0, or if the sequence started
+-- on the other side of 0.
 CREATE FUNCTION snowflake_internal.key_usage(
     seq regclass, tbl regclass, col name, layout text,
     OUT used_share double precision, OUT limited_by text
@@ -71,7 +73,7 @@ AS $$
     LIMIT 1
 $$;
 COMMENT ON FUNCTION snowflake_internal.key_usage(regclass, regclass, name, text) IS
-    'how much of its narrowest limit a key has used, and which that is';
+    'which limit a key will reach first, and how much of the way there it has gone';
 
 CREATE FUNCTION @extschema@.snowflake_keys() RETURNS TABLE (
     seq regclass, tbl regclass, col name, type regtype, generator text, bound boolean,
@@ -87,5 +89,5 @@ AS $$
     ORDER BY tbl::text COLLATE "C", col, seq::text COLLATE "C"
 $$;
 COMMENT ON FUNCTION @extschema@.snowflake_keys() IS
-    'every generated key of this database: what feeds it, and how much of its range is used';
+    'every generated key of this database: what feeds it, and how near it is to its limit';
 

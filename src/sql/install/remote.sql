@@ -38,5 +38,5 @@ CREATE FUNCTION segment_repark(seq regclass) RETURNS void
     AS 'MODULE_PATHNAME', 'pg_snowflake_segment_repark' LANGUAGE C VOLATILE;
 REVOKE ALL ON FUNCTION segment_repark(regclass) FROM PUBLIC;
 COMMENT ON FUNCTION segment_repark(regclass) IS
-    'keeps nextval() from the one value of a restarted sequence that needs no increment';
+    'parks an attached sequence again after RESTART, so that native nextval() fails on it';
 

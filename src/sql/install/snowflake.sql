@@ -37,5 +37,5 @@ CREATE FUNCTION snowflake_rewind() RETURNS void
     AS 'MODULE_PATHNAME', 'pg_snowflake_rewind' LANGUAGE C VOLATILE;
 REVOKE ALL ON FUNCTION snowflake_rewind() FROM PUBLIC;
 COMMENT ON FUNCTION snowflake_rewind() IS
-    'returns to the clock after it was far ahead; IDs issued then can recur when that time comes';
+    'brings IDs that are far ahead back to the clock; the IDs that were ahead can recur later';
 

@@ -25,8 +25,8 @@ COMMENT ON FUNCTION snowflake_internal.partition_overlap_blockers(
     regclass, snowflake_internal.partition_span[], snowflake_internal.partition_span[]
 ) IS 'the hand-made partitions that cover only a part of a period';
 
--- It reads through the parent, because the default partition may have another owner. A row that
--- arrives later, or that a policy hides, is found by ATTACH PARTITION.
+-- The query reads through the parent, because the default partition may have another owner. ATTACH
+-- PARTITION still finds a row that arrives later, or that a policy hides.
 CREATE FUNCTION snowflake_internal.partition_default_blockers(
     tbl regclass, col name, gaps snowflake_internal.partition_span[]
 ) RETURNS SETOF text
@@ -57,8 +57,9 @@ COMMENT ON FUNCTION snowflake_internal.partition_default_blockers(
     regclass, name, snowflake_internal.partition_span[]
 ) IS 'the periods of which the default partition holds rows';
 
--- This is no blocker, since every row has a place. But a partition that reaches MAXVALUE would
--- otherwise keep the function from ever making one, and nobody would be told.
+-- A hand-made partition that covers a period is no blocker, since every row has a place. But one
+-- that reaches MAXVALUE keeps snowflake_partition() from ever making a partition, and without the
+-- notice nobody would know.
 CREATE FUNCTION snowflake_internal.partition_report_covered(
     tbl regclass, periods snowflake_internal.partition_span[]
 ) RETURNS void
@@ -81,4 +82,4 @@ END
 $$;
 COMMENT ON FUNCTION snowflake_internal.partition_report_covered(
     regclass, snowflake_internal.partition_span[]
-) IS 'gives a notice for each hand-made partition that stands in for periods with other bounds';
+) IS 'gives a notice for each hand-made partition that overlaps a period and has other bounds';

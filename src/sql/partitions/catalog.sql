@@ -36,7 +36,7 @@ BEGIN
 END
 $$;
 COMMENT ON FUNCTION snowflake_internal.partition_column(regclass) IS
-    'the partition key; refuses anything but ranges of one bigint column in a table of the caller';
+    'the partition key; refuses a table that is not the caller''s, or not in ranges of one bigint';
 
 -- A table that is itself a partition also gets rows whose keys its ancestors generate.
 CREATE FUNCTION snowflake_internal.partition_layout(tbl regclass, col name) RETURNS text
@@ -97,10 +97,11 @@ AS $$
     WHERE inhparent = tbl AND bounds IS NOT NULL
 $$;
 COMMENT ON FUNCTION snowflake_internal.range_partitions(regclass) IS
-    'the partitions of a table and their IDs, but for the default partition';
+    'the partitions of a table, except the default one, and the IDs that each takes';
 
--- A gap is less than its period if the table had another period or zone before, or if the zone's
--- rules have changed. One that is over is left open, since `keep` may have opened it.
+-- A gap is only a part of its period if the table had another period or zone before, or if the
+-- zone's rules have changed. A gap that lies wholly in the past is not returned, since it may be
+-- that of a partition which `keep` has detached.
 CREATE FUNCTION snowflake_internal.partition_gaps(
     tbl regclass, periods snowflake_internal.partition_span[], current_id bigint
 ) RETURNS SETOF snowflake_internal.partition_span

@@ -28,7 +28,8 @@ $$;
 COMMENT ON FUNCTION snowflake_internal.partition_check_arguments(text, integer, interval, text) IS
     'refuses an argument of snowflake_partition() that is out of bounds';
 
--- A call with nothing to do is refused too, so that a job in the wrong place fails from its start.
+-- snowflake_partition() makes this check even when it has nothing to do, so that a scheduled job
+-- that could never work fails on its first run.
 CREATE FUNCTION snowflake_internal.partition_check_transaction() RETURNS void
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
 AS $$
@@ -48,12 +49,14 @@ $$;
 COMMENT ON FUNCTION snowflake_internal.partition_check_transaction() IS
     'refuses a transaction that cannot change partitions, or cannot see the latest ones';
 
--- It plans with no lock, and takes one only if there is work. That lock keeps out other callers,
--- but no reader or writer. While it waits, another caller can do the work or the table can be
--- renamed, so it plans again until what it has locked is what needs locking.
+-- The function plans with no lock, and takes one only if there is work. That lock keeps out other
+-- callers, but no reader or writer. During the wait for it, another caller can do the work or the
+-- table can be renamed. So the function plans again, until the new plan needs the lock that it
+-- holds.
 --
--- Detaching comes first, because it waits for every query on the table. A transaction that it waits
--- for could in turn need the default partition or a referenced table, which attaching locks.
+-- Detaching comes before attaching, because it waits for every query on the table. Attaching locks
+-- the default partition and the referenced tables. If we held those locks during that wait, a
+-- transaction that needs one of them would deadlock with us.
 CREATE FUNCTION @extschema@.snowflake_partition(
     tbl regclass, period text DEFAULT 'month', ahead integer DEFAULT 3, keep interval DEFAULT NULL,
     zone text DEFAULT 'UTC', dry_run boolean DEFAULT false

@@ -16,10 +16,11 @@ COMMENT ON FUNCTION snowflake_internal.partition_label_format(text) IS
     'how to_char() names a period, or NULL for an unknown kind of period';
 
 -- A period begins when the zone's clocks first show it. PostgreSQL reads a local time that occurs
--- twice as the later moment, so the earlier one is reached from the second before. A period that
--- the clocks skip begins with the next one, and is left out; `spare` makes up for those.
+-- twice as the later moment, so the query also converts the second before, and adds a second. A
+-- period that the clocks skip would begin together with the next one, and is left out. The query
+-- makes `spare` more periods than it needs, to have enough without those.
 --
--- The range of the layout's last period has no upper bound, since that may not fit a bigint.
+-- The layout's last period gets no upper bound, since that bound may not fit a bigint.
 CREATE FUNCTION snowflake_internal.partition_periods(
     moment timestamptz, period text, ahead integer, zone text, layout text
 ) RETURNS SETOF snowflake_internal.partition_span
@@ -44,4 +45,4 @@ AS $$
     FROM wanted WHERE low < high ORDER BY low
 $$;
 COMMENT ON FUNCTION snowflake_internal.partition_periods(timestamptz, text, integer, text, text) IS
-    'the period of a moment and those ahead of it, but for any in which a layout has no IDs';
+    'the period of a moment and those ahead of it, except any in which a layout has no IDs';

@@ -1,7 +1,7 @@
 -- Partitions, part 4: the statements.
 
--- free_name() shortens the stem. It would also put a number right after the label, where that would
--- read as a part of the date.
+-- free_name() shortens the stem to fit. For a name that is taken, it would put a number right after
+-- the label, which would read as a part of the date. So this function tries _v2, _v3 and so on.
 CREATE FUNCTION snowflake_internal.partition_name(schema oid, stem text, label text, planned name[])
     RETURNS name
     LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp
@@ -61,8 +61,9 @@ COMMENT ON FUNCTION snowflake_internal.partition_create_statements(
     regclass, snowflake_internal.partition_span[]
 ) IS 'the statements that give each gap a partition';
 
--- Without its mark, a partition that someone attaches again stays attached. A table's new owner may
--- detach the partitions that the old one still has, but may not change their comments.
+-- The new comment replaces partition_mark(), so that a partition which someone attaches again is
+-- not detached again. A table's new owner may detach the partitions that the old owner still has,
+-- but may not change their comments.
 CREATE FUNCTION snowflake_internal.partition_detach_statements(tbl regclass, parts regclass[])
     RETURNS SETOF text
     LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp

@@ -1,12 +1,12 @@
--- A backend that has release 1.0's library could not find the C functions of the new triggers, nor
--- the table of attachments. No view says what a backend has loaded, so every one counts that is
--- older than the library's file and can run this database's commands.
+-- A backend that has loaded release 1.0's library could find neither the C functions of the new
+-- triggers nor the table of attachments. No view says what a backend has loaded. So the update
+-- refuses while this database has any backend that is older than the library's file.
 DO $$
 DECLARE
     calls text;
     descriptions text;
 BEGIN
-    -- Then every backend has the same library as this one.
+    -- With a preloaded library, every backend has the same one as this backend.
     IF current_setting('shared_preload_libraries') ~ '[[:<:]]pg_snowflake[[:>:]]' THEN
         RETURN;
     END IF;

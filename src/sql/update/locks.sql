@@ -10,9 +10,9 @@ BEGIN
 END
 $$;
 
--- Draws from attached sequences read this table, and would queue behind a request for its lock for
--- as long as a dump holds it. So a request leaves the queue after a moment, and comes again. The
--- deadlock detector cannot see such a wait, hence the limit.
+-- Draws from attached sequences read the table segment_attachment. While a dump holds that table,
+-- they would all queue behind our request for its lock. So the request gives up after a moment, and
+-- is made again. The deadlock detector cannot see such a wait, so the attempts are limited.
 DO $$
 DECLARE
     usual_timeout CONSTANT text := current_setting('lock_timeout');
@@ -20,8 +20,8 @@ BEGIN
     FOR attempt IN 1..100 LOOP
         BEGIN
             SET LOCAL lock_timeout = '10ms';
-            -- This only locks the view, before the table as its readers do. LOCK would take the
-            -- catalogs under it too.
+            -- This changes nothing, and locks the view before the table, as the view's readers do.
+            -- LOCK would also lock the catalogs under the view.
             ALTER VIEW @extschema@.segment_status RESET (check_option);
             LOCK TABLE @extschema@.segment_attachment;
             PERFORM set_config('lock_timeout', usual_timeout, true);

@@ -49,16 +49,17 @@ $$;
 COMMENT ON FUNCTION snowflake_internal.generated_key_names(regclass) IS
     'the numeric columns of a table that own a sequence, or draw from one or from a generator';
 
--- A key reaches the columns that reference it or inherit it, through bigint ones too. A type is
--- shared along inheritance, so a narrow column also takes its parents with it. With
--- `through_sequences`, so do the columns that share a sequence, whose values will grow for all.
+-- A key's values reach the columns that reference it or inherit it, and go on from those, even if
+-- they are bigint already. A child must have its parent's type, so a narrow column also brings in
+-- its parents. With `through_sequences`, a column brings in all that share its sequence, since
+-- their values will grow too.
 CREATE FUNCTION snowflake_internal.widening_columns(
     tables regclass[], names name[], through_sequences boolean
 ) RETURNS SETOF snowflake_internal.key_column
     LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp
 AS $$
 BEGIN
-    -- A sequence is a row with no name.
+    -- In `reached`, a row whose name is NULL stands for a sequence.
     RETURN QUERY WITH RECURSIVE reached (relid, name) AS (
         SELECT * FROM unnest(tables::oid[], names)
         UNION
@@ -94,7 +95,8 @@ $$;
 COMMENT ON FUNCTION snowflake_internal.widening_sequences(snowflake_internal.key_column[]) IS
     'the sequences of some columns';
 
--- AS bigint lifts the limits of the sequence's own type, but not those of its column's type.
+-- AS bigint lifts a limit that came from the sequence's own type. A limit that was set to match a
+-- narrow column's type needs NO MAXVALUE or NO MINVALUE as well.
 CREATE FUNCTION snowflake_internal.widening_sequence_statement(seq regclass) RETURNS text
     LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp
 AS $$

@@ -40,8 +40,9 @@ $$;
 COMMENT ON FUNCTION snowflake_internal.policy_definition(oid) IS
     'the statement that creates a policy';
 
--- A constraint with an index is made on each partition by itself, and attached. The definition of a
--- primary key or a unique constraint lacks the options of its index.
+-- A constraint with an index is made on each partition by itself, and then attached, hence ONLY.
+-- pg_get_constraintdef() leaves out the index's options for a primary key or a unique constraint,
+-- so they are put in here.
 CREATE FUNCTION snowflake_internal.constraint_definition(d snowflake_internal.dependent)
     RETURNS text
     LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
@@ -87,8 +88,9 @@ $$;
 COMMENT ON FUNCTION snowflake_internal.generated_column_definition(regclass, integer, text) IS
     'the statement that adds a generated column, or NULL for another column';
 
--- It is NULL for a kind that cannot be made again. A publication's row filter stands as a query,
--- for its rehearsal, and widening_creation() puts it into its statement.
+-- The result is NULL for a kind of object that cannot be made again. For a table in a publication,
+-- it is the row filter as a SELECT, which rehearse() can parse. widening_creation() builds the real
+-- statement from that.
 CREATE FUNCTION snowflake_internal.widening_definition(
     d snowflake_internal.dependent, new_types jsonb, new_names jsonb
 ) RETURNS text
@@ -136,7 +138,7 @@ COMMENT ON FUNCTION snowflake_internal.widening_definition(
     snowflake_internal.dependent, jsonb, jsonb
 ) IS 'the statement that creates a dependent';
 
--- The statements also run on a subscriber, which lacks the publication.
+-- Users also run the statements on a subscriber, which lacks the publication.
 CREATE FUNCTION snowflake_internal.alter_publication(entry oid, action text) RETURNS text
     LANGUAGE sql STABLE STRICT SET search_path = pg_catalog, pg_temp
 AS $$
@@ -174,7 +176,8 @@ $$;
 COMMENT ON FUNCTION snowflake_internal.widening_creation(snowflake_internal.dependent) IS
     'the statements that bring a dependent back, without its properties';
 
--- The function keeps working, since a constraint or an index may call it during a rewrite.
+-- The function is not simply dropped or emptied, because a constraint or an index may call it
+-- during a rewrite.
 CREATE FUNCTION snowflake_internal.with_quoted_body(function oid) RETURNS text
     LANGUAGE sql STABLE STRICT SET search_path = pg_catalog, pg_temp
 AS $$
@@ -215,4 +218,4 @@ BEGIN
 END
 $$;
 COMMENT ON FUNCTION snowflake_internal.widening_removal(snowflake_internal.dependent) IS
-    'the statement that takes a dependent out of the way, or NULL if another''s does';
+    'the statement that takes a dependent out of the way, or NULL if it goes with its parent';

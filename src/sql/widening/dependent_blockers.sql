@@ -33,7 +33,8 @@ $$;
 COMMENT ON FUNCTION snowflake_internal.privilege_problems(oid, oid, aclitem[]) IS
     'why the caller could not give a new object its owner and its grants; all three may be NULL';
 
--- A key in an index must have the default operator class, and the access method one for bigint.
+-- ALTER TABLE changes the operator class of a widened column only if that is the default class, and
+-- the index's access method has a default class for bigint.
 CREATE FUNCTION snowflake_internal.index_problems(d snowflake_internal.dependent, new_types jsonb)
     RETURNS TABLE (problem text, remedy text)
     LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
@@ -94,8 +95,8 @@ CREATE FUNCTION snowflake_internal.definition_problems(d snowflake_internal.depe
     LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
 AS $$
 BEGIN
-    -- These forms have no place for an operator's schema. With pg_catalog alone on the path they
-    -- find another operator, such as text's for citext, or none.
+    -- PostgreSQL prints these forms without the schema of their = operator. With pg_catalog alone
+    -- on the path, they would find another operator, such as text's for citext, or none.
     IF d.definition ~ ' IS DISTINCT FROM |NULLIF[(]|CASE \S| USING [(]| IN [(] ?SELECT' THEN
         RETURN QUERY SELECT format('it uses operator %s in a form that cannot name its schema',
                 min(o.oid::regoperator::text)),
@@ -175,7 +176,7 @@ $$;
 COMMENT ON FUNCTION snowflake_internal.remaking_problems(snowflake_internal.dependent) IS
     'why the caller could not bring a dependent back whole';
 
--- A generated column comes back as its parent has it.
+-- A child's generated column comes back as a copy of its parent's, so any difference would be lost.
 CREATE FUNCTION snowflake_internal.generated_column_problems(tbl regclass, number integer)
     RETURNS TABLE (problem text, remedy text)
     LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp
@@ -199,9 +200,10 @@ CREATE FUNCTION snowflake_internal.moves_to_end(tbl regclass, number integer) RE
     RETURN EXISTS (SELECT FROM pg_attribute
         WHERE attrelid = tbl AND attnum > number AND NOT attisdropped AND attgenerated = '');
 COMMENT ON FUNCTION snowflake_internal.moves_to_end(regclass, integer) IS
-    'whether a column that is dropped and added again gets behind an ordinary one';
+    'whether dropping a column and adding it again would move it behind an ordinary column';
 
--- A definition lists columns by position in a row, in the result of a function, and after an alias.
+-- A definition relies on the order of a table's columns where it builds a row of the table's type,
+-- calls a function that returns one, or gives the table an alias with a list of columns.
 CREATE FUNCTION snowflake_internal.position_problems(
     d snowflake_internal.dependent, reordered regclass[]
 ) RETURNS TABLE (problem text, remedy text)
@@ -220,7 +222,7 @@ BEGIN
 END
 $$;
 COMMENT ON FUNCTION snowflake_internal.position_problems(snowflake_internal.dependent, regclass[])
-    IS 'why a dependent would mix up the columns of some tables that get another order';
+    IS 'why a dependent would mix up the columns of a table once a generated one has moved';
 
 -- PostgreSQL 18 gives a child its parent's NOT NULL first, and then refuses the child's own.
 CREATE FUNCTION snowflake_internal.constraint_problems(id oid)

@@ -1,6 +1,7 @@
 -- Widening, part 6: what depends on the columns, and in which order.
 
--- A view's rule, columns and row type are parts of the view, and so on.
+-- Some objects cannot be dropped by themselves: a view's rule, columns and row type go with the
+-- view, a constraint's index with the constraint, and a generation expression with its column.
 CREATE FUNCTION snowflake_internal.whole_object(
     INOUT catalog regclass, INOUT object oid, INOUT part integer
 ) LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp
@@ -32,9 +33,10 @@ BEGIN
 END
 $$;
 COMMENT ON FUNCTION snowflake_internal.whole_object(regclass, oid, integer) IS
-    'the object that another is a part of, or else that itself';
+    'the object that a given one is a part of, or else the given one';
 
--- A function that only reads a relation in its body need not go with it, and so is not `dropped`.
+-- `dropped` is false for a function that only reads the object in its body. Replacing the body is
+-- enough there, and spares whatever depends on the function.
 CREATE FUNCTION snowflake_internal.direct_dependents(
     of_catalog regclass, of_object oid, of_part integer
 ) RETURNS TABLE (catalog regclass, object oid, part integer, dropped boolean)
@@ -73,8 +75,8 @@ $$;
 COMMENT ON FUNCTION snowflake_internal.direct_dependents(regclass, oid, integer) IS
     'the whole objects that depend on an object, or on a part of it';
 
--- Recent minor releases refuse to rewrite a table while a stored expression has its row type. A
--- signature may have it, and a stored column is a blocker.
+-- Recent minor releases refuse to rewrite a table while a stored expression uses its row type. A
+-- function's signature may use the type freely. A column of that type is for table_blockers().
 CREATE FUNCTION snowflake_internal.row_type_dependents(tbl regclass)
     RETURNS TABLE (catalog regclass, object oid, part integer, dropped boolean)
     LANGUAGE plpgsql STABLE STRICT ROWS 2 SET search_path = pg_catalog, pg_temp
@@ -161,10 +163,11 @@ BEGIN
 END
 $$;
 COMMENT ON FUNCTION snowflake_internal.identify_dependent(regclass, oid, integer, text) IS
-    'what a dependent is, where it is and whose';
+    'a dependent with its kind, its table and its owner filled in';
 
--- The fates are those at first sight. A column's sequence is left out, and so are a retired
--- domain's columns, constraints and domains: they have statements of their own.
+-- The fates are a first guess, which widening_dependents() corrects. A column's sequence is left
+-- out, and so are the columns, constraints and domains that are built on a retired domain, because
+-- other steps write their statements.
 CREATE FUNCTION snowflake_internal.find_dependents(plan snowflake_internal.widening)
     RETURNS SETOF snowflake_internal.dependent
     LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
@@ -226,7 +229,8 @@ $$;
 COMMENT ON FUNCTION snowflake_internal.find_dependents(snowflake_internal.widening) IS
     'everything that depends on the narrow columns or the retired domains, directly or not';
 
--- Heights are counted from the top, so that an object has the same one in every plan.
+-- An object's height counts the levels of dependents above it, not its distance from the columns.
+-- So it is the same in every plan, and two widenings lock views in the same order.
 CREATE FUNCTION snowflake_internal.rank_dependents(waiting snowflake_internal.dependent[])
     RETURNS SETOF snowflake_internal.dependent
     LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp
@@ -254,7 +258,8 @@ $$;
 COMMENT ON FUNCTION snowflake_internal.rank_dependents(snowflake_internal.dependent[]) IS
     'gives each dependent its height';
 
--- It goes through views, and through functions whose bodies are in the standard's form.
+-- The search goes on through views, and through functions whose bodies are in the SQL standard's
+-- form. PostgreSQL records no dependencies for other bodies.
 CREATE FUNCTION snowflake_internal.objects_used_by(user_catalog regclass, user_object oid)
     RETURNS TABLE (catalog regclass, object oid)
     LANGUAGE plpgsql STABLE STRICT ROWS 2 SET search_path = pg_catalog, pg_temp

@@ -1,6 +1,6 @@
 -- Widening, part 4: domains. No DDL changes the type under one, so each gets a copy over bigint.
 
--- A view's columns do not count, since they follow their tables'.
+-- A view's columns do not count, since they get their types from the view's tables.
 CREATE FUNCTION snowflake_internal.domain_stays(type oid, narrow_columns jsonb, domains oid[])
     RETURNS boolean
     LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp
@@ -19,7 +19,7 @@ BEGIN
 END
 $$;
 COMMENT ON FUNCTION snowflake_internal.domain_stays(oid, jsonb, oid[]) IS
-    'whether a column that is not being widened has a domain, or another type is built on it';
+    'whether a domain is still needed by a column or a type that is not being widened';
 
 CREATE FUNCTION snowflake_internal.widening_domains(narrow snowflake_internal.key_column[])
     RETURNS SETOF snowflake_internal.key_domain
@@ -60,14 +60,14 @@ COMMENT ON FUNCTION snowflake_internal.wide_type(oid, jsonb) IS
 CREATE FUNCTION snowflake_internal.wide_default(expression text) RETURNS text IMMUTABLE
     RETURN regexp_replace(expression, '^([(].*[)])::(integer|smallint)$', '\1::bigint');
 COMMENT ON FUNCTION snowflake_internal.wide_default(text) IS
-    'the default of a narrow column or domain, without a last cast that would keep it narrow';
+    'the default of a narrow column or domain, without a final cast that would keep it narrow';
 
 -- PostgreSQL prints a cast wherever it has taken a domain or a smallint for an integer.
 CREATE FUNCTION snowflake_internal.wide_condition(condition text, operand text) RETURNS text
     IMMUTABLE RETURN replace(replace(condition, '(' || operand || ')::integer', operand),
         '(' || operand || ')::smallint', operand);
 COMMENT ON FUNCTION snowflake_internal.wide_condition(text, text) IS
-    'a condition on one narrow operand, without the casts that would keep that narrow';
+    'a condition on one narrow operand, without the casts that would keep the operand narrow';
 
 CREATE FUNCTION snowflake_internal.domain_statements(
     d snowflake_internal.key_domain, new_names jsonb
@@ -98,7 +98,8 @@ COMMENT ON FUNCTION snowflake_internal.domain_statements(
     snowflake_internal.key_domain, jsonb
 ) IS 'the statements that make the copy of a domain';
 
--- A constraint that is NOT VALID must wait until the columns have the copy, or it would be checked.
+-- A constraint that is NOT VALID is added only after the columns have changed to the copy of the
+-- domain. Otherwise that change would check it against the old rows.
 CREATE FUNCTION snowflake_internal.domain_constraints(
     d snowflake_internal.key_domain, validated boolean
 ) RETURNS SETOF text

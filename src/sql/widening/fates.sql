@@ -1,6 +1,7 @@
 -- Widening, part 7: what becomes of each dependent, and whether its definition will still work.
 
--- ALTER TABLE makes the index of a partition anew from its parent's, under the usual name.
+-- ALTER TABLE builds a partition's index anew from its parent's, under the default name. Whatever
+-- the partition's index had of its own is then lost.
 CREATE FUNCTION snowflake_internal.index_has_extras(index regclass) RETURNS boolean
     LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp
 AS $$
@@ -30,7 +31,7 @@ BEGIN
 END
 $$;
 COMMENT ON FUNCTION snowflake_internal.index_has_extras(regclass) IS
-    'whether an index, or one of a partition under it, has something that a rebuild forgets';
+    'whether ALTER TABLE would lose a property of an index, or of its partitions'' indexes';
 
 CREATE FUNCTION snowflake_internal.rebuild_loses_something(d snowflake_internal.dependent)
     RETURNS boolean
@@ -71,8 +72,9 @@ END;
 COMMENT ON FUNCTION snowflake_internal.rehearse_dependent(snowflake_internal.dependent, jsonb) IS
     'calls rehearse() for a dependent';
 
--- Reading a definition locks the relations that it names, and a large schema has more than the lock
--- table holds. So this is done in a subtransaction that always ends in an error, which frees them.
+-- Reading a definition locks the relations that it names, and a large schema has more of them than
+-- the lock table holds. So the body always ends in an error, SF000 if all went well. That rolls
+-- back its subtransaction, which releases the locks and keeps the variables.
 CREATE FUNCTION snowflake_internal.define_dependent(
     d snowflake_internal.dependent, new_types jsonb, new_names jsonb
 ) RETURNS snowflake_internal.dependent
@@ -103,7 +105,7 @@ END
 $$;
 COMMENT ON FUNCTION snowflake_internal.define_dependent(
     snowflake_internal.dependent, jsonb, jsonb
-) IS 'gives a dependent its definition, or the error that this will meet';
+) IS 'a dependent with its definition filled in, or the error that the definition will meet';
 
 CREATE FUNCTION snowflake_internal.changed_view_columns(dependents snowflake_internal.dependent[])
     RETURNS jsonb
@@ -119,8 +121,9 @@ $$;
 COMMENT ON FUNCTION snowflake_internal.changed_view_columns(snowflake_internal.dependent[]) IS
     'the columns of views that get other types, in the form of new_types';
 
--- It goes from the columns upwards, since each level changes the next: a view's columns get new
--- types, and what depends on an object that the plan drops cannot be left to PostgreSQL.
+-- The levels are taken from the columns upwards, since each one changes the next. A view's columns
+-- get new types. And an object that depends on one which the plan drops (it is `undermined`) must
+-- be dropped by the plan too, and cannot be left to ALTER TABLE.
 CREATE FUNCTION snowflake_internal.widening_dependents(plan snowflake_internal.widening)
     RETURNS SETOF snowflake_internal.dependent
     LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp

@@ -9,8 +9,9 @@ CREATE FUNCTION snowflake_internal.name_words(name text) RETURNS text[] IMMUTABL
 COMMENT ON FUNCTION snowflake_internal.name_words(text) IS
     'the words of a name such as order_id or orderId';
 
--- For orders.id they are orders_id and order_id, which may end a name, and =order, which must be
--- all of it. A column's own name counts if it has several words. Underscores are left out.
+-- For orders.id, the names are orders_id and order_id, which match the end of a name, and =order,
+-- which matches only a whole name. A column's own name counts too if it has several words. The
+-- result spells all of them without underscores.
 CREATE FUNCTION snowflake_internal.key_names(columns snowflake_internal.key_column[]) RETURNS jsonb
     LANGUAGE sql STABLE STRICT SET search_path = pg_catalog, pg_temp
 AS $$
@@ -57,8 +58,8 @@ $$;
 COMMENT ON FUNCTION snowflake_internal.key_named(text, jsonb) IS
     'the column that a name seems to stand for, or NULL';
 
--- The id of orders_history or old_orders is read as orders_id. A pair such as owner_id and
--- owner_type can point into any table.
+-- A column id in table orders_history or old_orders is read as orders_id. A pair of columns such as
+-- owner_id and owner_type can point into any table.
 CREATE FUNCTION snowflake_internal.lookalike_columns(new_types jsonb, key_names jsonb)
     RETURNS SETOF snowflake_internal.finding
     LANGUAGE sql STABLE STRICT SET search_path = pg_catalog, pg_temp
@@ -93,7 +94,8 @@ $$;
 COMMENT ON FUNCTION snowflake_internal.lookalike_columns(jsonb, jsonb) IS
     'the narrow columns that are named like a key, and that a plan does not reach';
 
--- The test of classid is one that no index can serve, or the planner may search by that alone.
+-- No index can serve IS NOT DISTINCT FROM. With =, the planner might search pg_depend by classid
+-- alone, and read the rows of every trigger.
 CREATE FUNCTION snowflake_internal.triggers_of(function oid) RETURNS SETOF pg_trigger
     LANGUAGE plpgsql STABLE STRICT ROWS 2 SET search_path = pg_catalog, pg_temp
 AS $$
@@ -105,7 +107,8 @@ END
 $$;
 COMMENT ON FUNCTION snowflake_internal.triggers_of(oid) IS 'the triggers that run a function';
 
--- An unnamed parameter is $1 and so on. A domain that is being replaced will be wide.
+-- Each parameter is also listed as $1, $2 and so on. One whose domain is being replaced does not
+-- count as narrow.
 CREATE FUNCTION snowflake_internal.function_variables(p pg_proc, source text, new_types jsonb)
     RETURNS TABLE (name text, is_narrow boolean)
     LANGUAGE plpgsql STABLE ROWS 2 SET search_path = pg_catalog, pg_temp
@@ -133,7 +136,7 @@ $$;
 COMMENT ON FUNCTION snowflake_internal.function_variables(pg_proc, text, jsonb) IS
     'the parameters and variables of a function that are integers of some width';
 
--- An INTO at the end of a query belongs to its select list.
+-- An INTO at the end of a query is also joined to the query's select list, as one more clause.
 CREATE FUNCTION snowflake_internal.clauses_of(source text) RETURNS SETOF text IMMUTABLE
 BEGIN ATOMIC
     SELECT regexp_split_to_table(source, ';|\m(and|or|from|where|on|set|then|else|loop|begin|join|'
@@ -145,8 +148,9 @@ END;
 COMMENT ON FUNCTION snowflake_internal.clauses_of(text) IS
     'a function''s text, cut at its keywords';
 
--- A key meets an integer where one clause has both: a column that holds it, of a table that the
--- function names or is a trigger of, and a narrow variable, cast, result or function.
+-- A function seems to treat a key as an integer where one clause has both a key column and
+-- something narrow: a variable, a cast, the function's result or a call. A key column counts only
+-- if the function names its table, or is run by a trigger on it.
 CREATE FUNCTION snowflake_internal.narrow_uses(
     p pg_proc, new_types jsonb, key_names jsonb, table_keys jsonb, narrow_functions jsonb
 ) RETURNS TABLE (key text, word text)
@@ -211,7 +215,8 @@ DECLARE
     table_keys jsonb;
     narrow_functions jsonb;
 BEGIN
-    -- A sequence counts as a table whose key has the same name.
+    -- table_keys maps the name of each table to its key columns. A sequence counts as a table with
+    -- one key column, which has the sequence's name.
     SELECT jsonb_object_agg(name, keys) INTO table_keys FROM (
         SELECT lower(relname), jsonb_object_agg(lower(word), format('%s.%I', rel, attname))
         FROM unnest(plan.columns) CROSS JOIN LATERAL (
@@ -222,7 +227,8 @@ BEGIN
         ) words (relname, word)
         GROUP BY 1
     ) tables (name, keys);
-    -- The names under which a function takes an integer, and none takes a bigint.
+    -- narrow_functions has each function name with an overload that takes a narrow type, and none
+    -- that takes a bigint.
     SELECT jsonb_object_agg(name, overloads) INTO narrow_functions FROM (
         SELECT lower(proname), jsonb_agg(DISTINCT oid::text)
         FROM unnest(functions) oid JOIN pg_proc USING (oid), unnest(proargtypes::oid[]) type

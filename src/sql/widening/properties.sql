@@ -14,14 +14,14 @@ CREATE FUNCTION snowflake_internal.save_settings(names text[]) RETURNS text STAB
         'pg_catalog.set_config(%L, pg_catalog.current_setting(%L), true)',
         'snowflake_widen.' || name, name), ', ') FROM unnest(names) name);
 COMMENT ON FUNCTION snowflake_internal.save_settings(text[]) IS
-    'the statement that notes some settings, for the rest of the transaction';
+    'the statement that saves the values of some settings, until the transaction ends';
 
 CREATE FUNCTION snowflake_internal.restore_settings(names text[]) RETURNS text STABLE
     RETURN (SELECT 'SELECT ' || string_agg(format(
         'pg_catalog.set_config(%L, pg_catalog.current_setting(%L), true)',
         name, 'snowflake_widen.' || name), ', ') FROM unnest(names) name);
 COMMENT ON FUNCTION snowflake_internal.restore_settings(text[]) IS
-    'the statement that gives some settings their noted values back';
+    'the statement that gives some settings their saved values back';
 
 CREATE FUNCTION snowflake_internal.remarks_of(
     catalog regclass, object oid, part integer, target text
@@ -43,8 +43,9 @@ $$;
 COMMENT ON FUNCTION snowflake_internal.remarks_of(regclass, oid, integer, text) IS
     'the statements for an object''s comment, security labels and ties to extensions';
 
--- A grant records who made it, and a REVOKE finds it by that. So one that another role than the
--- owner made is made as that role again. The order is the list's, as in a dump.
+-- A grant records who made it, and REVOKE finds it by that role. So a grant that was not the
+-- owner's is made again as the role that made it. The grants keep the order of `acl`, as they do in
+-- a dump.
 CREATE FUNCTION snowflake_internal.grants_of(acl aclitem[], owner oid, col name, target text)
     RETURNS SETOF text
     LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
@@ -76,8 +77,9 @@ $$;
 COMMENT ON FUNCTION snowflake_internal.grants_of(aclitem[], oid, name, text) IS
     'the statements that grant a list of privileges, on an object or on one of its columns';
 
--- A new object gets the default privileges of whichever role runs the statements, so those of every
--- role are taken back first. `class` is a letter of pg_default_acl.
+-- A new object gets the default privileges of whichever role runs the statements. That role is not
+-- known yet, so the statements first revoke what any role's default privileges could grant. `class`
+-- is a value of pg_default_acl.defaclobjtype.
 CREATE FUNCTION snowflake_internal.privileges_of(
     acl aclitem[], owner oid, schema oid, class "char", target text
 ) RETURNS SETOF text
@@ -158,7 +160,7 @@ CREATE FUNCTION snowflake_internal.firing_of(enabled "char") RETURNS text IMMUTA
     RETURN CASE enabled WHEN 'D' THEN 'DISABLE' WHEN 'R' THEN 'ENABLE REPLICA'
         WHEN 'A' THEN 'ENABLE ALWAYS' END;
 COMMENT ON FUNCTION snowflake_internal.firing_of("char") IS
-    'when a rule or a trigger fires, or NULL if as usual';
+    'the words of ALTER TABLE that set when a rule or a trigger fires, or NULL for the default';
 
 CREATE FUNCTION snowflake_internal.dependent_properties(d snowflake_internal.dependent)
     RETURNS SETOF text

@@ -4,7 +4,7 @@
 --
 --   columns.sql      which columns hold the keys, and which sequences feed them
 --   domains.sql      the domains over bigint that some of those columns get
---   dependents.sql   what PostgreSQL will not alter a column under, in order of dependency
+--   dependents.sql   the views, indexes and so on that depend on those columns, in order
 --   fates.sql        which of those the plan must make again, and whether they will work
 --   definitions.sql  how to drop each of those, and to create it again
 --   properties.sql   how to give it back its owner, grants, comments and settings
@@ -12,9 +12,10 @@
 -- Then statements.sql writes the plan out, and the files on blockers, lookalikes and warnings judge
 -- it. All of it runs with the caller's rights.
 --
--- The time must grow no faster than the schema. So the functions that run for each object are in
--- PL/pgSQL, which keeps its plans, and every set that they search is a jsonb object. Their callers
--- turn sequential scans off, since a catalog's statistics may be from when it was empty.
+-- The time for planning must grow no faster than the schema. So the functions that run for each
+-- object are in PL/pgSQL, which keeps its plans, and every set that they search is a jsonb object.
+-- Their callers turn sequential scans off, since a catalog's statistics may be from when it was
+-- empty.
 
 -- A key, or a column that its values reach.
 CREATE TYPE snowflake_internal.key_column AS (
@@ -27,8 +28,9 @@ CREATE TYPE snowflake_internal.key_column AS (
 );
 COMMENT ON TYPE snowflake_internal.key_column IS 'a column that holds a key';
 
--- A narrow domain. If other columns than the keys have it, it stays for them, and the keys get a
--- copy with a new name. Otherwise it is retired, and the copy takes its name.
+-- A narrow domain. If columns other than the keys use it, it stays for them, and the keys get a
+-- copy with a new name. Otherwise it is "retired": it is renamed and dropped, and the copy takes
+-- its name.
 CREATE TYPE snowflake_internal.key_domain AS (
     type regtype,
     depth integer,  -- how many domains lie under it
@@ -42,13 +44,13 @@ COMMENT ON TYPE snowflake_internal.key_domain IS 'a domain that gets a copy over
 --   remade     The plan drops it, and creates it again.
 --   replaced   A function. The plan gives it a body that depends on nothing, and then its own.
 --   rebuilt    PostgreSQL drops and creates it, as a part of ALTER TABLE.
---   inherited  It goes and comes with the like object of a parent table.
+--   inherited  It is dropped and created with the matching object of a parent table.
 CREATE TYPE snowflake_internal.dependent AS (
     catalog regclass,  -- these three are as in pg_depend
     object oid,
     part integer,
     needed_by text[],  -- the object_key() of each of its own dependents
-    height integer,  -- 0 if there are none, and otherwise above theirs; NULL on a cycle
+    height integer,  -- 0 with no dependents, else 1 more than their highest; NULL on a cycle
     kind text,  -- as pg_identify_object() has it
     target text,  -- what follows COMMENT ON
     tbl regclass,  -- the table or view that it is on
@@ -63,9 +65,9 @@ CREATE TYPE snowflake_internal.dependent AS (
 );
 COMMENT ON TYPE snowflake_internal.dependent IS 'an object that a widening drops and creates again';
 
--- new_types has the OID of a column's future type under "<relation's OID>.<column's number>", and
--- each retired domain's OID under itself. Both are text. A copy of a domain counts as bigint,
--- unless it takes the old one's name.
+-- new_types maps the column_key() of each narrow column to the OID of its future type, as text. The
+-- copy of a domain has no OID yet. So a column that gets a copy maps to the old domain if that is
+-- retired, and to bigint otherwise. Each retired domain's OID also maps to itself.
 CREATE TYPE snowflake_internal.widening AS (
     columns snowflake_internal.key_column[],
     narrow snowflake_internal.key_column[],
@@ -85,9 +87,9 @@ COMMENT ON TYPE snowflake_internal.step IS 'a statement, and the notice that goe
 CREATE FUNCTION snowflake_internal.column_key(rel oid, attnum integer) RETURNS text STABLE
     RETURN rel::text || '.' || attnum::text;
 COMMENT ON FUNCTION snowflake_internal.column_key(oid, integer) IS
-    'what stands for a column in a set';
+    'the key of a column in a jsonb map';
 
 CREATE FUNCTION snowflake_internal.object_key(catalog oid, object oid, part integer) RETURNS text
     STABLE RETURN catalog::text || '.' || snowflake_internal.column_key(object, part);
 COMMENT ON FUNCTION snowflake_internal.object_key(oid, oid, integer) IS
-    'what stands for any object in a set';
+    'the key of any object in a jsonb map';

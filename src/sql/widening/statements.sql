@@ -1,8 +1,10 @@
 -- Widening, part 8: the statements.
 --
--- They hold no OID and call nothing of ours, so they also run in a copy of the schema elsewhere.
+-- The statements contain no OID and call no function of ours, so they also run in a copy of the
+-- schema on another server.
 
--- The one order of tables: those that a foreign key points to come first, as they do for writers.
+-- Tables are always locked and rewritten in this order. Those that a foreign key points to come
+-- first, because writers usually take them first.
 CREATE FUNCTION snowflake_internal.table_order(tbl oid) RETURNS text
     LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp
 AS $$
@@ -16,9 +18,12 @@ END
 $$;
 COMMENT ON FUNCTION snowflake_internal.table_order(oid) IS 'what tables are sorted by';
 
--- A query locks a view before what is under it, so the views come first, from the top. LOCK would
--- take a view's tables with it and refuses a materialized one, but setting the owner only locks.
--- A table that the caller may not lock is left out: it is a blocker, or is locked by ALTER TABLE.
+-- A query locks a view before the tables under it, so the views come first here too, from the top
+-- down. LOCK would also lock a view's tables, and refuses a materialized view. Setting a view's
+-- owner to the owner that it has takes the lock and does nothing else.
+--
+-- A table that the caller may not lock is left out. Either it is a blocker, or ALTER TABLE locks
+-- it.
 CREATE FUNCTION snowflake_internal.widening_locks(
     plan snowflake_internal.widening, more_tables regclass[]
 ) RETURNS SETOF text
@@ -86,9 +91,11 @@ $$;
 COMMENT ON FUNCTION snowflake_internal.topmost_widened(oid, jsonb) IS
     'the highest of a table and its ancestors that has a narrow column';
 
--- A child's own column would need an ALTER TABLE of its own, and so a second rewrite. But a parent
--- can borrow the column for the time: adding and dropping it rewrites nothing, and leaves the child
--- its own. That needs a plain tree, in which every column of that name is being widened alike.
+-- A column that only a child has would need its own ALTER TABLE, which would rewrite the child a
+-- second time. So the parent gets a column of that name while it is altered, and the child's column
+-- changes with it. Adding and dropping the parent's column rewrites nothing, and the child keeps
+-- its own. This works only if no child has two parents, and every column of that name in the tree
+-- has the same type and is being widened.
 CREATE FUNCTION snowflake_internal.can_borrow(
     parent regclass, col name, type regtype, new_types jsonb
 ) RETURNS boolean
@@ -163,8 +170,9 @@ $$;
 COMMENT ON FUNCTION snowflake_internal.widening_rewrites(snowflake_internal.widening) IS
     'the steps that change the types of the columns';
 
--- Definitions mean what they should only under the settings that they were written for. Whoever
--- runs the statements by hand has others, and gets them back at the end.
+-- A printed definition keeps its meaning only under the settings with which it was printed. Whoever
+-- runs the statements by hand may have others, so the statements set them, and restore them at the
+-- end.
 CREATE FUNCTION snowflake_internal.widening_steps(plan snowflake_internal.widening)
     RETURNS SETOF snowflake_internal.step
     LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
@@ -218,8 +226,9 @@ BEGIN
     RETURN QUERY SELECT snowflake_internal.dependent_properties(dependent), NULL::text
         FROM unnest(plan.dependents) dependent WHERE fate = 'inherited';
 
-    -- Only now are all the functions and policies back that a materialized view may meet. Where
-    -- a function's text hides which ones it reads, the order in which they were made decides.
+    -- A materialized view may need any function or policy, and only now are they all back. Each
+    -- view is refreshed after those that it reads. Where a function's text hides which those are,
+    -- the older view comes first.
     RETURN QUERY SELECT 'REFRESH ' || target, 'refreshing materialized view ' || object::regclass
         FROM unnest(plan.dependents) JOIN pg_class ON oid = object
         WHERE kind = 'materialized view' AND relispopulated

@@ -1,7 +1,7 @@
 -- Widening, part 12: what the widening costs, and what may break once keys are large.
 
--- A transaction keeps a lock on each relation that it rewrites, on the one that it writes to and on
--- each object that it drops. The factors are measured.
+-- Until it ends, a transaction keeps a lock on each relation that it rewrites, on the new copy of
+-- that relation, and on each object that it drops. The numbers of locks for each kind are measured.
 CREATE FUNCTION snowflake_internal.cost_warnings(plan snowflake_internal.widening)
     RETURNS SETOF snowflake_internal.finding
     LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp
@@ -48,7 +48,7 @@ $$;
 COMMENT ON FUNCTION snowflake_internal.cost_warnings(snowflake_internal.widening) IS
     'how much a plan rewrites, and whether its locks fit';
 
--- The text form of an integer is also a bigint's, but the binary form is not.
+-- A bigint column can read an integer that is sent as text, but not one that is sent in binary.
 CREATE FUNCTION snowflake_internal.replication_warnings(plan snowflake_internal.widening)
     RETURNS SETOF snowflake_internal.finding
     LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp
@@ -125,9 +125,8 @@ BEGIN
 END
 $$;
 COMMENT ON FUNCTION snowflake_internal.sequence_warnings(regclass) IS
-    'why a sequence will not get far, though it is bigint';
+    'why a sequence will run out or repeat keys, though it is bigint';
 
--- The columns and the domains that a plan leaves narrow, or changes in more than their width.
 CREATE FUNCTION snowflake_internal.column_warnings(plan snowflake_internal.widening)
     RETURNS SETOF snowflake_internal.finding
     LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp
@@ -172,7 +171,7 @@ AS $$
     FROM unnest(plan.domains) WHERE retired_name IS NULL
 $$;
 COMMENT ON FUNCTION snowflake_internal.column_warnings(snowflake_internal.widening) IS
-    'the columns and domains of a plan that need a second look';
+    'the columns and domains that a plan leaves narrow, or changes in more than their width';
 
 CREATE FUNCTION snowflake_internal.dependent_warnings(plan snowflake_internal.widening)
     RETURNS SETOF snowflake_internal.finding

@@ -34,7 +34,7 @@ COMMENT ON FUNCTION snowflake_internal.plan_from_snapshot(regclass[], name[], bo
     'plans the widening of some columns, each given by its table and its name';
 
 -- Reading a definition can wait for another transaction, which may then have dropped the object.
--- pg_describe_object() sees that, whatever the snapshot.
+-- pg_describe_object() returns NULL for such an object, whatever the snapshot.
 CREATE FUNCTION snowflake_internal.widening_plan(
     tables regclass[], names name[], through_sequences boolean
 ) RETURNS snowflake_internal.widening
@@ -60,7 +60,8 @@ $$;
 COMMENT ON FUNCTION snowflake_internal.widening_plan(regclass[], name[], boolean) IS
     'plans a widening, and does so again if the schema has changed meanwhile';
 
--- A table stands for its whole tree, whose keys any member of it may hold.
+-- A table stands for its children too, and a partition for its whole tree, because any of those may
+-- have the key's sequence.
 CREATE FUNCTION snowflake_internal.plan_for_tables(tables regclass[])
     RETURNS snowflake_internal.widening
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
@@ -102,7 +103,8 @@ $$;
 COMMENT ON FUNCTION snowflake_internal.all_blockers(snowflake_internal.widening) IS
     'everything that would stop a plan, or the widening of its sequences';
 
--- The statements name their objects, and a table's lock does not hold its schema.
+-- The statements refer to their objects by name, and a table's lock does not keep its schema from
+-- being renamed.
 CREATE FUNCTION snowflake_internal.hold_names(plan snowflake_internal.widening) RETURNS void
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
 AS $$
@@ -122,11 +124,12 @@ $$;
 COMMENT ON FUNCTION snowflake_internal.hold_names(snowflake_internal.widening) IS
     'keeps the schemas of what a plan changes from being renamed';
 
--- It plans before it locks, so that a blocker makes nobody wait. While it waits, a table can gain a
--- view or a foreign key, so it plans again until what it has locked is what needs locking.
+-- The function plans before it locks, so that a blocker makes nobody wait. During the wait for the
+-- locks, a table can gain a view or a foreign key. So the function plans again, until the new plan
+-- needs the locks that it has just taken.
 --
--- The sequences come before the rewrites. A writer that holds one and waits for a table would
--- otherwise deadlock with the widening at its very end.
+-- The sequences are altered before the tables are rewritten. Otherwise a writer that holds a
+-- sequence's lock and waits for a table would deadlock with the widening after all the rewrites.
 CREATE FUNCTION @extschema@.snowflake_widen(
     tables regclass[] DEFAULT NULL, dry_run boolean DEFAULT false
 ) RETURNS SETOF text
