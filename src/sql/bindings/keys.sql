@@ -1,11 +1,10 @@
--- Bound sequences, part 2: which sequence feeds which column, and how far its values can go.
---
--- A database can have tens of thousands of sequences, so every step goes through an index. The
--- functions that others call for each row are in PL/pgSQL, which keeps its plans.
+-- Bound sequences, part 2: snowflake_keys(), which lists the generated keys and how much of its
+-- limit each has used.
 
 CREATE FUNCTION snowflake_internal.binding(seq regclass, OUT generator text, OUT layout text)
     AS 'MODULE_PATHNAME', 'pg_snowflake_binding' LANGUAGE C STABLE STRICT;
-COMMENT ON FUNCTION snowflake_internal.binding(regclass) IS 'what a sequence is bound to';
+COMMENT ON FUNCTION snowflake_internal.binding(regclass) IS
+    'the generator and the layout that a sequence is bound to';
 
 CREATE FUNCTION snowflake_internal.sequence_position(
     seq regclass, OUT last_value bigint, OUT is_called boolean
@@ -13,162 +12,7 @@ CREATE FUNCTION snowflake_internal.sequence_position(
 COMMENT ON FUNCTION snowflake_internal.sequence_position(regclass) IS
     'where a sequence stands, or NULL if the caller may not know';
 
-CREATE FUNCTION snowflake_internal.to_layout(layout text) RETURNS @extschema@.snowflake_layout
-    IMMUTABLE PARALLEL SAFE RETURN layout::@extschema@.snowflake_layout;
-COMMENT ON FUNCTION snowflake_internal.to_layout(text) IS 'reads a layout';
-
--- The columns whose default, or else whose domain's, names a sequence or a function. The default
--- is the object `holder` of the catalog `holder_catalog`.
-CREATE FUNCTION snowflake_internal.columns_using(catalog regclass, object oid)
-    RETURNS TABLE (tbl regclass, col name, holder_catalog regclass, holder oid, expression text)
-    LANGUAGE plpgsql STABLE STRICT ROWS 2 SET search_path = pg_catalog, pg_temp
-    SET plan_cache_mode = force_generic_plan
-    SET quote_all_identifiers = off SET standard_conforming_strings = on
-AS $$
-BEGIN
-    RETURN QUERY SELECT attrelid::regclass, attname, named.classid::regclass, named.objid,
-        pg_get_expr(users.tree, 0)
-    FROM pg_depend named
-    CROSS JOIN LATERAL (
-        SELECT adrelid, adnum, adbin FROM pg_attrdef
-        WHERE named.classid = 'pg_attrdef'::regclass AND oid = named.objid
-        UNION ALL
-        SELECT objid, objsubid, typdefaultbin
-        FROM pg_type JOIN pg_depend ON refclassid = 'pg_type'::regclass AND refobjid = oid
-        WHERE named.classid = 'pg_type'::regclass AND oid = named.objid
-            AND classid = 'pg_class'::regclass
-    ) users (relid, number, tree)
-    JOIN pg_attribute ON attrelid = users.relid AND attnum = users.number
-    JOIN pg_class c ON c.oid = attrelid
-    WHERE named.refclassid = catalog AND named.refobjid = object
-        AND attgenerated = '' AND attidentity = ''
-        AND atthasdef = (named.classid = 'pg_attrdef'::regclass)
-        AND (c.relkind IN ('r', 'p', 'f') OR c.relkind = 'v' AND atthasdef)
-        AND c.relpersistence <> 't';
-END
-$$;
-COMMENT ON FUNCTION snowflake_internal.columns_using(regclass, oid) IS
-    'the columns whose default names an object';
-
--- A column that only owns a sequence is taken to get its values, from the application or a trigger,
--- unless its default draws from somewhere else.
-CREATE FUNCTION snowflake_internal.fed_columns(seq regclass)
-    RETURNS TABLE (tbl regclass, col name, has_segment_default boolean)
-    LANGUAGE sql STABLE STRICT SET search_path = pg_catalog, pg_temp
-AS $$
-    SELECT tbl, col, EXISTS (
-        SELECT FROM pg_depend
-        JOIN pg_proc p ON refclassid = 'pg_proc'::regclass AND p.oid = refobjid
-        WHERE classid = holder_catalog AND objid = holder
-            AND proname IN ('segment_id', 'segment_nextval', 'segment_dated')
-            AND p.oid = snowflake_internal.own_function(proname))
-    FROM snowflake_internal.columns_using('pg_class'::regclass, seq::oid)
-    UNION
-    SELECT attrelid::regclass, attname, false
-    FROM pg_depend owned
-    JOIN pg_attribute ON attrelid = owned.refobjid AND attnum = owned.refobjsubid
-    WHERE owned.classid = 'pg_class'::regclass AND owned.objid = seq
-        AND owned.refclassid = 'pg_class'::regclass
-        AND NOT EXISTS (
-            SELECT FROM pg_attrdef ad
-            JOIN pg_depend ON classid = 'pg_attrdef'::regclass AND objid = ad.oid
-            LEFT JOIN pg_sequence ON refclassid = 'pg_class'::regclass AND seqrelid = refobjid
-            LEFT JOIN pg_proc p ON refclassid = 'pg_proc'::regclass AND p.oid = refobjid
-            WHERE adrelid = attrelid AND adnum = attnum
-                AND (seqrelid IS NOT NULL OR p.oid = snowflake_internal.own_function(proname)))
-$$;
-COMMENT ON FUNCTION snowflake_internal.fed_columns(regclass) IS
-    'the columns that get their values from a sequence';
-
--- It is NULL, or beyond bigint, for a type that sets no limit.
-CREATE FUNCTION snowflake_internal.type_limit(type oid, modifier integer) RETURNS numeric
-    LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp
-AS $$
-BEGIN
-    RETURN CASE type::regtype
-        WHEN 'int2'::regtype THEN 32767
-        WHEN 'int4'::regtype THEN 2147483647
-        WHEN 'int8'::regtype THEN 9223372036854775807
-        WHEN 'oid'::regtype THEN 4294967295
-        WHEN 'float4'::regtype THEN 16777216
-        WHEN 'float8'::regtype THEN 9007199254740992
-        WHEN 'numeric'::regtype THEN (
-            SELECT 10::numeric ^ least(digits[1]::integer - digits[2]::integer, 20) - 1
-            FROM regexp_match(format_type(type, modifier), '(\d+),(-?\d+)') digits)
-        WHEN 'varchar'::regtype THEN 10::numeric ^ least(nullif(modifier, -1) - 4, 20) - 1
-        WHEN 'bpchar'::regtype THEN 10::numeric ^ least(nullif(modifier, -1) - 4, 20) - 1
-        ELSE (SELECT snowflake_internal.type_limit(typbasetype, typtypmod) FROM pg_type
-            WHERE oid = type AND typtype = 'd')
-    END;
-END
-$$;
-COMMENT ON FUNCTION snowflake_internal.type_limit(oid, integer) IS
-    'the integer up to which a type holds every one';
-
--- The standard's form of a body lets the planner inline it.
-CREATE FUNCTION snowflake_internal.next_columns(tbl oid, col name)
-    RETURNS TABLE (next_table oid, next_column name) STABLE
-BEGIN ATOMIC
-    SELECT conrelid, referencing.attname
-    FROM pg_attribute a
-    JOIN pg_depend ON refclassid = 'pg_class'::regclass AND refobjid = tbl
-        AND refobjsubid = a.attnum
-    JOIN pg_constraint c ON classid = 'pg_constraint'::regclass AND c.oid = objid
-    JOIN pg_attribute referencing ON referencing.attrelid = conrelid
-        AND referencing.attnum = conkey[array_position(confkey, a.attnum)]
-    WHERE a.attrelid = tbl AND a.attname = col AND contype = 'f' AND confrelid = tbl
-    UNION ALL
-    SELECT inhrelid, col FROM pg_inherits WHERE inhparent = tbl;
-END;
-COMMENT ON FUNCTION snowflake_internal.next_columns(oid, name) IS
-    'the columns that reference a column or inherit it';
-
-CREATE FUNCTION snowflake_internal.column_limits(tbl regclass, col name)
-    RETURNS TABLE (label text, type text, is_reference boolean, highest numeric)
-    LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp
-    SET plan_cache_mode = force_generic_plan
-AS $$
-BEGIN
-    RETURN QUERY WITH RECURSIVE reached (relid, name) AS (
-        SELECT tbl::oid, col
-        UNION
-        SELECT next.* FROM reached, snowflake_internal.next_columns(relid, name) next
-    )
-    SELECT format('%s.%I', relid::regclass, name), format_type(atttypid, atttypmod),
-        (relid, name) <> (tbl::oid, col), snowflake_internal.type_limit(atttypid, atttypmod)
-    FROM reached JOIN pg_attribute ON attrelid = relid AND attname = name;
-END
-$$;
-COMMENT ON FUNCTION snowflake_internal.column_limits(regclass, name) IS
-    'how high a column can go, and each column that references it or inherits it';
-
--- It leaves out the calls that name a sequence, which fed_columns() finds. A computed argument is
--- unknown.
-CREATE FUNCTION snowflake_internal.generator_calls()
-    RETURNS TABLE (seq regclass, tbl regclass, col name, generator text, layout text)
-    LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp
-AS $$
-    SELECT CASE WHEN name LIKE 'segment%' AND call[1] = ')'
-            THEN snowflake_internal.shared_sequence() END,
-        tbl, col, split_part(name, '_', 1),
-        CASE WHEN name LIKE 'snowflake%'
-            THEN CASE WHEN call[1] = ')' THEN 'default' ELSE call[2] END END
-    FROM unnest('{segment_id, segment_nextval, snowflake_id, snowflake_nextval}'::text[]) name
-    CROSS JOIN snowflake_internal.columns_using(
-        'pg_proc'::regclass, snowflake_internal.own_function(name::name)::oid)
-    CROSS JOIN regexp_match(expression,
-        name || $re$[(](?:([)])|(?:[a-z]+ => )?'((?:[^']|'')*)'::[^()]+[)])$re$) call
-    WHERE name LIKE 'snowflake%' OR call[2] IS NULL
-    UNION ALL
-    SELECT NULL, tbl, col, 'snowflake', call[1]
-    FROM snowflake_internal.columns_using(
-        'pg_proc'::regclass, snowflake_internal.own_function('snowflake_sharded_id'::name)::oid)
-    CROSS JOIN regexp_match(expression, $re$'(time=[^']*)'::[^()'|]*snowflake_layout[,)]$re$) call
-$$;
-COMMENT ON FUNCTION snowflake_internal.generator_calls() IS
-    'each column whose default calls a generator, and names no sequence';
-
--- The rows of snowflake_keys(), before the measuring.
+-- These are the rows of snowflake_keys(), to which key_usage() adds the last two columns.
 CREATE FUNCTION snowflake_internal.generated_keys()
     RETURNS TABLE (seq regclass, tbl regclass, col name, generator text, bound boolean, layout text)
     LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp
@@ -192,8 +36,9 @@ $$;
 COMMENT ON FUNCTION snowflake_internal.generated_keys() IS
     'each column that a sequence or a generator feeds, and each other sequence';
 
--- Snowflake IDs go by the clock. A sequence is measured from 0, or from where it began if its limits
--- rule 0 out or it began on the other side.
+-- The clock tells how much of a layout is used. For a sequence, the share is counted from 0. It is
+-- counted from the sequence's own start instead if the limits exclude 0, or if the sequence started
+-- on the other side of 0.
 CREATE FUNCTION snowflake_internal.key_usage(
     seq regclass, tbl regclass, col name, layout text,
     OUT used_share double precision, OUT limited_by text
@@ -228,7 +73,7 @@ AS $$
     LIMIT 1
 $$;
 COMMENT ON FUNCTION snowflake_internal.key_usage(regclass, regclass, name, text) IS
-    'how much of its narrowest limit a key has used, and which that is';
+    'which limit a key will reach first, and how much of the way there it has gone';
 
 CREATE FUNCTION @extschema@.snowflake_keys() RETURNS TABLE (
     seq regclass, tbl regclass, col name, type regtype, generator text, bound boolean,
@@ -244,5 +89,5 @@ AS $$
     ORDER BY tbl::text COLLATE "C", col, seq::text COLLATE "C"
 $$;
 COMMENT ON FUNCTION @extschema@.snowflake_keys() IS
-    'every generated key of this database: what feeds it, and how much of its range is used';
+    'every generated key of this database: what feeds it, and how near it is to its limit';
 

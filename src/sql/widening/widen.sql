@@ -34,7 +34,7 @@ COMMENT ON FUNCTION snowflake_internal.plan_from_snapshot(regclass[], name[], bo
     'plans the widening of some columns, each given by its table and its name';
 
 -- Reading a definition can wait for another transaction, which may then have dropped the object.
--- pg_describe_object() sees that, whatever the snapshot.
+-- pg_describe_object() returns NULL for such an object, whatever the snapshot.
 CREATE FUNCTION snowflake_internal.widening_plan(
     tables regclass[], names name[], through_sequences boolean
 ) RETURNS snowflake_internal.widening
@@ -60,24 +60,8 @@ $$;
 COMMENT ON FUNCTION snowflake_internal.widening_plan(regclass[], name[], boolean) IS
     'plans a widening, and does so again if the schema has changed meanwhile';
 
-CREATE FUNCTION snowflake_internal.require_table(tbl regclass) RETURNS void
-    LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
-AS $$
-DECLARE
-    kind "char" := (SELECT relkind FROM pg_class WHERE oid = tbl);
-BEGIN
-    IF tbl IS NULL THEN
-        RAISE null_value_not_allowed USING MESSAGE = 'a table must not be null';
-    ELSIF kind IS NULL THEN
-        RAISE undefined_table USING MESSAGE = format('relation with OID %s does not exist', tbl);
-    ELSIF kind NOT IN ('r', 'p') THEN
-        RAISE wrong_object_type USING MESSAGE = format('%s is not a table', tbl);
-    END IF;
-END
-$$;
-COMMENT ON FUNCTION snowflake_internal.require_table(regclass) IS 'refuses anything but a table';
-
--- A table stands for its whole tree, whose keys any member of it may hold.
+-- A table stands for its children too, and a partition for its whole tree, because any of those may
+-- have the key's sequence.
 CREATE FUNCTION snowflake_internal.plan_for_tables(tables regclass[])
     RETURNS snowflake_internal.widening
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
@@ -119,29 +103,8 @@ $$;
 COMMENT ON FUNCTION snowflake_internal.all_blockers(snowflake_internal.widening) IS
     'everything that would stop a plan, or the widening of its sequences';
 
-CREATE FUNCTION snowflake_internal.require_read_committed(action text, hidden text) RETURNS void
-    LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp
-AS $$
-BEGIN
-    IF current_setting('transaction_isolation') IN ('repeatable read', 'serializable') THEN
-        RAISE invalid_transaction_state USING
-            MESSAGE = format('cannot %s at isolation level %s', action,
-                upper(current_setting('transaction_isolation'))),
-            DETAIL = format(
-                'The snapshot can hide %s that were committed before the table is locked.', hidden),
-            HINT = 'Use BEGIN ISOLATION LEVEL READ COMMITTED.';
-    END IF;
-END
-$$;
-COMMENT ON FUNCTION snowflake_internal.require_read_committed(text, text) IS
-    'refuses a transaction that keeps its first snapshot';
-
-CREATE FUNCTION snowflake_internal.hold_schema_name(schema oid) RETURNS void
-    AS 'MODULE_PATHNAME', 'pg_snowflake_hold_schema_name' LANGUAGE C VOLATILE STRICT;
-COMMENT ON FUNCTION snowflake_internal.hold_schema_name(oid) IS
-    'keeps a schema from being renamed until the transaction ends';
-
--- The statements name their objects, and a table's lock does not hold its schema.
+-- The statements refer to their objects by name, and a table's lock does not keep its schema from
+-- being renamed.
 CREATE FUNCTION snowflake_internal.hold_names(plan snowflake_internal.widening) RETURNS void
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
 AS $$
@@ -161,11 +124,12 @@ $$;
 COMMENT ON FUNCTION snowflake_internal.hold_names(snowflake_internal.widening) IS
     'keeps the schemas of what a plan changes from being renamed';
 
--- It plans before it locks, so that a blocker makes nobody wait. While it waits, a table can gain a
--- view or a foreign key, so it plans again until what it has locked is what needs locking.
+-- The function plans before it locks, so that a blocker makes nobody wait. During the wait for the
+-- locks, a table can gain a view or a foreign key. So the function plans again, until the new plan
+-- needs the locks that it has just taken.
 --
--- The sequences come before the rewrites. A writer that holds one and waits for a table would
--- otherwise deadlock with the widening at its very end.
+-- The sequences are altered before the tables are rewritten. Otherwise a writer that holds a
+-- sequence's lock and waits for a table would deadlock with the widening after all the rewrites.
 CREATE FUNCTION @extschema@.snowflake_widen(
     tables regclass[] DEFAULT NULL, dry_run boolean DEFAULT false
 ) RETURNS SETOF text
@@ -178,9 +142,8 @@ DECLARE
     taken text[];
     step snowflake_internal.step;
 BEGIN
-    IF dry_run IS NULL THEN
-        RAISE null_value_not_allowed USING MESSAGE = 'dry_run must not be null';
-    ELSIF NOT dry_run THEN
+    PERFORM snowflake_internal.refuse_nulls('{dry_run}'::text[], ARRAY[dry_run IS NULL]);
+    IF NOT dry_run THEN
         PERFORM snowflake_internal.require_read_committed('widen keys'::text, 'objects'::text);
     END IF;
 
