@@ -20,14 +20,15 @@ char take_decoded(std::string_view &text)
     return c;
 }
 
-// The value, if `text` begins with this parameter. libpq decodes a name, and may trim it.
-std::string_view value_of(std::string_view name, std::string_view text)
+// If `text` begins with the parameter `name`, its value, up to the first of `value_ends`. libpq
+// decodes a parameter's name and may trim it, so those spellings count too.
+std::string_view value_of(std::string_view name, std::string_view text, std::string_view value_ends)
 {
     for (const char c : name)
         if (text.empty() || to_lower(take_decoded(text)) != c)
             return {};
     skip_any_of(text, " ");
-    return take_one_of(text, "=") ? take_until(text, "&") : std::string_view{};
+    return take_one_of(text, "=") ? take_until(text, value_ends) : std::string_view{};
 }
 
 // The widest stretch that could be the password of "user:password@".
@@ -44,22 +45,33 @@ std::string_view login_password(std::string_view text)
     return text;
 }
 
-} // namespace
-
-void mask_passwords(char *text)
+void mask_secrets(char *text, std::string_view value_ends)
 {
     const auto mask = [text](std::string_view part) {
         if (!part.empty())
             std::fill_n(text + (part.data() - text), part.size(), '*');
     };
 
-    // In a malformed URL the two kinds can overlap, and masking one would erase the marks of the
-    // other. So the login's password is found first and masked last.
+    // In a malformed URL the login's password and a secret parameter can overlap, and masking one
+    // would erase the punctuation by which the other is found. So the login's password is found
+    // first and masked last.
     const std::string_view password = login_password(text);
     for (std::string_view rest = text; !rest.empty(); rest.remove_prefix(1))
         for (const std::string_view name : secret_parameters)
-            mask(value_of(name, rest));
+            mask(value_of(name, rest, value_ends));
     mask(password);
+}
+
+} // namespace
+
+void mask_passwords(char *url)
+{
+    mask_secrets(url, "&");
+}
+
+void mask_possible_passwords(char *text)
+{
+    mask_secrets(text, "");
 }
 
 } // namespace snowflake

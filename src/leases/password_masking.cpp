@@ -39,7 +39,7 @@ void mask_log_entry(ErrorData *entry)
                              : names_setting(entry->message)) {
         entry->hide_stmt = true;
         if (entry->message != nullptr)
-            mask_passwords(entry->message);
+            mask_possible_passwords(entry->message);
     }
     if (previous_log_hook != nullptr)
         previous_log_hook(entry);

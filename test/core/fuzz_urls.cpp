@@ -106,14 +106,16 @@ void check_facts(const std::string &text)
 
 void require_masked(const std::string &before, const std::string &secret, const std::string &after)
 {
-    require(is_hidden(masked(before + secret + after).substr(before.size(), secret.size())));
+    std::string text = before + secret + after;
+    mask_possible_passwords(text.data());
+    require(is_hidden(text.substr(before.size(), secret.size())));
 }
 
 // A password that should have been encoded may make the URL unusable, but must not leak from it.
 void check_as_password(const std::string &text)
 {
     require_masked("etcd://u:", text, "@h/p");
-    require_masked("postgresql://h:1/db?password=", text.substr(0, text.find('&')), "&port=2");
+    require_masked("postgresql://h:1/db?password=", text, "&port=2");
 
     if (const auto url = parsed("etcd://u:" + text + "@h/p"))
         require(url->endpoints.size() == 1 && url->endpoints[0].host == "h" && url->path == "/p");

@@ -13,6 +13,12 @@ std::string masked(std::string text)
     return text;
 }
 
+std::string masked_for_log(std::string text)
+{
+    mask_possible_passwords(text.data());
+    return text;
+}
+
 TEST(Masking, HidesOnlyThePasswords)
 {
     EXPECT_EQ(masked("etcd://u:abc@h:1/p"), "etcd://u:***@h:1/p");
@@ -31,10 +37,17 @@ TEST(Masking, HidesEverySecretParameterInAnySpelling)
 
 TEST(Masking, HidesThePasswordsOfAMalformedUrl)
 {
-    EXPECT_EQ(masked("postgres://h:1?password=a@bc"), "postgres://h:***************");
-    EXPECT_EQ(masked("etcd://u:password=a&bc@h"), "etcd://u:*************@h");
-    EXPECT_EQ(masked("u:abc@h,etcd://i"), "u:***@h,etcd://i");
-    EXPECT_EQ(masked("u:abc@h,etcd://v@i"), "u:**************@i");
+    EXPECT_EQ(masked_for_log("postgres://h:1?password=a@bc"), "postgres://h:***************");
+    EXPECT_EQ(masked_for_log("etcd://u:password=a&bc@h"), "etcd://u:*************@h");
+    EXPECT_EQ(masked_for_log("u:abc@h,etcd://i"), "u:***@h,etcd://i");
+    EXPECT_EQ(masked_for_log("u:abc@h,etcd://v@i"), "u:**************@i");
+}
+
+TEST(Masking, HidesWhatFollowsABareAmpersandInASecretParameter)
+{
+    for (const std::string secret : {"ab&cd", "&abcd", "ab&cd=ef", "a&b&c", "ab&port=1"})
+        EXPECT_EQ(masked_for_log("postgres://h?port=1&password=" + secret),
+                  "postgres://h?port=1&password=" + std::string(secret.size(), '*'));
 }
 
 } // namespace
