@@ -16,14 +16,17 @@ std::string worker_key(int64_t worker)
     return "workers/" + std::to_string(worker);
 }
 
+std::string owner_key(const std::string &owner)
+{
+    return "owners/" + owner;
+}
+
 std::string as_key_name(std::string name)
 {
-    const auto is_plain = [](char c) {
-        return (to_lower(c) >= 'a' && to_lower(c) <= 'z') || (c >= '0' && c <= '9') || c == '.' ||
-               c == '-';
-    };
-    std::replace_if(
-        name.begin(), name.end(), [&](char c) { return !is_plain(c); }, '_');
+    for (char &c : name) {
+        if (key_characters.find(c) == std::string_view::npos)
+            c = '_';
+    }
     return name;
 }
 
@@ -156,7 +159,7 @@ LeaseKeeper::Outcome LeaseKeeper::acquire(Deadline &deadline)
 LeaseKeeper::Outcome LeaseKeeper::acquire_preferred(Deadline &deadline)
 {
     if (!looked_for_last_id_) {
-        const Reply reply = store_.read("owners/" + owner_, deadline);
+        const Reply reply = store_.read(owner_key(owner_), deadline);
         if (reply.status != Reply::Status::ok)
             return fail(Trouble::store_failed, reply);
         if (reply.record)
@@ -265,7 +268,7 @@ LeaseKeeper::Outcome LeaseKeeper::claim(int64_t worker, const WorkerRecord &foun
 // A failure here only loses a preference.
 void LeaseKeeper::remember_worker(Deadline &deadline)
 {
-    const std::string key = "owners/" + owner_;
+    const std::string key = owner_key(owner_);
     const std::string value = make_record("worker=" + std::to_string(lease_->worker));
     const Reply found = store_.read(key, deadline);
     if (found.status == Reply::Status::ok && (!found.record || found.record->value != value))

@@ -5,6 +5,7 @@
 #include <chrono>
 #include <optional>
 #include <string>
+#include <string_view>
 
 namespace snowflake
 {
@@ -72,8 +73,12 @@ struct Reply {
     std::string remedy{}; // in full sentences, if the adapter knows one
 };
 
-// A key is "<folder>/<name>": two parts made of letters, digits and "_.-". A store connects on
-// first use and again after a failure, and creates what it needs to hold records.
+// The characters that all four kinds of store take in a name.
+constexpr std::string_view key_characters =
+    "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.-";
+
+// A key is "<folder>/<name>": two parts made of key_characters. A store connects on first use and
+// again after a failure, and creates what it needs to hold records.
 class Store
 {
 public:

@@ -7,6 +7,7 @@ namespace snowflake
 
 Millis retry_pause(int failures, uint64_t random)
 {
+    constexpr Millis longest_retry_pause{2000};
     const Millis full =
         std::min(first_retry_pause * (1 << std::clamp(failures - 1, 0, 10)), longest_retry_pause);
     return full - Millis{random % (full.count() / 2 + 1)};

@@ -15,7 +15,6 @@ namespace snowflake
 {
 
 constexpr Millis first_retry_pause{100};
-constexpr Millis longest_retry_pause{2000};
 
 // The pause after `failures` in a row. It doubles each time, and `random` takes up to half of it
 // away, so that servers which failed together do not come back together.

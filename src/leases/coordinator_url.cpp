@@ -31,7 +31,7 @@ UrlReport report_without_error(const char *url)
 
 } // namespace
 
-bool check_coordinator_url(char **value, void **extra)
+bool check_coordinator_url(char **value, void **extra, GucSource /*source*/)
 {
     if (trim(*value).empty())
         return true;

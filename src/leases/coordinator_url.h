@@ -1,6 +1,8 @@
 // Checking pg_snowflake.coordinator.
 #pragma once
 
+#include "server/compat.h"
+
 namespace snowflake
 {
 
@@ -8,6 +10,6 @@ constexpr const char *coordinator_setting = "pg_snowflake.coordinator";
 
 // Masks the password in `value`, which is what SHOW and pg_settings give, and puts the whole URL
 // in `extra`.
-bool check_coordinator_url(char **value, void **extra);
+bool check_coordinator_url(char **value, void **extra, GucSource source);
 
 } // namespace snowflake

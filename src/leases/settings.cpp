@@ -15,11 +15,6 @@ namespace
 char *coordinator_text;
 char *worker_pool_text;
 
-bool check_coordinator(char **value, void **extra, GucSource /*source*/)
-{
-    return check_coordinator_url(value, extra);
-}
-
 void assign_coordinator(const char * /*value*/, void *extra)
 {
     lease_settings.coordinator = extra != nullptr ? static_cast<const char *>(extra) : "";
@@ -48,7 +43,7 @@ void define_lease_settings()
 
     define_text_setting(coordinator_setting,
                         "The URL of the store from which to lease a worker id.", coordinator_text,
-                        "", check_coordinator, assign_coordinator, GUC_SUPERUSER_ONLY);
+                        "", check_coordinator_url, assign_coordinator, GUC_SUPERUSER_ONLY);
     define_boolean_setting("pg_snowflake.coordinator_allow_unsafe",
                            "Whether to lease from a store that can lose acknowledged writes.",
                            lease_settings.allow_unsafe);

@@ -1,17 +1,18 @@
 #include "remote/attachment.h"
 
+#include "core/store.h"
+
 namespace snowflake
 {
 namespace
 {
 
-// The characters that all four stores take in a name.
 void check_key(const char *key)
 {
     const size_t length = strlen(key);
-    const size_t plain =
-        strspn(key, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.-");
-    if (length == 0 || length > max_key_length || plain < length || key[0] == '.')
+    const bool is_plain =
+        std::string_view{key}.find_first_not_of(key_characters) == std::string_view::npos;
+    if (length == 0 || length > max_key_length || !is_plain || key[0] == '.')
         ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
                 length > max_key_length ? errmsg("the key is too long")
                                         : errmsg("invalid key \"%s\"", key),

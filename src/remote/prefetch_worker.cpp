@@ -35,7 +35,7 @@ void launch_worker()
 }
 
 // False if a backend has fetched for itself in the meantime.
-bool begin(const FetchOrder &order)
+bool begin_prefetch(const FetchOrder &order)
 {
     SegmentSlot *slot = order.lock_slot();
     if (slot == nullptr)
@@ -106,7 +106,7 @@ void PrefetchQueue::serve()
     for (Uptime busy_at = uptime(); is_first && begin_turn();) {
         if (take(order)) {
             LatchDeadline deadline(store_settings.background_timeout(), &ShutdownRequestPending);
-            if (begin(order))
+            if (begin_prefetch(order))
                 fetch_into_slot(order, InvalidOid, deadline);
             deadline.rethrow();
             probes.watch(order.attachment);

@@ -1,11 +1,11 @@
 #include "remote/probes.h"
 
 #include "remote/connections.h"
-#include "server/background_worker.h"
 #include "server/system_clock.h"
 #include "store_access/settings.h"
 
 extern "C" {
+#include "postmaster/interrupt.h"
 #include "utils/timeout.h"
 #include "utils/timestamp.h"
 }

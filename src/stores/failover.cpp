@@ -15,17 +15,13 @@ namespace snowflake
 namespace
 {
 
-using SteadyClock = std::chrono::steady_clock;
-
 // A swap that follows its record's read within this time needs no read of its own.
 constexpr Millis read_lifetime{10};
 
 void check_key(const std::string &key)
 {
     const auto is_name = [](std::string_view part) {
-        return !part.empty() && part.find_first_not_of("abcdefghijklmnopqrstuvwxyz"
-                                                       "ABCDEFGHIJKLMNOPQRSTUVWXYZ"
-                                                       "0123456789_.-") == std::string_view::npos;
+        return !part.empty() && part.find_first_not_of(key_characters) == std::string_view::npos;
     };
     const auto parts = split(key, '/');
     if (parts.size() != 2 || !is_name(parts[0]) || !is_name(parts[1]))
@@ -63,7 +59,7 @@ Reply guarded(const Call &call) noexcept
 // A caller whose statements are cancelled sooner than its patience ends must still learn, so a
 // silence that took most of its time counts. What another address or a queue left over does not, or
 // a healthy address would go behind the dead one again.
-bool is_telling(Millis silence, Millis patience, Millis spent)
+bool silence_shows_fault(Millis silence, Millis patience, Millis spent)
 {
     constexpr Millis ordinary_delay{50};
     const bool took_most_of_the_time = silence >= std::max(spent / 2, ordinary_delay);
@@ -177,7 +173,7 @@ private:
 
         const bool was_cut_short =
             deadline.remaining().count() <= 0 &&
-            !is_telling(time.silence(), deadline.patience(true), deadline.spent());
+            !silence_shows_fault(time.silence(), deadline.patience(true), deadline.spent());
         if (fault == StoreFault::address && was_cut_short)
             return false;
         if (fault == StoreFault::address)

@@ -4,8 +4,10 @@
 #include <libpq-fe.h>
 
 #include <map>
+#include <memory>
+#include <vector>
 
-#include "stores/link.h"
+#include "core/store.h"
 
 namespace snowflake
 {

@@ -2,6 +2,7 @@
 // conditional statement.
 #pragma once
 
+#include "stores/link.h"
 #include "stores/postgresql_client.h"
 
 namespace snowflake

@@ -9,6 +9,8 @@
 namespace snowflake
 {
 
+using SteadyClock = std::chrono::steady_clock;
+
 // Deadline::wait, except that it throws once the time is up.
 inline int wait_or_throw(Deadline &deadline, int socket, int events,
                          std::chrono::milliseconds limit = std::chrono::milliseconds::max())
@@ -51,8 +53,6 @@ public:
     }
 
 private:
-    using SteadyClock = std::chrono::steady_clock;
-
     Deadline &whole_;
     Millis patience_;
     SteadyClock::time_point heard_at_ = SteadyClock::now();
