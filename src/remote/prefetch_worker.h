@@ -5,7 +5,7 @@
 // backend that finds the cache empty fetches for itself.
 #pragma once
 
-#include "remote/range_request.h"
+#include "remote/fetch_order.h"
 #include "server/shared_memory.h"
 
 extern "C" {

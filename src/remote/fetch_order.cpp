@@ -1,4 +1,4 @@
-#include "remote/range_request.h"
+#include "remote/fetch_order.h"
 
 #include "remote/store_errors.h"
 #include "segments/slot_block.h"
