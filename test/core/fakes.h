@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <map>
+#include <utility>
 
 #include "core/clock.h"
 #include "core/store.h"
@@ -59,6 +60,18 @@ struct MemoryStore final : Store {
         if (!matches)
             return {Reply::Status::conflict, {}, {}};
         return {Reply::Status::ok, find(key), {}};
+    }
+
+    // Runs `meanwhile` just before the next swap, which then meets the `injected` fault.
+    void at_next_swap(
+        Fault injected, const std::function<void()> &meanwhile = [] {})
+    {
+        fault = [injected, meanwhile, is_armed = true](bool is_swap) mutable {
+            if (!is_swap || !std::exchange(is_armed, false))
+                return Fault::none;
+            meanwhile();
+            return injected;
+        };
     }
 
     void put(const std::string &key, const std::string &value)

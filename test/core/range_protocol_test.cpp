@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "fakes.h"
+#include "inputs.h"
 
 namespace snowflake
 {
@@ -40,26 +41,23 @@ Wide next_owned(const Stripes &stripes, Wide last)
 class StripesTest : public testing::Test
 {
 protected:
-    int64_t between(int64_t low, int64_t high)
-    {
-        return std::uniform_int_distribution<int64_t>{low, high}(random_);
-    }
-
     Stripes any_stripes(int64_t max_width)
     {
-        const auto count = static_cast<int>(between(1, max_stores));
-        return {static_cast<int>(between(0, count - 1)), count, between(1, max_width)};
+        const auto count = static_cast<int>(random.between(1, max_stores));
+        return {static_cast<int>(random.between(0, count - 1)), count,
+                random.between(1, max_width)};
     }
 
     // Near 0, near the greatest bigint, or anywhere.
     int64_t any_value(int64_t nearness)
     {
-        const std::array values{between(0, nearness), INT64_MAX - between(0, nearness),
-                                between(0, INT64_MAX)};
-        return values[between(0, 2)];
+        const std::array values{random.between(0, nearness),
+                                INT64_MAX - random.between(0, nearness),
+                                random.between(0, INT64_MAX)};
+        return values[random.between(0, 2)];
     }
 
-    std::mt19937_64 random_{20260101};
+    Random random{20260101};
 };
 
 TEST_F(StripesTest, StoresTakeTurnsStripeByStripe)
@@ -90,9 +88,9 @@ TEST_F(StripesTest, ARangeIsTheNextOwnedValuesUpToAStripeEndOrTheMaximum)
     for (int round = 0; round < 20000; ++round) {
         const Stripes stripes = any_stripes(12);
         const int64_t last = any_value(200);
-        const auto max =
-            static_cast<int64_t>(std::clamp<Wide>(Wide{last} + between(-10, 400), 1, INT64_MAX));
-        const int64_t size = between(1, 30);
+        const auto max = static_cast<int64_t>(
+            std::clamp<Wide>(Wide{last} + random.between(-10, 400), 1, INT64_MAX));
+        const int64_t size = random.between(1, 30);
 
         std::vector<int64_t> expected;
         for (Wide value = next_owned(stripes, last); value <= max;
@@ -110,7 +108,7 @@ TEST_F(StripesTest, TheWidestStripesAndRangesDoNotOverflow)
     for (int round = 0; round < 20000; ++round) {
         const Stripes stripes = any_stripes(max_stripe);
         const int64_t last = any_value(20 * max_stripe);
-        const int64_t size = between(1, max_stripe);
+        const int64_t size = random.between(1, max_stripe);
         const Range range = stripes.range_after(last, size, INT64_MAX);
 
         ASSERT_EQ(range.count == 0, next_owned(stripes, last) > INT64_MAX);
@@ -141,18 +139,6 @@ protected:
         return fetch_range(store, "orders", request, deadline);
     }
 
-    // Injects `fault` into the next swap, after running `meanwhile`.
-    void at_next_swap(
-        Fault fault, const std::function<void()> &meanwhile = [] {})
-    {
-        store.fault = [fault, meanwhile, is_armed = true](bool is_swap) mutable {
-            if (!is_swap || !std::exchange(is_armed, false))
-                return Fault::none;
-            meanwhile();
-            return fault;
-        };
-    }
-
     std::string record() const { return store.records.at(path).value; }
 
     MemoryStore store;
@@ -179,7 +165,7 @@ TEST_F(RangeProtocolTest, PreparingCreatesAndLiftsARecordButNeverLowersIt)
 
 TEST_F(RangeProtocolTest, PreparingKeepsTheHigherRecordOfAFasterClient)
 {
-    at_next_swap(Fault::none, [&] { prepare(900); });
+    store.at_next_swap(Fault::none, [&] { prepare(900); });
     EXPECT_EQ(prepare(5).status, RangeStatus::ok);
     EXPECT_EQ(fetch().range.first, 901);
 }
@@ -204,7 +190,7 @@ TEST_F(RangeProtocolTest, TheLoserOfARaceTakesTheNextRange)
 {
     prepare(0);
     Range winner{};
-    at_next_swap(Fault::none, [&] { winner = fetch().range; });
+    store.at_next_swap(Fault::none, [&] { winner = fetch().range; });
     EXPECT_EQ(fetch().range.first, 101);
     EXPECT_EQ(winner.first, 1);
 }
@@ -246,7 +232,7 @@ TEST_F(RangeProtocolTest, ASwapWithoutAReplyGivesNoRange)
 {
     prepare(0);
     for (const Fault fault : {Fault::lose_request, Fault::lose_reply}) {
-        at_next_swap(fault);
+        store.at_next_swap(fault);
         const RangeReply reply = fetch();
         EXPECT_EQ(reply.status, RangeStatus::unreachable);
         EXPECT_EQ(reply.range.count, 0);
