@@ -11,7 +11,8 @@ namespace snowflake
 
 constexpr size_t cache_line = 64;
 
-// Processes can share an atomic only if it needs no lock of the runtime's.
+// Processes can share an atomic only if it is lock-free: the C++ runtime keeps its locks in the
+// private memory of each process.
 static_assert(std::atomic<int64_t>::is_always_lock_free);
 static_assert(std::atomic<UnixTime>::is_always_lock_free);
 

@@ -8,7 +8,8 @@ namespace snowflake
 namespace
 {
 
-// A large pool on a distant store takes long to search, and the caller has other things to do.
+// The longest that one step searches. A large pool on a distant store takes longer, and the caller
+// must see to reloads and report its state meanwhile.
 constexpr Millis search_time{3000};
 
 std::string worker_key(int64_t worker)
@@ -48,7 +49,8 @@ struct LeaseKeeper::WorkerRecord {
         return stored && record_field(stored->value, name) == value;
     }
 
-    // A token counts for nothing without a ceiling, which a renewal would take for an endless one.
+    // A record with our token and no readable ceiling is not ours. Its ceiling() is endless, and a
+    // renewal would take that for the end of its window.
     bool is_held_with(std::string_view token) const
     {
         return has("token", token) && ceiling() < distant_future;
@@ -154,8 +156,8 @@ LeaseKeeper::Outcome LeaseKeeper::acquire(Deadline &deadline)
     return outcome;
 }
 
-// Tries the id that this server held before it started, or whose claim got no answer. It does
-// not go back to an id that it has lost, or two servers of one name would fight over it.
+// Tries the id that this server held before it started, or whose claim got no answer. A keeper does
+// not go back to an id that it has lost, or two servers of one name would fight over that id.
 LeaseKeeper::Outcome LeaseKeeper::acquire_preferred(Deadline &deadline)
 {
     if (!looked_for_last_id_) {
@@ -177,8 +179,9 @@ LeaseKeeper::Outcome LeaseKeeper::acquire_preferred(Deadline &deadline)
     return Outcome::try_another;
 }
 
-// Without reuse, a store that takes writes and does not acknowledge them would use up an id with
-// each attempt. While the record has the token of such a claim, nobody has had a window of that id.
+// Repeats a claim that got no answer. Without reuse, a store that takes writes and does not
+// acknowledge them would otherwise use up an id with each attempt. While the record has that
+// claim's token, nobody has had a window of the id.
 LeaseKeeper::Outcome LeaseKeeper::repeat_claim(Deadline &deadline)
 {
     if (!preferred_)
@@ -219,8 +222,9 @@ LeaseKeeper::Outcome LeaseKeeper::skip_used_ids(Deadline &deadline)
     return Outcome::try_another;
 }
 
-// Takes the first id that can be used at once. Failing that, it takes one that seems abandoned,
-// whose window then begins ahead of the clock: the one that is least far ahead.
+// Takes the first id whose window can begin at once. If there is none, takes an id that was
+// released or seems abandoned. The window of such an id begins ahead of the clock, so the one with
+// the lowest ceiling is best.
 LeaseKeeper::Outcome LeaseKeeper::search_pool(Deadline &deadline)
 {
     const Uptime began = clock_.monotonic();
@@ -265,7 +269,8 @@ LeaseKeeper::Outcome LeaseKeeper::claim(int64_t worker, const WorkerRecord &foun
     return outcome;
 }
 
-// A failure here only loses a preference.
+// Records the id under the owner's name, for acquire_preferred() after a restart. If this fails,
+// the server may only come back with another id.
 void LeaseKeeper::remember_worker(Deadline &deadline)
 {
     const std::string key = owner_key(owner_);
@@ -302,12 +307,14 @@ LeaseKeeper::Outcome LeaseKeeper::write(int64_t worker, const WorkerRecord &foun
     return Outcome::done;
 }
 
+// Whether a window that begins at this record's ceiling can be used now, by borrowing.
 bool LeaseKeeper::within_reach(const WorkerRecord &found)
 {
     return found.ceiling() - clock_.wall() <= terms_.max_drift;
 }
 
-// A holder rewrites its record twice in each window.
+// Whether the record has been unchanged for a whole window. A live holder rewrites it twice in
+// each.
 bool LeaseKeeper::has_stalled(int64_t worker, const Record &record)
 {
     const Uptime uptime = clock_.monotonic();

@@ -34,29 +34,33 @@ class LeaseKeeper
 public:
     enum class Trouble { none, store_failed, pool_used_up, searching };
 
-    // `owner` names the server across restarts. `seed` must differ between any two keepers.
+    // `owner` names the server across restarts. Without `reuse`, only an id that has never been
+    // leased is taken. `seed` must differ between any two keepers.
     LeaseKeeper(Store &store, Clock &clock, std::string owner, const WorkerPool &pool, bool reuse,
                 uint64_t seed);
 
-    // Takes or renews the lease if that is due, so that it covers the time `issued` too. Returns
-    // how long the next call can wait.
+    // Takes or renews the lease if that is due. `issued` is the latest time that IDs have needed,
+    // which can be ahead of the clock, and a renewal reaches past it. Returns how long the next
+    // call can wait.
     Millis step(const LeaseTerms &terms, UnixTime issued, Deadline &deadline);
 
     // Gives up the lease, and tells other servers that they need not wait for its renewal.
     void release(Deadline &deadline);
 
-    // It stays valid to its end, even once another server has taken the id.
+    // A lease stays valid to the end of its window, even once another server has taken the id.
     const std::optional<Lease> &lease() const { return lease_; }
     Trouble trouble() const { return trouble_; }
 
-    // Why it is in trouble, or last was.
+    // The reason for trouble(), or for the last trouble if there is none now.
     const Reply &failure() const { return failure_; }
 
-    // How often it has turned to the store, so that a caller can tell whether a step did.
+    // How many steps have called the store, so that a caller can tell whether the last one did.
     int64_t turns() const { return turns_; }
 
 private:
     struct WorkerRecord;
+
+    // Another holder's record, and since when it has been seen unchanged.
     struct Sighting {
         Record record;
         Uptime since;
@@ -71,9 +75,15 @@ private:
     struct Search {
         std::optional<int64_t> start; // an index of the pool
         int64_t passed = 0;
-        std::optional<Candidate> fallback;
+        std::optional<Candidate> fallback; // the best id so far that seems abandoned
     };
-    enum class Outcome { done, try_another, go_on, failed };
+
+    enum class Outcome {
+        done,
+        try_another, // this id, or this way to find one, gives no lease
+        go_on,       // the search has used up this step's time, and goes on in the next
+        failed,      // trouble_ and failure_ say why
+    };
 
     Outcome renew(UnixTime issued, Deadline &deadline);
     Outcome acquire(Deadline &deadline);
@@ -109,7 +119,7 @@ private:
     int64_t turns_ = 0;
 
     bool looked_for_last_id_ = false;
-    std::optional<int64_t> preferred_;
+    std::optional<int64_t> preferred_; // the id held before a restart, or of an unanswered claim
     Search search_;
     std::map<int64_t, Sighting> sightings_;
 

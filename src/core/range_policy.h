@@ -8,7 +8,7 @@
 namespace snowflake
 {
 
-// Two of these are the most that a restart costs a quiet sequence.
+// The size of a quiet sequence's ranges. A restart makes it skip at most two of them.
 constexpr int64_t initial_range_size = 16;
 
 // The size after `previous`, which was reserved `age` ago: double it if it went fast, and shrink
@@ -24,7 +24,8 @@ struct SequenceRules {
     int64_t min;
     int64_t max;
 
-    // How many values come after `last`, counting itself if it has not been `used`. Saturates.
+    // How many values come after `last`, plus `last` itself if it has not been `used`. A count
+    // beyond the range of int64_t is cut to fit.
     int64_t values_left(int64_t last, bool used) const;
 
     // The value `count` increments after `value`, which must exist.

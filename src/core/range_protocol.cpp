@@ -44,8 +44,8 @@ void pause_after_conflict(int conflicts, Deadline &deadline)
     deadline.wait(-1, 0, Millis{std::random_device{}() % longest});
 }
 
-// Reads the record's last value (none if it is absent), lets `change` raise it, and swaps it in,
-// all over again if another client was faster.
+// Reads the record's last value (none if the record is absent), lets `change` raise it, and swaps
+// the result in. Starts again if another client has changed the record in between.
 template <typename Change>
 RangeReply update(Store &store, const std::string &key, const Stripes &stripes, Deadline &deadline,
                   Change change)

@@ -1,4 +1,4 @@
-// Drawing ranges from a store.
+// Reserving ranges in a store.
 //
 // A key's record holds the last value that the store has given out, and the store's place among
 // the stripes. A range is the caller's only once the swap that raises that value has been
@@ -16,16 +16,17 @@ namespace snowflake
 struct RangeRequest {
     Stripes stripes;
     int64_t size;
-    int64_t least;    // the size below which the nearness of `max` must not cut it
+    int64_t least;    // a range shrinks near `max`, but never below this size
     int64_t floor;    // the range lies above this, and a record that is lower is lifted
     int64_t received; // the highest value that this store is known to have given out
     int64_t max;
 
-    // A store gives one range of a key in each round trip. So `size` doubles with each lost race,
-    // up to this, until the clients come seldom enough.
+    // A store gives only one range of a key in each round trip. So `size` doubles with each lost
+    // race, up to this limit, until the clients ask seldom enough for all to be served.
     int64_t greatest_size = 0;
 
-    // A range otherwise goes on to the end of its last stripe, however few values are left.
+    // Whether the range may end inside a stripe. If not, it goes on to the end of its last stripe,
+    // even if that takes most of the values that are left.
     bool may_cut_stripe = false;
 };
 
@@ -57,7 +58,7 @@ struct RangeReply {
 RangeReply check_range_store(Store &store, const std::string &key, const Stripes &stripes,
                              Deadline &deadline);
 
-// Whether the store takes writes, which a read does not show. It writes the record as it is.
+// Whether the store takes writes, which a read does not show. Writes the record back unchanged.
 RangeReply probe_range_store(Store &store, const std::string &key, Deadline &deadline);
 
 // Creates the record if it is absent, and lifts it to `floor`.

@@ -25,17 +25,19 @@ public:
     // sleeps.
     virtual int wait(int socket, int events, std::chrono::milliseconds limit) = 0;
 
-    // How long an address may stay silent before it is given up. That is shorter if the store
-    // `has_other_address` to turn to.
+    // How long an address may stay silent before the call gives it up. The time is shorter if the
+    // store `has_other_address` to turn to.
     virtual std::chrono::milliseconds patience(bool has_other_address)
     {
         return remaining() / (has_other_address ? 3 : 1);
     }
 
-    // If so, a call ends at the first silent address, and leaves the time to that store.
+    // Whether the caller has another store to ask. If so, a call ends at the first silent address,
+    // and leaves the remaining time for that store.
     virtual bool has_other_store() { return false; }
 
-    // The store works, and has served another client first. That may gain the caller time.
+    // Says that a swap has lost to another client. The store works, so the deadline may be
+    // extended.
     virtual void note_lost_race() {}
 
     // The time since the caller began, which it may have spent in queues and on other addresses.

@@ -30,7 +30,7 @@ void StoreHealth::note_failure(StoreFault found, Clock &clock, uint64_t random)
         failing_since = failed_at;
     failures = std::min(failures + 1, 1000);
 
-    // To turn to an address that has not been tried is no retry.
+    // StoreFault::address means that an untried address is left, and that one needs no pause.
     constexpr int most_addresses = 8;
     const bool is_retry = found != StoreFault::address || failures > most_addresses;
     retry_at = failed_at + (is_retry ? retry_pause(failures, random) : Millis{0});

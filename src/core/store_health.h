@@ -16,8 +16,8 @@ namespace snowflake
 
 constexpr Millis first_retry_pause{100};
 
-// The pause after `failures` in a row. It doubles each time, and `random` takes up to half of it
-// away, so that servers which failed together do not come back together.
+// The pause after `failures` in a row. It doubles with each failure, up to a limit. `random` takes
+// up to half of it away, so that servers which failed together do not retry together.
 Millis retry_pause(int failures, uint64_t random);
 
 struct StoreHealth {
@@ -27,18 +27,18 @@ struct StoreHealth {
     Uptime failed_at{};
     Uptime retry_at{};
     Uptime answered_at{};
-    std::optional<UnixTime> reached_at; // the same moment, for people
+    std::optional<UnixTime> reached_at; // answered_at by the wall clock, for the status views
 
     bool is_down() const { return fault != StoreFault::none; }
 
     void note_answer(Clock &clock);
     void note_failure(StoreFault found, Clock &clock, uint64_t random);
 
-    // Whether a caller that has seen it fail should try again. A store that has worked may only be
-    // restarting or electing a leader, and is given `grace` for that.
+    // Whether a caller that has seen the store fail should try it again. A store that has worked
+    // may only be restarting or electing a leader, and is given `grace` for that.
     bool may_recover(Uptime now, Millis grace) const;
 
-    // When to try it if nobody needs it, because another store serves.
+    // When to probe the store if no draw needs it, because another store gives the ranges.
     Uptime probe_at() const { return failed_at + (retry_at - failed_at) * 4; }
 };
 
@@ -49,7 +49,7 @@ public:
     // 0 if the address has not failed. Otherwise, the later it failed, the greater.
     uint64_t rank(uint64_t address) const;
 
-    // When it is full, it forgets the address that failed first.
+    // A full list forgets the address that failed first.
     void note(uint64_t address, bool has_failed);
 
 private:

@@ -20,16 +20,18 @@ struct Stripes {
     int count;
     int64_t width;
 
-    // The index of the store that owns a positive value, or the one after it.
+    // The index of the store that owns `value`, which is positive, and of the one that owns `value`
+    // + 1.
     int owner_of(int64_t value) const { return owner_after(value - 1); }
     int owner_after(int64_t value) const { return static_cast<int>(value / width % count); }
 
     // How many of the values from 1 to `value` are this store's.
     int64_t owned_up_to(int64_t value) const
     {
-        const int64_t outer_steps = value / width / count;
-        const int64_t into_step = value - outer_steps * count * width;
-        return outer_steps * width + std::clamp<int64_t>(into_step - index * width, 0, width);
+        // A cycle has one stripe of each store.
+        const int64_t cycles = value / width / count;
+        const int64_t into_cycle = value - cycles * count * width;
+        return cycles * width + std::clamp<int64_t>(into_cycle - index * width, 0, width);
     }
 
     // This store's next `size` values above `last`, and on to the end of their stripe, but none

@@ -15,14 +15,16 @@ public:
     static constexpr size_t max_spans = 32;
     static constexpr int64_t max_id = INT32_MAX;
 
-    // In every preset with a split, a datacenter has this many machines. Leases are recorded
-    // under the whole worker id, so servers with and without a datacenter can share a store.
+    // In every preset that splits the worker id into a datacenter and a machine, a datacenter has
+    // this many machines. Leases are recorded under the whole worker id, so servers with and
+    // without a datacenter can share a store.
     static constexpr int64_t machines_per_datacenter = 32;
 
     // The spans must rise and not overlap.
     static std::optional<WorkerPool> parse(std::string_view text);
 
-    // Reads the pool as machine ids, and gives the worker ids of those that exist.
+    // Reads the pool as machine ids, and gives their worker ids in `datacenter`. Machine ids that
+    // are too high for a datacenter are dropped.
     WorkerPool in_datacenter(int64_t datacenter) const;
 
     int64_t size() const;

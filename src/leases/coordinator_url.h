@@ -8,8 +8,8 @@ namespace snowflake
 
 constexpr const char *coordinator_setting = "pg_snowflake.coordinator";
 
-// Masks the password in `value`, which is what SHOW and pg_settings give, and puts the whole URL
-// in `extra`.
+// The setting's check hook. It masks the password in `value`, which is what SHOW and pg_settings
+// give, and puts the whole URL in `extra`.
 bool check_coordinator_url(char **value, void **extra, GucSource source);
 
 } // namespace snowflake

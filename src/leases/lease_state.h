@@ -17,7 +17,7 @@ namespace snowflake
 struct LeaseReport {
     std::optional<Lease> lease;
     LeaseKeeper::Trouble trouble = LeaseKeeper::Trouble::none;
-    char last_error[512] = ""; // outlasts the trouble
+    char last_error[512] = ""; // kept after the trouble has ended
 };
 
 class LeaseState
@@ -68,10 +68,11 @@ public:
 
 private:
     LWLock lock_{};
-    LeaseReport report_;
+    LeaseReport report_; // guarded by lock_
 
-    // Hints only: a backend that goes unheard asks again. A latch of a worker that has exited is
-    // still valid memory, and setting it wakes at worst some other process for nothing.
+    // These are hints and guard no other data, so no memory order matters: a backend whose request
+    // is missed asks again. The latch of a worker that has exited is still valid memory, and
+    // setting it at worst wakes some other process for nothing.
     std::atomic<UnixTime> wanted_{distant_past};
     std::atomic<bool> retrying_{false};
     std::atomic<Latch *> worker_latch_{nullptr};

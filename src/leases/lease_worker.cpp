@@ -47,7 +47,8 @@ WorkerPool configured_pool()
                                : lease_settings.worker_pool.in_datacenter(datacenter);
 }
 
-// The same after a restart. It only states a preference, so clones may share it.
+// This server's name in the store, which is the same after a restart. The name only says which id
+// the server would like back, so it does no harm if clones share it.
 std::string owner_name()
 {
     std::array<char, 65> host{};
@@ -56,7 +57,8 @@ std::string owner_name()
            std::to_string(std::hash<std::string_view>{}(DataDir) % 100000);
 }
 
-// A lease under one set of settings.
+// The store and the keeper for one set of settings. A reload that changes any of those settings
+// ends the tenancy, and begins another.
 struct Tenancy {
     explicit Tenancy(uint64 seed) : keeper(store(), system_clock, owner_name(), pool, reuse, seed)
     {
@@ -96,7 +98,8 @@ void begin_tenancy()
     without_postgres([&] { tenancy = new Tenancy(seed); });
 }
 
-// A backend goes on with the lease that it has read until the edition changes.
+// A backend keeps using the lease that it has read until the published settings have a new edition.
+// So a lease is withdrawn by reissuing them.
 void withdraw_lease()
 {
     lease_state->publish({});
@@ -126,8 +129,8 @@ void log_changes(const LeaseReport &before, const LeaseReport &after, bool is_ne
         ereport(LOG, errmsg("leased worker id %lld", static_cast<long long>(after.lease->worker)));
 }
 
-// Tells the server what a step has shown about the store. Returns whether it has found a fault that
-// needs an operator, and that the step before did not find.
+// Records in the health table what a step has shown about the store. Returns whether the step has
+// found a new fault that needs an operator.
 bool note_health(LeaseKeeper::Trouble trouble, const StoreFailure &failure)
 {
     if (trouble != LeaseKeeper::Trouble::store_failed) {
@@ -140,6 +143,7 @@ bool note_health(LeaseKeeper::Trouble trouble, const StoreFailure &failure)
     return fault > StoreFault::unreachable && fault != before;
 }
 
+// Takes one step of the keeper, and publishes the result. Returns how long the worker may sleep.
 Millis keep_lease()
 {
     const LeaseReport before = lease_state->report();
@@ -169,7 +173,8 @@ Millis keep_lease()
     lease_state->publish(after);
     log_changes(before, after, is_new_fault);
 
-    // A shorter window fills the store faster.
+    // A shorter window means more writes, which fill the store faster. So its space is checked
+    // sooner.
     if (after.trouble == LeaseKeeper::Trouble::none) {
         LatchDeadline spare_time(std::max(pause, store_settings.store_timeout()),
                                  &ShutdownRequestPending);
@@ -227,7 +232,8 @@ void pg_snowflake_lease_main(Datum /*argument*/)
 
     start_worker();
     while (begin_turn()) {
-        // This brings a reload to backends that are busy, even if no other looks at the settings.
+        // Reading the settings publishes a reload. A busy backend does not reload by itself, and
+        // there may be no other process to tell it.
         if (has_shared_memory())
             snowflake_settings();
 

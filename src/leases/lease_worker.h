@@ -6,7 +6,8 @@
 namespace snowflake
 {
 
-// It idles while pg_snowflake.coordinator is unset, so that a reload can turn leasing on.
+// The worker is registered even if pg_snowflake.coordinator is unset. It then idles, so that a
+// reload can turn leasing on.
 void register_lease_worker();
 
 // False unless the library was preloaded.

@@ -20,10 +20,11 @@ namespace snowflake
 namespace
 {
 
+// How long a draw waits for a lease when the worker is in lasting trouble.
 constexpr Millis lease_patience_in_trouble{1000};
 
-// A lease outlasts the first half window of an outage. After that, a store that has worked gets the
-// time of one draw to finish its restart or its election.
+// A lease is renewed at half its window, so it covers that much of an outage. After that, a store
+// that has worked gets one draw_timeout to finish its restart or its election.
 bool is_in_lasting_trouble(const LeaseReport &report)
 {
     const Millis grace = Millis{lease_settings.window_ms / 2} + store_settings.draw_timeout();

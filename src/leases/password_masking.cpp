@@ -22,8 +22,9 @@ bool names_setting(const char *text)
     return prefix != nullptr && strcasestr(prefix, "coordinator") != nullptr;
 }
 
-// An ordinary role must not keep a statement out of the log by naming the setting in a comment.
-// It may have been granted ALTER SYSTEM, but that fails if another statement comes with it.
+// Whether the statement may be kept out of the log. An ordinary role must not achieve that by
+// naming the setting in a comment. Such a role may have been granted ALTER SYSTEM, which is safe to
+// hide: it fails if another statement is sent with it.
 bool may_hide(const char *statement)
 {
     constexpr std::string_view command = "ALTER SYSTEM";

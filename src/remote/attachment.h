@@ -25,8 +25,9 @@ struct Attachment {
 
 using ServerProblems = std::array<ServerProblem, max_stores>;
 
-// Logins come from the user mappings of the sequence's `owner`, so a role that only draws values
-// has no say in them. Bad arguments are errors.
+// Fills in `attachment` from the arguments of segment_attach(). A bad argument raises an error,
+// while the problem of a foreign server is returned. Logins come from the user mappings of the
+// sequence's `owner`, so a role that only draws values has no say in them.
 ServerProblems describe_attachment(Oid owner, const char *key, ArrayType *servers, int64 stripe,
                                    Attachment &attachment);
 

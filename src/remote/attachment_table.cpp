@@ -24,8 +24,9 @@ enum Column { seq_column = 1, key_column, servers_column, stripe_column };
 
 // A scan of one sequence's row, or of all rows.
 //
-// For a table that sends no invalidations, a catalog snapshot is always a new one. Unlike the
-// latest snapshot, it can be taken in a parallel query.
+// The scan must see the latest committed rows. This table sends no invalidations, so
+// GetCatalogSnapshot() takes a new snapshot each time. Unlike GetLatestSnapshot(), it also works in
+// a parallel query.
 class Scan
 {
 public:

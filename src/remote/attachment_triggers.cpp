@@ -34,7 +34,8 @@ void keep_parked(Oid relid)
     repark(relid);
 }
 
-// A restore with --disable-triggers loads the table, and then enables its trigger again.
+// A restore with --disable-triggers loads the table of attachments without parking the sequences.
+// The ALTER TABLE that enables the trigger again is the chance to park them.
 void park_all()
 {
     const List *attached = attached_sequences();

@@ -1,8 +1,8 @@
 // Taking values of an attached sequence, whose ranges come from remote stores.
 //
-// The stores' records are what keeps values unique. The local page is still raised over every
-// range before it is used. That lets a detached or restored sequence go on above its values, and
-// shows after a restart whether a store has gone back.
+// The stores' records are what keeps values unique. Even so, the sequence's own page is raised
+// above every range before the range is used. That lets a detached or restored sequence go on above
+// its values, and shows after a restart whether a store has gone back.
 
 #include "segments/remote_ranges.h"
 
@@ -40,10 +40,11 @@ struct Attempt {
     Uptime refilled_at;
     bool should_prefetch;
     bool prefetch_is_running;
-    int64 max_value; // of the next range
+    int64 max_value; // the highest value that the next range may have
 };
 
-// Confines the slot to the period of a dated serial's next number, and returns that period's last.
+// Confines the slot to the period of a dated serial's next number, and returns the last number of
+// that period.
 int64 enter_period(LockedSegment &segment, const OpenSequence &sequence)
 {
     SegmentSlot &slot = segment.slot;
@@ -56,6 +57,7 @@ int64 enter_period(LockedSegment &segment, const OpenSequence &sequence)
     return period.last;
 }
 
+// Records any new range on the sequence's page, and claims `count` values if the cache has them.
 Attempt try_claim(const OpenSequence &sequence, SlotHint &hint, int64 count, bool count_stall)
 {
     LockedSegment segment(sequence, hint);
@@ -73,7 +75,8 @@ Attempt try_claim(const OpenSequence &sequence, SlotHint &hint, int64 count, boo
     if (sequence.periods != nullptr)
         max_value = std::min(max_value, enter_period(segment, sequence));
 
-    // A block cannot reach across another store's stripe.
+    // A block of values must be consecutive, so it cannot reach across another store's stripe. Runs
+    // that are too short for it are skipped.
     Attempt attempt{slot.ranges.claim(count),
                     slot.generation,
                     slot.refilled_at,
@@ -98,7 +101,7 @@ Attempt try_claim(const OpenSequence &sequence, SlotHint &hint, int64 count, boo
     return attempt;
 }
 
-// Before the first fetch, learns from the page which values are out of the question.
+// Before the first fetch, learns from the sequence's page which values have been used already.
 void prime(LockedSegment &segment, const OpenSequence &sequence, const Attachment &attachment)
 {
     SegmentSlot &slot = segment.slot;
@@ -111,7 +114,8 @@ void prime(LockedSegment &segment, const OpenSequence &sequence, const Attachmen
     slot.remote.is_primed = true;
 }
 
-// False if the sequence has no attachment. No state of a foreign server makes this fail.
+// Returns false if the sequence has no attachment. A foreign server that cannot be used raises no
+// error here, and is described in `problems`.
 bool prepare_order(const OpenSequence &sequence, SlotHint &hint, FetchOrder &order,
                    ServerProblems &problems)
 {
@@ -154,8 +158,9 @@ ServerProblems require_order(const OpenSequence &sequence, SlotHint &hint, int64
     return problems;
 }
 
-// The stores have nothing left of a dated serial's period, or another server has begun a later one.
-// Once the slot knows, the next look at it reports the one or follows the other.
+// Returns whether a fetch for a dated serial failed because the stores have nothing left of its
+// period, or because another server has begun a later period. If so, the slot's floor is raised,
+// and the next try_claim() reports the used-up period or moves to the later one.
 bool leave_period(const OpenSequence &sequence, const FetchOrder &order,
                   const FetchFailure &failure)
 {
@@ -169,8 +174,9 @@ bool leave_period(const OpenSequence &sequence, const FetchOrder &order,
     return true;
 }
 
-// Fetches one range, or raises an error. What it cannot finish, the worker does: a store that is
-// too distant for the statement's timeout still fills the cache.
+// Fetches one range, or raises an error. A fetch that is cut short is handed over to the prefetch
+// worker, so a store that is too distant for the statement's timeout still fills the cache. The
+// worker is also told of stores that are down, so that it probes them.
 void fetch(const OpenSequence &sequence, const FetchOrder &order, const ServerProblems &problems,
            Uptime began, Uptime refilled_at)
 {
@@ -209,10 +215,10 @@ void prefetch(const OpenSequence &sequence, SlotHint &hint, int64 max_value)
     prefetch_queue->submit(order);
 }
 
-// Only one backend goes to the stores for a sequence. The others queue on a heavyweight lock,
-// which can be cancelled and which the deadlock detector sees. The time spent in that queue
-// counts against their own deadline, which starts again whenever a range arrives: to be far back
-// in the queue for stores that work is not a failure.
+// Only one backend goes to the stores for a sequence. The others queue on a heavyweight lock, which
+// can be cancelled and which the deadlock detector sees. The time spent in that queue counts
+// against their own deadline. But the deadline starts again whenever a range arrives, so that a
+// backend does not fail only because the queue is long.
 Attempt fetch_and_claim(const OpenSequence &sequence, SlotHint &hint, int64 count)
 {
     const Uptime began = uptime();

@@ -8,7 +8,7 @@
 namespace snowflake
 {
 
-// A RangeReply as plain data.
+// A RangeReply as plain data, with no destructor for an error to skip.
 struct StoreAnswer {
     RangeStatus status;
     Range range;
@@ -20,7 +20,7 @@ Store &connection_to(const StoreAddress &address);
 
 void close_connections();
 
-// Tells the whole server what an answer shows about its store.
+// Records in the health table what an answer shows about its store.
 void note_health(const StoreAddress &address, const StoreAnswer &answer);
 
 // Calls request(store), which gives a RangeReply, and notes the answer.

@@ -10,9 +10,11 @@ namespace snowflake
 namespace
 {
 
-// For prefetches after all stores have failed, and for a store whose record is wrong or lost.
+// The pause before another prefetch once all stores have failed, and the time for which a store
+// whose record is wrong or lost is asked only after those that are up.
 constexpr Millis retry_interval{5000};
 
+// Notes in the slot which stores have a wrong or lost record, and whether all stores have failed.
 void note_records(RemoteState &remote, const StoreAnswers &answers)
 {
     remote.all_failed = answers.giver < 0;
@@ -83,7 +85,7 @@ int FetchOrder::index() const
     return OidIsValid(database_of(key)) ? index_in_first_block : static_cast<int>(key);
 }
 
-// Once `key` holds the index, the other field is free to mark the order.
+// Once `key` holds the index, index_in_first_block is free to hold the marks.
 void FetchOrder::add_mark(Mark mark)
 {
     if (OidIsValid(database_of(key)))
@@ -96,7 +98,7 @@ bool FetchOrder::has_mark(Mark mark) const
     return !OidIsValid(database_of(key)) && (index_in_first_block & mark) != 0;
 }
 
-// A slot that passes to another sequence starts over too.
+// The generation also changes when the slot passes to another sequence, so the key needs no check.
 SegmentSlot *FetchOrder::lock_slot() const
 {
     SegmentSlot &slot = SlotDirectory::lock_at(index(), LW_EXCLUSIVE).slot;

@@ -7,6 +7,7 @@
 namespace snowflake
 {
 
+// All that a fetch needs, as plain data, since the prefetch worker cannot read the catalogs.
 struct FetchOrder {
     SlotKey key;
     int index_in_first_block;
@@ -16,20 +17,23 @@ struct FetchOrder {
     int64 max_value;
     Attachment attachment;
 
-    // A prefetch worker of release 1.0 can take this order, and knows only the first block. So an
-    // order for another block has its index in place of a key, and that worker finds it stale.
+    // Set and get the index of the slot to fill. A prefetch worker of release 1.0 can take this
+    // order, and knows only the first block of slots. So an order for another block holds the
+    // slot's index in `key`. That matches no slot's key, and the old worker drops the order as
+    // stale.
     void aim_at(Oid relid, int index);
     int index() const;
 
-    // A worker of release 1.0 finds an order with a mark stale in the same way.
+    // An order with a mark holds its index in `key` too, so a worker of release 1.0 drops it.
     enum Mark {
         handed_over = 1, // by a backend that was cancelled, or that found a store down
-        dated = 2,       // max_value ends a period, of which one stripe may be too great a share
+        dated = 2,       // max_value ends a period, which a whole stripe could use up
     };
     void add_mark(Mark mark);
     bool has_mark(Mark mark) const;
 
-    // Null if the slot has started over or been evicted since the order was made.
+    // Locks the slot for writing. Returns null, with no lock held, if the slot has started over or
+    // been evicted since the order was made.
     SegmentSlot *lock_slot() const;
 };
 
@@ -40,8 +44,10 @@ struct FetchFailure {
     int64 reached; // the highest value that has been taken from a store that is exhausted
 };
 
-// A failure is logged, unless it is the caller's to raise: that is when no store gave a backend its
-// range. The worker has no database, and so gives no `relid`. The caller rethrows from `deadline`.
+// Fetches a range and adds it to the order's slot. If no store gives a backend its range, the
+// caller must raise the failure that is returned. Other failures are logged here. The prefetch
+// worker has no database, and passes InvalidOid as `relid`. The caller must call
+// deadline.rethrow().
 FetchFailure fetch_into_slot(const FetchOrder &order, Oid relid, LatchDeadline &deadline);
 
 } // namespace snowflake

@@ -97,7 +97,8 @@ bool has_user_mapping(Oid role, Oid server)
                                  ObjectIdGetDatum(server));
 }
 
-// A server's owner chooses its URL, and so could collect the passwords that are sent there.
+// A foreign server's owner chooses its URL, and so could collect the passwords that are sent there.
+// A role's password is therefore used only if that owner has the role's privileges anyway.
 ServerProblem check_owner_may_read(const ForeignServer *server, Oid role)
 {
     if (has_privs_of_role(server->owner, role))

@@ -20,14 +20,15 @@ struct StoreAddress {
     // False if the foreign server had a ServerProblem.
     bool is_usable() const { return url[0] != '\0'; }
 
-    // Any change of the options makes it another store, which is tried at once.
+    // The store's identity in the health table. Any change of the options gives a new identity, so
+    // a corrected URL or login is tried at once.
     StoreId id() const;
 
     StoreOptions options() const { return {url, user, password, require_password, allow_unsafe}; }
 };
 
-// Why a foreign server cannot be used. It is not raised at once, since the cache or another server
-// may serve.
+// Why a foreign server cannot be used. The error is not raised at once, since the cache or another
+// foreign server may still give the values.
 struct ServerProblem {
     int sqlstate = 0;
     const char *message = nullptr;

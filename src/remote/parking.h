@@ -12,8 +12,9 @@ namespace snowflake
 void park(Oid relid);
 void unpark(Oid relid);
 
-// The parked increment does not stop nextval() on a page whose value has yet to be given out, nor
-// on one below 1. This rewrites such a page, locked for writing, and returns its state.
+// The parked increment does not stop nextval() if the page's value has yet to be given out, or is
+// below 1. repark() rewrites such a page, and returns the page's state. The caller has locked the
+// page for writing.
 SequenceState repark(const OpenSequence &sequence, SequencePage &page, const SequenceState &state);
 
 } // namespace snowflake

@@ -34,7 +34,8 @@ void launch_worker()
                 errhint("Raise max_worker_processes, and restart the server."), errhidestmt(true));
 }
 
-// False if a backend has fetched for itself in the meantime.
+// Marks the slot's prefetch as running. Returns false if the order is no longer wanted, as when a
+// backend has fetched for itself in the meantime.
 bool begin_prefetch(const FetchOrder &order)
 {
     SegmentSlot *slot = order.lock_slot();

@@ -1,7 +1,7 @@
 // One background worker for the whole server, which fetches ranges ahead of need and probes the
 // stores that are down.
 //
-// It only saves time. If the worker is slow, the queue overflows or no worker slot is free, the
+// The worker only saves time. If it is slow, the queue overflows or no worker slot is free, the
 // backend that finds the cache empty fetches for itself.
 #pragma once
 
@@ -23,14 +23,15 @@ public:
     // Starts the worker if there is none. When the queue is full, its oldest order is dropped.
     void submit(const FetchOrder &order);
 
-    // The worker's main loop. It returns once it has long been idle, or if there is another.
+    // The worker's main loop. It returns once the worker has long been idle, or at once if another
+    // worker is serving the queue.
     void serve();
 
 private:
     bool take(FetchOrder &order);
     static void resign(int code, Datum queue);
 
-    LWLock lock_{};
+    LWLock lock_{}; // guards all that follows
     Latch *worker_ = nullptr;
     Uptime next_launch_{};
     uint64 submitted_ = 0;

@@ -59,7 +59,8 @@ Millis Probes::run_next()
             continue;
         }
 
-        // It goes to the end of the search, so that every store gets its turn.
+        // The search runs from the back, so the store moves to the front, and the others get their
+        // turn before it is probed again.
         std::rotate(probes_.begin(), probes_.begin() + index, probes_.begin() + index + 1);
         Probe &due = probes_[0];
         LatchDeadline deadline(store_settings.background_timeout(), &ShutdownRequestPending);

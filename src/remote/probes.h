@@ -30,8 +30,9 @@ private:
 
 bool has_store_that_is_down(const Attachment &attachment);
 
-// For a backend that has its range, on a server whose worker has not tried these stores. It gives
-// them so little time that a distant one stays down until it is needed.
+// Lets a backend that has got its range probe a store that the prefetch worker should long have
+// probed. The probe gets so little time that a distant store stays marked as down until a draw
+// needs it.
 void probe_overdue_stores(const Attachment &attachment);
 
 } // namespace snowflake

@@ -56,8 +56,9 @@ private:
         bool has_others = false;
     };
 
-    // A store gets one chance in each fetch, which may be another process's call, and more for as
-    // long as it may be about to recover, or once another process has found that it has.
+    // A store gets one chance in each fetch, and another process's failed call since the fetch
+    // began counts as that chance. A backend asks the store again while it may be about to recover,
+    // or once another process has found that it works.
     bool is_candidate(int index, const StoreHealth &health, Uptime now) const
     {
         const std::optional<StoreAnswer> &answer = answers_.of[index];
@@ -112,7 +113,8 @@ private:
             return fetch_range(store, attachment_.key, request, deadline_);
         });
 
-        // That the time ran out in a further attempt says less than the failure before it.
+        // If a further attempt has only run out of time, the earlier failure says more, and is
+        // kept.
         if (!answers_.of[index] || answer.status != RangeStatus::unreachable ||
             answer.failure.fault != StoreFault::none || deadline_.remaining() > Millis{0})
             answers_.of[index] = answer;
@@ -122,8 +124,9 @@ private:
                                   answer.range.first > wanted_.max_value;
     }
 
-    // To be far back in the queue for a store that works is not a failure. And those ahead may have
-    // found that it does not work.
+    // A backend must not fail only because the queue for a working store is long, so the store's
+    // last answer extends the deadline. If those ahead in the queue have found the store down, the
+    // choice is made again.
     void ask_with_permit(const Choice &choice)
     {
         const StoreAddress &address = attachment_.stores[choice.index];
@@ -145,6 +148,7 @@ private:
         return again.index == choice.index && again.pause <= Millis{0};
     }
 
+    // Gives each store that was not asked an answer, so that the error has a line for every store.
     void recall_failures()
     {
         for (int index = 0; index < attachment_.store_count; ++index) {

@@ -10,7 +10,8 @@ namespace snowflake
 {
 
 // The prefetch worker has other sequences to see to, so it asks each store once and waits out no
-// long pause. It keeps its connections, and a backend does not.
+// long pause. The worker keeps its connections open, while a backend closes its own after each
+// call.
 enum class Fetcher { backend, worker };
 
 struct RangeWanted {
@@ -26,8 +27,8 @@ struct StoreAnswers {
     bool has_asked = false;
     int giver = -1; // the store that gave a range
 
-    // The last answer of each store that was asked. If there is no giver, the others have the
-    // failure that the server remembers.
+    // The last answer of each store that was asked. If no store gave a range, each store that was
+    // not asked has its last failure from the health table, or the reason why it was not asked.
     std::array<std::optional<StoreAnswer>, max_stores> of;
 };
 

@@ -24,7 +24,8 @@ const char *how_to_accept_risk(const char *server, Oid relid)
                     has_server_option(server, "allow_unsafe") ? "SET" : "ADD");
 }
 
-// A server can hold a prefetched range above its last_value. setval() drops that, so each needs it.
+// A server can hold a prefetched range above its last_value. setval() drops that range, which is
+// why the hint asks for it on every server.
 const char *how_to_repair(const Attachment &attachment, Oid relid)
 {
     if (!OidIsValid(relid))

@@ -26,7 +26,7 @@ struct StoreFailure {
 
 struct StoreReport {
     StoreHealth health;
-    char error[384];   // the last one, which outlasts the failure
+    char error[384];   // the last one, kept after the store has recovered
     char remedy[640];  // for that error
     char warning[640]; // with its remedy, while the store is running out of space
 
@@ -46,17 +46,20 @@ public:
 
     void note_answer(StoreId store);
 
-    // With StoreFault::none this only keeps the texts.
+    // A failure with StoreFault::none does not mark the store as down. Its texts are kept, unless
+    // the store is down already.
     void note_failure(StoreId store, const StoreFailure &failure);
 
     // True at most once in each `interval`, for all processes together.
     bool take_turn_to_check_space(StoreId store, Millis interval);
 
-    // An empty text clears it. Returns whether a warning should be logged, which is once an hour.
+    // An empty `warning` clears the store's warning. Returns whether the caller should log it: when
+    // it is new, and then once an hour.
     bool set_warning(StoreId store, const char *warning);
 
     void forget(StoreId store);
 
+    // See FailedAddresses.
     uint64 rank_of_address(uint64 address);
     void note_address(uint64 address, bool has_failed);
 

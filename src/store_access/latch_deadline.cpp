@@ -14,7 +14,7 @@ namespace snowflake
 LatchDeadline::LatchDeadline(Millis allowed, const volatile sig_atomic_t *stop)
     : began_(uptime()), end_(began_ + allowed), stop_(stop)
 {
-    wait_event(WaitFor::store); // registering it could fail
+    wait_event(WaitFor::store); // registering it can raise an error, which wait() must not
 }
 
 Millis LatchDeadline::remaining()
@@ -68,8 +68,8 @@ Millis LatchDeadline::patience(bool has_other_address)
     return std::max(store_settings.store_timeout(), store_settings.draw_timeout());
 }
 
-// To be far back in the queue for a store that works is not a failure. But the queue is not fair,
-// so the wait has to end somewhere.
+// A caller must not fail only because other clients keep winning at a store that works. But the
+// races are not fair, so the extensions end at background_timeout().
 void LatchDeadline::note_lost_race()
 {
     extend_to(std::min(uptime() + store_settings.draw_timeout(),

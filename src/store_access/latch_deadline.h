@@ -8,9 +8,9 @@
 namespace snowflake
 {
 
-// Waits on the process's latch. An error that arises meanwhile, such as a cancel, ends the time
-// and is held until rethrow(), when no destructor is left to skip and the caller has noted what it
-// found. So is a request to terminate.
+// Waits on the process's latch. An error that arises meanwhile, such as a cancel, ends the time and
+// is held until rethrow(). By then no destructor is left for the longjmp to skip, and the caller
+// has noted what it found. A request to terminate is held in the same way.
 class LatchDeadline final : public Deadline
 {
 public:

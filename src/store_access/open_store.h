@@ -10,11 +10,12 @@ namespace snowflake
 
 constexpr Millis space_check_interval{60000};
 
-// Does all that can raise an error, and so must precede the first OpenStore.
+// Loads the adapters and attaches the shared memory. Either can raise an error, so call this before
+// the first OpenStore, and outside without_postgres().
 void prepare_for_stores();
 
-// It shares its knowledge of addresses with the whole server, and its descriptors count against
-// max_files_per_process. Only for use within without_postgres().
+// An open store shares its knowledge of failed addresses with the whole server, and its descriptors
+// count against max_files_per_process. Only for use within without_postgres().
 class OpenStore
 {
 public:
@@ -41,8 +42,9 @@ StoreFailure keep_failure(const AnyReply &reply)
     return {reply.fault, keep_text(reply.error), keep_text(reply.remedy)};
 }
 
-// Unless that was done less than `interval` ago, asks a store that has just answered whether it is
-// running out of space, and warns if so. `name` is the subject of the warning's sentence.
+// Asks a store that has just answered whether it is running out of space, and warns if so. Does
+// nothing if any process has asked less than `interval` ago. `name` is the subject of the warning's
+// sentence.
 void check_space(Store &store, StoreId id, const char *name, Millis interval,
                  LatchDeadline &deadline);
 

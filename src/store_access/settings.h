@@ -13,7 +13,8 @@ struct StoreSettings {
     Millis store_timeout() const { return Millis{store_timeout_ms}; }
     Millis draw_timeout() const { return Millis{draw_timeout_ms}; }
 
-    // The limit for work that silence does not end, because the store keeps answering.
+    // The limit for a whole task, such as a prefetch or a renewal. store_timeout would never end a
+    // task whose store keeps answering.
     Millis background_timeout() const { return 20 * store_timeout() + draw_timeout(); }
 };
 

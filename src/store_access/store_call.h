@@ -22,7 +22,8 @@ const StoreAdapters &store_adapters();
 struct OutOfDescriptors {
 };
 
-// Runs `work`, which must call nothing that raises an error, and turns an exception into one.
+// Runs `work`, and turns an exception from it into a PostgreSQL error. `work` must call nothing
+// that raises such an error, since the longjmp would skip its destructors.
 template <typename Work>
 void without_postgres(Work work)
 {

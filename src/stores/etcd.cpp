@@ -110,8 +110,8 @@ public:
     }
 
 private:
-    // etcd shows its command line, but not what it has from a file or the environment. A proxy in
-    // front of it may show nothing.
+    // Looks for --unsafe-no-fsync. etcd shows its command line, but not the options that it has
+    // from a file or the environment. A proxy in front of etcd may show nothing.
     void check_durability(Deadline &deadline)
     {
         const Json variables = Json::parse(http_.get("/debug/vars", deadline).body, nullptr, false);

@@ -1,3 +1,5 @@
+// A Store that chooses among the addresses of its service, and keeps one link open.
+//
 // A read may be repeated anywhere, so it tries the kept link and then every address.
 //
 // A swap is sent once. Were it sent again after a lost reply, it would meet its own write and
@@ -56,9 +58,10 @@ Reply guarded(const Call &call) noexcept
 
 // Whether an address is at fault for a silence that the end of the caller's time has cut short.
 //
-// A caller whose statements are cancelled sooner than its patience ends must still learn, so a
-// silence that took most of its time counts. What another address or a queue left over does not, or
-// a healthy address would go behind the dead one again.
+// A caller whose statements are cancelled before its patience ends must still learn which address
+// is dead, so a silence that took most of the caller's time counts. A silence in the little time
+// that another address or a queue left over does not count, or a healthy address would be ranked
+// behind the dead one again.
 bool silence_shows_fault(Millis silence, Millis patience, Millis spent)
 {
     constexpr Millis ordinary_delay{50};
@@ -71,7 +74,7 @@ struct Failures {
     std::string errors;
     std::string remedy;
     StoreFault fault = StoreFault::none;
-    bool was_silent = false; // the last address
+    bool was_silent = false; // whether the last address failed by saying nothing
 
     // Whether the call should not go on to another address.
     bool are_final(Deadline &deadline) const
@@ -82,6 +85,7 @@ struct Failures {
 
     [[noreturn]] void raise(bool has_other_address) const
     {
+        // The caller hears of StoreFault::address only if another address is worth trying at once.
         const bool is_general = fault == StoreFault::address && !(was_silent && has_other_address);
         throw LinkError(errors, remedy, is_general ? StoreFault::unreachable : fault);
     }
@@ -232,6 +236,7 @@ private:
                     [&](Deadline &time) { version = link_->write_if(key, expected, value, time); }))
             return version;
 
+        // The write may still be waiting in the service, and only a new link cancels it.
         if (service_.writes_outlive_links && failures.was_silent &&
             deadline.remaining().count() > 0) {
             Failures ignored;

@@ -1,11 +1,11 @@
 // Each request is one transaction that brings its own settings. Nothing is set for the session,
 // which a pooler may lend to others in between.
 //
-// A backend does not notice that its client has gone while it waits. statement_timeout ends a wait
-// for a lock, but not the commit's wait for a synchronous standby. That takes a cancel, and libpq
-// before 17 can only send one by blocking for as long as the server is silent. So each request
-// begins with a comment that says whose it is and how long its client waits, and each new
-// connection cancels those that nobody waits for.
+// The store's backend does not notice that its client has gone while it waits. statement_timeout
+// ends a wait for a lock, but not the commit's wait for a synchronous standby. That takes a cancel,
+// and libpq before 17 can only send one by blocking for as long as the server is silent. So each
+// request begins with a comment that says whose it is and how long its client waits, and each new
+// connection cancels the requests that nobody waits for.
 #include "stores/postgresql_link.h"
 
 #include <unistd.h>
@@ -31,7 +31,8 @@ constexpr const char *create_table =
     " EXCEPTION WHEN duplicate_table OR duplicate_object OR unique_violation THEN NULL;"
     " END$$";
 
-// The key follows. Behind a pooler each request can reach another server, so each read checks it.
+// The key goes between select_record and of_the_table. Behind a pooler each request can reach
+// another server, so each read also asks whether the server is a primary and is durable.
 constexpr const char *select_record =
     "SELECT value, version, pg_is_in_recovery(), current_setting('fsync')::boolean,"
     " relpersistence = 'p' FROM pg_class c"
@@ -49,9 +50,10 @@ std::string process_token()
     return random + "-" + std::to_string(getpid());
 }
 
-// These outrank whatever the role, the database or the URL has set. Above READ COMMITTED, losing a
-// race would be an error and not a conflict. The search path qualifies every operator and type. A
-// cancelled wait for a standby is known only by its WARNING.
+// The start of every request, whose settings outrank whatever the role, the database or the URL has
+// set. Above READ COMMITTED, losing a race would be an error and not a conflict. The search path
+// keeps others' operators and types out. client_min_messages lets the WARNING through that is the
+// only sign of a cancelled wait for a standby.
 std::string preamble(Deadline &deadline)
 {
     const std::string limit = std::to_string(deadline.remaining().count() + 1);
@@ -130,8 +132,8 @@ public:
         if (require_password && !client_.used_password())
             throw LinkError("a password is required, but the server did not ask for one");
 
-        // Looking first spares a role that was granted the table the right to create it. A role
-        // that may not cancel can still use the store.
+        // The table is created only if it is missing, so a role that was granted the table needs no
+        // right to create it. A role that may not cancel requests can still use the store.
         Answer answer = run("SELECT to_regclass('public.pg_snowflake_record') IS NOT NULL; " +
                                 cancel_abandoned_requests(),
                             deadline);

@@ -21,7 +21,7 @@ constexpr std::string_view swap_script =
     "redis.call('SET', KEYS[1], ARGV[1]) "
     "return 1";
 
-// A setting is safe if it has this value, which is the one to advise, or begins with the prefix.
+// A setting is safe if it has `value`, which is the one to advise, or begins with `or_prefix`.
 struct Setting {
     std::string_view name;
     std::string_view value;
@@ -85,7 +85,8 @@ void check_settings(const Answer *answers)
         commands.append(" CONFIG SET ").append(name).append(" ").append(value).append(";");
     }
 
-    // Redis that starts with appendonly and finds no such file ignores its snapshot.
+    // The remedy warns against a restart, since a Redis that starts with appendonly and finds no
+    // append-only file ignores its snapshot.
     if (!problems.empty())
         refuse(problems,
                "Stop drawing, and on Redis run:" + commands +

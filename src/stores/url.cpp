@@ -136,7 +136,8 @@ std::string normalize_url(std::string_view text)
     if (text.size() > max_url_bytes)
         throw BadUrl("The URL is longer than " + std::to_string(max_url_bytes) + " bytes.");
 
-    // Unlike for trim(), a form feed or a vertical tab is a control character here.
+    // trim() would also remove a form feed or a vertical tab, which are refused below as control
+    // characters.
     constexpr std::string_view blanks = " \t\r\n";
     skip_any_of(text, blanks);
     text = text.substr(0, text.find_last_not_of(blanks) + 1);

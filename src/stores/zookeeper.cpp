@@ -212,7 +212,7 @@ public:
     }
 
 private:
-    // "." and ".." are not names of znodes. No key has a "%", so the stand-ins clash with none.
+    // "." and ".." are not names of znodes. No key has a "%", so their escapes clash with no key.
     std::string path_of(const std::string &key) const
     {
         std::string path = root_;

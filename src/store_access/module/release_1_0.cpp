@@ -1,5 +1,6 @@
 // The way in for a backend that has release 1.0's library, and loads this module only after the new
-// files were installed. It checks no version, so the types here must stay as that release has them.
+// files were installed. That library checks no version, so the types here must stay as release 1.0
+// has them.
 
 #include "store_access/store_call.h"
 
@@ -44,7 +45,7 @@ struct StoreAdapters {
     std::unique_ptr<Store> (*open_store)(const StoreOptions &options);
 };
 
-// These three have not changed.
+// Record, UrlFacts and Reply::Status are still as release 1.0 has them, and so need no copy here.
 static_assert(sizeof(Record) == 2 * sizeof(std::string) &&
               sizeof(UrlFacts) == 2 * sizeof(std::string) + alignof(std::string) &&
               static_cast<int>(snowflake::Reply::Status::failed) == 2);
@@ -68,7 +69,8 @@ private:
     release_1_0::Deadline &old_;
 };
 
-// The old library does not pass allow_unsafe on. It asks for the check when it wants one.
+// The old library does not pass allow_unsafe on, and calls check_durability() instead when it wants
+// the check. So reads and swaps go to a store that does not check, and the check to one that does.
 class OldStore final : public Store
 {
 public:
