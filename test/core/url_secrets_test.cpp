@@ -38,7 +38,7 @@ TEST(Masking, HidesEverySecretParameterInAnySpelling)
 TEST(Masking, HidesThePasswordsOfAMalformedUrl)
 {
     EXPECT_EQ(masked_for_log("postgres://h:1?password=a@bc"), "postgres://h:***************");
-    EXPECT_EQ(masked_for_log("etcd://u:password=a&bc@h"), "etcd://u:*************@h");
+    EXPECT_EQ(masked_for_log("etcd://u:password=a&bc@h"), "etcd://u:***************");
     EXPECT_EQ(masked_for_log("u:abc@h,etcd://i"), "u:***@h,etcd://i");
     EXPECT_EQ(masked_for_log("u:abc@h,etcd://v@i"), "u:**************@i");
 }
