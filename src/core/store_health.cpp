@@ -7,6 +7,7 @@ namespace snowflake
 
 Millis retry_pause(int failures, uint64_t random)
 {
+    constexpr Millis longest_retry_pause{2000};
     const Millis full =
         std::min(first_retry_pause * (1 << std::clamp(failures - 1, 0, 10)), longest_retry_pause);
     return full - Millis{random % (full.count() / 2 + 1)};
@@ -29,7 +30,7 @@ void StoreHealth::note_failure(StoreFault found, Clock &clock, uint64_t random)
         failing_since = failed_at;
     failures = std::min(failures + 1, 1000);
 
-    // To turn to an address that has not been tried is no retry.
+    // StoreFault::address means that an untried address is left, and that one needs no pause.
     constexpr int most_addresses = 8;
     const bool is_retry = found != StoreFault::address || failures > most_addresses;
     retry_at = failed_at + (is_retry ? retry_pause(failures, random) : Millis{0});

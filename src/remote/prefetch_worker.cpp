@@ -34,8 +34,9 @@ void launch_worker()
                 errhint("Raise max_worker_processes, and restart the server."), errhidestmt(true));
 }
 
-// False if a backend has fetched for itself in the meantime.
-bool begin(const FetchOrder &order)
+// Marks the slot's prefetch as running. Returns false if the order is no longer wanted, as when a
+// backend has fetched for itself in the meantime.
+bool begin_prefetch(const FetchOrder &order)
 {
     SegmentSlot *slot = order.lock_slot();
     if (slot == nullptr)
@@ -106,7 +107,7 @@ void PrefetchQueue::serve()
     for (Uptime busy_at = uptime(); is_first && begin_turn();) {
         if (take(order)) {
             LatchDeadline deadline(store_settings.background_timeout(), &ShutdownRequestPending);
-            if (begin(order))
+            if (begin_prefetch(order))
                 fetch_into_slot(order, InvalidOid, deadline);
             deadline.rethrow();
             probes.watch(order.attachment);

@@ -1,3 +1,5 @@
+// A Store that chooses among the addresses of its service, and keeps one link open.
+//
 // A read may be repeated anywhere, so it tries the kept link and then every address.
 //
 // A swap is sent once. Were it sent again after a lost reply, it would meet its own write and
@@ -15,17 +17,13 @@ namespace snowflake
 namespace
 {
 
-using SteadyClock = std::chrono::steady_clock;
-
 // A swap that follows its record's read within this time needs no read of its own.
 constexpr Millis read_lifetime{10};
 
 void check_key(const std::string &key)
 {
     const auto is_name = [](std::string_view part) {
-        return !part.empty() && part.find_first_not_of("abcdefghijklmnopqrstuvwxyz"
-                                                       "ABCDEFGHIJKLMNOPQRSTUVWXYZ"
-                                                       "0123456789_.-") == std::string_view::npos;
+        return !part.empty() && part.find_first_not_of(key_characters) == std::string_view::npos;
     };
     const auto parts = split(key, '/');
     if (parts.size() != 2 || !is_name(parts[0]) || !is_name(parts[1]))
@@ -60,10 +58,11 @@ Reply guarded(const Call &call) noexcept
 
 // Whether an address is at fault for a silence that the end of the caller's time has cut short.
 //
-// A caller whose statements are cancelled sooner than its patience ends must still learn, so a
-// silence that took most of its time counts. What another address or a queue left over does not, or
-// a healthy address would go behind the dead one again.
-bool is_telling(Millis silence, Millis patience, Millis spent)
+// A caller whose statements are cancelled before its patience ends must still learn which address
+// is dead, so a silence that took most of the caller's time counts. A silence in the little time
+// that another address or a queue left over does not count, or a healthy address would be ranked
+// behind the dead one again.
+bool silence_shows_fault(Millis silence, Millis patience, Millis spent)
 {
     constexpr Millis ordinary_delay{50};
     const bool took_most_of_the_time = silence >= std::max(spent / 2, ordinary_delay);
@@ -75,7 +74,7 @@ struct Failures {
     std::string errors;
     std::string remedy;
     StoreFault fault = StoreFault::none;
-    bool was_silent = false; // the last address
+    bool was_silent = false; // whether the last address failed by saying nothing
 
     // Whether the call should not go on to another address.
     bool are_final(Deadline &deadline) const
@@ -86,6 +85,7 @@ struct Failures {
 
     [[noreturn]] void raise(bool has_other_address) const
     {
+        // The caller hears of StoreFault::address only if another address is worth trying at once.
         const bool is_general = fault == StoreFault::address && !(was_silent && has_other_address);
         throw LinkError(errors, remedy, is_general ? StoreFault::unreachable : fault);
     }
@@ -177,7 +177,7 @@ private:
 
         const bool was_cut_short =
             deadline.remaining().count() <= 0 &&
-            !is_telling(time.silence(), deadline.patience(true), deadline.spent());
+            !silence_shows_fault(time.silence(), deadline.patience(true), deadline.spent());
         if (fault == StoreFault::address && was_cut_short)
             return false;
         if (fault == StoreFault::address)
@@ -236,6 +236,7 @@ private:
                     [&](Deadline &time) { version = link_->write_if(key, expected, value, time); }))
             return version;
 
+        // The write may still be waiting in the service, and only a new link cancels it.
         if (service_.writes_outlive_links && failures.was_silent &&
             deadline.remaining().count() > 0) {
             Failures ignored;
