@@ -92,11 +92,11 @@ COMMENT ON FUNCTION snowflake_internal.topmost_widened(oid, jsonb) IS
     'the highest of a table and its ancestors that has a narrow column';
 
 -- A column that only a child has would need its own ALTER TABLE, which would rewrite the child a
--- second time. So the parent gets a column of that name while it is altered, and the child's column
--- changes with it. Adding and dropping the parent's column rewrites nothing, and the child keeps
--- its own. This works only if no child has two parents, and every column of that name in the tree
--- has the same type and is being widened.
-CREATE FUNCTION snowflake_internal.can_borrow(
+-- second time. So the column is "hoisted": the parent gets one of that name while it is altered,
+-- and the child's changes with it. Adding and dropping the parent's column rewrites nothing, and
+-- the child keeps its own. This works only if no child has two parents, and every column of that
+-- name in the tree has the same type and is being widened.
+CREATE FUNCTION snowflake_internal.can_hoist(
     parent regclass, col name, type regtype, new_types jsonb
 ) RETURNS boolean
     LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp
@@ -113,7 +113,7 @@ BEGIN
         FROM tree LEFT JOIN pg_attribute ON attrelid = relid AND attname = col);
 END
 $$;
-COMMENT ON FUNCTION snowflake_internal.can_borrow(regclass, name, regtype, jsonb) IS
+COMMENT ON FUNCTION snowflake_internal.can_hoist(regclass, name, regtype, jsonb) IS
     'whether a column of some children can be widened in the ALTER TABLE of their parent';
 
 -- One ALTER TABLE for each table, so that it is rewritten once, and parents before their children.
@@ -132,16 +132,16 @@ BEGIN
             SELECT * FROM unnest(plan.dependents) WHERE kind = 'table column' AND fate = 'remade'
         ), alike AS (
             SELECT top, attname, type, array_agg(c) AS columns, CASE WHEN bool_and(rel <> top)
-                THEN snowflake_internal.can_borrow(top, attname, type, new_types) END AS is_borrowed
+                THEN snowflake_internal.can_hoist(top, attname, type, new_types) END AS is_hoisted
             FROM unnest(plan.narrow) c, snowflake_internal.topmost_widened(rel::oid, tables) top
             WHERE NOT is_inherited AND (rel, attnum) NOT IN (SELECT tbl, part FROM generated)
             GROUP BY top, attname, type
-        ), clauses (host, place, clause, borrowed, type) AS (
-            SELECT DISTINCT CASE WHEN is_borrowed THEN top ELSE rel END,
-                CASE WHEN is_borrowed THEN NULL ELSE attnum END,
+        ), clauses (host, place, clause, hoisted, type) AS (
+            SELECT DISTINCT CASE WHEN is_hoisted THEN top ELSE rel END,
+                CASE WHEN is_hoisted THEN NULL ELSE attnum END,
                 format('ALTER COLUMN %I TYPE %s', c.attname,
                     snowflake_internal.wide_type(c.type::oid, new_names)),
-                CASE WHEN is_borrowed THEN quote_ident(c.attname) END, c.type
+                CASE WHEN is_hoisted THEN quote_ident(c.attname) END, c.type
             FROM alike, unnest(columns) c
             UNION ALL
             SELECT tbl, part, substr(definition, length(format('ALTER TABLE %s ', tbl)) + 1),
@@ -150,19 +150,20 @@ BEGIN
         )
         SELECT host, row_number() OVER in_order AS number, count(*) OVER () AS total,
             string_agg(clause, ', ' ORDER BY place, clause COLLATE "C") AS changes,
-            string_agg('ADD COLUMN ' || borrowed || ' ' || type, ', '
-                ORDER BY borrowed COLLATE "C") AS borrow,
-            string_agg('DROP COLUMN ' || borrowed, ', ' ORDER BY borrowed COLLATE "C") AS give_back
+            string_agg('ADD COLUMN ' || hoisted || ' ' || type, ', '
+                ORDER BY hoisted COLLATE "C") AS add_hoisted,
+            string_agg('DROP COLUMN ' || hoisted, ', '
+                ORDER BY hoisted COLLATE "C") AS drop_hoisted
         FROM clauses GROUP BY host
         WINDOW in_order AS (ORDER BY (SELECT max(distance) FROM snowflake_internal.ancestors(host)),
             snowflake_internal.table_order(host::oid) COLLATE "C")
         ORDER BY number
     LOOP
         RETURN QUERY SELECT format('ALTER TABLE %s %s', rewrite.host, clauses), progress
-        FROM (VALUES (rewrite.borrow, NULL),
+        FROM (VALUES (rewrite.add_hoisted, NULL),
             (rewrite.changes, format('widening table %s (%s of %s)',
                 rewrite.host, rewrite.number, rewrite.total)),
-            (rewrite.give_back, NULL)) steps (clauses, progress)
+            (rewrite.drop_hoisted, NULL)) steps (clauses, progress)
         WHERE clauses IS NOT NULL;
     END LOOP;
 END
