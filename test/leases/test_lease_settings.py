@@ -245,6 +245,7 @@ def test_log_has_no_password_however_the_setting_is_written(clones):
         urls = [
             f"etcd://ids:hunter2@{host}/ids", f"postgresql://ids@{host}/db?password=hunter2",
             f"etcd://ids:a@b/hunter2@{host}", f"redis://:hunter2@{host}", f"ids:hunter2@{host}",
+            f"postgresql://ids@{host}/db?password=a&hunter2",
         ]
         for url in urls:
             for statement in (

@@ -40,7 +40,7 @@ def test_a_new_application_needs_a_superuser_for_its_first_step_alone(fleet):
 
 def test_an_existing_application_is_bound_by_its_owner_and_keeps_its_schema(fleet):
     page = "docs/guides/existing-application.md"
-    tables, extension, *as_owner, bind_new, migration = examples(page)
+    tables, extension, *as_owner, bind_new, migration, not_a_key = examples(page)
     server = fleet.blank(NO_WORKER_ID).init().start()
     server.connect().execute("CREATE ROLE owner LOGIN")
     server.connect().execute("CREATE DATABASE shop OWNER owner")
@@ -59,14 +59,15 @@ def test_an_existing_application_is_bound_by_its_owner_and_keeps_its_schema(flee
     assert schema() == before
 
     bind_new.check(server, "shop")
-    migration.check(server, "shop", "owner")
+    check_examples(server, [migration, not_a_key], dbname="shop", user="owner")
+    assert server.connect("shop").value("SELECT nextval('invoice_numbers')") == 1000
 
 
 def test_a_standby_that_lags_takes_over_without_a_repeat(fleet):
     *set_up, promote, first_order, lower, first_ticket = examples("docs/guides/standbys.md")
     primary = fleet.blank(NO_WORKER_ID).init().start()
-    check_examples(primary, [each for each in examples("docs/guides/new-application.md")
-                             if "CREATE " in each.sql])
+    primary.connect().execute("CREATE ROLE app")
+    check_examples(primary, examples("docs/guides/new-application.md"))
     standby = fleet.standby(primary)
     servers = {"the primary": [primary], "every server": [primary, standby],
                "the standby": [standby], "the new primary": [standby]}
@@ -111,16 +112,16 @@ def test_many_writers_get_different_keys_in_all_three_ways(fleet):
 
 
 def test_leaving_keeps_every_key_and_goes_on_above_all_that_were_drawn(fleet, etcd):
-    *steps, take_turns = examples("docs/guides/leaving.md")
+    stop_binding, *steps, take_turns = examples("docs/guides/leaving.md")
     server = fleet.server(PRELOADED)
-    db = server.connect()
+    db = server.create_database("shop")
     db.execute(f"""
         CREATE ROLE app LOGIN;
         CREATE ROLE owner LOGIN;
         CREATE SERVER store FOREIGN DATA WRAPPER segment_store OPTIONS (url '{etcd.url}');
         GRANT USAGE ON FOREIGN SERVER store TO owner;
         GRANT CREATE ON SCHEMA public TO owner""")
-    server.connect(user="owner").execute("""
+    server.connect("shop", "owner").execute("""
         CREATE TABLE customers (id bigserial PRIMARY KEY);
         CREATE TABLE invoices (id bigserial PRIMARY KEY);
         CREATE TABLE notes (id bigint PRIMARY KEY DEFAULT segment_nextval());
@@ -132,7 +133,7 @@ def test_leaving_keeps_every_key_and_goes_on_above_all_that_were_drawn(fleet, et
         GRANT SELECT, INSERT ON customers, invoices, notes, orders, tickets TO app;
         GRANT USAGE ON customers_id_seq, invoices_id_seq, ticket_ids TO app""")
     tables = ["customers", "invoices", "notes", "orders", "tickets"]
-    application = server.connect(user="app")
+    application = server.connect("shop", "app")
     drawn = {table: [] for table in tables}
 
     def draw_without_storing():
@@ -142,19 +143,21 @@ def test_leaving_keeps_every_key_and_goes_on_above_all_that_were_drawn(fleet, et
                     application.value(f"INSERT INTO {table} DEFAULT VALUES RETURNING id"))
 
     kept = db.value("INSERT INTO orders (item) VALUES ('tea') RETURNING id")
+    db.execute("ALTER DATABASE shop SET pg_snowflake.bind_new = snowflake")
+    stop_binding.check(server, "shop")
     for step in steps:
         draw_without_storing()
         if "DROP EXTENSION" in step.sql:
             with pytest.raises(errors.DependentObjectsStillExist):
                 db.execute(step.sql)
             db.execute("DROP SERVER store CASCADE")
-        step.check(server, user="postgres" if "DROP EXTENSION" in step.sql else "owner")
+        step.check(server, "shop", "postgres" if "DROP EXTENSION" in step.sql else "owner")
 
     server.settings.update({**NO_WORKER_ID, "shared_preload_libraries": ""})
-    application = server.restart().connect(user="app")
+    application = server.restart().connect("shop", "app")
     draw_without_storing()
     assert all(ids == sorted(set(ids)) for ids in drawn.values()), drawn
     assert application.value("SELECT min(id) FROM orders") == kept
 
-    take_turns.check(server)
+    take_turns.check(server, "shop")
     assert application.draw("nextval('ticket_ids')", 2) == [5000001, 5000003]
