@@ -2,12 +2,11 @@
 
 import datetime
 import time
-from pathlib import Path
 
 import psycopg
 import pytest
 
-from cluster import FROZEN
+from cluster import FROZEN, state_of
 from drawing import NARROW, NARROW_ID, SNOWFLAKE, Blocked, assert_rising, lead_ms, status
 
 LATER = "2026-01-01 00:00:00.1"
@@ -91,9 +90,11 @@ def test_wait_mode_sleeps_until_cancelled_or_the_clock_is_back(fleet):
     server.set_clock(HOUR_EARLIER)
 
     blocked = Blocked(server, connection, f"SELECT {SNOWFLAKE}")
-    stat = Path(f"/proc/{blocked.pid}/stat")
-    states = [time.sleep(0.005) or stat.read_text().rpartition(") ")[2][0] for _ in range(100)]
-    assert states.count("S") > 50
+    states = []
+    for _ in range(100):
+        time.sleep(0.005)
+        states.append(state_of(blocked.pid))
+    assert states.count("S") > 50  # it sleeps, and does not spin
     blocked.cancel()
 
     blocked = Blocked(server, connection, f"SELECT {SNOWFLAKE}")

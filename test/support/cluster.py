@@ -51,6 +51,36 @@ def send_signal(pid, number):
         wait_until(has_stopped, f"process {pid} to stop")
 
 
+def state_of(pid):
+    """The kernel's letter for the state of a process: T is stopped, and Z and X are dead."""
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0]
+    except OSError:
+        return "X"
+
+
+def children_of(pid):
+    children = []
+    with contextlib.suppress(OSError):
+        for thread in os.listdir(f"/proc/{pid}/task"):
+            with contextlib.suppress(OSError):
+                children += Path(f"/proc/{pid}/task/{thread}/children").read_text().split()
+    return [int(child) for child in children]
+
+
+def await_death(pids):
+    wait_until(lambda: all(state_of(pid) in "ZX" for pid in pids), f"processes {pids} to die")
+
+
+def signal_server(postmaster, number):
+    """Signal the children of a postmaster, and then the postmaster. Returns the children."""
+    send_signal(postmaster, signal.SIGSTOP)  # so that it starts no more
+    children = children_of(postmaster)
+    for pid in [*children, postmaster]:
+        send_signal(pid, number)
+    return children
+
+
 def free_port():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
@@ -68,6 +98,19 @@ def server_folder():
 @functools.cache
 def bindir(pg_config):
     return Path(subprocess.check_output([pg_config, "--bindir"], text=True).strip())
+
+
+def release_shared_memory(data, pg_config=PG_CONFIG):
+    """Free the shared memory that a killed server has left, before its data folder is removed.
+
+    PostgreSQL frees it at the next start in that folder. The mode that initdb uses to try out
+    settings goes that far and then exits.
+    """
+    if (data / "postmaster.pid").exists():
+        (data / "postmaster.pid").unlink()
+        mode = "--boot" if (data / "PG_VERSION").read_text().strip() == "14" else "--check"
+        subprocess.run([bindir(pg_config) / "postgres", mode, "-D", data], cwd=data,
+                       stdin=subprocess.DEVNULL, capture_output=True, **AS_SERVER)
 
 
 class Connection(psycopg.Connection):
@@ -178,28 +221,16 @@ class Cluster:
         return self
 
     def children(self):
-        pid = self.process.pid
-        return [int(p) for p in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
+        return children_of(self.process.pid)
 
     def signal_all(self, number):
-        """Signal the postmaster's children, then the postmaster. Returns the children."""
-        send_signal(self.process.pid, signal.SIGSTOP)
-        children = self.children()
-        for pid in [*children, self.process.pid]:
-            send_signal(pid, number)
-        return children
+        return signal_server(self.process.pid, number)
 
     def kill(self):
         """kill -9 every process of the server."""
-        def gone(pid):
-            try:
-                return "State:\tZ" in Path(f"/proc/{pid}/status").read_text()
-            except OSError:
-                return True
-
         children = self.signal_all(signal.SIGKILL)
         self.process.wait()
-        wait_until(lambda: all(map(gone, children)), "the server's processes to die")
+        await_death(children)
 
     def kill_backend(self, pid):
         """kill -9 one backend, and wait for the crash recovery that follows."""
@@ -271,6 +302,7 @@ class Cluster:
             self.stop(signal.SIGQUIT)
         for connection in self.connections:
             connection.close()
+        release_shared_memory(self.data, self.pg_config)
         shutil.rmtree(self.folder)
 
 

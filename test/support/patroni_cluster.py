@@ -9,7 +9,9 @@ from pathlib import Path
 import psycopg
 import yaml
 
-from cluster import PG_CONFIG, Connection, bindir, send_signal, wait_until
+from cluster import (
+    PG_CONFIG, Connection, await_death, bindir, release_shared_memory, signal_server, wait_until,
+)
 from manual import code_blocks
 from services import HOST
 from services.base import Service
@@ -37,6 +39,7 @@ class Patroni(Service):
         for member in MEMBERS:
             path = self.folder / f"{member}.yml"
             path.write_text(yaml.safe_dump(self.configuration(member)))
+            self.cleanup.callback(release_shared_memory, self.folder / f"data{member}")
             self.cleanup.callback(self.kill_server, member)
             self.add_process(["patroni", path], self.folder / f"{member}.log")
 
@@ -119,10 +122,7 @@ class Patroni(Service):
         with contextlib.suppress(OSError):
             pid = int((data / "postmaster.pid").read_text().split()[0])
             if Path(f"/proc/{pid}/cwd").resolve() == data.resolve():
-                send_signal(pid, signal.SIGSTOP)
-                children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
-                for process in [*children, pid]:
-                    send_signal(int(process), signal.SIGKILL)
+                await_death([pid, *signal_server(pid, signal.SIGKILL)])
 
     def kill_leader(self):
         """Takes the leader's whole machine away, and brings it back once another has taken over."""

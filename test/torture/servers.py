@@ -12,8 +12,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from cluster import Cluster, bindir, send_signal, server_folder
-from stopping import state_of
+from cluster import Cluster, bindir, send_signal, server_folder, state_of
 
 ALARMS = re.compile(r"PANIC:|TRAP:|Sanitizer|runtime error:|Assertion .* failed|terminate called")
 PROCESS_END = re.compile(
@@ -120,12 +119,6 @@ class Server(Cluster):
         for core in self.cores():
             self.report(f"a process left the file {core.name}")
 
-    def release_system_v_memory(self):
-        """Only the next start in the same folder would, after a kill."""
-        with contextlib.suppress(FileNotFoundError, IndexError):
-            identifier = (self.data / "postmaster.pid").read_text().splitlines()[6].split()[1]
-            subprocess.run(["ipcrm", "--shmem-id", identifier], capture_output=True)
-
 
 class Watch:
     """Makes the servers, and collects in `folder` what it takes to explain a failed run."""
@@ -165,7 +158,6 @@ class Watch:
             self.keep_programs(server)
         for path in [*server.folder.glob("log"), *cores]:
             shutil.copy(path, self.folder / f"{server.name}.{path.name}")
-        server.release_system_v_memory()
         self.servers.remove(server)
         server.destroy()
 

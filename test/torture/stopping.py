@@ -5,9 +5,8 @@ import os
 import shutil
 import signal
 import tempfile
-from pathlib import Path
 
-from cluster import send_signal, server_folder, wait_until
+from cluster import await_death, children_of, send_signal, server_folder
 
 STOP_SIGNALS = signal.SIGTERM, signal.SIGINT, signal.SIGHUP
 
@@ -15,23 +14,6 @@ STOP_SIGNALS = signal.SIGTERM, signal.SIGINT, signal.SIGHUP
 class Stopped(BaseException):
     def __init__(self, number):
         self.signal = signal.Signals(number)
-
-
-def state_of(pid):
-    """The kernel's letter for the process's state."""
-    try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0]
-    except OSError:
-        return "X"
-
-
-def children_of(pid):
-    children = []
-    with contextlib.suppress(OSError):
-        for thread in os.listdir(f"/proc/{pid}/task"):
-            with contextlib.suppress(OSError):
-                children += Path(f"/proc/{pid}/task/{thread}/children").read_text().split()
-    return [int(child) for child in children]
 
 
 def kill_descendants():
@@ -45,7 +27,7 @@ def kill_descendants():
     pids = list(stop_below(os.getpid()))
     for pid in pids:
         send_signal(pid, signal.SIGKILL)
-    wait_until(lambda: all(state_of(pid) in "ZX" for pid in pids), "the run's processes to die")
+    await_death(pids)
 
 
 def ignore_signals():
