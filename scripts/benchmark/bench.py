@@ -1,7 +1,6 @@
 """Compares the generators with native sequences and others, and prints the figures."""
 
 import argparse
-import re
 import statistics
 import subprocess
 from collections.abc import Collection
@@ -113,8 +112,7 @@ class Benchmark:
             def case(_clients: int) -> Figures:
                 with self.server.connect() as connection:
                     connection.execute(calls(f"{SNOWFLAKE} - {SEGMENT}", count))
-                    status = Path(f"/proc/{connection.info.backend_pid}/status").read_text()
-                return (int(re.findall(r"VmHWM:\s*(\d+)", status)[0]) / 1024,)
+                    return (connection.memory_kb("VmHWM") / 1024,)
             return case
 
         cases = {f"{count:,} IDs of each kind": peak_memory(count) for count in (10, 10**8)}

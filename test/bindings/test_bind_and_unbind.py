@@ -3,8 +3,8 @@
 import pytest
 from psycopg import errors
 
-from binding import PRELOADED, label_of, snowflake_kind, unserved_nextval
-from cluster import FROZEN
+from binding import label_of, snowflake_kind, unserved_nextval
+from cluster import FROZEN, PRELOADED
 from drawing import assert_rising
 from shards import acting_as, create_role
 

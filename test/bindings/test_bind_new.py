@@ -68,7 +68,7 @@ def test_extensions_and_restores_are_left_alone(preloading_server, preloaded):
     db.execute(f"DROP SEQUENCE s; ALTER DATABASE {db.info.dbname} "
                "SET pg_snowflake.bind_new = segment; SET pg_snowflake.bind_new = segment")
     db.execute("DROP EXTENSION pg_snowflake; CREATE EXTENSION pg_snowflake")
-    preloading_server.run("psql", "-X", "-v", "ON_ERROR_STOP=1", db.info.dbname, input=dump)
+    preloading_server.run_script(dump, db.info.dbname)
     assert (label_of(db), db.rows(LABELS), db.notices) == (None, [], [])
 
 

@@ -4,9 +4,9 @@ import pytest
 from psycopg import errors
 
 from binding import (
-    MAXIMUM, PRELOADED, guarded_kinds, label_of, segment_kinds, snowflake_kind, unserved_nextval,
+    MAXIMUM, guarded_kinds, label_of, segment_kinds, snowflake_kind, unserved_nextval,
 )
-from cluster import FROZEN
+from cluster import FROZEN, PRELOADED
 from drawing import assert_distinct, assert_rising, in_parallel
 
 Refused = errors.ObjectNotInPrerequisiteState

@@ -3,8 +3,8 @@
 import pytest
 from psycopg import errors
 
-from binding import KINDS, PRELOADED, Bound, label_of, unserved_nextval
-from cluster import FROZEN, OLD_PG_CONFIG, PG_CONFIG, bindir, wait_until
+from binding import KINDS, Bound, label_of, unserved_nextval
+from cluster import FROZEN, NOT_PRELOADED, OLD_PG_CONFIG, PG_CONFIG, PRELOADED, bindir, wait_until
 from drawing import assert_rising
 from shards import create_role
 
@@ -32,10 +32,6 @@ def assert_goes_on(db, before):
         assert_rising(before[kind] + values)
 
 
-def run_script(server, script, *options):
-    server.run("psql", "-X", "-v", "ON_ERROR_STOP=1", *options, input=script)
-
-
 def test_a_full_dump_restores_on_another_server(fleet, stores):
     source, target = (fleet.server(PRELOADED, clock=FROZEN) for _ in range(2))
     before = bind_each_kind(source, source.create_database("shop"), stores)
@@ -58,7 +54,7 @@ def test_an_ordinary_owner_restores_a_table(bound, options):
     db.execute(f"ALTER TABLE b OWNER TO {role}")
     dump = bound.server.run("pg_dump", "-U", role, "-t", "b", *options, name).stdout
     db.execute("DROP TABLE b")
-    run_script(bound.server, dump, "-U", role, name)
+    bound.server.run_script(dump, "-U", role, name)
     if bound.kind == "attached":  # only a full dump has the attachment
         with pytest.raises(errors.ObjectNotInPrerequisiteState, match="is not attached"):
             db.execute(INSERT.format("b"))
@@ -71,8 +67,8 @@ def test_an_ordinary_owner_restores_a_table(bound, options):
 def test_a_cycling_segment_comes_through_a_dump(preloading_server, preloaded):
     name = preloaded.info.dbname
     preloaded.execute("CREATE SEQUENCE s; SELECT segment_bind('s'); ALTER SEQUENCE s CYCLE")
-    run_script(preloading_server, preloading_server.run("pg_dump", "-c", "-t", "s", name).stdout,
-               name)
+    dump = preloading_server.run("pg_dump", "-c", "-t", "s", name).stdout
+    preloading_server.run_script(dump, name)
     assert label_of(preloaded) == "segment"
 
 
@@ -81,11 +77,11 @@ def test_a_dump_restores_without_the_library_as_the_manual_says(preloading_serve
     preloaded.execute("CREATE TABLE t (id bigserial); SELECT snowflake_bind('t_id_seq')")
     values = preloaded.column(INSERT.format("t"))
     dump = ["pg_dump", "-t", "t", preloaded.info.dbname]
-    target = fleet.blank({"shared_preload_libraries": ""}).init().start()
+    target = fleet.blank(NOT_PRELOADED).init().start()
     with pytest.raises(RuntimeError, match='provider "pg_snowflake" is not loaded'):
-        run_script(target, preloading_server.run(*dump).stdout, "-1")
+        target.run_script(preloading_server.run(*dump).stdout, "-1")
 
-    run_script(target, preloading_server.run(*dump, "--no-security-labels").stdout)
+    target.run_script(preloading_server.run(*dump, "--no-security-labels").stdout)
     db = target.connect()
     with pytest.raises(errors.SequenceGeneratorLimitExceeded):
         db.execute(INSERT.format("t"))

@@ -3,8 +3,8 @@
 import pytest
 from psycopg import errors
 
-from binding import PRELOADED, copy_in, guarded_kinds, keys_of, snowflake_kind, unserved_nextval
-from cluster import wait_until
+from binding import copy_in, guarded_kinds, keys_of, snowflake_kind, unserved_nextval
+from cluster import NOT_PRELOADED, PRELOADED, wait_until
 from shards import acting_as, create_role
 
 # The set-up, and a query that returns new values.
@@ -219,8 +219,7 @@ def test_a_subscribers_default_is_served_through_a_function(fleet):
         CREATE SEQUENCE s; SELECT snowflake_bind('s');
         CREATE FUNCTION new_key() RETURNS bigint RETURN nextval('s');
         CREATE TABLE t (x integer, id bigint DEFAULT new_key())""")
-    subscriber.execute(f"CREATE SUBSCRIPTION shop CONNECTION 'host={server.folder} "
-                       f"port={server.port} user=postgres dbname=postgres' PUBLICATION shop "
+    subscriber.execute(f"CREATE SUBSCRIPTION shop CONNECTION '{server.conninfo}' PUBLICATION shop "
                        "WITH (create_slot = false)")
     wait_until(lambda: keys_of(subscriber), "the first copy")
     publisher.execute("INSERT INTO t VALUES (2)")
@@ -264,7 +263,7 @@ def test_an_unbound_sequence_behaves_as_on_a_server_without_the_library(bound, f
             except errors.Error as error:
                 yield error.sqlstate, str(error)
 
-    plain = fleet.blank({"shared_preload_libraries": ""}).init().start()
+    plain = fleet.blank(NOT_PRELOADED).init().start()
     assert list(run(bound.db)) == list(run(plain.connect()))
 
 

@@ -6,8 +6,8 @@ import pytest
 pytest.register_assert_rewrite("database")
 
 from application import INSTALLED, Application  # noqa: E402
-from cluster import Fleet  # noqa: E402
-from database import PRELOADED, Database  # noqa: E402
+from cluster import PRELOADED, Fleet  # noqa: E402
+from database import Database  # noqa: E402
 
 
 @pytest.fixture(scope="session")

@@ -2,8 +2,6 @@
 
 import itertools
 
-PRELOADED = {"shared_preload_libraries": "pg_snowflake"}
-
 _numbers = itertools.count()
 
 

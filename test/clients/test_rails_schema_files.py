@@ -2,6 +2,7 @@
 
 import pytest
 
+from cluster import NOT_PRELOADED
 from database import Database
 
 EXTENSION_LINE = '  enable_extension "pg_snowflake"\n'
@@ -19,7 +20,7 @@ def shop(start, database):
 @pytest.fixture
 def plain_database(fleet):
     """On a server that has not preloaded the library, and without the extension."""
-    return Database(fleet.blank({"shared_preload_libraries": ""}).init().start(), extension=False)
+    return Database(fleet.blank(NOT_PRELOADED).init().start(), extension=False)
 
 
 def assert_keys_are_native(shop, database):

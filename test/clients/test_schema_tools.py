@@ -53,6 +53,5 @@ def test_a_publication_of_the_install_schema_needs_no_extension_on_the_subscribe
         CREATE TABLE orders (id bigint PRIMARY KEY DEFAULT snowflake_id());
         CREATE PUBLICATION shop FOR TABLES IN SCHEMA public""")
     ids = publisher.column("INSERT INTO orders DEFAULT VALUES RETURNING id")
-    subscriber.execute(f"CREATE SUBSCRIPTION shop CONNECTION 'host={server.folder} "
-                       f"port={server.port} user=postgres dbname=postgres' PUBLICATION shop")
+    subscriber.execute(f"CREATE SUBSCRIPTION shop CONNECTION '{server.conninfo}' PUBLICATION shop")
     assert wait_until(lambda: subscriber.column("SELECT id FROM orders"), "the row") == ids

@@ -8,10 +8,10 @@ import time
 import psycopg
 import pytest
 
-from cluster import FROZEN
-from drawing import (NARROW, NARROW_ID, PRELOADED, SHARDED, SNOWFLAKE, assert_distinct,
-                     assert_rising, lead_ms, span, status)
-from drawing import frozen_server_fixture, initial_data_fixture  # noqa: F401
+from cluster import FROZEN, PRELOADED
+from drawing import (
+    NARROW, NARROW_ID, SHARDED, SNOWFLAKE, assert_distinct, assert_rising, lead_ms, span, status,
+)
 from leasing import await_status, configure, frozen, qualified
 from replication import add_standby, await_catch_up, follow, stall_replication, take_over
 
@@ -199,8 +199,7 @@ def test_ids_survive_failing_back_to_a_primary_that_was_rewound(fleet, frozen_se
     ids += connection.draw(NARROW_ID, 100)
     connection.execute("CHECKPOINT")
 
-    first.run("pg_rewind", "--no-sync", "-D", first.data, "--source-server",
-              f"host={second.folder} port={second.port}")
+    first.run("pg_rewind", "--no-sync", "-D", first.data, "--source-server", second.conninfo)
     connection.execute("CHECKPOINT")  # flushes the WAL up to where the rewound server is consistent
     follow(first, second).stop()
     for server in first, second:

@@ -7,7 +7,6 @@ import pytest
 
 from cluster import AS_SERVER, FROZEN, bindir, wait_until
 from drawing import BOUND_NEXTVALS, DATED, SEGMENT, SNOWFLAKE, Blocked, assert_rising
-from drawing import frozen_server_fixture, initial_data_fixture  # noqa: F401
 from leasing import configure
 from replication import (add_standby, await_catch_up, stall_replication, streaming_senders,
                          take_over)
@@ -103,8 +102,7 @@ def test_a_standby_that_is_ahead_of_the_promoted_one_does_not_count(fleet, prima
         standby.stop()
 
     connection = take_over(primary, promoted)
-    (ahead.data / "postgresql.auto.conf").write_text(
-        f"primary_conninfo = 'host={promoted.folder} port={promoted.port} user=postgres'\n")
+    (ahead.data / "postgresql.auto.conf").write_text(f"primary_conninfo = '{promoted.conninfo}'\n")
     ahead.start()
     wait_until(lambda: connection.rows(
         "SELECT FROM pg_stat_replication WHERE flush_lsn > pg_current_wal_lsn()"), "its report")
@@ -164,8 +162,7 @@ def test_archivers_and_subscribers_are_no_standbys(fleet, primary):
     connection.execute("CREATE TABLE t (); CREATE PUBLICATION p FOR TABLE t")
     subscriber = fleet.server().connect()
     subscriber.execute("CREATE TABLE t ()")
-    subscriber.execute(f"CREATE SUBSCRIPTION s CONNECTION 'host={primary.folder} "
-                       f"port={primary.port} user=postgres' PUBLICATION p")
+    subscriber.execute(f"CREATE SUBSCRIPTION s CONNECTION '{primary.conninfo}' PUBLICATION p")
 
     with running(primary, "pg_receivewal", "--synchronous", "--directory=."):
         blocked = Blocked(primary, primary.connect(), f"SELECT {SEGMENT}")

@@ -1,12 +1,9 @@
 """Snowflake IDs after a server has been put back in time. The clock is frozen."""
 
-import shutil
-
 import pytest
 
 from cluster import FROZEN, wait_until
 from drawing import NARROW_ID, SNOWFLAKE, assert_rising, lead_ms
-from drawing import frozen_server_fixture, initial_data_fixture  # noqa: F401
 from leasing import frozen
 from releases import load_new_library
 from replication import recover, take_over
@@ -15,9 +12,8 @@ RECORD = "pg_snowflake.state"
 
 
 def cold_copy(fleet, server, clock=FROZEN):
-    copy = fleet.blank(server.settings, clock=clock)
-    server.run(shutil.which("cp"), "--archive", server.data, copy.data)
-    return copy
+    copy = fleet.blank(server.settings, clock=clock, pg_config=server.pg_config)
+    return copy.copy_data(server.data)
 
 
 def test_ids_survive_point_in_time_recovery(fleet, frozen_server):
@@ -109,8 +105,7 @@ def test_an_upgrade_takes_the_lead_only_on_a_server_that_has_been_recovered(rele
     server = release_1_0.server(fleet, clock=FROZEN)
     server.connect().draw(SNOWFLAKE)
     server.stop()
-    copy = fleet.blank(server.settings, clock=frozen(60), pg_config=server.pg_config)
-    server.run(shutil.which("cp"), "--archive", server.data, copy.data)
+    copy = cold_copy(fleet, server, frozen(60))
     recover(copy).draw(SNOWFLAKE)
 
     server.set_clock(frozen(60))

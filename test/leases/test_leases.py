@@ -188,9 +188,7 @@ def test_pool_of_four_serves_ten_in_turn_and_refuses_a_fifth_at_once(store, clon
 
 def test_leases_outlive_the_leader_of_three_etcd_members(clones):
     with Etcd(members=3) as store:
-        # The member that dies is the one that the servers talk to.
-        leader = store.ports[store.leader()]
-        url = store.url_at(sorted(store.ports, key=lambda port: port != leader))
+        url = store.url_with_leader_first()
         servers = [clones.start(url) for _ in range(2)]
         draws = [draw(server) for server in servers]
 

@@ -240,8 +240,8 @@ def test_a_publication_of_all_tables_carries_attachments(fleet, db, redis, key):
     for database in publisher, db:
         create_orders(database, redis.url)
     publisher.execute("CREATE PUBLICATION everything FOR ALL TABLES")
-    db.execute(f"CREATE SUBSCRIPTION copy CONNECTION 'host={server.folder} port={server.port} "
-               "user=postgres dbname=postgres' PUBLICATION everything WITH (copy_data = false)")
+    db.execute(f"CREATE SUBSCRIPTION copy CONNECTION '{server.conninfo}' "
+               "PUBLICATION everything WITH (copy_data = false)")
     try:
         attach(publisher, key)
         wait_until(rows, "the attachment to arrive")

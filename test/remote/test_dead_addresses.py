@@ -14,6 +14,11 @@ from services import Etcd, ZooKeeper
 from shards import NEXT, every_kind, insert, set_up, status
 
 
+def other_database(redis):
+    """The URL of a healthy store, apart from the dead one even if that is this Redis too."""
+    return redis.url.removesuffix("/0") + "/1"
+
+
 def draws_with_losses(server, dead, **options):
     """Makes eight draws that each need a range, and returns how many were lost."""
     results = [draw_or_give_up(server, dead, **options) for _ in range(8)]
@@ -26,7 +31,7 @@ def test_one_cancelled_draw_teaches_the_server_that_a_store_is_dead(
         tuned, stores, redis, proxy_to, kind, key):
     server, db = tuned(PATIENT, worker=False)
     dead = proxy_to(stores(kind))
-    set_up(db, key, stores(kind).url_through(dead), f"{redis.url[:-1]}1", stripe=1)
+    set_up(db, key, stores(kind).url_through(dead), other_database(redis), stripe=1)
     dead.silence()
     assert draws_with_losses(server, [dead]) == 1
     assert status(db, "store_up") == [False, True]
@@ -93,7 +98,7 @@ def test_no_draw_fails_for_a_silent_store_and_the_worker_finds_it_back(
         tuned, stores, redis, proxy_to, kind, key):
     _, db = tuned(HASTY)
     dead = proxy_to(stores(kind))
-    set_up(db, key, stores(kind).url_through(dead), f"{redis.url[:-1]}1", stripe=10)
+    set_up(db, key, stores(kind).url_through(dead), other_database(redis), stripe=10)
     attached_at = db.value("SELECT clock_timestamp()")
     dead.silence()
     values = db.draw(NEXT, 95)
@@ -179,9 +184,7 @@ def test_a_store_is_not_blamed_for_the_time_that_a_draw_spent_in_the_queue(
 def test_no_draw_fails_in_a_change_of_leader(tuned, ensemble, key):
     _, db = tuned(HASTY)
     with ensemble(members=3) as store, ThreadPoolExecutor(1) as pool:
-        leader = store.ports[store.leader()]
-        set_up(db, key, store.url_at(sorted(store.ports, key=lambda port: port != leader)),
-               stripe=1)
+        set_up(db, key, store.url_with_leader_first(), stripe=1)
         drawing = pool.submit(db.draw, NEXT, 100)
         store.kill_leader()
         assert_rising(drawing.result() + db.draw(NEXT, 20))

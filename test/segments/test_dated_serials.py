@@ -7,8 +7,8 @@ import threading
 import pytest
 from psycopg import errors
 
-from cluster import Fleet
-from drawing import PRELOADED, assert_rising, in_parallel
+from cluster import PRELOADED, Fleet
+from drawing import assert_rising, in_parallel
 from manual import code_blocks, run_blocks
 from parallel import ROWS, draw_in_parallel_plan, prefer_parallel_plans
 from shards import acting_as, create_role
@@ -274,8 +274,7 @@ def test_a_dump_carries_the_count(server, db):
     values = db.draw(NEXT, 100)
     copy = f"{db.info.dbname}_copy"
     db.execute(f"CREATE DATABASE {copy}")
-    server.run("psql", "-X", "-v", "ON_ERROR_STOP=1", copy,
-               input=server.run("pg_dump", db.info.dbname).stdout)
+    server.run_script(server.run("pg_dump", db.info.dbname).stdout, copy)
     with server.connect(copy) as restored:
         values += restored.column("INSERT INTO invoices DEFAULT VALUES RETURNING id")
         assert restored.rows("SELECT seq::text, generator FROM snowflake_keys()") == [

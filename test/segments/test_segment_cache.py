@@ -1,8 +1,5 @@
 """The shared cache of sequences: its ranges, and what it must notice."""
 
-import re
-from pathlib import Path
-
 import pytest
 
 from drawing import SEGMENT, assert_rising
@@ -71,8 +68,7 @@ def test_a_stream_needs_no_memory_for_its_length(db, stream):
     def peak_kb_after(count):
         query = f"SELECT count(id) FROM (SELECT {stream.format(count)} AS id) ids"
         assert db.value(query) == count
-        status = Path(f"/proc/{db.info.backend_pid}/status").read_text()
-        return int(re.search(r"VmPeak:\s*(\d+)", status)[1])
+        return db.memory_kb("VmPeak")
 
     db.execute("SET temp_file_limit = 0")
     db.execute("SET jit = off")

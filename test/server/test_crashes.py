@@ -4,10 +4,10 @@ import signal
 
 import pytest
 
-from cluster import send_signal, wait_until
-from drawing import (PRELOADED, SEGMENT, assert_rising, both_generators, bound_or_not,
-                     bound_or_not_and_identities)
-from drawing import frozen_server_fixture, initial_data_fixture  # noqa: F401
+from cluster import PRELOADED, send_signal, wait_until
+from drawing import (
+    SEGMENT, assert_rising, both_generators, bound_or_not, bound_or_not_and_identities,
+)
 from parallel import draw_in_parallel_plan, prefer_parallel_plans
 
 

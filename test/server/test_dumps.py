@@ -19,10 +19,6 @@ def draw_all(connection):
     return [connection.draw(generator, 400) for generator in GENERATORS]
 
 
-def restore_script(target, script):
-    target.run("psql", "-X", "-v", "ON_ERROR_STOP=1", "-d", "shop", input=script)
-
-
 @pytest.mark.parametrize("form", ["plain", "custom", "data_only"])
 def test_ids_go_on_after_a_restore_of_an_ordinary_owners_dump(fleet, form):
     source, target = fleet.server(clock=FROZEN), fleet.server(clock=FROZEN)
@@ -38,11 +34,11 @@ def test_ids_go_on_after_a_restore_of_an_ordinary_owners_dump(fleet, form):
     dump = ["pg_dump", "-U", "shopkeeper", "-d", "shop"]
     if form == "data_only":
         target.create_database("shop").execute(SCHEMA)
-        restore_script(target, source.run(*dump, "--data-only").stdout)
+        target.run_script(source.run(*dump, "--data-only").stdout, "shop")
     else:
         target.connect().execute("CREATE DATABASE shop")
         if form == "plain":
-            restore_script(target, source.run(*dump).stdout)
+            target.run_script(source.run(*dump).stdout, "shop")
         else:
             source.run(*dump, "-Fc", "-f", target.folder / "dump")
             target.run("pg_restore", "--exit-on-error", "-j", 2, "-d", "shop", "dump")
@@ -60,7 +56,7 @@ def test_a_restore_into_a_busy_database_lifts_its_counter(fleet):
     ids = source.create_database("shop").draw(SNOWFLAKE, 400)
     connection = target.create_database("shop")
     connection.draw(SNOWFLAKE)
-    restore_script(target, source.run("pg_dump", "--data-only", "shop").stdout)
+    target.run_script(source.run("pg_dump", "--data-only", "shop").stdout, "shop")
     assert_rising(ids + connection.draw(SNOWFLAKE, 400))
 
 
@@ -73,7 +69,7 @@ def test_a_ceiling_lowered_by_a_restore_is_put_back(fleet):
     server.set_clock("2026-06-01 00:00:00")
     ids = connection.draw("snowflake_nextval('js53')", 400)
     server.set_clock(FROZEN)
-    restore_script(server, old_dump)
+    server.run_script(old_dump, "shop")
     connection.draw(SNOWFLAKE)
 
     server.kill()

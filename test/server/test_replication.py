@@ -5,10 +5,10 @@ import itertools
 import psycopg
 import pytest
 
-from cluster import FROZEN, wait_until
-from drawing import (BOUND_IDENTITIES, DATED, PRELOADED, SEGMENT, SHARDED, SNOWFLAKE, Blocked,
-                     assert_rising, bound_or_not)
-from drawing import frozen_server_fixture, initial_data_fixture  # noqa: F401
+from cluster import FROZEN, PRELOADED, wait_until
+from drawing import (
+    BOUND_IDENTITIES, DATED, SEGMENT, SHARDED, SNOWFLAKE, Blocked, assert_rising, bound_or_not,
+)
 from replication import await_catch_up
 
 
@@ -155,9 +155,8 @@ def test_two_servers_replicate_to_each_other_without_a_conflict(fleet):
             CREATE TABLE orders_2 PARTITION OF orders FOR VALUES IN (2);
             CREATE PUBLICATION own FOR TABLE orders_{number}""")
     for connection, other in zip(connections, servers[::-1]):
-        connection.execute(
-            f"CREATE SUBSCRIPTION theirs CONNECTION 'host={other.folder} port={other.port} "
-            f"user=postgres' PUBLICATION own WITH (copy_data = false)")
+        connection.execute(f"CREATE SUBSCRIPTION theirs CONNECTION '{other.conninfo}' "
+                           "PUBLICATION own WITH (copy_data = false)")
 
     for _ in range(10):
         for connection in connections:

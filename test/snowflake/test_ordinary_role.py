@@ -1,8 +1,5 @@
 """What a role without privileges cannot do to the others."""
 
-import re
-from pathlib import Path
-
 import psycopg
 import pytest
 
@@ -18,11 +15,6 @@ def server_with_guest(fleet, settings=None, **options):
     return server
 
 
-def private_kb(connection):
-    status = Path(f"/proc/{connection.info.backend_pid}/status").read_text()
-    return int(re.search(r"VmData:\s*(\d+)", status)[1])
-
-
 def test_thousands_of_made_up_layouts_lock_nobody_out_and_take_no_memory(fleet):
     server = server_with_guest(fleet, {"pg_snowflake.max_drift": "100ms"})
     guests = [server.connect(user="guest") for _ in range(4)]
@@ -34,9 +26,9 @@ def test_thousands_of_made_up_layouts_lock_nobody_out_and_take_no_memory(fleet):
                       f"(SELECT generate_series({first * 8}, {(first + count) * 8})) AS s (n)")
 
     make_up(guests[0], 0, 10)
-    before = private_kb(guests[0])
+    before = guests[0].memory_kb("VmData")
     in_parallel(lambda n: make_up(guests[n], (n + 1) * 10000, 750), range(4))
-    assert private_kb(guests[0]) - before < 256
+    assert guests[0].memory_kb("VmData") - before < 256
 
     connection = server.connect()
     assert connection.value("SELECT count(*) FROM snowflake_status") < 500

@@ -6,7 +6,6 @@ import pytest
 from cluster import FROZEN
 from drawing import (NARROW, NARROW_ID, SNOWFLAKE, assert_distinct, assert_rising, lead_ms, span,
                      status)
-from drawing import frozen_server_fixture, initial_data_fixture  # noqa: F401
 from leasing import configure, frozen
 
 RAISE_CEILING = "SELECT setval('snowflake_ceiling', last_value + 1000000) FROM snowflake_ceiling"

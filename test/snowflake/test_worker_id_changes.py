@@ -6,11 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 import psycopg
 import pytest
 
-from cluster import wait_until
-from drawing import NARROW_ID, PRELOADED, SNOWFLAKE, Blocked, status
+from cluster import NOT_PRELOADED, PRELOADED, wait_until
+from drawing import NARROW_ID, SNOWFLAKE, Blocked, status
 from leasing import await_status, configure, qualified
-
-NOT_PRELOADED = {"shared_preload_libraries": ""}
 
 # Each shows its progress in the sequence `latest`, which is not transactional.
 BUSY = {

@@ -1,7 +1,5 @@
 """The servers that use the store, and their clients."""
 
-import subprocess
-
 import psycopg
 
 from cluster import wait_until
@@ -38,8 +36,7 @@ def start_server(fleet, backup, urls, has_leases):
     server = fleet.blank({**SMALL, **qualified({
         "worker_id": None, "coordinator": urls[0] if has_leases else None,
     })})
-    subprocess.run(["cp", "-a", backup, server.data], check=True)
-    with server.start().connect() as connection:
+    with server.copy_data(backup).start().connect() as connection:
         set_up(connection, "orders", *urls, stripe=STRIPE)
     if has_leases:
         wait_until(lambda: status(server, "lease_state") == "held", "a lease")

@@ -331,8 +331,7 @@ def test_postgresql_never_reads_from_a_standby(fleet, client, key):
 
 def test_etcd_outlives_its_leader_but_gives_no_stale_read_without_a_quorum(client, key):
     with Etcd(members=3) as service:
-        leader = service.leader()
-        store = client(service.url_at(service.ports[leader:] + service.ports[:leader]))
+        store = client(service.url_with_leader_first())
         record = ok(store.swap(key, None, "one"))
         service.kill_leader()
         service.leader()

@@ -5,10 +5,9 @@ import itertools
 import pytest
 from psycopg import sql
 
-from cluster import Fleet
+from cluster import PRELOADED, Fleet
 from shards import unique
 
-PRELOADED = {"shared_preload_libraries": "pg_snowflake"}
 KINDS = ["snowflake", "segment", "attached"]
 MAXIMUM = 2**63 - 1
 

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import os
 import pwd
+import re
 import shutil
 import signal
 import socket
@@ -20,6 +21,9 @@ PG_CONFIG = os.environ.get("PG_CONFIG", "pg_config")
 OLD_PG_CONFIG = os.environ.get("PG_SNOWFLAKE_OLD_PG_CONFIG", PG_CONFIG)  # for pg_upgrade
 PRELOAD = os.environ.get("PG_SNOWFLAKE_PRELOAD") == "1"
 FROZEN = "2026-01-01 00:00:00"
+
+PRELOADED = {"shared_preload_libraries": "pg_snowflake"}
+NOT_PRELOADED = {"shared_preload_libraries": ""}
 
 # PostgreSQL refuses to run as root.
 _ACCOUNT = pwd.getpwnam("nobody") if os.geteuid() == 0 else None
@@ -128,6 +132,11 @@ class Connection(psycopg.Connection):
     def draw(self, expression, count=1):
         return self.column(f"SELECT {expression} FROM generate_series(1, {count})")
 
+    def memory_kb(self, field):
+        """A figure of the backend from /proc, such as "VmPeak"."""
+        status = Path(f"/proc/{self.info.backend_pid}/status").read_text()
+        return int(re.findall(rf"{field}:\s*(\d+)", status)[0])
+
 
 class Cluster:
     """One server, reached through a Unix socket in its own folder.
@@ -149,7 +158,7 @@ class Cluster:
             "shared_buffers": "32MB",
             "timezone": "UTC",
             "pg_snowflake.worker_id": 1,
-            "shared_preload_libraries": "pg_snowflake" if PRELOAD else "",
+            **(PRELOADED if PRELOAD else NOT_PRELOADED),
             **(settings or {}),
         }
         if self.clock:
@@ -165,6 +174,15 @@ class Cluster:
         if check and result.returncode != 0:
             raise RuntimeError(f"{program} failed:\n{result.stdout}{result.stderr}")
         return result
+
+    def run_script(self, script, *options):
+        """Run SQL in psql, which stops at the first error."""
+        return self.run("psql", "-X", "-v", "ON_ERROR_STOP=1", *options, input=script)
+
+    @property
+    def conninfo(self):
+        """How another server reaches this one's database "postgres"."""
+        return f"host={self.folder} port={self.port} user=postgres dbname=postgres"
 
     def environment(self):
         """The variables that point a client at this server and at no other."""
@@ -186,6 +204,11 @@ class Cluster:
         source.run("pg_basebackup", "-D", source.folder / "backup", "-c", "fast", "--no-sync",
                    *follow)
         (source.folder / "backup").rename(self.data)
+        return self
+
+    def copy_data(self, folder):
+        """Take a copy of a data folder that no server is running in."""
+        subprocess.run(["cp", "--archive", folder, self.data], check=True)
         return self
 
     def write_settings(self):

@@ -1,13 +1,12 @@
 """What the tests of both generators share."""
 
-import shutil
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 import psycopg
 import pytest
 
-from cluster import FROZEN, Fleet, wait_until
+from cluster import FROZEN, PRELOADED, Fleet, wait_until
 
 SNOWFLAKE = "snowflake_nextval()"
 SEGMENT = "segment_nextval()"
@@ -31,7 +30,6 @@ BOUND_TABLES = "".join(f"""
     CREATE FUNCTION insert_{kind}_row() RETURNS bigint LANGUAGE sql
         AS 'INSERT INTO {kind}_rows DEFAULT VALUES RETURNING id';
     SELECT {kind}_bind('{kind}_rows_id_seq');""" for kind in ("snowflake", "segment"))
-PRELOADED = {"shared_preload_libraries": "pg_snowflake"}
 
 
 def _both_generators_and(**others):
@@ -64,7 +62,7 @@ def frozen_server_fixture(fleet, initial_data):
         # A minute early, so that no ceiling from the set-up covers the test's IDs.
         server = fleet.blank({**(PRELOADED if is_bound else {}), **(settings or {})},
                              clock="2025-12-31 23:59:00")
-        server.run(shutil.which("cp"), "--archive", initial_data, server.data)
+        server.copy_data(initial_data)
         with server.start().connect() as connection:
             connection.execute("CREATE EXTENSION pg_snowflake")
             if is_bound:

@@ -6,7 +6,6 @@ window runs out merely because the machine is busy.
 
 import itertools
 import socket
-import subprocess
 from datetime import datetime, timedelta, timezone
 
 import psycopg
@@ -127,8 +126,7 @@ class Clones:
                 "lease_window": "2s", **settings,
             }),
         }, clock=None if at is None else frozen(at))
-        subprocess.run(["cp", "-a", self.backup, server.data], check=True)
-        return server
+        return server.copy_data(self.backup)
 
     def start(self, url, **options):
         return self.create(url, **options).start()

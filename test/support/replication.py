@@ -41,8 +41,7 @@ def stall_replication(server):
 def follow(server, source):
     """Starts a stopped server as a standby of `source`."""
     (server.data / "standby.signal").touch()
-    (server.data / "postgresql.auto.conf").write_text(
-        f"primary_conninfo = 'host={source.folder} port={source.port} user=postgres'\n")
+    (server.data / "postgresql.auto.conf").write_text(f"primary_conninfo = '{source.conninfo}'\n")
     server.start()
     wait_until(lambda: streaming_senders(source), "the standby to stream")
     return server

@@ -76,8 +76,7 @@ class Schemas:
 
     def run_script(self, db, statements, before=""):
         script = "".join(f"{statement};\n" for statement in statements)
-        return self.server.run("psql", "-XqAt1", "-v", "ON_ERROR_STOP=1", "-f", "-", db.info.dbname,
-                               input=before + script).stdout
+        return self.server.run_script(before + script, "-qAt1", "-f", "-", db.info.dbname).stdout
 
 
 @pytest.fixture

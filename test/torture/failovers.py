@@ -5,7 +5,6 @@ fault. One that finds them unmet does nothing, and returns None. The others retu
 """
 
 import signal
-import subprocess
 import time
 
 from cluster import wait_until
@@ -133,8 +132,7 @@ def raise_local_segments(site):
 
 def restore(site, recovery_settings):
     site.borrow()
-    restored = site.new_server({})
-    subprocess.run(["cp", "--archive", site.backup.data, restored.data], check=True)
+    restored = site.new_server({}).copy_data(site.backup.data)
     if recovery_settings:
         (restored.data / "recovery.signal").touch()
 

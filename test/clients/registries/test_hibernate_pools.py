@@ -4,7 +4,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from database import PRELOADED, Database
+from cluster import PRELOADED
+from database import Database
 
 pytestmark = pytest.mark.parametrize("optimizer", ["pooled", "pooled-lo"])
 

@@ -170,6 +170,11 @@ class Ensemble(Service):
 
         return wait_until(leaders, f"a leader of {type(self).__name__}")[0]
 
+    def url_with_leader_first(self):
+        """For a client that is to be connected to the member that kill_leader() takes away."""
+        leader = self.leader()
+        return self.url_at(self.ports[leader:] + self.ports[:leader])
+
     def kill_leader(self):
         """kill -9 the leader, and return its index. start() brings it back."""
         leader = self.leader()
