@@ -5,7 +5,7 @@ from psycopg import errors
 
 from binding import label_of, snowflake_kind, unserved_nextval
 from cluster import FROZEN, PRELOADED
-from drawing import assert_rising
+from drawing import assert_rising, is_snowflake_id, worker_id_of
 from shards import acting_as, create_role
 
 Refused = errors.ObjectNotInPrerequisiteState
@@ -39,7 +39,7 @@ def test_a_rollback_undoes_binding_and_unbinding(preloaded, function, label):
     db.execute(f"BEGIN; SELECT {function}('s'); SAVEPOINT a; SELECT snowflake_unbind('s'); "
                "SELECT nextval('s'); ROLLBACK TO a; COMMIT")
     assert (label_of(db), db.column(FILES)[1]) == (label, table_file)
-    assert db.value("SELECT nextval('s') >> 59 > 0") == (function == "snowflake_bind")
+    assert is_snowflake_id(db.value("SELECT nextval('s')")) == (function == "snowflake_bind")
 
 
 @pytest.mark.parametrize("function", ["snowflake_bind", "segment_bind"])
@@ -210,7 +210,7 @@ def test_an_ordinary_owner_binds_with_a_label(preloaded):
         assert db.value('SELECT last_value FROM "Odd Name"') > 1
         db.execute(label + "'SNOWFLAKE  time=41 worker=10 sequence=12 unit=1ms epoch=2020-01-01'")
         values.append(db.value(draw))
-        assert values[-1] >> 12 & 1023 == 1
+        assert worker_id_of(values[-1]) == 1
         db.execute(label + "NULL")
         assert_rising(values + [unserved_nextval(db, '"Odd Name"')])
 

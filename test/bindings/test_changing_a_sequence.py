@@ -7,7 +7,7 @@ from binding import (
     MAXIMUM, guarded_kinds, label_of, segment_kinds, snowflake_kind, unserved_nextval,
 )
 from cluster import FROZEN, PRELOADED
-from drawing import assert_distinct, assert_rising, in_parallel
+from drawing import assert_distinct, assert_rising, in_parallel, worker_id_of
 
 Refused = errors.ObjectNotInPrerequisiteState
 RESETS = ["SELECT setval('s', 1)", "SELECT setval('s', 1, false)", "ALTER SEQUENCE s RESTART",
@@ -148,7 +148,7 @@ def test_nobody_gets_the_values_around_an_id_of_a_sequence_with_an_increment(pre
                                   ("snowflake_nextval()", 0, 0)])
     assert_distinct(*batches)
     # Nor are they another server's.
-    assert {number >> 12 & 1023 for batch in batches for number in batch} == {1}
+    assert {worker_id_of(number) for batch in batches for number in batch} == {1}
 
     preloaded.execute("SELECT snowflake_unbind('pooled')")
     assert preloaded.value("SELECT nextval('pooled')") - 49 > max(batches[0] + batches[1])

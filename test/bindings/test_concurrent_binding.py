@@ -9,7 +9,7 @@ from psycopg import errors
 
 from binding import copy_in, label_of
 from cluster import bindir, wait_until
-from drawing import wait_for_lock
+from drawing import is_snowflake_id, wait_for_lock
 
 SCRIPTS = {
     "serial": "INSERT INTO orders DEFAULT VALUES",
@@ -46,7 +46,8 @@ def test_binding_and_unbinding_under_pgbench_fails_nothing(preloading_server, pr
     assert pgbench.returncode == 0 and "abort" not in output, output
     processed = int(re.search(r"actually processed: (\d+)", output)[1])
     assert db.value("SELECT (SELECT count(*) FROM orders) + count(*) FROM items") == processed
-    assert db.value("SELECT min(id) < 100 AND max(id) >> 59 > 0 FROM items")
+    [(lowest, highest)] = db.rows("SELECT min(id), max(id) FROM items")
+    assert lowest < 100 and is_snowflake_id(highest)
 
 
 @pytest.fixture
@@ -84,7 +85,8 @@ def test_a_draw_that_waits_for_the_first_binding_gets_an_id(preloaded, client, b
             OPEN c SCROLL FOR INSERT INTO t DEFAULT VALUES RETURNING id; MOVE c;
             RETURN max(id) FROM t; END'""")
     client.execute(f"PREPARE take AS {statement}; EXECUTE take")
-    assert behind("SELECT snowflake_bind('t_id_seq')", client.value, "EXECUTE take") >> 59
+    value = behind("SELECT snowflake_bind('t_id_seq')", client.value, "EXECUTE take")
+    assert is_snowflake_id(value)
 
 
 DRAWERS = """
@@ -106,7 +108,7 @@ def test_lastval_is_the_key_of_an_insert_that_meets_the_first_binding(preloaded,
                                                                       schema, insert):
     preloaded.execute(DRAWERS + schema)
     behind("SELECT snowflake_bind('s')", client.execute, insert)
-    assert client.value("SELECT currval('s')") >> 59
+    assert is_snowflake_id(client.value("SELECT currval('s')"))
     assert client.value("SELECT lastval()") == 1
 
 
@@ -121,8 +123,9 @@ def test_lastval_does_not_guess_after_a_copy_that_meets_the_first_binding(preloa
 def test_an_insert_that_waits_for_the_extension_and_its_binding_gets_an_id(preloaded, client,
                                                                            behind):
     preloaded.execute("DROP EXTENSION pg_snowflake; CREATE TABLE t (id bigserial)")
-    assert behind("CREATE EXTENSION pg_snowflake; SELECT snowflake_bind('t_id_seq')",
-                  client.value, "INSERT INTO t DEFAULT VALUES RETURNING id") >> 59
+    value = behind("CREATE EXTENSION pg_snowflake; SELECT snowflake_bind('t_id_seq')",
+                   client.value, "INSERT INTO t DEFAULT VALUES RETURNING id")
+    assert is_snowflake_id(value)
 
 
 @pytest.mark.parametrize("bind", [

@@ -10,7 +10,7 @@ from psycopg import errors
 
 from binding import copy_in, keys_of, snowflake_kind
 from cluster import bindir, wait_until
-from drawing import wait_for_lock
+from drawing import wait_for_lock, worker_id_of
 from shards import acting_as, create_role
 
 TARGETS = {
@@ -177,7 +177,7 @@ def test_other_libraries_see_every_statement(fleet, libraries):
     copy_in(db, "t (x)", [2, 3])
     db.execute("ALTER TABLE t ALTER id RESTART")
     ids = [*keys_of(db), db.value("CALL echo(nextval('t_id_seq'))")]
-    assert [value >> 12 & 1023 for value in ids] == [1] * 4 and ids == sorted(ids)
+    assert [worker_id_of(value) for value in ids] == [1] * 4 and ids == sorted(ids)
 
     counted = dict(db.rows("SELECT split_part(query, ' ', 1), rows FROM pg_stat_statements "
                            "WHERE query ~ '^(INSERT INTO t|COPY t|CALL|ALTER TABLE t)'"))

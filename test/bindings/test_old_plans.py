@@ -6,7 +6,7 @@ import pytest
 from psycopg import errors
 
 from binding import label_of
-from drawing import Blocked, wait_for_lock
+from drawing import Blocked, is_snowflake_id, wait_for_lock
 
 BIND = "SELECT snowflake_bind('t_id_seq')"
 SLOW_DRAW = "SELECT nextval('t_id_seq') FROM pg_advisory_xact_lock(1)"
@@ -41,7 +41,7 @@ def test_a_transaction_from_before_the_extension_gets_an_id(db, connect, create)
     client.execute("BEGIN")
     for statement in [*create, BIND]:
         db.execute(statement)
-    assert client.value("EXECUTE take") >> 59
+    assert is_snowflake_id(client.value("EXECUTE take"))
 
 
 def test_a_new_statement_in_such_a_transaction_is_served(db, connect):
@@ -55,7 +55,7 @@ def test_a_new_statement_in_such_a_transaction_is_served(db, connect):
         wait_for_lock(observer, client, drawing)
         db.execute(BIND)
         observer.execute("SELECT pg_advisory_unlock(1)")
-        assert drawing.result() >> 59
+        assert is_snowflake_id(drawing.result())
 
 
 def test_the_binder_waits_for_a_statement_from_before_the_extension(preloading_server, db, connect):
@@ -87,7 +87,7 @@ def test_the_binder_does_not_wait_for_those_who_wait_for_it(db, connect, old_tra
         drawing = pool.submit(indirect.value, SLOW_DRAW)
         wait_for_lock(observer, indirect, drawing)
         db.execute(BIND)
-    assert inserting.result() >> 59 and drawing.result() >> 59
+    assert is_snowflake_id(inserting.result()) and is_snowflake_id(drawing.result())
 
 
 def test_two_binders_do_not_wait_for_each_other(db, connect, old_transaction):

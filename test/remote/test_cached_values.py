@@ -4,7 +4,7 @@ import pytest
 from psycopg import errors
 
 from outages import HASTY
-from shards import NEXT, create_role, every_kind, insert, set_up, status
+from shards import NEXT, create_role, every_kind, insert, set_up, status, stores_of
 
 CHANGES = {
     "ALTER SERVER t1 RENAME TO t9": errors.UndefinedObject,
@@ -50,5 +50,5 @@ def test_the_cache_outlasts_a_silent_store(tuned, stores, proxy_to, kind, key):
 def test_a_second_server_serves_while_the_first_is_missing(db, redis, own_redis, key):
     set_up(db, key, own_redis.url, redis.url, stripe=10)
     db.execute("DROP SERVER t1")
-    assert {(value - 1) // 10 % 2 for value in db.draw(NEXT, 100)} == {1}
+    assert stores_of(db.draw(NEXT, 100), 2, stripe=10) == {1}
     assert status(db, "store_up") == [False, True]

@@ -11,7 +11,7 @@ from cluster import send_signal, wait_until
 from drawing import Blocked, assert_rising, wait_for_lock
 from outages import HASTY, PATIENT, draw_or_give_up
 from services import Etcd, ZooKeeper
-from shards import NEXT, every_kind, insert, set_up, status
+from shards import NEXT, every_kind, insert, set_up, status, stores_of
 
 
 def other_database(redis):
@@ -113,7 +113,7 @@ def test_no_draw_fails_for_a_silent_store_and_the_worker_finds_it_back(
     assert "timed out" in status(db, "store_error[1]")
     values += db.draw(NEXT, 100)
     assert_rising(values)
-    assert {(value - 1) // 10 % 2 for value in values[-60:]} == {0, 1}
+    assert stores_of(values[-60:], 2, stripe=10) == {0, 1}
 
 
 def test_the_worker_finishes_a_fetch_that_was_cancelled(tuned, redis, proxy_to, key):

@@ -12,7 +12,7 @@ from cluster import wait_until
 from drawing import assert_distinct
 from shards import (
     KINDS, NEXT, Unreachable, attach, create_orders, draw_a_million, draw_batch, every_kind,
-    fill_cache, insert, last_of, set_up, start_server, status, unique,
+    fill_cache, insert, last_of, set_up, start_server, status, stores_of, unique,
 )
 from services import PostgresStore, Proxy, Redis
 
@@ -35,9 +35,8 @@ def test_values_flow_while_one_of_two_stores_is_killed(shards, redis, kind, key)
         for shard in shards:
             set_up(shard, key, victim.url, redis.url)
         first = draw_a_million(shards, victim.kill)[0]
-    owners = [(value - 1) // 1000 % 2 for value in first]
-    assert set(owners[:100_000]) == {0, 1}
-    assert set(owners[-100_000:]) == {1}
+    assert stores_of(first[:100_000], 2) == {0, 1}
+    assert stores_of(first[-100_000:], 2) == {1}
 
 
 @every_kind
@@ -69,7 +68,7 @@ def test_no_value_repeats_when_a_client_of_all_four_stores_crashes(
         set_up(shard, key, *(stores(kind).url for kind in KINDS))
     shards[0].execute("BEGIN")
     first = draw_a_million(shards, crash)[0]
-    assert {(value - 1) // 1000 % 4 for value in first} == {0, 1, 2, 3}
+    assert stores_of(first, 4) == {0, 1, 2, 3}
 
 
 def test_attaching_goes_above_the_data_of_every_shard(shards, redis, key):
@@ -118,11 +117,11 @@ def test_a_dead_store_is_skipped_and_used_again_later(request, database, redis, 
     set_up(db, key, own_redis.url, redis.url, stripe=10)
     own_redis.kill()
     values = db.draw(NEXT, 100)
-    assert {(value - 1) // 10 % 2 for value in values} == {1}
+    assert stores_of(values, 2, stripe=10) == {1}
 
     def draws_from_the_first():
         values.extend(db.draw(NEXT, 20))
-        return any((value - 1) // 10 % 2 == 0 for value in values[-20:])
+        return 0 in stores_of(values[-20:], 2, stripe=10)
 
     own_redis.start()
     wait_until(draws_from_the_first, "the store to be used again")

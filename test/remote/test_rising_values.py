@@ -6,6 +6,7 @@ from psycopg import errors
 from drawing import assert_rising
 from shards import (
     KINDS, NEXT, attach, create_orders, draw_a_million, every_kind, insert, last_of, set_up,
+    stores_of,
 )
 
 
@@ -14,7 +15,7 @@ def test_values_from_all_four_kinds_rise_on_every_server(shards, stores, key):
         set_up(shard, key, *(stores(kind).url for kind in KINDS))
     for values in draw_a_million(shards):
         assert_rising(values)
-        assert {(value - 1) // 1000 % 4 for value in values} == {0, 1, 2, 3}
+        assert stores_of(values, 4) == {0, 1, 2, 3}
 
 
 @every_kind

@@ -7,7 +7,7 @@ import psycopg
 import pytest
 
 from cluster import NOT_PRELOADED, PRELOADED, wait_until
-from drawing import NARROW_ID, SNOWFLAKE, Blocked, status
+from drawing import NARROW_ID, SNOWFLAKE, Blocked, status, worker_id_of
 from leasing import await_status, configure, qualified
 
 # Each shows its progress in the sequence `latest`, which is not transactional.
@@ -27,7 +27,7 @@ def drawing(server, statement):
             seen = observer.value("SELECT last_value FROM latest")
             wait_until(lambda: future.done() and future.result()
                        or observer.value("SELECT last_value FROM latest") != seen, "an ID")
-        return observer.value("SELECT last_value >> 12 & 1023 FROM latest")
+        return worker_id_of(observer.value("SELECT last_value FROM latest"))
 
     observer, busy = server.connect(), server.connect()
     observer.execute("CREATE SEQUENCE latest")

@@ -6,6 +6,7 @@ import pytest
 from psycopg import sql
 
 from cluster import PRELOADED, Fleet
+from drawing import is_snowflake_id, worker_id_of
 from shards import unique
 
 KINDS = ["snowflake", "segment", "attached"]
@@ -65,7 +66,8 @@ class Bound:
         assert values
         for value in values:
             if self.kind == "snowflake":
-                assert value > self.last[seq] and value >> 12 & 1023 == 1 and value >> 59
+                assert value > self.last[seq]
+                assert is_snowflake_id(value) and worker_id_of(value) == 1
             else:
                 assert value == self.last[seq] + 1
             self.last[seq] = value

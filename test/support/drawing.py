@@ -72,6 +72,16 @@ def frozen_server_fixture(fleet, initial_data):
     return start
 
 
+def worker_id_of(id):
+    """The worker id in a Snowflake ID of the default layout."""
+    return id >> 12 & 1023
+
+
+def is_snowflake_id(value):
+    """Whether a value is as high as today's IDs of the default layout, which no count reaches."""
+    return value >= 2**59
+
+
 def assert_rising(ids):
     assert len(ids) > 1
     faults = [(a, b) for a, b in zip(ids, ids[1:]) if a >= b]

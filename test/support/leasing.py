@@ -13,6 +13,7 @@ import pytest
 from psycopg import errors
 
 from cluster import Fleet, wait_until
+from drawing import worker_id_of
 from services import HOST, Etcd, PostgresStore, ZooKeeper, reserve_port
 
 PASSWORD = "hunter2@:/%"
@@ -82,7 +83,7 @@ def await_error(server, text):
 
 
 def worker_of(ids):
-    (worker,) = {id >> 12 & 1023 for id in ids}
+    (worker,) = set(map(worker_id_of, ids))
     return worker
 
 

@@ -126,6 +126,11 @@ def last_of(store, key):
     return int(re.search(r"last=(\d+)", store.read(f"ranges/{key}"))[1])
 
 
+def stores_of(values, count, stripe=1000):
+    """The stores whose stripes hold the values, as indexes among `count` stores."""
+    return {(value - 1) // stripe % count for value in values}
+
+
 def status(db, column):
     return db.value(f"SELECT {column} FROM segment_status WHERE seq = 'orders_id_seq'::regclass")
 
