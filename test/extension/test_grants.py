@@ -69,6 +69,7 @@ def test_default_privileges_are_taken_back(db, app):
 
 def test_a_role_whose_grant_was_taken_back_can_be_dropped(db):
     db.execute("CREATE ROLE passing; GRANT USAGE ON snowflake_ceiling TO passing")
+    assert db.rows("SELECT FROM pg_shdepend WHERE refobjid = 'passing'::regrole") == []
     db.execute("DROP ROLE passing")
 
 

@@ -44,7 +44,7 @@ def replace_public(db, owner):
     db.execute("SET search_path = legacy")
 
 
-def use_everything(db, key):
+def assert_everything_works(db, key):
     """As a superuser, on the table `orders` with its attached sequence."""
     [before] = insert(db)
     db.execute("TRUNCATE orders RESTART IDENTITY")
@@ -71,13 +71,13 @@ def use_everything(db, key):
 def test_everything_works_after_the_install_schema_is_renamed(db, redis, key):
     set_up(db, key, redis.url)
     db.execute("ALTER SCHEMA public RENAME TO legacy; SET search_path = legacy")
-    use_everything(db, key)
+    assert_everything_works(db, key)
 
 
 def test_a_new_schema_under_the_old_name_runs_no_code(db, owner, redis, key):
     set_up(db, key, redis.url)
     replace_public(db, owner)
-    use_everything(db, key)
+    assert_everything_works(db, key)
 
 
 def test_the_update_cures_a_1_0_database_without_running_the_trap(release_1_0, fleet, redis, key):
@@ -90,7 +90,7 @@ def test_the_update_cures_a_1_0_database_without_running_the_trap(release_1_0, f
 
     db = load_new_library(server).connect(options="-c search_path=legacy")
     db.execute(UPDATE)
-    use_everything(db, key)
+    assert_everything_works(db, key)
 
 
 def test_no_function_has_raised_rights_or_names_the_install_schema(db):

@@ -18,7 +18,7 @@ CHANGES = {
 }
 
 
-def drain_first_range(db):
+def assert_first_range_is_served(db):
     """One value is drawn already. The draws pass the point at which a prefetch is ordered."""
     values = insert(db, 599)
     [(first, last)] = db.rows("SELECT * FROM segment_reserve('orders_id_seq', 100)")
@@ -30,7 +30,7 @@ def test_the_cache_outlasts_its_foreign_server(db, redis, key, change):
     set_up(db, key, redis.url)
     insert(db)
     db.execute(change.format(role=create_role(db, "keeper")))
-    drain_first_range(db)
+    assert_first_range_is_served(db)
     with pytest.raises(CHANGES[change]) as raised:
         insert(db)
     assert status(db, "store_up") == [False]
@@ -44,7 +44,7 @@ def test_the_cache_outlasts_a_silent_store(tuned, stores, proxy_to, kind, key):
     set_up(db, key, stores(kind).url_through(proxy))
     insert(db)
     proxy.silence()
-    drain_first_range(db)
+    assert_first_range_is_served(db)
 
 
 def test_a_second_server_serves_while_the_first_is_missing(db, redis, own_redis, key):

@@ -108,7 +108,7 @@ def test_the_slots_of_a_dropped_database_are_used_before_the_cache_grows(server,
     assert cache(admin) == (1, 2, False)
 
 
-def test_the_slots_of_dropped_sequences_are_given_back_at_the_commit(server, copy):
+def test_the_slots_of_dropped_sequences_are_given_back_at_the_commit(copy):
     db = copy()
     db.execute(TURN)
     db.execute("BEGIN; DROP SEQUENCE s1; ROLLBACK")
@@ -140,7 +140,7 @@ def test_without_memory_to_grow_the_cache_evicts_and_no_draw_fails(server, copy)
     assert notices == []
 
 
-def test_the_cache_grows_in_a_parallel_plan(server, copy):
+def test_the_cache_grows_in_a_parallel_plan(copy):
     db = copy()
     prefer_parallel_plans(db)
     plan = db.column("EXPLAIN ANALYZE SELECT segment_id(seq) FROM listed")
@@ -148,7 +148,7 @@ def test_the_cache_grows_in_a_parallel_plan(server, copy):
     assert cache(db) == (COUNT, 3, False)
 
 
-def test_ranges_are_fetched_ahead_for_a_slot_in_an_added_block(server, copy, stores, key):
+def test_ranges_are_fetched_ahead_for_a_slot_in_an_added_block(copy, stores, key):
     db = copy()
     db.execute(TURN)
     set_up(db, key, stores("postgresql").url)

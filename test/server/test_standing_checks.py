@@ -96,8 +96,9 @@ def test_a_change_to_the_sequence_counts_from_the_next_statement(db, other, chan
     assert db.draw(OWN) == [following]
 
 
-def test_a_setval_counts_from_the_next_expression_of_a_function(db, other):
+def test_a_setval_counts_from_the_next_expression_of_a_function(db):
     db.execute(f"""
+        CREATE SEQUENCE s;
         CREATE FUNCTION draw() RETURNS SETOF bigint LANGUAGE plpgsql AS $$
         BEGIN
             FOR n IN 1..6 LOOP

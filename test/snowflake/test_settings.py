@@ -97,7 +97,7 @@ def test_the_library_can_be_loaded_in_the_middle_of_a_parallel_query(fleet):
     assert connection.draw(f"snowflake_worker({SNOWFLAKE})") == [1]
 
 
-def test_the_extension_works_from_any_schema_under_any_search_path(shared_server, db):
+def test_the_extension_works_from_any_schema_under_any_search_path(db):
     db.execute('DROP EXTENSION pg_snowflake; CREATE SCHEMA "My IDs"')
     db.execute('CREATE EXTENSION pg_snowflake SCHEMA "My IDs"')
     db.execute("CREATE SEQUENCE segment_shared START 500; CREATE SEQUENCE snowflake_ceiling")
