@@ -1,6 +1,6 @@
 """What a bound identity gains in a load, and what the hooks cost those who bind nothing.
 
-"Native" is always a server that has not preloaded the library. Its twin has the same data.
+"Native" is always a server that has not preloaded the library. The other one has the same data.
 """
 
 from collections.abc import Callable
@@ -85,7 +85,7 @@ class Bindings:
     def unbound(self) -> None:
         """The differences are far below the noise, so this takes many short rounds."""
         ratios: dict[str, list[float]] = {name: [] for name in UNBOUND_WORKLOADS}
-        # The servers restart within this, and so are on that core too.
+        # The servers restart within this block, and so move to that core too.
         with on_one_core():
             for _ in range(self.rounds + self.rounds % 2):
                 self.trade_places()

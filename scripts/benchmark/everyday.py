@@ -25,7 +25,7 @@ PGBENCH = "Single-row `INSERT` from pgbench, µs"
 
 @dataclass
 class Key:
-    """A way to make keys. Both texts take a sequence for {0}."""
+    """A way to make keys. In `call` and `binding`, {0} stands for a sequence."""
 
     name: str
     call: str
@@ -38,7 +38,7 @@ class Key:
         return self.call.format(sequence, layout=self.layout)
 
     def bind(self, db: Connection, sequences: str) -> None:
-        """Takes a query that lists them."""
+        """Binds the sequences that the query `sequences` lists, if this key needs that."""
         if self.binding is not None:
             call = self.binding.format("seq::regclass", layout=self.layout)
             db.execute(f"SELECT {call} FROM ({sequences}) listed (seq)")
@@ -69,7 +69,7 @@ class Everyday:
         self.names = (f"object{number}" for number in range(1000))
 
     def new_call(self, db: Connection, key: Key) -> str:
-        """On a new sequence."""
+        """The call that draws this key from a new sequence."""
         name = next(self.names)
         db.execute(f"CREATE SEQUENCE {name}")
         key.bind(db, f"SELECT '{name}'")

@@ -43,7 +43,10 @@ class Pgbench:
                                    "-j", min(clients, 2), *files, *options, self.database).stdout)
 
     def rate(self, script: str, clients: int, seconds: float) -> float:
-        """Transactions a second. pgbench counts time in whole seconds, so this sets a number."""
+        """Transactions a second, over about `seconds`.
+
+        pgbench takes only whole seconds, so this sets a number of transactions from the last rate.
+        """
         each = max(2, round(self.rates.get((script, clients), 0) * seconds / clients))
         self.rates[script, clients] = self.rate_of(script, clients, each)
         return self.rates[script, clients]
@@ -73,7 +76,7 @@ class Pgbench:
 
 
 def seconds_of(connection: Connection, statement: str) -> float:
-    """Goes round psycopg, whose own time would hide a short statement's."""
+    """Times a statement in libpq, since psycopg's overhead would hide a short one."""
     encoded = statement.encode()
     began = time.perf_counter()
     result = connection.pgconn.exec_(encoded)

@@ -15,6 +15,7 @@ RESETS = ["SELECT setval('s', 1)", "SELECT setval('s', 1, false)", "ALTER SEQUEN
 
 
 def assert_guarded(db, seq="s"):
+    """Asserts that the sequence is sealed or parked, so that a native nextval() fails."""
     with pytest.raises(errors.SequenceGeneratorLimitExceeded):
         unserved_nextval(db, seq)
 
@@ -147,7 +148,7 @@ def test_nobody_gets_the_values_around_an_id_of_a_sequence_with_an_increment(pre
                                   ("nextval('other')", 7, 6), ("nextval('s')", 0, 0),
                                   ("snowflake_nextval()", 0, 0)])
     assert_distinct(*batches)
-    # Nor are they another server's.
+    # The numbers around an ID have this server's worker id, so no other server gives them.
     assert {worker_id_of(number) for batch in batches for number in batch} == {1}
 
     preloaded.execute("SELECT snowflake_unbind('pooled')")

@@ -57,7 +57,7 @@ def client(preloading_server, preloaded):
 
 @pytest.fixture
 def behind(preloading_server, preloaded, client):
-    """Calls run(*args), which uses the client, while `change` waits to commit. Gives its result."""
+    """Makes `change`, lets run(*args) wait for it on the client, commits, and gives the result."""
     observer = preloading_server.connect(preloaded.info.dbname)
 
     def run_behind(change, run, *args):

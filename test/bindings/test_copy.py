@@ -59,7 +59,7 @@ def test_copy_batches_its_rows(bound):
 @snowflake_kind
 def test_the_default_option_is_served(bound):
     if bound.db.info.server_version < 160000:
-        pytest.skip("COPY has no such option")
+        pytest.skip("COPY has the option DEFAULT from version 16")
     copy_in(bound.db, "t", ["D\t1", "D\t2"], "(DEFAULT 'D')")
     bound.assert_next(keys_of(bound.db))
 
@@ -113,7 +113,7 @@ def test_an_identity_is_itself_again_in_triggers_and_after_a_failed_copy(bound):
 
 @snowflake_kind
 def test_copy_is_served_when_the_table_is_invalidated_as_it_starts(bound):
-    """COPY looks its encoding up before it compiles the defaults, and there meets the lock."""
+    """COPY looks its encoding up before it compiles the defaults, so the lock holds it there."""
     db, other, gatekeeper = bound.db, bound.connect(), bound.connect()
     gatekeeper.execute("BEGIN; LOCK pg_conversion")
     with ThreadPoolExecutor(1) as pool:
@@ -162,7 +162,7 @@ def test_other_libraries_see_every_statement(fleet, libraries):
     server = fleet.blank()
     folder = Path(server.run(bindir(server.pg_config) / "pg_config", "--pkglibdir").stdout.strip())
     if not all((folder / f"{library}.so").exists() for library in others):
-        pytest.skip("this PostgreSQL does not have them all")
+        pytest.skip(f"this PostgreSQL lacks one of {', '.join(others)}")
     server.settings.update({
         "shared_preload_libraries": libraries.format(",".join(others)), "pgaudit.log": "all",
         "auto_explain.log_min_duration": 0, "auto_explain.log_verbose": "on"})

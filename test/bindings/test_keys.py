@@ -1,4 +1,4 @@
-"""snowflake_keys()"""
+"""What snowflake_keys() lists, and how it measures the share of a key that is used up."""
 
 import pytest
 

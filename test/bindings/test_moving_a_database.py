@@ -12,7 +12,7 @@ INSERT = "INSERT INTO {} SELECT FROM generate_series(1, 50) RETURNING id"
 
 
 def bind_each_kind(server, db, stores):
-    """A table for each kind, under its name."""
+    """Makes a bound table for each of the KINDS, named after it. Returns its first keys."""
     for kind in KINDS:
         db.execute(f"CREATE TABLE {kind} (id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY)")
         Bound(server, db, kind, stores("postgresql").url).bind(f"{kind}_id_seq")
@@ -146,7 +146,7 @@ def test_a_server_that_has_not_preloaded_gives_no_wrong_value(fleet, stores):
             db.execute(INSERT.format(kind))
     assert_rising(before["segment"] + db.column(INSERT.format("segment")))
 
-    # The one exclusion, which the next served draw ends.
+    # Only setval() lifts the guard on such a server, and the next served draw puts it back.
     db.execute("SELECT setval('snowflake_id_seq', 5)")
     assert db.value("SELECT nextval('snowflake_id_seq')") == 6
     server.settings.update(PRELOADED)

@@ -25,7 +25,10 @@ def connect(preloading_server, db):
 
 @pytest.fixture
 def old_transaction(preloading_server):
-    """In another database. While it lasts, every snapshot looks older than the extension."""
+    """An open transaction in another database.
+
+    While it lasts, every snapshot seems to be from before CREATE EXTENSION.
+    """
     with preloading_server.connect() as connection:
         connection.execute("BEGIN; SELECT txid_current()")
         yield

@@ -60,7 +60,7 @@ PATHS = {
 
 def test_every_path_gives_our_values(bound):
     for path, (set_up, query) in PATHS.items():
-        print(path)
+        print(path)  # so that a failure shows which one
         if set_up:
             bound.db.execute(set_up)
         bound.assert_next(bound.db.column(query))
@@ -68,7 +68,7 @@ def test_every_path_gives_our_values(bound):
 
 def test_merge_gives_our_values(bound):
     if bound.db.info.server_version < 150000:
-        pytest.skip("there is no MERGE")
+        pytest.skip("MERGE came with PostgreSQL 15")
     bound.db.execute("""
         INSERT INTO t VALUES (-1, 1);
         MERGE INTO t USING (VALUES (1), (2)) v (x) ON t.x = v.x
@@ -142,7 +142,7 @@ def test_privileges_are_native(bound):
         bound.assert_next(db.value("INSERT INTO t DEFAULT VALUES RETURNING id"))
         with pytest.raises(errors.InsufficientPrivilege):
             db.execute("SELECT setval('s', 5)")
-        # The identity's draw, which needs no privilege, must not vouch for the other.
+        # The identity's draw needs no privilege. That must not excuse a nextval() on its sequence.
         with pytest.raises(errors.InsufficientPrivilege, match="b_id_seq"):
             db.execute("INSERT INTO b (x) SELECT nextval(seq) "
                        "FROM unnest('{s, b_id_seq}'::regclass[]) seq")
@@ -232,7 +232,7 @@ def test_the_catalogs_show_nothing_of_a_binding(bound):
     db.execute("""
         CREATE TABLE b (id bigint GENERATED ALWAYS AS IDENTITY, y bigserial);
         CREATE VIEW v AS SELECT nextval('b_y_seq'), lastval()""")
-    # An attachment shows, by 1.0's rules.
+    # Attaching parks the sequence, which shows in the last two queries.
     queries = ["SELECT pg_get_viewdef('v')", "SELECT pg_get_expr(adbin, adrelid) FROM pg_attrdef",
                "SELECT c::text FROM information_schema.columns c WHERE table_name = 'b' ORDER BY 1",
                "SELECT s::text FROM information_schema.sequences s ORDER BY 1"]

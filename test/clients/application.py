@@ -29,7 +29,7 @@ from cluster import bindir
 APPLICATIONS = Path(__file__).resolve().with_name("applications")
 FIXTURE_KEY = 5000
 
-# Each program's folder and command.
+# Each program's folder and command, with Debian's packages and with the current releases.
 FROM_DEBIAN = {
     "django": [sys.executable, "main.py"],
     "sqlalchemy": [sys.executable, "main.py"],

@@ -12,7 +12,7 @@ class Database:
         self.server = server
         self.name = f"shop{next(_numbers)}"
         with server.connect() as admin:
-            admin.execute(f"CREATE ROLE {self.name} LOGIN CREATEDB")  # for Prisma's shadow
+            admin.execute(f"CREATE ROLE {self.name} LOGIN CREATEDB")  # Prisma makes a second one
             admin.execute(f"CREATE DATABASE {self.name} OWNER {self.name}")
         self.admin = server.connect(self.name, options="-c search_path=public,ids")
         if extension:
@@ -21,7 +21,7 @@ class Database:
         self.layout = "default"
 
     def bind_all(self, generator, layout="default"):
-        """The manual's recipe."""
+        """Binds every native bigint sequence, as the manual says to."""
         self.layout = layout
         call = {"snowflake": f"snowflake_bind(%L, ''{layout}'')", "segment": "segment_bind(%L)"}
         statements = self.admin.column(f"""
@@ -59,7 +59,7 @@ class Database:
             self._assert_reserved_ahead(sequence, keys)
 
     def _assert_snowflake_ids(self, keys):
-        """They hold this server's worker id, and a time during this test."""
+        """The keys hold this server's worker id, and a time during this test."""
         query = """
             SELECT DISTINCT worker_id, generated_at BETWEEN %s - interval '1s' AND now() + '1 min'
             FROM unnest(%s::bigint[]) AS id, snowflake_decode(id, %s)"""

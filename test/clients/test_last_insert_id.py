@@ -9,7 +9,7 @@ def test_last_insert_id_follows_bound_and_native_sequences_in_turn(
         start, database, generator, bound):
     shop = start("pdo", database)
     shop.ask("migrate", 1)
-    # Or else a segment's key could pass for the other table's.
+    # The tables' keys must differ, or a key from the wrong sequence would go unnoticed.
     database.admin.execute("ALTER SEQUENCE items_id_seq RESTART WITH 1000")
     database.admin.execute(f"SELECT {generator}_bind('{bound}_id_seq')")
 

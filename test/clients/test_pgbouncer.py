@@ -7,24 +7,23 @@ import pytest
 
 from pooling import pgbouncer
 
+GENERATORS = [("snowflake_id()", "snowflake_currval()"),
+              ("segment_id('s')", "segment_currval('s')")]
+
 
 @pytest.fixture
 def pooled(shared_server, db):
     db.execute("CREATE SEQUENCE s")
-    with pool(shared_server, db) as clients:
+    with two_clients(shared_server, db) as clients:
         yield clients
 
 
 @contextlib.contextmanager
-def pool(server, db):
+def two_clients(server, db):
     """Two clients of a PgBouncer in transaction mode, which share its one server connection."""
     with pgbouncer(server, db.info.dbname) as (_, connect), connect() as first, connect() as second:
         assert first.value("SELECT pg_backend_pid()") == second.value("SELECT pg_backend_pid()")
         yield first, second
-
-
-GENERATORS = [("snowflake_id()", "snowflake_currval()"),
-              ("segment_id('s')", "segment_currval('s')")]
 
 
 @pytest.mark.parametrize("draw, currval", GENERATORS)
@@ -53,7 +52,7 @@ def test_pooled_clients_taking_turns_get_rising_ids(pooled, draw):
 def test_a_bound_sequence_works_through_a_pool_and_its_currval_leaks_as_native(database, generator):
     database.admin.execute("CREATE TABLE orders (id bigserial)")
     database.bind_all(generator)
-    with pool(database.server, database.admin) as (first, second):
+    with two_clients(database.server, database.admin) as (first, second):
         ids = [client.value("INSERT INTO orders DEFAULT VALUES RETURNING id")
                for client in [second, first] * 20]
         assert second.rows("SELECT currval('orders_id_seq'), lastval()") == [(ids[-1], ids[-1])]

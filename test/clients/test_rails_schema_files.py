@@ -19,7 +19,7 @@ def shop(start, database):
 
 @pytest.fixture
 def plain_database(fleet):
-    """On a server that has not preloaded the library, and without the extension."""
+    """A database without the extension, on a server that has not preloaded the library."""
     return Database(fleet.blank(NOT_PRELOADED).init().start(), extension=False)
 
 

@@ -31,7 +31,7 @@ def test_includes_point_one_way():
         modules.setdefault(module, set()).update(set(ours) - {module})
     assert found == allowed
 
-    # Nor do two files of one folder need each other.
+    # Within a folder, the includes form no cycle either.
     graphlib.TopologicalSorter(
         {module: needs for module, needs in modules.items() if not module.startswith("stores/")}
     ).prepare()

@@ -1,4 +1,4 @@
-"""No code of an ordinary role runs in another's command, whatever names that role takes."""
+"""No code of an ordinary role runs in another role's command, however it names its objects."""
 
 from concurrent.futures import ThreadPoolExecutor
 
@@ -45,7 +45,7 @@ def replace_public(db, owner):
 
 
 def assert_everything_works(db, key):
-    """As a superuser, on the table `orders` with its attached sequence."""
+    """Uses the extension as a superuser. The table `orders` must have an attached sequence."""
     [before] = insert(db)
     db.execute("TRUNCATE orders RESTART IDENTITY")
     assert_parked(db)
@@ -145,7 +145,7 @@ def test_adoption_does_not_take_an_overload_for_its_own_default(db, owner):
 
 
 def interrupt(server, db, statement, meddle):
-    """Runs the statement, and meddles once it waits, as for advisory lock 1."""
+    """Runs the statement, and calls `meddle` on another connection once it waits for a lock."""
     other = server.connect(db.info.dbname)
     other.execute("SELECT pg_advisory_lock(1)")
     with ThreadPoolExecutor() as pool:
@@ -159,6 +159,7 @@ def interrupt(server, db, statement, meddle):
 
 
 def pause_before(db, tag):
+    """Makes each command with this tag wait for the advisory lock that interrupt() holds."""
     db.execute(f"""
         CREATE SCHEMA pausing;
         CREATE FUNCTION pausing.pause() RETURNS event_trigger LANGUAGE plpgsql

@@ -15,7 +15,7 @@ from drawing import (
 from leasing import await_status, configure, frozen, qualified
 from replication import add_standby, await_catch_up, follow, stall_replication, take_over
 
-ALL_TEN_SECONDS = 40000  # IDs of NARROW
+ALL_TEN_SECONDS = 40000  # so many IDs of NARROW borrow the whole default max_drift
 COVERAGE = "failover_covered, lead_cause"
 
 

@@ -23,7 +23,7 @@ GENERATORS = [NARROW_ID, "segment_id('tickets')", "insert_order()"]
 
 
 class Load:
-    """One client for each generator. None commits, which would wait for the standby by itself."""
+    """One client for each generator. They roll back, since a commit might wait for the standby."""
 
     def __init__(self, patroni):
         self.patroni = patroni
@@ -53,7 +53,7 @@ def await_coverage(patroni):
 
 
 def get_ahead_of_the_standbys(patroni):
-    """Borrows all the time that it may, while nothing is replicated. Returns those IDs."""
+    """Stops replication, and lets the leader borrow nearly all of max_drift. Returns a late ID."""
     with patroni.connect() as connection:
         for pid in connection.column("SELECT pid FROM pg_stat_replication"):
             send_signal(pid, signal.SIGSTOP)

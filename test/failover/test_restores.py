@@ -8,7 +8,7 @@ from leasing import frozen
 from releases import load_new_library
 from replication import recover, take_over
 
-RECORD = "pg_snowflake.state"
+STATE_FILE = "pg_snowflake.state"
 
 
 def cold_copy(fleet, server, clock=FROZEN):
@@ -81,13 +81,13 @@ def test_a_damaged_record_counts_as_a_failover(frozen_server, damage):
     server.create_database("other")
     ids = server.connect().draw(NARROW_ID, 40000)
     server.stop()
-    record = server.data / RECORD
-    record.write_text(damage(record.read_text()))
+    file = server.data / STATE_FILE
+    file.write_text(damage(file.read_text()))
 
     connection = server.start().connect("other")
     assert_rising(ids + connection.draw(NARROW_ID, 100))
     assert lead_ms(connection) == 11001
-    assert f'File "{RECORD}" is damaged' in server.log()
+    assert f'File "{STATE_FILE}" is damaged' in server.log()
     server.set_clock(frozen(60))
     assert lead_ms(server.restart().connect()) == 0
 

@@ -79,7 +79,7 @@ def test_datacenter_leases_its_machine_ids_under_the_whole_id(etcd, clones):
 
 
 def test_datacenter_refuses_a_layout_that_would_spell_another_servers_id(etcd, clones):
-    # Machine 0 of datacenter 31 has the record 992, and would be worker 248 here.
+    # Machine 0 of datacenter 31 leases worker id 992, but in this layout it would be 248.
     layout = "time=41 datacenter=7 machine=3 sequence=12 unit=1ms epoch=2020-01-01"
     server = clones.start(etcd.url, datacenter_id=31, worker_pool="0")
     draw(server)

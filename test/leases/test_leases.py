@@ -51,7 +51,7 @@ def test_holder_that_wakes_after_its_id_was_taken_repeats_nothing(store, clones)
     taken = draw(clones.start(store.url, at=5))
     assert worker_of(taken) == worker_of(before)
 
-    # The backends wake first, and find the lease that the worker left them.
+    # The backends wake first, and find the lease that the lease worker left them.
     sleeper.set_clock(frozen(5))
     for pid in [*set(sleeper.children()) - {worker}, sleeper.process.pid]:
         os.kill(pid, signal.SIGCONT)

@@ -116,7 +116,7 @@ def test_the_errors_say_what_to_set_and_a_reload_is_enough(clones, fleet, etcd):
     await_status(standby, lease_state="standby", worker_id=None)
 
 
-def test_a_running_statement_does_not_go_on_under_a_fixed_worker_id(pair, pool):
+def test_a_running_statement_does_not_go_on_under_a_static_worker_id(pair, pool):
     _, standby = pair()
     draw(standby)
     with standby.connect() as holder:

@@ -16,7 +16,7 @@ class Difference(NamedTuple):
 
     @property
     def key(self) -> str:
-        """Depends on the changed lines alone, so it outlasts edits elsewhere in the test."""
+        """Names the hunk by its changed lines alone, so edits elsewhere in the test keep it."""
         changes = "\n".join(re.findall(r"^[-+].*", self.text, re.M))
         return f"{self.test} {hashlib.sha256(changes.encode()).hexdigest()[:8]}"
 

@@ -40,7 +40,7 @@ def start_server(fleet: Fleet, run: str) -> Cluster:
 
 
 def run_tests(server: Cluster, tests: Path) -> str:
-    """Returns pg_regress's last words. Its results are in the server's folder."""
+    """Returns the summary that pg_regress prints. The results are in the server's folder."""
     result = server.run(
         tests / "pg_regress", f"--bindir={bindir(server.pg_config)}", f"--inputdir={tests}",
         f"--dlpath={tests}", f"--schedule={tests}/parallel_schedule", check=False)

@@ -1,4 +1,4 @@
-"""Attachments, and the keys that an attach must clear, are seen whatever the snapshot."""
+"""An old snapshot hides no attachment, and no key that an attach must go above."""
 
 from concurrent.futures import ThreadPoolExecutor
 
@@ -11,7 +11,7 @@ from shards import NEXT, assert_parked, attach, create_orders, insert, set_up, u
 
 @pytest.fixture(params=["REPEATABLE READ", "SERIALIZABLE"])
 def old(request, shared_server, db):
-    """Begins a transaction with a snapshot, in a second connection, and returns that."""
+    """Gives a function that returns a new connection, whose transaction has taken its snapshot."""
     def begin():
         connection = shared_server.connect(db.info.dbname)
         connection.execute(f"BEGIN ISOLATION LEVEL {request.param}; SELECT 1")

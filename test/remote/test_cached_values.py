@@ -19,7 +19,7 @@ CHANGES = {
 
 
 def assert_first_range_is_served(db):
-    """One value is drawn already. The draws pass the point at which a prefetch is ordered."""
+    """Draws values 2 to 1000, and so passes the point at which the next range is fetched ahead."""
     values = insert(db, 599)
     [(first, last)] = db.rows("SELECT * FROM segment_reserve('orders_id_seq', 100)")
     assert values + list(range(first, last + 1)) + insert(db, 300) == list(range(2, 1001))

@@ -1,4 +1,4 @@
-"""What one draw learns about a dead address or store, the whole server keeps."""
+"""Once one draw has found an address or a store dead, the whole server avoids it."""
 
 import signal
 import time
@@ -20,7 +20,7 @@ def other_database(redis):
 
 
 def draws_with_losses(server, dead, **options):
-    """Makes eight draws that each need a range, and returns how many were lost."""
+    """Makes eight draws that each need a range, and returns how many had to be given up."""
     results = [draw_or_give_up(server, dead, **options) for _ in range(8)]
     assert_rising([value for value in results if value is not None])
     return results.count(None)

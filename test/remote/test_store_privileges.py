@@ -51,7 +51,7 @@ def test_a_role_that_only_inserts_uses_the_owner_s_login_and_cannot_see_it(
             attach(db, key)
 
         with acting_as(db, clerk):
-            fill = insert(db, 600)
+            values = insert(db, 600)
             for view in "pg_user_mappings", "pg_foreign_server", "segment_attachment":
                 assert PASSWORD not in str(db.rows(f"SELECT * FROM {view}"))
             for statement in (f"ALTER SERVER t1 OPTIONS (SET url '{store.url}')",
@@ -60,7 +60,7 @@ def test_a_role_that_only_inserts_uses_the_owner_s_login_and_cannot_see_it(
                 with pytest.raises(errors.InsufficientPrivilege):
                     db.execute(statement)
         wait_until(lambda: last_of(store, key) > 1000, "the worker to log in too")
-        assert fill == list(range(1, 601))
+        assert values == list(range(1, 601))
 
         db.execute(f"ALTER USER MAPPING FOR {owner} SERVER t1 OPTIONS (SET password '{PASSWORD}2')")
         with pytest.raises(Unreachable, match="authentication failed") as refusal:

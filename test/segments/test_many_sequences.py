@@ -22,7 +22,7 @@ def tenants_server():
 
 @pytest.fixture
 def server(tenants_server):
-    """With an empty cache, and the database "pattern" to copy."""
+    """A server with an empty cache, and with the database "pattern" to copy."""
     tenants_server.settings.pop("pg_snowflake.segment_cache_size", None)
     return tenants_server.restart()
 
@@ -124,7 +124,7 @@ def test_without_memory_to_grow_the_cache_evicts_and_no_draw_fails(server, copy)
     db = copy()
     notices = []
     db.add_notice_handler(notices.append)
-    # PostgreSQL's own statistics need such memory too, and get theirs here.
+    # PostgreSQL's own statistics need such memory too, so they take it before it runs out.
     before = db.column(TURN.replace("segment_id", "nextval"))
     db.execute("SELECT segment_id()")
 

@@ -12,14 +12,17 @@ from parallel import draw_in_parallel_plan, prefer_parallel_plans
 
 
 def stop_wal_writers(server):
-    """Leaves a reservation's flush to its caller. Returns the processes that were stopped."""
+    """Stops the processes that flush the WAL in the background, and returns their pids.
+
+    A reservation then reaches the disk only if the extension itself flushes it.
+    """
     with server.connect() as connection:
         def find():
             pids = connection.column("SELECT pid FROM pg_stat_activity "
                                      "WHERE backend_type IN ('walwriter', 'background writer')")
             return len(pids) == 2 and pids
 
-        # Asleep, they hold no lock.
+        # Try until both are stopped in their sleep, where they hold no lock.
         while True:
             pids = wait_until(find, "the writers to start")
             for pid in pids:
@@ -33,6 +36,7 @@ def stop_wal_writers(server):
 
 @pytest.fixture
 def quiet_server(frozen_server):
+    """Starts a server that flushes no WAL by itself. Gives it and its stopped writers."""
     def start(generator=None, settings=None):
         server = frozen_server(generator, {"autovacuum": "off", **(settings or {})})
         with server.connect() as connection:

@@ -56,7 +56,7 @@ def test_a_standby_refuses_even_if_its_transaction_is_not_read_only(pair, genera
     _, standby = pair(generator, synchronous=False)
     with pytest.raises(psycopg.errors.ReadOnlySqlTransaction):
         standby.connect().draw(generator)
-    # From 16 it is the RESET that fails.
+    # From PostgreSQL 16 it is the RESET that fails.
     with pytest.raises((psycopg.errors.ReadOnlySqlTransaction, psycopg.errors.FeatureNotSupported)):
         standby.connect().execute(f"BEGIN; RESET transaction_read_only; SELECT {generator}")
 
@@ -68,7 +68,7 @@ def test_callers_wait_for_an_absent_standby_and_can_be_cancelled(pair, generator
     connection = primary.connect()
     Blocked(primary, connection, f"SELECT {generator}").cancel()
 
-    # Neither the cancelled caller nor one that does not wait publishes anything for the others.
+    # The cancelled caller lets no other caller skip the wait, and nor does one that need not wait.
     local = primary.connect(options="-c synchronous_commit=local")
     ids = local.draw(generator)
     local.execute("SET synchronous_commit = on")

@@ -1,4 +1,4 @@
-"""A statement goes on from what an earlier one checked, and still misses no change."""
+"""A statement skips the checks that an earlier one made, and still notices every change."""
 
 import pytest
 from psycopg import errors
@@ -12,12 +12,13 @@ OWN = "segment_nextval('s')"
 
 
 def settle(connection, generator):
-    """Draws until nothing but a change would make the next statement check in full."""
+    """Draws often enough that the next statement skips its checks, unless something changes."""
     return [connection.draw(generator)[0] for _ in range(3)]
 
 
 @pytest.fixture
 def other(shared_server, db):
+    """A second connection to `db`, in which the sequence s has been created."""
     db.execute("CREATE SEQUENCE s")
     with shared_server.connect(db.info.dbname) as connection:
         yield connection
@@ -30,7 +31,7 @@ def other(shared_server, db):
     ("GRANT USAGE ON s TO pg_database_owner; ALTER DATABASE {database} OWNER TO {role}",
      "ALTER DATABASE {database} OWNER TO postgres"),
 ], ids=["grant", "membership", "superuser", "database"])
-def test_a_privilege_that_is_taken_away_is_missed_at_once(db, other, give, take):
+def test_a_privilege_that_is_taken_away_ends_at_once(db, other, give, take):
     names = {"role": create_role(db, "app"), "team": create_role(db, "team"),
              "database": db.info.dbname}
     db.execute(give.format(**names))

@@ -54,13 +54,13 @@ def test_lowering_the_database_s_ceiling_repeats_nothing(server):
 def test_no_id_is_issued_that_the_file_cannot_record(server):
     connection = server.connect()
     ids = connection.draw(NARROW_ID)
-    record = server.data / "pg_snowflake.state"
-    record.chmod(0o400)
+    file = server.data / "pg_snowflake.state"
+    file.chmod(0o400)
     server.set_clock(frozen(60))
     for _ in range(2):
         with pytest.raises(psycopg.errors.InsufficientPrivilege, match="pg_snowflake.state"):
             connection.draw(NARROW_ID)
-    record.chmod(0o600)
+    file.chmod(0o600)
     ids += connection.draw(NARROW_ID, 100)
     assert_rising(ids + server.restart().connect("other").draw(NARROW_ID, 100))
 

@@ -49,7 +49,7 @@ def ranges_fetched(server):
 
 
 def run_client(run, number, space, random):
-    """Each space has a client of its own, so that a wait for one does not rest the other."""
+    """Each space has a client of its own, so that a wait in one does not pause the other."""
     connection = None
     while not run.done.wait(random.uniform(0.5, 1.5) / DRAWS_A_SECOND):
         start = run.now()

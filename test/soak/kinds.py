@@ -1,6 +1,6 @@
 """Each kind of store as a run deploys it, and what it says of its own use.
 
-`usage()` returns the store's count of writes, and the bytes that it keeps by what they are.
+`usage()` returns the store's count of writes, and the bytes that it keeps in each kind of file.
 """
 
 import contextlib
@@ -114,7 +114,7 @@ class PostgresPair(Pair):
         return [service.cluster.folder / "log" for service in self.services]
 
     def connections(self, member):
-        """Backends, which can outlive their connections. Only the extension comes by TCP."""
+        """Counts backends, which can outlive their connections. Only the extension uses TCP."""
         with contextlib.suppress(psycopg.OperationalError):
             if member not in self.observers or self.observers[member].closed:
                 self.observers[member] = self.services[member].cluster.connect()
@@ -191,7 +191,7 @@ class ZooKeeperTrio(Trio):
 
 
 def logged_transactions(log):
-    """The zxid, operation and size of each, up to the zeros that ZooKeeper preallocates."""
+    """Each transaction's zxid, operation and size, up to the zeros that ZooKeeper preallocates."""
     file_header, checksum_and_length, end_mark = 16, 12, 1
     entry = struct.Struct(">8xi12xq8xi")
     offset = file_header

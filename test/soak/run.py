@@ -61,7 +61,7 @@ class Run:
         for number in range(self.options.servers):
             self.servers.append(start_server(
                 fleet, backup, self.deployment.urls(number), self.deployment.has_leases))
-        # Or the stores' first syncs would queue behind the copies of the backup.
+        # Otherwise the stores' first syncs would queue behind the copies of the backup.
         subprocess.run(["sync", "--file-system", tempfile.gettempdir()], check=True)
 
     def copy_logs(self):
@@ -73,7 +73,7 @@ class Run:
             shutil.copy(log, folder / f"store{member}.log")
 
     def measure(self):
-        # Reading ZooKeeper's records writes to its log, so that is kept outside the two usages.
+        # Reading ZooKeeper's records writes to its log, so they are read outside the measured span.
         lease_writes = self.deployment.lease_writes()
         writes, sizes = self.deployment.usage()
         self.soak()
@@ -142,7 +142,7 @@ class Run:
         episode.end = self.now()
 
     def time_election(self, old, episode, deadline):
-        """Tells a stall that the ensemble imposed from one that the extension added."""
+        """Notes how long the election took, to tell the ensemble's stall from the extension's."""
         others = [member for member in range(self.deployment.size) if member != old]
         while self.now() < deadline:
             if any(map(self.deployment.service.is_leader, others)):

@@ -1,6 +1,6 @@
 """What the clients received and what they were refused, set against the faults in force.
 
-Times are seconds since the clients began.
+A space is a set of values that must be distinct. Times are seconds since the clients began.
 """
 
 import collections
@@ -13,13 +13,13 @@ SEGMENTS, SNOWFLAKES = "segment values", "Snowflake IDs"
 # A call that began just before a store came back can wait this long for it in vain.
 GRACE = 5
 
-# No store answered, and no lease. An outage excuses no other error.
+# The errors for "no store answered" and "no lease". An outage excuses no other error.
 OUTAGE_SQLSTATES = "HV00N", "55000"
 
 
 @dataclass
 class Episode:
-    """A fault. It leaves the spaces in `starved` without a store, and ends when all are back."""
+    """A fault, until every member is back. It leaves the spaces in `starved` without a store."""
 
     name: str
     start: float
@@ -77,7 +77,7 @@ class Tally:
         return max(episodes, key=lambda episode: episode.is_total, default=None)
 
     def failures(self):
-        """The failed draws with no excuse, in a total outage, and in one of their store alone."""
+        """Three lists of failed draws: unexcused, in a total outage, and in a partial outage."""
         unexcused, total, partial = [], [], []
         for draw in sorted((d for d in self.draws if d.error), key=lambda draw: draw.start):
             episode = self.excuse(draw)

@@ -98,7 +98,7 @@ def test_the_worker_notices_on_a_connection_that_it_has_kept(db, own_redis, key)
 
 @contextlib.contextmanager
 def default_redis():
-    """It has a configuration file, a snapshot with another program's data, and no other care."""
+    """A Redis with the default settings, a configuration file, and another program's saved data."""
     with Redis() as store:
         store.kill()
         [process] = store.processes

@@ -1,4 +1,4 @@
-"""etcd as operators run it: with a quota, a configuration file, and authentication to come."""
+"""etcd as operators run it: with a quota or a configuration file, or adding authentication."""
 
 import contextlib
 import re
@@ -24,7 +24,7 @@ def small_etcd():
 
 
 def rewrite_a_key(store, megabytes):
-    """Only old versions take up room, as when leases have been renewed for a month."""
+    """Fills etcd with old versions of one key, as a month of renewing leases would."""
     with contextlib.suppress(OSError):
         for _ in range(megabytes * 4):
             store.call("kv/put", {"key": encode("/filler"), "value": encode("x" * (1 << 18))})

@@ -1,4 +1,4 @@
-"""We never harm a store: connections, abandoned requests, retries and pooled sessions."""
+"""The extension spares its stores: few connections and retries, and nothing left behind."""
 
 import contextlib
 import time
@@ -174,7 +174,7 @@ def test_a_pooled_session_is_left_as_it_was(db, clones, tickets, key):
         assert set(other.rows(settings)) >= set(before)
 
 
-# With one of these, the stores' descriptors would exactly use up those that are allowed.
+# At one of these limits, the stores' file descriptors would use up exactly all that are allowed.
 @pytest.mark.parametrize("files", [64, 67, 70])
 def test_the_worker_s_sockets_count_against_max_files_per_process(
         fleet, redis, proxy_to, key, files):

@@ -12,7 +12,8 @@ from shards import unique
 KINDS = ["snowflake", "segment", "attached"]
 MAXIMUM = 2**63 - 1
 
-# Where a native value could be wrong.
+# The kinds for which a native value could be a repeat. Their "guard" makes native nextval() fail:
+# a sequence that is bound to Snowflake IDs is sealed, and an attached one is parked.
 guarded_kinds = pytest.mark.parametrize("bound", ["snowflake", "attached"], indirect=True)
 segment_kinds = pytest.mark.parametrize("bound", ["segment", "attached"], indirect=True)
 snowflake_kind = pytest.mark.parametrize("bound", ["snowflake"], indirect=True)
@@ -28,7 +29,7 @@ def preloading_server():
 
 @pytest.fixture
 def preloaded(preloading_server):
-    """A superuser's connection to a new database. Its `notices` are those that it has had."""
+    """A superuser's connection to a new database. Its `notices` lists the notices received."""
     name = f"bound{next(_database_numbers)}"
     with preloading_server.create_database(name) as connection:
         connection.notices = []
@@ -52,7 +53,7 @@ class Bound:
         return self.server.connect(self.db.info.dbname, user)
 
     def bind(self, seq="s"):
-        """It also draws one value, so that a segment's cache lies below its page."""
+        """Also draws one value, so that a segment sequence has a range in the cache."""
         if self.kind == "attached":
             self.db.execute("SELECT segment_attach(%s, %s, '{tickets}')", [seq, unique("key")])
         function = "snowflake_bind" if self.kind == "snowflake" else "segment_bind"
@@ -61,7 +62,7 @@ class Bound:
             self.last[seq] = other.value("SELECT nextval(%s)", [seq])
 
     def assert_next(self, values, seq="s"):
-        """A native nextval() would fail, or give a value from beyond the cache."""
+        """Asserts that the values were served. A native nextval() would fail or skip the range."""
         values = values if isinstance(values, list) else [values]
         assert values
         for value in values:
@@ -75,7 +76,7 @@ class Bound:
 
 @pytest.fixture(params=KINDS)
 def bound(request, preloading_server, preloaded, stores):
-    """Sequence s, which is bound, and feeds the key of table t."""
+    """A Bound of each kind in turn, whose sequence s gives the key of table t."""
     url = stores("postgresql").url if request.param == "attached" else None
     made = Bound(preloading_server, preloaded, request.param, url)
     preloaded.execute("""
@@ -102,7 +103,7 @@ def label_of(connection, seq="s"):
 
 
 def unserved_nextval(connection, seq="s"):
-    """Evaluates PostgreSQL's own nextval(), in the rewrite of a table."""
+    """Calls PostgreSQL's own nextval(), through the rewrite of a table, which is not served."""
     connection.execute(f"""
         CREATE TEMP TABLE rewritten AS SELECT;
         ALTER TABLE rewritten ADD id bigint DEFAULT nextval('{seq}')""")

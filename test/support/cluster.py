@@ -43,7 +43,7 @@ def wait_until(condition, what, timeout=60):
 
 
 def send_signal(pid, number):
-    """Signal a process that may be gone. SIGSTOP is awaited, as it takes a moment to arrive."""
+    """Signal a process that may be gone. After SIGSTOP, wait until the process has stopped."""
     def has_stopped():
         with contextlib.suppress(OSError):  # a thread has just ended
             return all(stat.read_text().rpartition(") ")[2][0] in "TZX"

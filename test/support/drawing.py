@@ -1,4 +1,4 @@
-"""What the tests of both generators share."""
+"""The calls that draw IDs, servers to draw them from, and checks on what was drawn."""
 
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -11,7 +11,7 @@ from cluster import FROZEN, PRELOADED, Fleet, wait_until
 SNOWFLAKE = "snowflake_nextval()"
 SEGMENT = "segment_nextval()"
 
-# It has room for as many IDs a second as the default layout.
+# This layout has room for as many IDs a second as the default one.
 SHARDED_LAYOUT = "time=41 worker=4 sequence=12 shard=6 unit=1ms epoch=2020-01-01"
 SHARDED = f"snowflake_sharded_id(5, '{SHARDED_LAYOUT}')"
 DATED = "segment_dated('segment_shared', digits => 9)"
@@ -21,7 +21,7 @@ both_generators = pytest.mark.parametrize(
 )
 
 # These draw from the tables of BOUND_TABLES. An insert's commit flushes the WAL and waits for the
-# standby by itself, so the identities tell something only in a transaction that stays open.
+# standby by itself, so a test of the identities must keep its transaction open to prove anything.
 BOUND_NEXTVALS = {f"bound_{kind}": f"nextval('{kind}_rows_id_seq')"
                   for kind in ("snowflake", "segment")}
 BOUND_IDENTITIES = {f"{kind}_identity": f"insert_{kind}_row()" for kind in ("snowflake", "segment")}
@@ -56,7 +56,7 @@ def initial_data_fixture():
 
 @pytest.fixture(name="frozen_server")
 def frozen_server_fixture(fleet, initial_data):
-    """Starts servers whose clock is frozen. Only one for a bound generator has to preload."""
+    """Starts servers whose clock is frozen. A bound `generator` gets preloading and its tables."""
     def start(generator=None, settings=None):
         is_bound = generator in {**BOUND_NEXTVALS, **BOUND_IDENTITIES}.values()
         # A minute early, so that no ceiling from the set-up covers the test's IDs.
@@ -128,7 +128,7 @@ def wait_for_lock(observer, connection, future):
 
 
 class Blocked:
-    """Runs a query that must come to wait inside the extension."""
+    """Starts a query in the background, and asserts that it waits inside the extension."""
 
     def __init__(self, server, connection, query):
         self.connection = connection

@@ -34,7 +34,12 @@ class FakeClock:
             self.word = ctypes.c_int64.from_buffer(mmap.mmap(file.fileno(), 8))
 
     def set(self, specification):
-        """Takes seconds to add ("-3600"), a UTC time to stand at, or "@" and one to run from."""
+        """Takes one of three forms.
+
+        "-3600" or "+0"          runs that many seconds from the true time
+        "2026-01-01 00:00:00"    stands still at that time in UTC
+        "@2026-01-01 00:00:00"   runs on from that time
+        """
         if specification[0] in "+-":
             seconds, is_frozen = float(specification), False
         elif specification[0] == "@":

@@ -31,7 +31,7 @@ def make(source, pg_config, *arguments):
 
 
 def move_conda_program(program, old_root, new_root):
-    """conda writes its folders into a program, with spare NULs after each, and they stay fixed."""
+    """Rewrites the absolute paths that conda puts into a program, each padded with NULs."""
     def moved(match):
         text = match[0].rstrip(b"\0").replace(bytes(old_root), bytes(new_root))
         return text.ljust(len(match[0]), b"\0") if len(text) < len(match[0]) else match[0]
@@ -41,7 +41,7 @@ def move_conda_program(program, old_root, new_root):
 
 
 class Installation:
-    """A PostgreSQL without the extension. It lasts as long as `fleet`, and outlasts its servers.
+    """A PostgreSQL without the extension. `fleet` removes it after the servers that use it.
 
     PostgreSQL finds its folders relative to its programs, so only those have to be real copies.
     """
@@ -64,7 +64,7 @@ class Installation:
             for name in "pg_config", "postgres":
                 move_conda_program(
                     Path(self.pg_config).with_name(name), root, Path(f"{self.prefix}{root}"))
-        # Or else an install would go into the original.
+        # If the copy still named the original's folders, `make install` would write there.
         for folder in run(self.pg_config, "--pkglibdir", "--sharedir").splitlines():
             assert Path(folder).is_relative_to(self.prefix)
 

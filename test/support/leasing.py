@@ -22,15 +22,17 @@ NO_LEASE = "this server has no lease on a worker id"
 # Forty IDs a second, so that a small draw borrows seconds.
 SLOW = "time=41 worker=10 sequence=2 unit=100ms epoch=2020-01-01"
 
-# The tests share their stores, so each has a pool of its own.
+# The tests share their stores, so each test has a pool of worker ids of its own.
 _first_ids = itertools.count(32, 4)
 
 
 def moment(seconds):
+    """The time that many seconds after cluster.FROZEN."""
     return datetime(2026, 1, 1, tzinfo=timezone.utc) + timedelta(seconds=seconds)
 
 
 def frozen(seconds):
+    """A specification for a clock that stands still at moment(seconds)."""
     return f"{moment(seconds):%Y-%m-%d %H:%M:%S}"
 
 
@@ -65,6 +67,7 @@ def draw(server, count=200, layout="default"):
 
 
 def refusal(server, kind=errors.ObjectNotInPrerequisiteState, layout="default"):
+    """Asserts that a draw fails, and returns the fields of its error."""
     with pytest.raises(kind) as raised:
         draw_now(server, 1, layout)
     return raised.value.diag
@@ -92,10 +95,12 @@ def time_of(server, id):
 
 
 def record(store, worker):
+    """The fields of the store's record of a worker id."""
     return dict(field.split("=") for field in store.read(f"workers/{worker}").split())
 
 
 def lease_worker(server):
+    """The pid of the background worker that keeps the lease."""
     return wait_until(lambda: query(
         server, "SELECT pid FROM pg_stat_activity WHERE backend_type = 'pg_snowflake lease'",
     ), "the lease worker")[0]

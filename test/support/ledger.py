@@ -22,10 +22,11 @@ class Runs:
         self.count += len(ids)
 
     def repeats(self):
-        """The first and the last IDs of repeated runs. An ID that came n times is in n - 1.
+        """The runs of repeated IDs, as an array of first IDs and an array of last IDs.
 
-        How often an ID came depends only on how many runs begin and end below it, and not on which
-        end belongs to which beginning. So the two can be sorted apart, and in place.
+        An ID that came n times is in n - 1 of these runs. How often an ID came depends only on how
+        many runs begin and end below it, and not on which end belongs to which beginning. So the
+        beginnings and the ends can be sorted separately, and in place.
         """
         firsts, lasts = (numpy.frombuffer(ends, numpy.int64) for ends in (self.firsts, self.lasts))
         firsts.sort(kind="stable")
@@ -35,7 +36,7 @@ class Runs:
 
 
 class Ledger:
-    """A `space` is a set of IDs that must be distinct. Each `site` draws from it in order."""
+    """A `space` is a set of IDs that must be distinct. Within it, each `site`'s IDs must rise."""
 
     def __init__(self):
         self.lock = threading.Lock()
@@ -45,11 +46,11 @@ class Ledger:
         self.out_of_order = []
 
     def floor(self, space, site):
-        """What a statement that starts now must exceed."""
+        """The highest ID recorded so far, which a statement that starts now must exceed."""
         return self.highest.get((space, site), -1)
 
     def record(self, space, site, floor, packed):
-        """Takes big-endian bigints, and returns them as an array."""
+        """Records the IDs of one statement, packed as big-endian bigints. Returns an array."""
         ids = numpy.frombuffer(packed, ">i8").astype(numpy.int64)
         steps = numpy.diff(ids)
         with self.lock:

@@ -22,7 +22,9 @@ HASTY = {"pg_snowflake.store_timeout": "300ms", "pg_snowflake.draw_timeout": "1m
 def tuned():
     """Gives a server with these settings, and a connection to its fresh database.
 
-    A range is one stripe. The tests of a module share a server for each set of settings.
+    A range is one stripe, unless the settings say otherwise. With `worker=False` there is no
+    background worker to fetch ranges ahead. The tests of a module share a server for each set of
+    settings.
     """
     servers = {}
     with Fleet() as fleet:
@@ -46,7 +48,7 @@ def proxy_to():
 def draw_or_give_up(server, dead, how="pg_cancel_backend"):
     """One value from a new connection, or None if the draw has turned to one of the `dead` proxies.
 
-    Then it is ended, as an impatient client would.
+    Such a draw is ended with the function `how`, as an impatient client would end it.
     """
     def accepted():
         return sum(proxy.accepted for proxy in dead)

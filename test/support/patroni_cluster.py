@@ -24,7 +24,7 @@ _open = urllib.request.build_opener(urllib.request.ProxyHandler({})).open
 
 
 class Patroni(Service):
-    """`ports` are the servers'. With `synchronous`, it is the manual's second configuration."""
+    """The cluster, with its PostgreSQL servers at `ports`. `synchronous` sets synchronous_mode."""
 
     def __init__(self, etcd, scope, synchronous):
         super().__init__(None)
@@ -72,7 +72,7 @@ class Patroni(Service):
         }
 
     def connect(self):
-        """To the one that takes writes."""
+        """A connection to the member that takes writes."""
         for port in self.ports:
             with contextlib.suppress(psycopg.OperationalError):
                 return Connection.connect(host=HOST, port=port, user="postgres", autocommit=True,
@@ -85,7 +85,7 @@ class Patroni(Service):
             return response.read()
 
     def roles(self):
-        """Each running member's, by its number."""
+        """The role of each running member, by the member's number."""
         asked = next(member for member in MEMBERS if self.processes[member].running)
         return {int(entry["name"][-1]): entry["role"]
                 for entry in json.loads(self.call(asked, "cluster"))["members"]
@@ -129,7 +129,7 @@ class Patroni(Service):
         old = self.leader()
         self.processes[old].kill()
         self.kill_server(old)
-        # As if its time to live had run out.
+        # As if the leader key had expired.
         self.etcd.call("kv/deleterange", {"key": encode(f"/service/{self.scope}/leader")})
         wait_until(lambda: "leader" in [r for m, r in self.roles().items() if m != old], "a leader")
         assert self.start().leader() != old

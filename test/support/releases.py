@@ -19,7 +19,7 @@ class Release:
         self.folder = folder
 
     def source(self, pg_config=PG_CONFIG):
-        """A built tree. The first test process that wants it makes it for all."""
+        """The built source tree of 1.0. The first test process that asks builds it for all."""
         major = run(pg_config, "--version").split()[1].split(".")[0]
         tree = self.folder / f"release-1.0-for-{major}"
         with open(f"{tree}.lock", "w") as lock:
@@ -55,13 +55,13 @@ def release_1_0(tmp_path_factory):
 
 
 def load_new_library(server):
-    """The first two steps of an upgrade."""
+    """Installs the new files and restarts, which are the first two steps of an upgrade."""
     server.installation.install()
     return server.restart()
 
 
 def upgrade(server):
-    """All three steps. Returns a connection."""
+    """Loads the new library and updates the extension. Returns a connection."""
     connection = load_new_library(server).connect()
     connection.execute(UPDATE)
     return connection

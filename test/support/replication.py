@@ -8,7 +8,8 @@ from cluster import send_signal, wait_until
 def await_catch_up(primary):
     """Wait until the standbys hold all that the primary has flushed.
 
-    That can end inside a record, where replay never arrives. A promotion replays what it can.
+    This does not wait for replay, which never reaches a flush that ended inside a WAL record. A
+    promotion replays all that it can.
     """
     with primary.connect() as connection:
         end = connection.value("SELECT pg_current_wal_flush_lsn()")
@@ -24,7 +25,7 @@ def streaming_senders(server):
 
 
 def add_standby(fleet, source, settings=None, **options):
-    """A running asynchronous standby of a server that may be a standby, or have others."""
+    """As Fleet.standby(), for a `source` that may be a standby itself or have other standbys."""
     before = len(streaming_senders(source))
     standby = fleet.blank({**source.settings, **(settings or {})}, **options)
     standby.copy_from(source, standby=True).start()
@@ -48,7 +49,7 @@ def follow(server, source):
 
 
 def take_over(primary, standby):
-    """Kills the one and promotes the other. Returns a connection to it."""
+    """Kills the primary and promotes the standby. Returns a connection to the new primary."""
     primary.kill()
     if standby.process.poll() is not None:
         standby.start()

@@ -1,6 +1,7 @@
 """Databases whose table `orders` draws its keys from real stores.
 
-Tests share their stores and servers, and keep apart by key. One that harms a store makes its own.
+Tests share their stores and servers, and each uses a key of its own in the stores. A test that
+harms a store makes its own store. A "shard" here is one of several servers that share a key.
 """
 
 import contextlib
@@ -29,7 +30,7 @@ def unique(prefix):
 
 
 def start_server(fleet, max_range=None, **settings):
-    """kill -9 loses only what was never written, so fsync would do nothing but slow recovery."""
+    """A server without fsync. kill -9 loses no written data, so fsync would only slow recovery."""
     return fleet.server({"fsync": "off", "pg_snowflake.segment_max_range": max_range, **settings})
 
 
@@ -72,13 +73,14 @@ def key():
 
 @pytest.fixture(scope="module")
 def three_servers():
-    """Their ranges are small, so that a million values take many fetches."""
+    """Servers with small ranges, so that a million values take many fetches."""
     with Fleet() as fleet:
         yield [start_server(fleet, max_range=5000) for _ in range(3)]
 
 
 @pytest.fixture
 def shards(three_servers):
+    """A connection to each of the three servers."""
     connections = [start_afresh(server) for server in three_servers]
     yield connections
     for connection in connections:
@@ -93,7 +95,7 @@ def workerless_server():
 
 @pytest.fixture
 def workerless(workerless_server):
-    """A database in which nothing is fetched ahead, and a range is one stripe."""
+    """A database without a background worker, so nothing is fetched ahead. A range is a stripe."""
     connection = start_afresh(workerless_server)
     yield connection
     connection.close()
@@ -123,6 +125,7 @@ def insert(db, count=1):
 
 
 def last_of(store, key):
+    """The highest value that the store has given out."""
     return int(re.search(r"last=(\d+)", store.read(f"ranges/{key}"))[1])
 
 

@@ -10,7 +10,7 @@ GENERATORS = [SNOWFLAKE, SEGMENT, "segment_nextval('own')", "segment_nextval('at
 
 
 def fill(connection, store_url):
-    """Returns the IDs that each generator gave."""
+    """Creates the objects, draws from each generator, and returns the IDs of each."""
     connection.execute(f"""
         CREATE SEQUENCE own; CREATE TABLE orders (id bigint, adopted bigserial);
         SELECT snowflake_adopt('orders', 'adopted', 'js53');

@@ -121,7 +121,7 @@ class Traffic:
 
     @contextlib.contextmanager
     def restart(self):
-        """Within this, and only here, a client may lose its connection."""
+        """A client may lose its connection only within this block."""
         self.is_restarting = True
         yield
         self.go_on(2)

@@ -35,7 +35,7 @@ def build_label_provider(folder):
 
 @pytest.fixture(scope="session")
 def widening_server():
-    """It has the ROLES, the TABLESPACE, and a provider of security labels called "any"."""
+    """A server with the ROLES, the TABLESPACE, and a provider of security labels called "any"."""
     with Fleet() as fleet:
         server = fleet.blank({"fsync": "off", "wal_level": "logical",
                               "allow_in_place_tablespaces": "on"})
@@ -57,7 +57,7 @@ class Schemas:
         self.names = []
 
     def load(self, schema):
-        """A superuser's connection. Its `notices` are those that it has had since."""
+        """A superuser's connection to a new database with `schema`. It collects `notices`."""
         name = f"widening{next(_database_numbers)}"
         self.names.append(name)
         db = self.server.create_database(name)

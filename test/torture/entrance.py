@@ -9,7 +9,8 @@ from worker_ids import LAYOUTS
 class Entrance:
     """One server, and what may be drawn there. A site makes a new one when either changes.
 
-    IDs must rise within an era. A space enters a new one at a failover that promises no order.
+    The IDs of a space must rise within an era. A new era begins at each failover after which they
+    are not promised to be above the earlier ones.
     """
 
     def __init__(self, site, server):
@@ -45,6 +46,8 @@ class StandbyEntrance(Entrance):
 
 
 class Visit:
+    """A client's connection, which records in the ledger all that it draws."""
+
     def __init__(self, entrance, database, connection):
         self.entrance = entrance
         self.site = entrance.site

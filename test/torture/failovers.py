@@ -1,7 +1,8 @@
 """The faults that put another server in the primary's place.
 
 Each keeps to the conditions in docs/guarantees.md, so that a repeat is always the extension's
-fault. One that finds them unmet does nothing, and returns None. The others return their name.
+fault. A fault that finds the conditions unmet does nothing and returns None. Otherwise it returns
+its name.
 """
 
 import signal
@@ -50,14 +51,14 @@ def replace_primary(site, successor, keeps_skew, unordered_spaces):
 
 
 def draw_first_id(site):
-    """The conditions are about the clock and the settings until the successor has its lead."""
+    """Makes the successor take its lead, before a later fault changes its clock or settings."""
     if not site.is_leased():
         with site.entrance.visit("quiet") as visit:
             visit.draw("snowflake js53", "snowflake_ids(100, 'js53')")
 
 
 def fail_over_to_synchronous_standby(site):
-    """A database's own IDs need no conditions here. Only keeping databases apart does."""
+    """Each database's own IDs are always safe here. The conditions only keep databases apart."""
     tries_conditions = site.random.random() < 0.5
     needs_remedy = not (site.is_at_1_0 or site.is_leased()
                         or tries_conditions and is_covered(site))

@@ -19,7 +19,7 @@ def client_pid(site):
 
 
 def step_clock(site):
-    """Other faults only set it back, so this one leans towards the true time."""
+    """Other faults only set the clock back, so this one tends to move it towards the true time."""
     is_forward = site.random.uniform(-GREATEST_OFFSET, GREATEST_OFFSET) > site.offset
     site.move_clock((1 if is_forward else -1) * site.random.choice([0.005, 0.1, 1, 5]))
 
@@ -47,7 +47,7 @@ def restart_after_borrowing(site):
 
 
 def kill_standby(site):
-    """It first uses up a second of js53, into which its clock may then go back."""
+    """The standby first uses up a second of js53, into which its clock may then go back."""
     with contextlib.suppress(*EXPECTED_ERRORS), site.standby_entrance.visit("postgres") as visit:
         visit.draw("snowflake js53", f"snowflake_ids({JS53_RATE}, 'js53')")
     site.standby.kill()
@@ -86,7 +86,7 @@ def change_worker_id(site):
     site.configure(site.worker_source(is_leased=False))
     wait_until(lambda: site.value(f"SELECT bool_and(worker_id = {site.static_id}) "
                                   "FROM snowflake_status"), "the status to show the worker id")
-    # The status knows of IDs that are still on their way, and the ledger of earlier servers'.
+    # The status covers IDs that no client has received yet. The ledger covers earlier servers'.
     last_time = site.value(
         "SELECT extract(epoch FROM max(clock_timestamp() + lead))::float8 FROM snowflake_status")
     site.worker_ids.release(old_id, max(last_time, site.time_of_last_id()))

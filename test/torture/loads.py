@@ -11,7 +11,7 @@ import psycopg
 
 from zones import FIRST_DAY, LAST_DAY
 
-# No client stays in the last, so its own ceiling falls behind the others'.
+# No client stays in "quiet", so its own ceiling falls behind the others'.
 DATABASES = "postgres", "other", "quiet"
 
 # The spaces that every database draws from.
@@ -33,10 +33,10 @@ EXPECTED_ERRORS = psycopg.OperationalError, psycopg.errors.ReadOnlySqlTransactio
 
 SIZES = 1, 1, 10, 400, 5000, 30000
 
-# Of a dated serial's count.
+# The digits of a dated serial's count.
 DIGITS = 11
 
-# It counts in the bits of js53, and so shares that layout's counter and space.
+# This layout counts in the bits of js53, and so shares that layout's counter and space.
 SHARDED_LAYOUT = "time=38 worker=5 sequence=7 shard=3 unit=10ms epoch=2020-01-01"
 
 
@@ -175,7 +175,7 @@ def draw_in_procedure(visit, random):
 
 
 def draw_on_standby(visit, random):
-    """It asks under a static worker id too, which the standby must refuse."""
+    """Asks under a static worker id too, where the standby must refuse."""
     site, connection = visit.site, visit.connection
     time.sleep(0.02)
     if site.is_at_1_0:

@@ -46,7 +46,7 @@ class Server(Cluster):
         self.is_meant_to_run = False
         self.planned_ends = set()
         self.log_position = 0
-        self.is_shutting_down = False  # at that place in the log
+        self.is_shutting_down = False  # as of log_position
         if watch.sanitize:
             self.clock.environment |= sanitizer_environment(self.clock.environment["LD_PRELOAD"])
 
@@ -71,7 +71,7 @@ class Server(Cluster):
             self.report(f"the postmaster stopped with status {self.process.returncode}")
 
     def kill_backend(self, pid):
-        """One that has exited by itself meanwhile would bring no crash recovery."""
+        """Skips a backend that has exited meanwhile, since no crash recovery would follow."""
         if pid in self.children():
             send_signal(pid, signal.SIGSTOP)
             if state_of(pid) == "T":

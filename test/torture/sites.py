@@ -93,7 +93,7 @@ class Site:
         return DRAWS_OF_1_0 if self.is_at_1_0 else DRAWS
 
     def execute(self, *statements):
-        """It may time out behind a client's open transaction, or be a deadlock's victim."""
+        """Gives up after a lock timeout behind a client's transaction, or after a deadlock."""
         with self.primary.connect(options="-c lock_timeout=2s") as connection:
             with contextlib.suppress(psycopg.errors.LockNotAvailable,
                                      psycopg.errors.DeadlockDetected):
@@ -149,7 +149,7 @@ class Site:
     # Snowflake IDs.
 
     def borrow(self, most_seconds=4.0):
-        """Runs js53 ahead of the clock in one of the databases, by no more than needs no wait."""
+        """Runs js53 ahead of the clock in some database, no further than max_drift allows."""
         database = "postgres" if self.is_at_1_0 else self.random.choice(DATABASES)
         wanted = self.random.uniform(0.25, 1) * most_seconds
         room = self.value("""
@@ -160,7 +160,7 @@ class Site:
             visit.draw("snowflake js53", f"snowflake_ids({count}, 'js53')")
 
     def line_databases_up(self):
-        """The remedy where nothing else keeps databases apart: draw in each, and use nothing."""
+        """Draws and discards an ID in each database, for when nothing else keeps them apart."""
         def has_drawn(database, layout):
             with contextlib.suppress(*EXPECTED_ERRORS), self.primary.connect(database) as other:
                 return other.value("SELECT snowflake_nextval(%s)", [layout.name])

@@ -17,7 +17,7 @@ class Stopped(BaseException):
 
 
 def kill_descendants():
-    """Each is stopped first, so that it starts no other and its children can still be found."""
+    """Stops each process first, so that it starts no other and its children can still be found."""
     def stop_below(parent):
         for pid in children_of(parent):
             send_signal(pid, signal.SIGSTOP)
@@ -47,8 +47,8 @@ def stop(number, _frame):
 def contained():
     """Turns the stop signals into Stopped.
 
-    That can be raised before a new process or folder has an owner. So all folders are made within
-    one, and processes are found by their descent.
+    Stopped can be raised before a new process or folder has an owner to clean it up. So all
+    temporary folders are made within one, and all descendants of this process are killed.
     """
     signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
     tempfile.tempdir = os.environ["TMPDIR"] = str(folder := server_folder())

@@ -17,7 +17,7 @@ from installation import ROOT
 
 
 def processes_in(folder):
-    """Those that work in `folder`, as servers and the store do, each with its title."""
+    """The title of each process that works in `folder`, as servers and the store do, by pid."""
     found = {}
     for process in Path("/proc").glob("[0-9]*"):
         with contextlib.suppress(OSError):

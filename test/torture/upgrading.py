@@ -1,4 +1,4 @@
-"""A site that begins on release 1.0, and takes the steps of docs/guides/upgrading.md between faults."""
+"""A site that begins on release 1.0, and follows docs/guides/upgrading.md between faults."""
 
 import contextlib
 import os

@@ -22,7 +22,7 @@ class Layout(NamedTuple):
         return id >> self.sequence_bits & (1 << self.worker_bits) - 1
 
 
-# By their spaces in the ledger.
+# The layout of each space in the ledger.
 LAYOUTS = {
     "snowflake": Layout("default", 10, 12, 1, 1577836800000),
     "snowflake js53": Layout("js53", 5, 10, 10, 1577836800000),
@@ -36,7 +36,7 @@ class WorkerIds:
         self.used_until = dict.fromkeys(STATIC_IDS, 0.0)
 
     def take(self, site_name, clock):
-        """Of the free ids that `clock` has passed, the one used last: it is likeliest to repeat."""
+        """Takes the free id whose last use is latest before `clock`, as the likeliest to repeat."""
         free = [id for id in STATIC_IDS if id not in self.holders and self.used_until[id] < clock]
         if not free:
             return None

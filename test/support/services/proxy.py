@@ -66,9 +66,9 @@ class Proxy:
         asyncio.run_coroutine_threadsafe(cut(), self.loop).result()
 
     def silence_connections(self):
-        """Drop all that the connections open now send, as a firewall that forgot them would.
+        """Drop all traffic of the open connections, as a firewall that forgot them would.
 
-        Only a client's close still passes, or the service's ends would pile up.
+        Only a client's close still passes, so that no connections pile up on the service.
         """
         async def silence():
             for relay in self.relays.values():
@@ -104,7 +104,7 @@ async def cancel(tasks):
 
 
 class Relay:
-    """One connection. Each direction is a queue of chunks, with the times when they are due."""
+    """One connection. Each direction is a queue of bytes, with the times when they are due."""
 
     def __init__(self, proxy, client):
         self.proxy = proxy
@@ -116,7 +116,7 @@ class Relay:
         self.to_client, self.to_server = asyncio.Queue(), asyncio.Queue()
         self.is_silenced = proxy.is_silent
         self.request = b""
-        self.is_doomed = False
+        self.is_doomed = False  # whether the next reply is to be lost
         self.tasks = []
 
     async def run(self):
@@ -146,7 +146,7 @@ class Relay:
             return CLOSE
 
     async def hear_client(self):
-        # Counting only here lets an earlier connection's close be seen first.
+        # Counted here and not in accept(), so that an earlier connection's close is seen first.
         self.proxy.clients.add(self)
         self.proxy.peak = max(self.proxy.peak, self.proxy.open)
         while data := await self.receive(self.client):
