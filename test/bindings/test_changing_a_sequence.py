@@ -4,10 +4,10 @@ import pytest
 from psycopg import errors
 
 from binding import (
-    MAXIMUM, PRELOADED, guarded_kinds, label_of, segment_kinds, snowflake_kind, unserved_nextval,
+    MAXIMUM, guarded_kinds, label_of, segment_kinds, snowflake_kind, unserved_nextval,
 )
-from cluster import FROZEN
-from drawing import assert_distinct, assert_rising, in_parallel
+from cluster import FROZEN, PRELOADED
+from drawing import assert_distinct, assert_rising, in_parallel, worker_id_of
 
 Refused = errors.ObjectNotInPrerequisiteState
 RESETS = ["SELECT setval('s', 1)", "SELECT setval('s', 1, false)", "ALTER SEQUENCE s RESTART",
@@ -15,6 +15,7 @@ RESETS = ["SELECT setval('s', 1)", "SELECT setval('s', 1, false)", "ALTER SEQUEN
 
 
 def assert_guarded(db, seq="s"):
+    """Asserts that the sequence is sealed or parked, so that a native nextval() fails."""
     with pytest.raises(errors.SequenceGeneratorLimitExceeded):
         unserved_nextval(db, seq)
 
@@ -147,8 +148,8 @@ def test_nobody_gets_the_values_around_an_id_of_a_sequence_with_an_increment(pre
                                   ("nextval('other')", 7, 6), ("nextval('s')", 0, 0),
                                   ("snowflake_nextval()", 0, 0)])
     assert_distinct(*batches)
-    # Nor are they another server's.
-    assert {number >> 12 & 1023 for batch in batches for number in batch} == {1}
+    # The numbers around an ID have this server's worker id, so no other server gives them.
+    assert {worker_id_of(number) for batch in batches for number in batch} == {1}
 
     preloaded.execute("SELECT snowflake_unbind('pooled')")
     assert preloaded.value("SELECT nextval('pooled')") - 49 > max(batches[0] + batches[1])

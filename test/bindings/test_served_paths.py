@@ -3,8 +3,8 @@
 import pytest
 from psycopg import errors
 
-from binding import PRELOADED, copy_in, guarded_kinds, keys_of, snowflake_kind, unserved_nextval
-from cluster import wait_until
+from binding import copy_in, guarded_kinds, keys_of, snowflake_kind, unserved_nextval
+from cluster import NOT_PRELOADED, PRELOADED, wait_until
 from shards import acting_as, create_role
 
 # The set-up, and a query that returns new values.
@@ -60,7 +60,7 @@ PATHS = {
 
 def test_every_path_gives_our_values(bound):
     for path, (set_up, query) in PATHS.items():
-        print(path)
+        print(path)  # so that a failure shows which one
         if set_up:
             bound.db.execute(set_up)
         bound.assert_next(bound.db.column(query))
@@ -68,7 +68,7 @@ def test_every_path_gives_our_values(bound):
 
 def test_merge_gives_our_values(bound):
     if bound.db.info.server_version < 150000:
-        pytest.skip("there is no MERGE")
+        pytest.skip("MERGE came with PostgreSQL 15")
     bound.db.execute("""
         INSERT INTO t VALUES (-1, 1);
         MERGE INTO t USING (VALUES (1), (2)) v (x) ON t.x = v.x
@@ -142,7 +142,7 @@ def test_privileges_are_native(bound):
         bound.assert_next(db.value("INSERT INTO t DEFAULT VALUES RETURNING id"))
         with pytest.raises(errors.InsufficientPrivilege):
             db.execute("SELECT setval('s', 5)")
-        # The identity's draw, which needs no privilege, must not vouch for the other.
+        # The identity's draw needs no privilege. That must not excuse a nextval() on its sequence.
         with pytest.raises(errors.InsufficientPrivilege, match="b_id_seq"):
             db.execute("INSERT INTO b (x) SELECT nextval(seq) "
                        "FROM unnest('{s, b_id_seq}'::regclass[]) seq")
@@ -219,8 +219,7 @@ def test_a_subscribers_default_is_served_through_a_function(fleet):
         CREATE SEQUENCE s; SELECT snowflake_bind('s');
         CREATE FUNCTION new_key() RETURNS bigint RETURN nextval('s');
         CREATE TABLE t (x integer, id bigint DEFAULT new_key())""")
-    subscriber.execute(f"CREATE SUBSCRIPTION shop CONNECTION 'host={server.folder} "
-                       f"port={server.port} user=postgres dbname=postgres' PUBLICATION shop "
+    subscriber.execute(f"CREATE SUBSCRIPTION shop CONNECTION '{server.conninfo}' PUBLICATION shop "
                        "WITH (create_slot = false)")
     wait_until(lambda: keys_of(subscriber), "the first copy")
     publisher.execute("INSERT INTO t VALUES (2)")
@@ -233,7 +232,7 @@ def test_the_catalogs_show_nothing_of_a_binding(bound):
     db.execute("""
         CREATE TABLE b (id bigint GENERATED ALWAYS AS IDENTITY, y bigserial);
         CREATE VIEW v AS SELECT nextval('b_y_seq'), lastval()""")
-    # An attachment shows, by 1.0's rules.
+    # Attaching parks the sequence, which shows in the last two queries.
     queries = ["SELECT pg_get_viewdef('v')", "SELECT pg_get_expr(adbin, adrelid) FROM pg_attrdef",
                "SELECT c::text FROM information_schema.columns c WHERE table_name = 'b' ORDER BY 1",
                "SELECT s::text FROM information_schema.sequences s ORDER BY 1"]
@@ -264,7 +263,7 @@ def test_an_unbound_sequence_behaves_as_on_a_server_without_the_library(bound, f
             except errors.Error as error:
                 yield error.sqlstate, str(error)
 
-    plain = fleet.blank({"shared_preload_libraries": ""}).init().start()
+    plain = fleet.blank(NOT_PRELOADED).init().start()
     assert list(run(bound.db)) == list(run(plain.connect()))
 
 

@@ -2,6 +2,7 @@
 
 import pytest
 
+from cluster import NOT_PRELOADED
 from database import Database
 
 EXTENSION_LINE = '  enable_extension "pg_snowflake"\n'
@@ -18,8 +19,8 @@ def shop(start, database):
 
 @pytest.fixture
 def plain_database(fleet):
-    """On a server that has not preloaded the library, and without the extension."""
-    return Database(fleet.blank({"shared_preload_libraries": ""}).init().start(), extension=False)
+    """A database without the extension, on a server that has not preloaded the library."""
+    return Database(fleet.blank(NOT_PRELOADED).init().start(), extension=False)
 
 
 def assert_keys_are_native(shop, database):

@@ -1,4 +1,4 @@
-"""No code of an ordinary role runs in another's command, whatever names that role takes."""
+"""No code of an ordinary role runs in another role's command, however it names its objects."""
 
 from concurrent.futures import ThreadPoolExecutor
 
@@ -44,8 +44,8 @@ def replace_public(db, owner):
     db.execute("SET search_path = legacy")
 
 
-def use_everything(db, key):
-    """As a superuser, on the table `orders` with its attached sequence."""
+def assert_everything_works(db, key):
+    """Uses the extension as a superuser. The table `orders` must have an attached sequence."""
     [before] = insert(db)
     db.execute("TRUNCATE orders RESTART IDENTITY")
     assert_parked(db)
@@ -71,13 +71,13 @@ def use_everything(db, key):
 def test_everything_works_after_the_install_schema_is_renamed(db, redis, key):
     set_up(db, key, redis.url)
     db.execute("ALTER SCHEMA public RENAME TO legacy; SET search_path = legacy")
-    use_everything(db, key)
+    assert_everything_works(db, key)
 
 
 def test_a_new_schema_under_the_old_name_runs_no_code(db, owner, redis, key):
     set_up(db, key, redis.url)
     replace_public(db, owner)
-    use_everything(db, key)
+    assert_everything_works(db, key)
 
 
 def test_the_update_cures_a_1_0_database_without_running_the_trap(release_1_0, fleet, redis, key):
@@ -90,7 +90,7 @@ def test_the_update_cures_a_1_0_database_without_running_the_trap(release_1_0, f
 
     db = load_new_library(server).connect(options="-c search_path=legacy")
     db.execute(UPDATE)
-    use_everything(db, key)
+    assert_everything_works(db, key)
 
 
 def test_no_function_has_raised_rights_or_names_the_install_schema(db):
@@ -145,7 +145,7 @@ def test_adoption_does_not_take_an_overload_for_its_own_default(db, owner):
 
 
 def interrupt(server, db, statement, meddle):
-    """Runs the statement, and meddles once it waits, as for advisory lock 1."""
+    """Runs the statement, and calls `meddle` on another connection once it waits for a lock."""
     other = server.connect(db.info.dbname)
     other.execute("SELECT pg_advisory_lock(1)")
     with ThreadPoolExecutor() as pool:
@@ -159,6 +159,7 @@ def interrupt(server, db, statement, meddle):
 
 
 def pause_before(db, tag):
+    """Makes each command with this tag wait for the advisory lock that interrupt() holds."""
     db.execute(f"""
         CREATE SCHEMA pausing;
         CREATE FUNCTION pausing.pause() RETURNS event_trigger LANGUAGE plpgsql

@@ -51,7 +51,7 @@ def test_holder_that_wakes_after_its_id_was_taken_repeats_nothing(store, clones)
     taken = draw(clones.start(store.url, at=5))
     assert worker_of(taken) == worker_of(before)
 
-    # The backends wake first, and find the lease that the worker left them.
+    # The backends wake first, and find the lease that the lease worker left them.
     sleeper.set_clock(frozen(5))
     for pid in [*set(sleeper.children()) - {worker}, sleeper.process.pid]:
         os.kill(pid, signal.SIGCONT)
@@ -188,9 +188,7 @@ def test_pool_of_four_serves_ten_in_turn_and_refuses_a_fifth_at_once(store, clon
 
 def test_leases_outlive_the_leader_of_three_etcd_members(clones):
     with Etcd(members=3) as store:
-        # The member that dies is the one that the servers talk to.
-        leader = store.ports[store.leader()]
-        url = store.url_at(sorted(store.ports, key=lambda port: port != leader))
+        url = store.url_with_leader_first()
         servers = [clones.start(url) for _ in range(2)]
         draws = [draw(server) for server in servers]
 

@@ -4,7 +4,7 @@ import pytest
 from psycopg import errors
 
 from outages import HASTY
-from shards import NEXT, create_role, every_kind, insert, set_up, status
+from shards import NEXT, create_role, every_kind, insert, set_up, status, stores_of
 
 CHANGES = {
     "ALTER SERVER t1 RENAME TO t9": errors.UndefinedObject,
@@ -18,8 +18,8 @@ CHANGES = {
 }
 
 
-def drain_first_range(db):
-    """One value is drawn already. The draws pass the point at which a prefetch is ordered."""
+def assert_first_range_is_served(db):
+    """Draws values 2 to 1000, and so passes the point at which the next range is fetched ahead."""
     values = insert(db, 599)
     [(first, last)] = db.rows("SELECT * FROM segment_reserve('orders_id_seq', 100)")
     assert values + list(range(first, last + 1)) + insert(db, 300) == list(range(2, 1001))
@@ -30,7 +30,7 @@ def test_the_cache_outlasts_its_foreign_server(db, redis, key, change):
     set_up(db, key, redis.url)
     insert(db)
     db.execute(change.format(role=create_role(db, "keeper")))
-    drain_first_range(db)
+    assert_first_range_is_served(db)
     with pytest.raises(CHANGES[change]) as raised:
         insert(db)
     assert status(db, "store_up") == [False]
@@ -44,11 +44,11 @@ def test_the_cache_outlasts_a_silent_store(tuned, stores, proxy_to, kind, key):
     set_up(db, key, stores(kind).url_through(proxy))
     insert(db)
     proxy.silence()
-    drain_first_range(db)
+    assert_first_range_is_served(db)
 
 
 def test_a_second_server_serves_while_the_first_is_missing(db, redis, own_redis, key):
     set_up(db, key, own_redis.url, redis.url, stripe=10)
     db.execute("DROP SERVER t1")
-    assert {(value - 1) // 10 % 2 for value in db.draw(NEXT, 100)} == {1}
+    assert stores_of(db.draw(NEXT, 100), 2, stripe=10) == {1}
     assert status(db, "store_up") == [False, True]

@@ -5,10 +5,10 @@ import itertools
 import psycopg
 import pytest
 
-from cluster import FROZEN, wait_until
-from drawing import (BOUND_IDENTITIES, DATED, PRELOADED, SEGMENT, SHARDED, SNOWFLAKE, Blocked,
-                     assert_rising, bound_or_not)
-from drawing import frozen_server_fixture, initial_data_fixture  # noqa: F401
+from cluster import FROZEN, PRELOADED, wait_until
+from drawing import (
+    BOUND_IDENTITIES, DATED, SEGMENT, SHARDED, SNOWFLAKE, Blocked, assert_rising, bound_or_not,
+)
 from replication import await_catch_up
 
 
@@ -56,7 +56,7 @@ def test_a_standby_refuses_even_if_its_transaction_is_not_read_only(pair, genera
     _, standby = pair(generator, synchronous=False)
     with pytest.raises(psycopg.errors.ReadOnlySqlTransaction):
         standby.connect().draw(generator)
-    # From 16 it is the RESET that fails.
+    # From PostgreSQL 16 it is the RESET that fails.
     with pytest.raises((psycopg.errors.ReadOnlySqlTransaction, psycopg.errors.FeatureNotSupported)):
         standby.connect().execute(f"BEGIN; RESET transaction_read_only; SELECT {generator}")
 
@@ -68,7 +68,7 @@ def test_callers_wait_for_an_absent_standby_and_can_be_cancelled(pair, generator
     connection = primary.connect()
     Blocked(primary, connection, f"SELECT {generator}").cancel()
 
-    # Neither the cancelled caller nor one that does not wait publishes anything for the others.
+    # The cancelled caller lets no other caller skip the wait, and nor does one that need not wait.
     local = primary.connect(options="-c synchronous_commit=local")
     ids = local.draw(generator)
     local.execute("SET synchronous_commit = on")
@@ -155,9 +155,8 @@ def test_two_servers_replicate_to_each_other_without_a_conflict(fleet):
             CREATE TABLE orders_2 PARTITION OF orders FOR VALUES IN (2);
             CREATE PUBLICATION own FOR TABLE orders_{number}""")
     for connection, other in zip(connections, servers[::-1]):
-        connection.execute(
-            f"CREATE SUBSCRIPTION theirs CONNECTION 'host={other.folder} port={other.port} "
-            f"user=postgres' PUBLICATION own WITH (copy_data = false)")
+        connection.execute(f"CREATE SUBSCRIPTION theirs CONNECTION '{other.conninfo}' "
+                           "PUBLICATION own WITH (copy_data = false)")
 
     for _ in range(10):
         for connection in connections:

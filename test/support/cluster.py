@@ -4,6 +4,7 @@ import contextlib
 import functools
 import os
 import pwd
+import re
 import shutil
 import signal
 import socket
@@ -20,6 +21,9 @@ PG_CONFIG = os.environ.get("PG_CONFIG", "pg_config")
 OLD_PG_CONFIG = os.environ.get("PG_SNOWFLAKE_OLD_PG_CONFIG", PG_CONFIG)  # for pg_upgrade
 PRELOAD = os.environ.get("PG_SNOWFLAKE_PRELOAD") == "1"
 FROZEN = "2026-01-01 00:00:00"
+
+PRELOADED = {"shared_preload_libraries": "pg_snowflake"}
+NOT_PRELOADED = {"shared_preload_libraries": ""}
 
 # PostgreSQL refuses to run as root.
 _ACCOUNT = pwd.getpwnam("nobody") if os.geteuid() == 0 else None
@@ -39,7 +43,7 @@ def wait_until(condition, what, timeout=60):
 
 
 def send_signal(pid, number):
-    """Signal a process that may be gone. SIGSTOP is awaited, as it takes a moment to arrive."""
+    """Signal a process that may be gone. After SIGSTOP, wait until the process has stopped."""
     def has_stopped():
         with contextlib.suppress(OSError):  # a thread has just ended
             return all(stat.read_text().rpartition(") ")[2][0] in "TZX"
@@ -49,6 +53,36 @@ def send_signal(pid, number):
         os.kill(pid, number)
     if number == signal.SIGSTOP:
         wait_until(has_stopped, f"process {pid} to stop")
+
+
+def state_of(pid):
+    """The kernel's letter for the state of a process: T is stopped, and Z and X are dead."""
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0]
+    except OSError:
+        return "X"
+
+
+def children_of(pid):
+    children = []
+    with contextlib.suppress(OSError):
+        for thread in os.listdir(f"/proc/{pid}/task"):
+            with contextlib.suppress(OSError):
+                children += Path(f"/proc/{pid}/task/{thread}/children").read_text().split()
+    return [int(child) for child in children]
+
+
+def await_death(pids):
+    wait_until(lambda: all(state_of(pid) in "ZX" for pid in pids), f"processes {pids} to die")
+
+
+def signal_server(postmaster, number):
+    """Signal the children of a postmaster, and then the postmaster. Returns the children."""
+    send_signal(postmaster, signal.SIGSTOP)  # so that it starts no more
+    children = children_of(postmaster)
+    for pid in [*children, postmaster]:
+        send_signal(pid, number)
+    return children
 
 
 def free_port():
@@ -70,6 +104,19 @@ def bindir(pg_config):
     return Path(subprocess.check_output([pg_config, "--bindir"], text=True).strip())
 
 
+def release_shared_memory(data, pg_config=PG_CONFIG):
+    """Free the shared memory that a killed server has left, before its data folder is removed.
+
+    PostgreSQL frees it at the next start in that folder. The mode that initdb uses to try out
+    settings goes that far and then exits.
+    """
+    if (data / "postmaster.pid").exists():
+        (data / "postmaster.pid").unlink()
+        mode = "--boot" if (data / "PG_VERSION").read_text().strip() == "14" else "--check"
+        subprocess.run([bindir(pg_config) / "postgres", mode, "-D", data], cwd=data,
+                       stdin=subprocess.DEVNULL, capture_output=True, **AS_SERVER)
+
+
 class Connection(psycopg.Connection):
     """A connection with short ways to get at results."""
 
@@ -84,6 +131,11 @@ class Connection(psycopg.Connection):
 
     def draw(self, expression, count=1):
         return self.column(f"SELECT {expression} FROM generate_series(1, {count})")
+
+    def memory_kb(self, field):
+        """A figure of the backend from /proc, such as "VmPeak"."""
+        status = Path(f"/proc/{self.info.backend_pid}/status").read_text()
+        return int(re.findall(rf"{field}:\s*(\d+)", status)[0])
 
 
 class Cluster:
@@ -106,7 +158,7 @@ class Cluster:
             "shared_buffers": "32MB",
             "timezone": "UTC",
             "pg_snowflake.worker_id": 1,
-            "shared_preload_libraries": "pg_snowflake" if PRELOAD else "",
+            **(PRELOADED if PRELOAD else NOT_PRELOADED),
             **(settings or {}),
         }
         if self.clock:
@@ -122,6 +174,15 @@ class Cluster:
         if check and result.returncode != 0:
             raise RuntimeError(f"{program} failed:\n{result.stdout}{result.stderr}")
         return result
+
+    def run_script(self, script, *options):
+        """Run SQL in psql, which stops at the first error."""
+        return self.run("psql", "-X", "-v", "ON_ERROR_STOP=1", *options, input=script)
+
+    @property
+    def conninfo(self):
+        """How another server reaches this one's database "postgres"."""
+        return f"host={self.folder} port={self.port} user=postgres dbname=postgres"
 
     def environment(self):
         """The variables that point a client at this server and at no other."""
@@ -143,6 +204,11 @@ class Cluster:
         source.run("pg_basebackup", "-D", source.folder / "backup", "-c", "fast", "--no-sync",
                    *follow)
         (source.folder / "backup").rename(self.data)
+        return self
+
+    def copy_data(self, folder):
+        """Take a copy of a data folder that no server is running in."""
+        subprocess.run(["cp", "--archive", folder, self.data], check=True)
         return self
 
     def write_settings(self):
@@ -178,28 +244,16 @@ class Cluster:
         return self
 
     def children(self):
-        pid = self.process.pid
-        return [int(p) for p in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
+        return children_of(self.process.pid)
 
     def signal_all(self, number):
-        """Signal the postmaster's children, then the postmaster. Returns the children."""
-        send_signal(self.process.pid, signal.SIGSTOP)
-        children = self.children()
-        for pid in [*children, self.process.pid]:
-            send_signal(pid, number)
-        return children
+        return signal_server(self.process.pid, number)
 
     def kill(self):
         """kill -9 every process of the server."""
-        def gone(pid):
-            try:
-                return "State:\tZ" in Path(f"/proc/{pid}/status").read_text()
-            except OSError:
-                return True
-
         children = self.signal_all(signal.SIGKILL)
         self.process.wait()
-        wait_until(lambda: all(map(gone, children)), "the server's processes to die")
+        await_death(children)
 
     def kill_backend(self, pid):
         """kill -9 one backend, and wait for the crash recovery that follows."""
@@ -271,6 +325,7 @@ class Cluster:
             self.stop(signal.SIGQUIT)
         for connection in self.connections:
             connection.close()
+        release_shared_memory(self.data, self.pg_config)
         shutil.rmtree(self.folder)
 
 

@@ -1,18 +1,17 @@
-"""What the tests of both generators share."""
+"""The calls that draw IDs, servers to draw them from, and checks on what was drawn."""
 
-import shutil
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 import psycopg
 import pytest
 
-from cluster import FROZEN, Fleet, wait_until
+from cluster import FROZEN, PRELOADED, Fleet, wait_until
 
 SNOWFLAKE = "snowflake_nextval()"
 SEGMENT = "segment_nextval()"
 
-# It has room for as many IDs a second as the default layout.
+# This layout has room for as many IDs a second as the default one.
 SHARDED_LAYOUT = "time=41 worker=4 sequence=12 shard=6 unit=1ms epoch=2020-01-01"
 SHARDED = f"snowflake_sharded_id(5, '{SHARDED_LAYOUT}')"
 DATED = "segment_dated('segment_shared', digits => 9)"
@@ -22,7 +21,7 @@ both_generators = pytest.mark.parametrize(
 )
 
 # These draw from the tables of BOUND_TABLES. An insert's commit flushes the WAL and waits for the
-# standby by itself, so the identities tell something only in a transaction that stays open.
+# standby by itself, so a test of the identities must keep its transaction open to prove anything.
 BOUND_NEXTVALS = {f"bound_{kind}": f"nextval('{kind}_rows_id_seq')"
                   for kind in ("snowflake", "segment")}
 BOUND_IDENTITIES = {f"{kind}_identity": f"insert_{kind}_row()" for kind in ("snowflake", "segment")}
@@ -31,7 +30,6 @@ BOUND_TABLES = "".join(f"""
     CREATE FUNCTION insert_{kind}_row() RETURNS bigint LANGUAGE sql
         AS 'INSERT INTO {kind}_rows DEFAULT VALUES RETURNING id';
     SELECT {kind}_bind('{kind}_rows_id_seq');""" for kind in ("snowflake", "segment"))
-PRELOADED = {"shared_preload_libraries": "pg_snowflake"}
 
 
 def _both_generators_and(**others):
@@ -58,13 +56,13 @@ def initial_data_fixture():
 
 @pytest.fixture(name="frozen_server")
 def frozen_server_fixture(fleet, initial_data):
-    """Starts servers whose clock is frozen. Only one for a bound generator has to preload."""
+    """Starts servers whose clock is frozen. A bound `generator` gets preloading and its tables."""
     def start(generator=None, settings=None):
         is_bound = generator in {**BOUND_NEXTVALS, **BOUND_IDENTITIES}.values()
         # A minute early, so that no ceiling from the set-up covers the test's IDs.
         server = fleet.blank({**(PRELOADED if is_bound else {}), **(settings or {})},
                              clock="2025-12-31 23:59:00")
-        server.run(shutil.which("cp"), "--archive", initial_data, server.data)
+        server.copy_data(initial_data)
         with server.start().connect() as connection:
             connection.execute("CREATE EXTENSION pg_snowflake")
             if is_bound:
@@ -72,6 +70,16 @@ def frozen_server_fixture(fleet, initial_data):
         server.set_clock(FROZEN)
         return server
     return start
+
+
+def worker_id_of(id):
+    """The worker id in a Snowflake ID of the default layout."""
+    return id >> 12 & 1023
+
+
+def is_snowflake_id(value):
+    """Whether a value is as high as today's IDs of the default layout, which no count reaches."""
+    return value >= 2**59
 
 
 def assert_rising(ids):
@@ -120,7 +128,7 @@ def wait_for_lock(observer, connection, future):
 
 
 class Blocked:
-    """Runs a query that must come to wait inside the extension."""
+    """Starts a query in the background, and asserts that it waits inside the extension."""
 
     def __init__(self, server, connection, query):
         self.connection = connection

@@ -9,7 +9,9 @@ from pathlib import Path
 import psycopg
 import yaml
 
-from cluster import PG_CONFIG, Connection, bindir, send_signal, wait_until
+from cluster import (
+    PG_CONFIG, Connection, await_death, bindir, release_shared_memory, signal_server, wait_until,
+)
 from manual import code_blocks
 from services import HOST
 from services.base import Service
@@ -22,7 +24,7 @@ _open = urllib.request.build_opener(urllib.request.ProxyHandler({})).open
 
 
 class Patroni(Service):
-    """`ports` are the servers'. With `synchronous`, it is the manual's second configuration."""
+    """The cluster, with its PostgreSQL servers at `ports`. `synchronous` sets synchronous_mode."""
 
     def __init__(self, etcd, scope, synchronous):
         super().__init__(None)
@@ -37,6 +39,7 @@ class Patroni(Service):
         for member in MEMBERS:
             path = self.folder / f"{member}.yml"
             path.write_text(yaml.safe_dump(self.configuration(member)))
+            self.cleanup.callback(release_shared_memory, self.folder / f"data{member}")
             self.cleanup.callback(self.kill_server, member)
             self.add_process(["patroni", path], self.folder / f"{member}.log")
 
@@ -69,7 +72,7 @@ class Patroni(Service):
         }
 
     def connect(self):
-        """To the one that takes writes."""
+        """A connection to the member that takes writes."""
         for port in self.ports:
             with contextlib.suppress(psycopg.OperationalError):
                 return Connection.connect(host=HOST, port=port, user="postgres", autocommit=True,
@@ -82,7 +85,7 @@ class Patroni(Service):
             return response.read()
 
     def roles(self):
-        """Each running member's, by its number."""
+        """The role of each running member, by the member's number."""
         asked = next(member for member in MEMBERS if self.processes[member].running)
         return {int(entry["name"][-1]): entry["role"]
                 for entry in json.loads(self.call(asked, "cluster"))["members"]
@@ -119,17 +122,14 @@ class Patroni(Service):
         with contextlib.suppress(OSError):
             pid = int((data / "postmaster.pid").read_text().split()[0])
             if Path(f"/proc/{pid}/cwd").resolve() == data.resolve():
-                send_signal(pid, signal.SIGSTOP)
-                children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
-                for process in [*children, pid]:
-                    send_signal(int(process), signal.SIGKILL)
+                await_death([pid, *signal_server(pid, signal.SIGKILL)])
 
     def kill_leader(self):
         """Takes the leader's whole machine away, and brings it back once another has taken over."""
         old = self.leader()
         self.processes[old].kill()
         self.kill_server(old)
-        # As if its time to live had run out.
+        # As if the leader key had expired.
         self.etcd.call("kv/deleterange", {"key": encode(f"/service/{self.scope}/leader")})
         wait_until(lambda: "leader" in [r for m, r in self.roles().items() if m != old], "a leader")
         assert self.start().leader() != old

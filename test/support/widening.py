@@ -35,7 +35,7 @@ def build_label_provider(folder):
 
 @pytest.fixture(scope="session")
 def widening_server():
-    """It has the ROLES, the TABLESPACE, and a provider of security labels called "any"."""
+    """A server with the ROLES, the TABLESPACE, and a provider of security labels called "any"."""
     with Fleet() as fleet:
         server = fleet.blank({"fsync": "off", "wal_level": "logical",
                               "allow_in_place_tablespaces": "on"})
@@ -57,7 +57,7 @@ class Schemas:
         self.names = []
 
     def load(self, schema):
-        """A superuser's connection. Its `notices` are those that it has had since."""
+        """A superuser's connection to a new database with `schema`. It collects `notices`."""
         name = f"widening{next(_database_numbers)}"
         self.names.append(name)
         db = self.server.create_database(name)
@@ -76,8 +76,7 @@ class Schemas:
 
     def run_script(self, db, statements, before=""):
         script = "".join(f"{statement};\n" for statement in statements)
-        return self.server.run("psql", "-XqAt1", "-v", "ON_ERROR_STOP=1", "-f", "-", db.info.dbname,
-                               input=before + script).stdout
+        return self.server.run_script(before + script, "-qAt1", "-f", "-", db.info.dbname).stdout
 
 
 @pytest.fixture

@@ -12,8 +12,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from cluster import Cluster, bindir, send_signal, server_folder
-from stopping import state_of
+from cluster import Cluster, bindir, send_signal, server_folder, state_of
 
 ALARMS = re.compile(r"PANIC:|TRAP:|Sanitizer|runtime error:|Assertion .* failed|terminate called")
 PROCESS_END = re.compile(
@@ -47,7 +46,7 @@ class Server(Cluster):
         self.is_meant_to_run = False
         self.planned_ends = set()
         self.log_position = 0
-        self.is_shutting_down = False  # at that place in the log
+        self.is_shutting_down = False  # as of log_position
         if watch.sanitize:
             self.clock.environment |= sanitizer_environment(self.clock.environment["LD_PRELOAD"])
 
@@ -72,7 +71,7 @@ class Server(Cluster):
             self.report(f"the postmaster stopped with status {self.process.returncode}")
 
     def kill_backend(self, pid):
-        """One that has exited by itself meanwhile would bring no crash recovery."""
+        """Skips a backend that has exited meanwhile, since no crash recovery would follow."""
         if pid in self.children():
             send_signal(pid, signal.SIGSTOP)
             if state_of(pid) == "T":
@@ -120,12 +119,6 @@ class Server(Cluster):
         for core in self.cores():
             self.report(f"a process left the file {core.name}")
 
-    def release_system_v_memory(self):
-        """Only the next start in the same folder would, after a kill."""
-        with contextlib.suppress(FileNotFoundError, IndexError):
-            identifier = (self.data / "postmaster.pid").read_text().splitlines()[6].split()[1]
-            subprocess.run(["ipcrm", "--shmem-id", identifier], capture_output=True)
-
 
 class Watch:
     """Makes the servers, and collects in `folder` what it takes to explain a failed run."""
@@ -165,7 +158,6 @@ class Watch:
             self.keep_programs(server)
         for path in [*server.folder.glob("log"), *cores]:
             shutil.copy(path, self.folder / f"{server.name}.{path.name}")
-        server.release_system_v_memory()
         self.servers.remove(server)
         server.destroy()
 
