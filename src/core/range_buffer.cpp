@@ -83,12 +83,11 @@ std::optional<RangeBuffer::Claim> RangeBuffer::claim(int64_t count)
         if (!cursor_.compare_exchange_strong(position, position + count))
             continue;
 
-        // The window stops where the next range is due, so that someone comes to reserve it.
-        uint64_t window_end = position + run.count;
+        // The slice stops where the next range is due, so that someone comes to reserve it.
+        uint64_t slice_end = position + run.count;
         if (position < refill_position())
-            window_end = std::min(window_end, refill_position());
-        return Claim{
-            run.next, entry->receipt, {&cursor_, position, window_end, run.next, run.step}};
+            slice_end = std::min(slice_end, refill_position());
+        return Claim{run.next, entry->receipt, {&cursor_, position, slice_end, run.next, run.step}};
     }
     return std::nullopt;
 }

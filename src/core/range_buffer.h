@@ -2,7 +2,7 @@
 //
 // Values are handed out by position. Each range is given the next free positions, and one atomic
 // cursor says which position comes next. The cursor only ever rises, also when the ranges are
-// dropped or the buffer passes to another sequence. So a backend can keep a private Window onto
+// dropped or the buffer passes to another sequence. So a backend can keep a private Slice of
 // a range, and claim from it without a lock: once the range is gone, the cursor is past it.
 #pragma once
 
@@ -32,7 +32,7 @@ struct Range {
 };
 
 // Positions [begin, end) that hold evenly spaced values.
-struct Window {
+struct Slice {
     std::atomic<uint64_t> *cursor;
     uint64_t begin;
     uint64_t end;
@@ -40,7 +40,7 @@ struct Window {
     int64_t step;
 
     // Relaxed order is enough for every way to claim, on any processor: the cursor publishes no
-    // other memory, since the window is a private copy, and swaps on one atomic have one order.
+    // other memory, since the slice is a private copy, and swaps on one atomic have one order.
 
     // Takes the value at `position`, if that is where the cursor stands.
     bool claim_at(uint64_t position) const
@@ -49,7 +49,7 @@ struct Window {
                cursor->compare_exchange_strong(position, position + 1, std::memory_order_relaxed);
     }
 
-    // Takes the next value and gives its position, unless the cursor has left the window.
+    // Takes the next value and gives its position, unless the cursor has left the slice.
     std::optional<uint64_t> claim_next() const
     {
         uint64_t position = cursor->load(std::memory_order_relaxed);
@@ -60,7 +60,7 @@ struct Window {
         return std::nullopt;
     }
 
-    // Takes up to `count` values, or none if the cursor has left the window.
+    // Takes up to `count` values, or none if the cursor has left the slice.
     Chunk claim(int64_t count) const
     {
         uint64_t position = cursor->load(std::memory_order_relaxed);
@@ -83,7 +83,7 @@ struct Window {
     }
 };
 
-// The caller holds a lock across each call. Only claims through a Window run beside them.
+// The caller holds a lock across each call. Only claims through a Slice run beside them.
 class RangeBuffer
 {
 public:
@@ -93,7 +93,7 @@ public:
     struct Claim {
         int64_t first;
         Receipt receipt;
-        Window window; // from which the caller may go on, once the receipt is durable
+        Slice slice; // from which the caller may go on, once the receipt is durable
     };
 
     int64_t values_left() const { return static_cast<int64_t>(end() - cursor_.load()); }

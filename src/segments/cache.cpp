@@ -83,7 +83,7 @@ RangeBuffer::Claim claim_local(const OpenSequence &sequence, SlotHint &hint, int
     if (sequence.periods != nullptr)
         segment.drop_past_periods(*sequence.periods);
 
-    // Others go on claiming through their windows meanwhile, but only up to those windows' ends.
+    // Others go on claiming through their slices meanwhile, but only up to those slices' ends.
     std::optional<RangeBuffer::Claim> claim;
     while (!claim) {
         const int64 cached = slot.ranges.values_left();

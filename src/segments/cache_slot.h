@@ -31,7 +31,7 @@ struct RemoteState {
     }
 };
 
-// The header's lock guards everything but claims through a Window.
+// The header's lock guards everything but claims through a Slice.
 struct SegmentSlot {
     RangeBuffer ranges;
     SlotHeader header;
@@ -66,7 +66,7 @@ struct SlotHint {
     int index = 0;
     SlotHeader *header = nullptr;
 
-    // While this is unchanged, a window from that slot is as good as a new look at it.
+    // While this is unchanged, a slice from that slot is as good as a new look at it.
     PageWatch page;
 };
 

@@ -70,19 +70,18 @@ int64 SegmentGenerator::next_with_checks(CallSite &site, const Periods *periods)
         period_ = period;
     }
 
-    const bool has_value = site.trusts(checked_)
-                               ? take_ready_value() || take_from_contended_window()
-                               : take_first_of_statement(site);
+    const bool has_value = site.trusts(checked_) ? take_ready_value() || take_from_contended_slice()
+                                                 : take_first_of_statement(site);
     if (!has_value)
         take_from_cache(site, periods);
     site.warm_if_trusted(checked_);
     return last_value_;
 }
 
-// Values are left in the window only if another backend has moved the cursor.
-bool SegmentGenerator::take_from_contended_window()
+// Values are left in the slice only if another backend has moved the cursor.
+bool SegmentGenerator::take_from_contended_slice()
 {
-    chunk_ = window_.claim(chunk_size(contended_));
+    chunk_ = slice_.claim(chunk_size(contended_));
     contended_ += chunk_.count;
     if (chunk_.count == 0)
         return false;
@@ -101,14 +100,14 @@ bool SegmentGenerator::take_first_of_statement(CallSite &site)
     if (!standing_.hold(relid_, stamp.caller) || !hint_.page.is_unchanged() ||
         !known_durable(receipt_) || (is_local_ && !standbys->are_known_to_have(receipt_)))
         return false;
-    const std::optional<uint64_t> position = window_.claim_next();
+    const std::optional<uint64_t> position = slice_.claim_next();
     if (!position)
         return false;
 
     hint_.header->note_use();
     position_ = *position + 1;
     transaction_ = local_transaction_id();
-    last_value_ = window_.value_at(*position);
+    last_value_ = slice_.value_at(*position);
     checked_ = stamp;
     return true;
 }
@@ -124,13 +123,13 @@ void SegmentGenerator::take_from_cache(CallSite &site, const Periods *periods)
     const OpenSequence sequence = open_to_draw(&site, periods);
     if (sequence.is_cacheable()) {
         const RangeBuffer::Claim claimed = claim(sequence, 1);
-        window_ = claimed.window;
+        slice_ = claimed.slice;
         // Callers with other arguments, or with none, may have reserved past the period's end.
         if (periods != nullptr)
-            window_.end_with(periods->after(sequence, claimed.first - 1).last);
+            slice_.end_with(periods->after(sequence, claimed.first - 1).last);
         receipt_ = claimed.receipt;
         is_local_ = !sequence.is_parked();
-        position_ = window_.begin + 1;
+        position_ = slice_.begin + 1;
         chunk_ = {};
         last_value_ = claimed.first;
         checked_ = stamp;

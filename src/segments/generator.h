@@ -1,7 +1,7 @@
 // Drawing from one sequence in one backend.
 //
-// It claims from a window onto the shared cache, with one atomic operation. Each statement first
-// makes sure that the sequence is as it was. If not, or at the window's end, it locks the slot.
+// It claims from a slice of the shared cache, with one atomic operation. Each statement first
+// makes sure that the sequence is as it was. If not, or at the slice's end, it locks the slot.
 // It claims one value at a time, and so leaves no gaps, until it finds that another backend is
 // drawing at the same moment; then it takes growing chunks, so that they stop sharing a cache line.
 #pragma once
@@ -42,10 +42,10 @@ public:
             last_value_ = chunk_.pop();
             return true;
         }
-        if (unlikely(contended_ != 0) || unlikely(!window_.claim_at(position_)))
+        if (unlikely(contended_ != 0) || unlikely(!slice_.claim_at(position_)))
             return false;
         ++position_;
-        last_value_ += window_.step;
+        last_value_ += slice_.step;
         return true;
     }
     int64 next_with_checks(CallSite &site, const Periods *periods = nullptr);
@@ -68,7 +68,7 @@ private:
     explicit SegmentGenerator(Oid relid) : relid_(relid) {}
 
     bool take_first_of_statement(CallSite &site);
-    bool take_from_contended_window();
+    bool take_from_contended_slice();
     void take_from_cache(CallSite &site, const Periods *periods);
     int64 next_uncached(const OpenSequence &sequence);
     OpenSequence open_to_draw(const CallSite *site, const Periods *periods = nullptr) const;
@@ -78,15 +78,15 @@ private:
     Oid uncached_file_ = InvalidOid; // in which native nextval() was last found to be allowed
     Stamp checked_{};
     Chunk chunk_{};
-    Window window_{};
+    Slice slice_{};
     uint64 position_ = 0; // after that of last_value_, while there is no contention
     int64 contended_ = 0; // values taken since this statement first met another's claim
     int64 last_value_ = 0;
     LocalTransactionId transaction_ = InvalidLocalTransactionId; // that last_value_ belongs to
 
-    // What lets a later statement go on with the window.
+    // What lets a later statement go on with the slice.
     StandingChecks standing_;
-    Period period_{}; // the current one when a dated serial's window was taken; otherwise zeros
+    Period period_{}; // the current one when a dated serial's slice was taken; otherwise zeros
     XLogRecPtr receipt_ = InvalidXLogRecPtr;
     bool is_local_ = false;
     SlotHint hint_;

@@ -2,7 +2,7 @@
 //
 // The first block is the table of release 1.0, in which a key can be anywhere. Each added block is
 // a dynamic segment of its own, as large as all before it together. There a key can be only in one
-// bucket, so that finding it needs no index. No block is ever removed, because a backend's window
+// bucket, so that finding it needs no index. No block is ever removed, because a backend's slice
 // points into its slot.
 #pragma once
 

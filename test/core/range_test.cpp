@@ -63,25 +63,25 @@ RangeBuffer::Claim must_claim(RangeBuffer &buffer, int64_t count)
     return *claim;
 }
 
-TEST(RangeBuffer, AWindowEndsWhereTheNextRangeIsDue)
+TEST(RangeBuffer, ASliceEndsWhereTheNextRangeIsDue)
 {
     RangeBuffer buffer;
     buffer.append({1, 1, 16}, 7);
     const RangeBuffer::Claim claim = must_claim(buffer, 1);
     EXPECT_EQ(claim.receipt, 7U);
     EXPECT_FALSE(buffer.wants_range());
-    EXPECT_EQ(claim.window.claim(100).count, 7);
+    EXPECT_EQ(claim.slice.claim(100).count, 7);
     EXPECT_TRUE(buffer.wants_range());
 }
 
-TEST(RangeBuffer, AnOldWindowGivesNothingAfterClear)
+TEST(RangeBuffer, AnOldSliceGivesNothingAfterClear)
 {
     RangeBuffer buffer;
     buffer.append({1, 1, 16}, 1);
-    const Window window = must_claim(buffer, 1).window;
+    const Slice slice = must_claim(buffer, 1).slice;
     buffer.clear();
     buffer.append({500, 1, 16}, 2);
-    EXPECT_EQ(window.claim(1).count, 0);
+    EXPECT_EQ(slice.claim(1).count, 0);
     EXPECT_EQ(must_claim(buffer, 1).first, 500);
 }
 
@@ -102,7 +102,7 @@ TEST(RangeBuffer, HandsOutExactlyWhatWasAppended)
     Random random(5);
     RangeBuffer buffer;
     std::deque<int64_t> model;
-    std::optional<Window> window;
+    std::optional<Slice> slice;
     int64_t next = 1;
     const auto expect_next = [&](Chunk chunk) {
         for (; chunk.count > 0; model.pop_front())
@@ -122,12 +122,12 @@ TEST(RangeBuffer, HandsOutExactlyWhatWasAppended)
                     model.push_back(next);
                 next += stripe != 0 && next % stripe == 0 ? range.gap + 1 : 1;
             }
-        } else if (window && random.one_in(2)) {
-            expect_next(window->claim(random.between(1, 4)));
+        } else if (slice && random.one_in(2)) {
+            expect_next(slice->claim(random.between(1, 4)));
         } else if (const int64_t count = random.between(1, 4);
                    const auto claim = buffer.claim(count)) {
             expect_next({claim->first, 1, count});
-            window = claim->window;
+            slice = claim->slice;
         }
         ASSERT_EQ(buffer.values_left(), static_cast<int64_t>(model.size()));
     }

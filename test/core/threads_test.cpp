@@ -88,7 +88,7 @@ std::vector<int64_t> race_for_ranges(bool drop_some)
                 reserved += 64;
             }
         }
-        for (Chunk chunk{claim->first, 1, 1}; chunk.count > 0; chunk = claim->window.claim(3))
+        for (Chunk chunk{claim->first, 1, 1}; chunk.count > 0; chunk = claim->slice.claim(3))
             keep(chunk, ids);
     });
 }
