@@ -177,4 +177,10 @@ void change_binding(Oid relid, const Binding &wanted)
                 errhint("Nothing has changed. Clear each of these, and try again."));
 }
 
+void set_binding(Oid relid, const Binding &wanted)
+{
+    change_binding(relid, wanted);
+    store_binding(relid, wanted);
+}
+
 } // namespace snowflake

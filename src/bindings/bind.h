@@ -16,6 +16,9 @@ Blockers try_change_binding(Oid relid, const Binding &wanted);
 // This one raises an error that gives them all.
 void change_binding(Oid relid, const Binding &wanted);
 
+// Calls change_binding(), and stores the label.
+void set_binding(Oid relid, const Binding &wanted);
+
 // pg_dump's scripts turn this setting off, and no application has a reason to.
 inline bool is_restoring()
 {

@@ -155,10 +155,7 @@ void WatchedStatement::extension_dropped()
 
     ereport(NOTICE, errmsg_plural("drop unbinds %d sequence", "drop unbinds %d sequences",
                                   list_length(bound), list_length(bound)));
-    for_each_sequence(bound, [](Oid relid) {
-        change_binding(relid, {});
-        store_binding(relid, {});
-    });
+    for_each_sequence(bound, [](Oid relid) { set_binding(relid, {}); });
 }
 
 } // namespace snowflake

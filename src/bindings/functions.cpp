@@ -19,12 +19,6 @@ using namespace snowflake;
 namespace
 {
 
-void set_binding(Oid relid, const Binding &binding)
-{
-    change_binding(relid, binding);
-    store_binding(relid, binding);
-}
-
 bool may_see_position(Oid relid)
 {
     return pg_class_aclcheck(relid, GetUserId(), ACL_SELECT | ACL_USAGE) == ACLCHECK_OK ||

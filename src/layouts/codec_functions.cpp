@@ -8,7 +8,6 @@
 #include "server/system_clock.h"
 
 extern "C" {
-#include "mb/pg_wchar.h"
 #include "utils/builtins.h"
 #include "utils/timestamp.h"
 }
@@ -121,7 +120,7 @@ SQL_FUNCTION(from_base62)
     if (parsed.status == ParsedBase62::Status::ok)
         PG_RETURN_INT64(parsed.id);
 
-    const int shown = pg_mbcliplen(digits.data(), static_cast<int>(digits.size()), 60);
+    const int shown = quoted_length(digits);
     if (parsed.status == ParsedBase62::Status::too_large)
         ereport(ERROR, errcode(ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE),
                 errmsg("base62 ID \"%.*s\" is out of range for type bigint", shown, digits.data()));

@@ -10,7 +10,6 @@ extern "C" {
 #include "common/hashfn.h"
 #include "lib/stringinfo.h"
 #include "libpq/pqformat.h"
-#include "mb/pg_wchar.h"
 #include "utils/builtins.h"
 }
 
@@ -72,19 +71,18 @@ Layout snowflake::layout_from_text(std::string_view text)
     if (parsed.status == ParsedLayout::Status::ok)
         return parsed.layout;
 
-    const auto length = static_cast<int>(parsed.word.size());
-    const char *word = length > 0 ? parsed.word.data() : "";
-    const int shown = pg_mbcliplen(word, length, 60);
+    const std::string_view word = parsed.word.empty() ? "" : parsed.word;
+    const int shown = quoted_length(word);
     if (parsed.status == ParsedLayout::Status::unknown_preset)
         ereport(ERROR, errcode(ERRCODE_INVALID_TEXT_REPRESENTATION),
-                errmsg("unknown layout \"%.*s\"", shown, word),
+                errmsg("unknown layout \"%.*s\"", shown, word.data()),
                 errhint("Give a spec, or one of the presets: %s.", preset_names()));
     ereport(ERROR,
             errcode(parsed.status == ParsedLayout::Status::too_long
                         ? ERRCODE_PROGRAM_LIMIT_EXCEEDED
                         : ERRCODE_INVALID_TEXT_REPRESENTATION),
-            length > 0 ? errmsg("invalid layout at \"%.*s\"", shown, word)
-                       : errmsg("invalid layout at end of input"),
+            !word.empty() ? errmsg("invalid layout at \"%.*s\"", shown, word.data())
+                          : errmsg("invalid layout at end of input"),
             errdetail("%s", parsed.problem),
             errhint("A spec looks like \"time=41 worker=10 sequence=12 unit=1ms "
                     "epoch=2020-01-01\"."));

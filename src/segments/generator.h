@@ -8,6 +8,7 @@
 
 #include "segments/cache_slot.h"
 #include "segments/periods.h"
+#include "server/call_site.h"
 #include "server/standing_checks.h"
 
 namespace snowflake

@@ -2,9 +2,9 @@
 
 #include "core/text.h"
 #include "segments/bound_sequences.h"
+#include "server/arguments.h"
 
 extern "C" {
-#include "mb/pg_wchar.h"
 #include "utils/builtins.h"
 #include "utils/datetime.h"
 #include "utils/timestamp.h"
@@ -48,7 +48,7 @@ Periods::Unit Periods::parse_unit(std::string_view name)
         if (equals_ignoring_case(name, unit_names[unit]))
             return unit;
     }
-    const int shown = pg_mbcliplen(name.data(), static_cast<int>(name.size()), 60);
+    const int shown = quoted_length(name);
     ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
             errmsg("unknown period \"%.*s\"", shown, name.data()),
             errhint("The periods are day, month and year."));

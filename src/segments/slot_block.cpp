@@ -36,9 +36,7 @@ SlotBlock map_block(int number, dsm_handle handle)
         return {segment_table->slots.data(), segment_table->keys.data(), 0, first_block_size,
                 first_block_size};
 
-    dsm_segment *segment = dsm_attach(handle);
-    if (segment == nullptr)
-        elog(ERROR, "could not attach to the shared memory of pg_snowflake");
+    dsm_segment *segment = attach_dsm_segment(handle);
     dsm_pin_mapping(segment);
     return added_block(number, segment);
 }

@@ -9,10 +9,6 @@
 #include "segments/cache_slot.h"
 #include "server/shared_memory.h"
 
-extern "C" {
-#include "storage/dsm.h"
-}
-
 namespace snowflake
 {
 

@@ -3,6 +3,7 @@
 #include <functional>
 
 #include "core/atomics.h"
+#include "server/settings.h"
 #include "server/wait.h"
 
 extern "C" {
@@ -36,16 +37,6 @@ std::optional<XLogRecPtr> flushed_through(WalSnd &sender)
     if (process == nullptr || process->databaseId != InvalidOid)
         return std::nullopt;
     return flushed;
-}
-
-// Lowering the setting must end a wait, so this is one of the few that reload the configuration.
-// A parallel query would drop the new values; its leader learns them from other backends.
-void reload_if_asked()
-{
-    if (ConfigReloadPending != 0 && !IsInParallelMode()) {
-        ConfigReloadPending = 0;
-        ProcessConfigFile(PGC_SIGHUP);
-    }
 }
 
 void end_wait(int /*code*/, Datum word)
@@ -98,7 +89,11 @@ void Standbys::await(XLogRecPtr lsn, Oid sequence)
     {
         for (int64 round = 0; !have_it(); ++round) {
             sleep_for_standbys(round);
-            reload_if_asked();
+            // Lowering min_standbys must end this wait, so the backend reloads in mid-statement. A
+            // parallel query would discard the new values, so its leader relies on other backends
+            // to publish them.
+            if (!IsInParallelMode())
+                reload_settings_if_asked();
         }
     }
     PG_END_ENSURE_ERROR_CLEANUP(end_wait, word);

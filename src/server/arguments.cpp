@@ -1,5 +1,9 @@
 #include "server/arguments.h"
 
+extern "C" {
+#include "mb/pg_wchar.h"
+}
+
 namespace snowflake
 {
 
@@ -11,6 +15,11 @@ int64 count_argument(FunctionCallInfo fcinfo, int index, int64 min)
                 errmsg("n must be at least %lld, not %lld", static_cast<long long>(min),
                        static_cast<long long>(count)));
     return count;
+}
+
+int quoted_length(std::string_view argument)
+{
+    return pg_mbcliplen(argument.data(), static_cast<int>(argument.size()), 60);
 }
 
 } // namespace snowflake

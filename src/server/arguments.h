@@ -22,4 +22,7 @@ inline Oid sequence_argument(FunctionCallInfo fcinfo)
 
 int64 count_argument(FunctionCallInfo fcinfo, int index, int64 min);
 
+// How many bytes of an invalid argument an error message quotes, as the precision for "%.*s".
+int quoted_length(std::string_view argument);
+
 } // namespace snowflake

@@ -1,5 +1,7 @@
 #include "server/background_worker.h"
 
+#include "server/settings.h"
+
 extern "C" {
 #include "utils/memutils.h"
 }
@@ -41,10 +43,7 @@ bool begin_turn()
     MemoryContextSwitchTo(turn_context);
     MemoryContextReset(turn_context);
     CHECK_FOR_INTERRUPTS();
-    if (ConfigReloadPending != 0) {
-        ConfigReloadPending = 0;
-        ProcessConfigFile(PGC_SIGHUP);
-    }
+    reload_settings_if_asked();
     return ShutdownRequestPending == 0;
 }
 

@@ -1,5 +1,7 @@
 #include "server/extension_objects.h"
 
+#include "server/internal_call.h"
+
 extern "C" {
 #include "access/genam.h"
 #include "access/htup_details.h"
@@ -9,10 +11,8 @@ extern "C" {
 #include "catalog/pg_proc.h"
 #include "commands/extension.h"
 #include "utils/array.h"
-#include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
-#include "utils/syscache.h"
 }
 
 namespace snowflake
@@ -70,9 +70,7 @@ bool is_own_object(Oid catalog, Oid object)
 
 bool may_call_own_function(const char *name)
 {
-    const Oid function = GetSysCacheOid3(PROCNAMEARGSNSP, Anum_pg_proc_oid, CStringGetDatum(name),
-                                         PointerGetDatum(buildoidvector(nullptr, 0)),
-                                         ObjectIdGetDatum(install_schema()));
+    const Oid function = find_function(install_schema(), name, {});
     return is_own_object(ProcedureRelationId, function) &&
            check_function_execute(function, GetUserId()) == ACLCHECK_OK;
 }

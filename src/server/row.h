@@ -44,13 +44,6 @@ private:
     size_t count_ = 0;
 };
 
-// Room for what a function copies under a lock, so that it can build its rows afterwards.
-template <typename T>
-T *allocate_array(size_t count)
-{
-    return static_cast<T *>(palloc(count * sizeof(T)));
-}
-
 void begin_table(FunctionCallInfo fcinfo);
 
 } // namespace snowflake

@@ -1,6 +1,7 @@
 #include "server/settings.h"
 
 extern "C" {
+#include "postmaster/interrupt.h"
 #include "utils/timestamp.h"
 }
 
@@ -53,6 +54,14 @@ void define_text_setting(const char *name, const char *description, char *&varia
 {
     DefineCustomStringVariable(watch(name), description, nullptr, &variable, default_text,
                                PGC_SIGHUP, flags | allow_in_parallel, check, assign, nullptr);
+}
+
+void reload_settings_if_asked()
+{
+    if (ConfigReloadPending != 0) {
+        ConfigReloadPending = 0;
+        ProcessConfigFile(PGC_SIGHUP);
+    }
 }
 
 void require_server_settings()

@@ -17,6 +17,9 @@ void define_text_setting(const char *name, const char *description, char *&varia
                          const char *default_text, GucStringCheckHook check,
                          GucStringAssignHook assign, int flags = 0);
 
+// Reads the configuration again if this process has had a SIGHUP.
+void reload_settings_if_asked();
+
 // Raises an error if a value of the connection's own has displaced the server's.
 void require_server_settings();
 

@@ -1,7 +1,6 @@
 #include "server/shared_memory.h"
 
 extern "C" {
-#include "storage/dsm.h"
 #include "storage/shmem.h"
 }
 
@@ -86,15 +85,11 @@ dsm_handle *handle_of(const char *name)
 // Attaches the named segment, or makes it and calls create(base). The mapping is not pinned yet,
 // so an error undoes it.
 template <typename Create>
-dsm_segment *attach_segment(const char *name, size_t size, Create create)
+dsm_segment *attach_or_create(const char *name, size_t size, Create create)
 {
     dsm_handle *handle = handle_of(name);
-    if (*handle != DSM_HANDLE_INVALID) {
-        dsm_segment *segment = dsm_attach(*handle);
-        if (segment == nullptr)
-            elog(ERROR, "could not attach to the shared memory of pg_snowflake");
-        return segment;
-    }
+    if (*handle != DSM_HANDLE_INVALID)
+        return attach_dsm_segment(*handle);
     dsm_segment *segment = dsm_create(size, 0);
     create(static_cast<char *>(dsm_segment_address(segment)));
     dsm_pin_segment(segment);
@@ -124,6 +119,14 @@ void declare_shared_memory(const SharedLayout &declared)
     layout = declared;
 }
 
+dsm_segment *attach_dsm_segment(dsm_handle handle)
+{
+    dsm_segment *segment = dsm_attach(handle);
+    if (segment == nullptr)
+        elog(ERROR, "could not attach to the shared memory of pg_snowflake");
+    return segment;
+}
+
 bool has_shared_memory()
 {
     if (lock_tranche.address != nullptr)
@@ -140,7 +143,7 @@ void attach_shared_memory()
                         end_of(layout.second, sizeof(Header))};
 
     LWLockAcquire(AddinShmemInitLock, LW_EXCLUSIVE);
-    dsm_segment *first = attach_segment(first_name, wanted.first_size, [](char *base) {
+    dsm_segment *first = attach_or_create(first_name, wanted.first_size, [](char *base) {
         create_parts(layout.first, base, 0, LWLockNewTrancheId());
     });
 
@@ -149,7 +152,7 @@ void attach_shared_memory()
     if (const size_t length = dsm_segment_map_length(first); length < wanted.first_size)
         report_mismatch(psprintf("%zu bytes", length), wanted);
 
-    dsm_segment *second = attach_segment(second_name, wanted.second_size, [&](char *base) {
+    dsm_segment *second = attach_or_create(second_name, wanted.second_size, [&](char *base) {
         new (base) Header(wanted);
         create_parts(layout.second, base, sizeof(Header), tranche_in(first));
     });

@@ -8,6 +8,10 @@
 
 #include "server/compat.h"
 
+extern "C" {
+#include "storage/dsm.h"
+}
+
 namespace snowflake
 {
 
@@ -29,6 +33,9 @@ void declare_shared_memory(const SharedLayout &layout);
 
 // Gives every part its address. Raises an error if the server's memory has another layout.
 void attach_shared_memory();
+
+// As dsm_attach(), but raises an error if the DSM segment is gone.
+dsm_segment *attach_dsm_segment(dsm_handle handle);
 
 // False if no process has used it since the server started.
 bool has_shared_memory();

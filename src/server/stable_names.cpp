@@ -57,8 +57,7 @@ bool caches_agree(Oid schema, const char *name)
            get_namespace_oid(name, true) == schema;
 }
 
-} // namespace
-
+// Keeps the schema from being altered until the transaction ends. On a standby it does nothing.
 void hold_schema_name(Oid schema)
 {
     if (RecoveryInProgress())
@@ -71,6 +70,8 @@ void hold_schema_name(Oid schema)
             return;
     }
 }
+
+} // namespace
 
 const char *stable_name(Oid relid)
 {

@@ -9,9 +9,6 @@
 namespace snowflake
 {
 
-// Keeps the schema from being altered until the transaction ends. On a standby it does nothing.
-void hold_schema_name(Oid schema);
-
 // The quoted and qualified name of a relation that the caller has locked. It holds the schema's.
 const char *stable_name(Oid relid);
 

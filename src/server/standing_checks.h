@@ -4,7 +4,6 @@
 // to write. Once all that has been checked, it holds until the caller or the catalogs change.
 #pragma once
 
-#include "server/call_site.h"
 #include "server/sequence_page.h"
 
 namespace snowflake

@@ -46,7 +46,10 @@ SQL_FUNCTION(status)
 
     // This may publish a new worker id. Counters that are read afterwards cover the old one's IDs.
     const WorkerSource source = worker_source(snowflake_settings());
-    auto *counters = allocate_array<CounterStatus>(CounterTable::capacity());
+
+    // The counters are copied under the table's lock, and the rows are built after its release.
+    auto *counters =
+        static_cast<CounterStatus *>(palloc(CounterTable::capacity() * sizeof(CounterStatus)));
     size_t count = 0;
     counter_table->for_each([&](const CounterSlot &slot) {
         if (slot.pinned_at != 0 || slot.layout == presets[0].layout)
