@@ -10,7 +10,7 @@
 #include "server/key_columns.h"
 #include "server/run_sql.h"
 #include "server/stable_names.h"
-#include "snowflake/generator.h"
+#include "snowflake/position.h"
 
 extern "C" {
 #include "catalog/dependency.h"
@@ -49,7 +49,7 @@ void warn_of_computed_defaults(Oid relid)
 int64 highest_given_so_far(const OpenSequence &sequence, const Binding &old)
 {
     if (old.kind == Binding::snowflake)
-        return snowflake_generator.highest_possible(old.layout);
+        return highest_possible_id(old.layout);
     const SequenceState state = read_sequence(sequence.relation);
     if (sequence.rules.increment < 0 || sequence.is_parked())
         return -1;
@@ -96,13 +96,13 @@ void bind_snowflake(const OpenSequence &sequence, const Binding &old, const Layo
     add_column_blockers(sequence, layout, blockers);
 
     const int64 given = highest_given_so_far(sequence, old);
-    if (!snowflake_generator.is_within_reach(layout, given))
+    if (!is_within_reach(layout, given))
         blockers.add(
             psprintf("It has reached %lld, which is above the next ID of layout \"%s\". Use "
                      "the layout that made its values, or set it back with setval().",
                      static_cast<long long>(given), layout_name(layout).data()));
     const int64 stored = highest_stored(sequence, blockers);
-    if (!snowflake_generator.is_within_reach(layout, stored))
+    if (!is_within_reach(layout, stored))
         blockers.add(psprintf("A column that it feeds holds %lld, which is above the next ID of "
                               "layout \"%s\". Use the layout that made the keys, or have a "
                               "superuser call snowflake_advance().",
@@ -112,7 +112,7 @@ void bind_snowflake(const OpenSequence &sequence, const Binding &old, const Layo
 
     warn_of_computed_defaults(sequence.relid());
     if (const int64 highest = std::max(given, stored); highest > 0)
-        snowflake_generator.move_above(layout, highest);
+        move_ids_above(layout, highest);
     restart_after(sequence, sequence.rules.max);
 }
 
@@ -128,8 +128,8 @@ void bind_segment(const OpenSequence &sequence, Blockers &blockers)
 void unbind(const OpenSequence &sequence, const Binding &old)
 {
     if (old.kind == Binding::snowflake) {
-        restart_after(sequence, std::clamp(snowflake_generator.highest_possible(old.layout),
-                                           sequence.rules.min, sequence.rules.max));
+        restart_after(sequence, std::clamp(highest_possible_id(old.layout), sequence.rules.min,
+                                           sequence.rules.max));
     } else if (sequence.is_parked()) {
         ereport(
             NOTICE,

@@ -2,6 +2,7 @@
 
 #include "bindings/copy.h"
 #include "bindings/ddl.h"
+#include "bindings/inlining.h"
 #include "bindings/label_command.h"
 #include "bindings/lone_insert.h"
 #include "bindings/old_plans.h"

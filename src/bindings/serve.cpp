@@ -1,22 +1,17 @@
 #include "bindings/serve.h"
 
-#include "bindings/remembered.h"
-#include "core/text.h"
 #include "server/internal_call.h"
 
 extern "C" {
 #include "access/htup_details.h"
 #include "access/transam.h"
-#include "catalog/pg_language.h"
 #include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
 #include "parser/parse_expr.h"
-#include "utils/builtins.h"
 #include "utils/fmgroids.h"
-#include "utils/lsyscache.h"
 #include "utils/syscache.h"
 }
 
@@ -25,18 +20,11 @@ namespace snowflake
 namespace
 {
 
-constexpr std::array sequence_function_names{"nextval", "currval", "lastval", "setval"};
-
 struct Pass {
     List **copy_sequences = nullptr; // set only for a default of COPY
     const TargetEntry *spared = nullptr;
     bool has_identity_left = false;
 };
-
-Form_pg_proc function_in(HeapTuple row)
-{
-    return reinterpret_cast<Form_pg_proc>(GETSTRUCT(row));
-}
 
 // That of a call's first argument, or InvalidOid.
 Oid constant_sequence(const List *arguments)
@@ -75,7 +63,7 @@ void add_default_arguments(FuncExpr &call)
     HeapTuple row = SearchSysCache1(PROCOID, ObjectIdGetDatum(call.funcid));
     if (!HeapTupleIsValid(row))
         elog(ERROR, "cache lookup failed for function %u", call.funcid);
-    if (list_length(call.args) < function_in(row)->pronargs)
+    if (list_length(call.args) < reinterpret_cast<Form_pg_proc>(GETSTRUCT(row))->pronargs)
         call.args = expand_function_arguments(call.args, false, call.funcresulttype, row);
     ReleaseSysCache(row);
 }
@@ -168,24 +156,6 @@ void allow_batches(Node *expression, const StandIns &functions)
                                     {linitial(call->args), makeBoolConst(is_identity, false)});
 }
 
-bool is_part_of_name(char c)
-{
-    return c == '_' || IS_HIGHBIT_SET(c) || isalnum(c) != 0;
-}
-
-bool mentions_sequence_function(std::string_view text)
-{
-    for (auto begin = text.begin(); begin != text.end();) {
-        const auto end = std::find_if_not(begin, text.end(), is_part_of_name);
-        const std::string_view word = text.substr(begin - text.begin(), end - begin);
-        if (std::any_of(sequence_function_names.begin(), sequence_function_names.end(),
-                        [word](const char *name) { return equals_ignoring_case(word, name); }))
-            return true;
-        begin = std::find_if(end, text.end(), is_part_of_name);
-    }
-    return false;
-}
-
 // The arguments of EXECUTE are not analysed yet. Only the parser can say whether a name leads to
 // PostgreSQL's function, and then a stand-in of the same name takes the same arguments.
 bool serve_by_name(Node *node, void *parse_state)
@@ -222,45 +192,6 @@ ExecuteStmt *execute_in(Node *statement)
     default:
         return nullptr;
     }
-}
-
-bool has_sequence_call(Node *node, void *context)
-{
-    if (node == nullptr)
-        return false;
-    if (IsA(node, Query))
-        return query_tree_walker(castNode(Query, node), tree_callback(has_sequence_call), context,
-                                 0);
-    return (IsA(node, FuncExpr) && is_sequence_function(castNode(FuncExpr, node)->funcid)) ||
-           expression_tree_walker(node, tree_callback(has_sequence_call), context);
-}
-
-bool may_have_sequence_call(HeapTuple function)
-{
-    bool is_null = false;
-    const Datum tree = SysCacheGetAttr(PROCOID, function, Anum_pg_proc_prosqlbody, &is_null);
-    if (!is_null)
-        return has_sequence_call(static_cast<Node *>(stringToNode(TextDatumGetCString(tree))),
-                                 nullptr);
-    const Datum source = SysCacheGetAttr(PROCOID, function, Anum_pg_proc_prosrc, &is_null);
-    return mentions_sequence_function(TextDatumGetCString(source));
-}
-
-bool could_hide_a_call(Oid function)
-{
-    HeapTuple row = SearchSysCache1(PROCOID, ObjectIdGetDatum(function));
-    if (!HeapTupleIsValid(row))
-        return false;
-
-    // The planner inlines no body that is more volatile than its function is declared to be,
-    // except that of a function which returns a set.
-    const Form_pg_proc definition = function_in(row);
-    const bool result =
-        definition->prolang == SQLlanguageId &&
-        (definition->provolatile == PROVOLATILE_VOLATILE) != definition->proretset &&
-        may_have_stand_ins() && may_have_sequence_call(row) && stand_ins();
-    ReleaseSysCache(row);
-    return result;
 }
 
 } // namespace
@@ -310,16 +241,6 @@ Node *serve_copy_default(Node *expression, List *&sequences)
     if (const auto functions = list_length(sequences) > calls ? stand_ins() : std::nullopt)
         allow_batches(expression, *functions);
     return expression;
-}
-
-// Every statement asks about each function that it calls, a generator or a stand-in among them.
-bool must_not_be_inlined(Oid function)
-{
-    static Oid last_function;
-    static Remembered<bool> answer;
-    if (std::exchange(last_function, function) != function)
-        answer = {};
-    return answer.get(changes_to_functions(), [function] { return could_hide_a_call(function); });
 }
 
 } // namespace snowflake

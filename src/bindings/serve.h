@@ -28,8 +28,4 @@ void serve_arguments(Node *statement, const char *source);
 // `sequences`, or InvalidOid where that is not a constant.
 Node *serve_copy_default(Node *expression, List *&sequences);
 
-// The planner inlines SQL functions after serve_query() has run. Returns whether this is one that
-// may hold a sequence call, and so has to be planned as a query of its own.
-bool must_not_be_inlined(Oid function);
-
 } // namespace snowflake

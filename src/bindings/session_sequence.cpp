@@ -2,6 +2,7 @@
 
 #include "bindings/snowflake_sequence.h"
 #include "segments/remote_ranges.h"
+#include "server/write_checks.h"
 
 extern "C" {
 #include "utils/fmgrprotos.h"

@@ -4,6 +4,7 @@
 #include "server/durability.h"
 #include "server/stable_names.h"
 #include "snowflake/generator.h"
+#include "snowflake/position.h"
 
 namespace snowflake
 {
@@ -56,7 +57,7 @@ void continue_after(const OpenSequence &sequence, const Layout &layout, int64 va
         return;
 
     const int64 highest = highest_given(sequence, value, is_called);
-    if (!snowflake_generator.is_within_reach(layout, highest))
+    if (!is_within_reach(layout, highest))
         ereport(ERROR, errcode(ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE),
                 errmsg("value %lld is too far above the next ID of sequence %s",
                        static_cast<long long>(value), shown_name(sequence.relid())),
@@ -65,7 +66,7 @@ void continue_after(const OpenSequence &sequence, const Layout &layout, int64 va
                           layout_name(layout).data()),
                 errhint("Set the sequence to a lower value, or have a superuser call "
                         "snowflake_advance()."));
-    snowflake_generator.move_above(layout, highest);
+    move_ids_above(layout, highest);
 }
 
 PageWatch keep_sealed(const OpenSequence &sequence, const Layout &layout)

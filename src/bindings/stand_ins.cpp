@@ -1,6 +1,7 @@
 #include "bindings/stand_ins.h"
 
 #include "bindings/remembered.h"
+#include "core/text.h"
 #include "server/extension_objects.h"
 #include "server/internal_call.h"
 
@@ -21,6 +22,8 @@ namespace snowflake
 {
 namespace
 {
+
+constexpr std::array sequence_function_names{"nextval", "currval", "lastval", "setval"};
 
 bool is_enabled;
 
@@ -62,6 +65,11 @@ Oid require_function(Oid schema, const char *name, std::initializer_list<Oid> ty
     return function;
 }
 
+bool is_part_of_name(char c)
+{
+    return c == '_' || IS_HIGHBIT_SET(c) || isalnum(c) != 0;
+}
+
 } // namespace
 
 Oid StandIns::replacement_of(Oid function) const
@@ -100,6 +108,19 @@ bool is_sequence_function(Oid function)
 {
     return function == F_NEXTVAL || function == F_CURRVAL || function == F_LASTVAL ||
            function == F_SETVAL_REGCLASS_INT8 || function == F_SETVAL_REGCLASS_INT8_BOOL;
+}
+
+bool mentions_sequence_function(std::string_view text)
+{
+    for (auto begin = text.begin(); begin != text.end();) {
+        const auto end = std::find_if_not(begin, text.end(), is_part_of_name);
+        const std::string_view word = text.substr(begin - text.begin(), end - begin);
+        if (std::any_of(sequence_function_names.begin(), sequence_function_names.end(),
+                        [word](const char *name) { return equals_ignoring_case(word, name); }))
+            return true;
+        begin = std::find_if(end, text.end(), is_part_of_name);
+    }
+    return false;
 }
 
 void enable_stand_ins()

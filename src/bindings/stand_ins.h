@@ -27,7 +27,11 @@ struct StandIns {
     Oid last_copy_default() const;
 };
 
+// Whether the function is PostgreSQL's own nextval(), currval(), lastval() or setval().
 bool is_sequence_function(Oid function);
+
+// Whether the text has the name of one of those four as a whole word.
+bool mentions_sequence_function(std::string_view text);
 
 // Makes stand_ins() work. Call it while the library is being preloaded.
 void enable_stand_ins();

@@ -7,6 +7,7 @@
 #include "segments/standbys.h"
 #include "server/durability.h"
 #include "server/settings.h"
+#include "server/write_checks.h"
 
 extern "C" {
 #include "access/parallel.h"

@@ -1,9 +1,7 @@
 #include "server/call_site.h"
 
 extern "C" {
-#include "access/parallel.h"
 #include "tcop/pquery.h"
-#include "tcop/utility.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 }
@@ -67,21 +65,6 @@ CallSite *new_call_site(FunctionCallInfo fcinfo, MemoryContext context)
 {
     return new (MemoryContextAlloc(context, sizeof(CallSite)))
         CallSite(fcinfo->flinfo->fn_oid, Via::own_function);
-}
-
-void require_writable(const char *command)
-{
-    require_may_draw(command);
-    PreventCommandIfParallelMode(command);
-}
-
-void require_may_draw(const char *command)
-{
-    PreventCommandIfReadOnly(command);
-    // Before 16, RESET can clear the read-only flag on a standby, where writing WAL is a PANIC.
-    PreventCommandDuringRecovery(command);
-    if (IsParallelWorker())
-        PreventCommandIfParallelMode(command);
 }
 
 } // namespace snowflake

@@ -90,11 +90,4 @@ inline CallSite *warm_site(FunctionCallInfo fcinfo)
     return likely(site != nullptr) && site->is_warm() ? site : nullptr;
 }
 
-// Raises the errors that nextval() does in a read-only transaction, a standby or a parallel query.
-void require_writable(const char *command);
-
-// The same, except that a parallel query's leader passes. A draw needs no transaction id, changes
-// no snapshot and keeps its state in this process, so the workers miss nothing.
-void require_may_draw(const char *command);
-
 } // namespace snowflake

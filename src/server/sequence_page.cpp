@@ -1,6 +1,6 @@
 #include "server/sequence_page.h"
 
-#include "server/call_site.h"
+#include "server/write_checks.h"
 
 extern "C" {
 #include "access/htup_details.h"

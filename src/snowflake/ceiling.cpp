@@ -1,6 +1,7 @@
 #include "snowflake/ceiling.h"
 
 #include "core/ceiling_policy.h"
+#include "server/extension_objects.h"
 #include "server/system_clock.h"
 
 extern "C" {
@@ -24,6 +25,11 @@ UnixTime ceiling_in(const SequenceState &state)
 }
 
 } // namespace
+
+Oid ceiling_sequence_in(Oid schema)
+{
+    return extension_relation(schema, ceiling_sequence_name);
+}
 
 Coverage Ceilings::read(Oid sequence)
 {

@@ -99,6 +99,9 @@ private:
 
 constexpr const char *ceiling_sequence_name = "snowflake_ceiling";
 
+// The OID of that sequence, given the schema that the extension was installed in.
+Oid ceiling_sequence_in(Oid schema);
+
 extern Shared<Ceilings> ceilings;
 
 } // namespace snowflake

@@ -4,6 +4,7 @@
 #include "server/copy_batching.h"
 #include "server/id_stream.h"
 #include "snowflake/generator.h"
+#include "snowflake/position.h"
 
 using namespace snowflake;
 
@@ -82,12 +83,12 @@ SQL_FUNCTION(currval)
 SQL_FUNCTION(advance)
 {
     const Layout &layout = layout_argument(fcinfo, 1);
-    snowflake_generator.advance(layout, id_argument(fcinfo, 0, &layout));
+    advance_ids(layout, id_argument(fcinfo, 0, &layout));
     PG_RETURN_VOID();
 }
 
 SQL_FUNCTION(rewind)
 {
-    snowflake_generator.rewind();
+    rewind_ids();
     PG_RETURN_VOID();
 }

@@ -1,9 +1,7 @@
 #include "snowflake/generator.h"
 
 #include "core/ceiling_policy.h"
-#include "core/iso_time.h"
 #include "core/layout_text.h"
-#include "server/durability.h"
 #include "server/extension_objects.h"
 #include "server/settings.h"
 #include "server/wait.h"
@@ -13,7 +11,6 @@
 #include "snowflake/standby.h"
 
 extern "C" {
-#include "storage/lmgr.h"
 #include "utils/lsyscache.h"
 }
 
@@ -24,11 +21,6 @@ namespace
 
 // The wall clock can jump during a sleep.
 constexpr Millis longest_sleep{100};
-
-Oid ceiling_in(Oid schema)
-{
-    return extension_relation(schema, ceiling_sequence_name);
-}
 
 } // namespace
 
@@ -92,9 +84,9 @@ void SnowflakeGenerator::check_ceiling(const CallSite &site, const Stamp &stamp)
             coverage_ = Coverage::unbounded();
         } else {
             // Our own functions are beside the ceiling, which spares a new connection pg_extension.
-            ceiling_sequence_ =
-                ceiling_in(site.via == Via::own_function ? get_func_namespace(site.function)
-                                                         : install_schema());
+            ceiling_sequence_ = ceiling_sequence_in(site.via == Via::own_function
+                                                        ? get_func_namespace(site.function)
+                                                        : install_schema());
             coverage_ = ceilings->read(ceiling_sequence_);
             standing_ = made;
         }
@@ -108,7 +100,6 @@ void SnowflakeGenerator::check_ceiling(const CallSite &site, const Stamp &stamp)
     checked_ = stamp;
 }
 
-// Makes the next draw start afresh, even within the same statement.
 void SnowflakeGenerator::distrust_checks()
 {
     distrust(checked_);
@@ -260,78 +251,6 @@ void SnowflakeGenerator::check_supply(CallSite &site, const Layout &layout, int6
         ereport(ERROR, errcode(ERRCODE_SEQUENCE_GENERATOR_LIMIT_EXCEEDED),
                 errmsg("layout \"%s\" does not have %lld IDs left", layout_name(layout).data(),
                        static_cast<long long>(count)));
-}
-
-int64 SnowflakeGenerator::highest_possible(const Layout &layout)
-{
-    const UnixTime floor = ceilings->read(ceiling_in(install_schema())).floor;
-    const ServerBounds server = server_ceiling->bounds();
-    const CounterSlot &slot = *lane_of(layout).slot;
-    return layout.max_id_at(
-        std::max({wall_time(), floor, server.floor, server.failover_floor, slot.floor.load(),
-                  slot.counter.last_tick_start(layout).value_or(distant_past)}));
-}
-
-bool SnowflakeGenerator::is_within_reach(const Layout &layout, int64 id)
-{
-    if (id < 0)
-        return true;
-    const Tick tick = layout.decode(id).tick;
-    // Without the one tick, values that follow highest_possible() would be refused by chance.
-    const Millis reach = std::max(snowflake_settings().max_drift(), layout.unit());
-    return tick < layout.last_tick() &&
-           (layout.start_of(tick) - wall_time() <= reach || id <= highest_possible(layout));
-}
-
-void SnowflakeGenerator::move_above(const Layout &layout, int64 past_id)
-{
-    if (past_id < 0)
-        return;
-    distrust_checks();
-    const UnixTime tick_start = layout.start_of(layout.decode(past_id).tick);
-    ceilings->cover(ceiling_in(install_schema()), wall_time(), tick_start);
-    server_ceiling->cover(wall_time(), tick_start);
-    lane_of(layout).slot->counter.advance(past_id);
-}
-
-void SnowflakeGenerator::advance(const Layout &layout, int64 past_id)
-{
-    require_writable("snowflake_advance()");
-    const Tick tick = layout.decode(past_id).tick;
-    if (tick == layout.last_tick())
-        ereport(ERROR, errcode(ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE),
-                errmsg("ID %lld is in the last tick of layout \"%s\"",
-                       static_cast<long long>(past_id), layout_name(layout).data()));
-
-    if (layout.start_of(tick) - wall_time() > snowflake_settings().max_drift())
-        ereport(WARNING,
-                errmsg("ID %lld is further ahead of the clock than pg_snowflake.max_drift",
-                       static_cast<long long>(past_id)),
-                errdetail("After a restart, every layout goes on from %s, and until then the clock "
-                          "counts as having gone back.",
-                          format_iso_time(layout.start_of(tick)).data()),
-                errhint("If the ID or the layout was wrong, see snowflake_rewind()."));
-    move_above(layout, past_id);
-}
-
-void SnowflakeGenerator::rewind()
-{
-    require_writable("snowflake_rewind()");
-    distrust_checks();
-
-    // Statements of this database rely on the ceiling that they have read.
-    const Oid sequence = ceiling_in(install_schema());
-    LockRelationOid(sequence, ExclusiveLock);
-
-    // IDs from before the jump can be this far ahead by right, and must not come again.
-    const Millis failover_lead = server_ceiling->bounds().failover_lead;
-    const Millis lead = std::max(ordinary_lead(snowflake_settings().max_drift()), failover_lead);
-    const UnixTime now = wall_time();
-    const UnixTime limit = now + lead;
-    server_ceiling->rewind(limit);
-    const XLogRecPtr lowered = ceilings->rewind(sequence, limit);
-    counter_table->rewind(limit, now);
-    await_durable(lowered);
 }
 
 } // namespace snowflake

@@ -58,22 +58,12 @@ public:
     // Raises an error unless `count` more IDs could be issued before the layout runs out.
     void check_supply(CallSite &site, const Layout &layout, int64 count);
 
-    // No ID that this database has given, or could give now, is above this one.
-    int64 highest_possible(const Layout &layout);
-
-    // Whether IDs can go on above `id` without a longer lead than they have or max_drift allows.
-    bool is_within_reach(const Layout &layout, int64 id);
-
-    // Both make later IDs greater than `past_id`, durably. The first is for one within reach.
-    void move_above(const Layout &layout, int64 past_id);
-    void advance(const Layout &layout, int64 past_id);
-
-    void rewind();
+    // Makes the next draw repeat its checks and drop its chunk, even within the same statement.
+    void distrust_checks();
 
 private:
     Lane &checked_lane(CallSite &site, const Layout &layout);
     void check_ceiling(const CallSite &site, const Stamp &stamp);
-    void distrust_checks();
     WorkerGrant grant(const Layout &layout, UnixTime tick_start = distant_past) const;
     void refill(Lane &lane, int64 clock, int64 block = 1);
     DrawRequest request(const Lane &lane, int64 block) const;
