@@ -74,7 +74,7 @@ bool check_privileges(List *range_table, Rest... rest)
 void guard_unserved_call(Oid function)
 {
     if (function == F_NEXTVAL) {
-        if (may_have_stand_ins() && !is_binding_free())
+        if (may_have_stand_ins() && !is_free_of_bindings())
             SessionSequence::expect_unserved_draws();
         return;
     }

@@ -44,7 +44,7 @@ TargetEntry *native_draw_in(const PlannedStmt &plan)
 
 } // namespace
 
-bool is_binding_free()
+bool is_free_of_bindings()
 {
     return !has_bindings.get(announcements, has_bound_sequences) &&
            !SessionSequence::has_bound_values();
@@ -60,7 +60,7 @@ const TargetEntry *native_draw_of(const Query &query, int cursor_options)
     // Whatever ran before the draw could meet a new binding, and lastval() would stay at its value.
     const TargetEntry *first = linitial_node(TargetEntry, query.targetList);
     const bool may_stay = first->resno == 1 && OidIsValid(sequence_drawn_by(first)) &&
-                          is_binding_free() && query.jointree->quals == nullptr &&
+                          is_free_of_bindings() && query.jointree->quals == nullptr &&
                           !has_statement_trigger(query);
     return may_stay ? first : nullptr;
 }
@@ -72,7 +72,7 @@ PlannedStmt *serve_late_if_needed(PlannedStmt *plan)
         return plan;
 
     lock_as_nextval(sequence_drawn_by(draw));
-    if (likely(is_binding_free()))
+    if (likely(is_free_of_bindings()))
         return plan;
 
     plan = static_cast<PlannedStmt *>(copyObjectImpl(plan));

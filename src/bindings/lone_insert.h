@@ -16,7 +16,7 @@ namespace snowflake
 {
 
 // Whether nothing is bound, and the connection has no bound value that lastval() could give.
-bool is_binding_free();
+bool is_free_of_bindings();
 
 // The entry of the query's target list that can stay native, or null.
 const TargetEntry *native_draw_of(const Query &query, int cursor_options);

@@ -25,7 +25,7 @@ void free_slot_if_gone(Datum relid)
 SQL_FUNCTION(segment_free_dropped)
 {
     triggering_statement(fcinfo);
-    if (has_shared_memory() && SlotDirectory::serves_database()) {
+    if (has_shared_memory() && SlotDirectory::has_slots_in_database()) {
         for_each_relation_of("pg_event_trigger_dropped_objects", [](Oid relid) {
             before_commit(free_slot_if_gone, ObjectIdGetDatum(relid));
         });

@@ -19,20 +19,20 @@ namespace snowflake
 
 SegmentGenerator &SegmentGenerator::of(Oid relid)
 {
-    static HTAB *segments;
-    if (segments == nullptr) {
+    static HTAB *generators;
+    if (generators == nullptr) {
         HASHCTL control{};
         control.keysize = sizeof(Oid);
         control.entrysize = sizeof(SegmentGenerator);
-        segments = hash_create("pg_snowflake segments", 16, &control, HASH_ELEM | HASH_BLOBS);
+        generators = hash_create("pg_snowflake segments", 16, &control, HASH_ELEM | HASH_BLOBS);
     }
 
-    if (void *found = hash_search(segments, &relid, HASH_FIND, nullptr))
+    if (void *found = hash_search(generators, &relid, HASH_FIND, nullptr))
         return *static_cast<SegmentGenerator *>(found);
 
     // Made-up OIDs must not take up memory.
     OpenSequence::open(relid).close();
-    return *new (hash_search(segments, &relid, HASH_ENTER, nullptr)) SegmentGenerator(relid);
+    return *new (hash_search(generators, &relid, HASH_ENTER, nullptr)) SegmentGenerator(relid);
 }
 
 OpenSequence SegmentGenerator::open_to_draw(const CallSite *site, const Periods *periods) const

@@ -155,7 +155,7 @@ int SlotDirectory::next_victim(SlotKey key)
     return block.first_index + bucket + turn % block.bucket_size;
 }
 
-bool SlotDirectory::serves_database()
+bool SlotDirectory::has_slots_in_database()
 {
     bool found = false;
     for_each_key(LW_SHARED, [&](int, SlotKey key) { found |= database_of(key) == MyDatabaseId; });

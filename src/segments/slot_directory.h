@@ -42,7 +42,7 @@ public:
     static KeyedSlot lock_at(int index, LWLockMode mode);
 
     // Whether a sequence of this database has a slot.
-    static bool serves_database();
+    static bool has_slots_in_database();
 
     static void free_slot_of(Oid relid);
 

@@ -34,12 +34,12 @@ void Publication::reissue()
     issued_at_ = uptime();
 }
 
-bool Publication::adopt_own_reading()
+bool Publication::accept_own_reading()
 {
     if (!has_own_reading())
         return false;
 
-    // Readings are dated by the wall clock, which may have gone back since the last was adopted.
+    // Readings are dated by the wall clock, which may have gone back since the last was accepted.
     // One from further in the future than that was made before then.
     const Millis offset = wall_clock_offset();
     const int64 went_back =

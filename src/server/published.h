@@ -35,7 +35,7 @@ protected:
     bool is_empty() const { return !read_at_; }
 
     // Takes note of this process's reading if it is the newest. The caller holds the lock.
-    bool adopt_own_reading();
+    bool accept_own_reading();
 
     LWLock lock_{};
 
@@ -74,7 +74,7 @@ private:
         LWLockAcquire(&lock_, LW_EXCLUSIVE);
         if (has_news) {
             const bool is_change = is_empty() || !(own == values_);
-            if (adopt_own_reading() && is_change) {
+            if (accept_own_reading() && is_change) {
                 values_ = own;
                 reissue();
             }
