@@ -76,7 +76,8 @@ int64 highest_stored(const OpenSequence &sequence, Blockers &blockers)
     return as_role(owner, [&] { return highest_key(sequence.relid(), ""); }).value_or(-1);
 }
 
-// A new file lets a rollback undo this, and voids the values that native nextval() has cached.
+// Gives the sequence a new file, and sets it to `value`. The new file lets a rollback undo the
+// change, and voids the values that native nextval() has cached in other connections.
 void restart_after(const OpenSequence &sequence, int64 value)
 {
     ResetSequence(sequence.relid());
@@ -116,7 +117,8 @@ void bind_snowflake(const OpenSequence &sequence, const Binding &old, const Layo
     restart_after(sequence, sequence.rules.max);
 }
 
-// A sequence that was altered after its binding keeps that, and must come through a dump.
+// A restore skips the blockers. A bound sequence stays bound if it is later made CYCLE or unlogged,
+// and its dump must still restore.
 void bind_segment(const OpenSequence &sequence, Blockers &blockers)
 {
     refuse_snowflake_sequence(sequence.relid());

@@ -7,19 +7,19 @@
 namespace snowflake
 {
 
-// Both functions prepare the sequence for its new binding, and leave it to the caller to store the
-// label. The caller has checked the ownership. They do nothing if the binding is `wanted` already.
-
-// If there are blockers, this one returns them and changes nothing.
+// Prepares the sequence for its new binding, and leaves it to the caller to store the label. The
+// caller has checked the ownership. If the binding is `wanted` already, this does nothing. If there
+// are blockers, it returns them and changes nothing.
 Blockers try_change_binding(Oid relid, const Binding &wanted);
 
-// This one raises an error that gives them all.
+// The same, but raises an error that lists the blockers.
 void change_binding(Oid relid, const Binding &wanted);
 
 // Calls change_binding(), and stores the label.
 void set_binding(Oid relid, const Binding &wanted);
 
-// pg_dump's scripts turn this setting off, and no application has a reason to.
+// Whether a dump is being restored. pg_dump's scripts turn check_function_bodies off, and no
+// application has a reason to.
 inline bool is_restoring()
 {
     return !check_function_bodies;

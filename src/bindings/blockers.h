@@ -14,14 +14,15 @@ public:
 
     bool has_any() const { return text_ != nullptr; }
 
-    // One line for each.
+    // The reasons, one on each line.
     const char *text() const { return text_; }
 
 private:
     const char *text_ = nullptr;
 };
 
-// What lets a sequence give a value twice, whichever generator it is bound to.
+// Adds the properties that would let the sequence give a value twice, whichever generator it is
+// bound to.
 void add_guarantee_blockers(const OpenSequence &sequence, Blockers &blockers);
 
 } // namespace snowflake

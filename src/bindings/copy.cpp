@@ -24,7 +24,7 @@ namespace
 
 struct ServedDefaults {
     Node **of_column; // by attribute number; null where COPY has no default to compile
-    AttrNumber last;  // that has a sequence call
+    AttrNumber last;  // the last column whose default has a sequence call
     List *sequences;
 };
 
@@ -59,7 +59,8 @@ ServedDefaults serve_defaults(Relation table, const CopyStmt &statement)
     return served;
 }
 
-// Whether native calls would do. The locks keep that true, however long COPY waits for a row.
+// Whether COPY can keep its native calls, because nothing is bound. The locks keep these sequences
+// from being bound, however long COPY waits for a row.
 bool can_stay_native(const List *sequences)
 {
     if (list_member_oid(sequences, InvalidOid) || SessionSequence::has_bound_values())
@@ -92,7 +93,8 @@ void set_default(TupleDesc columns, AttrNumber number, const char *expression)
     TupleDescAttr(columns, number - 1)->attidentity = '\0';
 }
 
-// The result is counted and kept as the cache's own are, since other caches may take a reference.
+// The result is reference-counted and lives in CacheMemoryContext, like the relation cache's own
+// descriptors, since other caches may take a reference to it.
 TupleDesc with_defaults(TupleDesc original, const ServedDefaults &served)
 {
     MemoryContext caller = MemoryContextSwitchTo(CacheMemoryContext);
@@ -134,7 +136,8 @@ void ServedCopy::end()
         take_back();
     if (lent_ != nullptr)
         drop_reference(lent_);
-    // A trigger may have met the database's first binding, before the last row's draw or after it.
+    // A trigger may have drawn from a sequence that was bound during the COPY. Whether that draw or
+    // COPY's last native one came later is unknown.
     if (draws_natively_)
         SessionSequence::doubt_latest();
     current_ = outer_;
@@ -185,15 +188,17 @@ void ServedCopy::lend_if_needed(Oid relid)
     install();
 }
 
-// The entry holds one reference to whichever descriptor it has.
+// Puts the lent descriptor into the cache entry, which holds one reference to whichever descriptor
+// it has.
 void ServedCopy::install()
 {
     ++lent_->tdrefcount;
     drop_reference(std::exchange(table_->rd_att, lent_));
 }
 
-// An invalidation rebuilds the entry, and so puts a new descriptor in the place of ours. It is the
-// same as the original, because COPY's lock keeps the columns from changing.
+// An invalidation rebuilds the entry, and so replaces the lent descriptor. Lend it again. The new
+// descriptor can be dropped, because COPY's lock keeps the columns from changing and so it equals
+// the original.
 void ServedCopy::relation_invalidated()
 {
     for (ServedCopy *copy = current_; copy != nullptr; copy = copy->outer_) {

@@ -4,9 +4,9 @@
 // in the relation cache. To take the command over would mean repeating its privilege checks, and
 // would hide it from the hooks of libraries that were loaded earlier, an auditor's among them.
 //
-// So PostgreSQL runs the command, and for the moment in which it compiles the defaults this
-// backend's cache entry is lent a descriptor whose defaults are served. The loan begins when COPY
-// has checked the privileges, and ends as it compiles the last of those defaults: before it reads a
+// So PostgreSQL runs the command. While it compiles the defaults, we lend this backend's cache
+// entry a tuple descriptor whose defaults are served. The loan begins when COPY has checked the
+// privileges. It ends when COPY compiles the last of those defaults, which is before COPY reads a
 // row or fires a trigger.
 #pragma once
 

@@ -41,6 +41,7 @@ void for_each_sequence(const List *relations, Visit visit)
     }
 }
 
+// After DDL on a bound sequence, seals or parks it again, so that native nextval() still fails.
 void keep_guarded(Oid relid)
 {
     const Binding binding = binding_of(relid);
@@ -138,7 +139,8 @@ void WatchedStatement::succeeded()
         SessionSequence::doubt_latest();
 }
 
-// The ceiling goes with the extension by whichever command, and is still there for the unbinding.
+// Called when the ceiling's sequence is about to be dropped. That happens whichever command drops
+// the extension, and at this point the sequence still exists for the unbinding to use.
 void WatchedStatement::extension_dropped()
 {
     const List *bound = bound_sequences();

@@ -31,7 +31,8 @@ ExecutorCheckPerms_hook_type next_privilege_check;
 object_access_hook_type next_object_access;
 needs_fmgr_hook_type next_needs_fmgr;
 
-// After DROP EXTENSION nothing keeps the last values in step, and PostgreSQL's own are out of date.
+// After DROP EXTENSION, no stand-in answers currval() and lastval(), and PostgreSQL's own values
+// are out of date. Forget both sets, so that those functions fail instead of giving an old value.
 void forget_last_values()
 {
     ResetSequenceCaches();

@@ -58,7 +58,8 @@ bool could_hide_a_call(Oid function)
 
 } // namespace
 
-// Every statement asks about each function that it calls, a generator or a stand-in among them.
+// The last answer is kept, because every statement asks about each function that it calls, and that
+// includes the generators and the stand-ins.
 bool must_not_be_inlined(Oid function)
 {
     static Oid last_function;

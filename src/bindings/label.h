@@ -11,17 +11,17 @@ namespace snowflake
 
 constexpr const char *label_provider = "pg_snowflake";
 
-// Null is no binding. Raises an error for a text that is not a label.
+// A null label means no binding. Raises an error for a text that is not a label.
 Binding parse_label(const char *label);
 
-// It cannot change while the caller holds the sequence's lock.
+// The result stays true while the caller holds the sequence's lock.
 Binding binding_of(Oid relid);
 
 void store_binding(Oid relid, const Binding &binding);
 
 bool has_bound_sequences();
 
-// Their OIDs.
+// The OIDs of this database's bound sequences.
 List *bound_sequences();
 
 } // namespace snowflake

@@ -31,7 +31,8 @@ void relabel(const ObjectAddress *object, const char *label)
     // pg_upgrade brings the sequence's page along, and allows no new file.
     if (IsBinaryUpgrade)
         return;
-    // The label is stored as it is written, and parse_label() reads it for everyone who draws.
+    // Warn here and not in parse_label(). The label is stored as it is written, so parse_label()
+    // would warn every connection that draws.
     if (label != nullptr && parse_label_text(label).epoch_looks_like_seconds)
         warn_of_epoch_in_seconds(binding.layout);
     // A restore keeps the binding even if this server has yet to get a worker id.
@@ -40,8 +41,9 @@ void relabel(const ObjectAddress *object, const char *label)
     change_binding(object->objectId, binding);
 }
 
-// PostgreSQL takes a weak lock before it calls relabel(). To wait for the stronger ones with that
-// held could deadlock with the application.
+// Takes the binding's locks before PostgreSQL runs the command. PostgreSQL takes a weak lock before
+// it calls relabel(), and waiting for the stronger locks with that one held could deadlock with the
+// application.
 void lock_ahead(const SecLabelStmt &statement)
 {
     const RangeVar *name = makeRangeVarFromNameList(castNode(List, statement.object));
@@ -59,8 +61,8 @@ void prepare_for_label(const SecLabelStmt &statement)
     if (statement.provider == nullptr || strcmp(statement.provider, label_provider) != 0)
         return;
 
-    // SECURITY LABEL without FOR works only while there is exactly one provider. So ours appears
-    // when it is named, and does not come between a connection and the provider that it had.
+    // SECURITY LABEL without FOR works only while there is exactly one provider. So ours is
+    // registered only once a statement names it, and does not break that form for another provider.
     if (static bool is_registered; !std::exchange(is_registered, true))
         register_label_provider(label_provider, relabel);
     if (statement.objtype == OBJECT_SEQUENCE && !IsBinaryUpgrade)

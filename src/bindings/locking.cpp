@@ -55,7 +55,7 @@ void lock_with_key_tables(Oid relid, LOCKMODE table_mode)
     }
 }
 
-// No other transaction has a plan for one that is new.
+// Whether this transaction created the sequence. If so, no other transaction has a plan for it.
 bool is_new(Oid relid)
 {
     Relation sequence = relation_open(relid, NoLock);
@@ -88,7 +88,8 @@ bool lock_to_change_binding(Oid relid, const Binding &wanted)
         LockRelationOid(relid, ShareRowExclusiveLock);
     } else if (const TransactionId installer = installed_by(*functions);
                TransactionIdIsCurrentTransactionId(installer)) {
-        // Others cannot know of the extension yet. An insert that waits for its table plans again.
+        // Other connections cannot see the extension yet, so their plans are not served. Lock the
+        // tables against writes: an insert that has waited for its table is planned again.
         lock_with_key_tables(relid, ShareRowExclusiveLock);
     } else {
         if (has_users)

@@ -17,8 +17,8 @@ namespace snowflake
 namespace
 {
 
-// `has_bindings` holds while no binding has been announced since it was looked up. It may stay true
-// after the last one is gone.
+// `has_bindings` is valid until the next announce_binding(). It may stay true after the last
+// binding is gone.
 uint64 announcements = 1;
 Remembered<bool> has_bindings;
 
@@ -52,12 +52,13 @@ bool is_free_of_bindings()
 
 const TargetEntry *native_draw_of(const Query &query, int cursor_options)
 {
-    // Anything else gives the plan another shape.
+    // native_draw_in() could not find the draw in the plan of any other query.
     if (query.commandType != CMD_INSERT || query.jointree->fromlist != NIL ||
         query.targetList == NIL || query.hasTargetSRFs || (cursor_options & CURSOR_OPT_SCROLL) != 0)
         return nullptr;
 
-    // Whatever ran before the draw could meet a new binding, and lastval() would stay at its value.
+    // Nothing may run before the draw. Such code could draw from a newly bound sequence, and
+    // lastval() would then return that value and not the native draw's.
     const TargetEntry *first = linitial_node(TargetEntry, query.targetList);
     const bool may_stay = first->resno == 1 && OidIsValid(sequence_drawn_by(first)) &&
                           is_free_of_bindings() && query.jointree->quals == nullptr &&

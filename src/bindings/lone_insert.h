@@ -1,9 +1,9 @@
 // Sparing a database without bindings the cost of stand-ins, in the one statement where it shows.
 //
-// An INSERT of one row pays for setting up a stand-in with every row. So while nothing is bound,
-// the draw for its table's first column stays native in the plan. The first binding may come after
-// that plan has been chosen, so the executor takes the sequence's lock first, and serves the draw
-// late if it must.
+// A single-row INSERT pays the whole cost of setting up a stand-in for its one row. So while
+// nothing is bound, the plan keeps a native draw for the table's first column. The database's first
+// binding may come after that plan was chosen. So the executor's hook takes the sequence's lock,
+// looks again, and serves the draw at that point if it must.
 #pragma once
 
 #include "bindings/stand_ins.h"
@@ -27,7 +27,7 @@ PlannedStmt *serve_late_if_needed(PlannedStmt *plan);
 // Makes every connection find out, at the commit, that the database has bindings.
 void announce_binding();
 
-// What the relation cache's callback passes on.
+// Call it for each invalidation of the relation cache.
 void forget_announced_bindings(Oid relid);
 
 } // namespace snowflake

@@ -22,7 +22,7 @@ namespace
 
 int bind_new = Binding::none;
 
-// That of the column which owns the sequence, or else the sequence's own.
+// The type of the column that owns the sequence, or else the sequence's own type.
 Oid key_type(Oid relid)
 {
     Oid table = InvalidOid;
@@ -33,7 +33,8 @@ Oid key_type(Oid relid)
     return GetSysCacheOid1(SEQRELID, Anum_pg_sequence_seqtypid, ObjectIdGetDatum(relid));
 }
 
-// A lease that is missing now will come, and native values must not fill the gap.
+// A coordinator counts even if the server has no lease at the moment. The lease will come, and the
+// sequence must not be left native because of a short outage.
 bool has_worker_id(const Layout &layout)
 {
     return worker_source(snowflake_settings()) == WorkerSource::lease || current_worker(layout);

@@ -19,7 +19,8 @@ namespace
 
 constexpr Millis poll_interval{10};
 
-// No lock is needed: a process that comes later has no old plan, and any may get this signal.
+// ProcArrayLock is not needed: a process that starts later has no old plan, and the signal is
+// harmless to any process.
 void signal_connections()
 {
     std::for_each(ProcGlobal->allProcs, ProcGlobal->allProcs + MaxBackends,
@@ -85,9 +86,10 @@ bool depends_on_a_binder(int pid)
     return false;
 }
 
-// While an old transaction is open anywhere on the server, new snapshots count as old too. So this
-// may well be a statement that is served, and is stuck behind a lock that our caller took. To wait
-// for its transaction's lock would make it the victim of a deadlock.
+// While an old transaction is open anywhere on the server, new snapshots count as old too. So
+// `other` may be running a statement that is served, and is only waiting for a lock that a binder
+// holds. Waiting for such a transaction would be a deadlock, so it is skipped. For the same reason
+// the caller polls: waiting on the transaction's lock could make it a deadlock's victim.
 bool is_worth_waiting_for(const VirtualTransactionId &other, TransactionId installer)
 {
     MemoryContext scratch =
@@ -104,7 +106,7 @@ bool is_worth_waiting_for(const VirtualTransactionId &other, TransactionId insta
 
 void announce_extension()
 {
-    // This context goes after the commit has sent its invalidations.
+    // TopTransactionContext is reset after the commit has sent its invalidations.
     auto *callback = static_cast<MemoryContextCallback *>(
         MemoryContextAllocZero(TopTransactionContext, sizeof(MemoryContextCallback)));
     callback->func = [](void *) { signal_connections(); };

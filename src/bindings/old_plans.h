@@ -1,8 +1,9 @@
-// Seeing off the plans that were made before the extension existed.
+// Waiting until no plan from before the extension existed can still run.
 //
-// They are not served, and would fail on a sealed sequence. A connection reads the news of the
-// extension only when it starts a transaction or takes a new lock, so one that is idle in a
-// transaction has to be told. A statement that was running by then has an older snapshot.
+// Such plans are not served, and would fail on a sealed sequence. A connection processes the
+// invalidations from CREATE EXTENSION only when it starts a transaction or takes a new lock, so one
+// that is idle in a transaction has to be signalled. A statement that was already running cannot
+// plan again, and is recognised by its older snapshot.
 #pragma once
 
 #include "bindings/stand_ins.h"
@@ -10,7 +11,8 @@
 namespace snowflake
 {
 
-// Makes the database's idle connections read the news when this transaction has ended.
+// Makes the database's idle connections process their invalidations when this transaction has
+// ended.
 void announce_extension();
 
 // Waits for the transactions whose snapshots are no newer than `installer`, within lock_timeout.

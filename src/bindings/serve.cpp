@@ -26,7 +26,7 @@ struct Pass {
     bool has_identity_left = false;
 };
 
-// That of a call's first argument, or InvalidOid.
+// The sequence in a call's first argument, or InvalidOid if that is not a constant.
 Oid constant_sequence(const List *arguments)
 {
     const auto *first = arguments != NIL ? static_cast<Const *>(linitial(arguments)) : nullptr;
@@ -57,7 +57,8 @@ Expr *identity_call(const Pass &pass, NextValueExpr &identity)
     return &call->xpr;
 }
 
-// The planner would add them too, but after us.
+// A default argument can hold a sequence call. The planner would add the defaults too, but only
+// after this pass.
 void add_default_arguments(FuncExpr &call)
 {
     HeapTuple row = SearchSysCache1(PROCOID, ObjectIdGetDatum(call.funcid));
@@ -80,8 +81,9 @@ void serve_call(const Pass &pass, FuncExpr &call)
     }
 }
 
-// Every query comes here, so this copies nothing. It can replace an identity only as an entry of a
-// target list, which is the usual place, and leaves the others to serve_identities().
+// Every query passes through this walker, so it copies nothing. A walker can replace an identity
+// only where it is a whole entry of a target list. That is the usual place, and the others are left
+// to serve_identities().
 bool serve_in_place(Node *node, void *context)
 {
     auto &pass = *static_cast<Pass *>(context);
@@ -142,9 +144,10 @@ Node *under_casts(Node *node)
     return inner != nullptr ? under_casts(static_cast<Node *>(inner)) : node;
 }
 
-// COPY batches rows unless a default is volatile through something other than nextval(). So a draw
-// is passed off as stable, but only as the whole default: within a larger expression, the planner
-// could then copy it to each place where an inlined function uses its argument.
+// COPY batches rows unless a default calls a volatile function other than nextval(). So the draw is
+// replaced with copy_nextval(), which is declared STABLE. That is safe only if the draw is the
+// whole default: within a larger expression, the planner could copy a stable call to each place
+// where an inlined function uses its argument.
 void allow_batches(Node *expression, const StandIns &functions)
 {
     auto *call = reinterpret_cast<FuncExpr *>(under_casts(expression));
@@ -156,8 +159,9 @@ void allow_batches(Node *expression, const StandIns &functions)
                                     {linitial(call->args), makeBoolConst(is_identity, false)});
 }
 
-// The arguments of EXECUTE are not analysed yet. Only the parser can say whether a name leads to
-// PostgreSQL's function, and then a stand-in of the same name takes the same arguments.
+// The arguments of EXECUTE are still raw parse trees, so a call is served by putting the stand-ins'
+// schema into its name. The parser is asked first whether the name leads to PostgreSQL's function.
+// If it does, the stand-in of the same name takes the same arguments.
 bool serve_by_name(Node *node, void *parse_state)
 {
     if (node == nullptr || IsA(node, SubLink)) // EXECUTE refuses a subquery

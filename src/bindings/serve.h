@@ -1,8 +1,8 @@
 // Redirecting the sequence calls in a statement to their stand-ins.
 //
 // Each function changes the tree that it is given, and looks the stand-ins up only when it finds a
-// call. Where there are none, it leaves the call. Stored expressions are never touched, so views
-// and defaults read as they were written.
+// sequence call. If the database has no stand-ins, the call stays as it is. Stored expressions are
+// never touched, so views and defaults read as they were written.
 #pragma once
 
 #include "bindings/stand_ins.h"
@@ -10,12 +10,12 @@
 namespace snowflake
 {
 
-// The sequence, if the entry is an identity or nextval() of a constant and is not served.
-// Otherwise InvalidOid.
+// If the entry is a native draw, which is an identity or an unserved nextval() of a constant,
+// returns its sequence. Otherwise returns InvalidOid.
 Oid sequence_drawn_by(const TargetEntry *entry);
 
-// For a query that is about to be planned. One such entry may be `spared`, and then
-// serve_planned_draw() can serve it in the plan.
+// Serves a query that is about to be planned. One native draw may be `spared`, and
+// serve_planned_draw() can then serve it in the finished plan.
 Query *serve_query(Query *query, const TargetEntry *spared);
 void serve_planned_draw(TargetEntry &entry);
 

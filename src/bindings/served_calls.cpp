@@ -21,8 +21,8 @@ struct DrawSite {
     SessionSequence *sequence;
 };
 
-// EXECUTE can be revoked on PostgreSQL's function, which is the one that the user wrote. And only
-// a preloaded library hears of a changed binding.
+// A stand-in needs a preloaded library, because no other hears of a changed binding. The caller
+// also needs EXECUTE on PostgreSQL's function, which is the one that the user wrote.
 void require_served(Oid native_function)
 {
     if (!is_preloaded())
@@ -64,7 +64,8 @@ pg_noinline Datum draw_snowflake(FunctionCallInfo fcinfo, DrawSite &site)
     return draw_with_checks(fcinfo, site.call.via);
 }
 
-// The other two are kept apart, so that a warm call on a segment needs no stack frame.
+// draw_with_checks() and draw_snowflake() are not inlined, so that a warm call on a segment
+// sequence needs no stack frame.
 inline Datum draw(FunctionCallInfo fcinfo, Via via)
 {
     auto *site = static_cast<DrawSite *>(fcinfo->flinfo->fn_extra);
@@ -91,7 +92,7 @@ SQL_FUNCTION(identity_nextval)
     return draw(fcinfo, Via::identity);
 }
 
-// Its last argument is null, so it cannot be declared STRICT as nextval() is.
+// This function's last argument is always null, so it cannot be declared STRICT as nextval() is.
 SQL_FUNCTION(copy_nextval)
 {
     if (unlikely(PG_ARGISNULL(0)))

@@ -67,7 +67,7 @@ void SessionSequence::invalidate()
 
 void SessionSequence::resolve_again()
 {
-    // Getting the lock takes in the invalidation of whoever bound or unbound the sequence.
+    // Acquiring the lock processes the invalidation from any binding or unbinding of the sequence.
     lock_as_nextval(relid_);
     if (!knows_binding_) {
         binding_ = binding_of(relid_);
@@ -94,7 +94,8 @@ int64 SessionSequence::next_with_checks(CallSite &site)
     return value_;
 }
 
-// Checking the privilege once in a statement, and not for each value, pays for the stand-in.
+// nextval() checks the privilege for each value. Checking it only once in a statement makes up for
+// the cost of the stand-in.
 int64 SessionSequence::next_native(CallSite &site)
 {
     if (site.via == Via::identity || (site.trusts(checked_) && permitted_ == GetUserId()))

@@ -1,7 +1,8 @@
 // What one connection knows about a sequence: its binding, and its currval().
 //
-// PostgreSQL keeps currval() and lastval() where no extension can set them. So the values of bound
-// draws are kept here, and every served call says which of the two places is up to date.
+// PostgreSQL keeps currval() and lastval() where no extension can set them. So the values drawn
+// from bound sequences are kept here, and every served call records whether PostgreSQL's value or
+// ours is the current one.
 #pragma once
 
 #include "bindings/label.h"
@@ -23,7 +24,8 @@ public:
 
     int64 next_with_checks(CallSite &site);
 
-    // For a site that next_with_checks() has left warm. If one returns true, value() is a new one.
+    // Both are only for a site that next_with_checks() has left warm. If they return true, value()
+    // is the new value.
     bool take_ready_value() { return segment_->take_ready_value() && take(segment_->last_value()); }
     bool take_ready_id(const CallSite &site)
     {
@@ -33,7 +35,8 @@ public:
     bool is_segment() const { return binding_.kind == Binding::segment; }
     int64 value() const { return value_; }
 
-    // Each takes the arguments of PostgreSQL's function, and calls that where it is right.
+    // Each takes the arguments of PostgreSQL's function of the same name, and calls that function
+    // when it would give the right result.
     static Datum currval(FunctionCallInfo fcinfo);
     static Datum lastval(FunctionCallInfo fcinfo);
     static Datum setval(FunctionCallInfo fcinfo);
@@ -49,11 +52,12 @@ public:
     static bool has_bound_values() { return has_bound_values_; }
     static bool is_latest_bound() { return latest_ != nullptr && latest_->has_value_; }
 
-    // A nextval() that is not served is being compiled in the current memory context. It may run,
-    // on any sequence, until that context goes.
+    // Call it when a nextval() that is not served is being compiled in the current memory context.
+    // That call may draw from any sequence until the context is reset.
     static void expect_unserved_draws();
 
-    // A sequence that is not bound may have given the latest value.
+    // Notes that an unbound sequence may have given the latest value, so that lastval() fails
+    // instead of returning an older bound one.
     static void doubt_latest();
 
 private:
@@ -66,7 +70,8 @@ private:
             resolve_again();
     }
 
-    // All else that next_with_checks() notes is the same for as long as the site is warm.
+    // Records a warm draw. The other fields that next_with_checks() sets stay right for as long as
+    // the site is warm.
     bool take(int64 value)
     {
         value_ = value;
@@ -95,9 +100,9 @@ private:
     static inline HTAB *table_;
     static inline uint32 generation_;
     static inline bool has_bound_values_;
-    static inline uint64 unserved_calls_; // that can no longer run
+    static inline uint64 unserved_calls_; // how many have been compiled and can no longer run
     static inline uint64 live_unserved_calls_;
-    static inline SessionSequence *latest_; // that a served nextval() last drew from
+    static inline SessionSequence *latest_; // what a served nextval() last drew from
     static inline uint64 latest_at_;        // unserved_calls_ at that time, if it was bound
 
     Oid relid_; // first, as the key of the table

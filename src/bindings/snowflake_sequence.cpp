@@ -52,7 +52,8 @@ int64 highest_given(const OpenSequence &sequence, int64 value, bool is_called)
 
 void continue_after(const OpenSequence &sequence, const Layout &layout, int64 value, bool is_called)
 {
-    // That is where a dump finds the sequence, and sets it.
+    // A dump finds the sequence sealed, and so restores it with a setval() to MAXVALUE. That value
+    // is not an ID.
     if (value == sequence.rules.max)
         return;
 
@@ -87,7 +88,8 @@ PageWatch keep_sealed(const OpenSequence &sequence, const Layout &layout)
     if (likely(is_sealed(sequence, state)))
         return watch;
 
-    // No ID reaches the layout's end. A value there is the MAXVALUE from before a change.
+    // No ID reaches the layout's end. So a value at or above the end is an earlier MAXVALUE, at
+    // which the sequence was sealed, and IDs need not move above it.
     if (!state.is_called || state.last_value < layout.max_id())
         continue_after(sequence, layout, state.last_value, state.is_called);
     seal(sequence);

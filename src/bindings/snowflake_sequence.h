@@ -12,7 +12,7 @@
 namespace snowflake
 {
 
-// What the sequence's definition has that rules the layout out.
+// Adds the parts of the sequence's definition that keep it from giving the layout's IDs.
 void add_definition_blockers(const OpenSequence &sequence, const Layout &layout,
                              Blockers &blockers);
 
@@ -26,9 +26,9 @@ void continue_after(const OpenSequence &sequence, const Layout &layout, int64 va
 
 void seal(const OpenSequence &sequence);
 
-// Takes in whatever a command has done to the sequence, and seals it again. Raises an error if it
-// can no longer give the layout's IDs.
-// The result watches a page that was found sealed.
+// If a command has unsealed the sequence, moves later IDs above the value that the command set, and
+// seals the sequence again. Raises an error if the sequence can no longer give the layout's IDs.
+// Returns a watch on the page if it was still sealed, and otherwise an empty watch.
 PageWatch keep_sealed(const OpenSequence &sequence, const Layout &layout);
 
 } // namespace snowflake

@@ -32,8 +32,10 @@ uint64 function_changes = 1;
 Remembered<bool> has_schema;
 Remembered<std::optional<StandIns>> known;
 
-// Where the extension is missing, an ordinary role can take the schema's name and the function's.
-// But only a superuser can create one in C. Asking pg_depend would slow a new connection down.
+// Whether the function is written in C and has this symbol, which proves that it is ours. In a
+// database without the extension, an ordinary role can create a schema and a function with our
+// names, but only a superuser can create a function in C. Asking pg_depend instead would slow a new
+// connection down.
 bool has_symbol(Oid function, const char *symbol)
 {
     HeapTuple row = SearchSysCache1(PROCOID, ObjectIdGetDatum(function));
@@ -47,7 +49,7 @@ bool has_symbol(Oid function, const char *symbol)
     return result;
 }
 
-// The extension's script creates this stand-in after all others.
+// The extension's script creates the stand-in for nextval() last, so if it exists, they all do.
 std::optional<StandIns> look_up()
 {
     const Oid schema = get_namespace_oid(stand_in_schema, true);

@@ -1,9 +1,10 @@
 // The functions that stand in for PostgreSQL's nextval(), currval(), lastval() and setval().
 //
-// A call is "served" once it has been redirected to one of them. They find out at run time whether
-// the sequence is bound. So calls are served in every database that has the extension, bound
-// sequences or not: a statement that was planned before the first binding may be waiting for the
-// binder's lock, and must not fail when it gets it. See lone_insert.h for the one exception.
+// A call is "served" once it has been redirected to a stand-in. A stand-in finds out at run time
+// whether the sequence is bound. Calls are served in every database that has the extension, even if
+// nothing is bound there: a statement that was planned before the first binding may be waiting for
+// the sequence's lock, and must not fail when it gets the lock. See lone_insert.h for the one
+// exception.
 #pragma once
 
 #include "server/compat.h"
@@ -13,7 +14,8 @@ namespace snowflake
 
 constexpr const char *stand_in_schema = "snowflake_internal";
 
-// Their OIDs. Most connections need only one or two, so the others are looked up on demand.
+// The stand-ins' OIDs. Most connections need only one or two, so the others are looked up on
+// demand.
 struct StandIns {
     Oid schema;
     Oid nextval;
@@ -40,17 +42,18 @@ bool is_preloaded();
 // A counter that moves whenever a function of the database changes. It starts above 0.
 uint64 changes_to_functions();
 
-// Nothing if no call is served here: the library is not preloaded, the database does not have
-// release 1.1 or later, or pg_upgrade is at work.
+// Returns nothing if no call is served here: the library is not preloaded, the database does not
+// have release 1.1 or later, or pg_upgrade is at work.
 std::optional<StandIns> stand_ins();
 
-// A first test, which a new connection can make without opening more catalogs.
+// A cheaper test than stand_ins(), which a new connection can make without opening more catalogs.
+// If it is false, there are no stand-ins.
 bool may_have_stand_ins();
 
 // Raises an error, with a hint, unless there are stand-ins.
 void require_served_database();
 
-// The transaction that created them, which may be this one.
+// The transaction that created the stand-ins, which may be the current one.
 TransactionId installed_by(const StandIns &functions);
 
 } // namespace snowflake

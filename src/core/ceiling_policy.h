@@ -1,7 +1,8 @@
 // How far ahead a durable ceiling is kept, a database's or the server's.
 //
-// No ID under it has a tick that starts after the ceiling, and after a restart IDs begin
-// with the first tick that does. So whatever the ceiling runs ahead becomes a lead then.
+// No ID has a tick that starts after the ceiling, and after a restart IDs begin with the first tick
+// that does. So the distance between the ceiling and the clock becomes the counter's lead after a
+// restart.
 #pragma once
 
 #include <algorithm>
@@ -15,8 +16,9 @@ constexpr Millis ceiling_lead{3000};
 constexpr Millis ceiling_low_lead{2000};
 constexpr Millis ceiling_max_slack{250};
 
-// The room above IDs that are themselves ahead of the clock. It never exceeds the time since the
-// ceiling was loaded, so a restart adds no more to the lead than the clock takes from it.
+// How far the ceiling is put above IDs that are already ahead of the clock. The slack never exceeds
+// the time since the ceiling was loaded, so a restart adds no more to the lead than the passing
+// time has taken from it.
 constexpr Millis ceiling_slack(Millis since_load)
 {
     return std::min(since_load, ceiling_max_slack);

@@ -35,7 +35,7 @@ struct Layout {
     uint8_t time_bits;
     uint8_t worker_bits;     // both halves together
     uint8_t datacenter_bits; // the upper half of the worker field; 0 if it is not split
-    uint8_t sequence_bits;   // the shard's included
+    uint8_t sequence_bits;   // including shard_bits
     bool worker_last;        // the worker field is below the sequence
     uint8_t shard_bits;      // 0 if there is no shard field, as always with worker_last
 
@@ -95,7 +95,8 @@ struct Layout {
     int64_t min_id_at(UnixTime time) const;
     int64_t max_id_at(UnixTime time) const;
 
-    // Whether the two could make the same ID from one worker id, and so need one counter.
+    // Whether the two layouts could make the same ID from one worker id, and so must share a
+    // counter.
     bool places_bits_like(const Layout &other) const
     {
         return epoch_ms == other.epoch_ms && unit_ms == other.unit_ms &&

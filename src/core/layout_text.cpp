@@ -43,7 +43,8 @@ Setting take_setting(std::string_view &text)
     const char *value = text.data();
     take_until(text, separators);
 
-    // "1 ms" and "2020-01-01 12:00" go on after a space, where the next word is not a name.
+    // The values "1 ms" and "2020-01-01 12:00" go on after a space. Their second word cannot be
+    // mistaken for a setting's name.
     const auto key = static_cast<Key>(found - key_names.begin());
     if (key == Key::unit || key == Key::epoch) {
         std::string_view ahead = text;

@@ -83,7 +83,8 @@ std::optional<RangeBuffer::Claim> RangeBuffer::claim(int64_t count)
         if (!cursor_.compare_exchange_strong(position, position + count))
             continue;
 
-        // The slice stops where the next range is due, so that someone comes to reserve it.
+        // The slice stops where the next range is due, so that the backend which gets there takes
+        // the lock and reserves that range.
         uint64_t slice_end = position + run.count;
         if (position < refill_position())
             slice_end = std::min(slice_end, refill_position());

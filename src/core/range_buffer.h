@@ -1,9 +1,10 @@
 // The double buffer of one sequence: the range in use and the one after it.
 //
 // Values are handed out by position. Each range is given the next free positions, and one atomic
-// cursor says which position comes next. The cursor only ever rises, also when the ranges are
-// dropped or the buffer passes to another sequence. So a backend can keep a private Slice of
-// a range, and claim from it without a lock: once the range is gone, the cursor is past it.
+// cursor says which position comes next. The cursor only ever rises, even when the ranges are
+// dropped or the buffer passes to another sequence. So a backend can keep a private copy of part of
+// a range, a Slice, and claim from it without a lock: once the range is gone, the cursor is past
+// the end of the slice and every claim fails.
 #pragma once
 
 #include <atomic>
@@ -31,7 +32,9 @@ struct Range {
     int64_t last() const { return run_at(count - 1).next; }
 };
 
-// Positions [begin, end) that hold evenly spaced values.
+// A backend's view of part of a range: positions [begin, end), which hold evenly spaced values.
+// Several backends can have the same positions in their slices. A value belongs to the one that
+// moves the cursor past it.
 struct Slice {
     std::atomic<uint64_t> *cursor;
     uint64_t begin;
@@ -73,7 +76,8 @@ struct Slice {
         return {};
     }
 
-    // Leaves out the values above `last`. The step is 1, and the first value is not among them.
+    // Shortens the slice so that it has no value above `last`. The step must be 1, and `last` must
+    // not be below the first value.
     void end_with(int64_t last) { end = std::min(end, begin + (last - first) + 1); }
 
     int64_t value_at(uint64_t position) const
@@ -87,7 +91,8 @@ struct Slice {
 class RangeBuffer
 {
 public:
-    // What must be durable before a range's values are returned. 0 stands for not yet recorded.
+    // Identifies the record that must be durable before a range's values are returned. The server
+    // uses an LSN. 0 means that the range has not been recorded yet.
     using Receipt = uint64_t;
 
     struct Claim {
@@ -107,8 +112,9 @@ public:
     // Returns false if two ranges are in use and this one does not continue the second.
     bool append(const Range &range, Receipt receipt);
 
-    // The highest value in the ranges that lack a receipt, and the way to give them one.
+    // The highest value in the ranges that lack a receipt, if there are any.
     std::optional<int64_t> unrecorded() const;
+    // Gives the receipt to every range that lacks one.
     void record(Receipt receipt);
 
     // Takes `count` evenly spaced values, or nothing if the next values are not that many.

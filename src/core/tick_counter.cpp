@@ -18,8 +18,9 @@ IdFields successor(const Layout &layout, const IdFields &last, int64_t worker)
     return {last.tick + 1, worker, 0};
 }
 
-// A place in the lower half of a tick's sequence, so that id % n is even under light traffic.
-// Without a worker field, only the `salt` keeps two servers from choosing the same one.
+// Where a tick's sequence field starts: at a scattered place in its lower half, so that id % n is
+// evenly spread under light traffic. Without a worker field, only the `salt` keeps two servers from
+// choosing the same place.
 int64_t scattered_start(const Layout &layout, Tick tick, Uptime salt)
 {
     // Each multiplication by an odd constant carries low bits up, and each shift high bits down.
@@ -38,8 +39,8 @@ struct Step {
     enum {
         free,     // in the last ID's tick, or in one that the clock has reached
         borrowed, // into a tick ahead of the clock, which max_drift bounds
-        paced,    // the same, but on top of a lead that was inherited rather than borrowed
-        to_floor, // onto such a lead
+        paced,    // into such a tick, when the lead is already more than max_drift
+        to_floor, // into the first tick after a floor that the clock has not passed
     } kind;
 };
 
@@ -72,8 +73,9 @@ Step plan_step(const Layout &layout, const DrawRequest &request, int64_t last_id
     return {{floor_tick, request.worker, 0}, Step::to_floor};
 }
 
-// A floor is a ceiling of the past, which included some slack. Beyond the drift limit that is paid
-// for in real time too, or a chain of restarts or of copied databases would gain it at each link.
+// When the counter may enter the first tick after its floor. A floor is an earlier ceiling, and so
+// includes that ceiling's slack. Beyond max_drift the draw waits out the slack too. Otherwise each
+// restart, or each copy of a database, would add the slack to the lead again.
 Uptime floor_ready_at(const Layout &layout, const DrawRequest &request, Millis lead)
 {
     return request.floor_since + layout.unit() +
@@ -127,7 +129,8 @@ Draw TickCounter::take(const Layout &layout, const DrawRequest &request, Clock &
 
         draw.ids = {layout.encode(step.next), int64_t{1} << layout.sequence_shift(),
                     std::min(request.count, layout.max_sequence() - step.next.sequence + 1)};
-        // Every shard of an ID counts as used, for the layouts that count in those bits.
+        // Every shard of the last ID counts as used, because a layout that shares this counter may
+        // have its sequence field in those bits.
         const int64_t new_last_id =
             (draw.ids.next + (draw.ids.count - 1) * draw.ids.step) | layout.max_shard();
         if (last_id_.compare_exchange_strong(last_id, new_last_id)) {

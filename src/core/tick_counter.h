@@ -23,7 +23,7 @@ struct DrawRequest {
     Millis max_drift;
     bool tolerate_regression;
     Uptime floor_since{}; // when the floor was learnt
-    int64_t least = 1;    // no fewer than this many, which `count` and a tick must both allow
+    int64_t least = 1;    // at least this many; no more than `count`, or than a tick holds
 };
 
 struct Draw {
@@ -61,9 +61,10 @@ public:
     std::optional<UnixTime> last_tick_start(const Layout &layout) const;
 
 private:
-    // All three are sequentially consistent. Only latest_clock_ needs any order with other
-    // memory: it is loaded before the clock is read, so a reading below it was taken later than
-    // the one stored, and cannot come from a process that was merely descheduled.
+    // All three atomics are sequentially consistent. Only latest_clock_ needs any order with other
+    // memory: take() loads it before it reads the clock. So a reading below latest_clock_ was taken
+    // after the stored one, which proves that the clock went back, and not that the process was
+    // descheduled.
     std::atomic<int64_t> last_id_{-1};
     std::atomic<UnixTime> latest_clock_{distant_past};
     std::atomic<Uptime> paced_at_; // swapped by whoever enters a tick at the monotonic pace

@@ -21,7 +21,8 @@ void _PG_init(void)
 {
     using namespace snowflake;
 
-    // This runs again if it has failed, and a hook must not come to call itself.
+    // PostgreSQL calls _PG_init() again after it has failed. A hook that was installed twice would
+    // call itself.
     if (static bool hooked; !std::exchange(hooked, true))
         mask_coordinator_in_log();
     declare_shared_layout();

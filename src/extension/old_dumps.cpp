@@ -58,7 +58,8 @@ SQL_FUNCTION(accept_old_dump)
             alter->cmds = NIL;
     } else if (IsA(statement, GrantStmt)) {
         if (auto *grant = castNode(GrantStmt, statement); is_about_retired_function(grant)) {
-            // All functions in no schema. A list of objects may not be empty.
+            // A list of functions may not be empty, but a list of schemas may. So make the
+            // statement apply to all functions in no schema.
             grant->targtype = ACL_TARGET_ALL_IN_SCHEMA;
             grant->objects = NIL;
         }

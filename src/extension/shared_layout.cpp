@@ -16,7 +16,8 @@ namespace snowflake
 namespace
 {
 
-// These are where release 1.0 has them, and mean what they meant there. Nothing in them may change.
+// The first DSM segment is shared with backends of release 1.0. No part of it may move, or change
+// its size or its meaning.
 SharedPart *const first[] = {&segment_table, &ceilings,      &prefetch_queue, &lease_state,
                              &lock_tranche,  &counter_table, nullptr};
 

@@ -20,7 +20,8 @@ int64 id_argument(FunctionCallInfo fcinfo, int index, const Layout *layout);
 void check_field_fits(const Layout &layout, const char *field, int bits, int64 id,
                       const char *hint = nullptr);
 
-// Only the two shard functions work with a shard field, and they need one.
+// snowflake_sharded_id() and snowflake_shard() need a shard field. The other functions that
+// generate IDs refuse one.
 void require_shard_field(const Layout &layout);
 void refuse_shard_field(const Layout &layout);
 

@@ -6,8 +6,8 @@
 namespace snowflake
 {
 
-// Raises an error if the sequence is bound to give Snowflake IDs. Such a sequence has no values
-// left, so a draw need not ask until it has found that.
+// Raises an error if the sequence is bound to give Snowflake IDs. Such a sequence is sealed and has
+// no values left, so a draw need not call this until it finds that none are left.
 void refuse_snowflake_sequence(Oid relid);
 
 } // namespace snowflake

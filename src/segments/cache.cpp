@@ -61,7 +61,8 @@ LockedSegment::LockedSegment(const OpenSequence &sequence, SlotHint &hint)
 
 void LockedSegment::release()
 {
-    // While a range is due, every statement comes to see to it.
+    // While the next range is due, leave an empty watch, so that this backend's next statement
+    // locks the slot again and can reserve that range.
     hint.page = slot.ranges.wants_range() ? PageWatch{} : page.watch();
     hint.header = &slot.header;
     page.unlock();
@@ -83,7 +84,8 @@ RangeBuffer::Claim claim_local(const OpenSequence &sequence, SlotHint &hint, int
     if (sequence.periods != nullptr)
         segment.drop_past_periods(*sequence.periods);
 
-    // Others go on claiming through their slices meanwhile, but only up to those slices' ends.
+    // Other backends go on claiming from their slices without the lock, so this claim can fail. The
+    // loop ends because they can claim only up to the ends of those slices.
     std::optional<RangeBuffer::Claim> claim;
     while (!claim) {
         const int64 cached = slot.ranges.values_left();
@@ -135,7 +137,8 @@ int64 values_left(const OpenSequence &sequence, SlotHint &hint)
     const SegmentSlot &slot = segment.slot;
     const int64 cached = slot.ranges.values_left();
     int64 left = left_on_page(sequence.rules, slot.seen);
-    if (sequence.is_parked()) // its increment is not the values', and the page's may be unused
+    // A parked sequence counts by 1 whatever its increment says, and its last_value may be unused.
+    if (sequence.is_parked())
         left = sequence.rules.max - std::max<int64>(slot.seen.last_value - 1, 0);
     segment.release();
     return std::min(left, INT64_MAX - cached) + cached;

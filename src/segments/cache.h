@@ -10,7 +10,8 @@
 namespace snowflake
 {
 
-// A sequence's slot and page, both locked. The slot holds nothing that the page contradicts.
+// A sequence's slot and page, both locked. The constructor empties the slot if someone else has
+// changed the page.
 struct LockedSegment {
     LockedSegment(const OpenSequence &sequence, SlotHint &hint);
     void release();

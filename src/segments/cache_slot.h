@@ -15,7 +15,7 @@ struct RemoteState {
 
     int64 floor = 0;                          // no range may include this value or a lower one
     std::array<int64, max_stores> received{}; // the highest value from each store
-    Uptime retry_at{};                        // ends the pause that `down` and `all_failed` ask for
+    Uptime retry_at{};                        // when `down` and `all_failed` stop delaying a retry
     uint8 down = 0;                           // a bit for each store whose record is wrong or lost
     uint8 next_store = 0;                     // only for processes of release 1.0
     Prefetch prefetch = Prefetch::idle;
@@ -40,7 +40,7 @@ struct SegmentSlot {
     int64 refills = 0;
     int64 stalls = 0;      // times that a caller found the cache empty
     int32 range_size = 0;  // 0 before the first range
-    uint32 generation = 0; // tells a fetch that is under way that its range is no longer wanted
+    uint32 generation = 0; // when it changes, a fetch under way must discard its range
     RemoteState remote;
 
     // Drops the cache, because someone else has changed the page to `state`.
@@ -66,7 +66,7 @@ struct SlotHint {
     int index = 0;
     SlotHeader *header = nullptr;
 
-    // While this is unchanged, a slice from that slot is as good as a new look at it.
+    // While the page is unchanged, the backend may go on with its slice without locking the slot.
     PageWatch page;
 };
 

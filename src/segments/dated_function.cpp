@@ -21,7 +21,7 @@ constexpr int argument_count = 4;
 // How long time() can show the same second. It is the cheapest clock, and lags the exact one.
 constexpr int64 longest_second = 2 * USECS_PER_SEC;
 
-// A text argument, unless it is unusually long.
+// A copy of a text argument. keep() returns false if the text is too long to copy.
 class KeptText
 {
 public:
@@ -48,7 +48,7 @@ struct Reading {
     Periods periods;
 };
 
-// These hold for as long as time() gives `second`, and so do the warm sites.
+// The readings, and the sites that were warmed with them, are valid while time() returns `second`.
 time_t second;
 std::array<std::optional<Reading>, 8> readings;
 size_t readings_made;
@@ -69,7 +69,7 @@ const Periods *recall(std::string_view unit, int digits, std::string_view zone)
     return nullptr;
 }
 
-// Keeps the result if it holds for the rest of the second.
+// Works out the current period, and keeps it in `readings` unless it may end within this second.
 pg_noinline Periods read_date(std::string_view unit, int digits, std::string_view zone)
 {
     const TimestampTz now = GetCurrentTimestamp();
@@ -112,7 +112,8 @@ pg_noinline Datum draw_with_checks(FunctionCallInfo fcinfo)
         known != nullptr ? known : &fresh.emplace(read_date(unit, digits, zone));
     const int64 value = generator.next_with_checks(site, periods);
 
-    // A warm call looks neither at its arguments nor at the exact time.
+    // A warm call looks neither at its arguments nor at the exact time. So the site may stay warm
+    // only if the arguments cannot change and the period lasts through this second.
     if (site.is_warm() && (known == nullptr || !has_fixed_arguments(fcinfo)))
         site.cool();
     PG_RETURN_INT64(value);

@@ -10,7 +10,7 @@ using namespace snowflake;
 namespace
 {
 
-// Apart, so that a warm call needs no stack frame.
+// Not inlined, so that a warm call needs no stack frame.
 pg_noinline Datum draw_with_checks(FunctionCallInfo fcinfo)
 {
     CallSite &site = site_of_generator(fcinfo, 1);

@@ -30,7 +30,7 @@ SegmentGenerator &SegmentGenerator::of(Oid relid)
     if (void *found = hash_search(generators, &relid, HASH_FIND, nullptr))
         return *static_cast<SegmentGenerator *>(found);
 
-    // Made-up OIDs must not take up memory.
+    // Raise the error for a bad OID first, so that made-up OIDs cannot fill the table.
     OpenSequence::open(relid).close();
     return *new (hash_search(generators, &relid, HASH_ENTER, nullptr)) SegmentGenerator(relid);
 }
@@ -79,7 +79,8 @@ int64 SegmentGenerator::next_with_checks(CallSite &site, const Periods *periods)
     return last_value_;
 }
 
-// Values are left in the slice only if another backend has moved the cursor.
+// Call it after take_ready_value() has failed. If the slice still has values, the cause was another
+// backend's claim, and a chunk is taken.
 bool SegmentGenerator::take_from_contended_slice()
 {
     chunk_ = slice_.claim(chunk_size(contended_));
@@ -90,7 +91,8 @@ bool SegmentGenerator::take_from_contended_slice()
     return true;
 }
 
-// What is left of a chunk is dropped, since other backends may have drawn greater values.
+// Draws from the previous statement's slice, if that statement's checks still hold. What is left of
+// its chunk is dropped, since other backends may have drawn greater values meanwhile.
 bool SegmentGenerator::take_first_of_statement(CallSite &site)
 {
     distrust(checked_);
@@ -115,7 +117,8 @@ bool SegmentGenerator::take_first_of_statement(CallSite &site)
 
 void SegmentGenerator::take_from_cache(CallSite &site, const Periods *periods)
 {
-    // Without these, every call comes here. That holds after an error, and for native behaviour.
+    // Discard the checks first. They stay discarded after an error, and for a sequence that is not
+    // cacheable, so that every such call comes back here.
     distrust(checked_);
     standing_ = {};
 
@@ -125,7 +128,8 @@ void SegmentGenerator::take_from_cache(CallSite &site, const Periods *periods)
     if (sequence.is_cacheable()) {
         const RangeBuffer::Claim claimed = claim(sequence, 1);
         slice_ = claimed.slice;
-        // Callers with other arguments, or with none, may have reserved past the period's end.
+        // The range may reach past the end of the period, if segment_nextval() or a segment_dated()
+        // with other arguments reserved it.
         if (periods != nullptr)
             slice_.end_with(periods->after(sequence, claimed.first - 1).last);
         receipt_ = claimed.receipt;
@@ -147,7 +151,7 @@ int64 SegmentGenerator::next_uncached(const OpenSequence &sequence)
     if (uncached_file_ != file_number(sequence.relation))
         refuse_snowflake_sequence(relid_);
     uncached_file_ = file_number(sequence.relation);
-    // nextval() knows no periods, and refuses a parallel query's leader too.
+    // Native nextval() cannot draw a dated serial, and refuses a parallel query's leader.
     if (sequence.periods == nullptr && !IsInParallelMode())
         return nextval_internal(relid_, false);
 
@@ -186,7 +190,7 @@ Range SegmentGenerator::reserve(int64 count)
                 errdetail("pg_snowflake.segment_max_range is %d.", segment_settings.max_range),
                 errhint("Reserve several smaller blocks."));
 
-    // A chunk that this backend still holds would come after the block, though it lies below.
+    // Drop this backend's chunk. Its values lie below the block, and must not be returned after it.
     distrust(checked_);
     const OpenSequence sequence = open_to_draw(nullptr);
     Range block{0, sequence.is_parked() ? 1 : sequence.rules.increment, count};

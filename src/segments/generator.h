@@ -1,9 +1,13 @@
 // Drawing from one sequence in one backend.
 //
-// It claims from a slice of the shared cache, with one atomic operation. Each statement first
-// makes sure that the sequence is as it was. If not, or at the slice's end, it locks the slot.
-// It claims one value at a time, and so leaves no gaps, until it finds that another backend is
-// drawing at the same moment; then it takes growing chunks, so that they stop sharing a cache line.
+// The generator keeps a slice of the range in the shared cache (see core/range_buffer.h), and
+// claims each value from it with one atomic operation. Each statement first checks that the
+// sequence is unchanged. If it has changed, or the slice is used up, the generator locks the
+// cache's slot and gets a new slice.
+//
+// The generator claims one value at a time, and so leaves no gaps, until it finds that another
+// backend is drawing at the same moment. Then it takes growing chunks, so that the backends do not
+// fight over the cursor's cache line.
 #pragma once
 
 #include "segments/cache_slot.h"
@@ -35,8 +39,9 @@ public:
         return site.is_warm() && take_ready_value() ? last_value_ : next_with_checks(site);
     }
 
-    // The two halves of next(). The first is only for a warm site, and sets last_value(). The
-    // second gives a dated serial if it has `periods`, and so does the first from then on.
+    // The two halves of next(). take_ready_value() is only for a warm site, and sets last_value()
+    // if it returns true. If next_with_checks() is given `periods`, it draws a dated serial, and so
+    // do the calls of take_ready_value() that follow.
     bool take_ready_value()
     {
         if (chunk_.count != 0) {
@@ -76,11 +81,11 @@ private:
     RangeBuffer::Claim claim(const OpenSequence &sequence, int64 count);
 
     Oid relid_;                      // first, as the key of the backend's hash table
-    Oid uncached_file_ = InvalidOid; // in which native nextval() was last found to be allowed
+    Oid uncached_file_ = InvalidOid; // its file when last found not bound to Snowflake IDs
     Stamp checked_{};
     Chunk chunk_{};
     Slice slice_{};
-    uint64 position_ = 0; // after that of last_value_, while there is no contention
+    uint64 position_ = 0; // the cursor's expected position, while there is no contention
     int64 contended_ = 0; // values taken since this statement first met another's claim
     int64 last_value_ = 0;
     LocalTransactionId transaction_ = InvalidLocalTransactionId; // that last_value_ belongs to

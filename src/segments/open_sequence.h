@@ -10,7 +10,8 @@ namespace snowflake
 // An attached sequence is "parked": it has this increment, with which native nextval() fails.
 constexpr int64 parked_increment = INT64_MAX;
 
-// The log count of a parked sequence, which nextval() never gets to use, says what its value is.
+// nextval() fails on a parked sequence and never uses its log count. So the log count is free to
+// say what the sequence's last_value means.
 enum ParkedValue : int64 {
     set_by_user = 0,   // as setval() and ALTER SEQUENCE leave it
     last_received = 1, // the highest value that a store has given this server
@@ -26,10 +27,11 @@ struct OpenSequence {
     bool cycles;
     const Periods *periods = nullptr; // while a dated serial is drawn
 
-    // Opens it as lock_sequence() does.
+    // Locks and opens the sequence with lock_sequence().
     static OpenSequence open(Oid relid);
 
-    // With the lock of ALTER SEQUENCE, which waits out every transaction that has drawn a value.
+    // The same, with the lock of ALTER SEQUENCE, which waits for every transaction that has drawn a
+    // value.
     static OpenSequence open_to_alter(Oid relid);
 
     void close() const;
@@ -39,7 +41,8 @@ struct OpenSequence {
     bool is_parked() const { return rules.increment == parked_increment && !cycles && is_logged(); }
     bool is_logged() const { return relation->rd_rel->relpersistence == RELPERSISTENCE_PERMANENT; }
 
-    // Others keep native behaviour: their values can come again, or their file can vanish.
+    // A sequence is not cached if it cycles or is not logged, since its values can come again
+    // anyway, or if a rollback could discard its file. Such a sequence keeps its native behaviour.
     bool is_cacheable() const
     {
         return is_parked() || (is_logged() && !cycles && !has_new_file(relation));
@@ -47,7 +50,8 @@ struct OpenSequence {
 
     void require_privilege(AclMode any_of) const;
 
-    // It reads the catalogs, so the caller must hold no lightweight lock.
+    // Raises the error for a sequence that has run out. This reads the catalogs, so the caller must
+    // hold no lightweight lock.
     [[noreturn]] void report_too_few(int64 wanted, int64 left) const;
 };
 

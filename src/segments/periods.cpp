@@ -17,7 +17,8 @@ namespace
 
 constexpr std::array<const char *, 3> unit_names{"year", "month", "day"};
 
-// A bigint has 19 digits. With all of them in use, the year that it cannot finish is 9223.
+// A bigint has 19 digits, of which the year takes four. With all 19 in use, the numbers of the year
+// 9223 would overflow.
 constexpr int digits_after_year = 15;
 constexpr int last_year = 9222;
 
@@ -72,7 +73,7 @@ int64 Periods::date_at(TimestampTz time, std::string_view zone) const
     return date;
 }
 
-// None if the digits are no date.
+// Returns nothing if `date` is not a valid date.
 std::optional<Period> Periods::period_of(int64 date) const
 {
     const int64 d = unit_ == day ? date % 100 : 1;
@@ -87,7 +88,7 @@ std::optional<Period> Periods::period_of(int64 date) const
 
 void Periods::admit(const OpenSequence &sequence) const
 {
-    // The skip to a new period is as much as setval() could do.
+    // Skipping to a new period moves the sequence as setval() does, so it needs the same privilege.
     sequence.require_privilege(ACL_UPDATE);
     refuse_snowflake_sequence(sequence.relid());
     if (sequence.cycles || (sequence.rules.increment != 1 && !sequence.is_parked()))

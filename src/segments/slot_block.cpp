@@ -97,9 +97,11 @@ void SlotBlocks::add_block()
     count_ = number + 1;
 }
 
-// Containers often have little shared memory, and a draw that can evict must not fail for that. A
-// subtransaction cannot begin in a parallel query, and is not needed: dsm_create() leaves only its
-// descriptor and its locks behind. The descriptor has an owner of its own, which releases it.
+// Containers often have little shared memory, and a draw must not fail for that when it could evict
+// instead. So this catches the error, and does so without a subtransaction, which could not begin
+// in a parallel query. That is safe because a failed dsm_create() leaves only lightweight locks and
+// its descriptor behind. The locks are released here, and the descriptor by a resource owner that
+// is made for the purpose.
 bool SlotBlocks::grow(int seen_count)
 {
     Assert(holds_no_lightweight_lock());

@@ -1,9 +1,9 @@
 // The blocks of slots that make up the cache of sequences.
 //
 // The first block is the table of release 1.0, in which a key can be anywhere. Each added block is
-// a dynamic segment of its own, as large as all before it together. There a key can be only in one
-// bucket, so that finding it needs no index. No block is ever removed, because a backend's slice
-// points into its slot.
+// a DSM segment of its own, as large as all earlier blocks together. In an added block a key can be
+// only in one bucket, so finding it needs no index. No block is ever removed, because a backend's
+// Slice points to the cursor in its slot.
 #pragma once
 
 #include "segments/cache_slot.h"
@@ -50,11 +50,13 @@ public:
 
     int count() const { return count_; }
 
-    // Both map the block if this process has not yet.
+    // A block by its number, or by the index of one of its slots. Both functions map the block if
+    // this process has not done so yet.
     const SlotBlock &block(int number) const;
     const SlotBlock &block_with(int index) const;
 
-    // Whether another block would be within the setting, and none has been refused lately.
+    // Whether another block would fit in segment_cache_size, and no attempt to grow has failed
+    // lately.
     bool may_grow() const;
 
     // Adds a block, unless there are more than `seen_count` already. Returns false, and logs why,
@@ -64,13 +66,13 @@ public:
 private:
     void add_block();
 
-    // It is raised after the block and its handle are ready, and read before them.
+    // count_ is raised after a block and its handle are ready, and is read before them.
     std::atomic<int> count_{1};
     std::array<dsm_handle, max_count> handles_{};
     std::atomic<Uptime> retry_at_{}; // a late reader only tries once more
 };
 
-// The manual promises both.
+// The manual gives both of these sizes.
 static_assert(SlotBlocks::bytes_of(1) < 2000000 && SlotBlocks::bytes_of(6) < 64000000);
 
 extern Shared<SegmentTable> segment_table;

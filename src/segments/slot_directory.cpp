@@ -35,7 +35,8 @@ std::optional<int> find_in(const SlotBlock &block, SlotKey key, SlotKey wanted)
     return block.first_index + static_cast<int>(found - block.keys);
 }
 
-// The first block comes last, so that a second slot from release 1.0 misleads nobody.
+// The first block is searched last, so that all backends of this release agree on a sequence's slot
+// even if release 1.0 has given it a second one there.
 std::optional<int> find_slot(SlotKey key)
 {
     std::optional<int> index;
@@ -128,7 +129,8 @@ int SlotDirectory::assign(SlotKey key)
     }
 }
 
-// A full cache comes here for every sequence that it lacks, so it sweeps only now and then.
+// Returns whether it has freed or added slots. A cache that cannot grow calls this for every
+// sequence that it lacks, so it looks for dropped databases only once in each sweep_interval.
 bool SlotDirectory::make_room(int seen_blocks)
 {
     const bool may_grow = slot_blocks->may_grow();
@@ -170,7 +172,8 @@ void SlotDirectory::free_slot_of(Oid relid)
     LWLockRelease(table_lock());
 }
 
-// No trigger fires for DROP DATABASE, and no hook without preloading.
+// This has to look for dropped databases, because no event trigger fires for DROP DATABASE, and
+// there is no hook without preloading.
 bool SlotDirectory::free_slots_of_dropped_databases()
 {
     List *databases = NIL;
@@ -181,7 +184,8 @@ bool SlotDirectory::free_slots_of_dropped_databases()
     list_sort(databases, list_oid_cmp);
     list_deduplicate_oid(databases);
 
-    // Each of them existed before now, so the catalog cannot miss one for being too new.
+    // Each of these databases was created before this point, so a database that the catalog lacks
+    // now has been dropped.
     AcceptInvalidationMessages();
     bool has_freed = false;
     for (int position = 0; position < list_length(databases); ++position) {

@@ -2,11 +2,11 @@
 // the slots of dropped databases, then grows, and only then evicts.
 //
 // A backend of release 1.0 sees only the first block, and can give a sequence a second slot there.
-// That costs gaps and no more: a new range is written to the page before its first value is
-// taken, and that empties the other slot.
+// That causes gaps but no repeats: a new range is written to the page before its first value is
+// taken, and the changed page makes the other slot drop its ranges.
 //
-// Lock order: the table's lock, then one slot's. A key changes only under both, so either one is
-// enough to read it.
+// Lock order: the table's lock, then one slot's lock. A key changes only under both locks, so
+// either one is enough to read it.
 #pragma once
 
 #include "segments/cache_slot.h"

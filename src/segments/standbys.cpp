@@ -19,9 +19,9 @@ Shared<Standbys> standbys{[] { return sizeof(Standbys) + MaxBackends * sizeof(Sl
 namespace
 {
 
-// None unless the sender feeds a physical standby. Backups and pg_receivewal apply nothing, and a
-// logical subscriber's sender has a database. A standby that has more than it was sent has it from
-// another server.
+// How far the sender's standby has flushed, or nothing unless the sender feeds a physical standby.
+// Backups and pg_receivewal apply no WAL, and a logical subscriber's sender has a database. A
+// standby that reports more than it was sent got that WAL from another server, and does not count.
 std::optional<XLogRecPtr> flushed_through(WalSnd &sender)
 {
     SpinLockAcquire(&sender.mutex);
@@ -53,7 +53,8 @@ Standbys::Standbys(int tranche) : minimum_(tranche)
 
 int Standbys::poll()
 {
-    // A promotion may reuse positions that a cascading standby has reached.
+    // A standby records no positions: after its promotion it may write other WAL at positions that
+    // a cascading standby has reached.
     const bool is_primary = !RecoveryInProgress();
 
     // The furthest positions, in falling order, and room for one more.
@@ -80,7 +81,8 @@ void Standbys::await(XLogRecPtr lsn, Oid sequence)
     if (are_known_to_have(lsn) || have_it())
         return;
 
-    // Only for monitoring. No process but a backend or a worker draws, and those come first.
+    // The entry in waits() is only for monitoring. Only backends and workers draw, and they are the
+    // first MaxBackends entries of allProcs.
     const ptrdiff_t backend = MyProc - ProcGlobal->allProcs;
     Assert(backend < MaxBackends);
     const Datum word = PointerGetDatum(&waits()[backend]);

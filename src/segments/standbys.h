@@ -10,7 +10,8 @@
 namespace snowflake
 {
 
-// One word for each backend follows it in memory.
+// In shared memory this object is followed by an array with one SlotKey for each backend, which
+// names the sequence that the backend is waiting for.
 class Standbys
 {
 public:
@@ -18,14 +19,16 @@ public:
 
     int minimum() { return minimum_.current(segment_settings.min_standbys); }
 
-    // Judges by what some backend has already seen, and so may say no to a record that they have.
+    // Uses only what an earlier poll() by any backend has seen, and so may return false for a
+    // record that the standbys do have.
     bool are_known_to_have(XLogRecPtr lsn)
     {
         const int needed = minimum();
         return likely(needed == 0) || lsn <= flushed_by_[needed - 1];
     }
 
-    // The caller has flushed the record, and holds no lightweight lock.
+    // Waits until enough standbys have the record. The caller has flushed it, and holds no
+    // lightweight lock.
     void await(XLogRecPtr lsn, Oid sequence);
 
     // Looks at the standbys that are connected now, and returns how many there are.
@@ -39,8 +42,9 @@ private:
 
     Published<int> minimum_;
 
-    // At index n, the WAL that n + 1 standbys have flushed. It stays when they disconnect, since
-    // their disks keep it. The positions only rise, and publish no other memory.
+    // At index n, the WAL position that n + 1 standbys have flushed. A position stays valid when
+    // they disconnect, since their disks keep the WAL. The positions only rise, and publish no
+    // other memory.
     std::array<std::atomic<XLogRecPtr>, most_standbys> flushed_by_{};
 };
 

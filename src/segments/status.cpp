@@ -44,7 +44,8 @@ SQL_FUNCTION(segment_cache_usage)
 
 SQL_FUNCTION(segment_standbys)
 {
-    // This brings a reload to waiters that cannot read the configuration.
+    // Called for its side effect: it publishes a reloaded min_standbys to waiting backends that
+    // cannot read the configuration themselves.
     standbys->minimum();
     PG_RETURN_INT32(standbys->poll());
 }

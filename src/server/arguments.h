@@ -6,7 +6,8 @@
 namespace snowflake
 {
 
-// For functions that are not STRICT, because a NULL key would hide the mistake.
+// Raises an error for a null argument. The generators are not STRICT, because a null result would
+// hide the caller's mistake.
 inline Datum required_argument(FunctionCallInfo fcinfo, int index, const char *name)
 {
     if (unlikely(PG_ARGISNULL(index)))

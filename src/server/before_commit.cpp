@@ -17,7 +17,8 @@ struct Task {
 
 Task *tasks; // in the transaction's memory
 
-// Any other event ends the transaction.
+// Every event empties the list, because the other events mean that the transaction, and the list's
+// memory, is ending.
 void run_tasks(XactEvent event, void * /*argument*/)
 {
     const Task *task = std::exchange(tasks, nullptr);

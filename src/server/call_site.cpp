@@ -19,10 +19,13 @@ bool is_in_cursor()
            ActivePortal->strategy == PORTAL_ONE_SELECT;
 }
 
-// PL/pgSQL keeps simple expressions, and their fn_extra, from one statement to the next. Those of
-// functions live directly under the transaction's memory. Those of a DO block run under a snapshot
-// that is never registered, whereas the executor registers its snapshot, and COPY and ALTER TABLE
-// use their portal's. A wrong "no" only makes every call repeat the checks.
+// Whether a site in this memory context is sure to be freed with its statement. A wrong "no" only
+// makes every call repeat the checks.
+//
+// The danger is PL/pgSQL, which keeps simple expressions, and their fn_extra, from one statement to
+// the next. In a function, their memory is a direct child of the transaction's. In a DO block, they
+// run under a snapshot that is never registered, whereas the executor registers its snapshot, and
+// COPY and ALTER TABLE use their portal's.
 bool ends_with_statement(MemoryContext site_memory)
 {
     if (site_memory->parent == TopTransactionContext || !ActiveSnapshotSet() || is_in_cursor())
@@ -47,7 +50,8 @@ Stamp CallSite::stamp_checks()
     return {last_serial_, caller};
 }
 
-// A backend resets this memory before it reads the next message. A worker has no client.
+// Makes all stamps stale when the client's current message ends. A backend resets MessageContext
+// before it reads the next message. A worker has no client, and no such context.
 void CallSite::expect_end_of_message()
 {
     static MemoryContextCallback callback;

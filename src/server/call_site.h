@@ -1,10 +1,10 @@
 // Telling one statement from the next.
 //
-// A generator makes sure of its privileges and of the sequence's page once in each statement, and
-// may then use what it has cached until the statement ends. Without preloading there is no hook to
-// say when that is. But the executor builds every statement's expressions afresh, so a call whose
-// fn_extra is empty belongs to a new one. A query that a client fetches in parts begins a new one
-// with each message, and in a cursor each call counts as one.
+// A generator checks the caller's privileges and the sequence's page once in each statement, and
+// may then use what it has cached until the statement ends. Without preloading, no hook says when a
+// statement ends. But the executor builds every statement's expressions afresh, so a call whose
+// fn_extra is empty belongs to a new statement. A query that a client fetches in parts counts as a
+// new statement with each message, and in a cursor each call counts as one.
 #pragma once
 
 #include "server/compat.h"
@@ -41,14 +41,15 @@ public:
     // The stamp for checks that are made now.
     Stamp stamp_checks();
 
-    // Bulk calls have time for only one comparison. So a site whose generator's checks it trusts
-    // can be marked *warm*, and stays so until this backend drops any checks at all.
+    // The hot path can afford only one comparison. So a site that trusts its generator's checks can
+    // be marked *warm*, which lets it skip them. It stays warm until this backend calls cool_all(),
+    // as it does whenever it discards any generator's checks.
     bool is_warm() const { return likely(warm_at_ == drops_); }
     void warm_if_trusted(const Stamp &checked) { warm_at_ = trusts(checked) ? drops_ : 0; }
     void cool() { warm_at_ = 0; }
     static void cool_all() { ++drops_; }
 
-    // What an error calls the caller.
+    // The function that an error message should name: `own`, or nextval() for a served call.
     const char *command(const char *own) const
     {
         return via == Via::own_function ? own : "nextval()";
@@ -74,7 +75,8 @@ private:
     uint64 warm_at_ = 0;
 };
 
-// The only way to take a stamp away.
+// Discards a generator's checks. Never clear a Stamp in another way, or warm sites would go on
+// relying on it.
 inline void distrust(Stamp &checked)
 {
     checked = {};

@@ -97,7 +97,7 @@ inline int process_of(const VirtualTransactionId &transaction)
     return process != nullptr ? process->pid : 0;
 }
 
-// Not during recovery.
+// The caller must not be in recovery.
 inline TimeLineID current_timeline()
 {
 #if PG_VERSION_NUM >= 150000
@@ -138,9 +138,10 @@ inline bool has_new_file(Relation relation)
            rewritten_in != InvalidSubTransactionId;
 }
 
-// The checkpointer publishes this in one byte. Just after a start, before it has, the setting
-// decides. Minor releases changed that byte from a flag to two bits, so it is the running
-// server's version that says how to read it, not the headers'.
+// Whether synchronous_standby_names is set. The checkpointer publishes that in one byte of shared
+// memory; until it has, just after a start, this process's own setting decides. Minor releases
+// changed the byte from a flag to two bits, so the version of the running server says how to read
+// it, and not the version of the headers.
 inline bool has_synchronous_standbys()
 {
     static const bool has_bits = [] {

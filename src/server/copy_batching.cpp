@@ -26,8 +26,9 @@ Oid find_twin(Oid generator, Oid schema, const char *name)
     return find_function(schema, name, types, count + 2);
 }
 
-// A twin never returns null, so the second argument is never evaluated. It keeps the whole volatile
-// to every test but COPY's: ADD COLUMN must still give each row an ID of its own.
+// Wraps the call as COALESCE(call, a NextValueExpr). A twin never returns null, so the second
+// argument is never evaluated. But it makes the expression volatile to every test except COPY's,
+// and ADD COLUMN needs that to give each row an ID of its own.
 Node *keep_volatile(FuncExpr *call)
 {
     NextValueExpr *unreached = makeNode(NextValueExpr);
@@ -44,7 +45,8 @@ Node *keep_volatile(FuncExpr *call)
 
 Datum replace_by_twin(FunctionCallInfo fcinfo, const char *twin_name)
 {
-    // COPY simplifies without a root. A query has one, and its plan shows what the user wrote.
+    // Only COPY's request, which has no planner root, gets the twin. A query keeps the call, so
+    // that its plan shows what the user wrote.
     const auto *request = reinterpret_cast<SupportRequestSimplify *>(PG_GETARG_POINTER(0));
     if (!IsA(request, SupportRequestSimplify) || request->root != nullptr)
         PG_RETURN_POINTER(nullptr);
@@ -67,7 +69,8 @@ CallSite &site_of_generator(FunctionCallInfo fcinfo, int arguments)
     if (called.fn_extra == nullptr) {
         CallSite *site = new_call_site(fcinfo, called.fn_mcxt);
         if (const bool is_twin = PG_NARGS() > arguments; is_twin) {
-            // A domain's constraints are simplified once, and then serve every role.
+            // The privilege is checked again, because a domain's constraints are simplified once
+            // and then evaluated for every role.
             site->function = PG_GETARG_OID(arguments);
             require_function_execute(site->function);
             InvokeFunctionExecuteHook(site->function);

@@ -1,8 +1,9 @@
 // When a reservation may be used: once its WAL record is flushed here and, if the caller's
 // synchronous_commit asks for it, acknowledged by the synchronous standbys.
 //
-// Each caller decides that for itself from the record's LSN. So a caller with a weak setting
-// publishes nothing for the others, and nobody waits for another backend.
+// Each caller decides that for itself from the record's LSN. So a caller with a weak
+// synchronous_commit cannot make a reservation look durable to others, and nobody waits for another
+// backend.
 #pragma once
 
 #include "server/compat.h"
@@ -10,14 +11,14 @@
 namespace snowflake
 {
 
-// Judges by what this backend has already seen, and so may say no to a durable record.
+// Uses only what this backend has already seen, and so may return false for a durable record.
 bool known_durable(XLogRecPtr lsn);
 
-// The caller must hold no lightweight lock.
+// Waits until the record is durable. The caller must hold no lightweight lock.
 void await_durable(XLogRecPtr lsn);
 
-// Makes the commit wait for the record, as it does for one of nextval(). The record is the last
-// that this backend has written, or the LSN is invalid.
+// Makes the commit wait for the record, as it waits for the record of a native nextval(). The
+// record must be the last that this backend has written. An invalid LSN is ignored.
 void await_durable_at_commit(XLogRecPtr lsn);
 
 } // namespace snowflake

@@ -15,8 +15,9 @@ Oid own_extension();
 // Whether an object belongs to the extension.
 bool is_own_object(Oid catalog, Oid object);
 
-// Whether the current role may call a function of the install schema that has no arguments. Every
-// role can call the internal functions, so one that shows more than it may see asks this.
+// Whether the current role may call the function `name`() of the install schema. Every role can
+// call our internal functions, so one that shows privileged data asks this about its public
+// counterpart.
 bool may_call_own_function(const char *name);
 
 // The schema that the extension was installed in.
@@ -25,7 +26,8 @@ Oid install_schema();
 // A relation of the extension in `schema`.
 Oid extension_relation(Oid schema, const char *name);
 
-// A relation whose contents dumps hold, in whichever schema this database's release keeps it.
+// One of the extension's relations whose contents pg_dump includes. This finds it in any schema,
+// because releases differ in where they keep it.
 Oid dumped_relation(const char *name);
 
 } // namespace snowflake

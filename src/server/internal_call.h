@@ -14,12 +14,14 @@ inline Oid find_function(Oid schema, const char *name, std::initializer_list<Oid
     return find_function(schema, name, types.begin(), static_cast<int>(types.size()));
 }
 
-// It adds a last argument of type internal, which keeps such a function out of SQL's reach.
+// Builds a call with one more argument at the end, a null of type internal. A function that takes
+// that type cannot be called from SQL.
 FuncExpr *make_internal_call(Oid function, Oid result_type, List *arguments);
 FuncExpr *make_internal_call(Oid function, Oid result_type,
                              std::initializer_list<void *> arguments);
 
-// The executor checks only the function that it calls. This is for the one that the user wrote.
+// Checks EXECUTE on the function that the user wrote. The executor checks only the replacement that
+// it calls.
 void require_function_execute(Oid function);
 
 } // namespace snowflake

@@ -15,8 +15,9 @@ PageWatch::PageWatch(Buffer buffer, const FormData_pg_sequence_data *values)
     seen_values_ = *values;
 }
 
-// The tag is read first. A buffer gets its tag before its contents, and is valid only after both.
-// While its header is locked, it can have a new tag and still count as valid for the old one.
+// The tag must be read before the state, because a buffer gets its tag before its contents and is
+// valid only after both. A locked header is refused, because under that lock a buffer can have its
+// new tag while BM_VALID still refers to the old page.
 inline bool PageWatch::is_in_its_buffer() const
 {
     const bool has_tag = memcmp(&descriptor_->tag, &seen_tag_, sizeof(BufferTag)) == 0;
@@ -27,8 +28,9 @@ inline bool PageWatch::is_in_its_buffer() const
 
 // With no pin, the buffer can pass to another page at any moment, and with no lock a read can be
 // torn. Neither does harm, because buffers stay mapped and what is read is only compared. A valid
-// buffer with the page's tag has every finished change, and each change moves the LSN or a value
-// for good. The second look at the tag rules out a copy of the page, as in a copied database.
+// buffer with the page's tag has every finished change, and no change leaves both the LSN and the
+// values as they were. The tag is checked again at the end, in case the buffer has passed to an
+// identical page, such as this sequence's in a copy of the database.
 bool PageWatch::is_unchanged() const
 {
     if (descriptor_ == nullptr || !is_in_its_buffer())

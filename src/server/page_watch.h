@@ -24,8 +24,8 @@ public:
     // The caller holds the buffer's lock, and `values` points into its page.
     PageWatch(Buffer buffer, const FormData_pg_sequence_data *values);
 
-    // True only if no change to the page was complete when the call began. It knows nothing of a
-    // new file for the sequence; StandingChecks does.
+    // True only if no change to the page had finished when this call began. It does not notice that
+    // the sequence has been given a new file. StandingChecks notices that.
     bool is_unchanged() const;
 
 private:

@@ -18,7 +18,8 @@ Millis wall_clock_offset()
     return wall_time().time_since_epoch() - std::chrono::floor<Millis>(uptime().time_since_epoch());
 }
 
-// A worker may have its values from the backend that started it, under the postmaster's time.
+// Whether this process's values are those of the configuration at PgReloadTime. A worker may have
+// got its values from the backend that started it, while its PgReloadTime is the postmaster's.
 bool has_own_reading()
 {
     if (had_displaced_setting() || IsParallelWorker())
@@ -39,8 +40,9 @@ bool Publication::accept_own_reading()
     if (!has_own_reading())
         return false;
 
-    // Readings are dated by the wall clock, which may have gone back since the last was accepted.
-    // One from further in the future than that was made before then.
+    // Readings are dated by the wall clock, which may have gone back since the last one was
+    // accepted, so allow for that step. A reading that is dated further in the future than the step
+    // explains was made before an earlier step back, and is old.
     const Millis offset = wall_clock_offset();
     const int64 went_back =
         std::chrono::microseconds{std::max(offset_ - offset, Millis{0})}.count();

@@ -1,8 +1,9 @@
 // Settings that hold for the whole server, and not for each process as it last read them.
 //
 // A backend reads the configuration only between its client's messages, so one that runs a long
-// procedure falls behind the others. Each process therefore offers what it has read to shared
-// memory, once, and all of them go by the newest reading there.
+// procedure falls behind the others. Each process therefore offers each new reading of the
+// configuration to shared memory, and all processes use the newest reading there. An "edition" is a
+// number that changes whenever the published values do.
 #pragma once
 
 #include "core/clock.h"
@@ -26,7 +27,7 @@ public:
     Edition edition() const { return edition_; }
     Uptime issued_at() const { return issued_at_; }
 
-    // Starts a new edition, so that every process works out anew what it has derived.
+    // Starts a new edition, so that every process recomputes what it has derived from the values.
     void reissue();
 
 protected:
@@ -34,7 +35,8 @@ protected:
 
     bool is_empty() const { return !read_at_; }
 
-    // Takes note of this process's reading if it is the newest. The caller holds the lock.
+    // If this process has read the configuration last, records when and returns true. The caller
+    // holds the lock.
     bool accept_own_reading();
 
     LWLock lock_{};
@@ -55,7 +57,8 @@ class Published : public Publication
 public:
     explicit Published(int tranche) : Publication(tranche) {}
 
-    // The server's values, given this process's own. The result changes only in the next call.
+    // Offers this process's `own` values if they are new, and returns the server's. What the result
+    // refers to stays the same until the next call.
     const Values &current(const Values &own)
     {
         const bool has_news =

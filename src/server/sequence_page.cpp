@@ -95,7 +95,8 @@ SequenceState SequencePage::write(int64 last_value, int64 log_count)
     }
     END_CRIT_SECTION();
 
-    // The WAL writer usually gets to a reservation made ahead of need before any caller does.
+    // Ask the WAL writer to flush the record. If the reservation was made ahead of need, the flush
+    // is then usually done before any caller has to wait for it.
     const SequenceState written = state();
     if (logged)
         XLogSetAsyncXactLSN(written.lsn);

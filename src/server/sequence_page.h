@@ -9,8 +9,9 @@
 namespace snowflake
 {
 
-// Everything by which a change to a sequence shows. setval() sends no invalidation, and one to
-// the same value changes only the LSN; an unlogged nextval() changes only the tuple.
+// Everything that can reveal a change to a sequence. All of it is needed: setval() sends no
+// invalidation, a setval() to the same value changes only the LSN, and a nextval() that writes no
+// WAL changes only the tuple.
 struct SequenceState {
     XLogRecPtr lsn;
     int64 last_value;
@@ -32,8 +33,9 @@ void lock_as_nextval(Oid relid);
 // Takes that lock, and opens the sequence.
 Relation lock_sequence(Oid relid);
 
-// Raises an error unless the caller may write and owns the relation, if that exists. Call it before
-// any lock, so that nobody can queue for one on another's sequence.
+// Raises an error unless the transaction may write and the current role owns the relation. A
+// missing relation passes. Call it before taking any lock, so that a role cannot block others by
+// queueing for a lock on a sequence that it does not own.
 void require_sequence_owner(Oid relid, const char *command);
 
 // A sequence's only page, pinned until release().
@@ -47,11 +49,12 @@ public:
     SequenceState lock_to_read() { return lock(false); }
     SequenceState lock_to_write() { return lock(true); }
 
-    // Marks every value up to `last_value` as used, and logs that. A log count of 0 makes a later
-    // nextval() write a record of its own; another is only for a sequence on which it fails.
+    // Marks every value up to `last_value` as used, and writes a WAL record. A log count of 0 makes
+    // a later nextval() write a record of its own. Any other count is only for a parked sequence,
+    // on which nextval() fails.
     SequenceState write(int64 last_value, int64 log_count = 0);
 
-    // For the page as it is now. The caller holds its lock.
+    // Starts a watch on the page as it is now. The caller holds the page's lock.
     PageWatch watch() const;
 
     void unlock()

@@ -10,12 +10,15 @@ namespace snowflake
 namespace
 {
 
-// Until the library is loaded, any connection may set these names. PostgreSQL then rejects such
-// a value. But if it came with the connection, or from ALTER ROLE or ALTER DATABASE, it has
-// already displaced the server's, and the default applies instead until the next reload.
+// Until the library is loaded, any connection may set these names, and PostgreSQL rejects the value
+// when the setting is defined. But a value that came with the connection, or from ALTER ROLE or
+// ALTER DATABASE, has by then displaced the server's value. The connection is left with the default
+// until the next reload.
 const char *displaced_setting;
 TimestampTz displaced_since_reload;
 
+// Notes whether the server's value of the setting is lost, and returns `name`. A release without
+// GUC_ALLOW_IN_PARALLEL also loses it if the library is loaded during a parallel query.
 const char *watch(const char *name)
 {
     if (placeholder_source_of(name) > PGC_S_ARGV ||

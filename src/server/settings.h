@@ -20,10 +20,12 @@ void define_text_setting(const char *name, const char *description, char *&varia
 // Reads the configuration again if this process has had a SIGHUP.
 void reload_settings_if_asked();
 
-// Raises an error if a value of the connection's own has displaced the server's.
+// Raises an error if this connection lacks the server's value of a setting, because a value of its
+// own has displaced it. settings.cpp explains how that happens.
 void require_server_settings();
 
-// Whether one ever has. No reload brings back a value from the server's command line.
+// Whether that has ever happened in this connection. A reload is no sure cure, because it does not
+// bring back a value from the server's command line.
 bool had_displaced_setting();
 
 } // namespace snowflake

@@ -12,7 +12,7 @@ Shared<int> lock_tranche;
 namespace
 {
 
-// The start of the second segment. Every release reads it, so it never changes.
+// The start of the second DSM segment. Every release reads it, so its form must never change.
 struct Header {
     uint64 version;
     uint64 first_size;
@@ -71,7 +71,8 @@ void map_parts(SharedPart *const *parts, dsm_segment *segment, size_t offset)
     lay_out(parts, offset, [&](SharedPart &part, size_t at) { part.address = base + at; });
 }
 
-// Without preloading, main shared memory has room to spare for a handle and little more.
+// Where the named DSM segment's handle is kept. Without preloading, main shared memory has room to
+// spare for a handle and little more.
 dsm_handle *handle_of(const char *name)
 {
     Assert(LWLockHeldByMeInMode(AddinShmemInitLock, LW_EXCLUSIVE));
@@ -147,8 +148,9 @@ void attach_shared_memory()
         create_parts(layout.first, base, 0, LWLockNewTrancheId());
     });
 
-    // Release 1.0 wrote no header, so the length is all there is to check. That comes first,
-    // because a library that does not fit must not leave a header of its own.
+    // Release 1.0 wrote no header, so only the first segment's length can be checked. Check it
+    // before the second segment is created, because a library that does not fit must not leave its
+    // own header behind.
     if (const size_t length = dsm_segment_map_length(first); length < wanted.first_size)
         report_mismatch(psprintf("%zu bytes", length), wanted);
 

@@ -2,8 +2,9 @@
 // preloading, and a crash or a restart empties it.
 //
 // Each capability defines its own parts as Shared<T>, and extension/shared_layout.cpp places them
-// in two dynamic segments. The first is release 1.0's, whose processes can run beside ours and
-// check nothing. The second begins with the version and the sizes of both.
+// in two DSM segments. The first has the layout of release 1.0, whose backends can run beside ours
+// and do not check that layout. The second begins with a header that holds the version and the
+// sizes of both.
 #pragma once
 
 #include "server/compat.h"
@@ -37,10 +38,10 @@ void attach_shared_memory();
 // As dsm_attach(), but raises an error if the DSM segment is gone.
 dsm_segment *attach_dsm_segment(dsm_handle handle);
 
-// False if no process has used it since the server started.
+// False if no process has used the shared memory since the server started.
 bool has_shared_memory();
 
-// A T in shared memory, which is constructed from the tranche for its locks.
+// A T in shared memory. Its constructor is passed the tranche for its lightweight locks.
 template <typename T>
 struct Shared : SharedPart {
     // `size` is for a T that is followed by an array.

@@ -1,7 +1,7 @@
 // A fixed number of slots in shared memory, found by key and evicted when they run out.
 //
-// Lock order: the table's lock, then one slot's. A key changes only under both, so either one is
-// enough to read it.
+// Lock order: the table's lock, then one slot's lock. A key changes only under both locks, so
+// either one is enough to read it.
 #pragma once
 
 #include "server/slot_header.h"
@@ -54,7 +54,8 @@ private:
         return index;
     }
 
-    // A slot that was used since the hand last passed is spared, for one turn at most.
+    // A clock sweep: the hand skips slots that were used since it last passed them, but gives up
+    // after one full turn.
     int next_victim()
     {
         Assert(LWLockHeldByMeInMode(&lock_, LW_EXCLUSIVE));

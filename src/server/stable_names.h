@@ -9,10 +9,11 @@
 namespace snowflake
 {
 
-// The quoted and qualified name of a relation that the caller has locked. It holds the schema's.
+// The quoted and qualified name of a relation that the caller has locked. Except on a standby, this
+// also keeps the relation's schema from being renamed until the transaction ends.
 const char *stable_name(Oid relid);
 
-// For messages. This needs no lock.
+// The same name for use in a message. It needs no lock, and takes none.
 const char *shown_name(Oid relid);
 
 } // namespace snowflake

@@ -1,7 +1,8 @@
 // Letting the checks of one statement stand for the next.
 //
-// Before it draws, a statement needs a sequence's lock, its definition, a privilege and the right
-// to write. Once all that has been checked, it holds until the caller or the catalogs change.
+// Before it draws, a statement must lock the sequence, read its definition, and check a privilege
+// and the right to write. The results stay valid until the caller or the catalogs change, so later
+// statements need only take the lock.
 #pragma once
 
 #include "server/sequence_page.h"
@@ -17,17 +18,19 @@ public:
     // Checks that never hold.
     StandingChecks() = default;
 
-    // Make it before the checks, so that a change during them counts, and keep it if they pass.
-    // `caller` is a Stamp's, or any_caller if they need no privilege.
+    // Construct the object before making the checks, so that a catalog change during them voids it,
+    // and keep it only if they pass. `caller` comes from a Stamp, or is any_caller if the checks
+    // involve no privilege.
     explicit StandingChecks(uint64 caller);
 
-    // If they hold, the sequence is locked as by lock_as_nextval().
+    // Whether the checks are still valid. If so, this has also locked the sequence with
+    // lock_as_nextval().
     bool hold(Oid relid, uint64 caller)
     {
         if (made_at_ != catalog_changes_ || caller_ != caller || XactReadOnly)
             return false;
         if (locked_in_ != local_transaction_id()) {
-            // Getting the lock takes in the invalidations of whoever changed the sequence.
+            // Acquiring the lock processes the invalidations from any change to the sequence.
             lock_as_nextval(relid);
             locked_in_ = local_transaction_id();
         }

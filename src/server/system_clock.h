@@ -11,8 +11,8 @@ extern "C" {
 namespace snowflake
 {
 
-// Not through std::chrono's clocks: the C++ library looks the system's function up at its first
-// call, which would cost each new connection a tenth of a millisecond.
+// This avoids std::chrono's clocks, because the C++ library looks clock_gettime() up at its first
+// call. That would cost each new connection a tenth of a millisecond.
 inline timespec read_clock(clockid_t clock)
 {
     timespec now;
@@ -46,10 +46,11 @@ inline Millis elapsed_since(Uptime start)
 
 constexpr Millis coarse_clock_step{10};
 
-// A reading that changes at least once in each such step, and costs a fifth of wall_time().
+// An opaque reading that changes at least once in each coarse_clock_step. It costs a fifth of
+// wall_time().
 inline int64_t coarse_clock()
 {
-    static timespec now; // on the stack, it would cost each caller a guard against overflow
+    static timespec now; // a local would add a stack protector to every caller
     clock_gettime(CLOCK_REALTIME_COARSE, &now);
     return now.tv_sec << 30 | now.tv_nsec;
 }

@@ -14,7 +14,8 @@ uint32 wait_event(WaitFor reason);
 // May return early. The caller must hold no lightweight lock.
 void sleep_on_latch(Millis duration, WaitFor reason);
 
-// Standbys wake nobody but a committing backend, so others look again, less often in each round.
+// One pause of a loop that polls the standbys, and longer in later rounds. The caller has to poll,
+// because a standby's reply wakes only backends that are waiting to commit.
 void sleep_for_standbys(int64 round);
 
 } // namespace snowflake

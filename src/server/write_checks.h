@@ -8,7 +8,8 @@ namespace snowflake
 void require_writable(const char *command);
 
 // The same, except that a parallel query's leader passes. A draw needs no transaction id, changes
-// no snapshot and keeps its state in this process, so the workers miss nothing.
+// no snapshot and keeps its state in this process, so it changes nothing that the workers have
+// copied from the leader.
 void require_may_draw(const char *command);
 
 } // namespace snowflake

@@ -60,7 +60,8 @@ Ceilings::Reading Ceilings::update(Oid sequence, const std::optional<Need> &need
     Relation relation = lock_sequence(sequence);
     SequencePage page(relation);
 
-    // Most callers come only to learn what another has done.
+    // Try shared locks first, because most callers only need to read what another backend has
+    // written.
     Slot *slot = &table_.lock(key, slot_hint, LW_SHARED);
     SequenceState state = page.lock_to_read();
     const auto is_up_to_date = [&] { return state == slot->seen && slot->rewinds == rewinds_; };
@@ -92,10 +93,12 @@ Ceilings::Reading Ceilings::update(Oid sequence, const std::optional<Need> &need
     return reading;
 }
 
-// The page is new to this server, or a restore or a rewind has been at it.
+// Reads the page into the slot, when this server has not seen it before or a restore or a rewind
+// has changed the ceiling.
 void Ceilings::reload(Contents &slot, SequencePage &page, SequenceState state)
 {
-    // A value that this server wrote is no floor: the counters know how far they really are.
+    // A ceiling that this server wrote does not become a floor, because the counters know which
+    // ticks have really been issued.
     const bool is_ours = state == slot.seen;
     UnixTime ceiling = ceiling_in(state);
     UnixTime known = ceiling_in(slot.seen);

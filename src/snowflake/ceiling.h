@@ -1,7 +1,8 @@
 // Each database's durable ceiling: no ID there has a tick that starts after it.
 //
-// It is the value of the sequence snowflake_ceiling, in Unix milliseconds. Shared memory adds what
-// the page cannot say: what this server found there, and which WAL record made which value.
+// The ceiling is the value of the sequence snowflake_ceiling, in Unix milliseconds. Shared memory
+// adds what the page cannot say: which value this server found there, which is the floor, and which
+// WAL record wrote each later value.
 #pragma once
 
 #include "core/clock.h"
@@ -13,14 +14,14 @@
 namespace snowflake
 {
 
-// The span of tick starts, (floor, durable], that one caller may use.
+// The ticks that one caller may use: those that start in (floor, durable].
 struct Coverage {
     UnixTime floor;
     Uptime floor_since;
     UnixTime durable;
     UnixTime reserved; // the ceiling itself, which may not be durable yet
 
-    // What it was worked out from.
+    // What Ceilings::is_current() compares.
     XLogRecPtr durable_lsn;
     uint32 rewinds;
     PageWatch page;
@@ -36,8 +37,8 @@ class Ceilings
 public:
     explicit Ceilings(int tranche) : table_(tranche) {}
 
-    // Takes in any change that someone else made to the sequence. It never waits, and leaves a low
-    // ceiling as it is.
+    // Reads the ceiling, and notices any change that someone else has made to the sequence. This
+    // does not raise a low ceiling, and does not wait for a flush.
     Coverage read(Oid sequence);
 
     // Whether a caller who holds the sequence's lock can go on with what it has read before.
@@ -50,8 +51,8 @@ public:
     // Raises the ceiling if it is low, and waits until `tick_start` is durably covered.
     Coverage cover(Oid sequence, UnixTime now, UnixTime tick_start);
 
-    // Lowers this database's ceiling to `limit`, and the others' when they are next used. Returns
-    // the LSN that makes the first of these durable.
+    // Lowers this database's ceiling to `limit` now, and each other database's when it is next
+    // used. Returns the LSN that makes this database's change durable.
     XLogRecPtr rewind(Oid sequence, UnixTime limit);
 
 private:

@@ -46,7 +46,8 @@ const char *regression_remedy(Oid raised_in)
     if (raised_in == InvalidOid)
         return "Correct the clock. If it is right now and was far ahead before, see "
                "snowflake_rewind().";
-    // A server that has no ceiling of its own yet cannot rule out the clock.
+    // This hint mentions the clock too, because a server that has no ceiling of its own yet cannot
+    // tell the two causes apart.
     return "Leave snowflake_ceiling out of scripts that raise sequences. If the clock is wrong, "
            "correct it. If not, wait for it to catch up, or give the server a new worker id and "
            "call snowflake_rewind() in each database.";

@@ -12,7 +12,7 @@ struct Regression {
     Oid raised_in; // the database whose ceiling is to blame, if it is not the clock
 };
 
-// What to do about either cause.
+// The hint for a regression, which depends on its cause.
 const char *regression_remedy(Oid raised_in);
 
 // Counts clock regressions, and warns of them and of a layout's last year.

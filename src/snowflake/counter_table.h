@@ -30,7 +30,7 @@ struct CounterSlot {
 
     // These change under the table's lock.
     Layout layout;        // the spelling by which it was first used
-    uint64 pinned_at = 0; // a turn of the table; 0 if never
+    uint64 pinned_at = 0; // the table's turn_ at the last pin; 0 if never
     int pins = 0;
 
     // For monitoring and logging only, so their order does not matter.
@@ -41,7 +41,7 @@ struct CounterSlot {
     std::atomic<Uptime> next_expiry_warning{};
 };
 
-// Its slots follow it in memory.
+// In shared memory this object is followed by its capacity() slots.
 class alignas(cache_line) CounterTable
 {
 public:
@@ -49,11 +49,11 @@ public:
 
     explicit CounterTable(int tranche);
 
-    // For a backend that has no pin.
+    // Pins the layout's counter. This always succeeds, but is only for a backend that holds no pin.
     CounterSlot &pin(const Layout &layout);
 
-    // For any backend. Null if the slots that are not pinned must be kept for pin(), which never
-    // stops a preset.
+    // The same for any backend. Returns null if the unpinned slots must be kept free for pin(). A
+    // preset is never refused, since its slot is pinned already.
     CounterSlot *pin_if_not_crowded(const Layout &layout);
 
     void unpin(CounterSlot &slot);

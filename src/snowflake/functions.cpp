@@ -11,7 +11,7 @@ using namespace snowflake;
 namespace
 {
 
-// Apart, so that a warm call needs only a small stack frame.
+// Not inlined, so that a warm call needs only a small stack frame.
 pg_noinline Datum draw_with_checks(FunctionCallInfo fcinfo)
 {
     CallSite &site = site_of_generator(fcinfo, 1);

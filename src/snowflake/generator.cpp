@@ -19,7 +19,7 @@ namespace snowflake
 namespace
 {
 
-// The wall clock can jump during a sleep.
+// A wait is cut into short sleeps, because the wall clock can jump during one.
 constexpr Millis longest_sleep{100};
 
 } // namespace
@@ -83,7 +83,8 @@ void SnowflakeGenerator::check_ceiling(const CallSite &site, const Stamp &stamp)
         if (is_standby_) {
             coverage_ = Coverage::unbounded();
         } else {
-            // Our own functions are beside the ceiling, which spares a new connection pg_extension.
+            // Our own functions are in the same schema as the ceiling's sequence. Using their
+            // schema spares a new connection a read of pg_extension.
             ceiling_sequence_ = ceiling_sequence_in(site.via == Via::own_function
                                                         ? get_func_namespace(site.function)
                                                         : install_schema());
@@ -117,7 +118,8 @@ DrawRequest SnowflakeGenerator::request(const Lane &lane, int64 block) const
     const SnowflakeSettings &settings = snowflake_settings();
     const UnixTime inherited = std::max(coverage_.floor, server.floor);
 
-    // No other server can have had a leased worker id for the same ticks.
+    // A leased worker id needs no failover floor, because no other server can have had that id for
+    // the same ticks.
     const UnixTime worker_floor = lane.grant.is_leased ? lane.grant.floor : server.failover_floor;
     return {lane.grant.worker,
             block > 1 ? block : chunk_size(lane.streak),
@@ -130,7 +132,8 @@ DrawRequest SnowflakeGenerator::request(const Lane &lane, int64 block) const
             block};
 }
 
-// Whether it is the clock that is behind, or a database's ceiling that was put ahead of it.
+// Finds the cause of a regression: a clock that has gone back, or a database's ceiling that was put
+// ahead of the clock.
 Regression SnowflakeGenerator::explain(const DrawRequest &request, const Draw &draw) const
 {
     if (likely(draw.regression == Millis{0}) || draw.now + draw.regression > request.clock_floor)
@@ -165,7 +168,7 @@ void SnowflakeGenerator::refill(Lane &lane, int64 clock, int64 block)
             Assert(draw.tick_start <= coverage_.durable && draw.tick_start <= lane.grant.limit);
             Assert(draw.ids.count > 0 &&
                    lane.layout.decode(draw.ids.next).worker == lane.grant.worker);
-            // If that had to wait, these IDs lag the clock.
+            // If extend_limits() had to wait, these IDs now lag the clock, so draw again.
             if (extend_limits(lane, draw) && coarse_clock() != clock)
                 break;
             lane.chunk = draw.ids;
@@ -195,8 +198,8 @@ void SnowflakeGenerator::refill(Lane &lane, int64 clock, int64 block)
     }
 }
 
-// Waits for a lease and for ceilings that cover the draw's tick. If they already do, it only sets
-// about raising those that are running low. Returns whether there was anything to do.
+// Waits until the lease and both ceilings cover the draw's tick. If they already do, this only
+// starts to extend those that are running low. Returns whether there was anything to do.
 bool SnowflakeGenerator::extend_limits(Lane &lane, const Draw &draw)
 {
     const bool lease_is_low = draw.tick_start > lane.grant.renew_after;

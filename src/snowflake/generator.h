@@ -1,9 +1,10 @@
 // Issuing Snowflake IDs in one backend.
 //
-// Once in each statement it checks the worker id and the ceiling. It then takes IDs from the
-// shared counter in chunks that grow while the statement is busy. A chunk is dropped when its
-// statement ends, which keeps statements in order, and when the coarse clock moves, which keeps
-// an ID's time close to the clock, and brings a new worker id into a running statement.
+// Once in each statement the generator checks the worker id and the ceiling. It then takes IDs from
+// the shared counter, in chunks that grow while the statement is busy. A chunk is dropped when its
+// statement ends, so that a later statement gets greater IDs. It is also dropped when the coarse
+// clock moves, so that an ID's time stays close to the clock and a running statement notices a new
+// worker id.
 #pragma once
 
 #include "server/standing_checks.h"
@@ -25,8 +26,8 @@ public:
                    : next_with_checks(site, layout);
     }
 
-    // The two halves of next(). The first is only for a warm site with the layout that it had
-    // before, and sets last_id().
+    // The two halves of next(). take_ready_id() is only for a warm site whose layout is the same as
+    // in its last call, and sets last_id() if it returns true.
     bool take_ready_id(const CallSite &site)
     {
         Lane &lane = lane_at(site);
@@ -43,8 +44,8 @@ public:
     static Lane &lane_at(const CallSite &site) { return *static_cast<Lane *>(site.generator); }
     int64 last_id() const { return last_id_; }
 
-    // An ID for a sequence with INCREMENT n > 1, whose clients take the numbers around it for
-    // themselves. Nobody else gets the n below it or the n - 1 above it.
+    // An ID for a sequence with INCREMENT n > 1, whose clients use the numbers around each value as
+    // keys too. No other draw gets the n numbers below the ID or the n - 1 above it.
     int64 next_spaced(CallSite &site, const Layout &layout, int64 increment);
     static bool allows_increment(const Layout &layout, int64 increment);
 

@@ -1,8 +1,8 @@
-// What one backend keeps for each counter that it draws from, so that a statement can alternate
-// between counters at no cost.
+// A "lane" is what one backend keeps for each counter that it draws from, so that a statement can
+// alternate between counters at no cost.
 //
-// Layouts that share a counter share a lane too, or their chunks would break each other's order. A
-// switch between them drops the chunk.
+// Layouts that share a counter share a lane too, because with separate chunks their IDs would come
+// out of order. A switch between such layouts drops the chunk.
 #pragma once
 
 #include "core/chunk.h"
@@ -23,8 +23,8 @@ struct Lane {
     WorkerGrant grant;
 };
 
-// The lane of the layout's counter. Its own layout may be another one that shares the counter.
-// Any later call can give a lane to another counter, and then clears its stamp.
+// The lane of the layout's counter. Lane::layout may be another layout that shares the counter. Any
+// later call can give the lane to another counter, and then clears its stamp.
 Lane &lane_of(const Layout &layout);
 
 void distrust_lanes();

@@ -31,7 +31,8 @@ bool is_within_reach(const Layout &layout, int64 id)
     if (id < 0)
         return true;
     const Tick tick = layout.decode(id).tick;
-    // Without the one tick, values that follow highest_possible_id() would be refused by chance.
+    // Allow at least one tick. Otherwise a value just above highest_possible_id() would be accepted
+    // or refused by chance.
     const Millis reach = std::max(snowflake_settings().max_drift(), layout.unit());
     return tick < layout.last_tick() &&
            (layout.start_of(tick) - wall_time() <= reach || id <= highest_possible_id(layout));
@@ -73,11 +74,11 @@ void rewind_ids()
     require_writable("snowflake_rewind()");
     snowflake_generator.distrust_checks();
 
-    // Statements of this database rely on the ceiling that they have read.
+    // Wait for this database's running statements, which rely on the ceiling that they have read.
     const Oid sequence = ceiling_sequence_in(install_schema());
     LockRelationOid(sequence, ExclusiveLock);
 
-    // IDs from before the jump can be this far ahead by right, and must not come again.
+    // IDs from before the clock jumped can legitimately be this far ahead, and must not come again.
     const Millis failover_lead = server_ceiling->bounds().failover_lead;
     const Millis lead = std::max(ordinary_lead(snowflake_settings().max_drift()), failover_lead);
     const UnixTime now = wall_time();

@@ -31,7 +31,7 @@ Start plan_start(const SnowflakeSettings &settings, UnixTime now)
     Start start{found.value_or(ServerRecord{}), nullptr};
     ServerRecord &record = start.record;
 
-    // A label that has merely been deleted is no sign of anything.
+    // A backup_label.old that has been deleted since the last start is no sign of a takeover.
     const bool is_from_backup = lineage.backup != 0 && lineage.backup != record.lineage.backup;
     const bool has_new_timeline = lineage.timeline != record.lineage.timeline;
     if (is_from_backup)
@@ -41,7 +41,8 @@ Start plan_start(const SnowflakeSettings &settings, UnixTime now)
     else if (has_new_timeline)
         start.takeover = "The server is on a new timeline.";
 
-    // Recovery has gone on past the backup, and the file has missed any snowflake_rewind() there.
+    // Recovery has gone on past the base backup, so the file may have missed a snowflake_rewind()
+    // on the old server. Ignore the file.
     if (is_from_backup && has_new_timeline)
         record = {};
 
@@ -65,7 +66,8 @@ void ServerCeiling::load()
         return;
     }
 
-    // Every tick to come is above the ceiling, so the file is written before any ID is issued.
+    // The file need not be written here. Every tick to come is above the ceiling, so cover() writes
+    // the file before any ID is issued.
     const auto [record, takeover] = plan_start(settings, wall_time());
     lineage_ = record.lineage;
     loaded_at_ = uptime();
@@ -103,7 +105,8 @@ bool ServerCeiling::cover(UnixTime now, UnixTime tick_start)
         const UnixTime ceiling =
             std::max(ceiling_.load(), ceiling_target(now, tick_start, ceiling_slack(running)));
         if (ceiling <= now + ceiling_lead) {
-            // The monotonic clock decides, since the other may have jumped ahead.
+            // The monotonic clock says when the failover's lead has passed, since the wall clock
+            // may have jumped ahead.
             if (running >= failover_lead_.load())
                 failover_lead_ = Millis{0};
             if (raised_to_.load() <= now)

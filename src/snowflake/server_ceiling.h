@@ -38,20 +38,22 @@ public:
         return {floor_, failover_floor_, failover_lead_, loaded_at_, ceiling_};
     }
 
-    // Makes sure that `tick_start` is covered on disk, and raises the ceiling if it is low.
-    // Returns whether that took any time.
+    // Makes sure that the ceiling on disk covers `tick_start`, and raises the ceiling if it is low.
+    // Returns whether it took the lock, and so may have waited.
     bool cover(UnixTime now, UnixTime tick_start);
 
     // Lowers the ceiling and the floors to `limit`, on disk too.
     void rewind(UnixTime limit);
 
-    // Takes note if this database's ceiling is one that the server has not reserved itself.
+    // If this database's floor is above anything that the server has reserved, notes the database,
+    // so that messages can blame its ceiling and not the clock.
     void compare_with_database(UnixTime database_floor);
 
-    // The database of the last such ceiling, until the clock has caught up with it.
+    // The database that was last noted in that way, until the clock has caught up with its ceiling.
     Oid raised_in() const { return raised_in_; }
 
-    // For monitoring, which must not be the first call to bounds().
+    // Monitoring uses report() and not bounds(), because the first call of bounds() fixes the
+    // failover floor, which a status query must not do.
     struct Report {
         UnixTime floor;
         bool has_failover_lead;
@@ -64,8 +66,8 @@ private:
     bool is_low(UnixTime now, UnixTime tick_start) const;
     void save(UnixTime ceiling);
 
-    // The lock is held to load, and while the file is written. Nobody who is below the ceiling
-    // waits for it.
+    // The lock is held while the file is read or written. A draw whose tick is already covered
+    // never waits for it.
     LWLock lock_{};
     bool has_synced_directory_ = false;
 
@@ -73,8 +75,9 @@ private:
     Lineage lineage_;
     Uptime loaded_at_{};
 
-    // All are sequentially consistent. The ceiling rises only once the file holds the new value,
-    // and falls before it does. A reader that misses a fall of the others merely starts later.
+    // All are sequentially consistent. ceiling_ rises only after the file holds the new value, and
+    // falls before the file does, so it is never above the file's. A reader that misses the fall of
+    // a floor merely starts at a later tick.
     std::atomic<bool> is_loaded_{false};
     std::atomic<UnixTime> ceiling_{};
     std::atomic<UnixTime> floor_{};

@@ -9,10 +9,11 @@
 namespace snowflake
 {
 
-// What changes when a data directory takes over from another server, or from its own future.
+// Identifies a data directory's history. It changes when the directory takes over from another
+// server, or is restored to an earlier state of its own.
 struct Lineage {
     TimeLineID timeline = 1;
-    uint32 backup = 0; // the checksum of the label that it was last started from; 0 for none
+    uint32 backup = 0; // the checksum of the last backup_label that it started from; 0 for none
 };
 
 struct ServerRecord {
@@ -28,7 +29,7 @@ constexpr const char *server_record_file = "pg_snowflake.state";
 // The caller is not in recovery.
 Lineage current_lineage();
 
-// That of a new cluster if there is no file, and none if the file is damaged.
+// Returns a new cluster's record if there is no file, and nothing if the file is damaged.
 std::optional<ServerRecord> read_server_record();
 
 // Returns once the record is on disk. The caller keeps other writers out.

@@ -35,13 +35,13 @@ private:
     }
 };
 
-// As this process last read them.
+// The settings as this process last read them.
 extern SnowflakeSettings own_snowflake_settings;
 
 // A new edition also begins when the server loses or changes its leased worker id.
 extern Shared<Published<SnowflakeSettings>> published_snowflake_settings;
 
-// The server's, which are the ones to generate by.
+// The settings as the whole server has them (see server/published.h). The generator uses these.
 inline const SnowflakeSettings &snowflake_settings()
 {
     return published_snowflake_settings->current(own_snowflake_settings);

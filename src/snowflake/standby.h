@@ -9,8 +9,8 @@
 namespace snowflake
 {
 
-// Whether this transaction draws as a standby does. One that outlasts a promotion still cannot
-// write. Raises an error if it may not draw at all.
+// Whether this transaction must draw as a standby does. That includes a transaction that began
+// before a promotion, since it still cannot write. Raises an error if it may not draw at all.
 bool draws_as_standby(const char *command);
 
 // As worker_grant(), but it raises an error instead of giving a worker id that is not leased.

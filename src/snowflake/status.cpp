@@ -86,7 +86,8 @@ SQL_FUNCTION(lead_status)
     const bool is_leased = worker_source(settings) == WorkerSource::lease;
     const ServerCeiling::Report server = server_ceiling->report(wall_time());
 
-    // The latest tick that may have been issued, and the latest that no lease vouches for.
+    // `latest` is the latest tick that may have been issued, and `unleased` the latest of those
+    // that no lease protects.
     UnixTime latest = std::max(server.floor, counter_table->evicted_time());
     UnixTime unleased = latest;
     bool clock_is_behind = false;

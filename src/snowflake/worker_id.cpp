@@ -64,8 +64,9 @@ int64 require_worker_field(const Layout &layout, const GivenId &given)
                     "use a layout with datacenter and machine fields."));
 }
 
-// A lease excludes others from the number of its record, so the worker field must hold that very
-// number. Under another split, the halves would spell a number that someone else can lease.
+// A lease keeps other servers only from the worker id in its record, so the worker field must hold
+// exactly that number. If the layout split the field in another place, the same datacenter and
+// machine would give a number that another server can lease.
 bool splits_like_leases(const SnowflakeSettings &settings, const Layout &layout)
 {
     return settings.datacenter_id == unset || !layout.is_split() ||

@@ -17,7 +17,7 @@ enum class WorkerSource {
 
 WorkerSource worker_source(const SnowflakeSettings &settings);
 
-// A worker id, and the tick starts (floor, limit] for which it is this server's.
+// A worker id, and the ticks for which this server may use it: those that start in (floor, limit].
 struct WorkerGrant {
     int64 worker;
     Publication::Edition edition; // of the settings; the grant ends with it
