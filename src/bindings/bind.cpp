@@ -10,7 +10,7 @@
 #include "server/key_columns.h"
 #include "server/run_sql.h"
 #include "server/stable_names.h"
-#include "snowflake/generator.h"
+#include "snowflake/position.h"
 
 extern "C" {
 #include "catalog/dependency.h"
@@ -49,7 +49,7 @@ void warn_of_computed_defaults(Oid relid)
 int64 highest_given_so_far(const OpenSequence &sequence, const Binding &old)
 {
     if (old.kind == Binding::snowflake)
-        return snowflake_generator.highest_possible(old.layout);
+        return highest_possible_id(old.layout);
     const SequenceState state = read_sequence(sequence.relation);
     if (sequence.rules.increment < 0 || sequence.is_parked())
         return -1;
@@ -76,7 +76,8 @@ int64 highest_stored(const OpenSequence &sequence, Blockers &blockers)
     return as_role(owner, [&] { return highest_key(sequence.relid(), ""); }).value_or(-1);
 }
 
-// A new file lets a rollback undo this, and voids the values that native nextval() has cached.
+// Gives the sequence a new file, and sets it to `value`. The new file lets a rollback undo the
+// change, and voids the values that native nextval() has cached in other connections.
 void restart_after(const OpenSequence &sequence, int64 value)
 {
     ResetSequence(sequence.relid());
@@ -96,13 +97,13 @@ void bind_snowflake(const OpenSequence &sequence, const Binding &old, const Layo
     add_column_blockers(sequence, layout, blockers);
 
     const int64 given = highest_given_so_far(sequence, old);
-    if (!snowflake_generator.is_within_reach(layout, given))
+    if (!is_within_reach(layout, given))
         blockers.add(
             psprintf("It has reached %lld, which is above the next ID of layout \"%s\". Use "
                      "the layout that made its values, or set it back with setval().",
                      static_cast<long long>(given), layout_name(layout).data()));
     const int64 stored = highest_stored(sequence, blockers);
-    if (!snowflake_generator.is_within_reach(layout, stored))
+    if (!is_within_reach(layout, stored))
         blockers.add(psprintf("A column that it feeds holds %lld, which is above the next ID of "
                               "layout \"%s\". Use the layout that made the keys, or have a "
                               "superuser call snowflake_advance().",
@@ -112,11 +113,12 @@ void bind_snowflake(const OpenSequence &sequence, const Binding &old, const Layo
 
     warn_of_computed_defaults(sequence.relid());
     if (const int64 highest = std::max(given, stored); highest > 0)
-        snowflake_generator.move_above(layout, highest);
+        move_ids_above(layout, highest);
     restart_after(sequence, sequence.rules.max);
 }
 
-// A sequence that was altered after its binding keeps that, and must come through a dump.
+// A restore skips the blockers. A bound sequence stays bound if it is later made CYCLE or unlogged,
+// and its dump must still restore.
 void bind_segment(const OpenSequence &sequence, Blockers &blockers)
 {
     refuse_snowflake_sequence(sequence.relid());
@@ -128,8 +130,8 @@ void bind_segment(const OpenSequence &sequence, Blockers &blockers)
 void unbind(const OpenSequence &sequence, const Binding &old)
 {
     if (old.kind == Binding::snowflake) {
-        restart_after(sequence, std::clamp(snowflake_generator.highest_possible(old.layout),
-                                           sequence.rules.min, sequence.rules.max));
+        restart_after(sequence, std::clamp(highest_possible_id(old.layout), sequence.rules.min,
+                                           sequence.rules.max));
     } else if (sequence.is_parked()) {
         ereport(
             NOTICE,
@@ -175,6 +177,12 @@ void change_binding(Oid relid, const Binding &wanted)
                 errmsg("cannot bind sequence %s", shown_name(relid)),
                 errdetail("%s", blockers.text()),
                 errhint("Nothing has changed. Clear each of these, and try again."));
+}
+
+void set_binding(Oid relid, const Binding &wanted)
+{
+    change_binding(relid, wanted);
+    store_binding(relid, wanted);
 }
 
 } // namespace snowflake

@@ -41,6 +41,7 @@ void for_each_sequence(const List *relations, Visit visit)
     }
 }
 
+// After DDL on a bound sequence, seals or parks it again, so that native nextval() still fails.
 void keep_guarded(Oid relid)
 {
     const Binding binding = binding_of(relid);
@@ -138,7 +139,8 @@ void WatchedStatement::succeeded()
         SessionSequence::doubt_latest();
 }
 
-// The ceiling goes with the extension by whichever command, and is still there for the unbinding.
+// Called when the ceiling's sequence is about to be dropped. That happens whichever command drops
+// the extension, and at this point the sequence still exists for the unbinding to use.
 void WatchedStatement::extension_dropped()
 {
     const List *bound = bound_sequences();
@@ -155,10 +157,7 @@ void WatchedStatement::extension_dropped()
 
     ereport(NOTICE, errmsg_plural("drop unbinds %d sequence", "drop unbinds %d sequences",
                                   list_length(bound), list_length(bound)));
-    for_each_sequence(bound, [](Oid relid) {
-        change_binding(relid, {});
-        store_binding(relid, {});
-    });
+    for_each_sequence(bound, [](Oid relid) { set_binding(relid, {}); });
 }
 
 } // namespace snowflake

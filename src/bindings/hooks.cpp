@@ -2,6 +2,7 @@
 
 #include "bindings/copy.h"
 #include "bindings/ddl.h"
+#include "bindings/inlining.h"
 #include "bindings/label_command.h"
 #include "bindings/lone_insert.h"
 #include "bindings/old_plans.h"
@@ -30,7 +31,8 @@ ExecutorCheckPerms_hook_type next_privilege_check;
 object_access_hook_type next_object_access;
 needs_fmgr_hook_type next_needs_fmgr;
 
-// After DROP EXTENSION nothing keeps the last values in step, and PostgreSQL's own are out of date.
+// After DROP EXTENSION, no stand-in answers currval() and lastval(), and PostgreSQL's own values
+// are out of date. Forget both sets, so that those functions fail instead of giving an old value.
 void forget_last_values()
 {
     ResetSequenceCaches();
@@ -73,7 +75,7 @@ bool check_privileges(List *range_table, Rest... rest)
 void guard_unserved_call(Oid function)
 {
     if (function == F_NEXTVAL) {
-        if (may_have_stand_ins() && !is_binding_free())
+        if (may_have_stand_ins() && !is_free_of_bindings())
             SessionSequence::expect_unserved_draws();
         return;
     }

@@ -4,6 +4,7 @@
 #include "server/durability.h"
 #include "server/stable_names.h"
 #include "snowflake/generator.h"
+#include "snowflake/position.h"
 
 namespace snowflake
 {
@@ -51,12 +52,13 @@ int64 highest_given(const OpenSequence &sequence, int64 value, bool is_called)
 
 void continue_after(const OpenSequence &sequence, const Layout &layout, int64 value, bool is_called)
 {
-    // That is where a dump finds the sequence, and sets it.
+    // A dump finds the sequence sealed, and so restores it with a setval() to MAXVALUE. That value
+    // is not an ID.
     if (value == sequence.rules.max)
         return;
 
     const int64 highest = highest_given(sequence, value, is_called);
-    if (!snowflake_generator.is_within_reach(layout, highest))
+    if (!is_within_reach(layout, highest))
         ereport(ERROR, errcode(ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE),
                 errmsg("value %lld is too far above the next ID of sequence %s",
                        static_cast<long long>(value), shown_name(sequence.relid())),
@@ -65,7 +67,7 @@ void continue_after(const OpenSequence &sequence, const Layout &layout, int64 va
                           layout_name(layout).data()),
                 errhint("Set the sequence to a lower value, or have a superuser call "
                         "snowflake_advance()."));
-    snowflake_generator.move_above(layout, highest);
+    move_ids_above(layout, highest);
 }
 
 PageWatch keep_sealed(const OpenSequence &sequence, const Layout &layout)
@@ -86,7 +88,8 @@ PageWatch keep_sealed(const OpenSequence &sequence, const Layout &layout)
     if (likely(is_sealed(sequence, state)))
         return watch;
 
-    // No ID reaches the layout's end. A value there is the MAXVALUE from before a change.
+    // No ID reaches the layout's end. So a value at or above the end is an earlier MAXVALUE, at
+    // which the sequence was sealed, and IDs need not move above it.
     if (!state.is_called || state.last_value < layout.max_id())
         continue_after(sequence, layout, state.last_value, state.is_called);
     seal(sequence);

@@ -1,6 +1,7 @@
 #include "bindings/stand_ins.h"
 
 #include "bindings/remembered.h"
+#include "core/text.h"
 #include "server/extension_objects.h"
 #include "server/internal_call.h"
 
@@ -22,6 +23,8 @@ namespace snowflake
 namespace
 {
 
+constexpr std::array sequence_function_names{"nextval", "currval", "lastval", "setval"};
+
 bool is_enabled;
 
 // Each answer holds while no function of the database has changed since it was looked up.
@@ -29,8 +32,10 @@ uint64 function_changes = 1;
 Remembered<bool> has_schema;
 Remembered<std::optional<StandIns>> known;
 
-// Where the extension is missing, an ordinary role can take the schema's name and the function's.
-// But only a superuser can create one in C. Asking pg_depend would slow a new connection down.
+// Whether the function is written in C and has this symbol, which proves that it is ours. In a
+// database without the extension, an ordinary role can create a schema and a function with our
+// names, but only a superuser can create a function in C. Asking pg_depend instead would slow a new
+// connection down.
 bool has_symbol(Oid function, const char *symbol)
 {
     HeapTuple row = SearchSysCache1(PROCOID, ObjectIdGetDatum(function));
@@ -44,7 +49,7 @@ bool has_symbol(Oid function, const char *symbol)
     return result;
 }
 
-// The extension's script creates this stand-in after all others.
+// The extension's script creates the stand-in for nextval() last, so if it exists, they all do.
 std::optional<StandIns> look_up()
 {
     const Oid schema = get_namespace_oid(stand_in_schema, true);
@@ -60,6 +65,11 @@ Oid require_function(Oid schema, const char *name, std::initializer_list<Oid> ty
     if (!OidIsValid(function))
         elog(ERROR, "function %s.%s is missing", stand_in_schema, name);
     return function;
+}
+
+bool is_part_of_name(char c)
+{
+    return c == '_' || IS_HIGHBIT_SET(c) || isalnum(c) != 0;
 }
 
 } // namespace
@@ -100,6 +110,19 @@ bool is_sequence_function(Oid function)
 {
     return function == F_NEXTVAL || function == F_CURRVAL || function == F_LASTVAL ||
            function == F_SETVAL_REGCLASS_INT8 || function == F_SETVAL_REGCLASS_INT8_BOOL;
+}
+
+bool mentions_sequence_function(std::string_view text)
+{
+    for (auto begin = text.begin(); begin != text.end();) {
+        const auto end = std::find_if_not(begin, text.end(), is_part_of_name);
+        const std::string_view word = text.substr(begin - text.begin(), end - begin);
+        if (std::any_of(sequence_function_names.begin(), sequence_function_names.end(),
+                        [word](const char *name) { return equals_ignoring_case(word, name); }))
+            return true;
+        begin = std::find_if(end, text.end(), is_part_of_name);
+    }
+    return false;
 }
 
 void enable_stand_ins()

@@ -1,9 +1,10 @@
 // The double buffer of one sequence: the range in use and the one after it.
 //
 // Values are handed out by position. Each range is given the next free positions, and one atomic
-// cursor says which position comes next. The cursor only ever rises, also when the ranges are
-// dropped or the buffer passes to another sequence. So a backend can keep a private Window onto
-// a range, and claim from it without a lock: once the range is gone, the cursor is past it.
+// cursor says which position comes next. The cursor only ever rises, even when the ranges are
+// dropped or the buffer passes to another sequence. So a backend can keep a private copy of part of
+// a range, a Slice, and claim from it without a lock: once the range is gone, the cursor is past
+// the end of the slice and every claim fails.
 #pragma once
 
 #include <atomic>
@@ -31,8 +32,10 @@ struct Range {
     int64_t last() const { return run_at(count - 1).next; }
 };
 
-// Positions [begin, end) that hold evenly spaced values.
-struct Window {
+// A backend's view of part of a range: positions [begin, end), which hold evenly spaced values.
+// Several backends can have the same positions in their slices. A value belongs to the one that
+// moves the cursor past it.
+struct Slice {
     std::atomic<uint64_t> *cursor;
     uint64_t begin;
     uint64_t end;
@@ -40,7 +43,7 @@ struct Window {
     int64_t step;
 
     // Relaxed order is enough for every way to claim, on any processor: the cursor publishes no
-    // other memory, since the window is a private copy, and swaps on one atomic have one order.
+    // other memory, since the slice is a private copy, and swaps on one atomic have one order.
 
     // Takes the value at `position`, if that is where the cursor stands.
     bool claim_at(uint64_t position) const
@@ -49,7 +52,7 @@ struct Window {
                cursor->compare_exchange_strong(position, position + 1, std::memory_order_relaxed);
     }
 
-    // Takes the next value and gives its position, unless the cursor has left the window.
+    // Takes the next value and gives its position, unless the cursor has left the slice.
     std::optional<uint64_t> claim_next() const
     {
         uint64_t position = cursor->load(std::memory_order_relaxed);
@@ -60,7 +63,7 @@ struct Window {
         return std::nullopt;
     }
 
-    // Takes up to `count` values, or none if the cursor has left the window.
+    // Takes up to `count` values, or none if the cursor has left the slice.
     Chunk claim(int64_t count) const
     {
         uint64_t position = cursor->load(std::memory_order_relaxed);
@@ -73,7 +76,8 @@ struct Window {
         return {};
     }
 
-    // Leaves out the values above `last`. The step is 1, and the first value is not among them.
+    // Shortens the slice so that it has no value above `last`. The step must be 1, and `last` must
+    // not be below the first value.
     void end_with(int64_t last) { end = std::min(end, begin + (last - first) + 1); }
 
     int64_t value_at(uint64_t position) const
@@ -83,17 +87,18 @@ struct Window {
     }
 };
 
-// The caller holds a lock across each call. Only claims through a Window run beside them.
+// The caller holds a lock across each call. Only claims through a Slice run beside them.
 class RangeBuffer
 {
 public:
-    // What must be durable before a range's values are returned. 0 stands for not yet recorded.
+    // Identifies the record that must be durable before a range's values are returned. The server
+    // uses an LSN. 0 means that the range has not been recorded yet.
     using Receipt = uint64_t;
 
     struct Claim {
         int64_t first;
         Receipt receipt;
-        Window window; // from which the caller may go on, once the receipt is durable
+        Slice slice; // from which the caller may go on, once the receipt is durable
     };
 
     int64_t values_left() const { return static_cast<int64_t>(end() - cursor_.load()); }
@@ -107,8 +112,9 @@ public:
     // Returns false if two ranges are in use and this one does not continue the second.
     bool append(const Range &range, Receipt receipt);
 
-    // The highest value in the ranges that lack a receipt, and the way to give them one.
+    // The highest value in the ranges that lack a receipt, if there are any.
     std::optional<int64_t> unrecorded() const;
+    // Gives the receipt to every range that lacks one.
     void record(Receipt receipt);
 
     // Takes `count` evenly spaced values, or nothing if the next values are not that many.

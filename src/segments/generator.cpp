@@ -7,6 +7,7 @@
 #include "segments/standbys.h"
 #include "server/durability.h"
 #include "server/settings.h"
+#include "server/write_checks.h"
 
 extern "C" {
 #include "access/parallel.h"
@@ -18,20 +19,20 @@ namespace snowflake
 
 SegmentGenerator &SegmentGenerator::of(Oid relid)
 {
-    static HTAB *segments;
-    if (segments == nullptr) {
+    static HTAB *generators;
+    if (generators == nullptr) {
         HASHCTL control{};
         control.keysize = sizeof(Oid);
         control.entrysize = sizeof(SegmentGenerator);
-        segments = hash_create("pg_snowflake segments", 16, &control, HASH_ELEM | HASH_BLOBS);
+        generators = hash_create("pg_snowflake segments", 16, &control, HASH_ELEM | HASH_BLOBS);
     }
 
-    if (void *found = hash_search(segments, &relid, HASH_FIND, nullptr))
+    if (void *found = hash_search(generators, &relid, HASH_FIND, nullptr))
         return *static_cast<SegmentGenerator *>(found);
 
-    // Made-up OIDs must not take up memory.
+    // Raise the error for a bad OID first, so that made-up OIDs cannot fill the table.
     OpenSequence::open(relid).close();
-    return *new (hash_search(segments, &relid, HASH_ENTER, nullptr)) SegmentGenerator(relid);
+    return *new (hash_search(generators, &relid, HASH_ENTER, nullptr)) SegmentGenerator(relid);
 }
 
 OpenSequence SegmentGenerator::open_to_draw(const CallSite *site, const Periods *periods) const
@@ -70,19 +71,19 @@ int64 SegmentGenerator::next_with_checks(CallSite &site, const Periods *periods)
         period_ = period;
     }
 
-    const bool has_value = site.trusts(checked_)
-                               ? take_ready_value() || take_from_contended_window()
-                               : take_first_of_statement(site);
+    const bool has_value = site.trusts(checked_) ? take_ready_value() || take_from_contended_slice()
+                                                 : take_first_of_statement(site);
     if (!has_value)
         take_from_cache(site, periods);
     site.warm_if_trusted(checked_);
     return last_value_;
 }
 
-// Values are left in the window only if another backend has moved the cursor.
-bool SegmentGenerator::take_from_contended_window()
+// Call it after take_ready_value() has failed. If the slice still has values, the cause was another
+// backend's claim, and a chunk is taken.
+bool SegmentGenerator::take_from_contended_slice()
 {
-    chunk_ = window_.claim(chunk_size(contended_));
+    chunk_ = slice_.claim(chunk_size(contended_));
     contended_ += chunk_.count;
     if (chunk_.count == 0)
         return false;
@@ -90,7 +91,8 @@ bool SegmentGenerator::take_from_contended_window()
     return true;
 }
 
-// What is left of a chunk is dropped, since other backends may have drawn greater values.
+// Draws from the previous statement's slice, if that statement's checks still hold. What is left of
+// its chunk is dropped, since other backends may have drawn greater values meanwhile.
 bool SegmentGenerator::take_first_of_statement(CallSite &site)
 {
     distrust(checked_);
@@ -101,21 +103,22 @@ bool SegmentGenerator::take_first_of_statement(CallSite &site)
     if (!standing_.hold(relid_, stamp.caller) || !hint_.page.is_unchanged() ||
         !known_durable(receipt_) || (is_local_ && !standbys->are_known_to_have(receipt_)))
         return false;
-    const std::optional<uint64_t> position = window_.claim_next();
+    const std::optional<uint64_t> position = slice_.claim_next();
     if (!position)
         return false;
 
     hint_.header->note_use();
     position_ = *position + 1;
     transaction_ = local_transaction_id();
-    last_value_ = window_.value_at(*position);
+    last_value_ = slice_.value_at(*position);
     checked_ = stamp;
     return true;
 }
 
 void SegmentGenerator::take_from_cache(CallSite &site, const Periods *periods)
 {
-    // Without these, every call comes here. That holds after an error, and for native behaviour.
+    // Discard the checks first. They stay discarded after an error, and for a sequence that is not
+    // cacheable, so that every such call comes back here.
     distrust(checked_);
     standing_ = {};
 
@@ -124,13 +127,14 @@ void SegmentGenerator::take_from_cache(CallSite &site, const Periods *periods)
     const OpenSequence sequence = open_to_draw(&site, periods);
     if (sequence.is_cacheable()) {
         const RangeBuffer::Claim claimed = claim(sequence, 1);
-        window_ = claimed.window;
-        // Callers with other arguments, or with none, may have reserved past the period's end.
+        slice_ = claimed.slice;
+        // The range may reach past the end of the period, if segment_nextval() or a segment_dated()
+        // with other arguments reserved it.
         if (periods != nullptr)
-            window_.end_with(periods->after(sequence, claimed.first - 1).last);
+            slice_.end_with(periods->after(sequence, claimed.first - 1).last);
         receipt_ = claimed.receipt;
         is_local_ = !sequence.is_parked();
-        position_ = window_.begin + 1;
+        position_ = slice_.begin + 1;
         chunk_ = {};
         last_value_ = claimed.first;
         checked_ = stamp;
@@ -147,7 +151,7 @@ int64 SegmentGenerator::next_uncached(const OpenSequence &sequence)
     if (uncached_file_ != file_number(sequence.relation))
         refuse_snowflake_sequence(relid_);
     uncached_file_ = file_number(sequence.relation);
-    // nextval() knows no periods, and refuses a parallel query's leader too.
+    // Native nextval() cannot draw a dated serial, and refuses a parallel query's leader.
     if (sequence.periods == nullptr && !IsInParallelMode())
         return nextval_internal(relid_, false);
 
@@ -186,7 +190,7 @@ Range SegmentGenerator::reserve(int64 count)
                 errdetail("pg_snowflake.segment_max_range is %d.", segment_settings.max_range),
                 errhint("Reserve several smaller blocks."));
 
-    // A chunk that this backend still holds would come after the block, though it lies below.
+    // Drop this backend's chunk. Its values lie below the block, and must not be returned after it.
     distrust(checked_);
     const OpenSequence sequence = open_to_draw(nullptr);
     Range block{0, sequence.is_parked() ? 1 : sequence.rules.increment, count};

@@ -6,7 +6,8 @@
 namespace snowflake
 {
 
-// For functions that are not STRICT, because a NULL key would hide the mistake.
+// Raises an error for a null argument. The generators are not STRICT, because a null result would
+// hide the caller's mistake.
 inline Datum required_argument(FunctionCallInfo fcinfo, int index, const char *name)
 {
     if (unlikely(PG_ARGISNULL(index)))
@@ -21,5 +22,8 @@ inline Oid sequence_argument(FunctionCallInfo fcinfo)
 }
 
 int64 count_argument(FunctionCallInfo fcinfo, int index, int64 min);
+
+// How many bytes of an invalid argument an error message quotes, as the precision for "%.*s".
+int quoted_length(std::string_view argument);
 
 } // namespace snowflake

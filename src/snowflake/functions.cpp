@@ -4,13 +4,14 @@
 #include "server/copy_batching.h"
 #include "server/id_stream.h"
 #include "snowflake/generator.h"
+#include "snowflake/position.h"
 
 using namespace snowflake;
 
 namespace
 {
 
-// Apart, so that a warm call needs only a small stack frame.
+// Not inlined, so that a warm call needs only a small stack frame.
 pg_noinline Datum draw_with_checks(FunctionCallInfo fcinfo)
 {
     CallSite &site = site_of_generator(fcinfo, 1);
@@ -82,12 +83,12 @@ SQL_FUNCTION(currval)
 SQL_FUNCTION(advance)
 {
     const Layout &layout = layout_argument(fcinfo, 1);
-    snowflake_generator.advance(layout, id_argument(fcinfo, 0, &layout));
+    advance_ids(layout, id_argument(fcinfo, 0, &layout));
     PG_RETURN_VOID();
 }
 
 SQL_FUNCTION(rewind)
 {
-    snowflake_generator.rewind();
+    rewind_ids();
     PG_RETURN_VOID();
 }
