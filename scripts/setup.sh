@@ -14,6 +14,11 @@ trap 'rm -rf "$scratch"' EXIT
 umask 022
 chmod 755 "$scratch"
 
+fail() {
+    echo "${0##*/}: $*" >&2
+    exit 1
+}
+
 # Install those of the named packages that are missing.
 install_packages() {
     local package missing=() as_root=()
@@ -45,7 +50,8 @@ install_test_packages() {
     install_library_packages python3-psycopg python3-psycopg2 python3-pytest python3-pytest-xdist \
         python3-numpy git openssl etcd-server etcd-client zookeeper redis-server \
         python3-django python3-sqlalchemy python3-alembic ruby-activerecord ruby-pg \
-        php-cli php-pgsql pgbouncer patroni python3-etcd python3-yaml "$@"
+        php-cli php-pgsql pgbouncer patroni python3-etcd python3-yaml \
+        prometheus prometheus-postgres-exporter "$@"
 }
 
 build() {

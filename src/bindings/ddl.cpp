@@ -153,7 +153,8 @@ void WatchedStatement::extension_dropped()
                 errmsg("cannot drop extension pg_snowflake while sequences are bound"),
                 errdetail("Sequence %s is one of them, and snowflake_keys() lists all.",
                           shown_name(linitial_oid(bound))),
-                errhint("Call snowflake_unbind() for each, or use DROP ... CASCADE to do that."));
+                errhint("Call snowflake_unbind() for each. DROP ... CASCADE does that too, but it "
+                        "also drops the defaults and views that use the extension."));
 
     ereport(NOTICE, errmsg_plural("drop unbinds %d sequence", "drop unbinds %d sequences",
                                   list_length(bound), list_length(bound)));

@@ -35,8 +35,8 @@ void add_definition_blockers(const OpenSequence &sequence, const Layout &layout,
 
     if (sequence.rules.max < layout.max_id())
         blockers.add(
-            psprintf("It ends at %lld, and layout \"%s\" at %lld. Alter it to AS bigint NO "
-                     "MAXVALUE.",
+            psprintf("The sequence ends at %lld, but IDs of layout \"%s\" go up to %lld. Alter it "
+                     "to AS bigint NO MAXVALUE.",
                      static_cast<long long>(sequence.rules.max), layout_name(layout).data(),
                      static_cast<long long>(layout.max_id())));
 }

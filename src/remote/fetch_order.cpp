@@ -22,10 +22,10 @@ void note_records(RemoteState &remote, const StoreAnswers &answers)
     for (int index = 0; index < max_stores; ++index) {
         const std::optional<StoreAnswer> &answer = answers.of[index];
         if (answer && answer->status >= RangeStatus::mismatch) {
-            remote.down |= 1 << index;
+            remote.without_record |= 1 << index;
             needs_pause = true;
         } else if (answer && answer->status <= RangeStatus::exhausted) {
-            remote.down &= ~(1 << index);
+            remote.without_record &= ~(1 << index);
         }
     }
     if (needs_pause)

@@ -15,14 +15,14 @@ struct RemoteState {
 
     int64 floor = 0;                          // no range may include this value or a lower one
     std::array<int64, max_stores> received{}; // the highest value from each store
-    Uptime retry_at{};                        // when `down` and `all_failed` stop delaying a retry
-    uint8 down = 0;                           // a bit for each store whose record is wrong or lost
+    Uptime retry_at{};                        // when a fault of the stores stops delaying a retry
+    uint8 without_record = 0;                 // a bit for each store whose record is wrong or lost
     uint8 next_store = 0;                     // only for processes of release 1.0
     Prefetch prefetch = Prefetch::idle;
     bool all_failed = false; // in the last fetch
     bool is_primed = false;  // `floor` and `received` have been taken from the page
 
-    bool lacks_record(int store) const { return (down >> store & 1) != 0; }
+    bool lacks_record(int store) const { return (without_record >> store & 1) != 0; }
 
     // The next range must lie above this, whichever store gives it.
     int64 highest() const

@@ -9,8 +9,7 @@ import subprocess
 import psycopg
 import pytest
 
-from binding import PRELOADED
-from cluster import Fleet, wait_until
+from cluster import PRELOADED, Fleet, wait_until
 from exporter import RULES, assert_firing, scrape
 from installation import ROOT
 from leasing import await_status, configure, frozen, status

@@ -5,7 +5,7 @@ import re
 import pytest
 from psycopg import errors
 
-from binding import PRELOADED
+from cluster import PRELOADED
 from leasing import await_status
 from manual import check_examples, code_blocks, examples
 from replication import await_catch_up, stall_replication

@@ -1,6 +1,6 @@
 """The examples of the README, and of the pages that the guides lead to, run as shown."""
 
-from binding import PRELOADED
+from cluster import PRELOADED
 from manual import check_examples, code_blocks, example, examples
 from services import HOST
 

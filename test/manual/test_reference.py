@@ -7,8 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from binding import PRELOADED
-from cluster import PG_CONFIG, Fleet
+from cluster import PG_CONFIG, PRELOADED, Fleet
 from installation import ROOT
 from manual import check_examples, code_blocks, examples
 

@@ -2,8 +2,7 @@
 
 import pytest
 
-from binding import PRELOADED
-from cluster import Fleet
+from cluster import PRELOADED, Fleet
 from partitioning import EVENTS, NOW
 
 

@@ -9,8 +9,7 @@ import psycopg
 import pytest
 from psycopg import errors
 
-from binding import PRELOADED
-from cluster import AS_SERVER, bindir, wait_until
+from cluster import AS_SERVER, PRELOADED, bindir, wait_until
 from manual import code_blocks
 
 PAGE = "docs/guides/cut-over.md"

@@ -7,8 +7,7 @@ import threading
 import pytest
 from psycopg import errors
 
-from binding import PRELOADED
-from cluster import Fleet, wait_until
+from cluster import PRELOADED, Fleet, wait_until
 from manual import check_examples, code_blocks, examples
 
 PAGE = "docs/guides/widening-online.md"
