@@ -176,7 +176,7 @@ void change_binding(Oid relid, const Binding &wanted)
         ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
                 errmsg("cannot bind sequence %s", shown_name(relid)),
                 errdetail("%s", blockers.text()),
-                errhint("Nothing has changed. Remove each of these obstacles, and try again."));
+                errhint("Nothing has changed. Remove each of these blockers, and try again."));
 }
 
 void set_binding(Oid relid, const Binding &wanted)

@@ -20,9 +20,10 @@ struct Stripes {
     int count;
     int64_t width;
 
-    // The index of the store that owns `value`, which is positive, and of the one that owns `value`
-    // + 1.
+    // The index of the store that owns `value`, which is positive.
     int owner_of(int64_t value) const { return owner_after(value - 1); }
+
+    // The index of the store that owns the value after `value`.
     int owner_after(int64_t value) const { return static_cast<int>(value / width % count); }
 
     // How many of the values from 1 to `value` are this store's.

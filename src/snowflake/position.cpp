@@ -74,7 +74,8 @@ void rewind_ids()
     require_writable("snowflake_rewind()");
     snowflake_generator.distrust_checks();
 
-    // Wait for this database's running statements, which rely on the ceiling that they have read.
+    // Wait for this database's transactions that have drawn an ID. Their statements rely on the
+    // ceiling that they have read.
     const Oid sequence = ceiling_sequence_in(install_schema());
     LockRelationOid(sequence, ExclusiveLock);
 

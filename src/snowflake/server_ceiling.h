@@ -45,8 +45,8 @@ public:
     // Lowers the ceiling and the floors to `limit`, on disk too.
     void rewind(UnixTime limit);
 
-    // If this database's floor is above anything that the server has reserved, notes the database,
-    // so that messages can blame its ceiling and not the clock.
+    // If this database's floor is more than ceiling_lead above the server's ceiling, notes the
+    // database, so that messages can blame its ceiling and not the clock.
     void compare_with_database(UnixTime database_floor);
 
     // The database that was last noted in that way, until the clock has caught up with its ceiling.

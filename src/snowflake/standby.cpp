@@ -30,10 +30,10 @@ void require_standby_ids(const char *command)
     ereport(
         ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
         errmsg("a standby needs a leased worker id to generate Snowflake IDs"),
-        errdetail("It cannot record how far its IDs have got, so a fixed id could repeat them."),
+        errdetail("It cannot record how far its IDs have got, so a static id could repeat them."),
         errhint("Set pg_snowflake.coordinator, reset pg_snowflake.worker_id and "
                 "pg_snowflake.machine_id, and reload the configuration. If the primary keeps a "
-                "fixed id, leave that out of pg_snowflake.worker_pool."));
+                "static id, leave that out of pg_snowflake.worker_pool."));
 }
 
 } // namespace

@@ -123,6 +123,8 @@ def test_leaving_keeps_every_key_and_goes_on_above_all_that_were_drawn(fleet, et
         GRANT CREATE ON SCHEMA public TO owner""")
     server.connect("shop", "owner").execute("""
         CREATE TABLE customers (id bigserial PRIMARY KEY);
+        CREATE TABLE events (id bigint PRIMARY KEY DEFAULT snowflake_sharded_id(
+            255, 'time=41 worker=4 sequence=10 shard=8 unit=1ms epoch=2020-01-01'));
         CREATE TABLE invoices (id bigserial PRIMARY KEY);
         CREATE TABLE notes (id bigint PRIMARY KEY DEFAULT segment_nextval());
         CREATE TABLE orders (id bigint PRIMARY KEY DEFAULT snowflake_nextval(), item text);
@@ -130,9 +132,9 @@ def test_leaving_keeps_every_key_and_goes_on_above_all_that_were_drawn(fleet, et
         CREATE TABLE tickets (id bigint PRIMARY KEY DEFAULT segment_nextval('ticket_ids'));
         SELECT snowflake_bind('customers_id_seq'), segment_bind('invoices_id_seq');
         SELECT segment_attach('invoices_id_seq', 'invoices', '{store}');
-        GRANT SELECT, INSERT ON customers, invoices, notes, orders, tickets TO app;
+        GRANT SELECT, INSERT ON customers, events, invoices, notes, orders, tickets TO app;
         GRANT USAGE ON customers_id_seq, invoices_id_seq, ticket_ids TO app""")
-    tables = ["customers", "invoices", "notes", "orders", "tickets"]
+    tables = ["customers", "events", "invoices", "notes", "orders", "tickets"]
     application = server.connect("shop", "app")
     drawn = {table: [] for table in tables}
 
