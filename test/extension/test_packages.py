@@ -1,13 +1,15 @@
-"""Each way to get the extension builds, installs and runs the README's examples for a new table."""
+"""Each way to get the extension builds, installs and runs the README's examples."""
 
 import json
-import re
 import shutil
 
 import pytest
 
+from binding import PRELOADED
 from cluster import PG_CONFIG
 from installation import QUICK_BUILD, ROOT, Installation, make, run
+from manual import examples, run_blocks
+from packages import build_deb, clone_checkout
 
 pytestmark = pytest.mark.packages
 
@@ -17,31 +19,37 @@ QUICKEST_BUILD = [QUICK_BUILD, "STORES="]
 
 @pytest.fixture
 def clone(tmp_path):
-    """A clone of a repository that holds the checkout as it is now, committed or not."""
-    origin = tmp_path / "origin.git"
-    git = ["git", "--git-dir", origin, "--work-tree", ROOT]
-    run("git", "init", "--bare", origin)
-    run(*git, "add", "--all", cwd=ROOT)
-    run(*git, "-c", "user.name=test", "-c", "user.email=test@example.invalid", "commit", "-m", "-")
-    run("git", "clone", origin.as_uri(), tmp_path / "clone")
-    return tmp_path / "clone"
+    return clone_checkout(tmp_path)
 
 
-def check_examples(readme, fleet, pg_config):
-    _, set_up, example = re.findall(r"```sql\n(.*?)```", readme, re.DOTALL)
-    server = fleet.blank(pg_config=pg_config).init().start()
-    server.run("psql", "--no-psqlrc", "--set", "ON_ERROR_STOP=1", input=set_up + example)
+def check_readme(readme, fleet, pg_config):
+    """The first example binds an existing table, and the others make a new one."""
+    binding, *new_table = examples(readme)
+
+    server = fleet.blank(PRELOADED, pg_config=pg_config).init().start()
     connection = server.connect()
-    assert connection.value(
-        "SELECT bool_and(snowflake_timestamp(id) > now() - interval '1 hour') FROM orders")
+    connection.execute("CREATE TABLE customers (id bigserial PRIMARY KEY, name text)")
+    run_blocks(server, [binding.sql])
+    assert connection.value("INSERT INTO customers DEFAULT VALUES RETURNING id") > 2**32
+
+    no_settings = {"shared_preload_libraries": None, "pg_snowflake.worker_id": None}
+    server = fleet.blank(no_settings, pg_config=pg_config).init().start()
+    run_blocks(server, [each.sql for each in new_table])
+    connection = server.connect()
+    assert connection.column("SELECT DISTINCT snowflake_worker(id) FROM orders") == [1]
     connection.execute("LOAD 'pg_snowflake_stores'")
+
+
+def manual_in(folder):
+    paths = [*folder.glob("*.md"), *(folder / "docs").rglob("*")]
+    return {path.relative_to(folder): path.read_bytes() for path in paths if path.is_file()}
 
 
 def test_a_clone_installs_runs_and_uninstalls(clone, fleet):
     installation = Installation(fleet)
     make(clone, installation.pg_config, *QUICKEST_BUILD, "install")
     assert run("git", "status", "--short", cwd=clone) == ""
-    check_examples((clone / "README.md").read_text(), fleet, installation.pg_config)
+    check_readme(clone / "README.md", fleet, installation.pg_config)
 
     assert installation.extension_files()
     make(clone, installation.pg_config, *QUICKEST_BUILD, "uninstall")
@@ -51,32 +59,35 @@ def test_a_clone_installs_runs_and_uninstalls(clone, fleet):
 def test_the_dist_archive_installs_and_runs(clone, tmp_path, fleet):
     make(clone, PG_CONFIG, *QUICKEST_BUILD, "dist")
     run("unzip", clone / f"pg_snowflake-{VERSION}.zip", "-d", tmp_path)
-    shutil.rmtree(clone)
     source = tmp_path / f"pg_snowflake-{VERSION}"
+    assert manual_in(source) == manual_in(clone)
+    shutil.rmtree(clone)
     provided = json.loads((source / "META.json").read_text())["provides"]["pg_snowflake"]
     assert provided["version"] == VERSION
     assert (source / provided["file"]).is_file()
 
     installation = Installation(fleet)
     make(source, installation.pg_config, *QUICKEST_BUILD, "install")
-    check_examples((source / provided["docfile"]).read_text(), fleet, installation.pg_config)
+    check_readme(source / provided["docfile"], fleet, installation.pg_config)
 
 
-def test_the_deb_builds_and_its_files_run(clone, tmp_path, fleet):
+def test_the_deb_builds_and_its_files_run(clone, fleet):
     major = run("pg_buildext", "supported-versions", cwd=clone).split()[-1]
-    run("dpkg-buildpackage", "--build=binary", "--no-sign", "--build-profiles=nocheck", cwd=clone,
-        DEB_BUILD_OPTIONS="nocheck noopt noautodbgsym parallel=2", DEB_CFLAGS_APPEND="-g0",
-        PG_UPDATECONTROL="yes")
-    name = f"postgresql-{major}-pg-snowflake"
-    [package] = tmp_path.glob(f"{name}_{VERSION}_*.deb")
+    package = build_deb(clone, major)
+    assert run("dpkg-deb", "--field", package, "Version") == VERSION
     depends = run("dpkg-deb", "--field", package, "Depends")
     for needed in (f"postgresql-{major}", "libpq", "libcurl", "libzookeeper", "libhiredis"):
         assert needed in depends
 
+    # dpkg replaces files in this order. The new library cannot use an older release's module.
+    contents = run("dpkg-deb", "--contents", package)
+    assert contents.index("/pg_snowflake_stores.so") < contents.index("/pg_snowflake.so")
+
     installation = Installation(fleet, f"/usr/lib/postgresql/{major}/bin/pg_config")
     run("dpkg-deb", "--extract", package, installation.prefix)
-    readme = installation.prefix / "usr/share/doc" / name / "README.md"
-    check_examples(readme.read_text(), fleet, installation.pg_config)
+    documents = installation.prefix / f"usr/share/doc/postgresql-{major}-pg-snowflake"
+    assert manual_in(documents) == manual_in(clone)
+    check_readme(documents / "README.md", fleet, installation.pg_config)
 
 
 def test_the_deb_is_built_for_the_supported_versions_only(clone):

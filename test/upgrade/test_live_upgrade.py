@@ -17,6 +17,7 @@ from shards import (
 )
 from tenants import QUICK, TURN, create_sequences
 from traffic import Traffic, create_tables, has_replaced_library
+from upgrade_guide import block, commands, finish_without_a_restart
 
 NOT_PRELOADED = {"shared_preload_libraries": ""}
 PRELOADED = {"shared_preload_libraries": "pg_snowflake"}
@@ -116,8 +117,9 @@ def test_the_hint_ends_the_old_connections_of_this_database_only(release_1_0, fl
     new.execute("CREATE FUNCTION pg_terminate_backend(int, int) RETURNS boolean RETURN false")
 
     error = refusal(server, "connections to this database")
-    assert error.message_detail == (
-        f'Process {old.info.backend_pid}: client backend of role postgres, application "till".')
+    assert block("text", "ERROR:").replace("4711", str(old.info.backend_pid)) == (
+        f"ERROR:  {error.message_primary}\nDETAIL:  {error.message_detail}\n"
+        f"HINT:  {error.message_hint}\n")
     new.execute(error.message_hint.partition("with: ")[2])
     new.execute(UPDATE)
     assert_rising(elsewhere.draw(SNOWFLAKE) + new.draw(SNOWFLAKE))
@@ -248,20 +250,16 @@ def test_the_new_library_serves_a_database_that_is_still_at_1_0(release_1_0, fle
 def test_the_manual_s_steps_upgrade_a_busy_server_and_the_readme_then_runs(
         release_1_0, fleet, tickets):
     server = busy_server(release_1_0, fleet, tickets, NOT_PRELOADED)
-    [install] = code_blocks("docs/guides/upgrading.md", "sh")
     with Traffic(server) as traffic:
         traffic.go_on()
         environment = server.environment()
         environment["PATH"] = f"{bindir(server.pg_config)}:{environment['PATH']}"
-        subprocess.run(["sh", "-ec", f'sudo() {{ "$@"; }}\n{install}'], cwd=ROOT, env=environment,
+        subprocess.run(["sh", "-ec", commands("make install")], cwd=ROOT, env=environment,
                        check=True, capture_output=True)
-        traffic.replace_connections()
-        assert "pg_snowflake|1.1|" in run_blocks(server, code_blocks("docs/guides/upgrading.md"))
+        finish_without_a_restart(server, traffic)
 
         # The extension is there already, and ALTER SYSTEM needs its library.
-        run_blocks(server, [block.replace("CREATE EXTENSION pg_snowflake", "LOAD 'pg_snowflake'")
-                            for block in code_blocks("README.md")[1:]])
+        run_blocks(server, [sql.replace("CREATE EXTENSION pg_snowflake", "LOAD 'pg_snowflake'")
+                            for sql in code_blocks("README.md")[1:]])
         traffic.go_on()
-    connection = server.connect()
-    assert connection.rows("SELECT snowflake_worker(id), item FROM orders") == [(1, "tea")]
-    assert connection.column("SELECT id FROM tickets ORDER BY id") == [1, 2]
+    assert server.connect().column("SELECT DISTINCT snowflake_worker(id) FROM orders") == [1]

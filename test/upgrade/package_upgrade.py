@@ -1,0 +1,169 @@
+"""apt installs the package over 1.0's under a busy server, and the guide's steps finish the job.
+
+This takes minutes and needs root, so only scripts/test-package-upgrade runs it.
+"""
+
+import os
+import platform
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+from cluster import Connection, free_port
+from installation import ROOT, run
+from manual import example
+from packages import build_deb, clone_checkout
+from releases import COMMIT_OF_1_0, REPOSITORY
+from services import PostgresStore
+from traffic import TABLES, Traffic, create_tables, has_replaced_library
+from upgrade_guide import GUIDE, block, commands, finish_without_a_restart
+
+LIBRARIES = "/usr/lib/postgresql/15/lib"
+
+
+class System:
+    """A minimal Debian with PostgreSQL, in the folder `root`."""
+
+    def __init__(self, root, old_package, new_package):
+        self.root = root
+        root.chmod(0o755)
+        run("debootstrap", "--variant=minbase",
+            platform.freedesktop_os_release()["VERSION_CODENAME"], root)
+        run("mount", "--types", "proc", "proc", root / "proc")
+        run("mount", "--types", "tmpfs", "tmpfs", root / "dev/shm")
+        shutil.copy(old_package, root / "old.deb")
+        shutil.copy(new_package, root)
+        shutil.copy(ROOT / "scripts/install-packages", root)
+        self.shell("/install-packages ./old.deb")
+
+    def shell(self, script, under=()):
+        return run(*under, "chroot", self.root, "sh", "-ec", script, PATH="/usr/sbin:/usr/bin")
+
+
+class Server:
+    """The system's cluster "main", with as much of Cluster as Traffic and the examples use."""
+
+    pg_config = "pg_config"
+
+    def __init__(self, system, settings):
+        self.system, self.folder, self.port = system, system.root / "tmp", free_port()
+        settings = {"listen_addresses": "", "pg_snowflake.segment_max_range": 200, **settings}
+        system.shell(f"pg_createcluster 15 main --port {self.port} --socketdir /tmp -- -A trust")
+        (system.root / "etc/postgresql/15/main/conf.d/test.conf").write_text(
+            "".join(f"{name} = '{value}'\n" for name, value in settings.items()))
+        system.shell("pg_ctlcluster 15 main start")
+
+    def connect(self):
+        return Connection.connect(host=str(self.folder), port=self.port, dbname="postgres",
+                                  user="postgres", autocommit=True)
+
+    def environment(self):
+        return {"PGHOST": str(self.folder), "PGPORT": str(self.port)}
+
+    def wait_ready(self):
+        """pg_ctlcluster has waited."""
+        return self
+
+
+def package_for(variable, folder, make_source):
+    if given := os.environ.get(variable):
+        return Path(given)
+    return build_deb(make_source(folder), "15")
+
+
+def export_1_0(folder):
+    run("git", "-C", REPOSITORY, "archive", "--prefix=source/", "--output", folder / "source.tar",
+        COMMIT_OF_1_0)
+    run("tar", "--extract", "--file", "source.tar", cwd=folder)
+    return folder / "source"
+
+
+@pytest.fixture(scope="module")
+def system(tmp_path_factory):
+    if os.getppid() != 1:
+        pytest.fail("Run scripts/test-package-upgrade, which cleans up the mounts afterwards.")
+    folder = tmp_path_factory.mktemp
+    return System(folder("system"), package_for("PG_SNOWFLAKE_OLD_DEB", folder("old"), export_1_0),
+                  package_for("PG_SNOWFLAKE_NEW_DEB", folder("new"), clone_checkout))
+
+
+@pytest.fixture
+def tickets(fleet):
+    return fleet.enter_context(PostgresStore())
+
+
+@pytest.fixture
+def old_server(system, fleet, tickets):
+    """Installs 1.0's package, and returns a function that starts a server with given settings."""
+    def start(settings):
+        server = Server(system, settings)
+        fleet.callback(system.shell, "pg_dropcluster --stop 15 main")
+        with server.connect() as connection:
+            connection.execute("CREATE EXTENSION pg_snowflake")
+            create_tables(connection, tickets.url, "orders")
+        return server
+
+    system.shell("dpkg --install old.deb")
+    return start
+
+
+def install_new_package(server, store_url):
+    """dpkg pauses after it has replaced each library, as it would on a slow disk.
+
+    All the while, new connections load both libraries, by having the store's URL checked.
+    """
+    slowly = ["strace", "--follow-forks", "--output=/dev/null", "--trace=/^rename",
+              "--inject=/^rename:delay_exit=1s",
+              *(f"--trace-path={LIBRARIES}/{name}.so.dpkg-new"
+                for name in ("pg_snowflake", "pg_snowflake_stores"))]
+    with ThreadPoolExecutor() as pool:
+        apt = pool.submit(server.system.shell, commands("apt-get install"), under=slowly)
+        while not apt.done():
+            with server.connect() as connection, connection.transaction(force_rollback=True):
+                connection.execute("CREATE SERVER another FOREIGN DATA WRAPPER segment_store "
+                                   f"OPTIONS (url '{store_url}')")
+    assert set(block("text", "Unpacking").splitlines()) <= set(apt.result().splitlines())
+
+
+def report(scenario, traffic):
+    statements = sum(client.rounds for client in traffic.clients) * (len(TABLES) + 1)
+    repeats = sum(repeats for _, _, repeats in traffic.ledger.audit())
+    print(f"\n{scenario}: {statements} statements, {traffic.ledger.total} IDs, "
+          f"{repeats} repeated, {len(traffic.failures)} errors")
+
+
+def test_an_upgrade_without_a_restart_fails_no_statement(old_server, tickets):
+    server = old_server({"pg_snowflake.worker_id": 1})
+    with Traffic(server) as traffic:
+        traffic.go_on()
+        install_new_package(server, tickets.url)
+        assert all(map(has_replaced_library, traffic.pooled_pids()))
+        with pytest.raises(AssertionError, match="may still use the library"):
+            example(GUIDE, "ALTER EXTENSION").check(server)
+        finish_without_a_restart(server, traffic)
+    report("Not preloaded", traffic)
+
+
+@pytest.mark.parametrize("worker_id", ["static", "leased"])
+def test_a_preloading_server_fails_statements_only_in_its_restart(old_server, tickets, worker_id):
+    source = {"static": {"pg_snowflake.worker_id": 1},
+              "leased": {"pg_snowflake.coordinator": tickets.url}}[worker_id]
+    server = old_server({"shared_preload_libraries": "pg_snowflake", **source})
+    with Traffic(server) as traffic:
+        traffic.go_on()
+        install_new_package(server, tickets.url)
+        example(GUIDE, "pg_available_extensions").check(server)
+        traffic.go_on()
+        with traffic.restart():
+            server.system.shell(commands("restart"))
+        example(GUIDE, "ALTER EXTENSION").check(server)
+        traffic.go_on()
+    report(f"Preloaded, with a {worker_id} worker id, outside the restart", traffic)
+
+
+def test_removing_the_upgraded_package_leaves_no_file(system):
+    system.shell("dpkg --install old.deb\n" + commands("apt-get install"))
+    system.shell("apt-get --yes remove postgresql-15-pg-snowflake")
+    assert list((system.root / "usr").rglob("*snowflake*")) == []
