@@ -29,8 +29,12 @@ class System:
     def __init__(self, root, old_package, new_package):
         self.root = root
         root.chmod(0o755)
-        run("debootstrap", "--variant=minbase",
-            platform.freedesktop_os_release()["VERSION_CODENAME"], root)
+        release = platform.freedesktop_os_release()["VERSION_CODENAME"]
+        run("debootstrap", "--variant=minbase", release, root)
+        # A package can need as recent a PostgreSQL as the one that it was built with.
+        mirror = (root / "etc/apt/sources.list").read_text().split()[1]
+        (root / "etc/apt/sources.list.d/security.list").write_text(
+            f"deb {mirror}-security {release}-security main\n")
         run("mount", "--types", "proc", "proc", root / "proc")
         run("mount", "--types", "tmpfs", "tmpfs", root / "dev/shm")
         shutil.copy(old_package, root / "old.deb")
