@@ -78,8 +78,9 @@ def package_for(variable, folder, make_source):
 
 
 def export_1_0(folder):
+    """SUDO_UID lets root read the repository of the user who ran sudo."""
     run("git", "-C", REPOSITORY, "archive", "--prefix=source/", "--output", folder / "source.tar",
-        COMMIT_OF_1_0)
+        COMMIT_OF_1_0, SUDO_UID=os.environ.get("SUDO_UID", "0"))
     run("tar", "--extract", "--file", "source.tar", cwd=folder)
     return folder / "source"
 
