@@ -5,8 +5,7 @@ import shutil
 
 import pytest
 
-from binding import PRELOADED
-from cluster import PG_CONFIG
+from cluster import PG_CONFIG, PRELOADED
 from installation import QUICK_BUILD, ROOT, Installation, make, run
 from manual import examples, run_blocks
 from packages import build_deb, clone_checkout
