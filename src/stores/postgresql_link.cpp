@@ -4,12 +4,13 @@
 // The store's backend does not notice that its client has gone while it waits. statement_timeout
 // ends a wait for a lock, but not the commit's wait for a synchronous standby. That takes a cancel,
 // and libpq before 17 can only send one by blocking for as long as the server is silent. So each
-// request begins with a comment that says whose it is and how long its client waits, and each new
-// connection cancels the requests that nobody waits for.
+// request begins with a comment that gives its process, its number there and how long its client
+// waits, and each new connection cancels the requests that nobody waits for.
 #include "stores/postgresql_link.h"
 
 #include <unistd.h>
 
+#include <cstdint>
 #include <random>
 
 namespace snowflake
@@ -50,6 +51,9 @@ std::string process_token()
     return random + "-" + std::to_string(getpid());
 }
 
+// The number of this process's latest request.
+std::uint64_t latest_request = 0;
+
 // The start of every request, whose settings outrank whatever the role, the database or the URL has
 // set. Above READ COMMITTED, losing a race would be an error and not a conflict. The search path
 // keeps others' operators and types out. client_min_messages lets the WARNING through that is the
@@ -57,7 +61,8 @@ std::string process_token()
 std::string preamble(Deadline &deadline)
 {
     const std::string limit = std::to_string(deadline.remaining().count() + 1);
-    return "/* pg_snowflake " + process_token() + " " + limit +
+    return "/* pg_snowflake " + process_token() + " " + std::to_string(++latest_request) + " " +
+           limit +
            " */ SET TRANSACTION ISOLATION LEVEL READ COMMITTED;"
            " SELECT pg_catalog.set_config('search_path', 'pg_catalog, pg_temp', true),"
            " pg_catalog.set_config('synchronous_commit', 'on', true),"
@@ -66,16 +71,18 @@ std::string preamble(Deadline &deadline)
            limit + "', true); ";
 }
 
-// A process has one request at a time, so any other of its own is abandoned.
+// A process has one request at a time, so its earlier ones are abandoned. Its later ones must be
+// spared, because this statement may be abandoned too, and run when the process has moved on.
 std::string cancel_abandoned_requests()
 {
     return "SELECT pg_cancel_backend(pid) FROM pg_stat_activity"
            " WHERE usename = session_user AND state = 'active' AND pid <> pg_backend_pid()"
-           " AND CASE WHEN query ~ '^/[*] pg_snowflake [0-9-]+ [0-9]{1,9} [*]/'"
+           " AND CASE WHEN query ~ '^/[*] pg_snowflake [0-9-]+ [0-9]{1,18} [0-9]{1,9} [*]/'"
            " THEN split_part(query, ' ', 3) = '" +
            process_token() +
-           "' OR clock_timestamp() >"
-           " query_start + split_part(query, ' ', 4)::integer * interval '1 ms' END";
+           "' AND split_part(query, ' ', 4)::bigint <= " + std::to_string(latest_request) +
+           " OR clock_timestamp() >"
+           " query_start + split_part(query, ' ', 5)::integer * interval '1 ms' END";
 }
 
 // The one row of a statement that gives at most one.

@@ -1,5 +1,7 @@
 """What is particular to the adapter for PostgreSQL."""
 
+import re
+
 from cluster import wait_until
 from services import USER, PostgresStore, reserve_port
 from store_client import PASSWORD, failure, ok, port_of
@@ -81,6 +83,21 @@ def test_postgresql_fails_a_swap_whose_wait_for_a_standby_is_cancelled(client, k
         admin.execute("SELECT pg_cancel_backend(%s)", [waiting_backend(service, "SyncRep")])
         assert "may not be durable" in failure(store.receive())
         assert service.read(key) == "one"
+
+
+def test_postgresql_lets_no_late_request_cancel_a_newer_one(client, key):
+    """A connection's first request, which cancels others, may run after its client has moved on."""
+    with PostgresStore({"log_statement": "all"}) as service:
+        rival, store = service.cluster.connect(), client(service.url)
+        record = ok(store.swap(key, None, "one"))
+        [first_request] = re.findall("statement: (.*pg_cancel_backend.*)", service.cluster.log())
+        with rival.transaction():
+            rival.execute("SELECT FROM pg_snowflake_record FOR UPDATE")
+            store.send("swap", key=key, expected=record, value="two")
+            waiting_backend(service, "transactionid")
+            service.cluster.connect().execute(first_request)
+        ok(store.receive())
+        assert service.read(key) == "two"
 
 
 def test_postgresql_never_reads_from_a_standby(fleet, client, key):
