@@ -65,7 +65,7 @@ def test_a_role_that_only_inserts_uses_the_owner_s_login_and_cannot_see_it(
         db.execute(f"ALTER USER MAPPING FOR {owner} SERVER t1 OPTIONS (SET password '{PASSWORD}2')")
         with pytest.raises(Unreachable, match="authentication failed") as refusal:
             insert(db, 10000)
-    shown = db.value("SELECT s::text FROM segment_status s")
+        shown = db.value("SELECT s::text FROM segment_status s")
     assert "authentication failed" in shown
     assert PASSWORD not in shown + str(refusal.value) + shared_server.log()
 
