@@ -6,8 +6,8 @@ PG_CONFIG ?= pg_config
 DIST = $(EXTENSION)-$(EXTVERSION).0
 
 MODULE_big = pg_snowflake
-FOLDERS = core server store_access layouts snowflake segments leases remote bindings widening \
-	extension
+FOLDERS = core pg sequence stores snowflake snowflake/lease segment segment/remote bind \
+	tools tools/widening extension
 OBJS = $(patsubst %.cpp,%.o,$(wildcard $(FOLDERS:%=src/%/*.cpp)))
 
 # The files of src/sql that make up the install script and the update script, in the order in which
@@ -37,7 +37,7 @@ PG_CPPFLAGS = -Isrc
 PG_CXXFLAGS = -std=c++17 -fvisibility=hidden -fno-plt -Wextra -Wno-unused-parameter \
 	-Wno-register -MMD -MP $(WERROR) $(COPT)
 SHLIB_LINK = -lstdc++
-EXTRA_CLEAN = build $(wildcard src/*/*.d) $(DIST).zip
+EXTRA_CLEAN = build $(wildcard src/*/*.d src/*/*/*.d) $(DIST).zip
 
 # PGXS would compile the bitcode for JIT without PG_CXXFLAGS.
 override with_llvm = no
@@ -46,14 +46,14 @@ PGXS := $(shell $(PG_CONFIG) --pgxs)
 include $(PGXS)
 include src/stores/stores.mk
 include test/core/tests.mk
--include $(wildcard src/*/*.d build/*.d)
+-include $(wildcard src/*/*.d src/*/*/*.d build/*.d)
 
 # All files outside the core begin with the same headers. Unless those are precompiled, they take
 # most of the compile time.
 $(filter-out src/core/%,$(OBJS)): build/precompiled.h.gch
 $(filter-out src/core/%,$(OBJS)): private override CXXFLAGS += -include build/precompiled.h
 build/precompiled.h.gch: build/postgres.version
-	echo '#include "server/compat.h"' > $(basename $@)
+	echo '#include "pg/compat.h"' > $(basename $@)
 	$(CXX) $(CXXFLAGS) $(CPPFLAGS) -x c++-header -o $@ $(basename $@)
 
 # OR REPLACE is for the update. An install must never take over an object that is already there.

@@ -3,9 +3,9 @@
 // GRANT ... ON ALL SEQUENCES or ALL TABLES IN SCHEMA, and default privileges, reach the extension's
 // relations along with the application's.
 
-#include "remote/attachment_table.h"
-#include "server/extension_objects.h"
-#include "server/triggers.h"
+#include "pg/extension_objects.h"
+#include "pg/triggers.h"
+#include "segment/remote/attachment_table.h"
 #include "snowflake/ceiling.h"
 
 extern "C" {

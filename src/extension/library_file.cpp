@@ -4,7 +4,7 @@
 #include <dlfcn.h>
 #include <sys/stat.h>
 
-#include "server/compat.h"
+#include "pg/compat.h"
 
 extern "C" {
 #include "utils/timestamp.h"

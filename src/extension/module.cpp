@@ -1,15 +1,15 @@
 // Loading the library.
 
-#include "bindings/hooks.h"
-#include "bindings/new_sequences.h"
+#include "bind/hooks.h"
+#include "bind/new_sequences.h"
 #include "extension/shared_layout.h"
-#include "leases/lease_worker.h"
-#include "leases/password_masking.h"
-#include "leases/settings.h"
-#include "segments/settings.h"
-#include "server/compat.h"
+#include "pg/compat.h"
+#include "segment/settings.h"
+#include "snowflake/lease/lease_worker.h"
+#include "snowflake/lease/password_masking.h"
+#include "snowflake/lease/settings.h"
 #include "snowflake/settings.h"
-#include "store_access/settings.h"
+#include "stores/settings.h"
 
 extern "C" {
 PG_MODULE_MAGIC;

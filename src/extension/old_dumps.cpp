@@ -1,9 +1,9 @@
 // Letting the dumps of release 1.0 restore. Two kinds of statement in them no longer have anything
 // to act on, and PostgreSQL would refuse them, so an event trigger leaves them with no action.
 
-#include "remote/attachment_table.h"
-#include "server/extension_objects.h"
-#include "server/triggers.h"
+#include "pg/extension_objects.h"
+#include "pg/triggers.h"
+#include "segment/remote/attachment_table.h"
 
 extern "C" {
 #include "catalog/namespace.h"

@@ -1,15 +1,15 @@
 #include "extension/shared_layout.h"
 
-#include "leases/lease_state.h"
-#include "remote/prefetch_worker.h"
-#include "segments/slot_block.h"
-#include "segments/slot_directory.h"
-#include "segments/standbys.h"
+#include "segment/remote/prefetch_worker.h"
+#include "segment/slot_block.h"
+#include "segment/slot_directory.h"
+#include "segment/standbys.h"
 #include "snowflake/ceiling.h"
 #include "snowflake/counter_table.h"
+#include "snowflake/lease/lease_state.h"
 #include "snowflake/server_ceiling.h"
 #include "snowflake/settings.h"
-#include "store_access/health_table.h"
+#include "stores/health_table.h"
 
 namespace snowflake
 {

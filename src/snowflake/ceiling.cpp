@@ -1,8 +1,8 @@
 #include "snowflake/ceiling.h"
 
 #include "core/ceiling_policy.h"
-#include "server/extension_objects.h"
-#include "server/system_clock.h"
+#include "pg/extension_objects.h"
+#include "pg/system_clock.h"
 
 extern "C" {
 #include "access/relation.h"

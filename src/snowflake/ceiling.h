@@ -6,10 +6,10 @@
 #pragma once
 
 #include "core/clock.h"
-#include "server/durability.h"
-#include "server/sequence_page.h"
-#include "server/shared_memory.h"
-#include "server/slot_table.h"
+#include "pg/shared_memory.h"
+#include "sequence/durability.h"
+#include "sequence/sequence_page.h"
+#include "sequence/slot_table.h"
 
 namespace snowflake
 {

@@ -2,7 +2,7 @@
 
 #include "core/iso_time.h"
 #include "core/layout_text.h"
-#include "server/system_clock.h"
+#include "pg/system_clock.h"
 
 extern "C" {
 #include "commands/dbcommands.h"

@@ -1,6 +1,6 @@
 #include "snowflake/counter_table.h"
 
-#include "server/system_clock.h"
+#include "pg/system_clock.h"
 
 namespace snowflake
 {

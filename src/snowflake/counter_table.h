@@ -6,8 +6,8 @@
 #pragma once
 
 #include "core/tick_counter.h"
-#include "server/compat.h"
-#include "server/shared_memory.h"
+#include "pg/compat.h"
+#include "pg/shared_memory.h"
 
 extern "C" {
 #include "storage/lwlock.h"

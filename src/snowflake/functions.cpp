@@ -1,8 +1,8 @@
 // The SQL functions that use the Snowflake generator.
 
-#include "layouts/checks.h"
-#include "server/copy_batching.h"
-#include "server/id_stream.h"
+#include "sequence/copy_batching.h"
+#include "sequence/id_stream.h"
+#include "snowflake/checks.h"
 #include "snowflake/generator.h"
 #include "snowflake/position.h"
 

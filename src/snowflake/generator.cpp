@@ -2,9 +2,9 @@
 
 #include "core/ceiling_policy.h"
 #include "core/layout_text.h"
-#include "server/extension_objects.h"
-#include "server/settings.h"
-#include "server/wait.h"
+#include "pg/extension_objects.h"
+#include "pg/settings.h"
+#include "pg/wait.h"
 #include "snowflake/leased_id.h"
 #include "snowflake/server_ceiling.h"
 #include "snowflake/settings.h"

@@ -7,8 +7,8 @@
 // worker id.
 #pragma once
 
-#include "server/standing_checks.h"
-#include "server/system_clock.h"
+#include "pg/system_clock.h"
+#include "sequence/standing_checks.h"
 #include "snowflake/ceiling.h"
 #include "snowflake/clock_reports.h"
 #include "snowflake/lanes.h"

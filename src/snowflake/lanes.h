@@ -6,7 +6,7 @@
 #pragma once
 
 #include "core/chunk.h"
-#include "server/call_site.h"
+#include "sequence/call_site.h"
 #include "snowflake/counter_table.h"
 #include "snowflake/worker_id.h"
 

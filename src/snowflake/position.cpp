@@ -3,9 +3,9 @@
 #include "core/ceiling_policy.h"
 #include "core/iso_time.h"
 #include "core/layout_text.h"
-#include "server/durability.h"
-#include "server/extension_objects.h"
-#include "server/write_checks.h"
+#include "pg/extension_objects.h"
+#include "sequence/durability.h"
+#include "sequence/write_checks.h"
 #include "snowflake/generator.h"
 #include "snowflake/server_ceiling.h"
 

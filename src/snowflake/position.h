@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/layout.h"
-#include "server/compat.h"
+#include "pg/compat.h"
 
 namespace snowflake
 {

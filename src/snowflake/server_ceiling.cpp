@@ -3,7 +3,7 @@
 #include "core/atomics.h"
 #include "core/ceiling_policy.h"
 #include "core/iso_time.h"
-#include "server/system_clock.h"
+#include "pg/system_clock.h"
 #include "snowflake/settings.h"
 
 extern "C" {

@@ -4,7 +4,7 @@
 // ticks are issued. docs/architecture.md has the argument for both that and the failover.
 #pragma once
 
-#include "server/shared_memory.h"
+#include "pg/shared_memory.h"
 #include "snowflake/server_record.h"
 
 extern "C" {

@@ -4,7 +4,7 @@
 #pragma once
 
 #include "core/clock.h"
-#include "server/compat.h"
+#include "pg/compat.h"
 
 namespace snowflake
 {

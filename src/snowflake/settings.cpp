@@ -2,7 +2,7 @@
 
 #include <climits>
 
-#include "server/settings.h"
+#include "pg/settings.h"
 
 namespace snowflake
 {

@@ -3,8 +3,8 @@
 
 #include <tuple>
 
-#include "server/published.h"
-#include "server/shared_memory.h"
+#include "pg/published.h"
+#include "pg/shared_memory.h"
 
 namespace snowflake
 {
@@ -41,7 +41,7 @@ extern SnowflakeSettings own_snowflake_settings;
 // A new edition also begins when the server loses or changes its leased worker id.
 extern Shared<Published<SnowflakeSettings>> published_snowflake_settings;
 
-// The settings as the whole server has them (see server/published.h). The generator uses these.
+// The settings as the whole server has them (see pg/published.h). The generator uses these.
 inline const SnowflakeSettings &snowflake_settings()
 {
     return published_snowflake_settings->current(own_snowflake_settings);

@@ -1,7 +1,7 @@
 #include "snowflake/standby.h"
 
 #include "core/layout_text.h"
-#include "server/write_checks.h"
+#include "sequence/write_checks.h"
 
 extern "C" {
 #include "access/parallel.h"

@@ -2,9 +2,9 @@
 
 #include "core/ceiling_policy.h"
 #include "core/layout_text.h"
-#include "server/row.h"
-#include "server/system_clock.h"
-#include "server/wait.h"
+#include "pg/row.h"
+#include "pg/system_clock.h"
+#include "pg/wait.h"
 #include "snowflake/clock_reports.h"
 #include "snowflake/counter_table.h"
 #include "snowflake/leased_id.h"

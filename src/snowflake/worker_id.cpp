@@ -2,7 +2,7 @@
 
 #include "core/layout_text.h"
 #include "core/worker_pool.h"
-#include "layouts/checks.h"
+#include "snowflake/checks.h"
 #include "snowflake/leased_id.h"
 
 namespace snowflake

@@ -24,18 +24,18 @@ ifneq ($(filter-out $(ALL_STORES),$(STORES)),)
 $(error STORES may name only: $(ALL_STORES))
 endif
 
-STORES_LEFT_OUT = $(wildcard $(patsubst %,src/stores/%*.cpp,$(filter-out $(STORES),$(ALL_STORES))))
-STORES_OBJS = $(patsubst %.cpp,%.o,$(filter-out $(STORES_LEFT_OUT),$(wildcard src/stores/*.cpp))) \
+STORES_LEFT_OUT = $(wildcard $(patsubst %,src/stores/adapters/%*.cpp,$(filter-out $(STORES),$(ALL_STORES))))
+STORES_OBJS = $(patsubst %.cpp,%.o,$(filter-out $(STORES_LEFT_OUT),$(wildcard src/stores/adapters/*.cpp))) \
 	src/core/store_health.o src/core/url_secrets.o
 STORES_LIBS = $(foreach store,$(STORES),$(STORE_LIBS_$(store)))
-STORES_ENTRY_OBJS = $(patsubst %.cpp,%.o,$(wildcard src/store_access/module/*.cpp))
+STORES_ENTRY_OBJS = $(patsubst %.cpp,%.o,$(wildcard src/stores/module/*.cpp))
 STORES_MODULE = pg_snowflake_stores$(DLSUFFIX)
 
-src/stores/postgresql%o: override CPPFLAGS += -I$(libpq_srcdir)
-src/stores/adapters.o: override CPPFLAGS += $(addprefix -DWITH_STORE_,$(STORES))
+src/stores/adapters/postgresql%o: override CPPFLAGS += -I$(libpq_srcdir)
+src/stores/adapters/adapters.o: override CPPFLAGS += $(addprefix -DWITH_STORE_,$(STORES))
 
 # This file changes only with the choice of adapters, and then their table is rebuilt.
-src/stores/adapters.o: build/stores.list
+src/stores/adapters/adapters.o: build/stores.list
 build/stores.list: check-stores-list
 	@$(MKDIR_P) build
 	@echo '$(STORES)' | cmp -s - $@ || echo '$(STORES)' > $@
@@ -58,7 +58,7 @@ uninstall-stores:
 	rm -f '$(DESTDIR)$(pkglibdir)/$(STORES_MODULE)'
 
 clean-stores:
-	rm -f $(STORES_MODULE) src/stores/*.[od] src/store_access/module/*.[od]
+	rm -f $(STORES_MODULE) src/stores/adapters/*.[od] src/stores/module/*.[od]
 
--include $(wildcard src/store_access/module/*.d)
+-include $(wildcard src/stores/module/*.d)
 include test/stores/tests.mk

@@ -7,8 +7,8 @@
 
 #include "core/url_secrets.h"
 #include "fuzzing.h"
-#include "stores/link.h"
-#include "stores/url.h"
+#include "stores/adapters/link.h"
+#include "stores/adapters/url.h"
 
 using namespace snowflake;
 

@@ -33,8 +33,8 @@ $(FUZZERS): build/%: $(call fuzz_objects,test/core/%.cpp $(wildcard src/core/*.c
 	$(FUZZ_CXX) -o $@ $^ $(FUZZ_LIBS)
 
 # The other adapters leave their URLs to url.cpp.
-build/fuzz_urls: $(call fuzz_objects,$(wildcard src/stores/postgresql*.cpp) \
-	$(patsubst %,src/stores/%.cpp,adapters addresses failover url))
+build/fuzz_urls: $(call fuzz_objects,$(wildcard src/stores/adapters/postgresql*.cpp) \
+	$(patsubst %,src/stores/adapters/%.cpp,adapters addresses failover url))
 build/fuzz_urls: FUZZ_CPPFLAGS = -DWITH_STORE_postgresql -I$(libpq_srcdir)
 build/fuzz_urls: FUZZ_LIBS = $(libpq)
 

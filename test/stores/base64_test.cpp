@@ -1,4 +1,4 @@
-#include "stores/base64.h"
+#include "stores/adapters/base64.h"
 
 #include <gtest/gtest.h>
 

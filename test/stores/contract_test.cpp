@@ -8,7 +8,7 @@
 #include <random>
 
 #include "poll_deadline.h"
-#include "stores/adapters.h"
+#include "stores/adapters/adapters.h"
 
 namespace snowflake
 {

@@ -10,7 +10,7 @@
 #include <nlohmann/json.hpp>
 
 #include "poll_deadline.h"
-#include "stores/adapters.h"
+#include "stores/adapters/adapters.h"
 
 using namespace snowflake;
 using Json = nlohmann::json;

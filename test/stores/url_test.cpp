@@ -1,9 +1,9 @@
-#include "stores/url.h"
+#include "stores/adapters/url.h"
 
 #include <gtest/gtest.h>
 
 #include "poll_deadline.h"
-#include "stores/adapters.h"
+#include "stores/adapters/adapters.h"
 
 namespace snowflake
 {

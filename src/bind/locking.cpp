@@ -1,0 +1,102 @@
+#include "bind/locking.h"
+
+#include "bind/old_plans.h"
+#include "pg/extension_objects.h"
+#include "sequence/key_columns.h"
+#include "sequence/sequence_page.h"
+
+extern "C" {
+#include "access/relation.h"
+#include "catalog/pg_extension.h"
+#include "catalog/pg_inherits.h"
+#include "storage/lmgr.h"
+#include "utils/lsyscache.h"
+}
+
+namespace snowflake
+{
+namespace
+{
+
+// The sequence, and every table that highest_key() reads.
+List *relations_to_lock(Oid relid)
+{
+    List *relations = lappend_oid(NIL, relid);
+    const List *tables = key_tables(relid);
+    for (int index = 0; index < list_length(tables); ++index)
+        relations = list_concat(relations,
+                                find_all_inheritors(list_nth_oid(tables, index), NoLock, nullptr));
+    return relations;
+}
+
+// Some transactions draw a value before they touch the table, and others after. To be in no
+// deadlock with either kind, this never waits for one of its locks while it holds another.
+void lock_with_key_tables(Oid relid, LOCKMODE table_mode)
+{
+    const auto mode_of = [&](Oid other) {
+        return other == relid ? ShareRowExclusiveLock : table_mode;
+    };
+    for (Oid awaited = relid;;) {
+        LockRelationOid(awaited, mode_of(awaited));
+        const List *relations = relations_to_lock(relid);
+        const auto at = [relations](int index) { return list_nth_oid(relations, index); };
+
+        int held = 0;
+        while (held < list_length(relations) &&
+               ConditionalLockRelationOid(at(held), mode_of(at(held))))
+            ++held;
+        if (held == list_length(relations))
+            return;
+
+        UnlockRelationOid(awaited, mode_of(awaited));
+        awaited = at(held);
+        while (held-- > 0)
+            UnlockRelationOid(at(held), mode_of(at(held)));
+    }
+}
+
+// Whether this transaction created the sequence. If so, no other transaction has a plan for it.
+bool is_new(Oid relid)
+{
+    Relation sequence = relation_open(relid, NoLock);
+    const bool result = sequence->rd_createSubid != InvalidSubTransactionId;
+    relation_close(sequence, NoLock);
+    return result;
+}
+
+} // namespace
+
+bool lock_to_change_binding(Oid relid, const Binding &wanted)
+{
+    // This lock keeps out only other changes to the sequence.
+    LockRelationOid(relid, ShareUpdateExclusiveLock);
+    if (get_rel_relkind(relid) != RELKIND_SEQUENCE)
+        relation_close(lock_sequence(relid), NoLock); // for its error
+    if (binding_of(relid) == wanted)
+        return false;
+    const bool has_users = !is_new(relid);
+    UnlockRelationOid(relid, ShareUpdateExclusiveLock);
+
+    // DROP EXTENSION must see every binding.
+    if (wanted.kind != Binding::none) {
+        LockDatabaseObject(ExtensionRelationId, own_extension(), 0, AccessShareLock);
+        require_served_database();
+    }
+
+    const std::optional<StandIns> functions = stand_ins();
+    if (wanted.kind != Binding::snowflake || !functions) {
+        LockRelationOid(relid, ShareRowExclusiveLock);
+    } else if (const TransactionId installer = installed_by(*functions);
+               TransactionIdIsCurrentTransactionId(installer)) {
+        // Other connections cannot see the extension yet, so their plans are not served. Lock the
+        // tables against writes: an insert that has waited for its table is planned again.
+        lock_with_key_tables(relid, ShareRowExclusiveLock);
+    } else {
+        if (has_users)
+            wait_for_old_plans(*functions, installer);
+        lock_with_key_tables(relid, AccessShareLock);
+    }
+    return true;
+}
+
+} // namespace snowflake

@@ -1,0 +1,43 @@
+#include "pg/before_commit.h"
+
+extern "C" {
+#include "utils/memutils.h"
+}
+
+namespace snowflake
+{
+namespace
+{
+
+struct Task {
+    void (*work)(Datum);
+    Datum argument;
+    Task *next;
+};
+
+Task *tasks; // in the transaction's memory
+
+// Every event empties the list, because the other events mean that the transaction, and the list's
+// memory, is ending.
+void run_tasks(XactEvent event, void * /*argument*/)
+{
+    const Task *task = std::exchange(tasks, nullptr);
+    if (event != XACT_EVENT_PRE_COMMIT && event != XACT_EVENT_PRE_PREPARE)
+        return;
+    for (; task != nullptr; task = task->next)
+        task->work(task->argument);
+}
+
+} // namespace
+
+void before_commit(void (*work)(Datum), Datum argument)
+{
+    if (static bool is_registered; !is_registered) {
+        RegisterXactCallback(run_tasks, nullptr);
+        is_registered = true;
+    }
+    tasks =
+        new (MemoryContextAlloc(TopTransactionContext, sizeof(Task))) Task{work, argument, tasks};
+}
+
+} // namespace snowflake

@@ -1,0 +1,105 @@
+#include "pg/extension_objects.h"
+
+#include "pg/internal_call.h"
+
+extern "C" {
+#include "access/genam.h"
+#include "access/htup_details.h"
+#include "access/table.h"
+#include "catalog/dependency.h"
+#include "catalog/pg_extension.h"
+#include "catalog/pg_proc.h"
+#include "commands/extension.h"
+#include "utils/array.h"
+#include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
+}
+
+namespace snowflake
+{
+namespace
+{
+
+struct ExtensionRow {
+    Oid schema;
+    ArrayType *dumped; // the OIDs that were given to pg_extension_config_dump()
+};
+
+ExtensionRow read_extension_row()
+{
+    Relation catalog = table_open(ExtensionRelationId, AccessShareLock);
+    ScanKeyData key;
+    ScanKeyInit(&key, Anum_pg_extension_extname, BTEqualStrategyNumber, F_NAMEEQ,
+                CStringGetDatum("pg_snowflake"));
+    SysScanDesc scan = systable_beginscan(catalog, ExtensionNameIndexId, true, nullptr, 1, &key);
+    HeapTuple tuple = systable_getnext(scan);
+    if (tuple == nullptr)
+        ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
+                errmsg("extension \"pg_snowflake\" does not exist"));
+
+    bool is_null = false;
+    const Datum dumped =
+        heap_getattr(tuple, Anum_pg_extension_extconfig, RelationGetDescr(catalog), &is_null);
+    const ExtensionRow row{reinterpret_cast<Form_pg_extension>(GETSTRUCT(tuple))->extnamespace,
+                           is_null ? construct_empty_array(OIDOID)
+                                   : DatumGetArrayTypePCopy(dumped)};
+    systable_endscan(scan);
+    table_close(catalog, AccessShareLock);
+    return row;
+}
+
+[[noreturn]] void report_missing(const char *name)
+{
+    ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
+            errmsg("relation \"%s\" of extension \"pg_snowflake\" does not exist", name),
+            errhint("If it was renamed or moved to another schema, change that back."));
+}
+
+} // namespace
+
+Oid own_extension()
+{
+    return get_extension_oid("pg_snowflake", true);
+}
+
+bool is_own_object(Oid catalog, Oid object)
+{
+    const Oid extension = getExtensionOfObject(catalog, object);
+    return OidIsValid(extension) && extension == own_extension();
+}
+
+bool may_call_own_function(const char *name)
+{
+    const Oid function = find_function(install_schema(), name, {});
+    return is_own_object(ProcedureRelationId, function) &&
+           check_function_execute(function, GetUserId()) == ACLCHECK_OK;
+}
+
+Oid install_schema()
+{
+    return read_extension_row().schema;
+}
+
+Oid extension_relation(Oid schema, const char *name)
+{
+    const Oid relid = get_relname_relid(name, schema);
+    if (!OidIsValid(relid))
+        report_missing(name);
+    return relid;
+}
+
+Oid dumped_relation(const char *name)
+{
+    ArrayType *dumped = read_extension_row().dumped;
+    const auto *begin = reinterpret_cast<const Oid *>(ARR_DATA_PTR(dumped));
+    const Oid *end = begin + ArrayGetNItems(ARR_NDIM(dumped), ARR_DIMS(dumped));
+    const Oid *found = std::find_if(begin, end, [name](Oid relid) {
+        const char *candidate = get_rel_name(relid);
+        return candidate != nullptr && strcmp(candidate, name) == 0;
+    });
+    if (found == end)
+        report_missing(name);
+    return *found;
+}
+
+} // namespace snowflake

@@ -1,0 +1,99 @@
+#include "pg/stable_names.h"
+
+extern "C" {
+#include "access/genam.h"
+#include "access/heapam.h"
+#include "access/xlog.h"
+#include "catalog/namespace.h"
+#include "catalog/pg_namespace.h"
+#include "storage/bufmgr.h"
+#include "utils/builtins.h"
+#include "utils/fmgroids.h"
+#include "utils/inval.h"
+#include "utils/lsyscache.h"
+#include "utils/snapmgr.h"
+}
+
+namespace snowflake
+{
+namespace
+{
+
+// Locks the schema's row, as SELECT FOR SHARE would, and returns the name in it. Returns null if
+// another transaction has changed the row meanwhile.
+const char *lock_schema_row(Oid schema)
+{
+    Relation catalog = table_open(NamespaceRelationId, RowShareLock);
+    ScanKeyData key;
+    ScanKeyInit(&key, Anum_pg_namespace_oid, BTEqualStrategyNumber, F_OIDEQ,
+                ObjectIdGetDatum(schema));
+    InvalidateCatalogSnapshot();
+    SysScanDesc scan = systable_beginscan(catalog, NamespaceOidIndexId, true, nullptr, 1, &key);
+    HeapTuple found = systable_getnext(scan);
+    if (found == nullptr)
+        ereport(ERROR, errcode(ERRCODE_UNDEFINED_SCHEMA),
+                errmsg("schema with OID %u does not exist", schema));
+
+    const char *name =
+        pstrdup(NameStr(reinterpret_cast<Form_pg_namespace>(GETSTRUCT(found))->nspname));
+    HeapTupleData row = *found;
+    Buffer buffer = InvalidBuffer;
+    TM_FailureData failure;
+    const TM_Result result =
+        heap_lock_tuple(catalog, &row, GetCurrentCommandId(true), LockTupleShare, LockWaitBlock,
+                        false, &buffer, &failure);
+    ReleaseBuffer(buffer);
+    systable_endscan(scan);
+    table_close(catalog, NoLock);
+    return result == TM_Ok ? name : nullptr;
+}
+
+// A rename is visible a moment before it invalidates the caches that the parser reads.
+bool caches_agree(Oid schema, const char *name)
+{
+    AcceptInvalidationMessages();
+    const char *cached = get_namespace_name(schema);
+    return cached != nullptr && strcmp(cached, name) == 0 &&
+           get_namespace_oid(name, true) == schema;
+}
+
+// Keeps the schema from being altered until the transaction ends. On a standby it does nothing.
+void hold_schema_name(Oid schema)
+{
+    if (RecoveryInProgress())
+        return;
+    CommandCounterIncrement();
+    for (;;) {
+        CHECK_FOR_INTERRUPTS();
+        if (const char *name = lock_schema_row(schema);
+            name != nullptr && caches_agree(schema, name))
+            return;
+    }
+}
+
+} // namespace
+
+const char *stable_name(Oid relid)
+{
+    const Oid schema = get_rel_namespace(relid);
+    hold_schema_name(schema);
+    return quote_qualified_identifier(get_namespace_name(schema), get_rel_name(relid));
+}
+
+const char *shown_name(Oid relid)
+{
+    const char *schema = get_namespace_name(get_rel_namespace(relid));
+    const char *name = get_rel_name(relid);
+    return name != nullptr ? quote_qualified_identifier(schema, name) : psprintf("%u", relid);
+}
+
+} // namespace snowflake
+
+// A role can hold only the names of schemas that it may use.
+SQL_FUNCTION(hold_schema_name)
+{
+    const Oid schema = PG_GETARG_OID(0);
+    if (snowflake::may_use_schema(schema, GetUserId()))
+        snowflake::hold_schema_name(schema);
+    PG_RETURN_VOID();
+}

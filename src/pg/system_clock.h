@@ -1,0 +1,83 @@
+// The machine's clocks, and conversion between Unix time and PostgreSQL's.
+#pragma once
+
+#include "core/clock.h"
+#include "pg/compat.h"
+
+extern "C" {
+#include "datatype/timestamp.h"
+}
+
+namespace snowflake
+{
+
+// This avoids std::chrono's clocks, because the C++ library looks clock_gettime() up at its first
+// call. That would cost each new connection a tenth of a millisecond.
+inline timespec read_clock(clockid_t clock)
+{
+    timespec now;
+    clock_gettime(clock, &now);
+    return now;
+}
+
+template <typename Time>
+Time time_on(clockid_t clock)
+{
+    using Duration = typename Time::duration;
+    const timespec now = read_clock(clock);
+    return Time{std::chrono::seconds{now.tv_sec} +
+                std::chrono::duration_cast<Duration>(std::chrono::nanoseconds{now.tv_nsec})};
+}
+
+inline UnixTime wall_time()
+{
+    return time_on<UnixTime>(CLOCK_REALTIME);
+}
+
+inline Uptime uptime()
+{
+    return time_on<Uptime>(CLOCK_MONOTONIC);
+}
+
+inline Millis elapsed_since(Uptime start)
+{
+    return std::chrono::floor<Millis>(uptime() - start);
+}
+
+constexpr Millis coarse_clock_step{10};
+
+// An opaque reading that changes at least once in each coarse_clock_step. It costs a fifth of
+// wall_time().
+inline int64_t coarse_clock()
+{
+    static timespec now; // a local would add a stack protector to every caller
+    clock_gettime(CLOCK_REALTIME_COARSE, &now);
+    return now.tv_sec << 30 | now.tv_nsec;
+}
+
+class SystemClock final : public Clock
+{
+public:
+    UnixTime wall() override { return wall_time(); }
+    Uptime monotonic() override { return uptime(); }
+};
+
+constexpr UnixTime postgres_epoch{
+    std::chrono::hours{24 * (POSTGRES_EPOCH_JDATE - UNIX_EPOCH_JDATE)}};
+
+// Rounds down. The infinities become times outside every layout.
+inline UnixTime to_unix_time(TimestampTz timestamp)
+{
+    if (TIMESTAMP_NOT_FINITE(timestamp))
+        return TIMESTAMP_IS_NOBEGIN(timestamp) ? distant_past : distant_future;
+    return postgres_epoch + std::chrono::floor<Millis>(std::chrono::microseconds{timestamp});
+}
+
+// Gives infinity for a time past the last timestamp.
+inline TimestampTz to_timestamp(UnixTime time)
+{
+    const int64_t milliseconds = (time - postgres_epoch).count();
+    return milliseconds < END_TIMESTAMP / 1000 ? milliseconds * 1000 : DT_NOEND;
+}
+
+} // namespace snowflake

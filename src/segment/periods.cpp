@@ -1,0 +1,132 @@
+#include "segment/periods.h"
+
+#include "core/text.h"
+#include "pg/arguments.h"
+#include "segment/bound_sequences.h"
+
+extern "C" {
+#include "utils/builtins.h"
+#include "utils/datetime.h"
+#include "utils/timestamp.h"
+}
+
+namespace snowflake
+{
+namespace
+{
+
+constexpr std::array<const char *, 3> unit_names{"year", "month", "day"};
+
+// A bigint has 19 digits, of which the year takes four. With all 19 in use, the numbers of the year
+// 9223 would overflow.
+constexpr int digits_after_year = 15;
+constexpr int last_year = 9222;
+
+} // namespace
+
+Periods::Periods(std::string_view unit, int digits, std::string_view zone, TimestampTz now)
+    : unit_(parse_unit(trim(unit))), digits_(digits)
+{
+    if (const int most = digits_after_year - 2 * unit_; digits < 1 || digits > most)
+        ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+                errmsg("digits must be between 1 and %d, not %d", most, digits),
+                errdetail("The date of a %s and the count must fit in a bigint together.",
+                          unit_names[unit_]));
+    for (int digit = 0; digit < digits; ++digit)
+        scale_ *= 10;
+
+    const std::optional<Period> period = period_of(date_at(now, trim(zone)));
+    if (!period)
+        ereport(ERROR, errcode(ERRCODE_DATETIME_VALUE_OUT_OF_RANGE),
+                errmsg("dated serials end with the year %d", last_year),
+                errhint("Check the clock."));
+    current_ = *period;
+}
+
+Periods::Unit Periods::parse_unit(std::string_view name)
+{
+    for (const Unit unit : {year, month, day}) {
+        if (equals_ignoring_case(name, unit_names[unit]))
+            return unit;
+    }
+    const int shown = quoted_length(name);
+    ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+            errmsg("unknown period \"%.*s\"", shown, name.data()),
+            errhint("The periods are day, month and year."));
+}
+
+// The zone means what it does after AT TIME ZONE.
+int64 Periods::date_at(TimestampTz time, std::string_view zone) const
+{
+    const text *name = cstring_to_text_with_len(zone.data(), static_cast<int>(zone.size()));
+    const Timestamp local = DatumGetTimestamp(
+        DirectFunctionCall2(timestamptz_zone, PointerGetDatum(name), TimestampTzGetDatum(time)));
+    pg_tm fields{};
+    fsec_t fraction = 0;
+    timestamp2tm(local, nullptr, &fields, &fraction, nullptr, nullptr);
+
+    int64 date = fields.tm_year;
+    if (unit_ != year)
+        date = date * 100 + fields.tm_mon;
+    if (unit_ == day)
+        date = date * 100 + fields.tm_mday;
+    return date;
+}
+
+// Returns nothing if `date` is not a valid date.
+std::optional<Period> Periods::period_of(int64 date) const
+{
+    const int64 d = unit_ == day ? date % 100 : 1;
+    const int64 months = unit_ == day ? date / 100 : date;
+    const int64 m = unit_ == year ? 1 : months % 100;
+    const int64 y = unit_ == year ? months : months / 100;
+    if (y < 1 || y > last_year || m < 1 || m > MONTHS_PER_YEAR || d < 1 ||
+        d > day_tab[isleap(y) ? 1 : 0][m - 1])
+        return std::nullopt;
+    return Period{date * scale_ + 1, (date + 1) * scale_ - 1};
+}
+
+void Periods::admit(const OpenSequence &sequence) const
+{
+    // Skipping to a new period moves the sequence as setval() does, so it needs the same privilege.
+    sequence.require_privilege(ACL_UPDATE);
+    refuse_snowflake_sequence(sequence.relid());
+    if (sequence.cycles || (sequence.rules.increment != 1 && !sequence.is_parked()))
+        ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+                errmsg("sequence \"%s\" cannot give dated serials", sequence.name()),
+                sequence.cycles ? errdetail("It has CYCLE, so its numbers could come again.")
+                                : errdetail("Its increment is %lld.",
+                                            static_cast<long long>(sequence.rules.increment)),
+                errhint("Alter it to INCREMENT 1 NO CYCLE."));
+    if (sequence.rules.max < current_.first)
+        ereport(ERROR, errcode(ERRCODE_SEQUENCE_GENERATOR_LIMIT_EXCEEDED),
+                errmsg("sequence \"%s\" is too narrow for number %lld", sequence.name(),
+                       static_cast<long long>(current_.first)),
+                errdetail("Its maximum value is %lld.", static_cast<long long>(sequence.rules.max)),
+                errhint("Alter it to AS bigint NO MAXVALUE, or pass fewer digits."));
+}
+
+Period Periods::after(const OpenSequence &sequence, int64 used) const
+{
+    const std::optional<Period> period =
+        used <= current_.last ? current_ : period_of(used / scale_);
+    if (!period)
+        ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+                errmsg("sequence \"%s\" is at %lld, which is above the numbers of this %s",
+                       sequence.name(), static_cast<long long>(used), unit_names[unit_]),
+                errdetail("That is not the date of a later %s followed by %d digits either.",
+                          unit_names[unit_], digits_),
+                errhint("Pass the period and the digits that made its numbers, or more digits, or "
+                        "use a new sequence."));
+    if (used == period->last)
+        ereport(ERROR, errcode(ERRCODE_SEQUENCE_GENERATOR_LIMIT_EXCEEDED),
+                errmsg("sequence \"%s\" has no number left for %s %lld", sequence.name(),
+                       unit_names[unit_], static_cast<long long>(used / scale_)),
+                errdetail("A count of %d digits ends at %lld.", digits_,
+                          static_cast<long long>(scale_ - 1)),
+                errhint("Pass more digits, which takes effect at once, or wait for the next %s.",
+                        unit_names[unit_]));
+    return *period;
+}
+
+} // namespace snowflake

@@ -1,0 +1,150 @@
+// The SQL functions that attach a sequence to remote stores, and detach it.
+//
+// Lock order, as for an INSERT: the tables that use the sequence, then the sequence.
+
+#include "pg/arguments.h"
+#include "pg/run_sql.h"
+#include "segment/bound_sequences.h"
+#include "segment/remote/attachment_table.h"
+#include "segment/remote/parking.h"
+#include "segment/remote/store_setup.h"
+#include "segment/remote/truncate_trigger.h"
+#include "sequence/key_columns.h"
+
+extern "C" {
+#include "catalog/pg_inherits.h"
+#include "foreign/foreign.h"
+#include "storage/lmgr.h"
+#include "utils/builtins.h"
+}
+
+using namespace snowflake;
+
+namespace
+{
+
+constexpr const char *attach_again = ", and attach again";
+
+void check_attachable(const OpenSequence &sequence)
+{
+    refuse_snowflake_sequence(sequence.relid());
+    const char *problem = nullptr;
+    if (!sequence.is_logged())
+        problem = "It is temporary or unlogged.";
+    else if (sequence.cycles)
+        problem = "It has CYCLE.";
+    else if (sequence.rules.increment != 1 && !sequence.is_parked())
+        problem = "Its INCREMENT is not 1.";
+    else if (sequence.rules.max < 1)
+        problem = "Stores give positive values, and its MAXVALUE is lower.";
+    if (problem != nullptr)
+        ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+                errmsg("cannot attach sequence \"%s\"", sequence.name()), errdetail("%s", problem));
+}
+
+void check_server_privileges(const Attachment &attachment)
+{
+    for (int index = 0; index < attachment.store_count; ++index) {
+        const char *name = NameStr(attachment.stores[index].server);
+        const AclResult result =
+            check_server_usage(get_foreign_server_oid(name, false), GetUserId());
+        if (result != ACLCHECK_OK)
+            aclcheck_error(result, OBJECT_FOREIGN_SERVER, name);
+    }
+}
+
+// Waits for the transactions that have written to the key tables, and keeps new ones out.
+void lock_key_tables(Oid relid)
+{
+    const List *tables = key_tables(relid);
+    for (int index = 0; index < list_length(tables); ++index) {
+        LockRelationOid(list_nth_oid(tables, index), ShareRowExclusiveLock);
+        find_all_inheritors(list_nth_oid(tables, index), ShareRowExclusiveLock, nullptr);
+    }
+}
+
+// The highest value that the sequence has issued, or that a column which uses it holds.
+int64 highest_in_use(const OpenSequence &sequence)
+{
+    // A table can have come to use the sequence while the caller waited for its lock.
+    lock_key_tables(sequence.relid());
+    const std::optional<int64> key = as_role(sequence.relation->rd_rel->relowner, [&] {
+        return highest_key(sequence.relid(), attach_again);
+    });
+
+    return std::max(highest_used(sequence, read_sequence(sequence.relation)), key.value_or(0));
+}
+
+void start_above(Oid relid, int64 floor)
+{
+    const OpenSequence sequence = OpenSequence::open(relid);
+    SequencePage page(sequence.relation);
+    page.lock_to_write();
+    page.write(std::max(floor + 1, sequence.rules.min), first_unused);
+    page.unlock();
+    page.release();
+    sequence.close();
+}
+
+void attach(Oid relid, const char *key, ArrayType *servers, int64 stripe)
+{
+    require_sequence_owner(relid, "segment_attach()");
+    lock_key_tables(relid);
+    add_truncate_trigger(relid);
+    const OpenSequence sequence = OpenSequence::open_to_alter(relid);
+    check_attachable(sequence);
+    Attachment attachment;
+    for (const ServerProblem &problem :
+         describe_attachment(sequence.relation->rd_rel->relowner, key, servers, stripe, attachment))
+        problem.report(ERROR);
+    check_server_privileges(attachment);
+
+    const int64 floor = highest_in_use(sequence);
+    if (floor >= sequence.rules.max)
+        sequence.report_too_few(1, 0);
+    set_up_stores(relid, attachment, floor);
+    sequence.close();
+
+    save_attachment(relid, attachment);
+    park(relid);
+    start_above(relid, floor);
+}
+
+void detach(Oid relid)
+{
+    require_sequence_owner(relid, "segment_detach()");
+    remove_truncate_trigger(relid);
+    const OpenSequence sequence = OpenSequence::open_to_alter(relid);
+    // A dump of the schema alone leaves a sequence parked, and without a row.
+    if (!delete_attachment(relid) && !sequence.is_parked())
+        ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+                errmsg("sequence \"%s\" is not attached", sequence.name()));
+    sequence.close();
+    unpark(relid);
+}
+
+} // namespace
+
+SQL_FUNCTION(segment_attach)
+{
+    const Oid relid = sequence_argument(fcinfo);
+    const char *key = TextDatumGetCString(required_argument(fcinfo, 1, "key"));
+    ArrayType *servers = DatumGetArrayTypeP(required_argument(fcinfo, 2, "servers"));
+    const int64 stripe = DatumGetInt64(required_argument(fcinfo, 3, "stripe"));
+    attach(relid, key, servers, stripe);
+    PG_RETURN_VOID();
+}
+
+SQL_FUNCTION(segment_detach)
+{
+    detach(sequence_argument(fcinfo));
+    PG_RETURN_VOID();
+}
+
+SQL_FUNCTION(segment_highest_key)
+{
+    const std::optional<int64> highest = highest_key(PG_GETARG_OID(0), attach_again);
+    if (!highest)
+        PG_RETURN_NULL();
+    PG_RETURN_INT64(*highest);
+}

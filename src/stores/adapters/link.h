@@ -1,0 +1,102 @@
+// What an adapter supplies: a way to connect to one address of its service, and to read and swap
+// over that connection. Retries and the choice of an address belong to failover.cpp.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <stdexcept>
+#include <vector>
+
+#include "core/store.h"
+#include "stores/adapters/adapters.h"
+#include "stores/adapters/url.h"
+
+namespace snowflake
+{
+
+// The message names neither the address, which the catcher adds, nor any password.
+class LinkError : public std::runtime_error
+{
+public:
+    explicit LinkError(const std::string &message, std::string remedy = {},
+                       StoreFault fault = StoreFault::address)
+        : std::runtime_error(message), remedy(std::move(remedy)), fault(fault)
+    {
+    }
+
+    std::string remedy;
+    StoreFault fault; // `full` and `unsafe` hold for every address of the service
+};
+
+// A connection to one address. After a read or a write has thrown, the link is only destroyed, so a
+// late reply can never be taken for the answer to another request. Destruction does not block.
+//
+// Unless the options allow it, a link to an unsafe service throws by the end of its first read.
+class Link
+{
+public:
+    Link() = default;
+    Link(const Link &) = delete;
+    Link &operator=(const Link &) = delete;
+    virtual ~Link() = default;
+
+    // Never stale. Returns none if the record is absent.
+    virtual std::optional<Record> read(const std::string &key, Deadline &deadline) = 0;
+
+    // The swap, sent at most once. Returns the new version, or none on a conflict.
+    virtual std::optional<std::string> write_if(const std::string &key,
+                                                const std::optional<Record> &expected,
+                                                const std::string &value, Deadline &deadline) = 0;
+
+    // Throws StoreFault::full if the service is running out of space.
+    virtual void check_space(Deadline & /*deadline*/) {}
+};
+
+// The way to one host of a URL.
+struct Route {
+    std::string name;  // for error messages
+    Endpoint endpoint; // a name to look up, a numeric address, or the folder of a Unix socket
+    std::function<std::unique_ptr<Link>(const Endpoint &address, Deadline &)> connect;
+};
+
+// What an adapter makes of a URL.
+struct Service {
+    UrlFacts facts;
+    std::vector<Route> routes;
+
+    // Whether the service goes on with a write whose link is gone, until a new link ends it.
+    bool writes_outlive_links = false;
+};
+
+struct Destination {
+    const Url &url;
+    const Endpoint &host;    // as the URL names it
+    const Endpoint &address; // numeric
+    bool allow_unsafe;
+};
+
+// A service whose links are made from a Destination and a Deadline.
+template <typename AddressLink>
+Service service_of(Url url, const StoreOptions &options)
+{
+    Service service;
+    service.facts.has_password = !url.password.empty();
+    url.override_login(options.user, options.password);
+    for (const Endpoint &endpoint : url.endpoints) {
+        const auto connect = [url, endpoint, allow_unsafe = options.allow_unsafe](
+                                 const Endpoint &address, Deadline &deadline) {
+            return std::make_unique<AddressLink>(Destination{url, endpoint, address, allow_unsafe},
+                                                 deadline);
+        };
+        service.routes.push_back({endpoint.name(), endpoint, connect});
+    }
+    return service;
+}
+
+// The adapters. Each takes a normalized URL, touches no network, and throws BadUrl.
+Service postgresql_service(const StoreOptions &options);
+Service etcd_service(const StoreOptions &options);
+Service zookeeper_service(const StoreOptions &options);
+Service redis_service(const StoreOptions &options);
+
+} // namespace snowflake
