@@ -30,8 +30,8 @@ UPDATE_SQL = $(EXTENSION)--1.0--$(EXTVERSION).sql
 DATA_built = $(INSTALL_SQL) $(UPDATE_SQL)
 
 REGRESS = setup $(filter-out setup teardown,$(sort $(basename $(notdir $(wildcard sql/*.sql))))) teardown
-ISOLATION = $(basename $(notdir $(wildcard test/isolation/specs/*.spec)))
-ISOLATION_OPTS = --inputdir=test/isolation --load-extension=$(EXTENSION)
+ISOLATION = $(basename $(notdir $(wildcard test/cluster/isolation/specs/*.spec)))
+ISOLATION_OPTS = --inputdir=test/cluster/isolation --load-extension=$(EXTENSION)
 
 PG_CPPFLAGS = -Isrc
 PG_CXXFLAGS = -std=c++17 -fvisibility=hidden -fno-plt -Wextra -Wno-unused-parameter \
@@ -45,7 +45,7 @@ override with_llvm = no
 PGXS := $(shell $(PG_CONFIG) --pgxs)
 include $(PGXS)
 include src/stores/stores.mk
-include test/core/tests.mk
+include test/unit/core/tests.mk
 -include $(wildcard src/*/*.d src/*/*/*.d build/*.d)
 
 # All files outside the core begin with the same headers. Unless those are precompiled, they take

@@ -5,7 +5,7 @@ SET DateStyle = 'ISO';
 -- IDs that others have published, with the fields that they published.
 CREATE TEMP TABLE published (layout snowflake_layout, id bigint, unix_ms bigint, worker bigint,
     sequence bigint, precision_ms integer, source text);
-\copy published FROM 'test/published_ids.tsv' WITH (FORMAT csv, DELIMITER E'\t', HEADER)
+\copy published FROM 'test/support/published_ids.tsv' WITH (FORMAT csv, DELIMITER E'\t', HEADER)
 SELECT layout, abs(extract(epoch FROM generated_at) * 1000 - unix_ms) < precision_ms AS time,
     d.worker_id = p.worker AS worker, d.sequence = p.sequence AS sequence,
     snowflake_encode(generated_at, worker_id, d.sequence, layout) = id AS encodes_back

@@ -1,5 +1,5 @@
 -- What remote ranges check before they turn to a store. Nothing here needs a store's client
--- library, so no server has a valid URL; test/remote has the tests that do.
+-- library, so no server has a valid URL; test/cluster/remote has the tests that do.
 CREATE SCHEMA remote;
 CREATE ROLE regress_remote_owner;
 CREATE ROLE regress_remote_other;

@@ -61,4 +61,4 @@ clean-stores:
 	rm -f $(STORES_MODULE) src/stores/adapters/*.[od] src/stores/module/*.[od]
 
 -include $(wildcard src/stores/module/*.d)
-include test/stores/tests.mk
+include test/unit/stores/tests.mk

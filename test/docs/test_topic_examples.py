@@ -76,7 +76,7 @@ def test_dated_serials_are_the_very_numbers_that_the_page_shows(server):
 
 
 def test_the_examples_of_partitions_print_what_the_page_shows(server):
-    # test/partitions runs the two that need pg_cron and a default partition.
+    # test/cluster/tools/partitions runs the two that need pg_cron and a default partition.
     selection = [each for each in examples("docs/partitions.md") if each.output]
     assert selection
     database_for_owner(server, "partitions")

@@ -40,7 +40,7 @@ def folder():
 def run(folder):
     """A run whose clients are drawing."""
     with subprocess.Popen(
-            ["env", "--default-signal", sys.executable, ROOT / "test/torture/torture.py",
+            ["env", "--default-signal", sys.executable, ROOT / "test/long/torture/torture.py",
              "--seconds", "60", "--seed", "1"],
             env={**os.environ, "TMPDIR": str(folder), "PYTHONPATH": str(ROOT / "test/support")},
             stdout=subprocess.PIPE, text=True) as process:

@@ -8,7 +8,7 @@ PAGES = [*ROOT.glob("*.md"), *(ROOT / "docs").rglob("*.md")]
 
 
 def test_every_test_that_the_manual_cites_exists():
-    sources = {path: path.read_text() for path in ROOT.glob("test/*/test_*.py")}
+    sources = {path: path.read_text() for path in ROOT.glob("test/**/test_*.py")}
     known = {path.stem for path in sources}
     known.update(re.findall(r"^def (test_\w+)", "".join(sources.values()), re.M))
     cited = {name for page in PAGES for name in re.findall(r"`(test_\w+)", page.read_text())}
