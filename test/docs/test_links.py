@@ -4,7 +4,13 @@ import re
 
 from installation import ROOT
 
-PAGES = [*ROOT.glob("*.md"), *(ROOT / "docs").rglob("*.md")]
+MANUAL = [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")]
+PAGES = [*MANUAL, *ROOT.glob("src/**/*.md"), *ROOT.glob("test/*.md")]
+
+
+def anchors_of(page):
+    return [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-")
+            for heading in re.findall(r"^#+ (.*)", page.read_text(), re.M)]
 
 
 def test_every_test_that_the_manual_cites_exists():
@@ -18,12 +24,11 @@ def test_every_test_that_the_manual_cites_exists():
 def test_every_link_in_the_manual_leads_somewhere():
     for page in PAGES:
         for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
-            text = (page.parent / path if path else page).read_text()
-            headings = [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-")
-                        for heading in re.findall(r"^#+ (.*)", text, re.M)]
-            assert not anchor or anchor in headings, f"{page.name}: {path}#{anchor}"
+            target = page.parent / path if path else page
+            assert target.exists(), f"{page}: {path}"
+            assert not anchor or anchor in anchors_of(target), f"{page}: {path}#{anchor}"
 
 
 def test_the_readme_leads_to_every_page():
     linked = re.findall(r"\]\(([^)#]+)", (ROOT / "README.md").read_text())
-    assert set(PAGES) - {ROOT / path for path in linked} == {ROOT / "README.md"}
+    assert set(MANUAL) - {ROOT / path for path in linked} == {ROOT / "README.md"}

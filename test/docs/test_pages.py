@@ -1,5 +1,7 @@
 """The examples of the README, and of the pages that the guides lead to, run as shown."""
 
+import pytest
+
 from cluster import PRELOADED
 from manual import check_examples, code_blocks, example, examples
 from services import HOST
@@ -23,6 +25,11 @@ def test_the_readme_binds_an_existing_table_and_leaves_its_schema_alone(fleet):
     examples("README.md")[0].check(server)
     assert set(db.column(relations)) == before
     assert db.column("SELECT ids.snowflake_worker(id) FROM customers") == [1]
+
+
+@pytest.mark.parametrize("page", ["reference", "errors"])
+def test_the_examples_of_the_pages_for_look_up_run(fleet, page):
+    check_examples(fleet.server(PRELOADED), examples(f"docs/{page}.md"))
 
 
 def test_the_examples_of_binding_run(fleet):

@@ -86,9 +86,9 @@ def test_a_revoked_execute_counts_in_an_expression_that_another_role_has_simplif
 
 
 def test_sql_sees_only_the_volatile_generators(db):
-    for twin in "snowflake_twin('default', 0, NULL)", "segment_twin('segment_shared', 0, NULL)":
+    for variant in "snowflake_twin('default', 0, NULL)", "segment_twin('segment_shared', 0, NULL)":
         with pytest.raises((errors.UndefinedFunction, errors.FeatureNotSupported)):
-            db.execute(f"SELECT snowflake_internal.{twin}")
+            db.execute(f"SELECT snowflake_internal.{variant}")
     for generator in GENERATORS:
         name = generator.partition("(")[0]
         assert db.value("SELECT provolatile FROM pg_proc WHERE proname = %s", [name]) == "v"

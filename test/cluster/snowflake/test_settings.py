@@ -105,3 +105,10 @@ def test_the_extension_works_from_any_schema_under_any_search_path(db):
     assert db.value('SELECT "My IDs".segment_nextval()') == 1
     assert db.value("SELECT is_called FROM snowflake_ceiling") is False
     assert db.value('SELECT is_called FROM "My IDs".snowflake_ceiling') is True
+
+
+def test_every_setting_but_bind_new_changes_on_reload(preloaded):
+    assert preloaded.rows("""
+        SELECT name, context FROM pg_settings
+        WHERE starts_with(name, 'pg_snowflake.') AND context <> 'sighup'
+    """) == [("pg_snowflake.bind_new", "superuser")]

@@ -11,7 +11,7 @@ from parallel import draw_in_parallel_plan, prefer_parallel_plans
 from releases import upgrade
 
 LAYOUT = "time=41 worker=4 sequence=10 shard=8 unit=1ms epoch=2020-01-01"
-UNSHARDED_TWIN = "time=41 worker=4 sequence=18 unit=1ms epoch=2020-01-01"
+WITHOUT_SHARD = "time=41 worker=4 sequence=18 unit=1ms epoch=2020-01-01"
 ID = 1500 << 22 | 9 << 18 | 700 << 8 | 200
 TIME_OF_ID = datetime(2020, 1, 1, 0, 0, 1, 500000, timezone.utc)
 
@@ -34,7 +34,7 @@ def test_ids_rise_whatever_their_shards_and_carry_them(db):
 def test_a_layout_that_counts_in_the_shards_bits_never_gives_the_same_id(db):
     assert_rising(db.column(f"""
         SELECT CASE WHEN n % 3 = 0 THEN snowflake_sharded_id(n % 256, '{LAYOUT}')
-            ELSE snowflake_id('{UNSHARDED_TWIN}') END FROM generate_series(1, 20000) n"""))
+            ELSE snowflake_id('{WITHOUT_SHARD}') END FROM generate_series(1, 20000) n"""))
 
 
 def test_currval_has_the_shard(db):
@@ -73,7 +73,7 @@ def test_the_layout_functions_leave_the_shard_out_of_the_sequence(db):
     info = row("snowflake_layout_info(%(layout)s)")
     assert info[0].startswith("time=41 worker=4 sequence=10 shard=8 unit=1ms epoch=2020-01-01")
     assert (*info[1:4], info[8]) == (41, 4, 10, 1024000)
-    assert not db.value("SELECT %s::snowflake_layout = %s", [LAYOUT, UNSHARDED_TWIN])
+    assert not db.value("SELECT %s::snowflake_layout = %s", [LAYOUT, WITHOUT_SHARD])
 
 
 def test_advance_passes_an_id_with_any_shard(db):
@@ -95,7 +95,7 @@ def test_advance_passes_an_id_with_any_shard(db):
 def test_what_has_no_shard_to_give_refuses_the_layout(preloaded, statement):
     preloaded.execute("CREATE TABLE t (id bigserial)")
     with pytest.raises(errors.InvalidParameterValue, match="has a shard field"):
-        preloaded.execute(statement.format(LAYOUT, UNSHARDED_TWIN))
+        preloaded.execute(statement.format(LAYOUT, WITHOUT_SHARD))
     assert label_of(preloaded, "t_id_seq") is None
 
 
