@@ -33,7 +33,7 @@ REGRESS = setup $(filter-out setup teardown,$(sort $(basename $(notdir $(wildcar
 ISOLATION = $(basename $(notdir $(wildcard test/cluster/isolation/specs/*.spec)))
 ISOLATION_OPTS = --inputdir=test/cluster/isolation --load-extension=$(EXTENSION)
 
-PG_CPPFLAGS = -Isrc
+PG_CPPFLAGS = -Isrc -DRELEASE='"$(EXTVERSION)"'
 PG_CXXFLAGS = -std=c++17 -fvisibility=hidden -fno-plt -Wextra -Wno-unused-parameter \
 	-Wno-register -MMD -MP $(WERROR) $(COPT)
 SHLIB_LINK = -lstdc++
@@ -66,11 +66,11 @@ $(UPDATE_SQL): $(UPDATE_PARTS:%=src/sql/%.sql) Makefile
 # A running server can load a library at any moment, so a new one is put in place by a rename.
 INSTALL_SHLIB := $(SHELL) scripts/install-library $(INSTALL_SHLIB)
 
-# This file changes only with PostgreSQL's version, and then everything is rebuilt.
-$(OBJS) $(STORES_OBJS) $(STORES_ENTRY_OBJS) $(STORE_TEST_OBJS): build/postgres.version
+# This file changes only with PostgreSQL's version or ours, and then everything is rebuilt.
+$(OBJS) $(STORES_OBJS) $(STORE_TEST_OBJS): build/postgres.version
 build/postgres.version: check-postgres-version
 	@$(MKDIR_P) build
-	@echo '$(VERSION)' | cmp -s - $@ || echo '$(VERSION)' > $@
+	@echo '$(VERSION) $(EXTVERSION)' | cmp -s - $@ || echo '$(VERSION) $(EXTVERSION)' > $@
 
 dist:
 	git archive --prefix=$(DIST)/ --output=$(DIST).zip HEAD

@@ -1,10 +1,8 @@
 // What all processes of a server share. It is made on first use, so the library needs no
 // preloading, and a crash or a restart empties it.
 //
-// Each capability defines its own parts as Shared<T>, and extension/shared_layout.cpp places them
-// in two DSM segments. The first has the layout of release 1.0, whose backends can run beside ours
-// and do not check that layout. The second begins with a header that holds the version and the
-// sizes of both.
+// Each capability defines its own parts as Shared<T>, and extension/module.cpp lists them. They lie
+// in one DSM segment, which belongs to one release: see src/extension/README.md.
 #pragma once
 
 #include "pg/compat.h"
@@ -23,23 +21,20 @@ struct SharedPart {
     void *address; // null until this process has attached
 };
 
-struct SharedLayout {
-    uint32 version;
-    SharedPart *const *first; // each list ends with null
-    SharedPart *const *second;
-};
+// Call it while the library loads. The list ends with null, and lasts as long as the process.
+void declare_shared_memory(SharedPart *const *parts);
 
-// Call it while the library loads. The lists must last as long as the process.
-void declare_shared_memory(const SharedLayout &layout);
+// Reserves the server for this library's release, or raises an error if another release has it.
+void claim_shared_memory();
 
-// Gives every part its address. Raises an error if the server's memory has another layout.
+// The same, and gives every part its address. The caller holds no lightweight lock.
 void attach_shared_memory();
 
-// As dsm_attach(), but raises an error if the DSM segment is gone.
-dsm_segment *attach_dsm_segment(dsm_handle handle);
-
-// False if no process has used the shared memory since the server started.
+// Whether a process of this release has attached since the server started.
 bool has_shared_memory();
+
+// As dsm_attach(), but for the life of the process, and with an error if the DSM segment is gone.
+char *attach_dsm(dsm_handle handle);
 
 // A T in shared memory. Its constructor is passed the tranche for its lightweight locks.
 template <typename T>
@@ -57,8 +52,5 @@ struct Shared : SharedPart {
         return static_cast<T *>(address);
     }
 };
-
-// The tranche of all the extension's lightweight locks. It lies in the first segment.
-extern Shared<int> lock_tranche;
 
 } // namespace snowflake

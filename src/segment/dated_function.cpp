@@ -134,5 +134,5 @@ SQL_FUNCTION(segment_dated)
 
 SQL_FUNCTION(dated_support)
 {
-    return replace_by_twin(fcinfo, "dated_twin");
+    return replace_by_twin(fcinfo, "dated");
 }

@@ -31,7 +31,7 @@ SQL_FUNCTION(segment_nextval)
 
 SQL_FUNCTION(segment_support)
 {
-    return replace_by_twin(fcinfo, "segment_twin");
+    return replace_by_twin(fcinfo, "segment");
 }
 
 SQL_FUNCTION(segment_ids)

@@ -23,10 +23,10 @@ constexpr Millis retry_interval{60000};
 
 std::array<SlotBlock, SlotBlocks::max_count> mapped;
 
-SlotBlock added_block(int number, dsm_segment *segment)
+SlotBlock added_block(int number, void *base)
 {
     const int size = SlotBlocks::capacity_of(number);
-    auto *slots = static_cast<SegmentSlot *>(dsm_segment_address(segment));
+    auto *slots = static_cast<SegmentSlot *>(base);
     return {slots, reinterpret_cast<SlotKey *>(slots + size), size, size, size / bucket_count};
 }
 
@@ -36,9 +36,7 @@ SlotBlock map_block(int number, dsm_handle handle)
         return {segment_table->slots.data(), segment_table->keys.data(), 0, first_block_size,
                 first_block_size};
 
-    dsm_segment *segment = attach_dsm_segment(handle);
-    dsm_pin_mapping(segment);
-    return added_block(number, segment);
+    return added_block(number, attach_dsm(handle));
 }
 
 } // namespace
@@ -84,7 +82,7 @@ void SlotBlocks::add_block()
 {
     const int number = count_;
     dsm_segment *segment = dsm_create(bytes_of(number), 0);
-    const SlotBlock block = added_block(number, segment);
+    const SlotBlock block = added_block(number, dsm_segment_address(segment));
     for (int place = 0; place < block.size; ++place) {
         SegmentSlot *slot = new (&block.slots[place]) SegmentSlot{};
         LWLockInitialize(&slot->header.lock, segment_table->lock.tranche);

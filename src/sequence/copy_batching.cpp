@@ -23,7 +23,10 @@ Oid find_twin(Oid generator, Oid schema, const char *name)
     types = static_cast<Oid *>(repalloc(types, (count + 2) * sizeof(Oid)));
     types[count] = OIDOID;
     types[count + 1] = INTERNALOID;
-    return find_function(schema, name, types, count + 2);
+    const Oid found = find_function(schema, psprintf("%s_for_copy", name), types, count + 2);
+    // A catalog of release 1.1 has the other name.
+    return OidIsValid(found) ? found
+                             : find_function(schema, psprintf("%s_twin", name), types, count + 2);
 }
 
 // Wraps the call as COALESCE(call, a NextValueExpr). A twin never returns null, so the second

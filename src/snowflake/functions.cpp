@@ -45,7 +45,7 @@ SQL_FUNCTION(nextval)
 
 SQL_FUNCTION(support)
 {
-    return replace_by_twin(fcinfo, "snowflake_twin");
+    return replace_by_twin(fcinfo, "snowflake");
 }
 
 SQL_FUNCTION(sharded_id)
@@ -62,7 +62,7 @@ SQL_FUNCTION(sharded_id)
 
 SQL_FUNCTION(sharded_support)
 {
-    return replace_by_twin(fcinfo, "sharded_twin");
+    return replace_by_twin(fcinfo, "sharded");
 }
 
 SQL_FUNCTION(ids)

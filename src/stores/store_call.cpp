@@ -1,15 +1,48 @@
 #include "stores/store_call.h"
 
+#include <dlfcn.h>
+#include <fcntl.h>
+
 namespace snowflake
 {
+namespace
+{
 
+int held_module = -1;
+
+// The module lies beside this library. Its name has the release in it, so no library ever loads
+// the module of another release.
+const char *module_path()
+{
+    Dl_info library{};
+    dladdr(&held_module, &library);
+    char *folder = pstrdup(library.dli_fname);
+    get_parent_directory(folder);
+    return psprintf("%s/pg_snowflake_stores-%s.so", folder, RELEASE);
+}
+
+} // namespace
+
+void hold_stores_module()
+{
+    held_module = open(module_path(), O_RDONLY | O_CLOEXEC);
+}
+
+// load_external_function() would not serve: it would make parallel workers load the module too, by
+// a name that may be gone.
 const StoreAdapters &store_adapters()
 {
-    static const StoreAdapters *adapters;
-    if (adapters == nullptr)
-        adapters = static_cast<const StoreAdapters *>(load_external_function(
-            "$libdir/pg_snowflake_stores", "pg_snowflake_store_adapters_1_1", true, nullptr));
-    return *adapters;
+    static const void *adapters;
+    if (adapters == nullptr) {
+        void *module = dlopen(psprintf("/dev/fd/%d", held_module), RTLD_NOW);
+        if (module == nullptr)
+            module = dlopen(module_path(), RTLD_NOW);
+        if (module == nullptr || (adapters = dlsym(module, "pg_snowflake_adapters")) == nullptr)
+            ereport(ERROR, errcode(ERRCODE_UNDEFINED_FILE),
+                    errmsg("could not load the store adapters: %s", dlerror()),
+                    errhint("If pg_snowflake has been upgraded, restart the server."));
+    }
+    return *static_cast<const StoreAdapters *>(adapters);
 }
 
 char *keep_text(const std::string &text)

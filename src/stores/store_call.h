@@ -9,14 +9,13 @@
 namespace snowflake
 {
 
-struct StoreAdapters {
-    decltype(&snowflake::inspect_url) inspect_url;
-    decltype(&snowflake::open_store) open_store;
-};
-
 // The adapters are a module of their own, so that a backend that needs no store loads no client
 // library. Make the first call outside without_postgres(), since loading can fail.
 const StoreAdapters &store_adapters();
+
+// Call it while the library is being preloaded. It keeps the module's file open, so that every
+// process of this server can still load it after an upgrade has replaced or removed it.
+void hold_stores_module();
 
 // Thrown when a store would take the process past max_files_per_process.
 struct OutOfDescriptors {

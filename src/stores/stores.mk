@@ -28,8 +28,7 @@ STORES_LEFT_OUT = $(wildcard $(patsubst %,src/stores/adapters/%*.cpp,$(filter-ou
 STORES_OBJS = $(patsubst %.cpp,%.o,$(filter-out $(STORES_LEFT_OUT),$(wildcard src/stores/adapters/*.cpp))) \
 	src/core/store_health.o src/core/url_secrets.o
 STORES_LIBS = $(foreach store,$(STORES),$(STORE_LIBS_$(store)))
-STORES_ENTRY_OBJS = $(patsubst %.cpp,%.o,$(wildcard src/stores/module/*.cpp))
-STORES_MODULE = pg_snowflake_stores$(DLSUFFIX)
+STORES_MODULE = pg_snowflake_stores-$(EXTVERSION).so
 
 src/stores/adapters/postgresql%o: override CPPFLAGS += -I$(libpq_srcdir)
 src/stores/adapters/adapters.o: override CPPFLAGS += $(addprefix -DWITH_STORE_,$(STORES))
@@ -40,11 +39,11 @@ build/stores.list: check-stores-list
 	@$(MKDIR_P) build
 	@echo '$(STORES)' | cmp -s - $@ || echo '$(STORES)' > $@
 
-$(STORES_MODULE): $(STORES_OBJS) $(STORES_ENTRY_OBJS)
+$(STORES_MODULE): $(STORES_OBJS)
 	$(CXX) $(CXXFLAGS) -shared -o $@ $^ $(LDFLAGS) $(LDFLAGS_SL) $(STORES_LIBS)
 
 all: $(STORES_MODULE)
-# The new module serves old backends too, so it is installed first.
+# The library needs the module, so that is installed first.
 install-lib-shared: install-stores
 uninstall: uninstall-stores
 clean: clean-stores
@@ -58,7 +57,6 @@ uninstall-stores:
 	rm -f '$(DESTDIR)$(pkglibdir)/$(STORES_MODULE)'
 
 clean-stores:
-	rm -f $(STORES_MODULE) src/stores/adapters/*.[od] src/stores/module/*.[od]
+	rm -f $(STORES_MODULE) src/stores/adapters/*.[od]
 
--include $(wildcard src/stores/module/*.d)
 include test/unit/stores/tests.mk

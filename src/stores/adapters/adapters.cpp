@@ -117,4 +117,7 @@ std::unique_ptr<Store> open_store(const StoreOptions &options)
     return make_failover_store(std::move(service), options.book);
 }
 
+extern "C" [[gnu::visibility("default")]] const StoreAdapters pg_snowflake_adapters{inspect_url,
+                                                                                    open_store};
+
 } // namespace snowflake

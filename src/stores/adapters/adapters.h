@@ -48,4 +48,11 @@ constexpr int descriptors_per_store = 3;
 // Does not connect. If the URL is unusable, every call on the result fails and says why.
 std::unique_ptr<Store> open_store(const StoreOptions &options);
 
+// All that the module exports, as the symbol pg_snowflake_adapters. A release that changes only the
+// last digit of the version must keep this type, and every type that it reaches, as they are.
+struct StoreAdapters {
+    decltype(&snowflake::inspect_url) inspect_url;
+    decltype(&snowflake::open_store) open_store;
+};
+
 } // namespace snowflake
