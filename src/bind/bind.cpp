@@ -2,21 +2,28 @@
 
 #include "bind/locking.h"
 #include "bind/lone_insert.h"
-#include "bind/snowflake_sequence.h"
-#include "core/layout_text.h"
-#include "pg/run_sql.h"
-#include "pg/stable_names.h"
-#include "segment/bound_sequences.h"
-#include "segment/remote_ranges.h"
+#include "bind/replacements.h"
+#include "core/layout.h"
+#include "pg/function.h"
+#include "pg/spi.h"
 #include "sequence/key_columns.h"
-#include "snowflake/checks.h"
+#include "sequence/open_sequence.h"
+#include "sequence/page.h"
+#include "snowflake/generator.h"
+#include "snowflake/layout_type.h"
 #include "snowflake/position.h"
+#include "snowflake/worker_id.h"
 
 extern "C" {
+#include "access/relation.h"
 #include "catalog/dependency.h"
-#include "utils/builtins.h"
+#include "catalog/namespace.h"
+#include "catalog/objectaddress.h"
+#include "catalog/pg_authid.h"
+#include "catalog/pg_sequence.h"
+#include "commands/extension.h"
+#include "commands/seclabel.h"
 #include "utils/inval.h"
-#include "utils/lsyscache.h"
 }
 
 namespace snowflake
@@ -26,23 +33,24 @@ namespace
 
 void add_column_blockers(const OpenSequence &sequence, const Layout &layout, Blockers &blockers)
 {
-    const List *rows = select_rows(
-        psprintf("SELECT snowflake_internal.snowflake_bind_blockers('%u'::regclass, " INT64_FORMAT
-                 "::bigint)",
-                 sequence.relid(), layout.max_id()));
-    for (int index = 0; index < list_length(rows); ++index)
-        blockers.add(TextDatumGetCString(row_at(rows, index)[0].value));
+    foreach_ptr(
+        NullableDatum, row,
+        select_rows(psprintf(
+            "SELECT snowflake_internal.snowflake_bind_blockers('%u'::regclass, " INT64_FORMAT
+            "::bigint)",
+            sequence.relid(), layout.max_id())))
+        blockers.add(TextDatumGetCString(row[0].value));
 }
 
 // Such a default may count on values that are much shorter than a Snowflake ID.
 void warn_of_computed_defaults(Oid relid)
 {
-    const List *rows =
-        select_rows(psprintf("SELECT snowflake_internal.computed_defaults('%u'::regclass)", relid));
-    for (int index = 0; index < list_length(rows); ++index)
+    foreach_ptr(
+        NullableDatum, row,
+        select_rows(psprintf("SELECT snowflake_internal.computed_defaults('%u'::regclass)", relid)))
         ereport(WARNING,
                 errmsg("the default of column %s computes something from sequence %s",
-                       TextDatumGetCString(row_at(rows, index)[0].value), shown_name(relid)),
+                       TextDatumGetCString(row[0].value), shown_name(relid)),
                 errhint("Make sure that it neither overflows nor cuts off a Snowflake ID."));
 }
 
@@ -62,9 +70,7 @@ int64 highest_given_so_far(const OpenSequence &sequence, const Binding &old)
 int64 highest_stored(const OpenSequence &sequence, Blockers &blockers)
 {
     const Oid owner = sequence.relation->rd_rel->relowner;
-    const List *tables = key_tables(sequence.relid());
-    for (int index = 0; index < list_length(tables); ++index) {
-        const Oid table = list_nth_oid(tables, index);
+    foreach_oid(table, key_tables(sequence.relid())) {
         if (pg_class_aclcheck(table, owner, ACL_SELECT) != ACLCHECK_OK ||
             !may_use_schema(get_rel_namespace(table), owner)) {
             blockers.add(psprintf("Its owner may not read the keys of table %s. Grant SELECT on "
@@ -82,11 +88,7 @@ void restart_after(const OpenSequence &sequence, int64 value)
 {
     ResetSequence(sequence.relid());
     CommandCounterIncrement();
-    SequencePage page(sequence.relation);
-    page.lock_to_write();
-    page.write(value);
-    page.unlock();
-    page.release();
+    write_sequence(sequence.relation, value);
 }
 
 void bind_snowflake(const OpenSequence &sequence, const Binding &old, const Layout &layout,
@@ -143,6 +145,95 @@ void unbind(const OpenSequence &sequence, const Binding &old)
     }
 }
 
+// As parse_label(), but a bad layout raises its own error.
+Binding parse_written_label(const char *label)
+{
+    if (const auto layout = parse_label_text(label != nullptr ? label : "").bad_layout;
+        !layout.empty())
+        layout_from_text(layout);
+    return parse_label(label);
+}
+
+// PostgreSQL has checked the ownership, and stores the label afterwards.
+void relabel(const ObjectAddress *object, const char *label)
+{
+    const Binding binding = parse_written_label(label);
+    if (object->classId != RelationRelationId || object->objectSubId != 0 ||
+        get_rel_relkind(object->objectId) != RELKIND_SEQUENCE)
+        ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+                errmsg("%s is not a sequence", getObjectDescription(object, false)),
+                errdetail("A label for provider \"%s\" binds a sequence.", label_provider));
+
+    // pg_upgrade brings the sequence's page along, and allows no new file.
+    if (IsBinaryUpgrade)
+        return;
+    // Warn here and not in parse_label(). The label is stored as it is written, so parse_label()
+    // would warn every connection that draws.
+    if (label != nullptr && parse_label_text(label).epoch_looks_like_seconds)
+        warn_of_epoch_in_seconds(binding.layout);
+    // A restore keeps the binding even if this server has yet to get a worker id.
+    if (binding.kind == Binding::snowflake && !is_restoring())
+        require_usable_layout(binding.layout);
+    change_binding(object->objectId, binding);
+}
+
+// Takes the binding's locks before PostgreSQL runs the command. PostgreSQL takes a weak lock before
+// it calls relabel(), and waiting for the stronger locks with that one held could deadlock with the
+// application.
+void lock_ahead(const SecLabelStmt &statement)
+{
+    const RangeVar *name = makeRangeVarFromNameList(castNode(List, statement.object));
+    const Oid relid = RangeVarGetRelid(name, NoLock, true);
+    if (get_rel_relkind(relid) == RELKIND_SEQUENCE) {
+        require_sequence_owner(relid, "SECURITY LABEL");
+        lock_to_change_binding(relid, parse_written_label(statement.label));
+    }
+}
+
+int bind_new = Binding::none;
+
+// The type of the column that owns the sequence, or else the sequence's own type.
+Oid key_type(Oid relid)
+{
+    Oid table = InvalidOid;
+    int32 column = 0;
+    if (sequenceIsOwned(relid, DEPENDENCY_AUTO, &table, &column) ||
+        sequenceIsOwned(relid, DEPENDENCY_INTERNAL, &table, &column))
+        return getBaseType(get_atttype(table, static_cast<AttrNumber>(column)));
+    return GetSysCacheOid1(SEQRELID, Anum_pg_sequence_seqtypid, ObjectIdGetDatum(relid));
+}
+
+// A coordinator counts even if the server has no lease at the moment. The lease will come, and the
+// sequence must not be left native because of a short outage.
+bool has_worker_id(const Layout &layout)
+{
+    return worker_source(snowflake_settings()) == WorkerSource::lease || current_worker(layout);
+}
+
+Blockers try_to_bind(Oid relid)
+{
+    const Binding binding = bind_new == Binding::snowflake && key_type(relid) == INT8OID
+                                ? Binding{Binding::snowflake, presets[0].layout}
+                                : Binding{Binding::segment, {}};
+    Blockers blockers;
+    if (!replacements())
+        blockers.add("This database does not have pg_snowflake 1.1 or later.");
+    if (binding.kind == Binding::snowflake && !has_worker_id(binding.layout))
+        blockers.add("This server has no worker id for the default layout. Set "
+                     "pg_snowflake.worker_id.");
+    if (!blockers.has_any())
+        blockers = try_change_binding(relid, binding);
+    if (!blockers.has_any())
+        store_binding(relid, binding);
+    return blockers;
+}
+
+bool may_see_position(Oid relid)
+{
+    return pg_class_aclcheck(relid, GetUserId(), ACL_SELECT | ACL_USAGE) == ACLCHECK_OK ||
+           has_privs_of_role(GetUserId(), ROLE_PG_MONITOR);
+}
+
 } // namespace
 
 Blockers try_change_binding(Oid relid, const Binding &wanted)
@@ -183,6 +274,104 @@ void set_binding(Oid relid, const Binding &wanted)
 {
     change_binding(relid, wanted);
     store_binding(relid, wanted);
+}
+
+void prepare_for_label(const SecLabelStmt &statement)
+{
+    if (statement.provider == nullptr || strcmp(statement.provider, label_provider) != 0)
+        return;
+
+    // SECURITY LABEL without FOR works only while there is exactly one provider. So ours is
+    // registered only once a statement names it, and does not break that form for another provider.
+    if (static bool is_registered; !std::exchange(is_registered, true))
+        register_label_provider(label_provider, relabel);
+    if (statement.objtype == OBJECT_SEQUENCE && !IsBinaryUpgrade)
+        lock_ahead(statement);
+}
+
+void define_bind_new_setting()
+{
+    static const config_enum_entry values[] = {
+        {"off", Binding::none, false},
+        {"segment", Binding::segment, false},
+        {"snowflake", Binding::snowflake, false},
+        {nullptr, 0, false},
+    };
+    DefineCustomEnumVariable("pg_snowflake.bind_new", "What new sequences are bound to.", nullptr,
+                             &bind_new, Binding::none, values, PGC_SUSET, allow_in_parallel,
+                             nullptr, nullptr, nullptr);
+}
+
+void bind_if_wanted(Oid relid)
+{
+    // An event trigger may have bound it already.
+    if (bind_new == Binding::none || creating_extension || IsBinaryUpgrade || is_restoring() ||
+        get_rel_persistence(relid) != RELPERSISTENCE_PERMANENT ||
+        binding_of(relid).kind != Binding::none)
+        return;
+
+    if (const Blockers blockers = try_to_bind(relid); blockers.has_any())
+        ereport(NOTICE, errmsg("sequence %s stays native", shown_name(relid)),
+                errdetail("%s", blockers.text()));
+}
+
+SQL_FUNCTION(bind)
+{
+    const Oid relid = sequence_argument(fcinfo);
+    const Layout &layout = layout_argument(fcinfo, 1);
+    require_sequence_owner(relid, "snowflake_bind()");
+    require_served_database();
+
+    // A server that cannot generate says so here, and not in the application's next insert.
+    require_usable_layout(layout);
+    set_binding(relid, {Binding::snowflake, layout});
+    PG_RETURN_VOID();
+}
+
+SQL_FUNCTION(segment_bind)
+{
+    const Oid relid = sequence_argument(fcinfo);
+    require_sequence_owner(relid, "segment_bind()");
+    require_served_database();
+    set_binding(relid, {Binding::segment, {}});
+    PG_RETURN_VOID();
+}
+
+SQL_FUNCTION(unbind)
+{
+    const Oid relid = sequence_argument(fcinfo);
+    require_sequence_owner(relid, "snowflake_unbind()");
+    set_binding(relid, {});
+    PG_RETURN_VOID();
+}
+
+SQL_FUNCTION(binding)
+{
+    const Binding binding = binding_of(PG_GETARG_OID(0));
+    constexpr std::array generators{"native", "segment", "snowflake"};
+    return Row{}
+        .add_text(generators[binding.kind])
+        .add_text(binding.kind == Binding::snowflake ? layout_name(binding.layout).data() : nullptr)
+        .to_datum(fcinfo);
+}
+
+// Unlike pg_sequence_last_value(), it keeps no lock: a database can have more sequences than the
+// lock table has room for.
+SQL_FUNCTION(sequence_position)
+{
+    Relation sequence = try_relation_open(PG_GETARG_OID(0), RowExclusiveLock);
+    if (sequence == nullptr)
+        PG_RETURN_NULL();
+
+    const bool is_readable = sequence->rd_rel->relkind == RELKIND_SEQUENCE &&
+                             !RELATION_IS_OTHER_TEMP(sequence) &&
+                             (RelationIsPermanent(sequence) || !RecoveryInProgress()) &&
+                             may_see_position(RelationGetRelid(sequence));
+    const SequenceState state = is_readable ? read_sequence(sequence) : SequenceState{};
+    relation_close(sequence, RowExclusiveLock);
+    if (!is_readable)
+        PG_RETURN_NULL();
+    return Row{}.add_bigint(state.last_value).add(BoolGetDatum(state.is_called)).to_datum(fcinfo);
 }
 
 } // namespace snowflake

@@ -1,8 +1,8 @@
 // Binding and unbinding a sequence, whether a function, a label or bind_new asks for it.
 #pragma once
 
-#include "bind/blockers.h"
-#include "bind/label.h"
+#include "bind/snowflake_sequence.h"
+#include "sequence/label.h"
 
 namespace snowflake
 {
@@ -24,5 +24,13 @@ inline bool is_restoring()
 {
     return !check_function_bodies;
 }
+
+// Call it before PostgreSQL runs any SECURITY LABEL statement.
+void prepare_for_label(const SecLabelStmt &statement);
+
+void define_bind_new_setting();
+
+// Call it at the end of the statement that created the sequence.
+void bind_if_wanted(Oid relid);
 
 } // namespace snowflake

@@ -1,10 +1,10 @@
 #include "bind/copy.h"
 
-#include "bind/label.h"
+#include "bind/calls.h"
 #include "bind/serve.h"
-#include "bind/session_sequence.h"
-#include "pg/internal_call.h"
-#include "sequence/sequence_page.h"
+#include "pg/catalog.h"
+#include "sequence/label.h"
+#include "sequence/page.h"
 
 extern "C" {
 #include "access/relation.h"
@@ -13,7 +13,6 @@ extern "C" {
 #include "nodes/supportnodes.h"
 #include "optimizer/optimizer.h"
 #include "rewrite/rewriteHandler.h"
-#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 }
 
@@ -31,8 +30,8 @@ struct ServedDefaults {
 // With the option DEFAULT, a row can ask for the default of any column.
 bool may_use_any_default(const CopyStmt &statement)
 {
-    for (int index = 0; index < list_length(statement.options); ++index) {
-        if (strcmp(list_nth_node(DefElem, statement.options, index)->defname, "default") == 0)
+    foreach_ptr(DefElem, option, statement.options) {
+        if (strcmp(option->defname, "default") == 0)
             return true;
     }
     return false;
@@ -63,10 +62,10 @@ ServedDefaults serve_defaults(Relation table, const CopyStmt &statement)
 // from being bound, however long COPY waits for a row.
 bool can_stay_native(const List *sequences)
 {
-    if (list_member_oid(sequences, InvalidOid) || SessionSequence::has_bound_values())
+    if (list_member_oid(sequences, InvalidOid) || has_bound_values())
         return false;
-    for (int index = 0; index < list_length(sequences); ++index)
-        lock_as_nextval(list_nth_oid(sequences, index));
+    foreach_oid(relid, sequences)
+        lock_as_nextval(relid);
     return !has_bound_sequences();
 }
 
@@ -131,15 +130,15 @@ void ServedCopy::begin(const CopyStmt *statement)
 
 void ServedCopy::end()
 {
-    // Only a COPY that has failed still has its loan. The abort will close the table.
+    // Only a COPY that has failed has left its substitute in place. The abort will close the table.
     if (table_ != nullptr)
-        take_back();
-    if (lent_ != nullptr)
-        drop_reference(lent_);
+        restore();
+    if (substitute_ != nullptr)
+        drop_reference(substitute_);
     // A trigger may have drawn from a sequence that was bound during the COPY. Whether that draw or
     // COPY's last native one came later is unknown.
     if (draws_natively_)
-        SessionSequence::doubt_latest();
+        doubt_lastval();
     current_ = outer_;
 }
 
@@ -152,51 +151,51 @@ void ServedCopy::privileges_checked(const List *range_table)
     const RangeTblEntry *target = linitial_node(RangeTblEntry, range_table);
     if (target->rtekind == RTE_RELATION && target->rellockmode == RowExclusiveLock &&
         strcmp(get_rel_name(target->relid), current_->statement_->relation->relname) == 0)
-        current_->lend_if_needed(target->relid);
+        current_->substitute_if_needed(target->relid);
 }
 
-void ServedCopy::lend_if_needed(Oid relid)
+void ServedCopy::substitute_if_needed(Oid relid)
 {
     const CopyStmt &statement = *std::exchange(statement_, nullptr);
-    if (!may_have_stand_ins())
+    if (!may_have_replacements())
         return;
 
     Relation table = relation_open(relid, NoLock);
     const ServedDefaults served = serve_defaults(table, statement);
     draws_natively_ = served.sequences != NIL && can_stay_native(served.sequences);
     const bool is_needed = served.sequences != NIL && !draws_natively_;
-    const std::optional<StandIns> functions = is_needed ? stand_ins() : std::nullopt;
+    const std::optional<Replacements> functions = is_needed ? replacements() : std::nullopt;
     if (!functions) {
         relation_close(table, NoLock);
         return;
     }
 
-    // Folding constants runs users' functions, which must not see the lent descriptor.
+    // Folding constants runs users' functions, which must not see the substitute.
     std::for_each(served.of_column, served.of_column + served.last + 1, [](Node *&expression) {
         expression = eval_const_expressions(nullptr, expression);
     });
 
-    // Simplifying this call is what ends the loan.
+    // Simplifying this call is what restores the original.
     Node *&last = served.of_column[served.last];
     last = reinterpret_cast<Node *>(
         make_internal_call(functions->last_copy_default(), exprType(last), {last}));
 
-    lent_ = with_defaults(RelationGetDescr(table), served);
+    substitute_ = with_defaults(RelationGetDescr(table), served);
     original_ = RelationGetDescr(table);
     ++original_->tdrefcount;
     table_ = table;
     install();
 }
 
-// Puts the lent descriptor into the cache entry, which holds one reference to whichever descriptor
+// Puts the substitute into the cache entry, which holds one reference to whichever descriptor
 // it has.
 void ServedCopy::install()
 {
-    ++lent_->tdrefcount;
-    drop_reference(std::exchange(table_->rd_att, lent_));
+    ++substitute_->tdrefcount;
+    drop_reference(std::exchange(table_->rd_att, substitute_));
 }
 
-// An invalidation rebuilds the entry, and so replaces the lent descriptor. Lend it again. The new
+// An invalidation rebuilds the entry, and so replaces the substitute. Install it again. The new
 // descriptor can be dropped, because COPY's lock keeps the columns from changing and so it equals
 // the original.
 void ServedCopy::relation_invalidated()
@@ -211,12 +210,12 @@ void ServedCopy::defaults_compiled()
 {
     if (current_ != nullptr && current_->table_ != nullptr) {
         Relation table = current_->table_;
-        current_->take_back();
+        current_->restore();
         relation_close(table, NoLock);
     }
 }
 
-void ServedCopy::take_back()
+void ServedCopy::restore()
 {
     drop_reference(std::exchange(table_->rd_att, original_));
     table_ = nullptr;

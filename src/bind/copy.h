@@ -4,10 +4,10 @@
 // in the relation cache. To take the command over would mean repeating its privilege checks, and
 // would hide it from the hooks of libraries that were loaded earlier, an auditor's among them.
 //
-// So PostgreSQL runs the command. While it compiles the defaults, we lend this backend's cache
-// entry a tuple descriptor whose defaults are served. The loan begins when COPY has checked the
-// privileges. It ends when COPY compiles the last of those defaults, which is before COPY reads a
-// row or fires a trigger.
+// So PostgreSQL runs the command. While it compiles the defaults, this backend's cache entry has a
+// substitute tuple descriptor, whose defaults are served. That is put in when COPY has checked the
+// privileges. The original is restored when COPY compiles the last of those defaults, which is
+// before COPY reads a row or fires a trigger.
 #pragma once
 
 #include "pg/compat.h"
@@ -29,18 +29,18 @@ public:
     static void defaults_compiled();
 
 private:
-    void lend_if_needed(Oid relid);
+    void substitute_if_needed(Oid relid);
     void install();
-    void take_back();
+    void restore();
 
     static ServedCopy *current_;
 
     ServedCopy *outer_ = nullptr;
     const CopyStmt *statement_ = nullptr; // until its privileges have been checked
     bool draws_natively_ = false;
-    Relation table_ = nullptr; // during the loan
+    Relation table_ = nullptr; // while the substitute is in its entry
     TupleDesc original_ = nullptr;
-    TupleDesc lent_ = nullptr; // COPY goes on reading it after the loan
+    TupleDesc substitute_ = nullptr; // COPY goes on reading it after restore()
 };
 
 } // namespace snowflake

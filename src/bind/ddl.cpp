@@ -1,18 +1,17 @@
 #include "bind/ddl.h"
 
 #include "bind/bind.h"
-#include "bind/new_sequences.h"
-#include "bind/session_sequence.h"
+#include "bind/calls.h"
+#include "bind/replacements.h"
 #include "bind/snowflake_sequence.h"
-#include "bind/stand_ins.h"
-#include "pg/extension_objects.h"
-#include "pg/stable_names.h"
-#include "pg/triggers.h"
-#include "segment/remote_ranges.h"
+#include "pg/catalog.h"
+#include "pg/function.h"
+#include "pg/spi.h"
+#include "sequence/open_sequence.h"
+#include "snowflake/database_ceiling.h"
 
 extern "C" {
 #include "catalog/dependency.h"
-#include "utils/lsyscache.h"
 }
 
 namespace snowflake
@@ -22,10 +21,9 @@ namespace
 
 bool adds_column(Node *statement)
 {
-    const List *commands =
-        IsA(statement, AlterTableStmt) ? castNode(AlterTableStmt, statement)->cmds : NIL;
-    for (int index = 0; index < list_length(commands); ++index) {
-        if (list_nth_node(AlterTableCmd, commands, index)->subtype == AT_AddColumn)
+    foreach_ptr(AlterTableCmd, command,
+                IsA(statement, AlterTableStmt) ? castNode(AlterTableStmt, statement)->cmds : NIL) {
+        if (command->subtype == AT_AddColumn)
             return true;
     }
     return false;
@@ -34,9 +32,8 @@ bool adds_column(Node *statement)
 template <typename Visit>
 void for_each_sequence(const List *relations, Visit visit)
 {
-    for (int index = 0; index < list_length(relations); ++index) {
-        if (const Oid relid = list_nth_oid(relations, index);
-            get_rel_relkind(relid) == RELKIND_SEQUENCE)
+    foreach_oid(relid, relations) {
+        if (get_rel_relkind(relid) == RELKIND_SEQUENCE)
             visit(relid);
     }
 }
@@ -124,19 +121,19 @@ void WatchedStatement::relation_accessed(ObjectAccessType access, Oid relid)
 
 void WatchedStatement::succeeded()
 {
-    for (int index = 0; index < list_length(restarted_tables_); ++index)
-        altered_ = list_concat(altered_, getOwnedSequences(list_nth_oid(restarted_tables_, index)));
+    foreach_oid(table, restarted_tables_)
+        altered_ = list_concat(altered_, getOwnedSequences(table));
     if (altered_ == NIL && created_ == NIL)
         return;
 
     CommandCounterIncrement();
-    if (stand_ins())
+    if (replacements())
         for_each_sequence(altered_, keep_guarded);
     for_each_sequence(created_, bind_if_wanted);
 
     // A new identity column has been filled with native values.
     if (created_ != NIL && adds_column(statement_))
-        SessionSequence::doubt_latest();
+        doubt_lastval();
 }
 
 // Called when the ceiling's sequence is about to be dropped. That happens whichever command drops

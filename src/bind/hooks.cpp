@@ -1,13 +1,13 @@
 #include "bind/hooks.h"
 
+#include "bind/bind.h"
+#include "bind/calls.h"
 #include "bind/copy.h"
 #include "bind/ddl.h"
-#include "bind/inlining.h"
-#include "bind/label_command.h"
+#include "bind/locking.h"
 #include "bind/lone_insert.h"
-#include "bind/old_plans.h"
 #include "bind/serve.h"
-#include "bind/session_sequence.h"
+#include "sequence/session.h"
 
 extern "C" {
 #include "executor/executor.h"
@@ -15,8 +15,6 @@ extern "C" {
 #include "tcop/utility.h"
 #include "utils/fmgroids.h"
 #include "utils/inval.h"
-#include "utils/lsyscache.h"
-#include "utils/syscache.h"
 }
 
 namespace snowflake
@@ -31,19 +29,19 @@ ExecutorCheckPerms_hook_type next_privilege_check;
 object_access_hook_type next_object_access;
 needs_fmgr_hook_type next_needs_fmgr;
 
-// After DROP EXTENSION, no stand-in answers currval() and lastval(), and PostgreSQL's own values
+// After DROP EXTENSION, no replacement answers currval() and lastval(), and PostgreSQL's own values
 // are out of date. Forget both sets, so that those functions fail instead of giving an old value.
 void forget_last_values()
 {
     ResetSequenceCaches();
-    SessionSequence::discard_all();
+    discard_bound_values();
 }
 
 PlannedStmt *plan(Query *query, const char *source, int options, ParamListInfo parameters)
 {
-    if (SessionSequence::has_bound_values() && unlikely(!stand_ins()))
+    if (has_bound_values() && unlikely(!replacements()))
         forget_last_values();
-    if (may_have_stand_ins())
+    if (may_have_replacements())
         query = serve_query(query, native_draw_of(*query, options));
     return next_planner(query, source, options, parameters);
 }
@@ -75,14 +73,14 @@ bool check_privileges(List *range_table, Rest... rest)
 void guard_unserved_call(Oid function)
 {
     if (function == F_NEXTVAL) {
-        if (may_have_stand_ins() && !is_free_of_bindings())
-            SessionSequence::expect_unserved_draws();
+        if (may_have_replacements() && !is_free_of_bindings())
+            expect_unserved_draws();
         return;
     }
 
-    const bool could_be_wrong = function == F_CURRVAL   ? SessionSequence::has_bound_values()
-                                : function == F_LASTVAL ? SessionSequence::is_latest_bound()
-                                                        : stand_ins() && has_bound_sequences();
+    const bool could_be_wrong = function == F_CURRVAL   ? has_bound_values()
+                                : function == F_LASTVAL ? is_lastval_bound()
+                                                        : replacements() && has_bound_sequences();
     if (could_be_wrong)
         ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
                 errmsg("%s() cannot be used here with bound sequences", get_func_name(function)),
@@ -140,18 +138,18 @@ void run_utility(PlannedStmt *planned, const char *source, bool is_read_only,
         const DiscardMode target = castNode(DiscardStmt, statement)->target;
         run();
         if (target == DISCARD_ALL || target == DISCARD_SEQUENCES)
-            SessionSequence::discard_all();
+            discard_bound_values();
     } else if (IsA(statement, CreateExtensionStmt) || IsA(statement, AlterExtensionStmt)) {
-        const bool had_stand_ins = stand_ins().has_value();
+        const bool had_replacements = replacements().has_value();
         run();
         CommandCounterIncrement();
-        if (!had_stand_ins && stand_ins())
+        if (!had_replacements && replacements())
             announce_extension();
     } else if (IsA(statement, SecLabelStmt)) {
         prepare_for_label(*castNode(SecLabelStmt, statement));
         run();
     } else {
-        if (has_unplanned_arguments(statement) && may_have_stand_ins()) {
+        if (has_unplanned_arguments(statement) && may_have_replacements()) {
             if (std::exchange(is_read_only, false))
                 planned = static_cast<PlannedStmt *>(copyObjectImpl(planned));
             serve_arguments(planned->utilityStmt, source);
@@ -164,7 +162,7 @@ void run_utility(PlannedStmt *planned, const char *source, bool is_read_only,
 
 void install_binding_hooks()
 {
-    enable_stand_ins();
+    enable_replacements();
     next_planner = planner_hook != nullptr ? planner_hook : standard_planner;
     planner_hook = plan;
     next_executor_start =
@@ -179,17 +177,11 @@ void install_binding_hooks()
 
     CacheRegisterRelcacheCallback(
         [](Datum, Oid relid) {
-            SessionSequence::relation_invalidated(relid);
+            note_catalog_change(); // a new label comes with no other invalidation
             ServedCopy::relation_invalidated();
             forget_announced_bindings(relid);
         },
         0);
-
-    // A privilege can come from a role, or from owning the database.
-    for (const int cache : {AUTHOID, AUTHMEMROLEMEM, DATABASEOID})
-        CacheRegisterSyscacheCallback(
-            cache, [](Datum, int, uint32) { SessionSequence::relation_invalidated(InvalidOid); },
-            0);
 }
 
 } // namespace snowflake

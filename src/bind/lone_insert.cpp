@@ -1,9 +1,10 @@
 #include "bind/lone_insert.h"
 
-#include "bind/label.h"
-#include "bind/remembered.h"
+#include "bind/calls.h"
 #include "bind/serve.h"
-#include "bind/session_sequence.h"
+#include "pg/catalog.h"
+#include "sequence/label.h"
+#include "sequence/page.h"
 
 extern "C" {
 #include "catalog/pg_seclabel.h"
@@ -20,7 +21,7 @@ namespace
 // `has_bindings` is valid until the next announce_binding(). It may stay true after the last
 // binding is gone.
 uint64 announcements = 1;
-Remembered<bool> has_bindings;
+Cached<bool> has_bindings;
 
 bool has_statement_trigger(const Query &query)
 {
@@ -46,8 +47,7 @@ TargetEntry *native_draw_in(const PlannedStmt &plan)
 
 bool is_free_of_bindings()
 {
-    return !has_bindings.get(announcements, has_bound_sequences) &&
-           !SessionSequence::has_bound_values();
+    return !has_bindings.get(announcements, has_bound_sequences) && !has_bound_values();
 }
 
 const TargetEntry *native_draw_of(const Query &query, int cursor_options)
@@ -69,7 +69,7 @@ const TargetEntry *native_draw_of(const Query &query, int cursor_options)
 PlannedStmt *serve_late_if_needed(PlannedStmt *plan)
 {
     const TargetEntry *draw = plan->commandType == CMD_INSERT ? native_draw_in(*plan) : nullptr;
-    if (draw == nullptr || !may_have_stand_ins())
+    if (draw == nullptr || !may_have_replacements())
         return plan;
 
     lock_as_nextval(sequence_drawn_by(draw));

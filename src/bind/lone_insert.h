@@ -1,12 +1,13 @@
-// Sparing a database without bindings the cost of stand-ins, in the one statement where it shows.
+// Sparing a database without bindings the cost of replacements, in the one statement where it
+// shows.
 //
-// A single-row INSERT pays the whole cost of setting up a stand-in for its one row. So while
+// A single-row INSERT pays the whole cost of setting up a replacement for its one row. So while
 // nothing is bound, the plan keeps a native draw for the table's first column. The database's first
 // binding may come after that plan was chosen. So the executor's hook takes the sequence's lock,
 // looks again, and serves the draw at that point if it must.
 #pragma once
 
-#include "bind/stand_ins.h"
+#include "bind/replacements.h"
 
 extern "C" {
 #include "nodes/plannodes.h"

@@ -1,18 +1,15 @@
 #include "bind/serve.h"
 
-#include "pg/internal_call.h"
+#include "pg/catalog.h"
 
 extern "C" {
-#include "access/htup_details.h"
 #include "access/transam.h"
-#include "catalog/pg_proc.h"
-#include "catalog/pg_type.h"
+#include "catalog/pg_language.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
 #include "parser/parse_expr.h"
 #include "utils/fmgroids.h"
-#include "utils/syscache.h"
 }
 
 namespace snowflake
@@ -43,7 +40,7 @@ void note_sequence(const Pass &pass, const List *arguments)
 
 Expr *identity_call(const Pass &pass, NextValueExpr &identity)
 {
-    const std::optional<StandIns> functions = stand_ins();
+    const std::optional<Replacements> functions = replacements();
     if (!functions)
         return &identity.xpr;
 
@@ -74,7 +71,7 @@ void serve_call(const Pass &pass, FuncExpr &call)
     if (call.funcid >= FirstNormalObjectId) {
         add_default_arguments(call);
     } else if (is_sequence_function(call.funcid)) {
-        if (const std::optional<StandIns> functions = stand_ins()) {
+        if (const std::optional<Replacements> functions = replacements()) {
             call.funcid = functions->replacement_of(call.funcid);
             note_sequence(pass, call.args);
         }
@@ -148,7 +145,7 @@ Node *under_casts(Node *node)
 // replaced with copy_nextval(), which is declared STABLE. That is safe only if the draw is the
 // whole default: within a larger expression, the planner could copy a stable call to each place
 // where an inlined function uses its argument.
-void allow_batches(Node *expression, const StandIns &functions)
+void allow_batches(Node *expression, const Replacements &functions)
 {
     auto *call = reinterpret_cast<FuncExpr *>(under_casts(expression));
     if (!IsA(call, FuncExpr))
@@ -159,9 +156,9 @@ void allow_batches(Node *expression, const StandIns &functions)
                                     {linitial(call->args), makeBoolConst(is_identity, false)});
 }
 
-// The arguments of EXECUTE are still raw parse trees, so a call is served by putting the stand-ins'
-// schema into its name. The parser is asked first whether the name leads to PostgreSQL's function.
-// If it does, the stand-in of the same name takes the same arguments.
+// The arguments of EXECUTE are still raw parse trees, so a call is served by putting the
+// replacements' schema into its name. The parser is asked first whether the name leads to
+// PostgreSQL's function. If it does, the replacement of the same name takes the same arguments.
 bool serve_by_name(Node *node, void *parse_state)
 {
     if (node == nullptr || IsA(node, SubLink)) // EXECUTE refuses a subquery
@@ -174,8 +171,9 @@ bool serve_by_name(Node *node, void *parse_state)
                                          static_cast<Node *>(copyObjectImpl(call)),
                                          EXPR_KIND_EXECUTE_PARAMETER);
             if (IsA(parsed, FuncExpr) && is_sequence_function(castNode(FuncExpr, parsed)->funcid) &&
-                stand_ins())
-                call->funcname = lappend(lappend(NIL, makeString(pstrdup(stand_in_schema))), name);
+                replacements())
+                call->funcname =
+                    lappend(lappend(NIL, makeString(pstrdup(replacement_schema))), name);
         }
     }
     return raw_expression_tree_walker(node, tree_callback(serve_by_name), parse_state);
@@ -196,6 +194,45 @@ ExecuteStmt *execute_in(Node *statement)
     default:
         return nullptr;
     }
+}
+
+bool has_sequence_call(Node *node, void *context)
+{
+    if (node == nullptr)
+        return false;
+    if (IsA(node, Query))
+        return query_tree_walker(castNode(Query, node), tree_callback(has_sequence_call), context,
+                                 0);
+    return (IsA(node, FuncExpr) && is_sequence_function(castNode(FuncExpr, node)->funcid)) ||
+           expression_tree_walker(node, tree_callback(has_sequence_call), context);
+}
+
+bool may_have_sequence_call(HeapTuple function)
+{
+    bool is_null = false;
+    const Datum tree = SysCacheGetAttr(PROCOID, function, Anum_pg_proc_prosqlbody, &is_null);
+    if (!is_null)
+        return has_sequence_call(static_cast<Node *>(stringToNode(TextDatumGetCString(tree))),
+                                 nullptr);
+    const Datum source = SysCacheGetAttr(PROCOID, function, Anum_pg_proc_prosrc, &is_null);
+    return mentions_sequence_function(TextDatumGetCString(source));
+}
+
+bool could_hide_a_call(Oid function)
+{
+    HeapTuple row = SearchSysCache1(PROCOID, ObjectIdGetDatum(function));
+    if (!HeapTupleIsValid(row))
+        return false;
+
+    // The planner inlines no body that is more volatile than its function is declared to be,
+    // except that of a function which returns a set.
+    const auto *definition = reinterpret_cast<Form_pg_proc>(GETSTRUCT(row));
+    const bool result =
+        definition->prolang == SQLlanguageId &&
+        (definition->provolatile == PROVOLATILE_VOLATILE) != definition->proretset &&
+        may_have_replacements() && may_have_sequence_call(row) && replacements();
+    ReleaseSysCache(row);
+    return result;
 }
 
 } // namespace
@@ -242,9 +279,20 @@ Node *serve_copy_default(Node *expression, List *&sequences)
 {
     const int calls = list_length(sequences);
     expression = serve(expression, {&sequences});
-    if (const auto functions = list_length(sequences) > calls ? stand_ins() : std::nullopt)
+    if (const auto functions = list_length(sequences) > calls ? replacements() : std::nullopt)
         allow_batches(expression, *functions);
     return expression;
+}
+
+// The last answer is kept, because every statement asks about each function that it calls, and that
+// includes the generators and the replacements.
+bool must_not_be_inlined(Oid function)
+{
+    static Oid last_function;
+    static Cached<bool> answer;
+    if (std::exchange(last_function, function) != function)
+        answer = {};
+    return answer.get(changes_to_functions(), [function] { return could_hide_a_call(function); });
 }
 
 } // namespace snowflake

@@ -1,11 +1,11 @@
-// Redirecting the sequence calls in a statement to their stand-ins.
+// Redirecting the sequence calls in a statement to their replacements.
 //
-// Each function changes the tree that it is given, and looks the stand-ins up only when it finds a
-// sequence call. If the database has no stand-ins, the call stays as it is. Stored expressions are
-// never touched, so views and defaults read as they were written.
+// Each function changes the tree that it is given, and looks the replacements up only when it finds
+// a sequence call. If the database has no replacements, the call stays as it is. Stored expressions
+// are never touched, so views and defaults read as they were written.
 #pragma once
 
-#include "bind/stand_ins.h"
+#include "bind/replacements.h"
 
 namespace snowflake
 {
@@ -27,5 +27,9 @@ void serve_arguments(Node *statement, const char *source);
 // For a default that COPY is about to evaluate. It adds the OID of each call's sequence to
 // `sequences`, or InvalidOid where that is not a constant.
 Node *serve_copy_default(Node *expression, List *&sequences);
+
+// The planner inlines SQL functions after serve_query() has run, so a call in an inlined body would
+// not be served. A function that is not inlined is planned as a query of its own, and served then.
+bool must_not_be_inlined(Oid function);
 
 } // namespace snowflake

@@ -1,22 +1,21 @@
 #include "bind/snowflake_sequence.h"
 
-#include "core/layout_text.h"
-#include "pg/stable_names.h"
-#include "sequence/durability.h"
+#include "pg/spi.h"
 #include "snowflake/generator.h"
 #include "snowflake/position.h"
 
 namespace snowflake
 {
-namespace
-{
 
-bool is_sealed(const OpenSequence &sequence, const SequenceState &state)
+void add_guarantee_blockers(const OpenSequence &sequence, Blockers &blockers)
 {
-    return state.is_called && state.last_value == sequence.rules.max;
+    if (sequence.relation->rd_rel->relpersistence == RELPERSISTENCE_TEMP)
+        blockers.add("It is temporary. Use a permanent sequence.");
+    else if (!sequence.is_logged())
+        blockers.add("It is unlogged, so a crash restarts it. Keep it logged.");
+    if (sequence.cycles)
+        blockers.add("It has CYCLE, so its values come again. Give it NO CYCLE.");
 }
-
-} // namespace
 
 void add_definition_blockers(const OpenSequence &sequence, const Layout &layout, Blockers &blockers)
 {
@@ -27,7 +26,7 @@ void add_definition_blockers(const OpenSequence &sequence, const Layout &layout,
         blockers.add("It is attached to remote stores. Call segment_detach().");
     else if (increment < 0)
         blockers.add("It counts down, and Snowflake IDs rise. Give it a positive INCREMENT.");
-    else if (!SnowflakeGenerator::allows_increment(layout, increment))
+    else if (!allows_increment(layout, increment))
         blockers.add(
             psprintf("Layout \"%s\" cannot keep the numbers around each ID free, as INCREMENT "
                      "%lld needs. Lower that, or use a layout that ends in more sequence bits.",
@@ -83,7 +82,6 @@ PageWatch keep_sealed(const OpenSequence &sequence, const Layout &layout)
     SequencePage page(sequence.relation);
     const SequenceState state = page.lock_to_read();
     const PageWatch watch = page.watch();
-    page.unlock();
     page.release();
     if (likely(is_sealed(sequence, state)))
         return watch;
@@ -94,21 +92,6 @@ PageWatch keep_sealed(const OpenSequence &sequence, const Layout &layout)
         continue_after(sequence, layout, state.last_value, state.is_called);
     seal(sequence);
     return {};
-}
-
-void seal(const OpenSequence &sequence)
-{
-    SequencePage page(sequence.relation);
-    SequenceState state = page.lock_to_write();
-    const bool was_sealed = is_sealed(sequence, state);
-    if (!was_sealed)
-        state = page.write(sequence.rules.max);
-    page.unlock();
-    page.release();
-
-    // A new file is made durable by its commit.
-    if (!was_sealed && !has_new_file(sequence.relation))
-        await_durable(state.lsn);
 }
 
 } // namespace snowflake

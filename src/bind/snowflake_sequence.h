@@ -1,16 +1,31 @@
-// A sequence that gives Snowflake IDs.
-//
-// Its page holds no state. It is "sealed", which means set to its MAXVALUE, so that a nextval()
-// which is not served fails instead of giving a native value.
+// What a sequence must be like to be bound, and keeping one that gives Snowflake IDs sealed.
 #pragma once
 
-#include "bind/blockers.h"
 #include "core/layout.h"
-#include "segment/open_sequence.h"
-#include "sequence/sequence_page.h"
+#include "sequence/open_sequence.h"
+#include "sequence/page.h"
 
 namespace snowflake
 {
+
+class Blockers
+{
+public:
+    // A reason and its remedy, in sentences.
+    void add(const char *reason) { text_ = has_any() ? psprintf("%s\n%s", text_, reason) : reason; }
+
+    bool has_any() const { return text_ != nullptr; }
+
+    // The reasons, one on each line.
+    const char *text() const { return text_; }
+
+private:
+    const char *text_ = nullptr;
+};
+
+// Adds the properties that would let the sequence give a value twice, whichever generator it is
+// bound to.
+void add_guarantee_blockers(const OpenSequence &sequence, Blockers &blockers);
 
 // Adds the parts of the sequence's definition that keep it from giving the layout's IDs.
 void add_definition_blockers(const OpenSequence &sequence, const Layout &layout,
@@ -23,8 +38,6 @@ int64 highest_given(const OpenSequence &sequence, int64 value, bool is_called);
 // Does what setval() asks, except that it never moves back: later IDs will be above `value`.
 void continue_after(const OpenSequence &sequence, const Layout &layout, int64 value,
                     bool is_called);
-
-void seal(const OpenSequence &sequence);
 
 // If a command has unsealed the sequence, moves later IDs above the value that the command set, and
 // seals the sequence again. Raises an error if the sequence can no longer give the layout's IDs.

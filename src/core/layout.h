@@ -1,4 +1,5 @@
-// Where a Snowflake ID keeps its time, worker, sequence and shard.
+// Where a Snowflake ID keeps its time, worker, sequence and shard, and a layout's text: the name of
+// a preset, or a spec such as "time=41 worker=10 sequence=12 unit=1ms epoch=2020-01-01".
 #pragma once
 
 #include <array>
@@ -26,9 +27,7 @@ constexpr int64_t all_ones(int bits)
 
 // These 16 bytes are the stored form of the SQL type snowflake_layout, so they must never
 // change. Every layout has exactly one form, which lets equality compare bytes.
-//
-// A shard is the low end of the sequence field. Release 1.0 ignores the last byte, and so still
-// reads the time and the worker of such an ID correctly.
+// A shard is the low end of the sequence field.
 struct Layout {
     int64_t epoch_ms;
     uint16_t unit_ms;
@@ -119,5 +118,26 @@ struct Preset {
 
 // The first is "default".
 extern const std::array<Preset, 14> presets;
+
+constexpr size_t max_layout_text = 1024;
+
+struct ParsedLayout {
+    enum class Status { ok, unknown_preset, bad_spec, too_long };
+
+    Status status;
+    Layout layout;
+    std::string_view word; // the part of the text that is at fault; empty if one is missing
+    const char *problem;   // a full sentence
+    bool epoch_looks_like_seconds = false; // it is read as milliseconds all the same
+};
+
+ParsedLayout parse_layout(std::string_view text);
+
+using LayoutText = std::array<char, 128>;
+
+LayoutText layout_spec(const Layout &layout);
+
+// The preset's name if it is one, otherwise the spec.
+LayoutText layout_name(const Layout &layout);
 
 } // namespace snowflake

@@ -1,6 +1,5 @@
 #include "core/lease.h"
 
-#include "core/record_text.h"
 #include "core/store_health.h"
 
 namespace snowflake
@@ -37,7 +36,7 @@ struct LeaseKeeper::WorkerRecord {
     std::optional<Record> stored; // none if the id has never been used
 
     // A record that cannot be understood blocks its id for good.
-    UnixTime ceiling() const
+    UnixTime window_end() const
     {
         constexpr int64_t never = to_unix_ms(distant_future);
         return from_unix_ms(stored ? record_number(stored->value, "ceiling", never).value_or(never)
@@ -49,11 +48,11 @@ struct LeaseKeeper::WorkerRecord {
         return stored && record_field(stored->value, name) == value;
     }
 
-    // A record with our token and no readable ceiling is not ours. Its ceiling() is endless, and a
-    // renewal would take that for the end of its window.
+    // A record with our token and no readable end is not ours. Its window_end() is endless, and a
+    // renewal would take that for the end of its own window.
     bool is_held_with(std::string_view token) const
     {
-        return has("token", token) && ceiling() < distant_future;
+        return has("token", token) && window_end() < distant_future;
     }
 };
 
@@ -71,7 +70,7 @@ Millis LeaseKeeper::step(const LeaseTerms &terms, UnixTime issued, Deadline &dea
     if (const Uptime uptime = clock_.monotonic(); uptime < retry_at_)
         return ceil<Millis>(retry_at_ - uptime);
 
-    // The record is also rewritten while its ceiling stands still, to show that it is held.
+    // The record is also rewritten while its window stands still, to show that it is held.
     const auto until_renewal = [&] {
         const Millis half = terms_.window / 2;
         return std::min(lease_->end - half - std::max(clock_.wall(), issued),
@@ -102,7 +101,7 @@ void LeaseKeeper::release(Deadline &deadline)
     if (holding_) {
         const auto found = read(lease_->worker, deadline);
         if (found && found->is_held_with(token_))
-            write(lease_->worker, *found, found->ceiling(), true, deadline);
+            write(lease_->worker, *found, found->window_end(), true, deadline);
     }
     holding_ = false;
     lease_.reset();
@@ -124,7 +123,7 @@ LeaseKeeper::Outcome LeaseKeeper::renew(UnixTime issued, Deadline &deadline)
             return Outcome::try_another;
 
         const UnixTime end = std::max(
-            {found->ceiling(), lease_->end, std::max(clock_.wall(), issued) + terms_.window});
+            {found->window_end(), lease_->end, std::max(clock_.wall(), issued) + terms_.window});
         const Outcome outcome = write(lease_->worker, *found, end, false, deadline);
         if (outcome == Outcome::done)
             lease_->end = end;
@@ -192,10 +191,10 @@ LeaseKeeper::Outcome LeaseKeeper::repeat_claim(Deadline &deadline)
     if (!found->is_held_with(token_))
         return Outcome::try_another;
 
-    const UnixTime end = std::max(found->ceiling(), clock_.wall() + terms_.window);
+    const UnixTime end = std::max(found->window_end(), clock_.wall() + terms_.window);
     const Outcome outcome = write(*preferred_, *found, end, false, deadline);
     if (outcome == Outcome::done) {
-        lease_ = {*preferred_, WorkerRecord{}.ceiling(), end};
+        lease_ = {*preferred_, WorkerRecord{}.window_end(), end};
         holding_ = true;
     }
     return outcome;
@@ -223,8 +222,8 @@ LeaseKeeper::Outcome LeaseKeeper::skip_used_ids(Deadline &deadline)
 }
 
 // Takes the first id whose window can begin at once. If there is none, takes an id that was
-// released or seems abandoned. The window of such an id begins ahead of the clock, so the one with
-// the lowest ceiling is best.
+// released or seems abandoned. The window of such an id begins ahead of the clock, so the one that
+// begins first is best.
 LeaseKeeper::Outcome LeaseKeeper::search_pool(Deadline &deadline)
 {
     const Uptime began = clock_.monotonic();
@@ -239,14 +238,14 @@ LeaseKeeper::Outcome LeaseKeeper::search_pool(Deadline &deadline)
         if (!found)
             return Outcome::failed;
 
-        if (!found->stored || (reuse_ && found->ceiling() <= clock_.wall())) {
+        if (!found->stored || (reuse_ && found->window_end() <= clock_.wall())) {
             if (const Outcome outcome = claim(worker, *found, deadline);
                 outcome != Outcome::try_another)
                 return outcome;
         } else if (reuse_ && (has_stalled(worker, *found->stored) || found->has("released", "1")) &&
                    within_reach(*found) &&
-                   (!search_.fallback || found->ceiling() < search_.fallback->ceiling)) {
-            search_.fallback = {worker, found->ceiling(), *found->stored};
+                   (!search_.fallback || found->window_end() < search_.fallback->window_end)) {
+            search_.fallback = {worker, found->window_end(), *found->stored};
         }
     }
     if (!search_.fallback)
@@ -258,12 +257,12 @@ LeaseKeeper::Outcome LeaseKeeper::claim(int64_t worker, const WorkerRecord &foun
                                         Deadline &deadline)
 {
     token_ = std::to_string(random_());
-    const UnixTime end = std::max(found.ceiling(), clock_.wall()) + terms_.window;
+    const UnixTime end = std::max(found.window_end(), clock_.wall()) + terms_.window;
     const Outcome outcome = write(worker, found, end, false, deadline);
     if (outcome == Outcome::failed)
         preferred_ = worker;
     if (outcome == Outcome::done) {
-        lease_ = {worker, found.ceiling(), end};
+        lease_ = {worker, found.window_end(), end};
         holding_ = true;
     }
     return outcome;
@@ -289,14 +288,15 @@ std::optional<LeaseKeeper::WorkerRecord> LeaseKeeper::read(int64_t worker, Deadl
     return std::nullopt;
 }
 
-LeaseKeeper::Outcome LeaseKeeper::write(int64_t worker, const WorkerRecord &found, UnixTime ceiling,
-                                        bool released, Deadline &deadline)
+LeaseKeeper::Outcome LeaseKeeper::write(int64_t worker, const WorkerRecord &found,
+                                        UnixTime window_end, bool released, Deadline &deadline)
 {
     const int64_t serial =
         found.stored ? record_number(found.stored->value, "serial", INT64_MAX - 1).value_or(0) : 0;
-    const std::string value = make_record(
-        "owner=" + owner_ + " token=" + token_ + " ceiling=" + std::to_string(to_unix_ms(ceiling)) +
-        " serial=" + std::to_string(serial + 1) + " released=" + (released ? "1" : "0"));
+    const std::string value = make_record("owner=" + owner_ + " token=" + token_ +
+                                          " ceiling=" + std::to_string(to_unix_ms(window_end)) +
+                                          " serial=" + std::to_string(serial + 1) +
+                                          " released=" + (released ? "1" : "0"));
 
     const Reply reply = store_.swap(worker_key(worker), found.stored, value, deadline);
     if (reply.status == Reply::Status::failed)
@@ -307,10 +307,10 @@ LeaseKeeper::Outcome LeaseKeeper::write(int64_t worker, const WorkerRecord &foun
     return Outcome::done;
 }
 
-// Whether a window that begins at this record's ceiling can be used now, by borrowing.
+// Whether a window that begins where this record's ends can be used now, by borrowing.
 bool LeaseKeeper::within_reach(const WorkerRecord &found)
 {
-    return found.ceiling() - clock_.wall() <= terms_.max_drift;
+    return found.window_end() - clock_.wall() <= terms_.max_drift;
 }
 
 // Whether the record has been unchanged for a whole window. A live holder rewrites it twice in

@@ -1,9 +1,9 @@
 // Leasing a worker id, as a window of ID time.
 //
-// The store keeps one permanent record for each worker id, with a ceiling that never falls.
-// Whoever swaps the ceiling from H to H' may issue the ticks that start in [H, H'). Windows cannot
-// overlap, so no pause or clock skew can make two holders issue the same ID. Everything else
-// here, such as guessing which id is free, only decides who can make progress.
+// The store keeps one permanent record for each worker id, with the end of its last window in the
+// field "ceiling". Whoever swaps that from H up to H' may issue the ticks that start in [H, H').
+// Windows cannot overlap, so no pause or clock skew can make two holders issue the same ID.
+// Everything else here, such as guessing which id is free, only decides who can make progress.
 #pragma once
 
 #include <map>
@@ -67,7 +67,7 @@ private:
     };
     struct Candidate {
         int64_t worker;
-        UnixTime ceiling;
+        UnixTime window_end;
         Record record;
     };
 
@@ -95,7 +95,7 @@ private:
     void remember_worker(Deadline &deadline);
 
     std::optional<WorkerRecord> read(int64_t worker, Deadline &deadline);
-    Outcome write(int64_t worker, const WorkerRecord &found, UnixTime ceiling, bool released,
+    Outcome write(int64_t worker, const WorkerRecord &found, UnixTime window_end, bool released,
                   Deadline &deadline);
     bool within_reach(const WorkerRecord &found);
     bool has_stalled(int64_t worker, const Record &record);

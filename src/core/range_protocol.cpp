@@ -2,9 +2,6 @@
 
 #include <random>
 
-#include "core/range_policy.h"
-#include "core/record_text.h"
-
 namespace snowflake
 {
 namespace

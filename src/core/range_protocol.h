@@ -7,8 +7,8 @@
 
 #include <string>
 
+#include "core/range.h"
 #include "core/store.h"
-#include "core/stripes.h"
 
 namespace snowflake
 {

@@ -1,7 +1,5 @@
 #include "core/tick_counter.h"
 
-#include "core/ceiling_policy.h"
-
 namespace snowflake
 {
 namespace

@@ -1,18 +1,59 @@
-// The counter behind one layout, shared by every process of a server.
+// The counter behind one layout, shared by every process of a server, and how far ahead of it a
+// ceiling is kept.
 //
-// Its state is the last ID issued. A caller works out the next one, checks it against every
-// limit, and only then swaps it in, so a request that is refused changes nothing.
+// The counter's state is the last ID issued. A caller works out the next one, checks it against
+// every limit, and only then swaps it in, so a request that is refused changes nothing.
+//
+// A ceiling is a durable time. No ID has a tick that starts after it, and after a restart IDs begin
+// with the first tick that does. So its distance from the clock is the lead after a restart.
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <optional>
 
 #include "core/atomics.h"
 #include "core/chunk.h"
+#include "core/clock.h"
 #include "core/layout.h"
 
 namespace snowflake
 {
+
+constexpr Millis ceiling_lead{3000};
+constexpr Millis ceiling_low_lead{2000};
+constexpr Millis ceiling_max_slack{250};
+
+// How far the ceiling is put above IDs that are already ahead of the clock. The slack never exceeds
+// the time since the ceiling was loaded, so a restart adds no more to the lead than the passing
+// time has taken from it.
+constexpr Millis ceiling_slack(Millis since_load)
+{
+    return std::min(since_load, ceiling_max_slack);
+}
+
+constexpr UnixTime ceiling_target(UnixTime now, UnixTime tick_start, Millis slack)
+{
+    return std::max(now + ceiling_lead, tick_start + slack);
+}
+
+// Whether to raise the ceiling now, so that it is durable by the time it is needed.
+constexpr bool ceiling_is_low(UnixTime ceiling, UnixTime now, UnixTime tick_start, Millis slack)
+{
+    return ceiling < std::max(now + ceiling_low_lead, tick_start + slack / 2);
+}
+
+// The furthest that borrowed time and restarts take IDs ahead of the clock.
+constexpr Millis ordinary_lead(Millis max_drift)
+{
+    return std::max(max_drift, ceiling_lead);
+}
+
+// The furthest that a ceiling gets ahead of a clock that never goes back.
+constexpr Millis ceiling_max_lead(Millis max_drift, Millis failover_lead)
+{
+    return std::max(max_drift, failover_lead) + ceiling_lead;
+}
 
 struct DrawRequest {
     int64_t worker;

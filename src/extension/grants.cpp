@@ -3,20 +3,16 @@
 // GRANT ... ON ALL SEQUENCES or ALL TABLES IN SCHEMA, and default privileges, reach the extension's
 // relations along with the application's.
 
-#include "pg/extension_objects.h"
-#include "pg/triggers.h"
-#include "segment/remote/attachment_table.h"
-#include "snowflake/ceiling.h"
+#include "pg/catalog.h"
+#include "pg/function.h"
+#include "pg/spi.h"
+#include "segment/remote/attachment.h"
+#include "snowflake/database_ceiling.h"
 
 extern "C" {
-#include "access/htup_details.h"
 #include "access/table.h"
 #include "catalog/dependency.h"
 #include "catalog/indexing.h"
-#include "catalog/pg_namespace.h"
-#include "storage/lmgr.h"
-#include "utils/lsyscache.h"
-#include "utils/syscache.h"
 }
 
 using namespace snowflake;

@@ -1,53 +1,33 @@
 // Loading the library, and telling a script which release it is.
 
+#include "bind/bind.h"
 #include "bind/hooks.h"
-#include "bind/new_sequences.h"
-#include "pg/compat.h"
-#include "segment/remote/prefetch_worker.h"
-#include "segment/settings.h"
-#include "segment/slot_block.h"
-#include "segment/slot_directory.h"
-#include "segment/standbys.h"
-#include "snowflake/ceiling.h"
-#include "snowflake/counter_table.h"
-#include "snowflake/lease/lease_worker.h"
-#include "snowflake/lease/password_masking.h"
+#include "segment/cache.h"
+#include "segment/remote/claim.h"
+#include "sequence/session.h"
 #include "snowflake/lease/settings.h"
-#include "snowflake/server_ceiling.h"
-#include "snowflake/settings.h"
-#include "stores/health_table.h"
-#include "stores/settings.h"
-#include "stores/store_call.h"
+#include "snowflake/lease/worker.h"
+#include "snowflake/worker_id.h"
+#include "stores/access.h"
 
 extern "C" {
-#include "utils/builtins.h"
-
 PG_MODULE_MAGIC;
-
-PGDLLEXPORT void _PG_init(void);
 }
 
-void _PG_init(void)
+namespace snowflake
 {
-    using namespace snowflake;
 
-    // PostgreSQL calls _PG_init() again after it has failed. A hook that was installed twice would
-    // call itself.
-    if (static bool hooked; !std::exchange(hooked, true))
-        mask_coordinator_in_log();
-    static SharedPart *const shared[] = {&segment_table,  &ceilings,
-                                         &prefetch_queue, &lease_state,
-                                         &counter_table,  &slot_blocks,
-                                         &slot_directory, &standbys,
-                                         &server_ceiling, &published_snowflake_settings,
-                                         &health_table,   nullptr};
-    declare_shared_memory(shared);
+extern "C" PGDLLEXPORT void _PG_init()
+{
     define_snowflake_settings();
     define_segment_settings();
     define_store_settings();
     define_lease_settings();
     define_bind_new_setting();
     reserve_setting_prefix("pg_snowflake");
+
+    watch_catalogs();
+    remote_claim_hook = claim_remote;
     if (process_shared_preload_libraries_in_progress) {
         hold_stores_module();
         register_lease_worker();
@@ -64,7 +44,7 @@ SQL_FUNCTION(require_release)
             errmsg("another release of pg_snowflake is running in this server"),
             errdetail("This connection has loaded release %s, and needs %.16s.", RELEASE, wanted),
             errhint("Restart the server."));
-    snowflake::claim_shared_memory();
+    claim_shared_memory();
     PG_RETURN_VOID();
 }
 
@@ -74,3 +54,5 @@ SQL_FUNCTION(library_installed_at)
 {
     PG_RETURN_TIMESTAMPTZ(PgStartTime);
 }
+
+} // namespace snowflake

@@ -1,9 +1,10 @@
 // Letting the dumps of release 1.0 restore. Two kinds of statement in them no longer have anything
 // to act on, and PostgreSQL would refuse them, so an event trigger leaves them with no action.
 
-#include "pg/extension_objects.h"
-#include "pg/triggers.h"
-#include "segment/remote/attachment_table.h"
+#include "pg/catalog.h"
+#include "pg/function.h"
+#include "pg/spi.h"
+#include "segment/remote/attachment.h"
 
 extern "C" {
 #include "catalog/namespace.h"

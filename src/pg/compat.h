@@ -4,7 +4,7 @@
 // - ereport() is a longjmp. No object with a destructor may be alive across a call that can
 //   raise an error, so our types release their locks and pins explicitly.
 // - No exception may reach PostgreSQL. Code that allocates with new, which is only the code that
-//   talks to stores, runs inside without_postgres() (see stores/store_call.h).
+//   talks to stores, runs inside without_postgres() (see stores/access.h).
 #pragma once
 
 // PostgreSQL redefines names such as snprintf, so the standard headers come first.
@@ -21,12 +21,21 @@
 extern "C" {
 #include "postgres.h"
 
+#if PG_VERSION_NUM < 140000 || PG_VERSION_NUM >= 190000
+#error "pg_snowflake is untested on this major version of PostgreSQL; see src/pg/README.md"
+#endif
+
 // Before 16 this is empty on Unix, where it would leave the entry points hidden.
 #undef PGDLLEXPORT
 #define PGDLLEXPORT __attribute__((visibility("default")))
 
+#include "access/htup_details.h"
 #include "access/xact.h"
 #include "access/xlog.h"
+#include "catalog/pg_foreign_server.h"
+#include "catalog/pg_namespace.h"
+#include "catalog/pg_proc.h"
+#include "catalog/pg_type.h"
 #include "commands/sequence.h"
 #include "fmgr.h"
 #include "miscadmin.h"
@@ -34,19 +43,20 @@ extern "C" {
 #include "replication/syncrep.h"
 #include "replication/walsender.h"
 #include "replication/walsender_private.h"
+#include "storage/latch.h"
+#include "storage/lmgr.h"
+#include "storage/lwlock.h"
 #include "storage/proc.h"
 #include "storage/procarray.h"
 #include "storage/sinvaladt.h"
 #include "utils/acl.h"
+#include "utils/builtins.h"
 #include "utils/guc.h"
 #include "utils/guc_tables.h"
+#include "utils/lsyscache.h"
 #include "utils/rel.h"
-
-#if PG_VERSION_NUM >= 160000
-#include "catalog/pg_foreign_server.h"
-#include "catalog/pg_namespace.h"
-#include "catalog/pg_proc.h"
-#endif
+#include "utils/syscache.h"
+#include "utils/timestamp.h"
 }
 
 // Defines the C function behind a SQL function. The prefix keeps the symbol apart from those of
@@ -62,6 +72,15 @@ extern "C" {
 #if PG_VERSION_NUM >= 180000
 #undef PG_MODULE_MAGIC
 #define PG_MODULE_MAGIC PG_MODULE_MAGIC_EXT(.name = nullptr, .version = nullptr)
+#endif
+
+// Before 17, the loops over a List that declare their variable are missing.
+#if PG_VERSION_NUM < 170000
+#define foreach_as(type, var, list, value_of)                                                      \
+    for (ForEachState var##_at{list, 0}; var##_at.i < list_length(var##_at.l); ++var##_at.i)       \
+        if (auto var = static_cast<type>(value_of(var##_at.l, var##_at.i)); true)
+#define foreach_oid(var, list) foreach_as(Oid, var, list, list_nth_oid)
+#define foreach_ptr(type, var, list) foreach_as(type *, var, list, list_nth)
 #endif
 
 #ifndef CLOCK_REALTIME_COARSE

@@ -2,6 +2,7 @@
 
 extern "C" {
 #include "storage/shmem.h"
+#include "utils/resowner.h"
 }
 
 namespace snowflake
@@ -23,17 +24,16 @@ struct Entry {
 
 constexpr const char *entry_name = "pg_snowflake";
 
-SharedPart *const *parts;
+SharedPart *parts;
 
 // Calls visit(part, offset) for each part, and returns the size of all.
 template <typename Visit>
 size_t lay_out(Visit visit)
 {
     size_t offset = 0;
-    for (SharedPart *const *part = parts; *part != nullptr; ++part) {
-        offset = TYPEALIGN((*part)->alignment, offset);
-        visit(**part, offset);
-        offset += (*part)->size();
+    for (SharedPart *part = parts; part != nullptr; part = part->next) {
+        visit(*part, offset);
+        offset += CACHELINEALIGN(part->size());
     }
     return offset;
 }
@@ -85,23 +85,33 @@ Entry &lock_entry()
     return *entry;
 }
 
-char *create_dsm(Entry &entry)
+dsm_segment *create_lasting_dsm(size_t size)
 {
-    dsm_segment *dsm = dsm_create(entry.size, 0);
-    char *base = static_cast<char *>(dsm_segment_address(dsm));
-    entry.tranche = LWLockNewTrancheId();
-    lay_out([&](SharedPart &part, size_t at) { part.create(base + at, entry.tranche); });
+    dsm_segment *dsm = dsm_create(size, 0);
     dsm_pin_segment(dsm);
     dsm_pin_mapping(dsm);
+    return dsm;
+}
+
+char *create_parts(Entry &entry)
+{
+    entry.tranche = LWLockNewTrancheId();
+    dsm_segment *dsm = create_lasting_dsm(entry.size);
+    char *base = static_cast<char *>(dsm_segment_address(dsm));
+    lay_out([&](SharedPart &part, size_t at) { part.create(base + at, entry.tranche); });
     entry.handle = dsm_segment_handle(dsm);
     return base;
 }
 
 } // namespace
 
-void declare_shared_memory(SharedPart *const *declared)
+SharedPart::SharedPart(const char *name, size_t (*size)(), Create create)
+    : name(name), size(size), create(create)
 {
-    parts = declared;
+    SharedPart **place = &parts;
+    while (*place != nullptr && strcmp((*place)->name, name) < 0)
+        place = &(*place)->next;
+    next = std::exchange(*place, this);
 }
 
 void claim_shared_memory()
@@ -113,7 +123,8 @@ void claim_shared_memory()
 void attach_shared_memory()
 {
     Entry &entry = lock_entry();
-    char *base = entry.handle == DSM_HANDLE_INVALID ? create_dsm(entry) : attach_dsm(entry.handle);
+    char *base =
+        entry.handle == DSM_HANDLE_INVALID ? create_parts(entry) : attach_dsm(entry.handle);
     LWLockRelease(AddinShmemInitLock);
 
     lay_out([&](SharedPart &part, size_t at) { part.address = base + at; });
@@ -122,7 +133,7 @@ void attach_shared_memory()
 
 bool has_shared_memory()
 {
-    if (parts[0]->address != nullptr)
+    if (parts->address != nullptr)
         return true;
     const Entry *entry = try_lock_entry();
     if (entry == nullptr)
@@ -139,6 +150,37 @@ char *attach_dsm(dsm_handle handle)
         elog(ERROR, "could not attach to the shared memory of pg_snowflake");
     dsm_pin_mapping(dsm);
     return static_cast<char *>(dsm_segment_address(dsm));
+}
+
+// This catches the error without a subtransaction, which could not begin in a parallel query. That
+// is safe because a failed dsm_create() leaves only lightweight locks and its descriptor behind.
+// The descriptor is released by a resource owner that is made for the purpose.
+dsm_segment *try_create_dsm(size_t size, ErrorData **error)
+{
+    MemoryContext context = CurrentMemoryContext;
+    ResourceOwner caller = CurrentResourceOwner;
+    ResourceOwner owner = ResourceOwnerCreate(caller, "pg_snowflake");
+    dsm_segment *volatile dsm = nullptr;
+
+    CurrentResourceOwner = owner;
+    PG_TRY();
+    {
+        dsm = create_lasting_dsm(size);
+    }
+    PG_CATCH();
+    {
+        LWLockReleaseAll();
+        MemoryContextSwitchTo(context);
+        *error = CopyErrorData();
+        FlushErrorState();
+    }
+    PG_END_TRY();
+    for (const auto phase :
+         {RESOURCE_RELEASE_BEFORE_LOCKS, RESOURCE_RELEASE_LOCKS, RESOURCE_RELEASE_AFTER_LOCKS})
+        ResourceOwnerRelease(owner, phase, false, false);
+    CurrentResourceOwner = caller;
+    ResourceOwnerDelete(owner);
+    return dsm;
 }
 
 } // namespace snowflake

@@ -1,8 +1,8 @@
 // What all processes of a server share. It is made on first use, so the library needs no
 // preloading, and a crash or a restart empties it.
 //
-// Each capability defines its own parts as Shared<T>, and extension/module.cpp lists them. They lie
-// in one DSM segment, which belongs to one release: see src/extension/README.md.
+// Each capability defines its own parts as Shared<T>. They lie in one DSM segment, in the order of
+// their names. That segment belongs to one release: see src/extension/README.md.
 #pragma once
 
 #include "pg/compat.h"
@@ -15,14 +15,17 @@ namespace snowflake
 {
 
 struct SharedPart {
-    size_t alignment;
-    size_t (*size)();
-    void (*create)(void *address, int tranche);
-    void *address; // null until this process has attached
-};
+    using Create = void (*)(void *address, int tranche);
 
-// Call it while the library loads. The list ends with null, and lasts as long as the process.
-void declare_shared_memory(SharedPart *const *parts);
+    // For objects of static storage only.
+    SharedPart(const char *name, size_t (*size)(), Create create);
+
+    const char *name;
+    size_t (*size)();
+    Create create;
+    void *address = nullptr; // until this process has attached
+    SharedPart *next = nullptr;
+};
 
 // Reserves the server for this library's release, or raises an error if another release has it.
 void claim_shared_memory();
@@ -36,13 +39,19 @@ bool has_shared_memory();
 // As dsm_attach(), but for the life of the process, and with an error if the DSM segment is gone.
 char *attach_dsm(dsm_handle handle);
 
+// Makes a DSM segment that lasts as long as the server. If the system has no memory for it, this
+// sets `error`, releases every lightweight lock as an error would, and returns null.
+dsm_segment *try_create_dsm(size_t size, ErrorData **error);
+
 // A T in shared memory. Its constructor is passed the tranche for its lightweight locks.
 template <typename T>
 struct Shared : SharedPart {
     // `size` is for a T that is followed by an array.
-    constexpr explicit Shared(size_t (*size)() = [] { return sizeof(T); })
-        : SharedPart{alignof(T), size, [](void *at, int tranche) { new (at) T(tranche); }, nullptr}
+    explicit Shared(
+        const char *name, size_t (*size)() = [] { return sizeof(T); })
+        : SharedPart(name, size, [](void *at, int tranche) { new (at) T(tranche); })
     {
+        static_assert(alignof(T) <= PG_CACHE_LINE_SIZE);
     }
 
     T *operator->()

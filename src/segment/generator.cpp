@@ -1,189 +1,306 @@
+// The way of a segment sequence's value, from the SQL function down to the WAL record.
+//
+// A backend keeps a slice of the range in the shared cache (see core/range.h), and claims each
+// value from it with one atomic operation. Each statement first checks that the sequence is as it
+// was. If it has changed, or the slice is used up, the backend locks the cache's slot and gets a
+// new slice. Under that lock it may reserve the next range, which only writes a WAL record. Each
+// caller waits for that record by itself, afterwards.
+//
+// A backend claims one value at a time, and so leaves no gaps, until it finds that another is
+// drawing at the same moment. Then it takes growing chunks, so that the backends do not fight over
+// the cursor's cache line.
+
 #include "segment/generator.h"
 
-#include "pg/settings.h"
-#include "segment/bound_sequences.h"
 #include "segment/cache.h"
-#include "segment/remote_ranges.h"
-#include "segment/settings.h"
 #include "segment/standbys.h"
 #include "sequence/durability.h"
-#include "sequence/write_checks.h"
 
 extern "C" {
 #include "access/parallel.h"
-#include "utils/hsearch.h"
 }
 
 namespace snowflake
 {
 
-SegmentGenerator &SegmentGenerator::of(Oid relid)
+// Not inlined, so that the fast path needs no stack frame.
+static pg_noinline Datum nextval_with_checks(FunctionCallInfo fcinfo);
+static bool take_chunk(SegmentCursor &cursor);
+static bool take_from_old_slice(SegmentCursor &cursor);
+static void take_new_slice(CallSite &site, SessionSequence &session, const Periods *periods);
+static OpenSequence open_to_draw(const CallSite &site, Oid relid, const Periods *periods = nullptr);
+static CacheClaim claim_cached(const CacheRequest &request);
+static CacheClaim claim_local(const CacheRequest &request);
+static void reserve_range(LockedSlot &locked, const Range &rest, int64 at_least);
+static int64 claim_uncached(const CacheRequest &request, void (*await)(XLogRecPtr));
+static Range rest_of_page(const CacheRequest &request, const SequenceState &state,
+                          std::optional<int64> next_cached);
+
+SQL_FUNCTION(segment_nextval)
 {
-    static HTAB *generators;
-    if (generators == nullptr) {
-        HASHCTL control{};
-        control.keysize = sizeof(Oid);
-        control.entrysize = sizeof(SegmentGenerator);
-        generators = hash_create("pg_snowflake segments", 16, &control, HASH_ELEM | HASH_BLOBS);
+    if (const CallSite *site = fast_site(fcinfo); site != nullptr && likely(!PG_ARGISNULL(0))) {
+        SessionSequence &sequence = *site->sequence;
+        if (likely(sequence.relid() == PG_GETARG_OID(0)) && take_ready_value(sequence.segment))
+            PG_RETURN_INT64(sequence.segment.last_value);
     }
-
-    if (void *found = hash_search(generators, &relid, HASH_FIND, nullptr))
-        return *static_cast<SegmentGenerator *>(found);
-
-    // Raise the error for a bad OID first, so that made-up OIDs cannot fill the table.
-    OpenSequence::open(relid).close();
-    return *new (hash_search(generators, &relid, HASH_ENTER, nullptr)) SegmentGenerator(relid);
+    return nextval_with_checks(fcinfo);
 }
 
-OpenSequence SegmentGenerator::open_to_draw(const CallSite *site, const Periods *periods) const
+static Datum nextval_with_checks(FunctionCallInfo fcinfo)
 {
-    require_server_settings();
-    OpenSequence sequence = OpenSequence::open(relid_);
-    sequence.periods = periods;
-    if (periods != nullptr)
-        periods->admit(sequence);
-    else if (site == nullptr || site->via != Via::identity)
-        sequence.require_privilege(ACL_USAGE | ACL_UPDATE);
-    // As for nextval(), a read-only transaction may draw from a temporary sequence.
-    const char *command = periods != nullptr ? "segment_dated()" : "segment_nextval()";
-    if (!sequence.relation->rd_islocaltemp || IsParallelWorker())
-        require_may_draw(site != nullptr ? site->command(command) : command);
-    return sequence;
+    CallSite &site = generator_site(fcinfo, 1);
+    PG_RETURN_INT64(next_value(site, SessionSequence::of(sequence_argument(fcinfo))));
 }
 
-RangeBuffer::Claim SegmentGenerator::claim(const OpenSequence &sequence, int64 count)
+int64 next_value(CallSite &site, SessionSequence &sequence, const Periods *periods)
 {
-    const RangeBuffer::Claim claim = sequence.is_parked() ? claim_remote(sequence, hint_, count)
-                                                          : claim_local(sequence, hint_, count);
-    Assert(claim.receipt != InvalidXLogRecPtr);
-    await_durable(claim.receipt);
-    if (!sequence.is_parked())
-        standbys->await(claim.receipt, relid_);
-    return claim;
-}
+    SegmentCursor &cursor = sequence.segment;
+    site.close_fast_path();
+    site.sequence = &sequence;
+    if (const int64 period = periods != nullptr ? periods->current().first : 0;
+        unlikely(std::exchange(cursor.period, period) != period))
+        cursor.check.reset();
 
-int64 SegmentGenerator::next_with_checks(CallSite &site, const Periods *periods)
-{
-    if (const Period period = periods != nullptr ? periods->current() : Period{};
-        unlikely(!(period == period_))) {
-        distrust(checked_);
-        standing_ = {};
-        period_ = period;
+    const bool is_checked = cursor.check.holds(site);
+    if (!is_checked || !(take_ready_value(cursor) || take_chunk(cursor))) {
+        // What an earlier statement has left of its chunk is dropped, since other backends may have
+        // drawn greater values meanwhile.
+        cursor.chunk = {};
+        if (!is_checked)
+            cursor.contended = 0;
+        if (cursor.check.begin(site, sequence.lock) != SequenceCheck::unchanged ||
+            !take_from_old_slice(cursor))
+            take_new_slice(site, sequence, periods);
+        cursor.transaction = local_transaction_id();
     }
-
-    const bool has_value = site.trusts(checked_) ? take_ready_value() || take_from_contended_slice()
-                                                 : take_first_of_statement(site);
-    if (!has_value)
-        take_from_cache(site, periods);
-    site.warm_if_trusted(checked_);
-    return last_value_;
+    site.open_fast_path(cursor.check.stamp());
+    return cursor.last_value;
 }
 
 // Call it after take_ready_value() has failed. If the slice still has values, the cause was another
-// backend's claim, and a chunk is taken.
-bool SegmentGenerator::take_from_contended_slice()
+// backend's claim.
+static bool take_chunk(SegmentCursor &cursor)
 {
-    chunk_ = slice_.claim(chunk_size(contended_));
-    contended_ += chunk_.count;
-    if (chunk_.count == 0)
+    cursor.chunk = cursor.slice.claim(chunk_size(cursor.contended));
+    cursor.contended += cursor.chunk.count;
+    if (cursor.chunk.count == 0)
         return false;
-    last_value_ = chunk_.pop();
+    cursor.last_value = cursor.chunk.pop();
     return true;
 }
 
-// Draws from the previous statement's slice, if that statement's checks still hold. What is left of
-// its chunk is dropped, since other backends may have drawn greater values meanwhile.
-bool SegmentGenerator::take_first_of_statement(CallSite &site)
+// This caller, or today's settings, may ask more of the slice's record than was asked before.
+static bool take_from_old_slice(SegmentCursor &cursor)
 {
-    distrust(checked_);
-    contended_ = 0;
-    chunk_ = {};
-
-    const Stamp stamp = site.stamp_checks();
-    if (!standing_.hold(relid_, stamp.caller) || !hint_.page.is_unchanged() ||
-        !known_durable(receipt_) || (is_local_ && !standbys->are_known_to_have(receipt_)))
+    if (!known_durable(cursor.lsn) || (cursor.is_local && !standbys->are_known_to_have(cursor.lsn)))
         return false;
-    const std::optional<uint64_t> position = slice_.claim_next();
+    const std::optional<uint64_t> position = cursor.slice.claim_next();
     if (!position)
         return false;
 
-    hint_.header->note_use();
-    position_ = *position + 1;
-    transaction_ = local_transaction_id();
-    last_value_ = slice_.value_at(*position);
-    checked_ = stamp;
+    cursor.slot->note_use();
+    cursor.position = *position + 1;
+    cursor.last_value = cursor.slice.value_at(*position);
+    cursor.check.pass();
     return true;
 }
 
-void SegmentGenerator::take_from_cache(CallSite &site, const Periods *periods)
+// The check never passes for a sequence that is not cacheable, so every call comes back here.
+static void take_new_slice(CallSite &site, SessionSequence &session, const Periods *periods)
 {
-    // Discard the checks first. They stay discarded after an error, and for a sequence that is not
-    // cacheable, so that every such call comes back here.
-    distrust(checked_);
-    standing_ = {};
+    SegmentCursor &cursor = session.segment;
+    const OpenSequence sequence = open_to_draw(site, session.relid(), periods);
+    const CacheRequest request{sequence, periods, 1, cursor.slot_index};
 
-    const Stamp stamp = site.stamp_checks();
-    const StandingChecks made(stamp.caller);
-    const OpenSequence sequence = open_to_draw(&site, periods);
     if (sequence.is_cacheable()) {
-        const RangeBuffer::Claim claimed = claim(sequence, 1);
-        slice_ = claimed.slice;
+        const auto [values, slot, page] = claim_cached(request);
+        cursor.slice = values.slice;
         // The range may reach past the end of the period, if segment_nextval() or a segment_dated()
         // with other arguments reserved it.
         if (periods != nullptr)
-            slice_.end_with(periods->after(sequence, claimed.first - 1).last);
-        receipt_ = claimed.receipt;
-        is_local_ = !sequence.is_parked();
-        position_ = slice_.begin + 1;
-        chunk_ = {};
-        last_value_ = claimed.first;
-        checked_ = stamp;
-        standing_ = made;
+            cursor.slice.end_with(periods->after(sequence, values.first - 1).last);
+        cursor.position = cursor.slice.begin + 1;
+        cursor.last_value = values.first;
+        cursor.lsn = values.lsn;
+        cursor.is_local = !sequence.is_parked();
+        cursor.slot = slot;
+        cursor.check.watch(page);
+        cursor.check.pass();
     } else {
-        last_value_ = next_uncached(sequence);
+        if (session.binding().kind == Binding::snowflake)
+            refuse_snowflake_sequence(session.relid());
+        // Native nextval() cannot draw a dated serial, and refuses a parallel query's leader.
+        cursor.last_value = periods == nullptr && !IsInParallelMode()
+                                ? nextval_internal(session.relid(), false)
+                                : claim_uncached(request, await_durable_at_commit);
     }
-    transaction_ = local_transaction_id();
     sequence.close();
 }
 
-int64 SegmentGenerator::next_uncached(const OpenSequence &sequence)
+static OpenSequence open_to_draw(const CallSite &site, Oid relid, const Periods *periods)
 {
-    if (uncached_file_ != file_number(sequence.relation))
-        refuse_snowflake_sequence(relid_);
-    uncached_file_ = file_number(sequence.relation);
-    // Native nextval() cannot draw a dated serial, and refuses a parallel query's leader.
-    if (sequence.periods == nullptr && !IsInParallelMode())
-        return nextval_internal(relid_, false);
-
-    const UncachedClaim claimed = claim_uncached(sequence, 1);
-    await_durable_at_commit(claimed.lsn);
-    return claimed.first;
+    require_server_settings();
+    const OpenSequence sequence = OpenSequence::open(relid);
+    if (periods != nullptr)
+        periods->admit(sequence);
+    else if (site.via != Via::identity)
+        sequence.require_privilege(ACL_USAGE | ACL_UPDATE);
+    // As for nextval(), a read-only transaction may draw from a temporary sequence.
+    if (!sequence.relation->rd_islocaltemp || IsParallelWorker())
+        site.require_may_draw();
+    return sequence;
 }
 
-int64 SegmentGenerator::current() const
+// Returns once the record that covers the values is durable.
+static CacheClaim claim_cached(const CacheRequest &request)
 {
-    const OpenSequence sequence = OpenSequence::open(relid_);
-    sequence.require_privilege(ACL_USAGE | ACL_SELECT);
-    if (transaction_ != local_transaction_id())
-        ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-                errmsg("no value of sequence \"%s\" has been drawn in this transaction",
-                       sequence.name()),
-                errhint("Call segment_currval() in the transaction that drew the value, or use "
-                        "INSERT ... RETURNING."));
-    sequence.close();
-    return last_value_;
+    const bool is_local = !request.sequence.is_parked();
+    const CacheClaim claim = is_local ? claim_local(request) : remote_claim_hook(request);
+    Assert(claim.values.lsn != InvalidXLogRecPtr);
+    await_durable(claim.values.lsn);
+    if (is_local)
+        standbys->await(claim.values.lsn, request.sequence.relid());
+    return claim;
 }
 
-void SegmentGenerator::check_supply(int64 count)
+static CacheClaim claim_local(const CacheRequest &request)
 {
-    const OpenSequence sequence = open_to_draw(nullptr);
-    if (const int64 left = values_left(sequence, hint_); left < count)
-        sequence.report_too_few(count, left);
-    sequence.close();
+    LockedSlot locked(request);
+    CacheSlot &slot = locked.slot;
+    if (request.periods != nullptr)
+        locked.drop_past_periods(*request.periods);
+
+    // Other backends go on claiming from their slices without the lock, so this claim can fail. The
+    // loop ends because they can claim only up to the ends of those slices.
+    std::optional<CacheClaim> claim;
+    while (!claim) {
+        const int64 cached = slot.ranges.values_left();
+        const Range rest = rest_of_page(request, slot.seen, slot.ranges.peek());
+        if (request.count - cached > rest.count) {
+            locked.release();
+            request.sequence.report_too_few(request.count, cached + rest.count);
+        }
+        if (cached < request.count)
+            ++slot.stalls;
+        if (cached < request.count || (rest.count > 0 && slot.ranges.wants_range()))
+            reserve_range(locked, rest, request.count - cached);
+        claim = locked.claim(request.count);
+    }
+    locked.release();
+    return *claim;
 }
 
-Range SegmentGenerator::reserve(int64 count)
+static void reserve_range(LockedSlot &locked, const Range &rest, int64 at_least)
 {
+    CacheSlot &slot = locked.slot;
+    slot.range_size = static_cast<int32>(next_range_size(
+        slot.range_size, elapsed_since(slot.refilled_at), segment_settings.max_range));
+    slot.refilled_at = uptime();
+    ++slot.refills;
+
+    const Range range{rest.first, rest.step,
+                      std::max(share_of(rest.count, slot.range_size), at_least)};
+    Assert(range.count > 0 && range.count <= rest.count);
+    slot.seen = locked.page.write(range.last());
+
+    // A local range continues the last one unless that is used up, so the buffer cannot be full.
+    [[maybe_unused]] const bool is_appended = slot.ranges.append(range, slot.seen.lsn);
+    Assert(is_appended);
+}
+
+// Takes the values straight from the page, and returns the first.
+static int64 claim_uncached(const CacheRequest &request, void (*await)(XLogRecPtr))
+{
+    const OpenSequence &sequence = request.sequence;
+    const SequenceRules &rules = sequence.rules;
+    SequencePage page(sequence.relation);
+    SequenceState state = page.lock_to_write();
+    if (sequence.cycles && rules.values_left(state.last_value, state.is_called) < request.count) {
+        state.last_value = rules.increment > 0 ? rules.min : rules.max;
+        state.is_called = false;
+    }
+    const Range rest = rest_of_page(request, state, std::nullopt);
+    if (rest.count < request.count) {
+        page.release();
+        sequence.report_too_few(request.count, rest.count);
+    }
+
+    state = page.write(Range{rest.first, rest.step, request.count}.last());
+    page.release();
+    if (RelationNeedsWAL(sequence.relation))
+        await(state.lsn);
+    return rest.first;
+}
+
+// The values that a draw may still take from the page. For a dated serial, they are those of the
+// period that its next number is in.
+static Range rest_of_page(const CacheRequest &request, const SequenceState &state,
+                          std::optional<int64> next_cached)
+{
+    const OpenSequence &sequence = request.sequence;
+    const SequenceRules &rules = sequence.rules;
+    if (request.periods == nullptr)
+        return {rules.after(state.last_value, state.is_called ? 1 : 0), rules.increment,
+                rules.values_left(state.last_value, state.is_called)};
+
+    const int64 used = highest_used(sequence, state);
+    const Period period = request.periods->after(sequence, next_cached ? *next_cached - 1 : used);
+    const int64 above = std::max(used, period.first - 1);
+    return {rules.after(above, 1), 1, std::max<int64>(std::min(period.last, rules.max) - above, 0)};
+}
+
+// The other ways in.
+
+SQL_FUNCTION(segment_support)
+{
+    return simplify_for_copy(fcinfo, "segment");
+}
+
+// At most how many values the sequence can still give.
+static int64 values_left(const CacheRequest &request)
+{
+    const OpenSequence &sequence = request.sequence;
+    if (sequence.cycles)
+        return INT64_MAX;
+    if (!sequence.is_cacheable())
+        return rest_of_page(request, read_sequence(sequence.relation), std::nullopt).count;
+
+    LockedSlot locked(request);
+    const CacheSlot &slot = locked.slot;
+    const int64 cached = slot.ranges.values_left();
+    // A parked sequence counts by 1 whatever its increment says, and its last_value may be unused.
+    const int64 left = sequence.is_parked()
+                           ? sequence.rules.max - std::max<int64>(slot.seen.last_value - 1, 0)
+                           : rest_of_page(request, slot.seen, std::nullopt).count;
+    locked.release();
+    return std::min(left, INT64_MAX - cached) + cached;
+}
+
+SQL_FUNCTION(segment_ids)
+{
+    const Oid relid = sequence_argument(fcinfo);
+    return stream_ids(
+        fcinfo, 1,
+        [&](CallSite &site, int64 count) {
+            const OpenSequence sequence = open_to_draw(site, relid);
+            int &slot_index = SessionSequence::of(relid).segment.slot_index;
+            if (const int64 left = values_left({sequence, nullptr, count, slot_index});
+                left < count)
+                sequence.report_too_few(count, left);
+            sequence.close();
+        },
+        [&](CallSite &site) {
+            const bool is_ready = site.has_fast_path() && likely(site.sequence->relid() == relid) &&
+                                  take_ready_value(site.sequence->segment);
+            return is_ready ? site.sequence->segment.last_value
+                            : next_value(site, SessionSequence::of(relid));
+        });
+}
+
+SQL_FUNCTION(segment_reserve)
+{
+    const Oid relid = sequence_argument(fcinfo);
+    const int64 count = count_argument(fcinfo, 1, 1);
     if (count > segment_settings.max_range)
         ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
                 errmsg("cannot reserve %lld values at once", static_cast<long long>(count)),
@@ -191,20 +308,32 @@ Range SegmentGenerator::reserve(int64 count)
                 errhint("Reserve several smaller blocks."));
 
     // Drop this backend's chunk. Its values lie below the block, and must not be returned after it.
-    distrust(checked_);
-    const OpenSequence sequence = open_to_draw(nullptr);
-    Range block{0, sequence.is_parked() ? 1 : sequence.rules.increment, count};
-    if (sequence.is_cacheable()) {
-        block.first = claim(sequence, count).first;
-    } else {
-        const UncachedClaim claimed = claim_uncached(sequence, count);
-        await_durable(claimed.lsn);
-        block.first = claimed.first;
-    }
-    last_value_ = block.last();
-    transaction_ = local_transaction_id();
+    SegmentCursor &cursor = SessionSequence::of(relid).segment;
+    cursor.check.reset();
+    const OpenSequence sequence = open_to_draw({fcinfo->flinfo->fn_oid, Via::own_function}, relid);
+    const CacheRequest request{sequence, nullptr, count, cursor.slot_index};
+    const Range block{sequence.is_cacheable() ? claim_cached(request).values.first
+                                              : claim_uncached(request, await_durable),
+                      sequence.is_parked() ? 1 : sequence.rules.increment, count};
     sequence.close();
-    return block;
+    cursor.last_value = block.last();
+    cursor.transaction = local_transaction_id();
+    return Row{}.add_bigint(block.first).add_bigint(block.last()).to_datum(fcinfo);
+}
+
+SQL_FUNCTION(segment_currval)
+{
+    const OpenSequence sequence = OpenSequence::open(sequence_argument(fcinfo));
+    sequence.require_privilege(ACL_USAGE | ACL_SELECT);
+    const SegmentCursor &cursor = SessionSequence::of(sequence.relid()).segment;
+    if (cursor.transaction != local_transaction_id())
+        ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+                errmsg("no value of sequence \"%s\" has been drawn in this transaction",
+                       sequence.name()),
+                errhint("Call segment_currval() in the transaction that drew the value, or use "
+                        "INSERT ... RETURNING."));
+    sequence.close();
+    PG_RETURN_INT64(cursor.last_value);
 }
 
 } // namespace snowflake

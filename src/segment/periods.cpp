@@ -1,13 +1,11 @@
 #include "segment/periods.h"
 
 #include "core/text.h"
-#include "pg/arguments.h"
-#include "segment/bound_sequences.h"
+#include "pg/function.h"
+#include "sequence/label.h"
 
 extern "C" {
-#include "utils/builtins.h"
 #include "utils/datetime.h"
-#include "utils/timestamp.h"
 }
 
 namespace snowflake

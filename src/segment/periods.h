@@ -4,7 +4,7 @@
 // current period skips ahead, and one that finds it in a later period goes on there.
 #pragma once
 
-#include "segment/open_sequence.h"
+#include "sequence/open_sequence.h"
 
 extern "C" {
 #include "datatype/timestamp.h"
@@ -17,11 +17,6 @@ namespace snowflake
 struct Period {
     int64 first;
     int64 last;
-
-    bool operator==(const Period &other) const
-    {
-        return first == other.first && last == other.last;
-    }
 };
 
 class Periods

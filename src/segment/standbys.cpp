@@ -3,7 +3,7 @@
 #include <functional>
 
 #include "core/atomics.h"
-#include "pg/settings.h"
+#include "pg/function.h"
 #include "pg/wait.h"
 
 extern "C" {
@@ -14,7 +14,8 @@ extern "C" {
 namespace snowflake
 {
 
-Shared<Standbys> standbys{[] { return sizeof(Standbys) + MaxBackends * sizeof(SlotKey); }};
+Shared<Standbys> standbys{"standbys",
+                          [] { return sizeof(Standbys) + MaxBackends * sizeof(SlotKey); }};
 
 namespace
 {
@@ -100,6 +101,27 @@ void Standbys::await(XLogRecPtr lsn, Oid sequence)
     }
     PG_END_ENSURE_ERROR_CLEANUP(end_wait, word);
     end_wait(0, word);
+}
+
+SQL_FUNCTION(segment_standbys)
+{
+    // Called for its side effect: it publishes a reloaded min_standbys to waiting backends that
+    // cannot read the configuration themselves.
+    standbys->minimum();
+    PG_RETURN_INT32(standbys->poll());
+}
+
+SQL_FUNCTION(segment_waits)
+{
+    begin_table(fcinfo);
+    for (int index = 0; index < MaxBackends; ++index) {
+        if (const SlotKey key = standbys->awaited_by(index); database_of(key) == MyDatabaseId)
+            Row{}
+                .add(ObjectIdGetDatum(static_cast<Oid>(key)))
+                .add(Int32GetDatum(ProcGlobal->allProcs[index].pid))
+                .append_to_table(fcinfo);
+    }
+    return 0;
 }
 
 } // namespace snowflake

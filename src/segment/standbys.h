@@ -2,10 +2,10 @@
 // values are used. This is apart from synchronous replication, so commits need not wait.
 #pragma once
 
-#include "pg/published.h"
+#include "pg/settings.h"
 #include "pg/shared_memory.h"
-#include "segment/settings.h"
-#include "sequence/slot_header.h"
+#include "segment/cache.h"
+#include "sequence/slot_table.h"
 
 namespace snowflake
 {

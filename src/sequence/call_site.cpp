@@ -1,6 +1,12 @@
 #include "sequence/call_site.h"
 
+#include "pg/catalog.h"
+#include "pg/transaction.h"
+
 extern "C" {
+#include "catalog/objectaccess.h"
+#include "nodes/makefuncs.h"
+#include "nodes/supportnodes.h"
 #include "tcop/pquery.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
@@ -35,6 +41,49 @@ bool ends_with_statement(MemoryContext site_memory)
            (ActivePortal != nullptr && snapshot == ActivePortal->portalSnapshot);
 }
 
+// Makes all stamps expire when the client's current message ends. A backend resets MessageContext
+// before it reads the next message. A worker has no client, and no such context.
+void expect_end_of_message()
+{
+    static MemoryContextCallback callback;
+    if (callback.func != nullptr || MessageContext == nullptr)
+        return;
+    callback.func = [](void *) {
+        callback.func = nullptr;
+        CallSite::expire_stamps();
+    };
+    MemoryContextRegisterResetCallback(MessageContext, &callback);
+}
+
+Oid find_copy_variant(Oid generator, Oid schema, const char *name)
+{
+    Oid *types = nullptr;
+    int count = 0;
+    get_func_signature(generator, &types, &count);
+    types = static_cast<Oid *>(repalloc(types, (count + 2) * sizeof(Oid)));
+    types[count] = OIDOID;
+    types[count + 1] = INTERNALOID;
+    const Oid found = find_function(schema, psprintf("%s_for_copy", name), types, count + 2);
+    // A catalog of release 1.1 has the other name.
+    return OidIsValid(found) ? found
+                             : find_function(schema, psprintf("%s_twin", name), types, count + 2);
+}
+
+// Wraps the call as COALESCE(call, a NextValueExpr). The call never returns null, so the second
+// argument is never evaluated. But it makes the expression volatile to every test except COPY's,
+// and ADD COLUMN needs that to give each row an ID of its own.
+Node *keep_volatile(FuncExpr *call)
+{
+    NextValueExpr *unreached = makeNode(NextValueExpr);
+    unreached->typeId = INT8OID;
+
+    CoalesceExpr *whole = makeNode(CoalesceExpr);
+    whole->coalescetype = INT8OID;
+    whole->args = lappend(lappend(NIL, call), unreached);
+    whole->location = -1;
+    return reinterpret_cast<Node *>(whole);
+}
+
 } // namespace
 
 Stamp CallSite::stamp_checks()
@@ -50,25 +99,53 @@ Stamp CallSite::stamp_checks()
     return {last_serial_, caller};
 }
 
-// Makes all stamps stale when the client's current message ends. A backend resets MessageContext
-// before it reads the next message. A worker has no client, and no such context.
-void CallSite::expect_end_of_message()
+const char *CallSite::command() const
 {
-    static MemoryContextCallback callback;
-    if (callback.func != nullptr || MessageContext == nullptr)
-        return;
-    callback.func = [](void *) {
-        callback.func = nullptr;
-        stale_through_ = last_serial_;
-        cool_all();
-    };
-    MemoryContextRegisterResetCallback(MessageContext, &callback);
+    return via == Via::own_function ? psprintf("%s()", get_func_name(function)) : "nextval()";
 }
 
-CallSite *new_call_site(FunctionCallInfo fcinfo, MemoryContext context)
+void CallSite::require_may_draw() const
 {
-    return new (MemoryContextAlloc(context, sizeof(CallSite)))
-        CallSite(fcinfo->flinfo->fn_oid, Via::own_function);
+    if (unlikely(!may_draw()))
+        require_writable(command());
+}
+
+Datum simplify_for_copy(FunctionCallInfo fcinfo, const char *name)
+{
+    // Only COPY's request, which has no planner root, gets the variant. A query keeps the call,
+    // so that its plan shows what the user wrote.
+    const auto *request = reinterpret_cast<SupportRequestSimplify *>(PG_GETARG_POINTER(0));
+    if (!IsA(request, SupportRequestSimplify) || request->root != nullptr)
+        PG_RETURN_POINTER(nullptr);
+
+    // Without the privilege the call stays, and fails before the first row.
+    const FuncExpr &call = *request->fcall;
+    const Oid variant =
+        find_copy_variant(call.funcid, get_func_namespace(fcinfo->flinfo->fn_oid), name);
+    if (!OidIsValid(variant) || check_function_execute(call.funcid, GetUserId()) != ACLCHECK_OK)
+        PG_RETURN_POINTER(nullptr);
+
+    Const *generator =
+        makeConst(OIDOID, -1, InvalidOid, sizeof(Oid), ObjectIdGetDatum(call.funcid), false, true);
+    PG_RETURN_POINTER(keep_volatile(
+        make_internal_call(variant, INT8OID, lappend(list_copy(call.args), generator))));
+}
+
+CallSite &generator_site(FunctionCallInfo fcinfo, int arguments)
+{
+    FmgrInfo &called = *fcinfo->flinfo;
+    if (called.fn_extra == nullptr) {
+        CallSite *site = new_call_site(called.fn_oid, Via::own_function, called.fn_mcxt);
+        if (PG_NARGS() > arguments) {
+            // The privilege is checked again, because a domain's constraints are simplified once
+            // and then evaluated for every role.
+            site->function = PG_GETARG_OID(arguments);
+            require_function_execute(site->function);
+            InvokeFunctionExecuteHook(site->function);
+        }
+        called.fn_extra = site;
+    }
+    return *static_cast<CallSite *>(called.fn_extra);
 }
 
 } // namespace snowflake

@@ -1,11 +1,7 @@
 #include "sequence/durability.h"
 
-#include "pg/before_commit.h"
+#include "pg/transaction.h"
 #include "pg/wait.h"
-
-extern "C" {
-#include "access/xlog.h"
-}
 
 namespace snowflake
 {
@@ -59,7 +55,7 @@ void await_durable_at_commit(XLogRecPtr lsn)
     static LocalTransactionId due_in;
 
     // A transaction that has an id waits for its commit record, which comes later.
-    if (lsn == InvalidXLogRecPtr || TransactionIdIsValid(GetTopTransactionIdIfAny()))
+    if (TransactionIdIsValid(GetTopTransactionIdIfAny()))
         return;
     if (due_in != local_transaction_id())
         before_commit([](Datum) { await_durable(due); }, 0);

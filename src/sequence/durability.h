@@ -18,7 +18,7 @@ bool known_durable(XLogRecPtr lsn);
 void await_durable(XLogRecPtr lsn);
 
 // Makes the commit wait for the record, as it waits for the record of a native nextval(). The
-// record must be the last that this backend has written. An invalid LSN is ignored.
+// record must be the last that this backend has written.
 void await_durable_at_commit(XLogRecPtr lsn);
 
 } // namespace snowflake

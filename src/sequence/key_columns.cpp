@@ -1,14 +1,6 @@
 #include "sequence/key_columns.h"
 
-#include "pg/run_sql.h"
-#include "pg/stable_names.h"
-
-extern "C" {
-#include "catalog/pg_type.h"
-#include "storage/lmgr.h"
-#include "utils/builtins.h"
-#include "utils/lsyscache.h"
-}
+#include "pg/spi.h"
 
 namespace snowflake
 {

@@ -1,8 +1,8 @@
 #include "snowflake/clock_reports.h"
 
 #include "core/iso_time.h"
-#include "core/layout_text.h"
-#include "pg/system_clock.h"
+#include "core/layout.h"
+#include "pg/clock.h"
 
 extern "C" {
 #include "commands/dbcommands.h"

@@ -1,7 +1,7 @@
 // Errors and warnings about the clock, and about a layout's span of time.
 #pragma once
 
-#include "snowflake/counter_table.h"
+#include "snowflake/counters.h"
 
 namespace snowflake
 {

@@ -1,238 +1,335 @@
+// The way of a Snowflake ID, from the SQL function down to the shared counter.
+//
+// Once in each statement the generator checks the database's ceiling and the worker id. It then
+// takes IDs from the shared counter, in chunks that grow while the statement is busy. A chunk is
+// dropped when its statement ends, so that a later statement gets greater IDs. It is also dropped
+// when the coarse clock moves, so that an ID's time stays close to the clock and a running
+// statement notices a new worker id.
+
 #include "snowflake/generator.h"
 
-#include "core/ceiling_policy.h"
-#include "core/layout_text.h"
-#include "pg/extension_objects.h"
-#include "pg/settings.h"
 #include "pg/wait.h"
-#include "snowflake/leased_id.h"
+#include "sequence/session.h"
+#include "snowflake/clock_reports.h"
+#include "snowflake/database_ceiling.h"
+#include "snowflake/layout_type.h"
 #include "snowflake/server_ceiling.h"
-#include "snowflake/settings.h"
-#include "snowflake/standby.h"
 
 extern "C" {
-#include "utils/lsyscache.h"
+#include "access/parallel.h"
 }
 
 namespace snowflake
-{
-namespace
 {
 
 // A wait is cut into short sleeps, because the wall clock can jump during one.
 constexpr Millis longest_sleep{100};
 
-} // namespace
+int64 last_snowflake_id = -1;
+static LocalTransactionId last_id_transaction;
 
-SnowflakeGenerator snowflake_generator;
+// What this backend knows of its database's ceiling, for all layouts.
+static SequenceLock ceiling_lock;
+static SequenceCheck ceiling_check;
+static Coverage coverage;
+static bool is_standby; // then neither ceiling sets any bound
 
-int64 SnowflakeGenerator::next_with_checks(CallSite &site, const Layout &layout)
+// The first two are not inlined, so that the fast path needs only a small stack frame.
+static pg_noinline Datum nextval_with_checks(FunctionCallInfo fcinfo);
+static pg_noinline Datum sharded_id_with_checks(FunctionCallInfo fcinfo);
+static LocalCounter &checked_counter(CallSite &site, const Layout &layout);
+static void check_ceiling(CallSite &site);
+static void take_chunk(LocalCounter &counter, int64 clock, int64 block);
+static DrawRequest make_request(const LocalCounter &counter, int64 block);
+static bool extend_limits(LocalCounter &counter, const Draw &draw);
+static Regression explain_regression(const DrawRequest &request, const Draw &draw);
+static WorkerGrant grant(const Layout &layout, UnixTime tick_start = distant_past);
+
+SQL_FUNCTION(nextval)
 {
-    Lane &lane = checked_lane(site, layout);
-    if (const int64 clock = coarse_clock(); lane.chunk.count == 0 || clock != lane.taken_at)
-        refill(lane, clock);
-    site.warm_if_trusted(lane.checked);
-    return last_id_ = lane.chunk.pop();
+    if (const CallSite *site = fast_site(fcinfo);
+        site != nullptr && likely(layout_argument(fcinfo, 0) == site->counter->layout) &&
+        take_ready_id(*site))
+        PG_RETURN_INT64(last_snowflake_id);
+    return nextval_with_checks(fcinfo);
 }
 
-int64 SnowflakeGenerator::next_spaced(CallSite &site, const Layout &layout, int64 increment)
+static Datum nextval_with_checks(FunctionCallInfo fcinfo)
 {
-    Assert(increment > 1 && allows_increment(layout, increment));
-    Lane &lane = checked_lane(site, layout);
-    refill(lane, coarse_clock(), 2 * increment);
-    Assert(lane.chunk.count == 2 * increment && lane.chunk.step == 1);
-    lane.chunk.count = 0;
-    return last_id_ = lane.chunk.next + increment;
+    CallSite &site = generator_site(fcinfo, 1);
+    const Layout &layout = layout_argument(fcinfo, 0);
+    refuse_shard_field(layout);
+    PG_RETURN_INT64(next_id(site, layout));
 }
 
-bool SnowflakeGenerator::allows_increment(const Layout &layout, int64 increment)
+int64 next_id(CallSite &site, const Layout &layout, int64 increment)
 {
-    return increment == 1 ||
-           (layout.sequence_shift() == 0 && increment - 1 <= layout.max_sequence() / 2);
+    LocalCounter &counter = checked_counter(site, layout);
+    const int64 clock = coarse_clock();
+    if (unlikely(increment > 1)) {
+        Assert(allows_increment(layout, increment));
+        take_chunk(counter, clock, 2 * increment);
+        Assert(counter.chunk.count == 2 * increment && counter.chunk.step == 1);
+        counter.chunk.count = 0;
+        return last_snowflake_id = counter.chunk.next + increment;
+    }
+
+    if (counter.chunk.count == 0 || clock != counter.taken_at)
+        take_chunk(counter, clock, 1);
+    site.open_fast_path(counter.checked);
+    return last_snowflake_id = counter.chunk.pop();
 }
 
-Lane &SnowflakeGenerator::checked_lane(CallSite &site, const Layout &layout)
+// Makes the checks of a statement, unless it has made them already.
+static LocalCounter &checked_counter(CallSite &site, const Layout &layout)
 {
-    site.cool();
+    site.close_fast_path();
     const Stamp stamp = site.stamp_checks();
-    if (!site.trusts(checked_))
-        check_ceiling(site, stamp);
+    if (!ceiling_check.holds(site))
+        check_ceiling(site);
 
-    Lane &lane = lane_of(layout);
-    if (!site.trusts(lane.checked) || !(layout == lane.layout)) {
+    LocalCounter &counter = local_counter(layout);
+    if (!site.trusts(counter.checked) || !(layout == counter.layout)) {
         // An error must leave nothing that an enclosing statement could go on with.
-        distrust(lane.checked);
-        lane.chunk.count = 0;
-        lane.streak = 0;
-        lane.grant = grant(layout);
-        lane.layout = layout;
-        lane.checked = stamp;
+        distrust(counter.checked);
+        counter.chunk.count = 0;
+        counter.streak = 0;
+        counter.grant = grant(layout);
+        counter.layout = layout;
+        counter.checked = stamp;
     }
-    site.generator = &lane;
-    return lane;
+    site.counter = &counter;
+    return counter;
 }
 
-void SnowflakeGenerator::check_ceiling(const CallSite &site, const Stamp &stamp)
+static void check_ceiling(CallSite &site)
 {
-    distrust(checked_);
-    if (!standing_.hold(ceiling_sequence_, StandingChecks::any_caller)) {
-        standing_ = {};
-        const StandingChecks made(StandingChecks::any_caller);
-        is_standby_ = draws_as_standby(site.command("snowflake_nextval()"));
+    if (unlikely(is_standby))
+        ceiling_check.reset();
+    const auto result = ceiling_check.begin(site, ceiling_lock, SequenceCheck::any_caller);
+
+    if (result == SequenceCheck::unknown) {
+        // A transaction that began before a promotion still cannot write.
+        is_standby =
+            (RecoveryInProgress() || TransactionStartedDuringRecovery()) && !IsParallelWorker();
+        if (!is_standby)
+            site.require_may_draw();
+        else if (!snowflake_settings().standby_ids)
+            report_no_standby_ids(site.command());
         require_server_settings();
-        if (is_standby_) {
-            coverage_ = Coverage::unbounded();
-        } else {
-            // Our own functions are in the same schema as the ceiling's sequence. Using their
-            // schema spares a new connection a read of pg_extension.
-            ceiling_sequence_ = ceiling_sequence_in(site.via == Via::own_function
-                                                        ? get_func_namespace(site.function)
-                                                        : install_schema());
-            coverage_ = ceilings->read(ceiling_sequence_);
-            standing_ = made;
-        }
-    } else if (!ceilings->is_current(coverage_)) {
-        coverage_ = ceilings->read(ceiling_sequence_);
+
+        // Our own functions are in the same schema as the ceiling's sequence. Using their schema
+        // spares a new connection a read of pg_extension.
+        if (!is_standby)
+            ceiling_lock = {ceiling_sequence_in(site.via == Via::own_function
+                                                    ? get_func_namespace(site.function)
+                                                    : install_schema())};
+    }
+    if (result != SequenceCheck::unchanged || !database_ceilings->is_current(coverage)) {
+        coverage = is_standby ? Coverage::unbounded() : database_ceilings->read(ceiling_lock.relid);
+        ceiling_check.watch(coverage.page);
     }
 
-    if (transaction_ != local_transaction_id())
-        last_id_ = -1;
-    transaction_ = local_transaction_id();
-    checked_ = stamp;
+    if (std::exchange(last_id_transaction, local_transaction_id()) != local_transaction_id())
+        last_snowflake_id = -1;
+    ceiling_check.pass();
 }
 
-void SnowflakeGenerator::distrust_checks()
+// Takes a chunk from the shared counter, which is exactly `block` IDs if that is more than 1.
+static void take_chunk(LocalCounter &counter, int64 clock, int64 block)
 {
-    distrust(checked_);
-    distrust_lanes();
-}
-
-WorkerGrant SnowflakeGenerator::grant(const Layout &layout, UnixTime tick_start) const
-{
-    return is_standby_ ? standby_grant(layout, tick_start) : worker_grant(layout, tick_start);
-}
-
-DrawRequest SnowflakeGenerator::request(const Lane &lane, int64 block) const
-{
-    const ServerBounds server = is_standby_ ? ServerBounds::unbounded() : server_ceiling->bounds();
-    const SnowflakeSettings &settings = snowflake_settings();
-    const UnixTime inherited = std::max(coverage_.floor, server.floor);
-
-    // A leased worker id needs no failover floor, because no other server can have had that id for
-    // the same ticks.
-    const UnixTime worker_floor = lane.grant.is_leased ? lane.grant.floor : server.failover_floor;
-    return {lane.grant.worker,
-            block > 1 ? block : chunk_size(lane.streak),
-            std::max({inherited, worker_floor, lane.slot->floor.load()}),
-            std::min({coverage_.durable, server.ceiling, lane.grant.limit}),
-            inherited - ceiling_max_lead(settings.max_drift(), server.failover_lead),
-            settings.max_drift(),
-            settings.on_clock_regression == regression_continue,
-            std::max(coverage_.floor_since, server.since),
-            block};
-}
-
-// Finds the cause of a regression: a clock that has gone back, or a database's ceiling that was put
-// ahead of the clock.
-Regression SnowflakeGenerator::explain(const DrawRequest &request, const Draw &draw) const
-{
-    if (likely(draw.regression == Millis{0}) || draw.now + draw.regression > request.clock_floor)
-        return {draw.regression, InvalidOid};
-    server_ceiling->compare_with_database(coverage_.floor);
-    const Oid database = server_ceiling->raised_in();
-    return {database != InvalidOid ? request.floor - draw.now : draw.regression, database};
-}
-
-// Takes a chunk, which is exactly `block` IDs if that is more than 1.
-void SnowflakeGenerator::refill(Lane &lane, int64 clock, int64 block)
-{
-    lane.chunk.count = 0;
-    if (clock != lane.taken_at)
-        lane.streak = 0;
+    counter.chunk.count = 0;
+    if (clock != counter.taken_at)
+        counter.streak = 0;
 
     SystemClock system_clock;
     for (bool has_waited = false;; clock = coarse_clock()) {
-        if (unlikely(!lane.grant.is_current()))
-            lane.grant = grant(lane.layout);
-        const DrawRequest wanted = request(lane, block);
-        const Draw draw = lane.slot->counter.take(lane.layout, wanted, system_clock);
+        if (unlikely(!counter.grant.is_current()))
+            counter.grant = grant(counter.layout);
+        const DrawRequest request = make_request(counter, block);
+        const Draw draw = counter.slot->counter.take(counter.layout, request, system_clock);
 
         // The worker id must still be the server's now that the IDs are taken.
-        if (unlikely(!lane.grant.is_current()))
+        if (unlikely(!counter.grant.is_current()))
             continue;
-        const Regression regression = explain(wanted, draw);
-        watch_clock(*lane.slot, lane.layout, draw, regression);
+        const Regression regression = explain_regression(request, draw);
+        watch_clock(*counter.slot, counter.layout, draw, regression);
 
         switch (draw.status) {
         case Draw::Status::granted:
-            Assert(draw.tick_start <= coverage_.durable && draw.tick_start <= lane.grant.limit);
+            Assert(draw.tick_start <= coverage.durable && draw.tick_start <= counter.grant.limit);
             Assert(draw.ids.count > 0 &&
-                   lane.layout.decode(draw.ids.next).worker == lane.grant.worker);
+                   counter.layout.decode(draw.ids.next).worker == counter.grant.worker);
             // If extend_limits() had to wait, these IDs now lag the clock, so draw again.
-            if (extend_limits(lane, draw) && coarse_clock() != clock)
+            if (extend_limits(counter, draw) && coarse_clock() != clock)
                 break;
-            lane.chunk = draw.ids;
-            lane.taken_at = clock;
-            lane.streak += lane.chunk.count;
+            counter.chunk = draw.ids;
+            counter.taken_at = clock;
+            counter.streak += counter.chunk.count;
             return;
         case Draw::Status::beyond_limit:
-            extend_limits(lane, draw);
+            extend_limits(counter, draw);
             break;
         case Draw::Status::clock_behind:
-        case Draw::Status::wait:
-            if (draw.status == Draw::Status::clock_behind &&
-                snowflake_settings().on_clock_regression == regression_error)
+            if (snowflake_settings().on_clock_regression == regression_error)
                 report_regression(regression);
+            [[fallthrough]];
+        case Draw::Status::wait:
             if (!std::exchange(has_waited, true))
-                ++lane.slot->waits;
+                ++counter.slot->waits;
             sleep_on_latch(
                 std::min(draw.status == Draw::Status::wait ? draw.pause : draw.regression,
                          longest_sleep),
                 WaitFor::clock);
             break;
         case Draw::Status::before_epoch:
-            report_before_epoch(lane.layout);
+            report_before_epoch(counter.layout);
         case Draw::Status::exhausted:
-            report_exhausted(lane.layout);
+            report_exhausted(counter.layout);
         }
     }
 }
 
+static DrawRequest make_request(const LocalCounter &counter, int64 block)
+{
+    const ServerBounds server = is_standby ? ServerBounds::unbounded() : server_ceiling->bounds();
+    const SnowflakeSettings &settings = snowflake_settings();
+    const WorkerGrant &worker = counter.grant;
+    const UnixTime inherited = std::max(coverage.floor, server.floor);
+
+    // A leased worker id needs no failover floor, because no other server can have had that id for
+    // the same ticks.
+    const UnixTime worker_floor = worker.is_leased ? worker.floor : server.failover_floor;
+    return {worker.worker,
+            block > 1 ? block : chunk_size(counter.streak),
+            std::max({inherited, worker_floor, counter.slot->floor.load()}),
+            std::min({coverage.durable, server.ceiling, worker.limit}),
+            inherited - ceiling_max_lead(settings.max_drift(), server.failover_lead),
+            settings.max_drift(),
+            settings.on_clock_regression == regression_continue,
+            std::max(coverage.floor_since, server.since),
+            block};
+}
+
 // Waits until the lease and both ceilings cover the draw's tick. If they already do, this only
 // starts to extend those that are running low. Returns whether there was anything to do.
-bool SnowflakeGenerator::extend_limits(Lane &lane, const Draw &draw)
+static bool extend_limits(LocalCounter &counter, const Draw &draw)
 {
-    const bool lease_is_low = draw.tick_start > lane.grant.renew_after;
+    const bool lease_is_low = draw.tick_start > counter.grant.renew_after;
     if (lease_is_low) {
-        lane.grant = grant(lane.layout, draw.tick_start);
-        if (draw.tick_start > lane.grant.renew_after)
-            request_renewal(draw.tick_start);
+        counter.grant = grant(counter.layout, draw.tick_start);
+        if (draw.tick_start > counter.grant.renew_after)
+            lease_hooks->request_renewal(draw.tick_start);
     }
-    if (is_standby_)
+    if (is_standby)
         return lease_is_low;
 
     // Slack matters only to a tick that is ahead, and working it out reads a clock.
-    const Millis slack = draw.tick_start > draw.now
-                             ? ceiling_slack(elapsed_since(coverage_.floor_since))
-                             : Millis{0};
-    const bool needs_ceiling = draw.tick_start > coverage_.durable ||
-                               ceiling_is_low(coverage_.reserved, draw.now, draw.tick_start, slack);
-    if (needs_ceiling)
-        coverage_ = ceilings->cover(ceiling_sequence_, draw.now, draw.tick_start);
+    const Millis slack =
+        draw.tick_start > draw.now ? ceiling_slack(elapsed_since(coverage.floor_since)) : Millis{0};
+    const bool needs_ceiling = draw.tick_start > coverage.durable ||
+                               ceiling_is_low(coverage.reserved, draw.now, draw.tick_start, slack);
+    if (needs_ceiling) {
+        coverage = database_ceilings->cover(ceiling_lock.relid, draw.now, draw.tick_start);
+        ceiling_check.watch(coverage.page);
+    }
     return server_ceiling->cover(draw.now, draw.tick_start) || lease_is_low || needs_ceiling;
 }
 
-int64 SnowflakeGenerator::current() const
+// Finds the cause of a regression: a clock that has gone back, or a database's ceiling that was put
+// ahead of the clock.
+static Regression explain_regression(const DrawRequest &request, const Draw &draw)
 {
-    if (transaction_ != local_transaction_id() || last_id_ < 0)
+    if (likely(draw.regression == Millis{0}) || draw.now + draw.regression > request.clock_floor)
+        return {draw.regression, InvalidOid};
+    server_ceiling->compare_with_database(coverage.floor);
+    const Oid database = server_ceiling->raised_in();
+    return {database != InvalidOid ? request.floor - draw.now : draw.regression, database};
+}
+
+static WorkerGrant grant(const Layout &layout, UnixTime tick_start)
+{
+    return is_standby ? standby_grant(layout, tick_start) : worker_grant(layout, tick_start);
+}
+
+// The other ways in.
+
+SQL_FUNCTION(sharded_id)
+{
+    if (const CallSite *site = fast_site(fcinfo); site != nullptr && likely(!PG_ARGISNULL(0))) {
+        const int64 shard = PG_GETARG_INT64(0);
+        const Layout &layout = layout_argument(fcinfo, 1);
+        if (likely(layout == site->counter->layout) && likely(shard >> layout.shard_bits == 0) &&
+            take_ready_id(*site))
+            PG_RETURN_INT64(last_snowflake_id |= shard);
+    }
+    return sharded_id_with_checks(fcinfo);
+}
+
+static Datum sharded_id_with_checks(FunctionCallInfo fcinfo)
+{
+    CallSite &site = generator_site(fcinfo, 2);
+    const int64 shard = DatumGetInt64(required_argument(fcinfo, 0, "shard"));
+    const Layout &layout = layout_argument(fcinfo, 1);
+    require_shard_field(layout);
+    check_field_fits(layout, "shard", layout.shard_bits, shard);
+    PG_RETURN_INT64(last_snowflake_id = next_id(site, layout) | shard);
+}
+
+SQL_FUNCTION(support)
+{
+    return simplify_for_copy(fcinfo, "snowflake");
+}
+
+SQL_FUNCTION(sharded_support)
+{
+    return simplify_for_copy(fcinfo, "sharded");
+}
+
+// Raises an error unless `count` more IDs could be issued before the layout runs out.
+static void check_supply(CallSite &site, const Layout &layout, int64 count)
+{
+    const UnixTime position =
+        std::max({checked_counter(site, layout).slot->position(), wall_time(), layout.epoch()});
+    const int64 later_ticks = layout.last_tick() - layout.tick_at(position);
+    if (count > 0 && later_ticks < 0)
+        report_exhausted(layout);
+    if (count > 0 && (count - 1) >> layout.counting_bits() > later_ticks)
+        ereport(ERROR, errcode(ERRCODE_SEQUENCE_GENERATOR_LIMIT_EXCEEDED),
+                errmsg("layout \"%s\" does not have %lld IDs left", layout_name(layout).data(),
+                       static_cast<long long>(count)));
+}
+
+SQL_FUNCTION(ids)
+{
+    const Layout &layout = layout_argument(fcinfo, 1);
+    refuse_shard_field(layout);
+    return stream_ids(
+        fcinfo, 0, [&](CallSite &site, int64 count) { check_supply(site, layout, count); },
+        [&](CallSite &site) {
+            const bool is_ready = site.has_fast_path() && likely(layout == site.counter->layout) &&
+                                  take_ready_id(site);
+            return is_ready ? last_snowflake_id : next_id(site, layout);
+        });
+}
+
+SQL_FUNCTION(currval)
+{
+    if (last_id_transaction != local_transaction_id() || last_snowflake_id < 0)
         ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
                 errmsg("no Snowflake ID has been generated in this transaction"),
                 errhint("Call snowflake_currval() in the transaction that generated the ID, or use "
                         "INSERT ... RETURNING."));
-    return last_id_;
+    PG_RETURN_INT64(last_snowflake_id);
 }
 
-void SnowflakeGenerator::check_usable(const Layout &layout)
+bool allows_increment(const Layout &layout, int64 increment)
+{
+    return increment == 1 ||
+           (layout.sequence_shift() == 0 && increment - 1 <= layout.max_sequence() / 2);
+}
+
+void require_usable_layout(const Layout &layout)
 {
     require_server_settings();
     worker_grant(layout);
@@ -242,18 +339,10 @@ void SnowflakeGenerator::check_usable(const Layout &layout)
         report_exhausted(layout);
 }
 
-void SnowflakeGenerator::check_supply(CallSite &site, const Layout &layout, int64 count)
+void distrust_snowflake_checks()
 {
-    const CounterSlot &slot = *checked_lane(site, layout).slot;
-    const UnixTime position = std::max(
-        {wall_time(), layout.epoch(), slot.counter.last_tick_start(layout).value_or(distant_past)});
-    const int64 later_ticks = layout.last_tick() - layout.tick_at(position);
-    if (count > 0 && later_ticks < 0)
-        report_exhausted(layout);
-    if (count > 0 && (count - 1) >> layout.counting_bits() > later_ticks)
-        ereport(ERROR, errcode(ERRCODE_SEQUENCE_GENERATOR_LIMIT_EXCEEDED),
-                errmsg("layout \"%s\" does not have %lld IDs left", layout_name(layout).data(),
-                       static_cast<long long>(count)));
+    ceiling_check.reset();
+    distrust_local_counters();
 }
 
 } // namespace snowflake

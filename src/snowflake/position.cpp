@@ -1,29 +1,24 @@
 #include "snowflake/position.h"
 
-#include "core/ceiling_policy.h"
 #include "core/iso_time.h"
-#include "core/layout_text.h"
-#include "pg/extension_objects.h"
-#include "sequence/durability.h"
-#include "sequence/write_checks.h"
+#include "core/tick_counter.h"
+#include "pg/catalog.h"
+#include "pg/transaction.h"
+#include "snowflake/database_ceiling.h"
 #include "snowflake/generator.h"
+#include "snowflake/layout_type.h"
 #include "snowflake/server_ceiling.h"
-
-extern "C" {
-#include "storage/lmgr.h"
-}
 
 namespace snowflake
 {
 
 int64 highest_possible_id(const Layout &layout)
 {
-    const UnixTime floor = ceilings->read(ceiling_sequence_in(install_schema())).floor;
+    const UnixTime floor = database_ceilings->read(ceiling_sequence_in(install_schema())).floor;
     const ServerBounds server = server_ceiling->bounds();
-    const CounterSlot &slot = *lane_of(layout).slot;
-    return layout.max_id_at(
-        std::max({wall_time(), floor, server.floor, server.failover_floor, slot.floor.load(),
-                  slot.counter.last_tick_start(layout).value_or(distant_past)}));
+    const CounterSlot &slot = *local_counter(layout).slot;
+    return layout.max_id_at(std::max({wall_time(), floor, server.floor, server.failover_floor,
+                                      slot.floor.load(), slot.position()}));
 }
 
 bool is_within_reach(const Layout &layout, int64 id)
@@ -42,15 +37,18 @@ void move_ids_above(const Layout &layout, int64 past_id)
 {
     if (past_id < 0)
         return;
-    snowflake_generator.distrust_checks();
+    distrust_snowflake_checks();
     const UnixTime tick_start = layout.start_of(layout.decode(past_id).tick);
-    ceilings->cover(ceiling_sequence_in(install_schema()), wall_time(), tick_start);
+    database_ceilings->cover(ceiling_sequence_in(install_schema()), wall_time(), tick_start);
     server_ceiling->cover(wall_time(), tick_start);
-    lane_of(layout).slot->counter.advance(past_id);
+    local_counter(layout).slot->counter.advance(past_id);
 }
 
-void advance_ids(const Layout &layout, int64 past_id)
+// As move_ids_above(), for any ID.
+SQL_FUNCTION(advance)
 {
+    const Layout &layout = layout_argument(fcinfo, 1);
+    const int64 past_id = id_argument(fcinfo, 0, &layout);
     require_writable("snowflake_advance()");
     const Tick tick = layout.decode(past_id).tick;
     if (tick == layout.last_tick())
@@ -67,12 +65,14 @@ void advance_ids(const Layout &layout, int64 past_id)
                           format_iso_time(layout.start_of(tick)).data()),
                 errhint("If the ID or the layout was wrong, see snowflake_rewind()."));
     move_ids_above(layout, past_id);
+    PG_RETURN_VOID();
 }
 
-void rewind_ids()
+// Lowers the ceilings, floors and counters that are too far ahead of the clock.
+SQL_FUNCTION(rewind)
 {
     require_writable("snowflake_rewind()");
-    snowflake_generator.distrust_checks();
+    distrust_snowflake_checks();
 
     // Wait for this database's transactions that have drawn an ID. Their statements rely on the
     // ceiling that they have read.
@@ -85,9 +85,10 @@ void rewind_ids()
     const UnixTime now = wall_time();
     const UnixTime limit = now + lead;
     server_ceiling->rewind(limit);
-    const XLogRecPtr lowered = ceilings->rewind(sequence, limit);
+    const XLogRecPtr lowered = database_ceilings->rewind(sequence, limit);
     counter_table->rewind(limit, now);
     await_durable(lowered);
+    PG_RETURN_VOID();
 }
 
 } // namespace snowflake

@@ -16,11 +16,4 @@ bool is_within_reach(const Layout &layout, int64 id);
 // Makes later IDs greater than `past_id`, durably. The caller has checked is_within_reach().
 void move_ids_above(const Layout &layout, int64 past_id);
 
-// For snowflake_advance(): the same for any ID, with a warning if it is beyond max_drift.
-void advance_ids(const Layout &layout, int64 past_id);
-
-// For snowflake_rewind(): lowers the ceilings, floors and counters that are too far ahead of the
-// clock.
-void rewind_ids();
-
 } // namespace snowflake

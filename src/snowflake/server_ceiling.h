@@ -1,18 +1,24 @@
-// The whole server's durable ceiling, and the lead that it takes after a failover.
+// The whole server's ceiling, and the lead that it takes after a failover.
 //
 // No ID of any database has a tick that starts after this ceiling, and after a restart only such
-// ticks are issued. docs/architecture.md has the argument for both that and the failover.
+// ticks are issued. src/snowflake/README.md has the argument for both that and the failover.
+//
+// The ceiling is kept in a file in the data directory. No WAL record carries it, so a standby has
+// the copy that its base backup made.
 #pragma once
 
+#include "core/clock.h"
 #include "pg/shared_memory.h"
-#include "snowflake/server_record.h"
-
-extern "C" {
-#include "storage/lwlock.h"
-}
 
 namespace snowflake
 {
+
+// Identifies a data directory's history. It changes when the directory takes over from another
+// server, or is restored to an earlier state of its own.
+struct Lineage {
+    TimeLineID timeline = 1;
+    uint32 backup = 0; // the checksum of the last backup_label that it started from; 0 for none
+};
 
 struct ServerBounds {
     UnixTime floor;          // the ceiling that the server started with

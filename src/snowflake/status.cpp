@@ -1,13 +1,12 @@
 // The functions behind the view snowflake_status.
 
-#include "core/ceiling_policy.h"
-#include "core/layout_text.h"
-#include "pg/row.h"
-#include "pg/system_clock.h"
+#include "core/layout.h"
+#include "core/tick_counter.h"
+#include "pg/clock.h"
+#include "pg/function.h"
 #include "pg/wait.h"
 #include "snowflake/clock_reports.h"
-#include "snowflake/counter_table.h"
-#include "snowflake/leased_id.h"
+#include "snowflake/counters.h"
 #include "snowflake/server_ceiling.h"
 #include "snowflake/worker_id.h"
 
@@ -92,7 +91,7 @@ SQL_FUNCTION(lead_status)
     UnixTime unleased = latest;
     bool clock_is_behind = false;
     counter_table->for_each([&](const CounterSlot &slot) {
-        const UnixTime last = slot.counter.last_tick_start(slot.layout).value_or(distant_past);
+        const UnixTime last = slot.position();
         latest = std::max(latest, last);
         if (!is_leased || slot.layout.worker_bits == 0)
             unleased = std::max(unleased, last);

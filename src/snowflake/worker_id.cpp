@@ -1,12 +1,17 @@
 #include "snowflake/worker_id.h"
 
-#include "core/layout_text.h"
+#include <climits>
+
 #include "core/worker_pool.h"
-#include "snowflake/checks.h"
-#include "snowflake/leased_id.h"
+#include "snowflake/layout_type.h"
 
 namespace snowflake
 {
+
+SnowflakeSettings own_snowflake_settings;
+Shared<Published<SnowflakeSettings>> published_snowflake_settings{"snowflake settings"};
+const LeaseHooks *lease_hooks;
+
 namespace
 {
 
@@ -24,12 +29,12 @@ GivenId configured_id(const SnowflakeSettings &settings)
     return {settings.machine_id, settings.datacenter_id, "machine_id"};
 }
 
-GivenId leased_id(const SnowflakeSettings &settings, const Lease &lease)
+GivenId leased_id(const SnowflakeSettings &settings, int64 leased)
 {
     if (settings.datacenter_id == unset)
-        return {lease.worker, unset, "worker_pool"};
-    return {lease.worker % WorkerPool::machines_per_datacenter,
-            lease.worker / WorkerPool::machines_per_datacenter, "worker_pool"};
+        return {leased, unset, "worker_pool"};
+    return {leased % WorkerPool::machines_per_datacenter,
+            leased / WorkerPool::machines_per_datacenter, "worker_pool"};
 }
 
 inline std::optional<int64> worker_field(const Layout &layout, const GivenId &given)
@@ -109,7 +114,50 @@ bool splits_like_leases(const SnowflakeSettings &settings, const Layout &layout)
             errhint("Reset one of them, and reload the configuration."));
 }
 
+[[noreturn]] void report_no_coordinator()
+{
+    ereport(
+        ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+        errmsg("a standby needs a leased worker id to generate Snowflake IDs"),
+        errdetail("It cannot record how far its IDs have got, so a static id could repeat them."),
+        errhint("Set pg_snowflake.coordinator, reset pg_snowflake.worker_id and "
+                "pg_snowflake.machine_id, and reload the configuration. If the primary keeps a "
+                "static id, leave that out of pg_snowflake.worker_pool."));
+}
+
 } // namespace
+
+void define_snowflake_settings()
+{
+    static const config_enum_entry regression_modes[] = {
+        {"continue", regression_continue, false},
+        {"wait", regression_wait, false},
+        {"error", regression_error, false},
+        {nullptr, 0, false},
+    };
+
+    SnowflakeSettings &own = own_snowflake_settings;
+    define_integer_setting("pg_snowflake.worker_id", "This server's worker id; -1 leaves it unset.",
+                           own.worker_id, unset, INT_MAX);
+    define_integer_setting("pg_snowflake.datacenter_id",
+                           "The upper half of this server's worker id; -1 leaves it unset.",
+                           own.datacenter_id, unset, INT_MAX);
+    define_integer_setting("pg_snowflake.machine_id",
+                           "The lower half of this server's worker id; -1 leaves it unset.",
+                           own.machine_id, unset, INT_MAX);
+    define_integer_setting("pg_snowflake.max_drift",
+                           "How far ahead of the clock IDs may borrow time.", own.max_drift_ms, 0,
+                           INT_MAX, GUC_UNIT_MS);
+    define_integer_setting("pg_snowflake.max_clock_skew",
+                           "How far the clock of a server that this one replaces may be ahead.",
+                           own.max_clock_skew_ms, 0, INT_MAX, GUC_UNIT_MS);
+    define_enum_setting("pg_snowflake.on_clock_regression",
+                        "What generating an ID does while the clock is behind.",
+                        own.on_clock_regression, regression_modes);
+    define_boolean_setting("pg_snowflake.standby_ids",
+                           "Whether a standby leases a worker id and generates Snowflake IDs.",
+                           own.standby_ids);
+}
 
 WorkerSource worker_source(const SnowflakeSettings &settings)
 {
@@ -141,13 +189,19 @@ WorkerGrant worker_grant(const Layout &layout, UnixTime tick_start)
 
     if (!splits_like_leases(settings, layout))
         report_other_split(layout);
-    const Lease lease = await_lease(tick_start);
-    return {require_worker_field(layout, leased_id(settings, lease)),
-            edition,
-            true,
-            lease.begin - Millis{1},
-            lease.end - Millis{1},
-            renewal_due(lease)};
+    if (lease_hooks == nullptr)
+        ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+                errmsg("pg_snowflake.coordinator needs pg_snowflake to be preloaded"),
+                errhint("Add pg_snowflake to shared_preload_libraries and restart the server."));
+    WorkerGrant grant = lease_hooks->await(tick_start);
+    grant.worker = require_worker_field(layout, leased_id(settings, grant.worker));
+    grant.edition = edition;
+    return grant;
+}
+
+LeaseStatus lease_status()
+{
+    return lease_hooks != nullptr ? lease_hooks->status() : LeaseStatus{"not preloaded", {}, {}};
 }
 
 std::optional<int64> current_worker(const Layout &layout)
@@ -158,10 +212,40 @@ std::optional<int64> current_worker(const Layout &layout)
         return std::nullopt;
     if (source != WorkerSource::lease)
         return worker_field(layout, configured_id(settings));
-    const auto lease = current_lease();
-    if (!lease || !splits_like_leases(settings, layout))
+    const std::optional<int64> leased = lease_status().worker;
+    if (!leased || !splits_like_leases(settings, layout))
         return std::nullopt;
-    return worker_field(layout, leased_id(settings, *lease));
+    return worker_field(layout, leased_id(settings, *leased));
+}
+
+// The words and the code are those of PostgreSQL's own refusal.
+void report_no_standby_ids(const char *command)
+{
+    ereport(ERROR, errcode(ERRCODE_READ_ONLY_SQL_TRANSACTION),
+            XactReadOnly ? errmsg("cannot execute %s in a read-only transaction", command)
+                         : errmsg("cannot execute %s during recovery", command),
+            errhint("A standby generates Snowflake IDs if it has pg_snowflake.standby_ids = on "
+                    "and a pg_snowflake.coordinator."));
+}
+
+WorkerGrant standby_grant(const Layout &layout, UnixTime tick_start)
+{
+    if (!snowflake_settings().standby_ids)
+        report_no_standby_ids("snowflake_nextval()");
+    if (!snowflake_settings().has_coordinator)
+        report_no_coordinator();
+    if (layout.worker_bits == 0)
+        ereport(
+            ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+            errmsg("a standby cannot generate IDs of layout \"%s\"", layout_name(layout).data()),
+            errdetail("The layout has no worker field, so they could equal the primary's."),
+            errhint("Generate them on the primary, or use a layout with a worker field."));
+
+    // The settings can have changed since the look above.
+    const WorkerGrant grant = worker_grant(layout, tick_start);
+    if (!grant.is_leased)
+        report_no_coordinator();
+    return grant;
 }
 
 } // namespace snowflake

@@ -2,26 +2,65 @@
 //
 // Lock order, as for an INSERT: the tables that use the sequence, then the sequence.
 
-#include "pg/arguments.h"
-#include "pg/run_sql.h"
-#include "segment/bound_sequences.h"
-#include "segment/remote/attachment_table.h"
-#include "segment/remote/parking.h"
-#include "segment/remote/store_setup.h"
-#include "segment/remote/truncate_trigger.h"
+#include "pg/function.h"
+#include "pg/spi.h"
+#include "segment/remote/attachment.h"
+#include "segment/remote/connections.h"
+#include "segment/remote/triggers.h"
 #include "sequence/key_columns.h"
+#include "sequence/label.h"
+#include "sequence/open_sequence.h"
+#include "stores/access.h"
 
 extern "C" {
 #include "catalog/pg_inherits.h"
 #include "foreign/foreign.h"
-#include "storage/lmgr.h"
-#include "utils/builtins.h"
 }
 
-using namespace snowflake;
-
+namespace snowflake
+{
 namespace
 {
+
+// Calls step(store, deadline), and raises the failure that it returns.
+template <typename Step>
+void set_up_store(const Attachment &attachment, int index, Oid relid, Step step)
+{
+    const StoreAddress &address = attachment.stores[index];
+    const auto permit = ConnectionPermit::await(address);
+    LatchDeadline deadline(store_settings.background_timeout());
+    const StoreAnswer answer =
+        call_store(address, [&](Store &store) { return step(store, deadline); });
+    if (answer.status == RangeStatus::ok)
+        check_space(address, deadline);
+    permit.give_back();
+    deadline.rethrow();
+
+    if (answer.status != RangeStatus::ok)
+        ereport(ERROR, errcode(sqlstate_for(answer.status)),
+                errmsg("could not attach key \"%s\" on server \"%s\"", attachment.key,
+                       NameStr(address.server)),
+                errdetail("Server \"%s\": %s.", NameStr(address.server), answer.failure.error),
+                answer.status == RangeStatus::unreachable && answer.failure.remedy[0] == '\0'
+                    ? errhint("Attaching needs all of the stores. Check the server's options and "
+                              "the user mapping of the sequence's owner.")
+                    : errhint("%s", hint_for(answer, attachment, index, relid)));
+}
+
+// Creates the key's records where they are absent, and lifts them to `floor`. A record fixes its
+// store's stripes for good, so none is written until every store has been found fit.
+void set_up_stores(Oid relid, const Attachment &attachment, int64 floor)
+{
+    for (int index = 0; index < attachment.store_count; ++index)
+        set_up_store(attachment, index, relid, [&](Store &store, Deadline &deadline) {
+            return check_range_store(store, attachment.key, attachment.stripes(index), deadline);
+        });
+    for (int index = 0; index < attachment.store_count; ++index)
+        set_up_store(attachment, index, relid, [&](Store &store, Deadline &deadline) {
+            return prepare_range_record(store, attachment.key, attachment.stripes(index), floor,
+                                        deadline);
+        });
+}
 
 constexpr const char *attach_again = ", and attach again";
 
@@ -56,10 +95,9 @@ void check_server_privileges(const Attachment &attachment)
 // Waits for the transactions that have written to the key tables, and keeps new ones out.
 void lock_key_tables(Oid relid)
 {
-    const List *tables = key_tables(relid);
-    for (int index = 0; index < list_length(tables); ++index) {
-        LockRelationOid(list_nth_oid(tables, index), ShareRowExclusiveLock);
-        find_all_inheritors(list_nth_oid(tables, index), ShareRowExclusiveLock, nullptr);
+    foreach_oid(table, key_tables(relid)) {
+        LockRelationOid(table, ShareRowExclusiveLock);
+        find_all_inheritors(table, ShareRowExclusiveLock, nullptr);
     }
 }
 
@@ -78,11 +116,7 @@ int64 highest_in_use(const OpenSequence &sequence)
 void start_above(Oid relid, int64 floor)
 {
     const OpenSequence sequence = OpenSequence::open(relid);
-    SequencePage page(sequence.relation);
-    page.lock_to_write();
-    page.write(std::max(floor + 1, sequence.rules.min), first_unused);
-    page.unlock();
-    page.release();
+    write_sequence(sequence.relation, std::max(floor + 1, sequence.rules.min), first_unused);
     sequence.close();
 }
 
@@ -148,3 +182,5 @@ SQL_FUNCTION(segment_highest_key)
         PG_RETURN_NULL();
     PG_RETURN_INT64(*highest);
 }
+
+} // namespace snowflake

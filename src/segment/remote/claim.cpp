@@ -1,26 +1,17 @@
-// Taking values of an attached sequence, whose ranges come from remote stores.
-//
-// The stores' records are what keeps values unique. Even so, the sequence's own page is raised
-// above every range before the range is used. That lets a detached or restored sequence go on above
-// its values, and shows after a restart whether a store has gone back.
+#include "segment/remote/claim.h"
 
-#include "segment/remote_ranges.h"
-
-#include "pg/system_clock.h"
+#include "pg/catalog.h"
+#include "pg/clock.h"
 #include "pg/wait.h"
-#include "segment/cache.h"
-#include "segment/periods.h"
-#include "segment/remote/attachment_table.h"
-#include "segment/remote/parking.h"
-#include "segment/remote/prefetch_worker.h"
-#include "segment/remote/probes.h"
-#include "segment/remote/store_errors.h"
-#include "segment/settings.h"
-#include "stores/settings.h"
+#include "segment/remote/attachment.h"
+#include "segment/remote/connections.h"
+#include "segment/remote/prefetch.h"
+#include "sequence/open_sequence.h"
+#include "stores/access.h"
+#include "stores/health.h"
 
 extern "C" {
 #include "catalog/pg_class.h"
-#include "storage/lmgr.h"
 }
 
 namespace snowflake
@@ -35,7 +26,7 @@ constexpr Millis prefetch_patience{200};
 
 // One look at the cache.
 struct Attempt {
-    std::optional<RangeBuffer::Claim> claim;
+    std::optional<CacheClaim> claim;
     uint32 generation;
     Uptime refilled_at;
     bool should_prefetch;
@@ -45,47 +36,44 @@ struct Attempt {
 
 // Confines the slot to the period of a dated serial's next number, and returns the last number of
 // that period.
-int64 enter_period(LockedSegment &segment, const OpenSequence &sequence)
+int64 enter_period(LockedSlot &locked, const CacheRequest &request)
 {
-    SegmentSlot &slot = segment.slot;
-    segment.drop_past_periods(*sequence.periods);
+    const OpenSequence &sequence = request.sequence;
+    CacheSlot &slot = locked.slot;
+    locked.drop_past_periods(*request.periods);
     const std::optional<int64> next = slot.ranges.peek();
-    const Period period = sequence.periods->after(
+    const Period period = request.periods->after(
         sequence,
         next ? *next - 1 : std::max(highest_used(sequence, slot.seen), slot.remote.highest()));
     slot.remote.floor = std::max(slot.remote.floor, period.first - 1);
     return period.last;
 }
 
-// Records any new range on the sequence's page, and claims `count` values if the cache has them.
-Attempt try_claim(const OpenSequence &sequence, SlotHint &hint, int64 count, bool count_stall)
+// Records any new range on the sequence's page, and claims the values if the cache has them.
+Attempt try_claim(const CacheRequest &request, bool count_stall)
 {
-    LockedSegment segment(sequence, hint);
-    SegmentSlot &slot = segment.slot;
+    LockedSlot locked(request);
+    CacheSlot &slot = locked.slot;
     RemoteState &remote = slot.remote;
 
     if (const auto highest = slot.ranges.unrecorded()) {
         const bool is_highest = *highest >= slot.seen.last_value;
-        slot.seen = segment.page.write(is_highest ? *highest : slot.seen.last_value,
-                                       is_highest ? last_received : slot.seen.log_count);
+        slot.seen = locked.page.write(is_highest ? *highest : slot.seen.last_value,
+                                      is_highest ? last_received : slot.seen.log_count);
         slot.ranges.record(slot.seen.lsn);
     }
 
-    int64 max_value = sequence.rules.max;
-    if (sequence.periods != nullptr)
-        max_value = std::min(max_value, enter_period(segment, sequence));
+    int64 max_value = request.sequence.rules.max;
+    if (request.periods != nullptr)
+        max_value = std::min(max_value, enter_period(locked, request));
 
     // A block of values must be consecutive, so it cannot reach across another store's stripe. Runs
     // that are too short for it are skipped.
-    Attempt attempt{slot.ranges.claim(count),
-                    slot.generation,
-                    slot.refilled_at,
-                    false,
-                    remote.prefetch == Prefetch::running,
-                    max_value};
+    Attempt attempt{locked.claim(request.count),          slot.generation, slot.refilled_at, false,
+                    remote.prefetch == Prefetch::running, max_value};
     while (!attempt.claim && slot.ranges.values_left() > 0) {
         slot.ranges.skip_run();
-        attempt.claim = slot.ranges.claim(count);
+        attempt.claim = locked.claim(request.count);
     }
 
     if (!attempt.claim) {
@@ -97,15 +85,15 @@ Attempt try_claim(const OpenSequence &sequence, SlotHint &hint, int64 count, boo
         remote.prefetch = Prefetch::ordered;
         attempt.should_prefetch = true;
     }
-    segment.release();
+    locked.release();
     return attempt;
 }
 
 // Before the first fetch, learns from the sequence's page which values have been used already.
-void prime(LockedSegment &segment, const OpenSequence &sequence, const Attachment &attachment)
+void prime(LockedSlot &locked, const OpenSequence &sequence, const Attachment &attachment)
 {
-    SegmentSlot &slot = segment.slot;
-    slot.seen = repark(sequence, segment.page, slot.seen);
+    CacheSlot &slot = locked.slot;
+    slot.seen = repark(sequence, locked.page, slot.seen);
     const int64 used = highest_used(sequence, slot.seen);
     slot.remote.floor =
         std::max({slot.remote.floor, used, std::max<int64>(sequence.rules.min, 1) - 1});
@@ -116,31 +104,31 @@ void prime(LockedSegment &segment, const OpenSequence &sequence, const Attachmen
 
 // Returns false if the sequence has no attachment. A foreign server that cannot be used raises no
 // error here, and is described in `problems`.
-bool prepare_order(const OpenSequence &sequence, SlotHint &hint, FetchOrder &order,
-                   ServerProblems &problems)
+bool prepare_order(const CacheRequest &request, FetchOrder &order, ServerProblems &problems)
 {
-    if (!load_attachment(sequence.relid(), order.attachment, problems))
+    if (!load_attachment(request.sequence.relid(), order.attachment, problems))
         return false;
 
-    LockedSegment segment(sequence, hint);
-    if (!segment.slot.remote.is_primed)
-        prime(segment, sequence, order.attachment);
-    order.aim_at(sequence.relid(), hint.index);
-    order.generation = segment.slot.generation;
-    segment.release();
+    LockedSlot locked(request);
+    if (!locked.slot.remote.is_primed)
+        prime(locked, request.sequence, order.attachment);
+    order.slot_index = request.slot_index;
+    order.generation = locked.slot.generation;
+    locked.release();
 
     order.least = 1;
     order.max_size = segment_settings.max_range;
-    if (sequence.periods != nullptr)
-        order.add_mark(FetchOrder::dated);
+    order.is_dated = request.periods != nullptr;
+    order.is_handed_over = false;
     return true;
 }
 
-ServerProblems require_order(const OpenSequence &sequence, SlotHint &hint, int64 count,
-                             FetchOrder &order)
+ServerProblems require_order(const CacheRequest &request, FetchOrder &order)
 {
+    const OpenSequence &sequence = request.sequence;
+    const int64 count = request.count;
     ServerProblems problems{};
-    if (!prepare_order(sequence, hint, order, problems))
+    if (!prepare_order(request, order, problems))
         ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
                 errmsg("sequence \"%s\" is set up for remote ranges, but is not attached",
                        sequence.name()),
@@ -167,7 +155,7 @@ bool leave_period(const OpenSequence &sequence, const FetchOrder &order,
     if (order.max_value == sequence.rules.max ||
         (failure.status != RangeStatus::exhausted && failure.reached <= order.max_value))
         return false;
-    if (SegmentSlot *slot = order.lock_slot()) {
+    if (CacheSlot *slot = order.lock_slot()) {
         slot->remote.floor = std::max({slot->remote.floor, order.max_value, failure.reached});
         slot->header.unlock();
     }
@@ -187,8 +175,8 @@ void fetch(const OpenSequence &sequence, const FetchOrder &order, const ServerPr
     if (deadline.is_interrupted() || deadline.remaining() == Millis{0} ||
         has_store_that_is_down(order.attachment)) {
         FetchOrder rest = order;
-        rest.add_mark(FetchOrder::handed_over);
-        prefetch_queue->submit(rest);
+        rest.is_handed_over = true;
+        submit_prefetch(rest);
     }
     deadline.rethrow();
     if (leave_period(sequence, order, failure))
@@ -203,37 +191,38 @@ void fetch(const OpenSequence &sequence, const FetchOrder &order, const ServerPr
     probe_overdue_stores(order.attachment);
 }
 
-void prefetch(const OpenSequence &sequence, SlotHint &hint, int64 max_value)
+void prefetch(const CacheRequest &request, int64 max_value)
 {
     FetchOrder order;
     ServerProblems problems{};
-    if (!prepare_order(sequence, hint, order, problems))
+    if (!prepare_order(request, order, problems))
         return;
     for (const ServerProblem &problem : problems)
         problem.report(LOG);
     order.max_value = max_value;
-    prefetch_queue->submit(order);
+    submit_prefetch(order);
 }
 
 // Only one backend goes to the stores for a sequence. The others queue on a heavyweight lock, which
 // can be cancelled and which the deadlock detector sees. The time spent in that queue counts
 // against their own deadline. But the deadline starts again whenever a range arrives, so that a
 // backend does not fail only because the queue is long.
-Attempt fetch_and_claim(const OpenSequence &sequence, SlotHint &hint, int64 count)
+Attempt fetch_and_claim(const CacheRequest &request)
 {
+    const OpenSequence &sequence = request.sequence;
     const Uptime began = uptime();
     FetchOrder order;
-    ServerProblems problems = require_order(sequence, hint, count, order);
+    ServerProblems problems = require_order(request, order);
     LockDatabaseObject(RelationRelationId, sequence.relid(), 0, ExclusiveLock);
 
-    Attempt attempt = try_claim(sequence, hint, count, false);
-    for (; !attempt.claim; attempt = try_claim(sequence, hint, count, false)) {
+    Attempt attempt = try_claim(request, false);
+    for (; !attempt.claim; attempt = try_claim(request, false)) {
         if (attempt.prefetch_is_running && elapsed_since(began) < prefetch_patience) {
             sleep_on_latch(Millis{1}, WaitFor::store);
             continue;
         }
-        if (attempt.generation != order.generation || hint.index != order.index())
-            problems = require_order(sequence, hint, count, order);
+        if (attempt.generation != order.generation || request.slot_index != order.slot_index)
+            problems = require_order(request, order);
         order.max_value = attempt.max_value;
         fetch(sequence, order, problems, began, attempt.refilled_at);
     }
@@ -241,23 +230,62 @@ Attempt fetch_and_claim(const OpenSequence &sequence, SlotHint &hint, int64 coun
     return attempt;
 }
 
+void add_stores_of(Oid relid, const RemoteState &remote, FunctionCallInfo fcinfo)
+{
+    Attachment attachment;
+    ServerProblems problems{};
+    if (!load_attachment(relid, attachment, problems))
+        return;
+
+    for (int index = 0; index < attachment.store_count; ++index) {
+        const ServerProblem &problem = problems[index];
+        StoreReport report{};
+        if (problem)
+            strlcpy(report.error, problem.message, sizeof report.error);
+        else
+            report = health_table->report(attachment.stores[index].id());
+
+        Row row;
+        row.add(ObjectIdGetDatum(relid)).add(Int32GetDatum(index));
+        report.add_to(row, problem || remote.lacks_record(index));
+        row.append_to_table(fcinfo);
+    }
+}
+
 } // namespace
 
-RangeBuffer::Claim claim_remote(const OpenSequence &sequence, SlotHint &hint, int64 count)
+CacheClaim claim_remote(const CacheRequest &request)
 {
-    Assert(sequence.is_parked());
+    Assert(request.sequence.is_parked());
     // An impossible block is refused before the search for one skips any values.
-    if (count > 1) {
+    if (request.count > 1) {
         FetchOrder order;
-        require_order(sequence, hint, count, order);
+        require_order(request, order);
     }
 
-    Attempt attempt = try_claim(sequence, hint, count, true);
+    Attempt attempt = try_claim(request, true);
     if (!attempt.claim)
-        attempt = fetch_and_claim(sequence, hint, count);
+        attempt = fetch_and_claim(request);
     if (attempt.should_prefetch)
-        prefetch(sequence, hint, attempt.max_value);
+        prefetch(request, attempt.max_value);
     return *attempt.claim;
+}
+
+// The stores' columns of the view segment_status.
+SQL_FUNCTION(segment_stores)
+{
+    begin_table(fcinfo);
+    if (!may_call_own_function("segment_status_rows"))
+        return 0;
+
+    for (int index = 0; index < sequence_cache->capacity(); ++index) {
+        const auto [key, slot] = sequence_cache->lock_at(index, LW_SHARED);
+        const RemoteState remote = slot.remote;
+        slot.header.unlock();
+        if (database_of(key) == MyDatabaseId && remote.is_primed)
+            add_stores_of(static_cast<Oid>(key), remote, fcinfo);
+    }
+    return 0;
 }
 
 } // namespace snowflake

@@ -1,9 +1,10 @@
-// This process's connections to the stores that give ranges.
+// This process's connections to the stores that give ranges, and how to report their answers.
 #pragma once
 
 #include "core/range_protocol.h"
+#include "segment/remote/attachment.h"
 #include "segment/remote/foreign_server.h"
-#include "stores/open_store.h"
+#include "stores/access.h"
 
 namespace snowflake
 {
@@ -59,5 +60,11 @@ private:
     LOCKTAG lock_{};
     bool had_to_wait_ = false;
 };
+
+int sqlstate_for(RangeStatus status);
+
+// What to do about the answer of the store at `index`. With the sequence's `relid`, which only a
+// process in its database can give, the hint has the commands.
+const char *hint_for(const StoreAnswer &answer, const Attachment &attachment, int index, Oid relid);
 
 } // namespace snowflake

@@ -1,16 +1,13 @@
 #include "segment/remote/foreign_server.h"
 
-#include "stores/store_call.h"
+#include "stores/access.h"
 
 extern "C" {
 #include "access/reloptions.h"
-#include "catalog/pg_foreign_server.h"
 #include "catalog/pg_user_mapping.h"
 #include "commands/defrem.h"
 #include "common/hashfn.h"
 #include "foreign/foreign.h"
-#include "utils/builtins.h"
-#include "utils/syscache.h"
 }
 
 namespace snowflake

@@ -3,7 +3,7 @@
 
 #include "pg/compat.h"
 #include "stores/adapters/adapters.h"
-#include "stores/health_table.h"
+#include "stores/health.h"
 
 namespace snowflake
 {

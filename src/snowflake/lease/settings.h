@@ -1,7 +1,8 @@
-// The settings of leased worker ids.
+// The settings of leased worker ids, and keeping the coordinator's password from being shown.
 #pragma once
 
 #include "core/worker_pool.h"
+#include "pg/compat.h"
 
 namespace snowflake
 {

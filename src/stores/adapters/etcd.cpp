@@ -4,7 +4,6 @@
 // The gateway writes 64-bit numbers as strings and leaves out fields that are false, zero or empty.
 #include <nlohmann/json.hpp>
 
-#include "stores/adapters/base64.h"
 #include "stores/adapters/etcd_http.h"
 #include "stores/adapters/link.h"
 

@@ -1,6 +1,8 @@
 #include "stores/adapters/etcd_http.h"
 
-#include "stores/adapters/waiting.h"
+#include <stdexcept>
+
+#include "stores/adapters/link.h"
 
 namespace snowflake
 {
@@ -22,6 +24,9 @@ void check(CURLMcode code)
     if (code != CURLM_OK)
         throw LinkError(curl_multi_strerror(code));
 }
+
+constexpr std::string_view alphabet =
+    "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
 
 } // namespace
 
@@ -183,6 +188,41 @@ int HttpClient::on_socket(CURL *, curl_socket_t socket, int what, void *self, vo
         client->socket_ = CURL_SOCKET_BAD;
     }
     return 0;
+}
+
+std::string base64_encode(std::string_view bytes)
+{
+    std::string text;
+    unsigned bits = 0;
+    unsigned pending = 0; // how many of the low bits are yet to be written
+    for (const char byte : bytes) {
+        bits = bits << 8 | static_cast<unsigned char>(byte);
+        for (pending += 8; pending >= 6; pending -= 6)
+            text += alphabet[bits >> (pending - 6) & 63];
+    }
+    if (pending > 0)
+        text += alphabet[bits << (6 - pending) & 63];
+    text.append((4 - text.size() % 4) % 4, '=');
+    return text;
+}
+
+std::string base64_decode(std::string_view text)
+{
+    std::string bytes;
+    unsigned bits = 0;
+    unsigned pending = 0;
+    for (const char c : text.substr(0, text.find_last_not_of('=') + 1)) {
+        const auto digit = alphabet.find(c);
+        if (digit == std::string_view::npos)
+            throw std::invalid_argument("invalid base64");
+        bits = bits << 6 | static_cast<unsigned>(digit);
+        pending += 6;
+        if (pending >= 8) {
+            pending -= 8;
+            bytes += static_cast<char>(bits >> pending & 255);
+        }
+    }
+    return bytes;
 }
 
 } // namespace snowflake

@@ -1,10 +1,11 @@
-// HTTP for the etcd adapter: libcurl, made to wait through a Deadline.
+// How the etcd adapter reaches etcd's gateway: libcurl, made to wait through a Deadline.
 #pragma once
 
 #include <curl/curl.h>
 
 #include <memory>
 #include <string>
+#include <string_view>
 
 #include "core/store.h"
 #include "stores/adapters/url.h"
@@ -72,5 +73,11 @@ private:
     std::unique_ptr<CURLM, decltype(&curl_multi_cleanup)> multi_{nullptr, curl_multi_cleanup};
     std::unique_ptr<CURL, decltype(&curl_easy_cleanup)> easy_{nullptr, curl_easy_cleanup};
 };
+
+// Base64 with padding (RFC 4648), in which the gateway carries keys and values.
+std::string base64_encode(std::string_view bytes);
+
+// Throws std::invalid_argument on a character outside the alphabet.
+std::string base64_decode(std::string_view text);
 
 } // namespace snowflake

@@ -5,12 +5,11 @@
 // A swap is sent once. Were it sent again after a lost reply, it would meet its own write and
 // report a conflict, which promises that nothing was written. It still has to survive a dead
 // address or a link that went stale, so it takes the link that has just answered a read.
-#include "stores/adapters/failover.h"
 
 #include <utility>
 
 #include "stores/adapters/addresses.h"
-#include "stores/adapters/waiting.h"
+#include "stores/adapters/link.h"
 
 namespace snowflake
 {

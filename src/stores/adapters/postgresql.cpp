@@ -1,13 +1,216 @@
-// The URL of a PostgreSQL store, which is libpq's.
+// PostgreSQL as a store: a record is a row of public.pg_snowflake_record, and a swap is one
+// conditional statement. The URL is libpq's.
+//
+// Each request is one transaction that brings its own settings. Nothing is set for the session,
+// which a pooler may lend to others in between.
+//
+// The store's backend does not notice that its client has gone while it waits. statement_timeout
+// ends a wait for a lock, but not the commit's wait for a synchronous standby. That takes a cancel,
+// and libpq before 17 can only send one by blocking for as long as the server is silent. So each
+// request begins with a comment that gives its process, its number there and how long its client
+// waits, and each new connection cancels the requests that nobody waits for.
+
+#include <unistd.h>
+
+#include <cstdint>
+#include <random>
 #include <set>
 
 #include "core/url_secrets.h"
-#include "stores/adapters/postgresql_link.h"
+#include "stores/adapters/link.h"
+#include "stores/adapters/postgresql_client.h"
 
 namespace snowflake
 {
 namespace
 {
+
+constexpr std::string_view insufficient_privilege = "42501";
+constexpr const char *run_as_superuser = "As a superuser in the store's database, run:";
+constexpr const char *on_the_schema = "USAGE, CREATE ON SCHEMA public";
+constexpr const char *on_the_table = "SELECT, INSERT, UPDATE ON public.pg_snowflake_record";
+
+// IF NOT EXISTS does not see a table whose creator has yet to commit. Losing that race gives one of
+// three errors, depending on the catalog in which the two first meet.
+constexpr const char *create_table =
+    "DO $$BEGIN"
+    " CREATE TABLE public.pg_snowflake_record"
+    " (key text COLLATE \"C\" PRIMARY KEY, value text NOT NULL, version bigint NOT NULL);"
+    " EXCEPTION WHEN duplicate_table OR duplicate_object OR unique_violation THEN NULL;"
+    " END$$";
+
+// The key goes between select_record and of_the_table. Behind a pooler each request can reach
+// another server, so each read also asks whether the server is a primary and is durable.
+constexpr const char *select_record =
+    "SELECT value, version, pg_is_in_recovery(), current_setting('fsync')::boolean,"
+    " relpersistence = 'p' FROM pg_class c"
+    " LEFT JOIN public.pg_snowflake_record r ON r.key = ";
+constexpr const char *of_the_table = " WHERE c.oid = 'public.pg_snowflake_record'::regclass";
+enum Column { value_column, version_column, standby_column, fsync_column, logged_column };
+
+// Tells this process's requests from those of every other, on any machine.
+std::string process_token()
+{
+    static const std::string random = [] {
+        std::random_device device;
+        return std::to_string(device()) + "-" + std::to_string(device());
+    }();
+    return random + "-" + std::to_string(getpid());
+}
+
+// The number of this process's latest request.
+std::uint64_t latest_request = 0;
+
+// The start of every request, whose settings outrank whatever the role, the database or the URL has
+// set. Above READ COMMITTED, losing a race would be an error and not a conflict. The search path
+// keeps others' operators and types out. client_min_messages lets the WARNING through that is the
+// only sign of a cancelled wait for a standby.
+std::string preamble(Deadline &deadline)
+{
+    const std::string limit = std::to_string(deadline.remaining().count() + 1);
+    return "/* pg_snowflake " + process_token() + " " + std::to_string(++latest_request) + " " +
+           limit +
+           " */ SET TRANSACTION ISOLATION LEVEL READ COMMITTED;"
+           " SELECT pg_catalog.set_config('search_path', 'pg_catalog, pg_temp', true),"
+           " pg_catalog.set_config('synchronous_commit', 'on', true),"
+           " pg_catalog.set_config('client_min_messages', 'warning', true),"
+           " pg_catalog.set_config('statement_timeout', '" +
+           limit + "', true); ";
+}
+
+// A process has one request at a time, so its earlier ones are abandoned. Its later ones must be
+// spared, because this statement may be abandoned too, and run when the process has moved on.
+std::string cancel_abandoned_requests()
+{
+    return "SELECT pg_cancel_backend(pid) FROM pg_stat_activity"
+           " WHERE usename = session_user AND state = 'active' AND pid <> pg_backend_pid()"
+           " AND CASE WHEN query ~ '^/[*] pg_snowflake [0-9-]+ [0-9]{1,18} [0-9]{1,9} [*]/'"
+           " THEN split_part(query, ' ', 3) = '" +
+           process_token() +
+           "' AND split_part(query, ' ', 4)::bigint <= " + std::to_string(latest_request) +
+           " OR clock_timestamp() >"
+           " query_start + split_part(query, ' ', 5)::integer * interval '1 ms' END";
+}
+
+// The one row of a statement that gives at most one.
+class Row
+{
+public:
+    explicit Row(Result result) : result_(std::move(result)) {}
+
+    bool has(int column) const { return PQgetisnull(result_.get(), 0, column) == 0; }
+    bool is_true(int column) const { return text(column) == "t"; }
+
+    std::string text(int column) const
+    {
+        return has(column) ? PQgetvalue(result_.get(), 0, column) : "";
+    }
+
+private:
+    Result result_;
+};
+
+// The preamble's row comes first.
+Row first_row(Answer &answer)
+{
+    if (answer.rows.size() < 2)
+        throw LinkError("unexpected reply");
+    return Row(std::move(answer.rows[1]));
+}
+
+void check_durability(const Row &row)
+{
+    std::string problems, commands;
+    const auto add = [&](const char *problem, const char *command) {
+        problems.append(problems.empty() ? "" : ", and ").append(problem);
+        commands.append(" ").append(command);
+    };
+    if (!row.is_true(fsync_column))
+        add("fsync is off", "ALTER SYSTEM SET fsync = on; SELECT pg_reload_conf();");
+    if (!row.is_true(logged_column))
+        add("the table pg_snowflake_record is unlogged",
+            "ALTER TABLE public.pg_snowflake_record SET LOGGED;");
+    if (!problems.empty())
+        throw LinkError(problems, run_as_superuser + commands, StoreFault::unsafe);
+}
+
+class PostgresLink final : public Link
+{
+public:
+    PostgresLink(const Keywords &keywords, bool require_password, bool allow_unsafe,
+                 Deadline &deadline)
+        : client_(keywords, deadline), allow_unsafe_(allow_unsafe)
+    {
+        // Without this, an unprivileged user could borrow the identity of the server's own account
+        // through trust, peer or certificate authentication.
+        if (require_password && !client_.used_password())
+            throw LinkError("a password is required, but the server did not ask for one");
+
+        // The table is created only if it is missing, so a role that was granted the table needs no
+        // right to create it. A role that may not cancel requests can still use the store.
+        Answer answer = run("SELECT to_regclass('public.pg_snowflake_record') IS NOT NULL; " +
+                                cancel_abandoned_requests(),
+                            deadline);
+        if (answer.sqlstate != insufficient_privilege || answer.rows.size() < 2)
+            check(answer, on_the_schema);
+        if (!first_row(answer).is_true(0))
+            check(run(create_table, deadline), on_the_schema);
+    }
+
+    std::optional<Record> read(const std::string &key, Deadline &deadline) override
+    {
+        Answer answer = run(select_record + client_.literal(key) + of_the_table, deadline);
+        check(answer, on_the_table);
+        const Row row = first_row(answer);
+        if (row.is_true(standby_column))
+            throw LinkError("the server is a read-only standby");
+        if (!allow_unsafe_)
+            check_durability(row);
+        if (!row.has(version_column))
+            return std::nullopt;
+        return Record{row.text(value_column), row.text(version_column)};
+    }
+
+    std::optional<std::string> write_if(const std::string &key,
+                                        const std::optional<Record> &expected,
+                                        const std::string &value, Deadline &deadline) override
+    {
+        const std::string statement =
+            expected ? "UPDATE public.pg_snowflake_record SET value = " + client_.literal(value) +
+                           ", version = version + 1 WHERE key = " + client_.literal(key) +
+                           " AND version = " + client_.literal(expected->version)
+                     : "INSERT INTO public.pg_snowflake_record (key, value, version) VALUES (" +
+                           client_.literal(key) + ", " + client_.literal(value) +
+                           ", 1) ON CONFLICT (key) DO NOTHING";
+        Answer answer = run(statement + " RETURNING version", deadline);
+        check(answer, on_the_table);
+
+        // The warning about a cancelled wait for a standby has no SQLSTATE of its own and its text
+        // is translated, so any warning counts.
+        if (!answer.warning.empty())
+            throw LinkError("the write may not be durable: " + answer.warning);
+        const Row row = first_row(answer);
+        return row.has(0) ? std::optional{row.text(0)} : std::nullopt;
+    }
+
+private:
+    Answer run(const std::string &statements, Deadline &deadline)
+    {
+        return client_.run(preamble(deadline) + statements, deadline);
+    }
+
+    void check(const Answer &answer, const std::string &privileges) const
+    {
+        if (answer.sqlstate == insufficient_privilege)
+            throw LinkError(answer.error, run_as_superuser + (" GRANT " + privileges) + " TO " +
+                                              client_.quoted_user() + ";");
+        if (!answer.sqlstate.empty())
+            throw LinkError(answer.error);
+    }
+
+    PostgresClient client_;
+    bool allow_unsafe_;
+};
 
 constexpr int default_port = 5432;
 
@@ -84,8 +287,8 @@ Route route_to(const Keywords &keywords, const StoreOptions &options)
         Keywords at_address = keywords;
         if (!address.is_unix_socket())
             at_address["hostaddr"] = address.host;
-        return connect_to_postgresql(at_address, options.require_password, options.allow_unsafe,
-                                     deadline);
+        return std::make_unique<PostgresLink>(at_address, options.require_password,
+                                              options.allow_unsafe, deadline);
     };
     return {Endpoint{host.empty() ? hostaddr : host, port}.name(),
             {hostaddr.empty() ? host : hostaddr, port},

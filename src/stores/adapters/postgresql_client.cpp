@@ -3,7 +3,7 @@
 #include <cstdio>
 #include <cstring>
 
-#include "stores/adapters/waiting.h"
+#include "stores/adapters/link.h"
 
 namespace snowflake
 {

@@ -2,7 +2,7 @@
 // script. Values are compared as strings, because Lua rounds numbers above 2^53.
 #include <hiredis/hiredis.h>
 
-#include "stores/adapters/waiting.h"
+#include "stores/adapters/link.h"
 
 namespace snowflake
 {

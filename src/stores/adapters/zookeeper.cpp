@@ -9,7 +9,7 @@
 #include <cerrno>
 #include <cstring>
 
-#include "stores/adapters/waiting.h"
+#include "stores/adapters/link.h"
 
 namespace snowflake
 {

@@ -1,9 +1,7 @@
 #include "tools/widening/narrow_casts.h"
 
 extern "C" {
-#include "catalog/pg_type.h"
 #include "nodes/nodeFuncs.h"
-#include "utils/lsyscache.h"
 }
 
 namespace snowflake

@@ -1,10 +1,5 @@
 #include "tools/widening/new_types.h"
 
-extern "C" {
-#include "catalog/pg_type.h"
-#include "utils/lsyscache.h"
-}
-
 namespace snowflake
 {
 

@@ -4,7 +4,7 @@
 // and no strong lock. A parser hook gives each reference to a widened column its future type. The
 // trees that result are wrong for today's tables, and so are never planned or run.
 
-#include "pg/row.h"
+#include "pg/function.h"
 #include "tools/widening/narrow_casts.h"
 #include "tools/widening/new_types.h"
 
@@ -18,9 +18,6 @@ extern "C" {
 #include "parser/parse_relation.h"
 #include "parser/parser.h"
 #include "utils/array.h"
-#include "utils/builtins.h"
-#include "utils/lsyscache.h"
-#include "utils/syscache.h"
 }
 
 namespace snowflake

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "core/label_text.h"
+#include "core/label.h"
 #include "core/text.h"
 #include "fuzzing.h"
 

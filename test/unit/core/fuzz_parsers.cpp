@@ -1,7 +1,7 @@
 // libFuzzer target: whatever a parser accepts must read back the same from its own output.
 
 #include "core/base62.h"
-#include "core/layout_text.h"
+#include "core/layout.h"
 #include "core/worker_pool.h"
 #include "fuzzing.h"
 

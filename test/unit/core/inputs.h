@@ -4,7 +4,7 @@
 #include <random>
 
 #include "core/iso_time.h"
-#include "core/layout_text.h"
+#include "core/layout.h"
 
 namespace snowflake
 {

@@ -10,7 +10,7 @@
 #include <unordered_set>
 
 #include "core/lease.h"
-#include "core/record_text.h"
+#include "core/store.h"
 #include "core/tick_counter.h"
 #include "fakes.h"
 

@@ -4,7 +4,7 @@
 #include <gtest/gtest.h>
 
 #include "core/lease.h"
-#include "core/record_text.h"
+#include "core/store.h"
 #include "fakes.h"
 
 namespace snowflake

@@ -2,8 +2,7 @@
 
 #include <gtest/gtest.h>
 
-#include "core/range_buffer.h"
-#include "core/range_policy.h"
+#include "core/range.h"
 #include "inputs.h"
 
 namespace snowflake
@@ -68,7 +67,7 @@ TEST(RangeBuffer, ASliceEndsWhereTheNextRangeIsDue)
     RangeBuffer buffer;
     buffer.append({1, 1, 16}, 7);
     const RangeBuffer::Claim claim = must_claim(buffer, 1);
-    EXPECT_EQ(claim.receipt, 7U);
+    EXPECT_EQ(claim.lsn, 7U);
     EXPECT_FALSE(buffer.wants_range());
     EXPECT_EQ(claim.slice.claim(100).count, 7);
     EXPECT_TRUE(buffer.wants_range());
@@ -92,7 +91,7 @@ TEST(RangeBuffer, ABlockOverTwoRangesNeedsTheLaterReceipt)
     buffer.append({2, -2, 4}, 2);
     const RangeBuffer::Claim claim = must_claim(buffer, 6);
     EXPECT_EQ(claim.first, 10);
-    EXPECT_EQ(claim.receipt, 2U);
+    EXPECT_EQ(claim.lsn, 2U);
     EXPECT_FALSE(buffer.claim(3));
     EXPECT_EQ(must_claim(buffer, 2).first, -2);
 }

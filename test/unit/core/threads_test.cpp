@@ -5,7 +5,7 @@
 
 #include <gtest/gtest.h>
 
-#include "core/range_buffer.h"
+#include "core/range.h"
 #include "core/tick_counter.h"
 #include "inputs.h"
 

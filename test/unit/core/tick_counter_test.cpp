@@ -1,6 +1,5 @@
 #include <gtest/gtest.h>
 
-#include "core/ceiling_policy.h"
 #include "core/tick_counter.h"
 #include "fakes.h"
 #include "inputs.h"

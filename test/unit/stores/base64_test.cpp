@@ -1,4 +1,4 @@
-#include "stores/adapters/base64.h"
+#include "stores/adapters/etcd_http.h"
 
 #include <gtest/gtest.h>
 

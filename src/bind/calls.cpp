@@ -1,0 +1,271 @@
+#include "bind/calls.h"
+
+#include "bind/replacements.h"
+#include "bind/snowflake_sequence.h"
+#include "pg/transaction.h"
+#include "segment/generator.h"
+#include "snowflake/generator.h"
+
+extern "C" {
+#include "utils/fmgroids.h"
+}
+
+namespace snowflake
+{
+namespace
+{
+
+bool has_values;
+SessionSequence *latest; // what a served nextval() last drew from
+uint64 latest_at;        // unserved_calls at that time, if it was bound
+uint64 unserved_calls;   // how many have been compiled and can no longer run
+uint64 live_unserved_calls;
+
+// A replacement needs a preloaded library, because no other hears of a changed binding. The caller
+// also needs EXECUTE on PostgreSQL's function, which is the one that the user wrote.
+void require_served(Oid native_function)
+{
+    if (!is_preloaded())
+        ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+                errmsg("this function is internal to pg_snowflake"),
+                errhint("Call the function of the same name in schema pg_catalog."));
+    if (OidIsValid(native_function))
+        require_function_execute(native_function);
+}
+
+void remember(ServedState &state, int64 value)
+{
+    state.value = value;
+    state.value_at = unserved_calls;
+    state.has_value = has_values = true;
+}
+
+// nextval() checks the privilege for each value. Checking it only once in a statement makes up for
+// the cost of the replacement.
+int64 next_native(CallSite &site, SessionSequence &sequence)
+{
+    if (site.via == Via::identity)
+        return nextval_internal(sequence.relid(), false);
+    const Stamp stamp = site.stamp_checks();
+    const bool needs_check = !site.trusts(sequence.served.permitted);
+    const int64 value = nextval_internal(sequence.relid(), needs_check);
+    if (needs_check)
+        sequence.served.permitted = stamp;
+    return value;
+}
+
+int64 next_snowflake(CallSite &site, SessionSequence &session, const Layout &layout)
+{
+    ServedState &state = session.served;
+    if (!state.check.holds(site)) {
+        if (state.check.begin(site, session.lock) != SequenceCheck::unchanged) {
+            const OpenSequence sequence = OpenSequence::open(session.relid());
+            if (site.via != Via::identity)
+                sequence.require_privilege(ACL_USAGE | ACL_UPDATE);
+            site.require_may_draw();
+            state.check.watch(keep_sealed(sequence, layout));
+            state.increment = sequence.rules.increment;
+            sequence.close();
+        }
+        state.check.pass();
+    }
+
+    const int64 id = next_id(site, layout, state.increment);
+    if (!state.check.holds(site)) // a catalog has changed meanwhile
+        site.close_fast_path();
+    return id;
+}
+
+pg_noinline Datum draw_with_checks(FunctionCallInfo fcinfo, Via via)
+{
+    FmgrInfo &function = *fcinfo->flinfo;
+    if (unlikely(function.fn_extra == nullptr)) {
+        require_served(via == Via::identity ? InvalidOid : F_NEXTVAL);
+        function.fn_extra = new_call_site(function.fn_oid, via, function.fn_mcxt);
+    }
+    auto &site = *static_cast<CallSite *>(function.fn_extra);
+    SessionSequence &sequence = SessionSequence::of(PG_GETARG_OID(0));
+    site.close_fast_path();
+    site.sequence = &sequence;
+
+    const Binding &binding = sequence.binding();
+    if (binding.kind == Binding::none) {
+        const int64 value = next_native(site, sequence);
+        sequence.served.has_value = false;
+        latest = &sequence;
+        PG_RETURN_INT64(value);
+    }
+    remember(sequence.served, binding.kind == Binding::segment
+                                  ? next_value(site, sequence)
+                                  : next_snowflake(site, sequence, binding.layout));
+    latest = &sequence;
+    latest_at = unserved_calls;
+    PG_RETURN_INT64(sequence.served.value);
+}
+
+// The rest of what draw_with_checks() has recorded stays right for as long as the fast path is
+// open.
+inline Datum give_ready(SessionSequence &sequence, int64 value)
+{
+    latest = &sequence;
+    PG_RETURN_INT64(sequence.served.value = value);
+}
+
+pg_noinline Datum draw_snowflake(FunctionCallInfo fcinfo, const CallSite &site)
+{
+    return likely(take_ready_id(site)) ? give_ready(*site.sequence, last_snowflake_id)
+                                       : draw_with_checks(fcinfo, site.via);
+}
+
+// draw_with_checks() and draw_snowflake() are not inlined, so that the fast path of a segment
+// sequence needs no stack frame.
+inline Datum draw(FunctionCallInfo fcinfo, Via via)
+{
+    if (const CallSite *site = fast_site(fcinfo);
+        site != nullptr && likely(site->sequence->relid() == PG_GETARG_OID(0))) {
+        SessionSequence &sequence = *site->sequence;
+        if (sequence.cached_binding.last().kind != Binding::segment)
+            return draw_snowflake(fcinfo, *site);
+        if (take_ready_value(sequence.segment))
+            return give_ready(sequence, sequence.segment.last_value);
+    }
+    return draw_with_checks(fcinfo, via);
+}
+
+bool may_have_drawn_unserved(uint64 since)
+{
+    return live_unserved_calls > 0 || unserved_calls != since;
+}
+
+// `is_lastval` says that an unserved draw from any sequence would make the value wrong.
+Datum read_value(SessionSequence &session, bool is_lastval)
+{
+    const OpenSequence sequence = OpenSequence::open(session.relid());
+    sequence.require_privilege(ACL_SELECT | ACL_USAGE);
+    if (is_lastval ? may_have_drawn_unserved(latest_at)
+                   : may_have_drawn_unserved(session.served.value_at) && !sequence.is_parked() &&
+                         session.binding().kind != Binding::snowflake)
+        ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+                errmsg("the last value of this session is not known"),
+                errdetail("After a value of bound sequence \"%s\", the session may have drawn one "
+                          "in a way that pg_snowflake does not serve.",
+                          sequence.name()),
+                errhint("Read the value before that, or use INSERT ... RETURNING."));
+    sequence.close();
+    PG_RETURN_INT64(session.served.value);
+}
+
+// PostgreSQL's setval() would unseal the sequence, if only for a moment.
+void set_snowflake(Oid relid, const Layout &layout, int64 value, bool is_called)
+{
+    const OpenSequence sequence = OpenSequence::open(relid);
+    sequence.require_privilege(ACL_UPDATE);
+    require_writable("setval()");
+    if (value < sequence.rules.min || value > sequence.rules.max)
+        ereport(ERROR, errcode(ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE),
+                errmsg("value %lld is outside the limits of sequence \"%s\"",
+                       static_cast<long long>(value), sequence.name()),
+                errdetail("They are %lld and %lld.", static_cast<long long>(sequence.rules.min),
+                          static_cast<long long>(sequence.rules.max)));
+    continue_after(sequence, layout, value, is_called);
+    seal(sequence);
+    sequence.close();
+}
+
+} // namespace
+
+SQL_FUNCTION(served_nextval)
+{
+    return draw(fcinfo, Via::nextval);
+}
+
+SQL_FUNCTION(identity_nextval)
+{
+    return draw(fcinfo, Via::identity);
+}
+
+// This function's last argument is always null, so it cannot be declared STRICT as nextval() is.
+SQL_FUNCTION(copy_nextval)
+{
+    if (unlikely(PG_ARGISNULL(0)))
+        PG_RETURN_NULL();
+    return draw(fcinfo, PG_GETARG_BOOL(1) ? Via::identity : Via::nextval);
+}
+
+SQL_FUNCTION(served_currval)
+{
+    require_served(F_CURRVAL);
+    SessionSequence *sequence = SessionSequence::find(PG_GETARG_OID(0));
+    return sequence != nullptr && sequence->served.has_value ? read_value(*sequence, false)
+                                                             : currval_oid(fcinfo);
+}
+
+SQL_FUNCTION(served_lastval)
+{
+    require_served(F_LASTVAL);
+    if (!is_lastval_bound())
+        return lastval(fcinfo);
+    if (!SearchSysCacheExists1(RELOID, ObjectIdGetDatum(latest->relid())))
+        ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+                errmsg("lastval is not yet defined in this session"));
+    return read_value(*latest, true);
+}
+
+SQL_FUNCTION(served_setval)
+{
+    require_served(PG_NARGS() < 3 ? F_SETVAL_REGCLASS_INT8 : F_SETVAL_REGCLASS_INT8_BOOL);
+    SessionSequence &sequence = SessionSequence::of(PG_GETARG_OID(0));
+    const int64 value = PG_GETARG_INT64(1);
+    const bool is_called = PG_NARGS() < 3 || PG_GETARG_BOOL(2);
+
+    const Binding binding = sequence.binding();
+    if (binding.kind == Binding::snowflake)
+        set_snowflake(sequence.relid(), binding.layout, value, is_called);
+    else
+        (PG_NARGS() < 3 ? setval_oid : setval3_oid)(fcinfo);
+
+    if (binding.kind == Binding::segment) {
+        sequence.segment.check.reset();
+        repark(sequence.relid());
+    }
+    if (is_called && (sequence.served.has_value || binding.kind == Binding::snowflake))
+        remember(sequence.served, value);
+    PG_RETURN_INT64(value);
+}
+
+bool has_bound_values()
+{
+    return has_values;
+}
+
+bool is_lastval_bound()
+{
+    return latest != nullptr && latest->served.has_value;
+}
+
+void expect_unserved_draws()
+{
+    auto *callback = static_cast<MemoryContextCallback *>(palloc0(sizeof(MemoryContextCallback)));
+    callback->func = [](void *) {
+        --live_unserved_calls;
+        ++unserved_calls;
+        CallSite::close_fast_paths();
+    };
+    MemoryContextRegisterResetCallback(CurrentMemoryContext, callback);
+    ++live_unserved_calls;
+}
+
+void doubt_lastval()
+{
+    latest_at = unserved_calls - 1;
+    CallSite::close_fast_paths();
+}
+
+void discard_bound_values()
+{
+    SessionSequence::discard_all();
+    latest = nullptr;
+    has_values = false;
+}
+
+} // namespace snowflake

@@ -1,0 +1,37 @@
+// A sequence's binding, and its text in a security label: "segment" or "snowflake <layout>".
+#pragma once
+
+#include <array>
+#include <string_view>
+
+#include "core/layout.h"
+
+namespace snowflake
+{
+
+struct Binding {
+    enum Kind : uint8_t { none, segment, snowflake };
+
+    Kind kind;
+    Layout layout; // all zero unless the kind is snowflake
+
+    bool operator==(const Binding &other) const
+    {
+        return kind == other.kind && layout == other.layout;
+    }
+};
+
+struct ParsedLabel {
+    Binding binding;             // of the kind none if the text is not a label
+    std::string_view bad_layout; // the part that parse_layout() refused, if that is the reason
+    bool epoch_looks_like_seconds = false;
+};
+
+ParsedLabel parse_label_text(std::string_view text);
+
+using LabelText = std::array<char, sizeof "snowflake " + sizeof(LayoutText)>;
+
+// The kind must not be none.
+LabelText label_text(const Binding &binding);
+
+} // namespace snowflake

@@ -1,0 +1,84 @@
+#include "sequence/label.h"
+
+#include "pg/spi.h"
+
+extern "C" {
+#include "access/genam.h"
+#include "access/table.h"
+#include "catalog/objectaddress.h"
+#include "catalog/pg_seclabel.h"
+#include "commands/seclabel.h"
+#include "utils/fmgroids.h"
+}
+
+namespace snowflake
+{
+namespace
+{
+
+List *find_bound_sequences(int limit)
+{
+    Relation catalog = table_open(SecLabelRelationId, AccessShareLock);
+    ScanKeyData key;
+    ScanKeyInit(&key, Anum_pg_seclabel_provider, BTEqualStrategyNumber, F_TEXTEQ,
+                CStringGetTextDatum(label_provider));
+    SysScanDesc scan = systable_beginscan(catalog, InvalidOid, false, nullptr, 1, &key);
+
+    List *found = NIL;
+    for (HeapTuple row; list_length(found) < limit && (row = systable_getnext(scan)) != nullptr;)
+        found =
+            lappend_oid(found, reinterpret_cast<FormData_pg_seclabel *>(GETSTRUCT(row))->objoid);
+    systable_endscan(scan);
+    table_close(catalog, AccessShareLock);
+    return found;
+}
+
+} // namespace
+
+Binding parse_label(const char *label)
+{
+    if (label == nullptr)
+        return {};
+
+    const ParsedLabel parsed = parse_label_text(label);
+    if (parsed.binding.kind == Binding::none)
+        ereport(
+            ERROR, errcode(ERRCODE_INVALID_TEXT_REPRESENTATION),
+            errmsg("invalid security label for provider \"%s\"", label_provider),
+            errhint("Write 'segment', or 'snowflake' and a layout, as in 'snowflake default'."));
+    return parsed.binding;
+}
+
+Binding binding_of(Oid relid)
+{
+    const ObjectAddress sequence{RelationRelationId, relid, 0};
+    return parse_label(GetSecurityLabel(&sequence, label_provider));
+}
+
+void store_binding(Oid relid, const Binding &binding)
+{
+    const ObjectAddress sequence{RelationRelationId, relid, 0};
+    SetSecurityLabel(&sequence, label_provider,
+                     binding.kind != Binding::none ? label_text(binding).data() : nullptr);
+    CommandCounterIncrement();
+}
+
+bool has_bound_sequences()
+{
+    return find_bound_sequences(1) != NIL;
+}
+
+List *bound_sequences()
+{
+    return find_bound_sequences(INT_MAX);
+}
+
+void refuse_snowflake_sequence(Oid relid)
+{
+    if (binding_of(relid).kind == Binding::snowflake)
+        ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+                errmsg("sequence %s gives Snowflake IDs", shown_name(relid)),
+                errhint("Draw from it with nextval(), or call snowflake_unbind() first."));
+}
+
+} // namespace snowflake

@@ -1,0 +1,125 @@
+#include "sequence/open_sequence.h"
+
+#include "pg/spi.h"
+#include "sequence/durability.h"
+#include "sequence/label.h"
+
+extern "C" {
+#include "access/relation.h"
+#include "catalog/pg_sequence.h"
+}
+
+namespace snowflake
+{
+namespace
+{
+
+void set_increment(Oid relid, int64 increment)
+{
+    OpenSequence::open_to_alter(relid).close();
+    run_command(
+        psprintf("ALTER SEQUENCE %s INCREMENT BY " INT64_FORMAT, stable_name(relid), increment));
+}
+
+} // namespace
+
+OpenSequence OpenSequence::open(Oid relid)
+{
+    Relation relation = lock_sequence(relid);
+    HeapTuple row = SearchSysCache1(SEQRELID, ObjectIdGetDatum(relid));
+    if (!HeapTupleIsValid(row))
+        elog(ERROR, "cache lookup failed for sequence %u", relid);
+    const auto *definition = reinterpret_cast<Form_pg_sequence>(GETSTRUCT(row));
+    const OpenSequence sequence{relation,
+                                {definition->seqincrement, definition->seqmin, definition->seqmax},
+                                definition->seqstart,
+                                definition->seqcycle};
+    ReleaseSysCache(row);
+    return sequence;
+}
+
+OpenSequence OpenSequence::open_to_alter(Oid relid)
+{
+    LockRelationOid(relid, ShareRowExclusiveLock);
+    return open(relid);
+}
+
+void OpenSequence::close() const
+{
+    relation_close(relation, NoLock);
+}
+
+void OpenSequence::require_privilege(AclMode any_of) const
+{
+    const AclResult result = pg_class_aclcheck(relid(), GetUserId(), any_of);
+    if (result != ACLCHECK_OK)
+        aclcheck_error(result, OBJECT_SEQUENCE, name());
+}
+
+void OpenSequence::report_too_few(int64 wanted, int64 left) const
+{
+    refuse_snowflake_sequence(relid());
+    const bool rises = rules.increment > 0;
+    ereport(ERROR, errcode(ERRCODE_SEQUENCE_GENERATOR_LIMIT_EXCEEDED),
+            left > 0 ? errmsg("sequence \"%s\" has only %lld values left, not %lld", name(),
+                              static_cast<long long>(left), static_cast<long long>(wanted))
+                     : errmsg("reached %s value of sequence \"%s\" (%lld)",
+                              rises ? "maximum" : "minimum", name(),
+                              static_cast<long long>(rises ? rules.max : rules.min)),
+            errhint("Widen it with ALTER SEQUENCE."));
+}
+
+int64 highest_used(const OpenSequence &sequence, const SequenceState &state)
+{
+    if (state.last_value < 1)
+        return 0;
+    const bool is_unused =
+        !state.is_called || (sequence.is_parked() && state.log_count == first_unused);
+    return is_unused ? state.last_value - 1 : state.last_value;
+}
+
+void park(Oid relid)
+{
+    set_increment(relid, parked_increment);
+}
+
+void unpark(Oid relid)
+{
+    set_increment(relid, 1);
+}
+
+SequenceState repark(const OpenSequence &sequence, SequencePage &page, const SequenceState &state)
+{
+    Assert(sequence.is_parked());
+    if (state.is_called && state.last_value >= 1)
+        return state;
+    return page.write(std::min(std::max<int64>(state.last_value, 1), sequence.rules.max),
+                      first_unused);
+}
+
+void repark(Oid relid)
+{
+    const OpenSequence sequence = OpenSequence::open(relid);
+    if (sequence.is_parked()) {
+        SequencePage page(sequence.relation);
+        repark(sequence, page, page.lock_to_write());
+        page.release();
+    }
+    sequence.close();
+}
+
+void seal(const OpenSequence &sequence)
+{
+    SequencePage page(sequence.relation);
+    SequenceState state = page.lock_to_write();
+    const bool was_sealed = is_sealed(sequence, state);
+    if (!was_sealed)
+        state = page.write(sequence.rules.max);
+    page.release();
+
+    // A new file is made durable by its commit.
+    if (!was_sealed && !has_new_file(sequence.relation))
+        await_durable(state.lsn);
+}
+
+} // namespace snowflake

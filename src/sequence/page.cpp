@@ -1,0 +1,133 @@
+#include "sequence/page.h"
+
+#include "pg/transaction.h"
+
+extern "C" {
+#include "access/relation.h"
+#include "access/xloginsert.h"
+#include "utils/resowner.h"
+}
+
+namespace snowflake
+{
+
+void lock_as_nextval(Oid relid)
+{
+    ResourceOwner owner = CurrentResourceOwner;
+    CurrentResourceOwner = TopTransactionResourceOwner;
+    LockRelationOid(relid, RowExclusiveLock);
+    CurrentResourceOwner = owner;
+}
+
+Relation lock_sequence(Oid relid)
+{
+    lock_as_nextval(relid);
+    Relation sequence = try_relation_open(relid, NoLock);
+    if (sequence == nullptr)
+        ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
+                errmsg("sequence with OID %u does not exist", relid));
+    if (sequence->rd_rel->relkind != RELKIND_SEQUENCE)
+        ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+                errmsg("\"%s\" is not a sequence", RelationGetRelationName(sequence)));
+    if (RELATION_IS_OTHER_TEMP(sequence))
+        ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+                errmsg("cannot use temporary sequence \"%s\" of another session",
+                       RelationGetRelationName(sequence)));
+    return sequence;
+}
+
+void require_sequence_owner(Oid relid, const char *command)
+{
+    require_writable(command);
+    const char *name = get_rel_name(relid);
+    if (name != nullptr && !owns_relation(relid, GetUserId()))
+        aclcheck_error(ACLCHECK_NOT_OWNER, OBJECT_SEQUENCE, name);
+}
+
+SequenceState read_sequence(Relation sequence)
+{
+    SequencePage page(sequence);
+    const SequenceState state = page.lock_to_read();
+    page.release();
+    return state;
+}
+
+void write_sequence(Relation sequence, int64 last_value, int64 log_count)
+{
+    SequencePage page(sequence);
+    page.lock_to_write();
+    page.write(last_value, log_count);
+    page.release();
+}
+
+SequenceState SequencePage::lock(bool exclusive)
+{
+    Assert(CheckRelationLockedByMe(sequence_, RowExclusiveLock, true));
+    LockBuffer(buffer_, exclusive ? BUFFER_LOCK_EXCLUSIVE : BUFFER_LOCK_SHARE);
+    is_locked_to_write_ = exclusive;
+    if (PageGetMaxOffsetNumber(BufferGetPage(buffer_)) != FirstOffsetNumber)
+        ereport(
+            ERROR, errcode(ERRCODE_DATA_CORRUPTED),
+            errmsg("the page of sequence \"%s\" is damaged", RelationGetRelationName(sequence_)));
+    return state();
+}
+
+SequenceState SequencePage::write(int64 last_value, int64 log_count)
+{
+    Assert(is_locked_to_write_);
+    Assert(!RecoveryInProgress());
+    HeapTupleData row = tuple();
+    auto *values = reinterpret_cast<Form_pg_sequence_data>(GETSTRUCT(&row));
+    xl_seq_rec header = sequence_record_header(sequence_);
+    const bool logged = RelationNeedsWAL(sequence_);
+
+    // Replay rebuilds the page from the tuple in the record. No transaction id is needed, because
+    // callers flush the record themselves instead of leaving that to a commit.
+    START_CRIT_SECTION();
+    values->last_value = last_value;
+    values->log_cnt = log_count;
+    values->is_called = true;
+    MarkBufferDirty(buffer_);
+    if (logged) {
+        XLogBeginInsert();
+        XLogRegisterBuffer(0, buffer_, REGBUF_WILL_INIT);
+        XLogRegisterData(reinterpret_cast<char *>(&header), sizeof header);
+        XLogRegisterData(reinterpret_cast<char *>(row.t_data), static_cast<int>(row.t_len));
+        const XLogRecPtr end = XLogInsert(RM_SEQ_ID, XLOG_SEQ_LOG);
+        PageSetLSN(BufferGetPage(buffer_), end);
+    }
+    END_CRIT_SECTION();
+
+    // Ask the WAL writer to flush the record. If the reservation was made ahead of need, the flush
+    // is then usually done before any caller has to wait for it.
+    const SequenceState written = state();
+    if (logged)
+        XLogSetAsyncXactLSN(written.lsn);
+    return written;
+}
+
+PageWatch SequencePage::watch() const
+{
+    HeapTupleData row = tuple();
+    return {buffer_, reinterpret_cast<Form_pg_sequence_data>(GETSTRUCT(&row))};
+}
+
+HeapTupleData SequencePage::tuple() const
+{
+    Page page = BufferGetPage(buffer_);
+    ItemId item = PageGetItemId(page, FirstOffsetNumber);
+    HeapTupleData row{};
+    row.t_data = reinterpret_cast<HeapTupleHeader>(PageGetItem(page, item));
+    row.t_len = ItemIdGetLength(item);
+    return row;
+}
+
+SequenceState SequencePage::state() const
+{
+    HeapTupleData row = tuple();
+    const auto *values = reinterpret_cast<Form_pg_sequence_data>(GETSTRUCT(&row));
+    return {BufferGetLSNAtomic(buffer_), values->last_value, values->log_cnt,
+            file_number(sequence_), values->is_called};
+}
+
+} // namespace snowflake
