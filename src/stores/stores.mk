@@ -31,10 +31,10 @@ STORES_LIBS = $(foreach store,$(STORES),$(STORE_LIBS_$(store)))
 STORES_MODULE = pg_snowflake_stores-$(EXTVERSION).so
 
 src/stores/adapters/postgresql%o: override CPPFLAGS += -I$(libpq_srcdir)
-src/stores/adapters/adapters.o: override CPPFLAGS += $(addprefix -DWITH_STORE_,$(STORES))
+src/stores/adapters/schemes.o: override CPPFLAGS += $(addprefix -DWITH_STORE_,$(STORES))
 
 # This file changes only with the choice of adapters, and then their table is rebuilt.
-src/stores/adapters/adapters.o: build/stores.list
+src/stores/adapters/schemes.o: build/stores.list
 build/stores.list: check-stores-list
 	@$(MKDIR_P) build
 	@echo '$(STORES)' | cmp -s - $@ || echo '$(STORES)' > $@
