@@ -1,5 +1,5 @@
 EXTENSION = pg_snowflake
-EXTVERSION = 1.1
+EXTVERSION = 1.2
 PG_CONFIG ?= pg_config
 
 # PGXN wants three parts in a version, as in META.json.
@@ -10,24 +10,7 @@ FOLDERS = core pg sequence stores snowflake snowflake/lease segment segment/remo
 	tools tools/widening extension
 OBJS = $(patsubst %.cpp,%.o,$(wildcard $(FOLDERS:%=src/%/*.cpp)))
 
-# The files of src/sql that make up the install script and the update script, in the order in which
-# they depend on each other. What is new since 1.0 goes into NEW_PARTS, and so into both scripts.
-NEW_PARTS = attachments attachment_view old_dumps generators snowflake_status segment_cache \
-	shards dated_serials own_objects object_names refusals key_columns \
-	$(addprefix bindings/,served keys bind) \
-	$(addprefix widening/,records columns properties domains definitions dependents fates) \
-	$(addprefix widening/,statements dependent_blockers blockers lookalikes warnings widen) \
-	$(addprefix adoption/,catalog blockers statements adopt) \
-	$(addprefix partitions/,periods catalog blockers statements partition)
-INSTALL_PARTS = prologue internal_schema \
-	$(addprefix install/,layouts snowflake segments remote status) \
-	search_path $(NEW_PARTS) install/late_grants grants
-UPDATE_PARTS = prologue search_path update/event_triggers internal_schema \
-	$(addprefix update/,connections locks objects comments) $(NEW_PARTS) grants
-
-INSTALL_SQL = $(EXTENSION)--$(EXTVERSION).sql
-UPDATE_SQL = $(EXTENSION)--1.0--$(EXTVERSION).sql
-DATA_built = $(INSTALL_SQL) $(UPDATE_SQL)
+include src/extension/scripts.mk
 
 REGRESS = setup $(filter-out setup teardown,$(sort $(basename $(notdir $(wildcard sql/*.sql))))) teardown
 ISOLATION = $(basename $(notdir $(wildcard test/cluster/isolation/specs/*.spec)))
@@ -55,13 +38,6 @@ $(filter-out src/core/%,$(OBJS)): private override CXXFLAGS += -include build/pr
 build/precompiled.h.gch: build/postgres.version
 	echo '#include "pg/compat.h"' > $(basename $@)
 	$(CXX) $(CXXFLAGS) $(CPPFLAGS) -x c++-header -o $@ $(basename $@)
-
-# OR REPLACE is for the update. An install must never take over an object that is already there.
-$(INSTALL_SQL): $(INSTALL_PARTS:%=src/sql/%.sql) Makefile
-	sed 's/^CREATE OR REPLACE /CREATE /' $(filter %.sql,$^) > $@
-
-$(UPDATE_SQL): $(UPDATE_PARTS:%=src/sql/%.sql) Makefile
-	cat $(filter %.sql,$^) > $@
 
 # A running server can load a library at any moment, so a new one is put in place by a rename.
 INSTALL_SHLIB := $(SHELL) scripts/install-library $(INSTALL_SHLIB)

@@ -195,11 +195,8 @@ int bind_new = Binding::none;
 // The type of the column that owns the sequence, or else the sequence's own type.
 Oid key_type(Oid relid)
 {
-    Oid table = InvalidOid;
-    int32 column = 0;
-    if (sequenceIsOwned(relid, DEPENDENCY_AUTO, &table, &column) ||
-        sequenceIsOwned(relid, DEPENDENCY_INTERNAL, &table, &column))
-        return getBaseType(get_atttype(table, static_cast<AttrNumber>(column)));
+    if (const ObjectAddress owner = owning_column(relid); OidIsValid(owner.objectId))
+        return getBaseType(get_atttype(owner.objectId, static_cast<AttrNumber>(owner.objectSubId)));
     return GetSysCacheOid1(SEQRELID, Anum_pg_sequence_seqtypid, ObjectIdGetDatum(relid));
 }
 

@@ -1,5 +1,6 @@
-// Letting the dumps of release 1.0 restore. Two kinds of statement in them no longer have anything
-// to act on, and PostgreSQL would refuse them, so an event trigger leaves them with no action.
+// Letting the dumps of earlier releases restore. Two kinds of statement in them no longer have
+// anything to act on, and PostgreSQL would refuse them, so an event trigger leaves them with no
+// action.
 
 #include "pg/catalog.h"
 #include "pg/function.h"
@@ -9,6 +10,7 @@
 extern "C" {
 #include "catalog/namespace.h"
 #include "parser/parse_func.h"
+#include "utils/lsyscache.h"
 }
 
 using namespace snowflake;
@@ -29,7 +31,8 @@ bool switches_view_triggers(const AlterTableStmt *statement)
                extension_relation(install_schema(), attachment_table_name);
 }
 
-bool was_internal_function(std::string_view name)
+// Release 1.0 kept its internal functions in the install schema.
+bool was_internal_in_1_0(std::string_view name)
 {
     constexpr std::string_view prefix = "snowflake_adoption_";
     return name.substr(0, prefix.size()) == prefix || name == "segment_park" ||
@@ -37,16 +40,20 @@ bool was_internal_function(std::string_view name)
            name == "segment_guard_truncate";
 }
 
-// After GRANT or REVOKE ON ALL FUNCTIONS, a dump has a statement for each of 1.0's internal ones.
-bool is_about_retired_function(const GrantStmt *statement)
+// After GRANT or REVOKE ON ALL FUNCTIONS, a dump has a statement for each internal one. Any release
+// may rename or drop those.
+bool is_about_retired_function(const GrantStmt *statement, Oid internal_schema)
 {
     if (list_length(statement->objects) != 1 || !IsA(linitial(statement->objects), ObjectWithArgs))
         return false;
     auto *function = linitial_node(ObjectWithArgs, statement->objects);
-    return list_length(function->objname) == 2 &&
-           was_internal_function(strVal(lsecond(function->objname))) &&
-           get_namespace_oid(strVal(linitial(function->objname)), true) == install_schema() &&
-           !OidIsValid(LookupFuncWithArgs(OBJECT_ROUTINE, function, true));
+    if (list_length(function->objname) != 2)
+        return false;
+    const Oid schema = get_namespace_oid(strVal(linitial(function->objname)), true);
+    const bool is_internal =
+        schema == internal_schema ||
+        (was_internal_in_1_0(strVal(lsecond(function->objname))) && schema == install_schema());
+    return is_internal && !OidIsValid(LookupFuncWithArgs(OBJECT_ROUTINE, function, true));
 }
 
 } // namespace
@@ -58,7 +65,8 @@ SQL_FUNCTION(accept_old_dump)
         if (auto *alter = castNode(AlterTableStmt, statement); switches_view_triggers(alter))
             alter->cmds = NIL;
     } else if (IsA(statement, GrantStmt)) {
-        if (auto *grant = castNode(GrantStmt, statement); is_about_retired_function(grant)) {
+        if (auto *grant = castNode(GrantStmt, statement);
+            is_about_retired_function(grant, get_func_namespace(fcinfo->flinfo->fn_oid))) {
             // A list of functions may not be empty, but a list of schemas may. So make the
             // statement apply to all functions in no schema.
             grant->targtype = ACL_TARGET_ALL_IN_SCHEMA;

@@ -1,11 +1,161 @@
 #include "sequence/key_columns.h"
 
+#include "pg/function.h"
 #include "pg/spi.h"
+
+extern "C" {
+#include "access/genam.h"
+#include "access/table.h"
+#include "catalog/dependency.h"
+#include "catalog/pg_attrdef.h"
+#include "catalog/pg_depend.h"
+#include "utils/fmgroids.h"
+}
 
 namespace snowflake
 {
 namespace
 {
+
+enum class Towards { dependents, referenced };
+
+// Calls visit(other, type) for each row of pg_depend that links `object` to another. If `object` is
+// a column, only the rows of that column count.
+template <typename Visit>
+void for_each_link(const ObjectAddress &object, Towards towards, Visit visit)
+{
+    const bool is_up = towards == Towards::dependents;
+    const AttrNumber first = is_up ? Anum_pg_depend_refclassid : Anum_pg_depend_classid;
+    ScanKeyData keys[3];
+    ScanKeyInit(&keys[0], first, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(object.classId));
+    ScanKeyInit(&keys[1], static_cast<AttrNumber>(first + 1), BTEqualStrategyNumber, F_OIDEQ,
+                ObjectIdGetDatum(object.objectId));
+    ScanKeyInit(&keys[2], static_cast<AttrNumber>(first + 2), BTEqualStrategyNumber, F_INT4EQ,
+                Int32GetDatum(object.objectSubId));
+
+    Relation catalog = table_open(DependRelationId, AccessShareLock);
+    SysScanDesc scan = systable_beginscan(
+        catalog, is_up ? DependReferenceIndexId : DependDependerIndexId, true, nullptr, 3, keys);
+    while (HeapTuple tuple = systable_getnext(scan)) {
+        const auto *row = reinterpret_cast<Form_pg_depend>(GETSTRUCT(tuple));
+        visit(is_up ? ObjectAddress{row->classid, row->objid, row->objsubid}
+                    : ObjectAddress{row->refclassid, row->refobjid, row->refobjsubid},
+              row->deptype);
+    }
+    systable_endscan(scan);
+    table_close(catalog, AccessShareLock);
+}
+
+struct Column {
+    FormData_pg_attribute attribute;
+    char kind; // these three are its relation's
+    bool is_temporary;
+    Oid owner;
+    ObjectAddress holder; // the default or the domain that names the object, or else invalid
+
+    // Null for anything but a column. Nothing is locked, so the column may have just been dropped.
+    static Column *at(const ObjectAddress &address)
+    {
+        if (address.classId != RelationRelationId || address.objectSubId == 0)
+            return nullptr;
+        HeapTuple column =
+            SearchSysCacheCopyAttNum(address.objectId, static_cast<int16>(address.objectSubId));
+        HeapTuple relation = SearchSysCacheCopy1(RELOID, ObjectIdGetDatum(address.objectId));
+        if (column == nullptr || relation == nullptr)
+            return nullptr;
+        const auto *form = reinterpret_cast<Form_pg_class>(GETSTRUCT(relation));
+        auto *found = new (palloc(sizeof(Column))) Column{
+            {}, form->relkind, form->relpersistence == RELPERSISTENCE_TEMP, form->relowner, {}};
+        memcpy(&found->attribute, GETSTRUCT(column), ATTRIBUTE_FIXED_PART_SIZE);
+        return found;
+    }
+
+    // Whether its default is an object of this catalog: pg_attrdef, or pg_type for its domain's.
+    bool has_default_in(Oid catalog) const
+    {
+        return attribute.attgenerated == '\0' && attribute.attidentity == '\0' &&
+               catalog == (attribute.atthasdef ? AttrDefaultRelationId : TypeRelationId);
+    }
+
+    bool is_table() const { return kind == RELKIND_RELATION || kind == RELKIND_PARTITIONED_TABLE; }
+
+    bool takes_rows() const
+    {
+        return is_table() || kind == RELKIND_FOREIGN_TABLE ||
+               (kind == RELKIND_VIEW && attribute.atthasdef);
+    }
+
+    std::pair<Oid, AttrNumber> place() const { return {attribute.attrelid, attribute.attnum}; }
+};
+
+// The columns that own an object or name it in their default, each once, in the order of their
+// tables' OIDs. The defaults of temporary tables do not count, as they may be another connection's.
+List *columns_using(Oid catalog, Oid object)
+{
+    List *columns = NIL;
+    Column *owner = catalog == RelationRelationId ? Column::at(owning_column(object)) : nullptr;
+
+    for_each_link(
+        {catalog, object, 0}, Towards::dependents, [&](const ObjectAddress &holder, char) {
+            if (holder.classId != AttrDefaultRelationId && holder.classId != TypeRelationId)
+                return;
+            // A default depends on its column, and a column on its domain.
+            const bool is_domain = holder.classId == TypeRelationId;
+            for_each_link(holder, is_domain ? Towards::dependents : Towards::referenced,
+                          [&](const ObjectAddress &other, char type) {
+                              Column *column = Column::at(other);
+                              if (column == nullptr || (!is_domain && type != DEPENDENCY_AUTO) ||
+                                  !column->has_default_in(holder.classId) ||
+                                  !column->takes_rows() || column->is_temporary)
+                                  return;
+                              column->holder = holder;
+                              columns = lappend(columns, column);
+                              if (owner != nullptr && owner->place() == column->place())
+                                  owner = nullptr;
+                          });
+        });
+
+    if (owner != nullptr)
+        columns = lappend(columns, owner);
+    list_sort(columns, [](const ListCell *a, const ListCell *b) {
+        const auto left = static_cast<Column *>(lfirst(a))->place();
+        const auto right = static_cast<Column *>(lfirst(b))->place();
+        return (left > right) - (left < right);
+    });
+    return columns;
+}
+
+struct Sequences {
+    List *all = NIL;
+    List *owned = NIL;
+};
+
+// The same links, followed from the column.
+Sequences sequences_of(const ObjectAddress &address)
+{
+    Sequences found;
+    const Column *column = Column::at(address);
+    if (column == nullptr)
+        return found;
+
+    const auto add_if_sequence = [&](const ObjectAddress &other, char) {
+        const bool is_sequence = other.classId == RelationRelationId &&
+                                 get_rel_relkind(other.objectId) == RELKIND_SEQUENCE;
+        if (is_sequence)
+            found.all = list_append_unique_oid(found.all, other.objectId);
+        return is_sequence;
+    };
+    for_each_link(address, Towards::dependents, [&](const ObjectAddress &other, char type) {
+        if (add_if_sequence(other, type))
+            found.owned = lappend_oid(found.owned, other.objectId);
+        else if (type == DEPENDENCY_AUTO && column->has_default_in(other.classId))
+            for_each_link(other, Towards::referenced, add_if_sequence);
+    });
+    if (column->has_default_in(TypeRelationId))
+        for_each_link({TypeRelationId, column->attribute.atttypid, 0}, Towards::referenced,
+                      add_if_sequence);
+    return found;
+}
 
 struct KeyColumn {
     Oid table;
@@ -17,36 +167,15 @@ struct KeyColumn {
 template <typename Visit>
 void for_each_key_column(Oid sequence, Visit visit)
 {
-    const List *rows = select_rows(psprintf(R"(
-        SELECT c.oid, a.attnum, c.relowner = s.relowner, a.atttypid
-        FROM pg_class s
-        CROSS JOIN LATERAL (
-            SELECT refobjid, refobjsubid FROM pg_depend
-            WHERE classid = 'pg_class'::regclass AND objid = s.oid AND refclassid = classid
-            UNION
-            SELECT adrelid, adnum FROM pg_attrdef JOIN pg_depend ON objid = pg_attrdef.oid
-            WHERE classid = 'pg_attrdef'::regclass
-                AND refclassid = 'pg_class'::regclass AND refobjid = s.oid
-            UNION
-            SELECT attrelid, attnum FROM pg_depend domain
-            JOIN pg_depend used ON used.refclassid = domain.classid AND used.refobjid = domain.objid
-            JOIN pg_attribute ON used.classid = 'pg_class'::regclass AND attrelid = used.objid
-                AND attnum = used.objsubid AND NOT atthasdef AND attidentity = ''
-            WHERE domain.classid = 'pg_type'::regclass
-                AND domain.refclassid = 'pg_class'::regclass AND domain.refobjid = s.oid
-        ) AS users (relid, attnum)
-        JOIN pg_attribute a ON a.attrelid = users.relid AND a.attnum = users.attnum
-        JOIN pg_class c ON c.oid = a.attrelid
-        WHERE s.oid = '%u' AND s.relkind = 'S' AND c.relkind IN ('r', 'p')
-            AND c.relpersistence <> 't'
-        ORDER BY c.oid, a.attnum)",
-                                            sequence));
-    for (int index = 0; index < list_length(rows); ++index) {
-        const NullableDatum *row = row_at(rows, index);
-        const Oid type = getBaseType(DatumGetObjectId(row[3].value));
-        if (type == INT2OID || type == INT4OID || type == INT8OID || type == NUMERICOID)
-            visit(KeyColumn{DatumGetObjectId(row[0].value), DatumGetInt16(row[1].value),
-                            DatumGetBool(row[2].value)});
+    if (get_rel_relkind(sequence) != RELKIND_SEQUENCE)
+        return;
+    const Oid owner = GetSysCacheOid1(RELOID, Anum_pg_class_relowner, ObjectIdGetDatum(sequence));
+    foreach_ptr(const Column, column, columns_using(RelationRelationId, sequence)) {
+        const Oid type = getBaseType(column->attribute.atttypid);
+        if (column->is_table() && !column->is_temporary &&
+            (type == INT2OID || type == INT4OID || type == INT8OID || type == NUMERICOID))
+            visit(KeyColumn{column->attribute.attrelid, column->attribute.attnum,
+                            column->owner == owner});
     }
 }
 
@@ -79,6 +208,15 @@ void warn_not_read(const KeyColumn &column, Oid sequence, const char *next_step)
 
 } // namespace
 
+ObjectAddress owning_column(Oid sequence)
+{
+    ObjectAddress column{RelationRelationId, InvalidOid, 0};
+    if (get_rel_relkind(sequence) == RELKIND_SEQUENCE &&
+        !sequenceIsOwned(sequence, DEPENDENCY_AUTO, &column.objectId, &column.objectSubId))
+        sequenceIsOwned(sequence, DEPENDENCY_INTERNAL, &column.objectId, &column.objectSubId);
+    return column;
+}
+
 List *key_tables(Oid sequence)
 {
     List *tables = NIL;
@@ -102,3 +240,38 @@ std::optional<int64> highest_key(Oid sequence, const char *next_step)
 }
 
 } // namespace snowflake
+
+SQL_FUNCTION(columns_using)
+{
+    using namespace snowflake;
+
+    begin_table(fcinfo);
+    foreach_ptr(const Column, column, columns_using(PG_GETARG_OID(0), PG_GETARG_OID(1))) {
+        const bool has_holder = OidIsValid(column->holder.objectId);
+        Row{}
+            .add(ObjectIdGetDatum(column->attribute.attrelid))
+            .add(NameGetDatum(&column->attribute.attname))
+            .add(ObjectIdGetDatum(column->attribute.atttypid))
+            .add(ObjectIdGetDatum(column->holder.classId), has_holder)
+            .add(ObjectIdGetDatum(column->holder.objectId), has_holder)
+            .append_to_table(fcinfo);
+    }
+    return 0;
+}
+
+SQL_FUNCTION(column_sequences)
+{
+    using namespace snowflake;
+
+    begin_table(fcinfo);
+    const Oid table = PG_GETARG_OID(0);
+    const Sequences sequences =
+        sequences_of({RelationRelationId, table, get_attnum(table, NameStr(*PG_GETARG_NAME(1)))});
+    foreach_oid(sequence, sequences.all) {
+        Row{}
+            .add(ObjectIdGetDatum(sequence))
+            .add(BoolGetDatum(list_member_oid(sequences.owned, sequence)))
+            .append_to_table(fcinfo);
+    }
+    return 0;
+}

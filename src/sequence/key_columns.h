@@ -1,16 +1,23 @@
-// The keys that tables hold already, which a sequence must start above once it is attached or
-// bound.
+// The columns that a sequence feeds, and the keys that they hold already.
 //
-// A key column is an integer or numeric column that owns the sequence, or names it in its own
-// default or in its domain's default. Only the tables of the sequence's owner count, because anyone
-// can name a sequence in a default. Locking or reading another role's table would let that role
-// delay the call, make it fail, choose its result, or run code in it.
+// A column *uses* a sequence if it owns the sequence, or if its default names it. A column's
+// default is its own, or else its domain's; an identity and a generated column have none. This is
+// the one definition: key_columns.sql gives it to SQL, from either end.
+//
+// A *key column* is an integer or numeric column of a permanent table that uses the sequence. A
+// sequence must start above those keys once it is attached or bound. Only the tables of the
+// sequence's owner are read, because anyone can name a sequence in a default. Locking or reading
+// another role's table would let that role delay the call, make it fail, choose its result, or run
+// code in it.
 #pragma once
 
 #include "pg/compat.h"
 
 namespace snowflake
 {
+
+// The column that owns a sequence, as a serial's or an identity's. Its objectId may be InvalidOid.
+ObjectAddress owning_column(Oid sequence);
 
 // The OIDs of the tables with key columns, in ascending order so that all callers lock them alike.
 List *key_tables(Oid sequence);

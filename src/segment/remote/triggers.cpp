@@ -4,6 +4,7 @@
 #include "pg/function.h"
 #include "pg/spi.h"
 #include "segment/remote/attachment.h"
+#include "sequence/key_columns.h"
 #include "sequence/open_sequence.h"
 
 extern "C" {
@@ -24,12 +25,7 @@ constexpr const char *function_name = "segment_repark_truncated";
 // The table that owns the sequence, if it can have the trigger.
 Oid owning_table(Oid sequence)
 {
-    Oid table = InvalidOid;
-    int32 column = 0;
-    if (get_rel_relkind(sequence) != RELKIND_SEQUENCE ||
-        (!sequenceIsOwned(sequence, DEPENDENCY_AUTO, &table, &column) &&
-         !sequenceIsOwned(sequence, DEPENDENCY_INTERNAL, &table, &column)))
-        return InvalidOid;
+    const Oid table = owning_column(sequence).objectId;
     const char kind = get_rel_relkind(table);
     return kind == RELKIND_RELATION || kind == RELKIND_PARTITIONED_TABLE ? table : InvalidOid;
 }

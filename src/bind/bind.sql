@@ -1,0 +1,68 @@
+-- Binding and unbinding sequences.
+
+CREATE OR REPLACE FUNCTION binding(seq regclass, OUT generator text, OUT layout text)
+    AS 'MODULE_PATHNAME', 'pg_snowflake_binding' LANGUAGE C STABLE STRICT;
+COMMENT ON FUNCTION binding IS 'the generator and the layout that a sequence is bound to';
+
+CREATE OR REPLACE FUNCTION sequence_position(
+    seq regclass, OUT last_value bigint, OUT is_called boolean
+) AS 'MODULE_PATHNAME', 'pg_snowflake_sequence_position' LANGUAGE C VOLATILE STRICT;
+COMMENT ON FUNCTION sequence_position IS
+    'where a sequence stands, or NULL if the caller may not know';
+
+CREATE OR REPLACE FUNCTION snowflake_bind_blockers(seq regclass, highest_id bigint)
+    RETURNS SETOF text
+    LANGUAGE sql STABLE STRICT SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT format('Column %s has type %s, which is too narrow for the layout. Change it to bigint.',
+        label, type) COLLATE "C"
+    FROM snowflake_internal.fed_columns(seq), snowflake_internal.column_limits(tbl, col)
+    WHERE highest < highest_id
+    UNION
+    SELECT format('Column %s.%I has a segment_ function in its default. Put nextval() there.',
+        tbl, col)
+    FROM snowflake_internal.fed_columns(seq) WHERE has_segment_default
+    ORDER BY 1
+$$;
+COMMENT ON FUNCTION snowflake_bind_blockers IS
+    'the columns that keep a sequence from giving Snowflake IDs, with the remedies';
+
+CREATE OR REPLACE FUNCTION computed_defaults(seq regclass) RETURNS SETOF text
+    LANGUAGE sql STABLE STRICT SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT format('%s.%I', tbl, col) COLLATE "C"
+    FROM snowflake_internal.columns_using('pg_class', seq)
+    WHERE holder IS NOT NULL AND snowflake_internal.column_default(tbl, col)
+        !~ '^[(]*nextval[(]''([^'']|'''')*''::regclass[)]([)]::[^()]+)*$'
+    ORDER BY 1
+$$;
+COMMENT ON FUNCTION computed_defaults IS
+    'the columns whose default does more with a sequence''s value than cast it';
+
+CREATE OR REPLACE FUNCTION keep_bound() RETURNS event_trigger
+    AS 'MODULE_PATHNAME', 'pg_snowflake_keep_bound' LANGUAGE C;
+COMMENT ON FUNCTION keep_bound IS
+    'refuses a change that would let native nextval() draw from a sealed sequence';
+
+CREATE EVENT TRIGGER snowflake_keep_bound ON ddl_command_end
+    WHEN TAG IN ('ALTER SEQUENCE', 'ALTER TABLE', 'ALTER FOREIGN TABLE')
+    EXECUTE FUNCTION keep_bound();
+ALTER EVENT TRIGGER snowflake_keep_bound ENABLE ALWAYS;
+COMMENT ON EVENT TRIGGER snowflake_keep_bound IS 'keeps native nextval() from sealed sequences';
+
+CREATE OR REPLACE FUNCTION @extschema@.snowflake_bind(
+    seq regclass, layout @extschema@.snowflake_layout DEFAULT 'default'
+) RETURNS void
+    AS 'MODULE_PATHNAME', 'pg_snowflake_bind' LANGUAGE C VOLATILE;
+COMMENT ON FUNCTION @extschema@.snowflake_bind(regclass, @extschema@.snowflake_layout) IS
+    'makes nextval() give Snowflake IDs for a sequence';
+
+CREATE OR REPLACE FUNCTION @extschema@.segment_bind(seq regclass) RETURNS void
+    AS 'MODULE_PATHNAME', 'pg_snowflake_segment_bind' LANGUAGE C VOLATILE;
+COMMENT ON FUNCTION @extschema@.segment_bind(regclass) IS
+    'makes nextval() draw a sequence''s values from the shared cache, or from its stores';
+
+CREATE OR REPLACE FUNCTION @extschema@.snowflake_unbind(seq regclass) RETURNS void
+    AS 'MODULE_PATHNAME', 'pg_snowflake_unbind' LANGUAGE C VOLATILE;
+COMMENT ON FUNCTION @extschema@.snowflake_unbind(regclass) IS
+    'makes a bound sequence native again, above every value that it gave';

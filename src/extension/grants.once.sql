@@ -1,0 +1,13 @@
+-- The privileges of functions and views in a new database. An update leaves them as users have set
+-- them. A GRANT there would also record users' grants as the extension's own, and dumps would then
+-- leave them out.
+
+REVOKE ALL ON FUNCTION @extschema@.snowflake_advance(bigint, @extschema@.snowflake_layout),
+    @extschema@.snowflake_rewind(), @extschema@.segment_repark(regclass),
+    @extschema@.snowflake_status_rows(), @extschema@.segment_status_rows() FROM PUBLIC;
+GRANT EXECUTE ON FUNCTION @extschema@.snowflake_status_rows(), @extschema@.segment_status_rows()
+    TO pg_monitor;
+GRANT SELECT ON @extschema@.snowflake_status, @extschema@.segment_status TO pg_monitor;
+
+-- The view's trigger runs with its caller's rights, so the table's privileges still apply.
+GRANT SELECT, INSERT ON @extschema@.segment_attachment TO PUBLIC;

@@ -1,0 +1,29 @@
+-- From release 1.1 to 1.2. A database that comes from 1.0 has none of 1.1's internal functions.
+
+ALTER TYPE dependent RENAME ATTRIBUTE fate TO handling;
+
+-- These keep their OIDs, which a running COPY may have looked up.
+DO $$
+DECLARE
+    twin record;
+BEGIN
+    FOR twin IN
+        SELECT oid::regprocedure AS signature, proname FROM pg_proc
+        WHERE pronamespace = 'snowflake_internal'::regnamespace AND proname LIKE '%\_twin'
+    LOOP
+        EXECUTE format('ALTER FUNCTION %s RENAME TO %I',
+            twin.signature, replace(twin.proname, '_twin', '_for_copy'));
+    END LOOP;
+END
+$$;
+
+-- These are gone, or have other arguments or results.
+DROP FUNCTION IF EXISTS adoption_highest_key, adoption_warn_of_half_identity,
+    adoption_widening_blockers, can_hoist, column_sequences, columns_using, constraint_definition,
+    constraint_problems, foreign_key_ends, generated_column_definition, generated_column_problems,
+    generated_keys, identify_dependent, index_problems, keep_stand_ins_open, library_installed_at,
+    partition_check_arguments, partition_check_transaction, partition_create_statements,
+    partition_default_blockers, partition_detach_statements, partition_overlap_blockers,
+    policy_definition, rebuild_loses_something, rehearse, rehearse_dependent, remaking_problems,
+    remarks_of, restore_settings, save_settings, sequence_columns, topmost_widened, view_definition,
+    with_quoted_body;

@@ -1,0 +1,126 @@
+-- What the catalogs say about keys: which sequence feeds which column, which other columns get its
+-- values, and how high their types can go. Binding and the tools all start from here.
+--
+-- A database can have tens of thousands of sequences, so every step goes through an index. The
+-- functions that others call for each row are in C, or in PL/pgSQL, which keeps its plans.
+
+-- key_columns.h has the definition behind these two. The default is the object `holder` of the
+-- catalog `holder_catalog`. Both are NULL for a column that only owns the sequence.
+CREATE OR REPLACE FUNCTION columns_using(catalog regclass, object oid)
+    RETURNS TABLE (tbl regclass, col name, type regtype, holder_catalog regclass, holder oid)
+    AS 'MODULE_PATHNAME', 'pg_snowflake_columns_using' LANGUAGE C STABLE STRICT ROWS 2;
+COMMENT ON FUNCTION columns_using IS 'the columns that own an object, or name it in their default';
+
+CREATE OR REPLACE FUNCTION column_sequences(rel oid, col name)
+    RETURNS TABLE (seq regclass, is_owned boolean)
+    AS 'MODULE_PATHNAME', 'pg_snowflake_column_sequences' LANGUAGE C STABLE STRICT ROWS 2;
+COMMENT ON FUNCTION column_sequences IS 'the sequences that a column owns or draws from';
+
+-- The two settings fix the way in which pg_get_expr() spells it.
+CREATE OR REPLACE FUNCTION column_default(tbl regclass, col name) RETURNS text
+    LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp
+    SET quote_all_identifiers = off SET standard_conforming_strings = on
+AS $$
+BEGIN
+    RETURN (SELECT pg_get_expr(coalesce(adbin, typdefaultbin), 0)
+        FROM pg_attribute JOIN pg_type t ON t.oid = atttypid
+        LEFT JOIN pg_attrdef ON adrelid = tbl AND adnum = attnum
+        WHERE attrelid = tbl AND attname = col AND attgenerated = '');
+END
+$$;
+COMMENT ON FUNCTION column_default IS 'the default of a column, or else that of its domain';
+
+-- A column that owns a sequence counts even if no default names the sequence, since the application
+-- or a trigger may fill it from there. It does not count if its default draws from somewhere else.
+CREATE OR REPLACE FUNCTION fed_columns(seq regclass)
+    RETURNS TABLE (tbl regclass, col name, has_segment_default boolean)
+    LANGUAGE sql STABLE STRICT SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT tbl, col, EXISTS (
+        SELECT FROM pg_depend
+        JOIN pg_proc p ON refclassid = 'pg_proc'::regclass AND p.oid = refobjid
+        WHERE classid = holder_catalog AND objid = holder
+            AND proname IN ('segment_id', 'segment_nextval', 'segment_dated')
+            AND p.oid = snowflake_internal.own_function(proname))
+    FROM snowflake_internal.columns_using('pg_class', seq)
+    WHERE holder IS NOT NULL OR NOT EXISTS (
+        SELECT FROM pg_attribute JOIN pg_attrdef ad ON adrelid = tbl AND adnum = attnum
+        JOIN pg_depend ON classid = 'pg_attrdef'::regclass AND objid = ad.oid
+        LEFT JOIN pg_sequence ON refclassid = 'pg_class'::regclass AND seqrelid = refobjid
+        LEFT JOIN pg_proc p ON refclassid = 'pg_proc'::regclass AND p.oid = refobjid
+        WHERE attrelid = tbl AND attname = col
+            AND (seqrelid IS NOT NULL OR p.oid = snowflake_internal.own_function(proname))
+        OFFSET 0)  -- which keeps the planner from hashing the defaults of all columns
+$$;
+COMMENT ON FUNCTION fed_columns IS 'the columns that get their values from a sequence';
+
+CREATE OR REPLACE FUNCTION base_type(type regtype) RETURNS regtype
+    LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    RETURN coalesce((SELECT snowflake_internal.base_type(typbasetype::regtype) FROM pg_type
+        WHERE oid = type AND typtype = 'd'), type);
+END
+$$;
+COMMENT ON FUNCTION base_type IS 'the type under any domains';
+
+-- For a type that sets no limit, the result is NULL or lies beyond bigint.
+CREATE OR REPLACE FUNCTION type_limit(type oid, modifier integer) RETURNS numeric
+    LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    RETURN CASE type::regtype
+        WHEN 'int2'::regtype THEN 32767
+        WHEN 'int4'::regtype THEN 2147483647
+        WHEN 'int8'::regtype THEN 9223372036854775807
+        WHEN 'oid'::regtype THEN 4294967295
+        WHEN 'float4'::regtype THEN 16777216
+        WHEN 'float8'::regtype THEN 9007199254740992
+        WHEN 'numeric'::regtype THEN (
+            SELECT 10::numeric ^ least(digits[1]::integer - digits[2]::integer, 20) - 1
+            FROM regexp_match(format_type(type, modifier), '(\d+),(-?\d+)') digits)
+        WHEN 'varchar'::regtype THEN 10::numeric ^ least(nullif(modifier, -1) - 4, 20) - 1
+        WHEN 'bpchar'::regtype THEN 10::numeric ^ least(nullif(modifier, -1) - 4, 20) - 1
+        ELSE (SELECT snowflake_internal.type_limit(typbasetype, typtypmod) FROM pg_type
+            WHERE oid = type AND typtype = 'd')
+    END;
+END
+$$;
+COMMENT ON FUNCTION type_limit IS 'the highest integer that a type holds with no gap below it';
+
+-- A body in the SQL standard's form needs no SET search_path, which would keep the planner from
+-- inlining it.
+CREATE OR REPLACE FUNCTION next_columns(tbl oid, col name)
+    RETURNS TABLE (next_table oid, next_column name) STABLE
+BEGIN ATOMIC
+    SELECT conrelid, referencing.attname
+    FROM pg_attribute a
+    JOIN pg_depend ON refclassid = 'pg_class'::regclass AND refobjid = tbl
+        AND refobjsubid = a.attnum
+    JOIN pg_constraint c ON classid = 'pg_constraint'::regclass AND c.oid = objid
+    JOIN pg_attribute referencing ON referencing.attrelid = conrelid
+        AND referencing.attnum = conkey[array_position(confkey, a.attnum)]
+    WHERE a.attrelid = tbl AND a.attname = col AND contype = 'f' AND confrelid = tbl
+    UNION ALL
+    SELECT inhrelid, col FROM pg_inherits WHERE inhparent = tbl;
+END;
+COMMENT ON FUNCTION next_columns IS 'the columns that reference a column or inherit it';
+
+CREATE OR REPLACE FUNCTION column_limits(tbl regclass, col name)
+    RETURNS TABLE (label text, type text, is_reference boolean, highest numeric)
+    LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp
+    SET plan_cache_mode = force_generic_plan
+AS $$
+BEGIN
+    RETURN QUERY WITH RECURSIVE reached (relid, name) AS (
+        SELECT tbl::oid, col
+        UNION
+        SELECT next.* FROM reached, snowflake_internal.next_columns(relid, name) next
+    )
+    SELECT format('%s.%I', relid::regclass, name), format_type(atttypid, atttypmod),
+        (relid, name) <> (tbl::oid, col), snowflake_internal.type_limit(atttypid, atttypmod)
+    FROM reached JOIN pg_attribute ON attrelid = relid AND attname = name;
+END
+$$;
+COMMENT ON FUNCTION column_limits IS
+    'the highest key that fits in a column, and in each column that references or inherits it';

@@ -1,0 +1,392 @@
+-- What stands in the way of a widening. PostgreSQL itself would stop at the first.
+--
+-- Each *_problems() gives the ends of sentences like "View public.recent must be made again, but".
+
+-- Only a superuser may give an object to a role that could not have created it.
+CREATE OR REPLACE FUNCTION privilege_problems(owner oid, schema oid, acl aclitem[])
+    RETURNS TABLE (problem text, remedy text)
+    LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    caller pg_roles := (SELECT r FROM pg_roles r WHERE rolname = current_user);
+    may_become text := CASE WHEN current_setting('server_version_num')::integer >= 160000
+        THEN 'SET' ELSE 'MEMBER' END;
+BEGIN
+    IF NOT (pg_has_role(owner, 'USAGE') AND pg_has_role(owner, may_become)) THEN
+        RETURN QUERY SELECT format('belongs to role %s', owner::regrole),
+            'Run as a role that has the rights of every owner.';
+        RETURN;
+    END IF;
+    RETURN QUERY
+        SELECT format('role %s may not create objects in schema %s',
+                role::regrole, schema::regnamespace), 'Grant it CREATE there.'
+        FROM unnest(ARRAY[owner, caller.oid]) role
+        WHERE NOT caller.rolsuper AND NOT has_schema_privilege(role, schema, 'CREATE')
+            AND schema <> pg_my_temp_schema()
+        UNION
+        SELECT format('role %s has granted a privilege on it', grantor::regrole),
+            'Connect as a member of that role, or let the owner make the grant.'
+        FROM aclexplode(nullif(acl, '{}'))
+        WHERE grantor <> owner AND NOT pg_has_role(session_user, grantor, may_become);
+END
+$$;
+COMMENT ON FUNCTION privilege_problems IS
+    'why the caller could not give a new object its owner and its grants; all three may be NULL';
+
+CREATE OR REPLACE FUNCTION kind_problems(d dependent, new_types jsonb)
+    RETURNS TABLE (problem text, remedy text)
+    LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    -- ALTER TABLE changes the operator class of a widened column only if that is the default class,
+    -- and the index's access method has a default class for bigint.
+    RETURN QUERY SELECT format('its operator class %I does not take bigint', used.opcname),
+        'Drop it, and create it afterwards with a class for bigint.'
+    FROM (
+        SELECT class, CASE attnum
+            WHEN 0 THEN d.result_types[count(*) FILTER (WHERE attnum = 0) OVER (ORDER BY place)]
+            ELSE (new_types ->> snowflake_internal.column_key(indrelid, attnum))::oid END
+        FROM pg_index
+        CROSS JOIN unnest(indkey::int2[], indclass::oid[])
+            WITH ORDINALITY keys (attnum, class, place)
+        WHERE indexrelid = d.index
+    ) keys (class, new_type)
+    JOIN pg_opclass used ON used.oid = class
+    WHERE snowflake_internal.holds_narrow(used.opcintype) AND new_type <> used.opcintype
+        AND (NOT snowflake_internal.holds_narrow(new_type) OR new_types ? new_type::text)
+        AND NOT (used.opcdefault AND EXISTS (SELECT FROM pg_opclass
+            WHERE opcmethod = used.opcmethod AND opcintype = 'int8'::regtype AND opcdefault))
+    UNION ALL
+    SELECT format('is attached to %s, which is no constraint', inhparent::regclass),
+        'Drop that index with CASCADE, and make both again afterwards.'
+    FROM pg_inherits WHERE inhrelid = d.index AND d.kind = 'table constraint'
+        AND (SELECT conparentid = 0 FROM pg_constraint WHERE oid = d.object);
+
+    IF d.kind = 'table constraint' THEN
+        -- PostgreSQL 18 gives a child its parent's NOT NULL first, and then refuses its own.
+        RETURN QUERY SELECT format('its name is not that of its parent''s, %I', parents.conname),
+            'Give it that name, between NO INHERIT and INHERIT.'
+        FROM pg_constraint own
+        JOIN pg_attribute a ON a.attrelid = own.conrelid AND a.attnum = own.conkey[1]
+        JOIN pg_inherits ON inhrelid = own.conrelid
+        JOIN pg_attribute parent ON parent.attrelid = inhparent AND parent.attname = a.attname
+        JOIN pg_constraint parents ON parents.conrelid = inhparent AND parents.contype = 'n'
+            AND parents.conkey[1] = parent.attnum
+        WHERE own.oid = d.object AND own.contype = 'n' AND own.conislocal AND own.coninhcount > 0
+            AND own.conname <> parents.conname
+        UNION
+        SELECT format('its triggers on table %s are not simply enabled', tgrelid::regclass),
+            'Use ENABLE TRIGGER ALL, or drop it and create it again afterwards.'
+        FROM pg_trigger WHERE tgconstraint = d.object AND tgenabled <> 'O';
+    ELSIF d.kind = 'table column' THEN
+        -- A child's generated column comes back as a copy of its parent's, without any difference.
+        RETURN QUERY SELECT 'is not simply a copy of its parent''s',
+            'Drop it from both, and add it again afterwards.'
+        FROM pg_attribute own
+        JOIN pg_attrdef own_default ON own_default.adrelid = d.tbl AND own_default.adnum = d.part
+        JOIN pg_inherits ON inhrelid = d.tbl
+        JOIN pg_attribute parent ON parent.attrelid = inhparent AND parent.attname = own.attname
+        LEFT JOIN pg_attrdef ad ON ad.adrelid = inhparent AND ad.adnum = parent.attnum
+        WHERE own.attrelid = d.tbl AND own.attnum = d.part AND (own.attislocal
+            OR pg_get_expr(own_default.adbin, d.tbl)
+                IS DISTINCT FROM pg_get_expr(ad.adbin, inhparent));
+    END IF;
+END
+$$;
+COMMENT ON FUNCTION kind_problems IS 'why an index, a constraint or a column would not come back';
+
+CREATE OR REPLACE FUNCTION stored_trees(d dependent) RETURNS text
+    LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    RETURN (SELECT string_agg(tree, ' ') FROM (
+        SELECT concat(ev_qual, ev_action) FROM pg_rewrite WHERE d.kind = 'rule' AND oid = d.object
+        UNION ALL SELECT ev_action::text FROM pg_rewrite
+            WHERE d.kind LIKE '%view' AND ev_class = d.object AND ev_type = '1'
+        UNION ALL SELECT concat(proargdefaults, prosqlbody) FROM pg_proc
+            WHERE d.catalog = 'pg_proc'::regclass AND oid = d.object
+        UNION ALL SELECT concat(polqual, polwithcheck) FROM pg_policy
+            WHERE d.kind = 'policy' AND oid = d.object
+        UNION ALL SELECT tgqual::text FROM pg_trigger WHERE d.kind = 'trigger' AND oid = d.object
+        UNION ALL SELECT conbin::text FROM pg_constraint
+            WHERE d.kind = 'table constraint' AND oid = d.object
+        UNION ALL SELECT concat(indexprs, indpred) FROM pg_index WHERE indexrelid = d.index
+        UNION ALL SELECT adbin::text FROM pg_attrdef WHERE adrelid = d.tbl
+            AND (adnum = d.part OR d.kind = 'default value' AND oid = d.object)
+    ) trees (tree));
+END
+$$;
+COMMENT ON FUNCTION stored_trees IS
+    'the parsed expressions of a dependent, as the catalogs hold them';
+
+CREATE OR REPLACE FUNCTION definition_problems(d dependent)
+    RETURNS TABLE (problem text, remedy text)
+    LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    -- PostgreSQL prints these forms without the schema of their = operator. With pg_catalog alone
+    -- on the path, they would find another operator, such as text's for citext, or none.
+    IF d.definition ~ ' IS DISTINCT FROM |NULLIF[(]|CASE \S| USING [(]| IN [(] ?SELECT' THEN
+        RETURN QUERY SELECT format('it uses operator %s in a form that cannot name its schema',
+                min(o.oid::regoperator::text)),
+            'Write the operator out in place of IS DISTINCT FROM, NULLIF, CASE, USING or IN.'
+        FROM regexp_matches(snowflake_internal.stored_trees(d), ':opno (\d+)', 'g') used
+        JOIN pg_operator o ON o.oid = used[1]::oid
+        WHERE oprname = '=' AND oprnamespace <> 'pg_catalog'::regnamespace
+        HAVING count(*) > (SELECT count(*) FROM regexp_matches(d.definition, '\.=[)]', 'g'));
+    END IF;
+
+    IF d.error IS NOT NULL AND NOT FOUND THEN
+        PERFORM snowflake_internal.reparse_dependent(d, '{}'::jsonb);
+        RETURN QUERY SELECT 'would not work with bigint keys: ' || d.error,
+            'Make what it calls take bigint, or drop it and adapt it afterwards.'::text;
+    END IF;
+EXCEPTION WHEN syntax_error_or_access_rule_violation OR feature_not_supported OR data_exception THEN
+    RETURN QUERY SELECT 'its definition fails as it is: ' || SQLERRM,
+        'Clear that error, or drop it and create it again afterwards.'::text;
+END
+$$;
+COMMENT ON FUNCTION definition_problems IS
+    'why a definition would be refused, or get another meaning';
+
+CREATE OR REPLACE FUNCTION recreation_problems(d dependent)
+    RETURNS TABLE (problem text, remedy text)
+    LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    extension name := snowflake_internal.extension_of(d.catalog, d.object);
+    acl aclitem[] := CASE d.catalog
+        WHEN 'pg_proc'::regclass THEN (SELECT proacl FROM pg_proc WHERE oid = d.object)
+        WHEN 'pg_class'::regclass THEN ARRAY(
+            SELECT unnest(relacl) FROM pg_class WHERE oid = d.object AND d.part = 0
+            UNION ALL
+            SELECT unnest(attacl) FROM pg_attribute
+            WHERE attrelid = d.object AND d.part IN (0, attnum)) END;
+BEGIN
+    IF d.definition IS NULL THEN
+        RETURN QUERY SELECT 'is of a kind that a widening cannot make'::text,
+            'Make it independent of the keys'' views and domains, or drop it for now.'::text;
+    ELSIF d.height IS NULL THEN
+        RETURN QUERY SELECT 'it is on a cycle of dependencies, or under one'::text,
+            'Drop an object of the cycle, and create it again afterwards.'::text;
+    ELSIF extension IS NOT NULL THEN
+        RETURN QUERY SELECT format('belongs to extension %I', extension),
+            'Take it out with ALTER EXTENSION DROP, and add it again afterwards.'::text;
+    ELSIF pg_is_other_temp_schema(d.schema) THEN
+        RETURN QUERY SELECT 'is another connection''s temporary one'::text,
+            'Drop it, or end its connection.'::text;
+    ELSE
+        RETURN QUERY SELECT * FROM snowflake_internal.privilege_problems(
+                coalesce(d.owner, (SELECT relowner FROM pg_class WHERE oid = d.tbl)), d.schema, acl)
+            UNION ALL
+            SELECT 'is both inherited and its table''s own',
+                'Drop it, and create it again afterwards.'
+            FROM pg_constraint WHERE d.kind = 'table constraint' AND oid = d.object
+                AND contype = 'c' AND coninhcount > 0
+            UNION ALL
+            SELECT 'a generated column needs it while its table is rewritten',
+                'Drop that column, and add it again afterwards.'
+            WHERE d.catalog = 'pg_proc'::regclass
+                AND EXISTS (SELECT FROM unnest(d.needed_by) key WHERE key NOT LIKE '%.0')
+            UNION ALL
+            SELECT format('reads %s, which has no data', under.oid::regclass), 'Refresh that first.'
+            FROM pg_class c, snowflake_internal.materialized_under(c.oid) under
+            WHERE d.kind = 'materialized view' AND c.oid = d.object AND c.relispopulated
+                AND NOT under.relispopulated
+            UNION ALL
+            SELECT 'only a superuser may create it', 'Run as a superuser.'
+            FROM pg_proc p JOIN pg_language l ON l.oid = prolang
+            WHERE d.catalog = 'pg_proc'::regclass AND p.oid = d.object
+                AND (proleakproof OR prosupport <> 0 OR NOT lanpltrusted)
+                AND NOT (SELECT rolsuper FROM pg_roles WHERE rolname = current_user);
+    END IF;
+END
+$$;
+COMMENT ON FUNCTION recreation_problems IS 'why the caller could not bring a dependent back whole';
+
+CREATE OR REPLACE FUNCTION moves_to_end(tbl regclass, number integer) RETURNS boolean STABLE
+    RETURN EXISTS (SELECT FROM pg_attribute
+        WHERE attrelid = tbl AND attnum > number AND NOT attisdropped AND attgenerated = '');
+COMMENT ON FUNCTION moves_to_end IS
+    'whether dropping a column and adding it again would move it behind an ordinary column';
+
+-- A definition relies on the order of a table's columns where it builds a row of the table's type,
+-- calls a function that returns one, or gives the table an alias with a list of columns.
+CREATE OR REPLACE FUNCTION position_problems(d dependent, reordered regclass[])
+    RETURNS TABLE (problem text, remedy text)
+    LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    RETURN QUERY SELECT
+        format('relies on the order of the columns of %s, where a generated one moves to the end',
+            tbl),
+        'Drop it, and create it afterwards for the new order.'
+    FROM unnest(reordered) tbl JOIN pg_class c ON c.oid = tbl
+    WHERE snowflake_internal.stored_trees(d) ~ format(':(funcresulttype|row_typeid) %s ', reltype)
+        OR strpos(regexp_replace(d.definition, ' ("[^"]+"|\w+)[(]', ' x(', 'g'), tbl || ' x(') > 0
+        OR EXISTS (SELECT FROM pg_proc p WHERE d.catalog = 'pg_proc'::regclass AND p.oid = d.object
+            AND prorettype = reltype AND prosqlbody IS NOT NULL);
+END
+$$;
+COMMENT ON FUNCTION position_problems IS
+    'why a dependent would mix up the columns of a table once a generated one has moved';
+
+CREATE OR REPLACE FUNCTION dependent_blockers(d dependent, new_types jsonb, reordered regclass[])
+    RETURNS SETOF finding
+    LANGUAGE plpgsql STABLE ROWS 2 SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    reason record;
+    description text;
+BEGIN
+    FOR reason IN
+        SELECT * FROM snowflake_internal.definition_problems(d)
+        UNION ALL
+        SELECT * FROM snowflake_internal.kind_problems(d, new_types)
+        WHERE d.kind IN ('index', 'table constraint', 'table column')
+        UNION ALL
+        SELECT * FROM snowflake_internal.recreation_problems(d)
+        WHERE d.handling IN ('recreated', 'replaced')
+        UNION ALL
+        SELECT * FROM snowflake_internal.position_problems(d, reordered)
+        WHERE d.handling IN ('recreated', 'replaced') AND reordered <> '{}'
+    LOOP
+        description := pg_describe_object(d.catalog, d.object, d.part);
+        RETURN NEXT (description, format('%s%s must be made again, but %s.',
+            upper(left(description, 1)), substr(description, 2), reason.problem), reason.remedy);
+    END LOOP;
+END
+$$;
+COMMENT ON FUNCTION dependent_blockers IS 'what keeps a dependent from coming back whole';
+
+CREATE OR REPLACE FUNCTION owner_blockers(relations regclass[]) RETURNS SETOF finding
+    LANGUAGE sql STABLE STRICT SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT format('%s %s', kind, rel),
+        format('%s %s belongs to role %s.', initcap(kind), rel, relowner::regrole),
+        'Run as a role that has the rights of every owner.'
+    FROM unnest(relations) rel JOIN pg_class ON oid = rel
+    CROSS JOIN LATERAL (SELECT CASE relkind WHEN 'S' THEN 'sequence' WHEN 'v' THEN 'view'
+        WHEN 'm' THEN 'view' ELSE 'table' END) kinds (kind)
+    WHERE NOT pg_has_role(relowner, 'USAGE')
+$$;
+COMMENT ON FUNCTION owner_blockers IS 'the relations that the caller may not alter';
+
+-- The refusals of ALTER COLUMN TYPE that no order of statements gets round.
+CREATE OR REPLACE FUNCTION column_blockers(c key_column) RETURNS SETOF finding
+    LANGUAGE plpgsql STABLE ROWS 2 SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    RETURN QUERY SELECT format('column %s.%I', c.rel, c.attname),
+        format('Column %s.%I must be widened, but %s.', c.rel, c.attname, problem), remedy
+    FROM (
+        SELECT 'is in a partition key',
+            'Detach the partitions, widen them, and attach them to a new parent with a bigint key.'
+        FROM pg_depend WHERE (classid, objid, objsubid) = ('pg_class'::regclass, c.rel, c.attnum)
+            AND refclassid = classid AND refobjid = c.rel AND deptype = 'i'
+        UNION ALL
+        SELECT problem, remedy FROM pg_class CROSS JOIN LATERAL (VALUES
+            (relkind = 'f', 'is in a foreign table',
+                'Take that out of its parent, and widen it on both servers.'),
+            (reloftype <> 0, 'is in a typed table', 'Use ALTER TYPE with CASCADE.'),
+            (pg_is_other_temp_schema(relnamespace), 'is in another connection''s temporary table',
+                'Drop that table, or end its connection.')
+        ) cases (applies, problem, remedy)
+        WHERE oid = c.rel AND applies
+        UNION ALL
+        SELECT 'is inherited from unrelated tables', 'Leave it one of them, with NO INHERIT.'
+        FROM snowflake_internal.ancestors(c.rel::oid)
+        JOIN pg_attribute ON attrelid = ancestor AND attname = c.attname AND attinhcount = 0
+        WHERE c.is_inherited HAVING count(DISTINCT ancestor) > 1
+    ) reasons (problem, remedy);
+END
+$$;
+COMMENT ON FUNCTION column_blockers IS 'what prevents a change of a column''s type';
+
+CREATE OR REPLACE FUNCTION table_blockers(tbl regclass) RETURNS SETOF finding
+    LANGUAGE plpgsql STABLE STRICT ROWS 2 SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    -- The row type, and every array, domain and composite type that is built on it.
+    RETURN QUERY WITH RECURSIVE containers (type, holder, number) AS (
+        SELECT reltype, 0::oid, 0 FROM pg_class WHERE oid = tbl
+        UNION
+        SELECT coalesce(c.reltype, objid), CASE WHEN c.relkind IN ('r', 'p', 'm') THEN objid END,
+            objsubid
+        FROM containers
+        JOIN pg_depend ON refclassid = 'pg_type'::regclass AND refobjid = type
+        LEFT JOIN pg_class c ON classid = 'pg_class'::regclass AND c.oid = objid
+        WHERE coalesce(holder, 0) = 0 AND (classid = 'pg_type'::regclass OR objsubid > 0)
+    )
+    SELECT format('column %s.%I', holder::regclass, attname),
+        format('Table %s must be rewritten, but column %s.%I stores its row type.',
+            tbl, holder::regclass, attname),
+        'Give that column another type.'
+    FROM containers JOIN pg_attribute ON attrelid = holder AND attnum = number;
+
+    -- The rewrite would fail on such an index, or finish it.
+    RETURN QUERY SELECT 'index ' || indexrelid::regclass,
+        format('Table %s must be rewritten, but its index %s is invalid.',
+            tbl, indexrelid::regclass),
+        'Finish that index, or drop it.'
+    FROM pg_index JOIN pg_class ON oid = indexrelid
+    WHERE indrelid = tbl AND NOT indisvalid AND (indisunique OR relkind = 'I');
+END
+$$;
+COMMENT ON FUNCTION table_blockers IS 'what prevents the rewrite of a table';
+
+CREATE OR REPLACE FUNCTION domain_blockers(d key_domain) RETURNS SETOF finding
+    LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    rule pg_constraint;
+BEGIN
+    RETURN QUERY SELECT 'domain ' || d.type,
+        format('Domain %s must be made again over bigint, but %s.', d.type, problem), remedy
+    FROM pg_type CROSS JOIN LATERAL (
+        SELECT * FROM snowflake_internal.privilege_problems(typowner, typnamespace, typacl)
+        UNION ALL
+        SELECT 'is not the application''s own', 'Give its columns a type that is based on bigint.'
+        WHERE typnamespace <> pg_my_temp_schema()
+            AND NOT snowflake_internal.is_application_object('pg_type', d.type::oid, typnamespace)
+    ) reasons
+    WHERE oid = d.type;
+
+    FOR rule IN SELECT * FROM pg_constraint WHERE contypid = d.type AND contype = 'c' LOOP
+        BEGIN
+            PERFORM snowflake_internal.reparse(
+                format('SELECT %s FROM (SELECT 1::bigint) domain (value)',
+                    snowflake_internal.wide_condition(pg_get_expr(rule.conbin, 0), 'VALUE')),
+                '{}'::jsonb, 0::oid, 0::oid);
+        EXCEPTION WHEN syntax_error_or_access_rule_violation THEN
+            RETURN NEXT ('domain ' || d.type,
+                format('Constraint %I of domain %s does not work for bigint: %s.',
+                    rule.conname, d.type, SQLERRM),
+                'Make what it calls take bigint, or drop it.'::text);
+        END;
+    END LOOP;
+END
+$$;
+COMMENT ON FUNCTION domain_blockers IS 'what prevents the copy of a domain';
+
+CREATE OR REPLACE FUNCTION widening_blockers(plan widening) RETURNS SETOF finding
+    LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
+    SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off
+    SET quote_all_identifiers = off
+AS $$
+DECLARE
+    tables regclass[] := ARRAY(SELECT DISTINCT rel FROM unnest(plan.narrow));
+    new_types jsonb := plan.new_types || snowflake_internal.changed_view_columns(plan.dependents);
+    reordered regclass[] := ARRAY(SELECT DISTINCT tbl FROM unnest(plan.dependents)
+        WHERE kind = 'table column' AND snowflake_internal.moves_to_end(tbl, part));
+BEGIN
+    RETURN QUERY SELECT * FROM snowflake_internal.owner_blockers(tables)
+        UNION SELECT b.* FROM unnest(tables) tbl, snowflake_internal.table_blockers(tbl) b
+        UNION SELECT b.* FROM unnest(plan.narrow) c, snowflake_internal.column_blockers(c) b
+        UNION SELECT b.* FROM unnest(plan.domains) d, snowflake_internal.domain_blockers(d) b
+        UNION SELECT b.*
+        FROM unnest(plan.dependents) d
+        CROSS JOIN snowflake_internal.dependent_blockers(d, new_types, reordered) b;
+END
+$$;
+COMMENT ON FUNCTION widening_blockers IS 'everything that would stop a plan';

@@ -1,0 +1,434 @@
+-- What depends on the columns, in which order, and what becomes of each dependent.
+
+-- Some objects cannot be dropped by themselves: a view's rule, columns and row type go with the
+-- view, a constraint's index with the constraint, and a generation expression with its column.
+CREATE OR REPLACE FUNCTION whole_object(
+    INOUT catalog regclass, INOUT object oid, INOUT part integer
+) LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    whole record;
+BEGIN
+    LOOP
+        IF part <> 0 THEN
+            part := (SELECT CASE WHEN relkind IN ('v', 'm') THEN 0 ELSE part END
+                FROM pg_class WHERE oid = object);
+            RETURN;
+        ELSIF catalog = 'pg_attrdef'::regclass THEN
+            SELECT 'pg_class'::regclass::oid AS catalog, adrelid AS object, adnum::integer AS part
+                INTO whole
+                FROM pg_attrdef JOIN pg_attribute ON attrelid = adrelid AND attnum = adnum
+                WHERE oid = whole_object.object AND attgenerated <> '';
+        ELSE
+            SELECT refclassid AS catalog, refobjid AS object, refobjsubid AS part
+                INTO whole FROM pg_depend
+                WHERE classid = whole_object.catalog AND objid = whole_object.object
+                    AND objsubid = 0 AND deptype = 'i';
+        END IF;
+        EXIT WHEN NOT FOUND;
+        catalog := whole.catalog;
+        object := whole.object;
+        part := whole.part;
+    END LOOP;
+END
+$$;
+COMMENT ON FUNCTION whole_object IS
+    'the object that a given one is a part of, or else the given one';
+
+-- `dropped` is false for a function that only reads the object in its body. Replacing the body is
+-- enough there, and spares whatever depends on the function.
+CREATE OR REPLACE FUNCTION direct_dependents(of_catalog regclass, of_object oid, of_part integer)
+    RETURNS TABLE (catalog regclass, object oid, part integer, dropped boolean)
+    LANGUAGE plpgsql STABLE STRICT ROWS 2 SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    link pg_depend;
+BEGIN
+    FOR link IN
+        WITH RECURSIVE links AS (
+            SELECT * FROM pg_depend
+            WHERE refclassid = of_catalog AND refobjid = of_object
+                AND refobjsubid BETWEEN of_part AND coalesce(nullif(of_part, 0), 32767)
+            UNION ALL
+            SELECT next.* FROM links
+            JOIN pg_depend next ON next.refclassid = links.classid AND next.refobjid = links.objid
+            WHERE links.deptype = 'i' AND links.objsubid = 0
+                AND (links.classid <> 'pg_class'::regclass
+                    OR (SELECT relkind IN ('i', 'I') FROM pg_class WHERE oid = links.objid))
+        )
+        SELECT * FROM links WHERE deptype <> 'i'
+    LOOP
+        SELECT * INTO catalog, object, part
+            FROM snowflake_internal.whole_object(link.classid::regclass, link.objid, link.objsubid);
+        CONTINUE WHEN (catalog, object, part) = (of_catalog, of_object, of_part);
+        dropped := true;
+        IF catalog = 'pg_proc'::regclass
+            AND link.refclassid NOT IN ('pg_type'::regclass, 'pg_proc'::regclass)
+        THEN
+            dropped := (SELECT prosqlbody IS NULL FROM pg_proc WHERE oid = object);
+        END IF;
+        RETURN NEXT;
+    END LOOP;
+END
+$$;
+COMMENT ON FUNCTION direct_dependents IS
+    'the whole objects that depend on an object, or on a part of it';
+
+-- Recent minor releases refuse to rewrite a table while a stored expression uses its row type. A
+-- function's signature may use the type freely. A column of that type is for table_blockers().
+CREATE OR REPLACE FUNCTION row_type_dependents(tbl regclass)
+    RETURNS TABLE (catalog regclass, object oid, part integer, dropped boolean)
+    LANGUAGE plpgsql STABLE STRICT ROWS 2 SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    RETURN QUERY SELECT d.catalog, d.object, d.part, p.oid IS NULL OR in_default
+    FROM pg_class c JOIN pg_type t ON t.oid = c.reltype
+    CROSS JOIN snowflake_internal.direct_dependents('pg_type'::regclass, t.oid, 0) d
+    LEFT JOIN pg_proc p ON d.catalog = 'pg_proc'::regclass AND p.oid = d.object
+    CROSS JOIN coalesce(p.proargdefaults::text ~ format(' (%s|%s) ', t.oid, t.typarray), false)
+        in_default
+    WHERE c.oid = tbl AND d.part = 0 AND (p.prosqlbody IS NOT NULL OR in_default OR d.catalog IN
+        ('pg_class', 'pg_rewrite', 'pg_policy', 'pg_trigger', 'pg_constraint', 'pg_attrdef'));
+
+    -- PostgreSQL 14 does not record which columns a query reads from a function in its FROM clause.
+    IF current_setting('server_version_num')::integer < 150000 THEN
+        RETURN QUERY SELECT d.catalog, d.object, d.part, d.catalog <> 'pg_proc'::regclass
+        FROM pg_class c
+        JOIN pg_depend ON refclassid = 'pg_type'::regclass AND refobjid = reltype
+        JOIN pg_proc p ON classid = 'pg_proc'::regclass AND p.oid = objid AND prorettype = reltype
+        CROSS JOIN snowflake_internal.direct_dependents('pg_proc'::regclass, p.oid, 0) d
+        WHERE c.oid = tbl AND (pg_identify_object(d.catalog, d.object, d.part)).type IN
+            ('view', 'materialized view', 'rule', 'policy', 'function', 'procedure');
+    END IF;
+END
+$$;
+COMMENT ON FUNCTION row_type_dependents IS 'the objects whose expressions use a table''s row type';
+
+CREATE OR REPLACE FUNCTION identify_dependent(
+    catalog regclass, object oid, part integer, handling text
+) RETURNS dependent
+    LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    d snowflake_internal.dependent;
+    is_inherited boolean;
+BEGIN
+    SELECT catalog, object, part, type, CASE type WHEN 'table constraint' THEN 'CONSTRAINT'
+            WHEN 'statistics object' THEN 'STATISTICS' ELSE upper(type) END || ' ' || identity
+        INTO d.catalog, d.object, d.part, d.kind, d.target
+        FROM pg_identify_object(catalog, object, part);
+
+    CASE d.kind
+    WHEN 'view', 'materialized view' THEN
+        SELECT relowner, relnamespace INTO d.owner, d.schema FROM pg_class WHERE oid = object;
+    WHEN 'function', 'procedure' THEN
+        SELECT proowner, pronamespace INTO d.owner, d.schema FROM pg_proc WHERE oid = object;
+    WHEN 'statistics object' THEN
+        SELECT stxrelid, stxowner, stxnamespace INTO d.tbl, d.owner, d.schema
+            FROM pg_statistic_ext WHERE oid = object;
+    WHEN 'publication relation' THEN
+        SELECT prrelid, pubowner INTO d.tbl, d.owner
+            FROM pg_publication_rel r JOIN pg_publication p ON p.oid = prpubid WHERE r.oid = object;
+    WHEN 'index' THEN
+        SELECT indrelid, indexrelid INTO d.tbl, d.index FROM pg_index WHERE indexrelid = object;
+    WHEN 'table constraint' THEN
+        SELECT conrelid, CASE WHEN contype IN ('p', 'u', 'x') THEN conindid END,
+                contype IN ('c', 'f', 'n') AND NOT conislocal
+            INTO d.tbl, d.index, is_inherited FROM pg_constraint WHERE oid = object;
+    WHEN 'table column' THEN
+        SELECT attrelid, attinhcount > 0 AND attgenerated <> '' INTO d.tbl, is_inherited
+            FROM pg_attribute WHERE attrelid = object AND attnum = part;
+    WHEN 'trigger' THEN
+        SELECT tgrelid, tgparentid <> 0 INTO d.tbl, is_inherited FROM pg_trigger WHERE oid = object;
+    WHEN 'rule' THEN
+        SELECT ev_class INTO d.tbl FROM pg_rewrite WHERE oid = object;
+    WHEN 'policy' THEN
+        SELECT polrelid INTO d.tbl FROM pg_policy WHERE oid = object;
+    WHEN 'default value' THEN
+        SELECT adrelid INTO d.tbl FROM pg_attrdef WHERE oid = object;
+    ELSE
+        NULL;
+    END CASE;
+
+    IF d.index IS NOT NULL THEN
+        SELECT relnamespace INTO d.schema FROM pg_class WHERE oid = d.index;
+    END IF;
+    d.handling := CASE WHEN is_inherited THEN 'inherited'
+        WHEN handling = 'rebuilt' AND d.kind NOT IN
+            ('index', 'table constraint', 'statistics object', 'default value') THEN 'recreated'
+        ELSE handling END;
+    RETURN d;
+END
+$$;
+COMMENT ON FUNCTION identify_dependent IS
+    'a dependent with its kind, its table and its owner filled in';
+
+-- The handling is a first guess, which widening_dependents() corrects. A column's sequence is left
+-- out, and so are the columns, constraints and domains that are built on a retired domain, because
+-- other steps write their statements.
+CREATE OR REPLACE FUNCTION find_dependents(plan widening) RETURNS SETOF dependent
+    LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    new_types jsonb := plan.new_types;
+    reached record;
+    d snowflake_internal.dependent;
+BEGIN
+    FOR reached IN
+        WITH RECURSIVE found (catalog, object, part, dropped, via) AS (
+            SELECT direct.*, 'column' FROM unnest(plan.narrow) c
+            CROSS JOIN snowflake_internal.direct_dependents(
+                'pg_class'::regclass, c.rel::oid, c.attnum::integer) direct
+            WHERE catalog <> 'pg_class'::regclass
+                OR (SELECT relkind <> 'S' FROM pg_class WHERE oid = object)
+            UNION
+            SELECT using_it.*, 'type' FROM (SELECT DISTINCT rel FROM unnest(plan.narrow)) tables
+            CROSS JOIN snowflake_internal.row_type_dependents(rel) using_it
+            UNION
+            -- A generated column whose own cast would keep it narrow.
+            SELECT 'pg_class'::regclass, adrelid, adnum::integer, true, 'column'
+            FROM unnest(plan.narrow) c
+            JOIN pg_attribute a ON attrelid = c.rel AND a.attnum = c.attnum AND attgenerated <> ''
+            JOIN pg_attrdef ON adrelid = attrelid AND adnum = a.attnum
+            CROSS JOIN pg_get_expr(adbin, adrelid) expression
+            WHERE snowflake_internal.wide_default(expression) <> expression
+            UNION
+            SELECT direct.*, 'type' FROM unnest(plan.domains)
+            CROSS JOIN snowflake_internal.direct_dependents(
+                'pg_type'::regclass, type::oid, 0) direct
+            WHERE retired_name IS NOT NULL AND CASE catalog
+                WHEN 'pg_type'::regclass THEN false
+                WHEN 'pg_class'::regclass
+                    THEN NOT new_types ? snowflake_internal.column_key(object, part)
+                WHEN 'pg_constraint'::regclass
+                    THEN (SELECT contypid <> type FROM pg_constraint WHERE oid = object)
+                ELSE true END
+            UNION
+            SELECT direct.*, 'dependent' FROM found
+            CROSS JOIN snowflake_internal.direct_dependents(
+                found.catalog, found.object, found.part) direct
+            WHERE found.dropped
+        )
+        SELECT catalog, object, part, CASE WHEN NOT bool_or(dropped) THEN 'replaced'
+            WHEN bool_or(via = 'column') AND NOT bool_or(via = 'type') THEN 'rebuilt'
+            ELSE 'recreated' END AS handling
+        FROM found GROUP BY catalog, object, part
+    LOOP
+        d := snowflake_internal.identify_dependent(
+            reached.catalog, reached.object, reached.part, reached.handling);
+        d.needed_by := ARRAY(SELECT snowflake_internal.object_key(catalog::oid, object, part)
+            FROM snowflake_internal.direct_dependents(d.catalog, d.object, d.part)
+            WHERE d.handling <> 'replaced');
+        RETURN NEXT d;
+    END LOOP;
+END
+$$;
+COMMENT ON FUNCTION find_dependents IS
+    'everything that depends on the narrow columns or the retired domains, directly or not';
+
+-- An object's height counts the levels of dependents above it, not its distance from the columns.
+-- So it is the same in every plan, and two widenings lock views in the same order.
+CREATE OR REPLACE FUNCTION rank_dependents(waiting dependent[]) RETURNS SETOF dependent
+    LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    ranked jsonb := '{}';
+    level snowflake_internal.dependent[];
+    d snowflake_internal.dependent;
+BEGIN
+    FOR height IN 0 .. cardinality(waiting) LOOP
+        SELECT array_agg(w) FILTER (WHERE ranked ?& needed_by),
+                array_agg(w) FILTER (WHERE NOT ranked ?& needed_by)
+            INTO level, waiting FROM unnest(waiting) w;
+        EXIT WHEN level IS NULL;
+        FOREACH d IN ARRAY level LOOP
+            d.height := height;
+            RETURN NEXT d;
+        END LOOP;
+        ranked := ranked || (SELECT jsonb_object_agg(
+            snowflake_internal.object_key(catalog::oid, object, part), true) FROM unnest(level));
+    END LOOP;
+    RETURN QUERY SELECT * FROM unnest(waiting);
+END
+$$;
+COMMENT ON FUNCTION rank_dependents IS 'gives each dependent its height';
+
+-- The search goes on through views, and through functions whose bodies are in the SQL standard's
+-- form. PostgreSQL records no dependencies for other bodies.
+CREATE OR REPLACE FUNCTION objects_used_by(user_catalog regclass, user_object oid)
+    RETURNS TABLE (catalog regclass, object oid)
+    LANGUAGE plpgsql STABLE STRICT ROWS 2 SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    RETURN QUERY WITH RECURSIVE used (class, id) AS (
+        SELECT user_catalog::oid, user_object
+        UNION
+        SELECT next.* FROM used CROSS JOIN LATERAL (
+            SELECT 'pg_rewrite'::regclass::oid, oid FROM pg_rewrite
+            WHERE class = 'pg_class'::regclass AND ev_class = id AND ev_type = '1'
+            UNION ALL
+            SELECT refclassid, refobjid FROM pg_depend WHERE classid = class AND objid = id
+                AND (refclassid = 'pg_proc'::regclass
+                    OR class::regclass IN ('pg_rewrite', 'pg_proc'))
+        ) next
+    )
+    SELECT class::regclass, id FROM used;
+END
+$$;
+COMMENT ON FUNCTION objects_used_by IS
+    'an object, and the relations and functions that are read or run when it is evaluated';
+
+CREATE OR REPLACE FUNCTION materialized_under(view oid) RETURNS SETOF pg_class
+    LANGUAGE plpgsql STABLE STRICT ROWS 2 SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    RETURN QUERY SELECT c.* FROM snowflake_internal.objects_used_by('pg_class'::regclass, view)
+    JOIN pg_class c ON catalog = 'pg_class'::regclass AND c.oid = object
+    WHERE relkind = 'm' AND object <> view;
+END
+$$;
+COMMENT ON FUNCTION materialized_under IS 'the materialized views that another one reads';
+
+-- ALTER TABLE builds a partition's index anew from its parent's, under the default name. Whatever
+-- the partition's index had of its own is then lost.
+CREATE OR REPLACE FUNCTION index_has_extras(index regclass) RETURNS boolean
+    LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    RETURN EXISTS (SELECT FROM pg_attribute WHERE attrelid = index AND attstattarget >= 0)
+        OR EXISTS (SELECT FROM pg_depend
+            WHERE classid = 'pg_class'::regclass AND objid = index AND deptype = 'x')
+        OR EXISTS (
+            SELECT FROM pg_inherits
+            JOIN pg_class parent ON parent.oid = inhparent
+            JOIN pg_class child ON child.oid = inhrelid
+            JOIN pg_index ON indexrelid = inhrelid
+            JOIN pg_class partition ON partition.oid = indrelid
+            LEFT JOIN pg_constraint c ON conrelid = indrelid AND conindid = inhrelid
+                AND contype <> 'f'
+            WHERE inhparent = index AND (indisclustered OR indisreplident
+                OR (child.reloptions, child.reltablespace)
+                    IS DISTINCT FROM (parent.reloptions, parent.reltablespace)
+                OR child.relname <> partition.relname || '_' || CASE contype WHEN 'p' THEN 'pkey'
+                    ELSE (SELECT string_agg(attname, '_' ORDER BY attnum) FROM pg_attribute
+                            WHERE attrelid = inhrelid)
+                        || CASE contype WHEN 'u' THEN '_key' ELSE '_idx' END
+                    END
+                OR obj_description(inhrelid, 'pg_class') IS NOT NULL
+                OR obj_description(c.oid, 'pg_constraint') IS NOT NULL
+                OR snowflake_internal.index_has_extras(inhrelid::regclass)));
+END
+$$;
+COMMENT ON FUNCTION index_has_extras IS
+    'whether ALTER TABLE would lose a property of an index, or of its partitions'' indexes';
+
+-- The symbol keeps the name that release 1.1's catalogs have for it.
+CREATE OR REPLACE FUNCTION reparse(
+    INOUT definition text, new_types jsonb, tbl oid, function oid,
+    OUT result_types oid[], OUT overflows boolean
+) AS 'MODULE_PATHNAME', 'pg_snowflake_rehearse' LANGUAGE C STABLE STRICT;
+COMMENT ON FUNCTION reparse IS
+    'parses a definition as if the columns had their new types, and adapts its casts to them';
+
+CREATE OR REPLACE FUNCTION reparse_dependent(d dependent, new_types jsonb)
+    RETURNS TABLE (definition text, result_types oid[], overflows boolean) STABLE
+BEGIN ATOMIC
+    SELECT * FROM reparse((d).definition, new_types, coalesce((d).tbl::oid, 0),
+        CASE (d).catalog WHEN 'pg_proc'::regclass THEN (d).object ELSE 0 END);
+END;
+COMMENT ON FUNCTION reparse_dependent IS 'calls reparse() for a dependent';
+
+-- Reading a definition locks the relations that it names, and a large schema has more of them than
+-- the lock table holds. So the body always ends in an error, SF000 if all went well. That rolls
+-- back its subtransaction, which releases the locks and keeps the variables.
+CREATE OR REPLACE FUNCTION define_dependent(d dependent, new_types jsonb, new_names jsonb)
+    RETURNS dependent
+    LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    as_it_is text;
+BEGIN
+    as_it_is := snowflake_internal.widening_definition(d, new_types, new_names);
+    d.definition := as_it_is;
+    SELECT * INTO d.definition, d.result_types, d.overflows
+        FROM snowflake_internal.reparse_dependent(d, new_types);
+    -- ALTER TABLE may rebuild only what it would bring back whole.
+    IF d.handling = 'rebuilt' AND (d.definition <> as_it_is
+        OR snowflake_internal.index_has_extras(d.index)
+        OR d.kind = 'statistics object' AND EXISTS (SELECT FROM pg_statistic_ext
+            WHERE oid = d.object
+                AND (stxstattarget >= 0 OR pg_get_userbyid(stxowner) <> current_user))
+        OR d.kind = 'default value' AND EXISTS (
+            SELECT FROM pg_attrdef, pg_get_expr(adbin, 0) expression
+            WHERE oid = d.object AND snowflake_internal.wide_default(expression) <> expression))
+    THEN
+        d.handling := 'recreated';
+    END IF;
+    RAISE SQLSTATE 'SF000';
+EXCEPTION
+    WHEN SQLSTATE 'SF000' THEN
+        RETURN d;
+    WHEN syntax_error_or_access_rule_violation OR feature_not_supported OR data_exception
+        OR internal_error  -- as for a relation that has just been dropped
+    THEN
+        d.error := SQLERRM;
+        RETURN d;
+END
+$$;
+COMMENT ON FUNCTION define_dependent IS
+    'a dependent with its definition filled in, or the error that the definition will meet';
+
+CREATE OR REPLACE FUNCTION changed_view_columns(dependents dependent[]) RETURNS jsonb
+    LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    RETURN (SELECT coalesce(jsonb_object_agg(
+            snowflake_internal.column_key(object, attnum), result_types[attnum]::text), '{}')
+        FROM unnest(dependents) JOIN pg_attribute ON attrelid = object
+        WHERE kind IN ('view', 'materialized view') AND atttypid <> result_types[attnum]);
+END
+$$;
+COMMENT ON FUNCTION changed_view_columns IS
+    'the columns of views that get other types, in the form of new_types';
+
+-- The levels are taken from the columns upwards, since each one changes the next. A view's columns
+-- get new types. And an object that depends on one which the plan drops (`on_dropped`) must
+-- be dropped by the plan too, and cannot be left to ALTER TABLE.
+CREATE OR REPLACE FUNCTION widening_dependents(plan widening) RETURNS SETOF dependent
+    LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    new_types jsonb := plan.new_types;
+    on_dropped jsonb := '{}';
+    level snowflake_internal.dependent[];
+    d snowflake_internal.dependent;
+    defined snowflake_internal.dependent[];
+BEGIN
+    FOR level IN
+        SELECT array_agg(ranked ORDER BY target COLLATE "C")
+        FROM snowflake_internal.rank_dependents(
+            ARRAY(SELECT snowflake_internal.find_dependents(plan))) ranked
+        GROUP BY height ORDER BY height DESC
+    LOOP
+        defined := '{}';
+        FOREACH d IN ARRAY level LOOP
+            IF d.handling = 'rebuilt'
+                AND on_dropped ? snowflake_internal.object_key(d.catalog::oid, d.object, d.part)
+            THEN
+                d.handling := 'recreated';
+            END IF;
+            IF d.handling <> 'inherited' THEN
+                d := snowflake_internal.define_dependent(d, new_types, plan.new_names);
+            END IF;
+            defined := array_append(defined, d);
+            RETURN NEXT d;
+        END LOOP;
+
+        SELECT on_dropped || coalesce(jsonb_object_agg(above, true), '{}') INTO on_dropped
+            FROM unnest(defined), unnest(needed_by) above WHERE handling <> 'rebuilt';
+        new_types := new_types || snowflake_internal.changed_view_columns(defined);
+    END LOOP;
+END
+$$;
+COMMENT ON FUNCTION widening_dependents IS
+    'the dependents of a plan, each after all that it depends on';

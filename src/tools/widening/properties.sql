@@ -1,0 +1,214 @@
+-- What an object has besides its definition.
+--
+-- Each function returns the statements that give a new object what the old one has. `target` names
+-- the new one, with its kind in front: VIEW public.recent.
+
+CREATE OR REPLACE FUNCTION option_list(options text[], prefix text) RETURNS text STABLE
+    RETURN (SELECT string_agg(format('%s%I = %L', prefix, option_name, option_value), ', ')
+        FROM pg_options_to_table(options));
+COMMENT ON FUNCTION option_list IS 'options as WITH and SET take them, or NULL if there are none';
+
+-- A setting's value is saved under the prefix "snowflake_widen.", until the transaction ends.
+CREATE OR REPLACE FUNCTION copy_settings(names text[], source text, target text) RETURNS text STABLE
+    RETURN (SELECT 'SELECT ' || string_agg(format(
+        'pg_catalog.set_config(%L, pg_catalog.current_setting(%L), true)',
+        target || name, source || name), ', ') FROM unnest(names) name);
+COMMENT ON FUNCTION copy_settings IS 'the statement that copies settings from a prefix to another';
+
+CREATE OR REPLACE FUNCTION comments_of(catalog regclass, object oid, part integer, target text)
+    RETURNS SETOF text
+    LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    RETURN QUERY SELECT format('COMMENT ON %s IS %L', target, description)
+        FROM pg_description WHERE (objoid, classoid, objsubid) = (object, catalog, part)
+        UNION ALL
+        SELECT format('SECURITY LABEL FOR %I ON %s IS %L', provider, target, label)
+        FROM pg_seclabel WHERE (objoid, classoid, objsubid) = (object, catalog, part)
+        UNION ALL
+        SELECT format('ALTER %s DEPENDS ON EXTENSION %I', target, extname)
+        FROM pg_depend JOIN pg_extension e ON e.oid = refobjid
+        WHERE (classid, objid, objsubid) = (catalog, object, part) AND deptype = 'x';
+END
+$$;
+COMMENT ON FUNCTION comments_of IS
+    'the statements for an object''s comment, security labels and ties to extensions';
+
+-- A grant records who made it, and REVOKE finds it by that role. So a grant that was not the
+-- owner's is made again as the role that made it. The grants keep the order of `acl`, as they do in
+-- a dump.
+CREATE OR REPLACE FUNCTION grants_of(acl aclitem[], owner oid, col name, target text)
+    RETURNS SETOF text
+    LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    granted record;
+BEGIN
+    FOR granted IN
+        SELECT grantor, format('GRANT %s ON %s TO %s%s',
+            string_agg(privilege_type || coalesce(' (' || quote_ident(col) || ')', ''), ', '
+                ORDER BY place),
+            target, snowflake_internal.role_spelling(grantee),
+            CASE WHEN is_grantable THEN ' WITH GRANT OPTION' END) AS statement
+        FROM aclexplode(nullif(acl, '{}')) WITH ORDINALITY
+            item (grantor, grantee, privilege_type, is_grantable, place)
+        GROUP BY grantor, grantee, is_grantable ORDER BY min(place)
+    LOOP
+        IF granted.grantor = owner THEN
+            RETURN NEXT granted.statement;
+        ELSE
+            RETURN NEXT snowflake_internal.copy_settings('{role}', '', 'snowflake_widen.');
+            RETURN NEXT format('SET LOCAL ROLE %s', granted.grantor::regrole);
+            RETURN NEXT granted.statement;
+            RETURN NEXT snowflake_internal.copy_settings('{role}', 'snowflake_widen.', '');
+        END IF;
+    END LOOP;
+END
+$$;
+COMMENT ON FUNCTION grants_of IS
+    'the statements that grant a list of privileges, on an object or on one of its columns';
+
+-- A new object gets the default privileges of whichever role runs the statements. That role is not
+-- known yet, so the statements first revoke what any role's default privileges could grant. `class`
+-- is a value of pg_default_acl.defaclobjtype.
+CREATE OR REPLACE FUNCTION privileges_of(
+    acl aclitem[], owner oid, schema oid, class "char", target text
+) RETURNS SETOF text
+    LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    by_default oid[] := ARRAY(
+        SELECT grantee FROM pg_default_acl LEFT JOIN aclexplode(nullif(defaclacl, '{}')) ON true
+        WHERE defaclobjtype = class AND defaclnamespace IN (0, schema));
+BEGIN
+    IF acl IS NOT NULL OR by_default <> '{}' THEN
+        RETURN QUERY SELECT format('REVOKE ALL ON %s FROM %s', target,
+                string_agg(DISTINCT snowflake_internal.role_spelling(role) COLLATE "C", ', '))
+            FROM unnest(by_default || ARRAY[0, owner]::oid[]) role;
+        RETURN QUERY SELECT snowflake_internal.grants_of(
+            coalesce(acl, acldefault(class, owner)), owner, NULL::name, target);
+    END IF;
+END
+$$;
+COMMENT ON FUNCTION privileges_of IS
+    'the statements that leave an object with a list of privileges, and no others';
+
+-- From PostgreSQL 18 on, NOT NULL is a constraint, and so a dependent of its own.
+CREATE OR REPLACE FUNCTION column_properties(rel regclass, number integer) RETURNS SETOF text
+    LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    a pg_attribute := (SELECT c FROM pg_attribute c WHERE attrelid = rel AND attnum = number);
+BEGIN
+    RETURN QUERY
+        SELECT format('ALTER TABLE ONLY %s ALTER COLUMN %I SET %s', rel, a.attname, setting)
+        FROM pg_type, pg_class c, unnest(ARRAY[
+            'STATISTICS ' || nullif(a.attstattarget, -1),
+            '(' || snowflake_internal.option_list(a.attoptions, '') || ')',
+            'STORAGE ' || CASE nullif(a.attstorage, typstorage) WHEN 'p' THEN 'PLAIN'
+                WHEN 'e' THEN 'EXTERNAL' WHEN 'm' THEN 'MAIN' WHEN 'x' THEN 'EXTENDED' END,
+            'COMPRESSION ' || CASE a.attcompression WHEN 'p' THEN 'pglz' WHEN 'l' THEN 'lz4' END
+        ]) setting
+        WHERE pg_type.oid = a.atttypid AND c.oid = rel AND relkind <> 'v' AND setting IS NOT NULL;
+    IF a.attnotnull AND current_setting('server_version_num')::integer < 180000 THEN
+        RETURN NEXT format('ALTER TABLE %s ALTER COLUMN %I SET NOT NULL', rel, a.attname);
+    END IF;
+    RETURN QUERY SELECT snowflake_internal.comments_of(
+        'pg_class'::regclass, rel::oid, number, format('COLUMN %s.%I', rel, a.attname));
+    RETURN QUERY SELECT snowflake_internal.grants_of(a.attacl, relowner, a.attname, 'TABLE ' || rel)
+        FROM pg_class WHERE oid = rel AND a.attacl IS NOT NULL;
+END
+$$;
+COMMENT ON FUNCTION column_properties IS
+    'the statements for the properties of a view''s column or a generated one';
+
+CREATE OR REPLACE FUNCTION index_properties(index regclass) RETURNS SETOF text
+    LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    RETURN QUERY SELECT format('ALTER INDEX %s ATTACH PARTITION %s', inhparent::regclass, index)
+        FROM pg_inherits WHERE inhrelid = index
+        UNION ALL
+        SELECT format('ALTER INDEX %s ALTER COLUMN %s SET STATISTICS %s',
+            index, attnum, attstattarget)
+        FROM pg_attribute WHERE attrelid = index AND attstattarget >= 0
+        UNION ALL
+        SELECT format('ALTER TABLE ONLY %s %s %I', indrelid::regclass, use, relname)
+        FROM pg_index JOIN pg_class ON oid = indexrelid
+        CROSS JOIN LATERAL (VALUES ('CLUSTER ON', indisclustered),
+            ('REPLICA IDENTITY USING INDEX', indisreplident)) uses (use, has_it)
+        WHERE indexrelid = index AND has_it
+        UNION ALL
+        SELECT snowflake_internal.comments_of(
+            'pg_class'::regclass, index::oid, 0, 'INDEX ' || index);
+END
+$$;
+COMMENT ON FUNCTION index_properties IS 'the statements for the properties of an index';
+
+CREATE OR REPLACE FUNCTION firing_of(enabled "char") RETURNS text IMMUTABLE
+    RETURN CASE enabled WHEN 'D' THEN 'DISABLE' WHEN 'R' THEN 'ENABLE REPLICA'
+        WHEN 'A' THEN 'ENABLE ALWAYS' END;
+COMMENT ON FUNCTION firing_of IS
+    'the words of ALTER TABLE that set when a rule or a trigger fires, or NULL for the default';
+
+CREATE OR REPLACE FUNCTION dependent_properties(d dependent) RETURNS SETOF text
+    LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    -- This comes first, as an index on a materialized view runs code with its owner's rights.
+    IF d.owner IS NOT NULL AND d.kind <> 'publication relation' THEN
+        RETURN NEXT format('ALTER %s OWNER TO %s', d.target, d.owner::regrole);
+    END IF;
+
+    CASE d.kind
+    WHEN 'view', 'materialized view' THEN
+        RETURN QUERY SELECT snowflake_internal.privileges_of(
+                relacl, d.owner, d.schema, 'r'::"char", 'TABLE ' || d.object::regclass)
+            FROM pg_class WHERE oid = d.object;
+        RETURN QUERY
+            SELECT snowflake_internal.column_properties(d.object::regclass, attnum::integer)
+            FROM pg_attribute WHERE attrelid = d.object AND attnum > 0 ORDER BY attnum;
+    WHEN 'function', 'procedure' THEN
+        RETURN QUERY SELECT snowflake_internal.privileges_of(
+                proacl, d.owner, d.schema, 'f'::"char", d.target)
+            FROM pg_proc WHERE oid = d.object;
+    WHEN 'table column' THEN
+        RETURN QUERY SELECT snowflake_internal.column_properties(d.tbl, d.part);
+    WHEN 'rule' THEN
+        RETURN QUERY SELECT format('ALTER TABLE ONLY %s %s RULE %I', d.tbl, firing, rulename)
+            FROM pg_rewrite, snowflake_internal.firing_of(ev_enabled) firing
+            WHERE oid = d.object AND firing IS NOT NULL;
+    WHEN 'trigger' THEN
+        RETURN QUERY SELECT format('ALTER TABLE ONLY %s %s TRIGGER %I', d.tbl, firing, tgname)
+            FROM pg_trigger, snowflake_internal.firing_of(tgenabled) firing
+            WHERE oid = d.object AND firing IS NOT NULL
+            UNION ALL
+            SELECT snowflake_internal.comments_of('pg_constraint'::regclass, tgconstraint, 0,
+                format('CONSTRAINT %I ON %s', tgname, d.tbl))
+            FROM pg_trigger WHERE oid = d.object;
+    WHEN 'statistics object' THEN
+        RETURN QUERY SELECT format('ALTER %s SET STATISTICS %s', d.target, stxstattarget)
+            FROM pg_statistic_ext WHERE oid = d.object AND stxstattarget >= 0;
+    WHEN 'table constraint' THEN
+        -- A partition's foreign key comes back under the name of the topmost one.
+        RETURN QUERY WITH RECURSIVE line AS (
+                SELECT conname AS own, conname AS topmost, conparentid FROM pg_constraint
+                WHERE oid = d.object AND contype = 'f'
+                UNION ALL
+                SELECT own, c.conname, c.conparentid
+                FROM line JOIN pg_constraint c ON c.oid = line.conparentid
+            )
+            SELECT format('ALTER TABLE %s RENAME CONSTRAINT %I TO %I', d.tbl, topmost, own)
+            FROM line WHERE conparentid = 0 AND topmost <> own AND NOT EXISTS (
+                SELECT FROM pg_constraint WHERE conrelid = d.tbl AND conname = topmost);
+    ELSE
+        NULL;
+    END CASE;
+
+    RETURN QUERY SELECT snowflake_internal.index_properties(d.index);
+    IF d.kind NOT IN ('index', 'table column') THEN
+        RETURN QUERY SELECT snowflake_internal.comments_of(d.catalog, d.object, 0, d.target);
+    END IF;
+END
+$$;
+COMMENT ON FUNCTION dependent_properties IS 'the statements for all the properties of a dependent';

@@ -1,0 +1,220 @@
+-- The statements of a widening. They contain no OID and call no function of ours, so they also run
+-- in a copy of the schema on another server.
+
+-- Tables are always locked and rewritten in this order. Those that a foreign key points to come
+-- first, because writers usually take them first.
+CREATE OR REPLACE FUNCTION table_order(tbl oid) RETURNS text
+    LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    RETURN CASE WHEN EXISTS (
+        SELECT FROM pg_depend JOIN pg_constraint c ON c.oid = objid
+        WHERE refclassid = 'pg_class'::regclass AND refobjid = tbl
+            AND classid = 'pg_constraint'::regclass AND confrelid = tbl
+    ) THEN '1' ELSE '2' END || tbl::regclass;
+END
+$$;
+COMMENT ON FUNCTION table_order IS 'what tables are sorted by';
+
+-- A query locks a view before the tables under it, so the views come first here too, from the top
+-- down. LOCK would also lock a view's tables, and refuses a materialized view. Setting a view's
+-- owner to the owner that it has takes the lock and does nothing else.
+--
+-- A table that the caller may not lock is left out. Either it is a blocker, or ALTER TABLE locks
+-- it.
+CREATE OR REPLACE FUNCTION widening_locks(plan widening, more_tables regclass[]) RETURNS SETOF text
+    LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    RETURN QUERY SELECT format('ALTER %s OWNER TO %s', target, owner::regrole)
+        FROM unnest(plan.dependents)
+        WHERE kind IN ('view', 'materialized view') AND pg_has_role(owner, 'USAGE')
+            AND NOT pg_is_other_temp_schema(schema)
+        ORDER BY height, target COLLATE "C";
+
+    RETURN QUERY SELECT format('LOCK TABLE %s IN ACCESS EXCLUSIVE MODE',
+            string_agg(rel::text, ', '
+                ORDER BY snowflake_internal.table_order(rel::oid) COLLATE "C"))
+        FROM (
+            (SELECT tbl FROM unnest(plan.dependents) WHERE handling = 'recreated'
+                UNION SELECT unnest(more_tables)
+                EXCEPT SELECT rel FROM unnest(plan.narrow) WHERE is_inherited)
+            UNION SELECT rel FROM unnest(plan.narrow) WHERE NOT is_inherited
+        ) tables (rel)
+        JOIN pg_class ON oid = rel
+        WHERE relkind IN ('r', 'p') AND has_table_privilege(rel, 'UPDATE, DELETE, TRUNCATE')
+            AND NOT pg_is_other_temp_schema(relnamespace)
+        HAVING count(*) > 0;
+END
+$$;
+COMMENT ON FUNCTION widening_locks IS
+    'the statements that lock what a plan changes, with the descendants of its tables';
+
+CREATE OR REPLACE FUNCTION ancestors(tbl oid) RETURNS TABLE (ancestor oid, distance integer)
+    LANGUAGE plpgsql STABLE STRICT ROWS 2 SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    RETURN QUERY WITH RECURSIVE line (relid, steps) AS (
+        SELECT tbl, 0
+        UNION
+        SELECT unnest(ARRAY(SELECT inhparent FROM pg_inherits WHERE inhrelid = relid)), steps + 1
+        FROM line
+    )
+    SELECT * FROM line;
+END
+$$;
+COMMENT ON FUNCTION ancestors IS 'a table, and all that it inherits from';
+
+-- A column that only a child has would need its own ALTER TABLE, which would rewrite the child a
+-- second time. So the parent gets a column of that name while it is altered, and the child's
+-- changes with it. Adding and dropping the parent's column rewrites nothing, and the child keeps
+-- its own. This works only if no child has two parents, and every column of that name in the tree
+-- has the same type and is being widened.
+CREATE OR REPLACE FUNCTION can_alter_via_parent(
+    parent regclass, col name, type regtype, new_types jsonb
+) RETURNS boolean
+    LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    RETURN type IN ('int2', 'int4') AND (
+        WITH RECURSIVE tree (relid) AS (
+            SELECT parent::oid UNION SELECT inhrelid FROM tree JOIN pg_inherits ON inhparent = relid
+        )
+        SELECT bool_and(
+            (relid = parent OR (SELECT count(*) = 1 FROM pg_inherits WHERE inhrelid = relid))
+            AND (attnum IS NULL OR relid <> parent AND atttypid = type AND attgenerated = ''
+                AND new_types ? snowflake_internal.column_key(relid, attnum)))
+        FROM tree LEFT JOIN pg_attribute ON attrelid = relid AND attname = col);
+END
+$$;
+COMMENT ON FUNCTION can_alter_via_parent IS
+    'whether a column of some children can be widened in the ALTER TABLE of their parent';
+
+-- One ALTER TABLE for each table, so that it is rewritten once, and parents before their children.
+CREATE OR REPLACE FUNCTION widening_rewrites(plan widening) RETURNS SETOF step
+    LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    new_types jsonb := plan.new_types;
+    new_names jsonb := plan.new_names;
+    tables jsonb := (SELECT jsonb_object_agg(rel::oid, true) FROM unnest(plan.narrow));
+    rewrite record;
+BEGIN
+    FOR rewrite IN
+        WITH generated AS (
+            SELECT * FROM unnest(plan.dependents)
+            WHERE kind = 'table column' AND handling = 'recreated'
+        ), alike AS (
+            SELECT top, attname, type, array_agg(c) AS columns, CASE WHEN bool_and(rel <> top)
+                THEN snowflake_internal.can_alter_via_parent(top, attname, type, new_types)
+                END AS is_via_parent
+            FROM unnest(plan.narrow) c CROSS JOIN LATERAL (
+                SELECT ancestor::regclass FROM snowflake_internal.ancestors(rel)
+                WHERE tables ? ancestor::text ORDER BY distance DESC, ancestor LIMIT 1
+            ) topmost_widened (top)
+            WHERE NOT is_inherited AND (rel, attnum) NOT IN (SELECT tbl, part FROM generated)
+            GROUP BY top, attname, type
+        ), clauses (host, place, clause, added, type) AS (
+            SELECT DISTINCT CASE WHEN is_via_parent THEN top ELSE rel END,
+                CASE WHEN is_via_parent THEN NULL ELSE attnum END,
+                format('ALTER COLUMN %I TYPE %s', c.attname,
+                    snowflake_internal.wide_type(c.type::oid, new_names)),
+                CASE WHEN is_via_parent THEN quote_ident(c.attname) END, c.type
+            FROM alike, unnest(columns) c
+            UNION ALL
+            SELECT tbl, part, substr(definition, length(format('ALTER TABLE %s ', tbl)) + 1),
+                NULL, NULL
+            FROM generated
+        )
+        SELECT host, row_number() OVER in_order AS number, count(*) OVER () AS total,
+            string_agg(clause, ', ' ORDER BY place, clause COLLATE "C") AS changes,
+            string_agg('ADD COLUMN ' || added || ' ' || type, ', '
+                ORDER BY added COLLATE "C") AS additions,
+            string_agg('DROP COLUMN ' || added, ', ' ORDER BY added COLLATE "C") AS removals
+        FROM clauses GROUP BY host
+        WINDOW in_order AS (ORDER BY (SELECT max(distance) FROM snowflake_internal.ancestors(host)),
+            snowflake_internal.table_order(host::oid) COLLATE "C")
+        ORDER BY number
+    LOOP
+        RETURN QUERY SELECT format('ALTER TABLE %s %s', rewrite.host, clauses), progress
+        FROM (VALUES (rewrite.additions, NULL),
+            (rewrite.changes, format('widening table %s (%s of %s)',
+                rewrite.host, rewrite.number, rewrite.total)),
+            (rewrite.removals, NULL)) steps (clauses, progress)
+        WHERE clauses IS NOT NULL;
+    END LOOP;
+END
+$$;
+COMMENT ON FUNCTION widening_rewrites IS 'the steps that change the types of the columns';
+
+-- A printed definition keeps its meaning only under the settings with which it was printed. Whoever
+-- runs the statements by hand may have others, so the statements set them, and restore them at the
+-- end.
+CREATE OR REPLACE FUNCTION widening_steps(plan widening) RETURNS SETOF step
+    LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
+    SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off
+    SET quote_all_identifiers = off SET standard_conforming_strings = on
+    SET DateStyle = 'ISO' SET IntervalStyle = 'postgres' SET extra_float_digits = 3
+AS $$
+DECLARE
+    settings CONSTANT text[] :=
+        '{search_path, standard_conforming_strings, check_function_bodies, default_tablespace}';
+    domains snowflake_internal.key_domain[] := plan.domains;
+    new_names jsonb := plan.new_names;
+    has_definitions boolean := domains <> '{}'
+        OR EXISTS (SELECT FROM unnest(plan.dependents) WHERE handling IN ('recreated', 'replaced'));
+    d snowflake_internal.dependent;
+BEGIN
+    IF has_definitions THEN
+        RETURN QUERY SELECT unnest(ARRAY[
+            snowflake_internal.copy_settings(settings, '', 'snowflake_widen.'),
+            'SET LOCAL search_path = pg_catalog, pg_temp',
+            'SET LOCAL standard_conforming_strings = on', 'SET LOCAL check_function_bodies = off',
+            'SET LOCAL default_tablespace = ''''']), NULL::text;
+    END IF;
+
+    -- Clear the way, from the top down.
+    RETURN QUERY SELECT removal, NULL::text
+        FROM unnest(plan.dependents) dependent
+        CROSS JOIN snowflake_internal.widening_removal(dependent) removal
+        WHERE handling IN ('recreated', 'replaced') AND removal IS NOT NULL
+        ORDER BY height, target COLLATE "C";
+
+    -- Change the types.
+    RETURN QUERY SELECT snowflake_internal.domain_statements(domain, new_names), NULL::text
+        FROM unnest(domains) domain;
+    RETURN QUERY SELECT * FROM snowflake_internal.widening_rewrites(plan);
+    RETURN QUERY SELECT snowflake_internal.domain_constraints(domain, false), NULL::text
+        FROM unnest(domains) domain;
+    RETURN QUERY SELECT format('DROP DOMAIN %s.%I', typnamespace::regnamespace, retired_name),
+            NULL::text
+        FROM unnest(domains) JOIN pg_type ON oid = type WHERE retired_name IS NOT NULL
+        ORDER BY depth DESC, new_name COLLATE "C";
+
+    -- Bring everything back, from the bottom up.
+    FOREACH d IN ARRAY plan.dependents LOOP
+        IF d.handling IN ('recreated', 'replaced') THEN
+            RETURN QUERY SELECT snowflake_internal.widening_creation(d), NULL::text;
+        END IF;
+        IF d.handling = 'recreated' THEN
+            RETURN QUERY SELECT snowflake_internal.dependent_properties(d), NULL::text;
+        END IF;
+    END LOOP;
+    RETURN QUERY SELECT snowflake_internal.dependent_properties(dependent), NULL::text
+        FROM unnest(plan.dependents) dependent WHERE handling = 'inherited';
+
+    -- A materialized view may need any function or policy, and only now are they all back. Each
+    -- view is refreshed after those that it reads. Where a function's text hides which those are,
+    -- the older view comes first.
+    RETURN QUERY SELECT 'REFRESH ' || target, 'refreshing materialized view ' || object::regclass
+        FROM unnest(plan.dependents) JOIN pg_class ON oid = object
+        WHERE kind = 'materialized view' AND relispopulated
+        ORDER BY (SELECT count(*) FROM snowflake_internal.materialized_under(object)), object;
+
+    IF has_definitions THEN
+        RETURN QUERY
+            SELECT snowflake_internal.copy_settings(settings, 'snowflake_widen.', ''), NULL::text;
+    END IF;
+END
+$$;
+COMMENT ON FUNCTION widening_steps IS 'the steps of a plan, apart from its locks and its sequences';

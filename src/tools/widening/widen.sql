@@ -1,0 +1,194 @@
+-- The planner of a widening, and the two functions that users call.
+
+-- The settings fix the way in which definitions are spelt, as they do for pg_dump.
+CREATE OR REPLACE FUNCTION plan_from_snapshot(
+    tables regclass[], names name[], through_sequences boolean
+) RETURNS widening
+    LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp
+    SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off
+    SET quote_all_identifiers = off SET standard_conforming_strings = on
+    SET DateStyle = 'ISO' SET IntervalStyle = 'postgres' SET extra_float_digits = 3
+AS $$
+DECLARE
+    plan snowflake_internal.widening;
+    retired jsonb;
+BEGIN
+    plan.columns := ARRAY(
+        SELECT snowflake_internal.widening_columns(tables, names, through_sequences));
+    plan.narrow := ARRAY(SELECT c FROM unnest(plan.columns) c WHERE is_narrow);
+    plan.domains := ARRAY(SELECT snowflake_internal.widening_domains(plan.narrow));
+
+    SELECT coalesce(jsonb_object_agg(type::oid, new_name), '{}'),
+            coalesce(jsonb_object_agg(type::oid, type::oid::text)
+                FILTER (WHERE retired_name IS NOT NULL), '{}')
+        INTO plan.new_names, retired FROM unnest(plan.domains);
+    SELECT retired || coalesce(jsonb_object_agg(snowflake_internal.column_key(rel::oid, attnum),
+            coalesce(retired ->> type::oid::text, 'int8'::regtype::oid::text)), '{}')
+        INTO plan.new_types FROM unnest(plan.narrow);
+
+    plan.dependents := ARRAY(SELECT snowflake_internal.widening_dependents(plan));
+    RETURN plan;
+END
+$$;
+COMMENT ON FUNCTION plan_from_snapshot IS
+    'plans the widening of some columns, each given by its table and its name';
+
+-- Reading a definition can wait for another transaction, which may then have dropped the object.
+-- pg_describe_object() returns NULL for such an object, whatever the snapshot.
+CREATE OR REPLACE FUNCTION widening_plan(tables regclass[], names name[], through_sequences boolean)
+    RETURNS widening
+    LANGUAGE plpgsql STRICT SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    plan snowflake_internal.widening;
+BEGIN
+    LOOP
+        plan := snowflake_internal.plan_from_snapshot(tables, names, through_sequences);
+        IF NOT EXISTS (SELECT FROM unnest(plan.dependents)
+            WHERE pg_describe_object(catalog, object, part) IS NULL)
+        THEN
+            RETURN plan;
+        ELSIF current_setting('transaction_isolation') IN ('repeatable read', 'serializable') THEN
+            RAISE serialization_failure USING
+                MESSAGE = 'the schema has changed since this transaction began',
+                HINT = 'Try again in a new transaction.';
+        END IF;
+    END LOOP;
+END
+$$;
+COMMENT ON FUNCTION widening_plan IS
+    'plans a widening, and does so again if the schema has changed meanwhile';
+
+-- A table stands for its children too, and a partition for its whole tree, because any of those may
+-- have the key's sequence.
+CREATE OR REPLACE FUNCTION plan_for_tables(tables regclass[]) RETURNS widening
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
+    SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off
+    SET quote_all_identifiers = off
+AS $$
+DECLARE
+    names name[];
+BEGIN
+    PERFORM snowflake_internal.require_table(tbl) FROM unnest(tables) tbl;
+    WITH RECURSIVE chosen (relid) AS (
+        SELECT coalesce(pg_partition_root(tbl), tbl)::oid FROM unnest(tables) tbl
+        UNION
+        SELECT oid FROM pg_class WHERE tables IS NULL AND relkind IN ('r', 'p')
+            AND snowflake_internal.is_application_object('pg_class', oid, relnamespace)
+        UNION
+        SELECT inhrelid FROM chosen JOIN pg_inherits ON inhparent = relid WHERE tables IS NOT NULL
+    )
+    SELECT coalesce(array_agg(relid::regclass), '{}'), coalesce(array_agg(name), '{}')
+        INTO tables, names
+        FROM chosen, snowflake_internal.generated_key_names(relid::regclass) name;
+    RETURN snowflake_internal.widening_plan(tables, names, true);
+END
+$$;
+COMMENT ON FUNCTION plan_for_tables IS
+    'plans the widening of the generated keys of some tables, or with NULL of all';
+
+CREATE OR REPLACE FUNCTION all_blockers(plan widening) RETURNS SETOF finding
+    LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp
+    SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off
+AS $$
+    SELECT * FROM snowflake_internal.widening_blockers(plan)
+    UNION ALL
+    SELECT * FROM snowflake_internal.owner_blockers(ARRAY(
+        SELECT seq FROM snowflake_internal.widening_sequences(plan.columns) seq
+        WHERE snowflake_internal.widening_sequence_statement(seq) IS NOT NULL))
+$$;
+COMMENT ON FUNCTION all_blockers IS
+    'everything that would stop a plan, or the widening of its sequences';
+
+-- The statements refer to their objects by name, and a table's lock does not keep its schema from
+-- being renamed.
+CREATE OR REPLACE FUNCTION hold_names(plan widening) RETURNS void
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    PERFORM snowflake_internal.hold_schema_name(schema) FROM (
+        SELECT relnamespace FROM (
+            SELECT rel FROM unnest(plan.narrow)
+            UNION SELECT tbl FROM unnest(plan.dependents)
+            UNION SELECT snowflake_internal.widening_sequences(plan.columns)
+        ) relations JOIN pg_class ON oid = rel
+        UNION SELECT schema FROM unnest(plan.dependents)
+        UNION SELECT typnamespace FROM unnest(plan.domains) JOIN pg_type ON oid = type
+        ORDER BY 1
+    ) schemas (schema);
+END
+$$;
+COMMENT ON FUNCTION hold_names IS 'keeps the schemas of what a plan changes from being renamed';
+
+-- The function plans before it locks, so that a blocker makes nobody wait. During the wait for the
+-- locks, a table can gain a view or a foreign key. So the function plans again, until the new plan
+-- needs the locks that it has just taken.
+--
+-- The sequences are altered before the tables are rewritten. Otherwise a writer that holds a
+-- sequence's lock and waits for a table would deadlock with the widening after all the rewrites.
+CREATE OR REPLACE FUNCTION @extschema@.snowflake_widen(
+    tables regclass[] DEFAULT NULL, dry_run boolean DEFAULT false
+) RETURNS SETOF text
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
+    SET quote_all_identifiers = off SET standard_conforming_strings = on
+AS $$
+DECLARE
+    plan snowflake_internal.widening;
+    needed text[];
+    taken text[];
+    step snowflake_internal.step;
+BEGIN
+    PERFORM snowflake_internal.refuse_nulls('{dry_run}', ARRAY[dry_run IS NULL]);
+    IF NOT dry_run THEN
+        PERFORM snowflake_internal.require_read_committed('widen keys', 'objects');
+    END IF;
+
+    LOOP
+        plan := snowflake_internal.plan_for_tables(tables);
+        PERFORM snowflake_internal.refuse_if_blocked('cannot widen the keys',
+            ARRAY(SELECT problem || ' ' || remedy FROM snowflake_internal.all_blockers(plan)));
+        -- Making a foreign key again locks the tables at both of its ends.
+        needed := ARRAY(SELECT snowflake_internal.widening_locks(plan, ARRAY(
+            SELECT unnest(ARRAY[conrelid, confrelid])::regclass
+            FROM unnest(plan.dependents) JOIN pg_constraint ON oid = object
+            WHERE kind = 'table constraint' AND contype = 'f' AND handling <> 'inherited')));
+        EXIT WHEN dry_run OR needed = taken;
+        PERFORM snowflake_internal.hold_names(plan);
+        taken := ARRAY(SELECT snowflake_internal.run_statements(needed, false));
+    END LOOP;
+    RETURN QUERY SELECT unnest(needed);
+
+    FOREACH step IN ARRAY ARRAY(
+        SELECT (statement, NULL)::snowflake_internal.step
+        FROM snowflake_internal.widening_sequences(plan.columns) seq,
+            snowflake_internal.widening_sequence_statement(seq) statement
+        WHERE statement IS NOT NULL
+        UNION ALL
+        SELECT snowflake_internal.widening_steps(plan))
+    LOOP
+        IF NOT dry_run THEN
+            IF step.progress IS NOT NULL THEN
+                RAISE NOTICE '%', step.progress;
+            END IF;
+            EXECUTE step.statement;
+        END IF;
+        RETURN NEXT step.statement;
+    END LOOP;
+END
+$$;
+COMMENT ON FUNCTION @extschema@.snowflake_widen(regclass[], boolean) IS
+    'makes generated keys and their references bigint, and returns the statements that do it';
+
+CREATE OR REPLACE FUNCTION @extschema@.snowflake_check(tables regclass[] DEFAULT NULL)
+    RETURNS TABLE (severity text, object text, problem text, remedy text)
+    LANGUAGE sql SET search_path = pg_catalog, pg_temp SET quote_all_identifiers = off
+AS $$
+    SELECT findings.* FROM snowflake_internal.plan_for_tables(tables) plan CROSS JOIN LATERAL (
+        SELECT 'blocker', * FROM snowflake_internal.all_blockers(plan)
+        UNION ALL
+        SELECT 'warning', * FROM snowflake_internal.widening_warnings(plan)
+    ) findings (severity, object, problem, remedy)
+    ORDER BY severity, object COLLATE "C", problem COLLATE "C"
+$$;
+COMMENT ON FUNCTION @extschema@.snowflake_check(regclass[]) IS
+    'what would stop snowflake_widen(), and what may break once keys are large';
