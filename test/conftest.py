@@ -9,10 +9,11 @@ from cluster import Fleet
 from drawing import frozen_server_fixture, initial_data_fixture  # noqa: F401
 from leasing import backup, clones, closed_url, etcd, silent_url, store  # noqa: F401
 from outages import proxy_to, tuned  # noqa: F401
-from releases import release_1_0  # noqa: F401
+from releases import previous_release, release, release_1_0  # noqa: F401
 from shards import (  # noqa: F401
     key, own_redis, redis, shards, stores, three_servers, workerless, workerless_server,
 )
+from traffic import tickets  # noqa: F401
 from waiting import pool  # noqa: F401
 from widening import schemas, widening_server  # noqa: F401
 

@@ -20,6 +20,9 @@ from services import Etcd, PostgresStore, Redis, ZooKeeper
 KINDS = {"postgresql": PostgresStore, "redis": Redis, "etcd": Etcd, "zookeeper": ZooKeeper}
 PASSWORD = "s3cret-of-the-store"
 NEXT = "segment_nextval('orders_id_seq')"
+# Checking a URL loads the library and the stores' adapters, and connects to nothing.
+LOAD_BOTH = """SELECT segment_store_validator(
+    '{url=postgresql://127.0.0.1/tickets}', 'pg_foreign_server'::regclass)"""
 Unreachable = errors.FdwUnableToEstablishConnection
 
 every_kind = pytest.mark.parametrize("kind", KINDS)

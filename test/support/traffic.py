@@ -6,9 +6,11 @@ import time
 from pathlib import Path
 
 import psycopg
+import pytest
 
 from cluster import Connection, wait_until
 from ledger import Ledger
+from services import PostgresStore
 
 TABLES = {
     "snowflakes": "snowflake_id()",
@@ -27,6 +29,20 @@ def create_tables(connection, store_url, key):
         ALTER SEQUENCE attached_ids OWNED BY attached_segments.id;
         CREATE SERVER tickets FOREIGN DATA WRAPPER segment_store OPTIONS (url '{store_url}');
         SELECT segment_attach('attached_ids', '{key}', '{{tickets}}', 100)""")
+
+
+@pytest.fixture
+def tickets(fleet):
+    return fleet.enter_context(PostgresStore())
+
+
+def busy_server(fleet, installation, store, settings):
+    """A running server with the TABLES."""
+    server = fleet.server({"pg_snowflake.segment_max_range": 200, **settings},
+                          pg_config=installation.pg_config)
+    with server.connect() as connection:
+        create_tables(connection, store.url, "orders")
+    return server
 
 
 def has_replaced_library(pid):
@@ -69,7 +85,8 @@ class Client(threading.Thread):
                 self.insert()
             except psycopg.Error as error:
                 is_cut_off = self.connection is None or self.connection.broken
-                if not (is_cut_off and self.traffic.is_restarting):
+                if not (self.traffic.is_restarting
+                        and (is_cut_off or isinstance(error, self.traffic.excused))):
                     self.traffic.failures.append(repr(error))
                 self.wants_new_connection = True
             if self.wants_new_connection or not self.is_pooled:
@@ -85,6 +102,7 @@ class Traffic:
         self.ledger = Ledger()
         self.failures = []
         self.is_over = self.is_restarting = False
+        self.excused = ()
         self.clients = [Client(self, server, is_pooled)
                         for server in servers for is_pooled in (True, True, False)]
 
@@ -120,9 +138,9 @@ class Traffic:
             self.go_on(3)
 
     @contextlib.contextmanager
-    def restart(self):
-        """A client may lose its connection only within this block."""
-        self.is_restarting = True
+    def restart(self, excusing=()):
+        """A client may lose its connection, or get that error, only within this block."""
+        self.is_restarting, self.excused = True, excusing
         yield
         self.go_on(2)
         self.is_restarting = False

@@ -4,11 +4,13 @@ import json
 import shutil
 
 import pytest
+from psycopg import errors
 
 from cluster import PG_CONFIG, PRELOADED
 from installation import QUICK_BUILD, ROOT, Installation, make, run
 from manual import examples, run_blocks
 from packages import build_deb, clone_checkout
+from shards import LOAD_BOTH
 
 pytestmark = pytest.mark.packages
 
@@ -36,7 +38,8 @@ def check_readme(readme, fleet, pg_config):
     run_blocks(server, [each.sql for each in new_table])
     connection = server.connect()
     assert connection.column("SELECT DISTINCT snowflake_worker(id) FROM orders") == [1]
-    connection.execute("LOAD 'pg_snowflake_stores'")
+    with pytest.raises(errors.FdwInvalidAttributeValue):  # which is the adapters' verdict
+        connection.execute(LOAD_BOTH.replace("postgresql:", "nothing:"))
 
 
 def manual_in(folder):
@@ -77,10 +80,6 @@ def test_the_deb_builds_and_its_files_run(clone, fleet):
     depends = run("dpkg-deb", "--field", package, "Depends")
     for needed in (f"postgresql-{major}", "libpq", "libcurl", "libzookeeper", "libhiredis"):
         assert needed in depends
-
-    # dpkg replaces files in this order. The new library cannot use an older release's module.
-    contents = run("dpkg-deb", "--contents", package)
-    assert contents.index("/pg_snowflake_stores.so") < contents.index("/pg_snowflake.so")
 
     installation = Installation(fleet, f"/usr/lib/postgresql/{major}/bin/pg_config")
     run("dpkg-deb", "--extract", package, installation.prefix)

@@ -6,7 +6,7 @@ import pytest
 from psycopg import errors
 
 from drawing import wait_for_lock
-from releases import UPDATE, load_new_library
+from releases import UPDATE
 from shards import acting_as, assert_parked, attach, insert, set_up, unique
 
 TRAP = "LANGUAGE plpgsql AS $$BEGIN RAISE 'trapped %', current_user; END$$"
@@ -88,7 +88,7 @@ def test_the_update_cures_a_1_0_database_without_running_the_trap(release_1_0, f
     with pytest.raises(errors.RaiseException, match="trapped postgres"):
         db.execute("CREATE SEQUENCE s; DROP SEQUENCE s")
 
-    db = load_new_library(server).connect(options="-c search_path=legacy")
+    db = release_1_0.load_new_library(server).connect(options="-c search_path=legacy")
     db.execute(UPDATE)
     assert_everything_works(db, key)
 

@@ -5,7 +5,6 @@ import pytest
 from cluster import FROZEN, wait_until
 from drawing import NARROW_ID, SNOWFLAKE, assert_rising, lead_ms
 from leasing import frozen
-from releases import load_new_library
 from replication import recover, take_over
 
 STATE_FILE = "pg_snowflake.state"
@@ -97,7 +96,7 @@ def test_a_standby_of_release_1_0_is_covered_once_it_has_the_new_library(release
     standby = fleet.standby(primary, clock=FROZEN, pg_config=primary.pg_config)
     standby.stop()
     ids = primary.connect().draw(NARROW_ID, 40000)
-    primary.installation.install()
+    release_1_0.replace_files(standby)
     assert_rising(ids + take_over(primary, standby).draw(NARROW_ID, 100))
 
 
@@ -106,8 +105,8 @@ def test_an_upgrade_takes_the_lead_only_on_a_server_that_has_been_recovered(rele
     server.connect().draw(SNOWFLAKE)
     server.stop()
     copy = cold_copy(fleet, server, frozen(60))
-    recover(copy).draw(SNOWFLAKE)
+    recover(copy)
 
     server.set_clock(frozen(60))
-    assert lead_ms(load_new_library(server.start()).connect()) == 0
-    assert lead_ms(copy.restart().connect()) == 11001
+    assert lead_ms(release_1_0.load_new_library(server.start()).connect()) == 0
+    assert lead_ms(release_1_0.load_new_library(copy).connect()) == 11001

@@ -62,9 +62,9 @@ def test_a_revoked_execute_stops_copy_before_its_first_row(db, generator):
         CREATE TABLE t (id bigint DEFAULT {generator}, x integer);
         GRANT ALL ON t, segment_shared TO {role};
         REVOKE EXECUTE ON FUNCTION nextval FROM PUBLIC;
-        REVOKE EXECUTE ON FUNCTION snowflake_internal.snowflake_twin,
-            snowflake_internal.segment_twin, snowflake_internal.sharded_twin,
-            snowflake_internal.dated_twin FROM PUBLIC""")
+        REVOKE EXECUTE ON FUNCTION snowflake_internal.snowflake_for_copy,
+            snowflake_internal.segment_for_copy, snowflake_internal.sharded_for_copy,
+            snowflake_internal.dated_for_copy FROM PUBLIC""")
     with acting_as(db, role):
         copy_in(db, "t (x)", range(2))
     assert_rising(keys_of(db))
@@ -86,7 +86,8 @@ def test_a_revoked_execute_counts_in_an_expression_that_another_role_has_simplif
 
 
 def test_sql_sees_only_the_volatile_generators(db):
-    for variant in "snowflake_twin('default', 0, NULL)", "segment_twin('segment_shared', 0, NULL)":
+    for variant in ("snowflake_for_copy('default', 0, NULL)",
+                    "segment_for_copy('segment_shared', 0, NULL)"):
         with pytest.raises((errors.UndefinedFunction, errors.FeatureNotSupported)):
             db.execute(f"SELECT snowflake_internal.{variant}")
     for generator in GENERATORS:

@@ -8,7 +8,6 @@ from psycopg import errors
 from binding import copy_in, keys_of, label_of
 from drawing import SHARDED, SHARDED_LAYOUT, assert_rising
 from parallel import draw_in_parallel_plan, prefer_parallel_plans
-from releases import upgrade
 
 LAYOUT = "time=41 worker=4 sequence=10 shard=8 unit=1ms epoch=2020-01-01"
 WITHOUT_SHARD = "time=41 worker=4 sequence=18 unit=1ms epoch=2020-01-01"
@@ -122,13 +121,3 @@ def test_a_parallel_plan_can_draw(db):
     ids = draw_in_parallel_plan(db, SHARDED)
     assert_rising(ids)
     assert db.value("SELECT snowflake_shard(%s, %s)", [ids[-1], SHARDED_LAYOUT]) == 5
-
-
-def test_release_1_0_s_library_reads_a_stored_layout_with_a_shard(release_1_0, fleet):
-    server = release_1_0.server(fleet)
-    upgrade(server).execute(f"CREATE TABLE stored AS SELECT '{LAYOUT}'::snowflake_layout layout")
-    server.installation.install(release_1_0.source())
-    assert server.restart().connect().rows(f"""
-        SELECT snowflake_timestamp({ID}, layout), snowflake_worker({ID}, layout),
-            snowflake_max_id('{TIME_OF_ID}', layout), layout::text LIKE '%sequence=18%'
-        FROM stored""") == [(TIME_OF_ID, 9, (1501 << 22) - 1, True)]

@@ -1,52 +1,73 @@
 """pg_upgrade, from the version that PG_SNOWFLAKE_OLD_PG_CONFIG names, or else from this one."""
 
-import pytest
-
-from cluster import FROZEN, OLD_PG_CONFIG, PG_CONFIG, bindir, wait_until
-from releases import UPDATE, version_of
+from cluster import FROZEN, OLD_PG_CONFIG, PG_CONFIG, PRELOADED, bindir, wait_until
+from releases import UPDATE, current_installation, folders_of, install_current, version_of
 from services import PostgresStore
-from stored import assert_goes_on, fill
+from stored import assert_goes_on, fill, leasing_from
 
 
-def fill_and_upgrade(fleet, old_pg_config):
-    """Returns a connection to the new server, and the IDs that the old one gave."""
+def blank(fleet, settings, pg_config, **options):
+    """From 18 initdb turns checksums on, and both sides must agree."""
+    server = fleet.blank(settings, pg_config=pg_config, **options).init("--data-checksums")
+    server.write_settings()
+    return server
+
+
+def pg_upgrade(old, new):
+    new.run("pg_upgrade", "-b", bindir(old.pg_config), "-B", bindir(new.pg_config), "-d", old.data,
+            "-D", new.data, "-p", old.port, "-P", new.port, "-U", "postgres")
+
+
+def filled(fleet, pg_config):
+    """Returns a stopped server, and the IDs that its database "shop" gave."""
     store = fleet.enter_context(PostgresStore())
-    # From 18 initdb turns checksums on, and both sides must agree.
-    old = fleet.blank(clock=FROZEN, pg_config=old_pg_config).init("--data-checksums").start()
+    old = blank(fleet, PRELOADED, pg_config, clock=FROZEN).start()
     before = fill(old.create_database("shop"), store.url)
     old.stop()
-
-    new = fleet.blank(clock=FROZEN).init("--data-checksums")
-    new.write_settings()
-    new.run("pg_upgrade", "-b", bindir(old_pg_config), "-B", bindir(PG_CONFIG), "-d", old.data,
-            "-D", new.data, "-p", old.port, "-P", new.port, "-U", "postgres")
-    return new.start().connect("shop"), before
+    return old, before
 
 
 def test_ids_layouts_and_attachments_survive_pg_upgrade(fleet):
-    assert_goes_on(*fill_and_upgrade(fleet, OLD_PG_CONFIG))
+    old, before = filled(fleet, OLD_PG_CONFIG)
+    new = blank(fleet, PRELOADED, PG_CONFIG, clock=FROZEN)
+    pg_upgrade(old, new)
+    assert_goes_on(new.start().connect("shop"), before)
 
 
 def test_pg_upgrade_leases_no_worker_id(fleet):
     store = fleet.enter_context(PostgresStore())
-    settings = {"shared_preload_libraries": "pg_snowflake", "pg_snowflake.worker_id": None,
-                "pg_snowflake.coordinator": store.url}
-    old = fleet.blank(settings, pg_config=OLD_PG_CONFIG).init("--data-checksums")
-    new = fleet.blank(settings).init("--data-checksums")
-    old.write_settings()
-    new.write_settings()
-    new.run("pg_upgrade", "-b", bindir(OLD_PG_CONFIG), "-B", bindir(PG_CONFIG), "-d", old.data,
-            "-D", new.data, "-p", old.port, "-P", new.port, "-U", "postgres")
+    settings = leasing_from(store, "0-0")
+    old, new = blank(fleet, settings, OLD_PG_CONFIG), blank(fleet, settings, PG_CONFIG)
+    pg_upgrade(old, new)
     assert store.read("workers/0") is None
     new.start()
     wait_until(lambda: store.read("workers/0"), "the new server's lease")
 
 
-@pytest.mark.parametrize("is_updated", [False, True])
-def test_a_database_at_1_0_survives_pg_upgrade_to_the_new_library(release_1_0, fleet, is_updated):
-    connection, before = fill_and_upgrade(
-        fleet, release_1_0.installation(fleet, OLD_PG_CONFIG).pg_config)
-    assert version_of(connection) == "1.0"
-    if is_updated:
-        connection.execute(UPDATE)
+def test_a_database_of_an_earlier_release_survives_pg_upgrade_and_is_updated(release, fleet):
+    old, before = filled(fleet, release.installation(fleet, OLD_PG_CONFIG).pg_config)
+    new = blank(fleet, PRELOADED, PG_CONFIG, clock=FROZEN)
+    pg_upgrade(old, new)
+
+    connection = new.start().connect("shop")
+    assert version_of(connection) == release.version
+    before = assert_goes_on(connection, before)
+    connection.execute(UPDATE)
     assert_goes_on(connection, before)
+
+
+def test_pg_upgrade_finds_the_library_of_an_updated_database_on_a_path(release_1_0, fleet):
+    old, before = filled(fleet, release_1_0.installation(fleet, OLD_PG_CONFIG).pg_config)
+    installation = current_installation(fleet)
+    elsewhere = installation.prefix / "elsewhere"
+    elsewhere.mkdir()
+    for file in folders_of(installation.pg_config)[0].glob("pg_snowflake*"):
+        file.rename(elsewhere / file.name)
+    settings = {**PRELOADED, "dynamic_library_path": f"{elsewhere}:$libdir"}
+    new = blank(fleet, settings, installation.pg_config, clock=FROZEN)
+
+    install_current(old.pg_config, OLD_PG_CONFIG)
+    old.start().connect("shop").execute(UPDATE)
+    old.stop()
+    pg_upgrade(old, new)
+    assert_goes_on(new.start().connect("shop"), before)

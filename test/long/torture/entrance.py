@@ -3,6 +3,7 @@
 import contextlib
 
 from cluster import Connection, wait_until
+from loads import DRAWS
 from worker_ids import LAYOUTS
 
 
@@ -16,7 +17,7 @@ class Entrance:
     def __init__(self, site, server):
         self.site = site
         self.server = server
-        self.draws = site.draws()
+        self.draws = DRAWS
         self.eras = site.eras.copy()
 
     @contextlib.contextmanager

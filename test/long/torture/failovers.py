@@ -60,17 +60,15 @@ def draw_first_id(site):
 def fail_over_to_synchronous_standby(site):
     """Each database's own IDs are always safe here. The conditions only keep databases apart."""
     tries_conditions = site.random.random() < 0.5
-    needs_remedy = not (site.is_at_1_0 or site.is_leased()
-                        or tries_conditions and is_covered(site))
+    needs_remedy = not (site.is_leased() or tries_conditions and is_covered(site))
     # Until its promotion, a standby with a lease gives IDs that may be below the old primary's.
-    opens_early = site.is_at_1_0 or not (needs_remedy or site.is_leased())
+    opens_early = not (needs_remedy or site.is_leased())
 
     # The standby may be the first to go, so that the primary gets ahead of it.
     site.standby.kill()
     time.sleep(site.random.uniform(0, 0.3))
     site.watch.retire(replace_primary(
-        site, site.standby, keeps_skew=not (site.is_at_1_0 or needs_remedy),
-        unordered_spaces=() if site.is_at_1_0 else SHARED_SPACES))
+        site, site.standby, keeps_skew=not needs_remedy, unordered_spaces=SHARED_SPACES))
     if opens_early:
         site.open()
     site.primary.start().promote()
@@ -80,7 +78,7 @@ def fail_over_to_synchronous_standby(site):
     if needs_remedy:
         site.line_databases_up()
         site.open()
-    elif not site.is_at_1_0:
+    else:
         draw_first_id(site)
     return with_worker(site, "fail over to a synchronous standby")
 

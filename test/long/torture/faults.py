@@ -96,9 +96,8 @@ def change_worker_id(site):
 def hand_worker_id_over(site):
     """The other site's clock jumps to just past the last ID, if it can get that far."""
     id, peer = change_worker_id(site), site.peer
-    if not peer.is_at_1_0:
-        peer.move_clock(max(0, site.worker_ids.used_until[id] - peer.clock()))
-        change_worker_id(peer)
+    peer.move_clock(max(0, site.worker_ids.used_until[id] - peer.clock()))
+    change_worker_id(peer)
     return "hand a worker id over" if peer.static_id == id else "change worker id"
 
 
@@ -110,7 +109,7 @@ def change_settings(site):
 
 
 def run_ddl(site):
-    is_dated = not site.is_at_1_0 and site.random.random() < 0.3
+    is_dated = site.random.random() < 0.3
     local, remote = ("dated", "remote_dated") if is_dated else ("local", "remote")
     rewrite = f"ALTER SEQUENCE {local} INCREMENT 1"
     site.execute(*site.random.choice([
@@ -161,19 +160,16 @@ def plain(fault):
 
 
 # Each fault with its weight. It returns the name to count it under, or None if it did not strike.
-FAULTS_OF_1_0 = {
+FAULTS = {
     plain(step_clock): 4, plain(kill_backend): 3, plain(kill_server): 2, plain(restart_server): 1,
     plain(restart_after_borrowing): 1, plain(kill_standby): 1, plain(pause_past_lease): 1,
     plain(kill_store): 1, plain(cancel): 4, plain(switch_worker_source): 3,
     plain(change_settings): 2, plain(run_ddl): 5, failovers.fail_over: 3,
-}
-FAULTS = {
-    **FAULTS_OF_1_0, plain(run_ddl_on_bound_sequences): 4, hand_worker_id_over: 1,
+    plain(run_ddl_on_bound_sequences): 4, hand_worker_id_over: 1,
     failovers.restore_old_backup: 0.7, failovers.recover_to_point_in_time: 0.4,
     plain(keep_partitions): 3,
 }
 
 
-def choose_fault(site, random):
-    faults = FAULTS_OF_1_0 if site.is_at_1_0 else FAULTS
-    return random.choices(list(faults), list(faults.values()))[0]
+def choose_fault(random):
+    return random.choices(list(FAULTS), list(FAULTS.values()))[0]

@@ -71,7 +71,7 @@ SHARDED_DRAW = Draw(
     "FROM generate_series(0, {n} / 1000 + 1) i", carry_their_shards)
 
 
-DRAWS_OF_1_0 = [
+PLAIN_DRAWS = [
     Draw("postgres", "snowflake", "snowflake_nextval() FROM generate_series(1, {n})"),
     Draw("postgres", "snowflake", "snowflake_ids({n})"),
     Draw("postgres", "snowflake js53", "snowflake_ids({n} / 100 + 1, 'js53')"),
@@ -84,7 +84,7 @@ DRAWS_OF_1_0 = [
 ]
 
 DRAWS = [
-    *DRAWS_OF_1_0,
+    *PLAIN_DRAWS,
     *[Draw("postgres", space, select_list)
       for space, table in BOUND_SPACES.items()
       for select_list in (f"nextval('{table}_id_seq') FROM generate_series(1, {{n}})",
@@ -99,10 +99,10 @@ DRAWS = [
                               ("remote dated serial", "remote_dated")]],
 ]
 
-STANDBY_DRAWS = [*[draw for draw in DRAWS_OF_1_0
+STANDBY_DRAWS = [*[draw for draw in PLAIN_DRAWS
                    if draw.database == "postgres" and draw.space in SHARED_SPACES], SHARDED_DRAW]
 
-OBJECTS_OF_1_0 = """
+OBJECTS = """
     CREATE EXTENSION pg_snowflake;
     CREATE SEQUENCE local; CREATE SEQUENCE remote;
     CREATE SERVER store FOREIGN DATA WRAPPER segment_store OPTIONS (url '{url}');
@@ -121,13 +121,11 @@ OBJECTS_OF_1_0 = """
                 COMMIT;
             END IF;
         END LOOP;
-    END $$"""
-
-LATER_OBJECTS = "".join(f"""
+    END $$;""" + "".join(f"""
     CREATE TABLE {table} (id bigint GENERATED ALWAYS AS IDENTITY);
     CREATE FUNCTION insert_{table}(n integer) RETURNS SETOF bigint LANGUAGE sql
-        AS 'INSERT INTO {table} SELECT FROM generate_series(1, n) RETURNING id';"""
-                        for table in BOUND_SPACES.values()) + """
+        AS 'INSERT INTO {table} SELECT FROM generate_series(1, n) RETURNING id';
+    """ for table in BOUND_SPACES.values()) + """
     SELECT snowflake_bind('snowflake_rows_id_seq');
     SELECT segment_bind('local_rows_id_seq');
     SELECT segment_bind('remote_rows_id_seq');
@@ -178,8 +176,6 @@ def draw_on_standby(visit, random):
     """Asks under a static worker id too, where the standby must refuse."""
     site, connection = visit.site, visit.connection
     time.sleep(0.02)
-    if site.is_at_1_0:
-        return
     connection.execute("BEGIN")
     is_standby = connection.value("SELECT pg_is_in_recovery()")
     # Under a static worker id, a promoted server may need the operator before it opens.

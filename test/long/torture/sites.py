@@ -8,9 +8,7 @@ import psycopg
 
 from cluster import PG_CONFIG, wait_until
 from entrance import Entrance, StandbyEntrance
-from loads import (
-    DATABASES, DRAWS, DRAWS_OF_1_0, EXPECTED_ERRORS, LATER_OBJECTS, OBJECTS_OF_1_0, SHARED_SPACES,
-)
+from loads import DATABASES, EXPECTED_ERRORS, OBJECTS, SHARED_SPACES
 from worker_ids import LAYOUTS, LEASED_IDS
 from zones import zone_with_midnight
 
@@ -27,7 +25,6 @@ class Site:
         self.random = random
         self.is_synchronous = is_synchronous
         self.pg_config = PG_CONFIG
-        self.is_at_1_0 = False
         self.peer = self.primary = self.standby = self.backup = self.entrance = None
         self.standby_entrance = None
         self.ids_from_standbys = 0
@@ -49,7 +46,7 @@ class Site:
             "pg_snowflake.worker_pool": LEASED_IDS,
             "pg_snowflake.lease_window": f"{LEASE_WINDOW}s",
             "pg_snowflake.max_drift": "5s",
-            "pg_snowflake.standby_ids": None if self.is_at_1_0 else "on",
+            "pg_snowflake.standby_ids": "on",
             **self.worker_source(is_leased=self.is_synchronous),
         }).init("--wal-segsize=2").start()
         for database in DATABASES[1:]:
@@ -59,18 +56,16 @@ class Site:
             for template in "template0", "template1":
                 connection.execute(f"ALTER DATABASE {template} IS_TEMPLATE false")
                 connection.execute(f"DROP DATABASE {template}")
-            connection.execute(OBJECTS_OF_1_0.format(url=self.store.url))
-            if not self.is_at_1_0:
-                self.create_later_objects(connection)
+            self.create_objects(connection)
         self.primary.settings |= ({"synchronous_standby_names": "standby"} if self.is_synchronous
                                   else {"pg_snowflake.min_standbys": 1})
         self.primary.restart()
         self.add_standby()
         self.open()
 
-    def create_later_objects(self, connection):
+    def create_objects(self, connection):
         """Zones whose hours end seconds apart make partitions that fill and expire in the run."""
-        connection.execute(LATER_OBJECTS)
+        connection.execute(OBJECTS.format(url=self.store.url))
         for seconds in range(2, 20, 4):
             connection.execute("SELECT snowflake_partition('events', 'hour', 0, zone => %s)",
                                [zone_with_midnight(self.clock() + seconds).name])
@@ -88,9 +83,6 @@ class Site:
     def configure(self, settings):
         for server in self.primary, self.standby:
             server.configure(settings)
-
-    def draws(self):
-        return DRAWS_OF_1_0 if self.is_at_1_0 else DRAWS
 
     def execute(self, *statements):
         """Gives up after a lock timeout behind a client's transaction, or after a deadlock."""
@@ -150,7 +142,7 @@ class Site:
 
     def borrow(self, most_seconds=4.0):
         """Runs js53 ahead of the clock in some database, no further than max_drift allows."""
-        database = "postgres" if self.is_at_1_0 else self.random.choice(DATABASES)
+        database = self.random.choice(DATABASES)
         wanted = self.random.uniform(0.25, 1) * most_seconds
         room = self.value("""
             SELECT extract(epoch FROM current_setting('pg_snowflake.max_drift')::interval

@@ -21,7 +21,7 @@ from cluster import wait_until
 from failovers import take_backup
 from faults import choose_fault
 from ledger import Ledger
-from loads import CLIENTS, EXPECTED_ERRORS, STANDBY_DRAWS, run_client
+from loads import CLIENTS, DRAWS, EXPECTED_ERRORS, STANDBY_DRAWS, run_client
 from servers import Watch
 from services import Etcd
 from sites import Site
@@ -60,8 +60,7 @@ class Run:
         for site in self.sites:
             with time_limit(f"starting {site.name}"):
                 site.start()
-                if not site.is_at_1_0:
-                    take_backup(site)
+                take_backup(site)
 
     def progress(self):
         goals = [(self.seconds, self.options.seconds), (self.faults.total(), self.options.faults),
@@ -74,7 +73,7 @@ class Run:
     def strike(self):
         """Returns the fault's name, or None if its conditions did not hold."""
         site = self.random.choice(self.sites)
-        fault = choose_fault(site, self.random)
+        fault = choose_fault(self.random)
         if self.upgrade and (step := self.upgrade.due_step(self.progress())):
             site, fault = self.upgrade.site, step
         # The date goes back to the eve, and changes again around the fault.
@@ -135,7 +134,7 @@ class Run:
 
         for site in self.sites:
             site.standby.configure(site.worker_source(is_leased=True))
-            for entrance, draws in [(site.entrance, site.draws()),
+            for entrance, draws in [(site.entrance, DRAWS),
                                     (site.standby_entrance, STANDBY_DRAWS)]:
                 for draw in draws:
                     with time_limit("a draw after the faults"):
@@ -186,7 +185,7 @@ def parse_options():
     parser.add_argument("--faults", type=int, default=0, help="and for this many faults")
     parser.add_argument("--ids", type=int, default=0, help="and for this many IDs")
     parser.add_argument("--upgrade", action="store_true",
-                        help="begin one site on release 1.0, and upgrade it during the run")
+                        help="begin one site on the previous release, and upgrade it")
     parser.add_argument("--sanitize", action="store_true",
                         help="run under the address and undefined-behaviour sanitizers")
     parser.add_argument("--keep", metavar="FOLDER", default=tempfile.gettempdir(),

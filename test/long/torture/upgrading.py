@@ -1,27 +1,20 @@
-"""A site that begins on release 1.0, and follows docs/guides/upgrading.md between faults."""
+"""A site that begins on the previous release, and follows docs/guides/upgrading.md."""
 
 import contextlib
-import os
 
 import psycopg
 
 from cluster import server_folder, wait_until
-from failovers import take_backup
-from installation import ROOT
 from loads import DATABASES
-from releases import UPDATE, Release
-
-# The built tree that PG_CONFIG's extension came from.
-NEW_SOURCE = os.environ.get("PG_SNOWFLAKE_BUILD", ROOT)
+from releases import OLD_BUILDS, PREVIOUS, UPDATE, Release, install_current
 
 
 class Upgrade:
     def __init__(self, site, stack):
-        print("Building release 1.0", flush=True)
+        print(f"Building release {PREVIOUS}", flush=True)
         self.site = site
-        self.installation = Release(server_folder()).installation(stack)
-        site.pg_config = self.installation.pg_config
-        site.is_at_1_0 = True
+        release = Release(PREVIOUS, OLD_BUILDS or server_folder(), is_real=True)
+        site.pg_config = release.installation(stack).pg_config
         # Each step, after the share of the run that comes before it.
         self.steps = [(0.2, self.install_files), (0.25, self.restart), (0.3, self.update)]
 
@@ -31,8 +24,8 @@ class Upgrade:
             return self.steps.pop(0)[1]
         return None
 
-    def install_files(self, _site):
-        self.installation.install(NEW_SOURCE)
+    def install_files(self, site):
+        install_current(site.pg_config)
         return "install the new files"
 
     def restart(self, site):
@@ -48,14 +41,4 @@ class Upgrade:
 
         for database in DATABASES:
             wait_until(lambda: has_updated(database), f"the update of {database}")
-        # The server-wide ceiling knows nothing of what 1.0 issued.
-        site.line_databases_up()
-        with site.primary.connect() as connection:
-            # The standby's client needs the new functions too.
-            connection.execute("SET synchronous_commit = remote_apply")
-            site.create_later_objects(connection)
-        site.configure({"pg_snowflake.standby_ids": "on"})
-        site.is_at_1_0 = False
-        site.open()
-        take_backup(site)
         return "update the extension"

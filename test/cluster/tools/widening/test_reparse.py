@@ -1,9 +1,9 @@
-"""Any role may call the planner's rehearse(), so it must refuse what the planner never passes."""
+"""Any role may call the planner's reparse(), so it must refuse what the planner never passes."""
 
 import pytest
 from psycopg import errors
 
-REHEARSE = "SELECT * FROM snowflake_internal.rehearse(%s, %s, %s, %s)"
+REPARSE = "SELECT * FROM snowflake_internal.reparse(%s, %s, %s, %s)"
 BIGINT_OID = 20
 NO_SUCH_OID = 4000000000
 
@@ -12,12 +12,12 @@ def test_bad_arguments_get_an_error_of_their_own_and_no_internal_one(schemas):
     db = schemas.connect(schemas.load("CREATE TABLE t (id int)"), "other")
     table = db.value("SELECT 't'::regclass::oid")
 
-    def rehearse(definition, new_type="bigint", on=table, function=0):
+    def reparse(definition, new_type="bigint", on=table, function=0):
         new_types = db.value("SELECT jsonb_build_object(%s::text, %s::regtype::oid::text)::text",
                              [f"{table}.1", new_type])
-        return db.rows(REHEARSE, [definition, new_types, on, function])
+        return db.rows(REPARSE, [definition, new_types, on, function])
 
-    assert rehearse("SELECT id") == [("SELECT id", [BIGINT_OID], False)]
+    assert reparse("SELECT id") == [("SELECT id", [BIGINT_OID], False)]
     for error, arguments in [
         (errors.SyntaxError, {"definition": "no statement"}),
         *[(errors.FeatureNotSupported, {"definition": statement}) for statement in (
@@ -32,4 +32,4 @@ def test_bad_arguments_get_an_error_of_their_own_and_no_internal_one(schemas):
         (errors.UndefinedFunction, {"function": NO_SUCH_OID}),
     ]:
         with pytest.raises(error):
-            rehearse(**{"definition": "SELECT id", **arguments})
+            reparse(**{"definition": "SELECT id", **arguments})

@@ -1,4 +1,4 @@
-"""apt installs the package over 1.0's under a busy server, and the guide's steps finish the job.
+"""apt installs the package over the previous one under a busy server, by the guide's steps.
 
 This takes minutes and needs root, so only scripts/test-package-upgrade runs it.
 """
@@ -6,21 +6,18 @@ This takes minutes and needs root, so only scripts/test-package-upgrade runs it.
 import os
 import platform
 import shutil
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+from psycopg import errors
 
 from cluster import Connection, free_port
 from installation import ROOT, run
 from manual import example
 from packages import build_deb, clone_checkout
-from releases import COMMIT_OF_1_0, REPOSITORY
-from services import PostgresStore
-from traffic import TABLES, Traffic, create_tables, has_replaced_library
-from upgrade_guide import GUIDE, block, commands, finish_without_a_restart
-
-LIBRARIES = "/usr/lib/postgresql/15/lib"
+from releases import COMMITS, PREVIOUS, REPOSITORY
+from traffic import TABLES, Traffic, create_tables
+from upgrade_guide import GUIDE, block, commands
 
 
 class System:
@@ -77,10 +74,10 @@ def package_for(variable, folder, make_source):
     return build_deb(make_source(folder), "15")
 
 
-def export_1_0(folder):
+def export_previous(folder):
     """SUDO_UID lets root read the repository of the user who ran sudo."""
     run("git", "-C", REPOSITORY, "archive", "--prefix=source/", "--output", folder / "source.tar",
-        COMMIT_OF_1_0, SUDO_UID=os.environ.get("SUDO_UID", "0"))
+        COMMITS[PREVIOUS], SUDO_UID=os.environ.get("SUDO_UID", "0"))
     run("tar", "--extract", "--file", "source.tar", cwd=folder)
     return folder / "source"
 
@@ -90,18 +87,14 @@ def system(tmp_path_factory):
     if os.getppid() != 1:
         pytest.fail("Run scripts/test-package-upgrade, which cleans up the mounts afterwards.")
     folder = tmp_path_factory.mktemp
-    return System(folder("system"), package_for("PG_SNOWFLAKE_OLD_DEB", folder("old"), export_1_0),
+    return System(folder("system"),
+                  package_for("PG_SNOWFLAKE_OLD_DEB", folder("old"), export_previous),
                   package_for("PG_SNOWFLAKE_NEW_DEB", folder("new"), clone_checkout))
 
 
 @pytest.fixture
-def tickets(fleet):
-    return fleet.enter_context(PostgresStore())
-
-
-@pytest.fixture
 def old_server(system, fleet, tickets):
-    """Installs 1.0's package, and returns a function that starts a server with given settings."""
+    """Installs the old package, and returns a function that starts a server with settings."""
     def start(settings):
         server = Server(system, settings)
         fleet.callback(system.shell, "pg_dropcluster --stop 15 main")
@@ -114,22 +107,9 @@ def old_server(system, fleet, tickets):
     return start
 
 
-def install_new_package(server, store_url):
-    """dpkg pauses after it has replaced each library, as it would on a slow disk.
-
-    All the while, new connections load both libraries, by having the store's URL checked.
-    """
-    slowly = ["strace", "--follow-forks", "--output=/dev/null", "--trace=/^rename",
-              "--inject=/^rename:delay_exit=1s",
-              *(f"--trace-path={LIBRARIES}/{name}.so.dpkg-new"
-                for name in ("pg_snowflake", "pg_snowflake_stores"))]
-    with ThreadPoolExecutor() as pool:
-        apt = pool.submit(server.system.shell, commands("apt-get install"), under=slowly)
-        while not apt.done():
-            with server.connect() as connection, connection.transaction(force_rollback=True):
-                connection.execute("CREATE SERVER another FOREIGN DATA WRAPPER segment_store "
-                                   f"OPTIONS (url '{store_url}')")
-    assert set(block("text", "Unpacking").splitlines()) <= set(apt.result().splitlines())
+def install_new_package(server):
+    printed = server.system.shell(commands("apt-get install"))
+    assert set(block("text", "Unpacking").splitlines()) <= set(printed.splitlines())
 
 
 def report(scenario, traffic):
@@ -139,18 +119,6 @@ def report(scenario, traffic):
           f"{repeats} repeated, {len(traffic.failures)} errors")
 
 
-def test_an_upgrade_without_a_restart_fails_no_statement(old_server, tickets):
-    server = old_server({"pg_snowflake.worker_id": 1})
-    with Traffic(server) as traffic:
-        traffic.go_on()
-        install_new_package(server, tickets.url)
-        assert all(map(has_replaced_library, traffic.pooled_pids()))
-        with pytest.raises(AssertionError, match="may still use the library"):
-            example(GUIDE, "ALTER EXTENSION").check(server)
-        finish_without_a_restart(server, traffic)
-    report("Not preloaded", traffic)
-
-
 @pytest.mark.parametrize("worker_id", ["static", "leased"])
 def test_a_preloading_server_fails_statements_only_in_its_restart(old_server, tickets, worker_id):
     source = {"static": {"pg_snowflake.worker_id": 1},
@@ -158,10 +126,10 @@ def test_a_preloading_server_fails_statements_only_in_its_restart(old_server, ti
     server = old_server({"shared_preload_libraries": "pg_snowflake", **source})
     with Traffic(server) as traffic:
         traffic.go_on()
-        install_new_package(server, tickets.url)
-        example(GUIDE, "pg_available_extensions").check(server)
-        traffic.go_on()
-        with traffic.restart():
+        # The package takes 1.1's adapters away, which new connections need until the restart.
+        with traffic.restart(excusing=errors.UndefinedFile):
+            install_new_package(server)
+            example(GUIDE, "pg_available_extensions").check(server)
             server.system.shell(commands("restart"))
         example(GUIDE, "ALTER EXTENSION").check(server)
         traffic.go_on()

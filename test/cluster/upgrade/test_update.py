@@ -1,0 +1,143 @@
+"""The three steps of an upgrade on a busy server, and the days between the last two."""
+
+import subprocess
+
+import pytest
+from psycopg import errors
+
+from cluster import NOT_PRELOADED, PRELOADED, bindir, wait_until
+from drawing import DATED, SHARDED
+from installation import ROOT
+from manual import check_examples, code_blocks, example, examples
+from releases import CURRENT, UPDATE, version_of
+from shards import assert_parked, attach, create_orders, insert
+from traffic import Traffic, busy_server
+from upgrade_guide import GUIDE, commands
+
+
+def test_an_upgrade_fails_inserts_only_in_its_restart(release, fleet, tickets):
+    lease = {"pg_snowflake.worker_id": None, "pg_snowflake.coordinator": tickets.url}
+    server = busy_server(fleet, release.installation(fleet), tickets, {**PRELOADED, **lease})
+    with Traffic(server) as traffic:
+        traffic.go_on()
+        with traffic.restart():
+            release.load_new_library(server)
+        traffic.go_on()
+        connection = server.connect()
+        connection.execute(UPDATE)
+        traffic.go_on()
+    assert version_of(connection) == CURRENT
+
+
+def test_the_guide_s_steps_upgrade_a_server(previous_release, fleet):
+    server = previous_release.server(fleet)
+    environment = server.environment()
+    environment["PATH"] = f"{bindir(server.pg_config)}:{environment['PATH']}"
+    subprocess.run(["sh", "-ec", commands("make install")], cwd=ROOT, env=environment,
+                   check=True, capture_output=True)
+    example(GUIDE, "pg_available_extensions").check(server)
+    example(GUIDE, "ALTER EXTENSION").check(server.restart())
+
+
+def test_the_readme_s_examples_run_on_an_upgraded_server(release, fleet):
+    """Each example's first lines ran on the earlier release."""
+    existing, set_up, new_table = examples("README.md")
+    creation, _, binding = existing.sql.partition("\n\n")
+    assert "CREATE EXTENSION" in creation and "snowflake_bind" in binding
+
+    server = fleet.blank({"pg_snowflake.worker_id": None},
+                         pg_config=release.installation(fleet).pg_config).init()
+    (server.data / "postgresql.auto.conf").write_text(*code_blocks("README.md", "ini"))
+    server.start().connect().execute("CREATE DATABASE shop")
+    shop = server.connect("shop")
+    shop.execute(f"CREATE TABLE customers (id bigserial PRIMARY KEY, name text); {creation}")
+    set_up.check(server)
+    assert version_of(shop) == version_of(server.connect()) == release.version
+
+    release.upgrade(server)
+    shop = server.connect("shop")
+    shop.execute(UPDATE)
+    check_examples(server, [existing._replace(sql=binding)], dbname="shop")
+    assert shop.column("SELECT ids.snowflake_worker(id) FROM customers") == [1]
+    new_table.check(server)
+
+
+@pytest.mark.parametrize("release, held", [
+    ("1.0", "segment_attachment"), ("1.1", "segment_status")], indirect=["release"])
+def test_draws_go_on_while_the_update_waits_in_vain_for_a_reader(release, fleet, tickets, held):
+    server = release.load_new_library(busy_server(fleet, release.installation(fleet), tickets, {}))
+    reader, updater = server.connect(), server.connect()
+    reader.execute("ALTER DATABASE postgres SET lock_timeout = '3s'")
+    with Traffic(server) as traffic:
+        with reader.transaction():
+            reader.execute(f"SELECT FROM {held}")
+            updater.execute("SET statement_timeout = '30s'")
+            with pytest.raises(errors.LockNotAvailable, match=f"{held} stayed in use") as raised:
+                updater.execute(UPDATE)
+            assert str(reader.info.backend_pid) in raised.value.diag.message_detail
+        updater.execute(UPDATE)
+        traffic.go_on()
+
+
+def test_draws_do_not_wait_for_the_update_to_commit(previous_release, fleet, tickets):
+    server = previous_release.load_new_library(
+        busy_server(fleet, previous_release.installation(fleet), tickets, PRELOADED))
+    updater, client = server.connect(), server.connect(options="-c lock_timeout=3s")
+    with updater.transaction():
+        updater.execute(UPDATE)
+        assert client.draw("segment_id('attached_ids')", 1000) == list(range(1, 1001))
+        client.execute("INSERT INTO snowflakes DEFAULT VALUES")
+
+
+def test_the_update_refuses_an_old_snapshot(release_1_0, fleet):
+    connection = release_1_0.load_new_library(release_1_0.server(fleet)).connect()
+    connection.execute("SET default_transaction_isolation = 'repeatable read'")
+    with pytest.raises(errors.InvalidTransactionState, match="READ COMMITTED"):
+        connection.execute(UPDATE)
+    connection.execute(f"BEGIN ISOLATION LEVEL READ COMMITTED; {UPDATE}; COMMIT")
+
+
+def test_a_subscriber_that_is_upgraded_after_its_publisher_catches_up(
+        release_1_0, fleet, tickets, key):
+    publisher = release_1_0.server(fleet, {"wal_level": "logical"})
+    subscriber = release_1_0.server(fleet, {"wal_retrieve_retry_interval": "100ms"})
+    for server in publisher, subscriber:
+        create_orders(server.connect(), tickets.url)
+    publisher.connect().execute("CREATE PUBLICATION everything FOR ALL TABLES")
+    subscriber.connect().execute(f"CREATE SUBSCRIPTION copy CONNECTION '{publisher.conninfo}' "
+                                 "PUBLICATION everything WITH (copy_data = false)")
+
+    attach(release_1_0.upgrade(publisher), key)
+    connection = release_1_0.upgrade(subscriber)
+    wait_until(lambda: connection.rows("SELECT FROM segment_attachment"), "the attachment")
+    assert_parked(connection)
+
+
+def test_the_new_library_attaches_in_a_database_that_is_not_updated(release, fleet, tickets, key):
+    db = release.load_new_library(release.server(fleet, NOT_PRELOADED)).connect()
+    create_orders(db, tickets.url)
+    db.execute("INSERT INTO orders VALUES (40)")
+    attach(db, key)
+    assert insert(db) == [41]
+    db.execute("TRUNCATE orders RESTART IDENTITY")
+    assert_parked(db)
+    with pytest.raises(errors.ObjectNotInPrerequisiteState, match="is attached"):
+        db.execute("ALTER SEQUENCE orders_id_seq INCREMENT 1")
+    db.execute("SELECT segment_detach('orders_id_seq')")
+    assert db.rows("SELECT * FROM segment_attachment") == []
+    assert version_of(db) == release.version
+
+
+def test_the_new_library_widens_binds_and_copies_in_a_database_that_is_not_updated(
+        previous_release, fleet):
+    db = previous_release.load_new_library(previous_release.server(fleet, PRELOADED)).connect()
+    db.execute(f"""
+        CREATE SEQUENCE own;
+        CREATE TABLE t (id serial PRIMARY KEY, n int, a bigint DEFAULT snowflake_id(),
+            b bigint DEFAULT segment_id('own'), c bigint DEFAULT {SHARDED},
+            d bigint DEFAULT {DATED});
+        CREATE VIEW v AS SELECT id FROM t;
+        SELECT snowflake_widen('{{t}}'); SELECT snowflake_bind('t_id_seq')""")
+    db.execute("COPY t (n) FROM PROGRAM 'seq 100'")
+    assert db.rows("SELECT count(DISTINCT id), min(snowflake_worker(id)) FROM v") == [(100, 1)]
+    assert version_of(db) == previous_release.version
