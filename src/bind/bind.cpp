@@ -3,12 +3,11 @@
 #include "bind/locking.h"
 #include "bind/lone_insert.h"
 #include "bind/replacements.h"
-#include "core/layout.h"
+#include "bind/snowflake_sequence.h"
+#include "pg/catalog.h"
 #include "pg/function.h"
 #include "pg/spi.h"
 #include "sequence/key_columns.h"
-#include "sequence/open_sequence.h"
-#include "sequence/page.h"
 #include "snowflake/generator.h"
 #include "snowflake/layout_type.h"
 #include "snowflake/position.h"
@@ -30,6 +29,13 @@ namespace snowflake
 {
 namespace
 {
+
+// Whether a dump is being restored. pg_dump's scripts turn check_function_bodies off, and no
+// application has a reason to.
+bool is_restoring()
+{
+    return !check_function_bodies;
+}
 
 void add_column_blockers(const OpenSequence &sequence, const Layout &layout, Blockers &blockers)
 {
@@ -145,6 +151,44 @@ void unbind(const OpenSequence &sequence, const Binding &old)
     }
 }
 
+// Prepares the sequence for its new binding, and leaves it to the caller to store the label. The
+// caller has checked the ownership. If the binding is `wanted` already, this does nothing. If there
+// are blockers, it returns them and changes nothing.
+Blockers try_change_binding(Oid relid, const Binding &wanted)
+{
+    Blockers blockers;
+    if (!lock_to_change_binding(relid, wanted))
+        return blockers;
+
+    const OpenSequence sequence = OpenSequence::open(relid);
+    const Binding old = binding_of(relid);
+    if (wanted.kind != Binding::none && OidIsValid(getExtensionOfObject(RelationRelationId, relid)))
+        blockers.add("It belongs to an extension, so dumps would lose the binding.");
+
+    if (wanted.kind == Binding::snowflake)
+        bind_snowflake(sequence, old, wanted.layout, blockers);
+    else if (wanted.kind == Binding::segment)
+        bind_segment(sequence, blockers);
+    else if (old.kind != Binding::none)
+        unbind(sequence, old);
+
+    // Nothing else tells other connections of a label.
+    CacheInvalidateRelcache(sequence.relation);
+    announce_binding();
+    sequence.close();
+    return blockers;
+}
+
+// The same, but raises an error that lists the blockers.
+void change_binding(Oid relid, const Binding &wanted)
+{
+    if (const Blockers blockers = try_change_binding(relid, wanted); blockers.has_any())
+        ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+                errmsg("cannot bind sequence %s", shown_name(relid)),
+                errdetail("%s", blockers.text()),
+                errhint("Nothing has changed. Remove each of these blockers, and try again."));
+}
+
 // As parse_label(), but a bad layout raises its own error.
 Binding parse_written_label(const char *label)
 {
@@ -232,40 +276,6 @@ bool may_see_position(Oid relid)
 }
 
 } // namespace
-
-Blockers try_change_binding(Oid relid, const Binding &wanted)
-{
-    Blockers blockers;
-    if (!lock_to_change_binding(relid, wanted))
-        return blockers;
-
-    const OpenSequence sequence = OpenSequence::open(relid);
-    const Binding old = binding_of(relid);
-    if (wanted.kind != Binding::none && OidIsValid(getExtensionOfObject(RelationRelationId, relid)))
-        blockers.add("It belongs to an extension, so dumps would lose the binding.");
-
-    if (wanted.kind == Binding::snowflake)
-        bind_snowflake(sequence, old, wanted.layout, blockers);
-    else if (wanted.kind == Binding::segment)
-        bind_segment(sequence, blockers);
-    else if (old.kind != Binding::none)
-        unbind(sequence, old);
-
-    // Nothing else tells other connections of a label.
-    CacheInvalidateRelcache(sequence.relation);
-    announce_binding();
-    sequence.close();
-    return blockers;
-}
-
-void change_binding(Oid relid, const Binding &wanted)
-{
-    if (const Blockers blockers = try_change_binding(relid, wanted); blockers.has_any())
-        ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-                errmsg("cannot bind sequence %s", shown_name(relid)),
-                errdetail("%s", blockers.text()),
-                errhint("Nothing has changed. Remove each of these blockers, and try again."));
-}
 
 void set_binding(Oid relid, const Binding &wanted)
 {

@@ -178,7 +178,7 @@ void ServedCopy::substitute_if_needed(Oid relid)
     // Simplifying this call is what restores the original.
     Node *&last = served.of_column[served.last];
     last = reinterpret_cast<Node *>(
-        make_internal_call(functions->last_copy_default(), exprType(last), {last}));
+        make_internal_call(functions->last_copy_default(), exprType(last), lappend(NIL, last)));
 
     substitute_ = with_defaults(RelationGetDescr(table), served);
     original_ = RelationGetDescr(table);

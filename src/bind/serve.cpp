@@ -46,7 +46,8 @@ Expr *identity_call(const Pass &pass, NextValueExpr &identity)
 
     Const *sequence = makeConst(REGCLASSOID, -1, InvalidOid, sizeof(Oid),
                                 ObjectIdGetDatum(identity.seqid), false, true);
-    FuncExpr *call = make_internal_call(functions->identity_nextval(), INT8OID, {sequence});
+    FuncExpr *call =
+        make_internal_call(functions->identity_nextval(), INT8OID, lappend(NIL, sequence));
     note_sequence(pass, call->args);
     if (identity.typeId != INT8OID)
         call = makeFuncExpr(identity.typeId == INT4OID ? F_INT4_INT8 : F_INT2_INT8, identity.typeId,
@@ -152,8 +153,9 @@ void allow_batches(Node *expression, const Replacements &functions)
         return;
     const bool is_identity = call->funcid == functions.identity_nextval();
     if (is_identity || call->funcid == functions.nextval)
-        *call = *make_internal_call(functions.copy_nextval(), INT8OID,
-                                    {linitial(call->args), makeBoolConst(is_identity, false)});
+        *call = *make_internal_call(
+            functions.copy_nextval(), INT8OID,
+            lappend(lappend(NIL, linitial(call->args)), makeBoolConst(is_identity, false)));
 }
 
 // The arguments of EXECUTE are still raw parse trees, so a call is served by putting the

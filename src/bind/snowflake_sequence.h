@@ -3,7 +3,6 @@
 
 #include "core/layout.h"
 #include "sequence/open_sequence.h"
-#include "sequence/page.h"
 
 namespace snowflake
 {

@@ -5,8 +5,7 @@
 #include "segment/cache.h"
 #include "segment/remote/claim.h"
 #include "sequence/session.h"
-#include "snowflake/lease/settings.h"
-#include "snowflake/lease/worker.h"
+#include "snowflake/lease/lease.h"
 #include "snowflake/worker_id.h"
 #include "stores/access.h"
 

@@ -67,8 +67,7 @@ bool is_own_object(Oid catalog, Oid object)
 bool may_call_own_function(const char *name)
 {
     const Oid function = find_function(install_schema(), name, {});
-    return is_own_object(ProcedureRelationId, function) &&
-           check_function_execute(function, GetUserId()) == ACLCHECK_OK;
+    return is_own_object(ProcedureRelationId, function) && may_execute(function);
 }
 
 Oid install_schema()
@@ -113,19 +112,10 @@ FuncExpr *make_internal_call(Oid function, Oid result_type, List *arguments)
                         COERCE_EXPLICIT_CALL);
 }
 
-FuncExpr *make_internal_call(Oid function, Oid result_type, std::initializer_list<void *> arguments)
-{
-    List *list = NIL;
-    for (void *argument : arguments)
-        list = lappend(list, argument);
-    return make_internal_call(function, result_type, list);
-}
-
 void require_function_execute(Oid function)
 {
-    if (const AclResult result = check_function_execute(function, GetUserId());
-        result != ACLCHECK_OK)
-        aclcheck_error(result, OBJECT_FUNCTION, get_func_name(function));
+    if (!may_execute(function))
+        aclcheck_error(ACLCHECK_NO_PRIV, OBJECT_FUNCTION, get_func_name(function));
 }
 
 } // namespace snowflake

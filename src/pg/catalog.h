@@ -9,6 +9,16 @@
 namespace snowflake
 {
 
+inline bool may_use_schema(Oid schema, Oid role)
+{
+    return object_aclcheck(NamespaceRelationId, schema, role, ACL_USAGE) == ACLCHECK_OK;
+}
+
+inline bool may_execute(Oid function)
+{
+    return object_aclcheck(ProcedureRelationId, function, GetUserId(), ACL_EXECUTE) == ACLCHECK_OK;
+}
+
 // InvalidOid if this database does not have the extension.
 Oid own_extension();
 
@@ -41,8 +51,6 @@ inline Oid find_function(Oid schema, const char *name, std::initializer_list<Oid
 // Builds a call with one more argument at the end, a null of type internal. A function that takes
 // that type cannot be called from SQL.
 FuncExpr *make_internal_call(Oid function, Oid result_type, List *arguments);
-FuncExpr *make_internal_call(Oid function, Oid result_type,
-                             std::initializer_list<void *> arguments);
 
 // Checks EXECUTE on the function that the user wrote. The executor checks only the replacement that
 // it calls.

@@ -127,35 +127,12 @@ inline TimeLineID current_timeline()
 #endif
 }
 
-inline Oid file_number(Relation relation)
-{
-#if PG_VERSION_NUM >= 160000
-    return relation->rd_locator.relNumber;
-#else
-    return relation->rd_node.relNode;
+// Release 16 renamed the fields that say which file a relation has.
+#if PG_VERSION_NUM < 160000
+#define rd_locator rd_node
+#define relNumber relNode
+#define rd_firstRelfilelocatorSubid rd_firstRelfilenodeSubid
 #endif
-}
-
-inline xl_seq_rec sequence_record_header(Relation sequence)
-{
-#if PG_VERSION_NUM >= 160000
-    return {sequence->rd_locator};
-#else
-    return {sequence->rd_node};
-#endif
-}
-
-// Whether a rollback of this transaction would throw the relation's file away.
-inline bool has_new_file(Relation relation)
-{
-#if PG_VERSION_NUM >= 160000
-    const SubTransactionId rewritten_in = relation->rd_firstRelfilelocatorSubid;
-#else
-    const SubTransactionId rewritten_in = relation->rd_firstRelfilenodeSubid;
-#endif
-    return relation->rd_createSubid != InvalidSubTransactionId ||
-           rewritten_in != InvalidSubTransactionId;
-}
 
 // Whether synchronous_standby_names is set. The checkpointer publishes that in one byte of shared
 // memory; until it has, just after a start, this process's own setting decides. Minor releases
@@ -181,32 +158,23 @@ inline bool has_synchronous_standbys()
     return !has_bits || status == (is_published | is_defined);
 }
 
-inline bool owns_relation(Oid relation, Oid role)
+#if PG_VERSION_NUM < 160000
+inline bool object_ownercheck(Oid catalog, Oid relation, Oid role)
 {
-#if PG_VERSION_NUM >= 160000
-    return object_ownercheck(RelationRelationId, relation, role);
-#else
+    Assert(catalog == RelationRelationId);
     return pg_class_ownercheck(relation, role);
-#endif
 }
 
-inline bool may_use_schema(Oid schema, Oid role)
+inline AclResult object_aclcheck(Oid catalog, Oid object, Oid role, AclMode mode)
 {
-#if PG_VERSION_NUM >= 160000
-    return object_aclcheck(NamespaceRelationId, schema, role, ACL_USAGE) == ACLCHECK_OK;
-#else
-    return pg_namespace_aclcheck(schema, role, ACL_USAGE) == ACLCHECK_OK;
-#endif
+    if (catalog == NamespaceRelationId)
+        return pg_namespace_aclcheck(object, role, mode);
+    if (catalog == ProcedureRelationId)
+        return pg_proc_aclcheck(object, role, mode);
+    Assert(catalog == ForeignServerRelationId);
+    return pg_foreign_server_aclcheck(object, role, mode);
 }
-
-inline AclResult check_function_execute(Oid function, Oid role)
-{
-#if PG_VERSION_NUM >= 160000
-    return object_aclcheck(ProcedureRelationId, function, role, ACL_EXECUTE);
-#else
-    return pg_proc_aclcheck(function, role, ACL_EXECUTE);
 #endif
-}
 
 // A walker or a mutator, as the functions of nodeFuncs.h take it. Before 16 they declare it
 // without parameters, which in C++ means that it has none.
@@ -244,15 +212,6 @@ inline Oid primary_key_index(Relation table)
     return RelationGetPrimaryKeyIndex(table, false);
 #else
     return RelationGetPrimaryKeyIndex(table);
-#endif
-}
-
-inline AclResult check_server_usage(Oid server, Oid role)
-{
-#if PG_VERSION_NUM >= 160000
-    return object_aclcheck(ForeignServerRelationId, server, role, ACL_USAGE);
-#else
-    return pg_foreign_server_aclcheck(server, role, ACL_USAGE);
 #endif
 }
 

@@ -43,6 +43,16 @@ char *attach_dsm(dsm_handle handle);
 // sets `error`, releases every lightweight lock as an error would, and returns null.
 dsm_segment *try_create_dsm(size_t size, ErrorData **error);
 
+// A copy of a value that `lock` guards.
+template <typename T>
+T read_locked(LWLock &lock, const T &value)
+{
+    LWLockAcquire(&lock, LW_SHARED);
+    const T copy = value;
+    LWLockRelease(&lock);
+    return copy;
+}
+
 // A T in shared memory. Its constructor is passed the tranche for its lightweight locks.
 template <typename T>
 struct Shared : SharedPart {

@@ -1,5 +1,7 @@
 #include "pg/spi.h"
 
+#include "pg/catalog.h"
+
 extern "C" {
 #include "access/genam.h"
 #include "access/heapam.h"

@@ -122,7 +122,7 @@ Datum simplify_for_copy(FunctionCallInfo fcinfo, const char *name)
     const FuncExpr &call = *request->fcall;
     const Oid variant =
         find_copy_variant(call.funcid, get_func_namespace(fcinfo->flinfo->fn_oid), name);
-    if (!OidIsValid(variant) || check_function_execute(call.funcid, GetUserId()) != ACLCHECK_OK)
+    if (!OidIsValid(variant) || !may_execute(call.funcid))
         PG_RETURN_POINTER(nullptr);
 
     Const *generator =

@@ -118,7 +118,7 @@ void seal(const OpenSequence &sequence)
     page.release();
 
     // A new file is made durable by its commit.
-    if (!was_sealed && !has_new_file(sequence.relation))
+    if (!was_sealed && !sequence.has_new_file())
         await_durable(state.lsn);
 }
 

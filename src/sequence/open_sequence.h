@@ -39,12 +39,16 @@ struct OpenSequence {
     bool is_parked() const { return rules.increment == parked_increment && !cycles && is_logged(); }
     bool is_logged() const { return relation->rd_rel->relpersistence == RELPERSISTENCE_PERMANENT; }
 
+    // Whether a rollback of this transaction would throw the sequence's file away.
+    bool has_new_file() const
+    {
+        return relation->rd_createSubid != InvalidSubTransactionId ||
+               relation->rd_firstRelfilelocatorSubid != InvalidSubTransactionId;
+    }
+
     // A sequence is not cached if it cycles or is not logged, since its values can come again
     // anyway, or if a rollback could discard its file. Such a sequence keeps its native behaviour.
-    bool is_cacheable() const
-    {
-        return is_parked() || (is_logged() && !cycles && !has_new_file(relation));
-    }
+    bool is_cacheable() const { return is_parked() || (is_logged() && !cycles && !has_new_file()); }
 
     void require_privilege(AclMode any_of) const;
 

@@ -40,7 +40,7 @@ void require_sequence_owner(Oid relid, const char *command)
 {
     require_writable(command);
     const char *name = get_rel_name(relid);
-    if (name != nullptr && !owns_relation(relid, GetUserId()))
+    if (name != nullptr && !object_ownercheck(RelationRelationId, relid, GetUserId()))
         aclcheck_error(ACLCHECK_NOT_OWNER, OBJECT_SEQUENCE, name);
 }
 
@@ -78,7 +78,7 @@ SequenceState SequencePage::write(int64 last_value, int64 log_count)
     Assert(!RecoveryInProgress());
     HeapTupleData row = tuple();
     auto *values = reinterpret_cast<Form_pg_sequence_data>(GETSTRUCT(&row));
-    xl_seq_rec header = sequence_record_header(sequence_);
+    xl_seq_rec header{sequence_->rd_locator};
     const bool logged = RelationNeedsWAL(sequence_);
 
     // Replay rebuilds the page from the tuple in the record. No transaction id is needed, because
@@ -127,7 +127,7 @@ SequenceState SequencePage::state() const
     HeapTupleData row = tuple();
     const auto *values = reinterpret_cast<Form_pg_sequence_data>(GETSTRUCT(&row));
     return {BufferGetLSNAtomic(buffer_), values->last_value, values->log_cnt,
-            file_number(sequence_), values->is_called};
+            sequence_->rd_locator.relNumber, values->is_called};
 }
 
 } // namespace snowflake

@@ -103,14 +103,6 @@ void CounterTable::rewind(UnixTime limit, UnixTime now)
     LWLockRelease(&lock_);
 }
 
-UnixTime CounterTable::evicted_time()
-{
-    LWLockAcquire(&lock_, LW_SHARED);
-    const UnixTime time = evicted_time_;
-    LWLockRelease(&lock_);
-    return time;
-}
-
 CounterSlot &CounterTable::find_or_add(const Layout &layout)
 {
     CounterSlot *end = slots() + count_;

@@ -60,7 +60,7 @@ public:
     void rewind(UnixTime limit, UnixTime now);
 
     // The latest tick of any counter that has been evicted.
-    UnixTime evicted_time();
+    UnixTime evicted_time() { return read_locked(lock_, evicted_time_); }
 
     // Calls visit(slot) for every counter, under the table's lock.
     template <typename Visit>

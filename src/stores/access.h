@@ -4,9 +4,6 @@
 
 #include <exception>
 
-#include "core/clock.h"
-#include "core/store.h"
-#include "pg/compat.h"
 #include "stores/adapters/adapters.h"
 #include "stores/health.h"
 

@@ -55,11 +55,6 @@ HealthTable::Entry &HealthTable::lock_entry(StoreId store)
     return *entry;
 }
 
-StoreHealth HealthTable::health(StoreId store)
-{
-    return report(store).health;
-}
-
 StoreReport HealthTable::report(StoreId store)
 {
     LWLockAcquire(&lock_, LW_SHARED);

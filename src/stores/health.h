@@ -37,7 +37,7 @@ public:
     explicit HealthTable(int tranche) { LWLockInitialize(&lock_, tranche); }
 
     // Both are empty for a store that is not known.
-    StoreHealth health(StoreId store);
+    StoreHealth health(StoreId store) { return report(store).health; }
     StoreReport report(StoreId store);
 
     void note_answer(StoreId store);

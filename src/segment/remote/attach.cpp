@@ -85,10 +85,9 @@ void check_server_privileges(const Attachment &attachment)
 {
     for (int index = 0; index < attachment.store_count; ++index) {
         const char *name = NameStr(attachment.stores[index].server);
-        const AclResult result =
-            check_server_usage(get_foreign_server_oid(name, false), GetUserId());
-        if (result != ACLCHECK_OK)
-            aclcheck_error(result, OBJECT_FOREIGN_SERVER, name);
+        if (object_aclcheck(ForeignServerRelationId, get_foreign_server_oid(name, false),
+                            GetUserId(), ACL_USAGE) != ACLCHECK_OK)
+            aclcheck_error(ACLCHECK_NO_PRIV, OBJECT_FOREIGN_SERVER, name);
     }
 }
 

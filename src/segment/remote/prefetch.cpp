@@ -13,7 +13,6 @@ extern "C" {
 
 namespace snowflake
 {
-
 namespace
 {
 

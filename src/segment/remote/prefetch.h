@@ -5,8 +5,6 @@
 // backend that finds the cache empty fetches for itself.
 #pragma once
 
-#include "pg/shared_memory.h"
-#include "segment/remote/attachment.h"
 #include "segment/remote/fetch.h"
 
 namespace snowflake

@@ -1,8 +1,9 @@
-#include "snowflake/lease/settings.h"
+// The settings of leased worker ids, and keeping the coordinator's password from being shown.
 
+#include "pg/settings.h"
 #include "core/text.h"
 #include "core/url_secrets.h"
-#include "pg/settings.h"
+#include "snowflake/lease/lease.h"
 #include "snowflake/worker_id.h"
 #include "stores/access.h"
 

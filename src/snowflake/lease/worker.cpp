@@ -1,4 +1,4 @@
-#include "snowflake/lease/worker.h"
+// The background worker that keeps this server's lease, and how backends wait for it.
 
 #include <unistd.h>
 
@@ -7,10 +7,9 @@
 #include "pg/catalog.h"
 #include "pg/clock.h"
 #include "pg/wait.h"
-#include "snowflake/lease/settings.h"
+#include "snowflake/lease/lease.h"
 #include "snowflake/worker_id.h"
 #include "stores/access.h"
-#include "stores/health.h"
 
 extern "C" {
 #include "postmaster/postmaster.h"
@@ -19,7 +18,6 @@ extern "C" {
 
 namespace snowflake
 {
-
 namespace
 {
 
@@ -36,21 +34,8 @@ public:
     explicit LeaseState(int tranche) { LWLockInitialize(&lock_, tranche); }
 
     // One consistent snapshot of the worker id and its window.
-    std::optional<Lease> lease()
-    {
-        LWLockAcquire(&lock_, LW_SHARED);
-        const std::optional<Lease> lease = report_.lease;
-        LWLockRelease(&lock_);
-        return lease;
-    }
-
-    LeaseReport report()
-    {
-        LWLockAcquire(&lock_, LW_SHARED);
-        const LeaseReport report = report_;
-        LWLockRelease(&lock_);
-        return report;
-    }
+    std::optional<Lease> lease() { return read_locked(lock_, report_.lease); }
+    LeaseReport report() { return read_locked(lock_, report_); }
 
     void publish(const LeaseReport &report)
     {

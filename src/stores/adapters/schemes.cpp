@@ -1,6 +1,5 @@
 // The table of URL schemes. stores.mk defines WITH_STORE_<name> for each adapter that it builds.
 #include "stores/adapters/adapters.h"
-
 #include "stores/adapters/link.h"
 #include "stores/adapters/url.h"
 

@@ -161,3 +161,34 @@ def test_a_standby_that_becomes_required_is_waited_for_at_once(fleet, generator)
     settle(connection, generator)
     server.configure({"synchronous_standby_names": "absent"})
     Blocked(server, connection, f"SELECT {generator}").cancel()
+
+
+def test_a_change_to_the_definition_counts_within_the_statement_that_makes_it(db):
+    db.execute("""
+        CREATE SEQUENCE s;
+        CREATE FUNCTION jump() RETURNS int LANGUAGE plpgsql
+            AS 'BEGIN ALTER SEQUENCE s RESTART 1000; RETURN 0; END'""")
+    values = db.column(
+        f"SELECT {OWN} + CASE n WHEN 3 THEN jump() ELSE 0 END FROM generate_series(1, 5) n")
+    assert values == [1, 2, 3, 1000, 1001]
+
+
+@pytest.mark.parametrize("function", ["nextval", "segment_nextval"])
+def test_made_up_oids_take_no_memory(preloaded, function):
+    def size():
+        return preloaded.value("SELECT total_bytes FROM pg_backend_memory_contexts "
+                               "WHERE 'pg_snowflake sequences' IN (name, ident)")
+
+    preloaded.execute("CREATE SEQUENCE s; SELECT segment_bind('s'), nextval('s')")
+    before = size()
+    preloaded.execute(f"""
+        DO $$ BEGIN
+            FOR n IN 1..1000 LOOP
+                BEGIN
+                    PERFORM {function}((2000000000 + n)::regclass);
+                    ASSERT false;
+                EXCEPTION WHEN undefined_table OR internal_error THEN
+                END;
+            END LOOP;
+        END $$""")
+    assert size() == before > 0

@@ -57,8 +57,8 @@ TEST_F(Leasing, AnIdUsedFurtherAheadThanMaxDriftIsPassedOver)
 
 TEST_F(Leasing, TwoServersOfOneNameSettleOnDifferentIds)
 {
-    LeaseKeeper first = holder("twin");
-    LeaseKeeper second = holder("twin");
+    LeaseKeeper first = holder("clone");
+    LeaseKeeper second = holder("clone");
     for (int round = 0; round < 5; ++round) {
         clock.pass(5s);
         step(first);

@@ -126,7 +126,7 @@ public:
         : dice_(seed), pool_(WorkerPool::parse(pool).value()), reuse_(reuse)
     {
         store.meanwhile = [this] { run(servers[dice_.next() % servers.size()]); };
-        const std::array names{"a", "b", "twin", "twin"};
+        const std::array names{"a", "b", "clone", "clone"};
         for (size_t i = 0; i < servers.size(); ++i) {
             servers[i].name = names[i];
             servers[i].clock.now += dice_.up_to(2s) - 1s;

@@ -1,4 +1,4 @@
-// The settings of leased worker ids, and keeping the coordinator's password from being shown.
+// Leasing a worker id from the store that pg_snowflake.coordinator names.
 #pragma once
 
 #include "core/worker_pool.h"
@@ -18,5 +18,9 @@ struct LeaseSettings {
 extern LeaseSettings lease_settings;
 
 void define_lease_settings();
+
+// The worker is registered even if pg_snowflake.coordinator is unset. It then idles, so that a
+// reload can turn leasing on.
+void register_lease_worker();
 
 } // namespace snowflake
