@@ -6,7 +6,7 @@ import pytest
 
 from binding import bound, preloaded, preloading_server  # noqa: F401
 from cluster import Fleet
-from drawing import frozen_server_fixture, initial_data_fixture  # noqa: F401
+from drawing import frozen_server_fixture  # noqa: F401
 from leasing import backup, clones, closed_url, etcd, silent_url, store  # noqa: F401
 from outages import proxy_to, tuned  # noqa: F401
 from releases import previous_release, release, release_1_0  # noqa: F401

@@ -67,10 +67,7 @@ def stopped_server():
 
 @pytest.fixture
 def server(fleet, stopped_server):
-    """A copy is quicker than initdb."""
-    copy = fleet.blank(stopped_server.settings)
-    subprocess.run(["cp", "-a", stopped_server.data, copy.data], check=True)
-    return copy.start()
+    return fleet.blank(stopped_server.settings).copy_data(stopped_server.data).start()
 
 
 @pytest.mark.parametrize("layout, settings", [

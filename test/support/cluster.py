@@ -1,5 +1,6 @@
 """Throwaway PostgreSQL servers: start, crash, clone, and set the clock."""
 
+import atexit
 import contextlib
 import functools
 import os
@@ -194,6 +195,13 @@ class Cluster:
         }
 
     def init(self, *options):
+        """Take a copy of a new data folder, which is much quicker than initdb.
+
+        The copies share their system identifier. A server that needs its own calls `initdb`.
+        """
+        return self.copy_data(new_data_folder(self.pg_config, options))
+
+    def initdb(self, *options):
         self.run("initdb", "-D", self.data, "-U", "postgres", "-A", "trust", "-E", "UTF8",
                  "--no-sync", *options)
         return self
@@ -208,7 +216,7 @@ class Cluster:
 
     def copy_data(self, folder):
         """Take a copy of a data folder that no server is running in."""
-        subprocess.run(["cp", "--archive", folder, self.data], check=True)
+        subprocess.run(["cp", "--archive", "--sparse=always", folder, self.data], check=True)
         return self
 
     def write_settings(self):
@@ -327,6 +335,19 @@ class Cluster:
             connection.close()
         release_shared_memory(self.data, self.pg_config)
         shutil.rmtree(self.folder)
+
+
+_new_data_folders = {}
+
+
+def new_data_folder(pg_config, options):
+    """What initdb makes with these options. It runs once for each build of PostgreSQL."""
+    key = (subprocess.check_output([pg_config, "--version"]), options)
+    if key not in _new_data_folders:
+        cluster = Cluster(pg_config=pg_config)
+        atexit.register(cluster.destroy)
+        _new_data_folders[key] = cluster.initdb(*options).data
+    return _new_data_folders[key]
 
 
 class Fleet(contextlib.ExitStack):

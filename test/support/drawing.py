@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import psycopg
 import pytest
 
-from cluster import FROZEN, PRELOADED, Fleet, wait_until
+from cluster import FROZEN, PRELOADED, wait_until
 
 SNOWFLAKE = "snowflake_nextval()"
 SEGMENT = "segment_nextval()"
@@ -47,23 +47,15 @@ NARROW = "time=45 worker=10 sequence=2 unit=1ms epoch=2020-01-01"
 NARROW_ID = f"snowflake_nextval('{NARROW}')"
 
 
-@pytest.fixture(name="initial_data", scope="session")
-def initial_data_fixture():
-    """A data folder to copy, which is much quicker than initdb."""
-    with Fleet() as made:
-        yield made.blank().init().data
-
-
 @pytest.fixture(name="frozen_server")
-def frozen_server_fixture(fleet, initial_data):
+def frozen_server_fixture(fleet):
     """Starts servers whose clock is frozen. A bound `generator` gets preloading and its tables."""
     def start(generator=None, settings=None):
         is_bound = generator in {**BOUND_NEXTVALS, **BOUND_IDENTITIES}.values()
         # A minute early, so that no ceiling from the set-up covers the test's IDs.
         server = fleet.blank({**(PRELOADED if is_bound else {}), **(settings or {})},
                              clock="2025-12-31 23:59:00")
-        server.copy_data(initial_data)
-        with server.start().connect() as connection:
+        with server.init().start().connect() as connection:
             connection.execute("CREATE EXTENSION pg_snowflake")
             if is_bound:
                 connection.execute(BOUND_TABLES)

@@ -23,7 +23,7 @@ SMALL = {
 
 def take_backup(fleet):
     """The folder of a base backup that has the extension, and has issued no ID."""
-    source = fleet.blank().init("--wal-segsize=1").start()
+    source = fleet.blank().initdb("--wal-segsize=1").start()
     with source.connect() as connection:
         connection.execute("CREATE EXTENSION pg_snowflake")
     copy = fleet.blank().copy_from(source)

@@ -48,7 +48,7 @@ class Site:
             "pg_snowflake.max_drift": "5s",
             "pg_snowflake.standby_ids": "on",
             **self.worker_source(is_leased=self.is_synchronous),
-        }).init("--wal-segsize=2").start()
+        }).initdb("--wal-segsize=2").start()
         for database in DATABASES[1:]:
             self.primary.create_database(database).close()
         with self.primary.connect() as connection:
