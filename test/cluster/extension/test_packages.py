@@ -47,30 +47,29 @@ def manual_in(folder):
     return {path.relative_to(folder): path.read_bytes() for path in paths if path.is_file()}
 
 
-def test_a_clone_installs_runs_and_uninstalls(clone, fleet):
-    installation = Installation(fleet)
-    make(clone, installation.pg_config, *QUICKEST_BUILD, "install")
-    assert run("git", "status", "--short", cwd=clone) == ""
-    check_readme(clone / "README.md", fleet, installation.pg_config)
-
-    assert installation.extension_files()
-    make(clone, installation.pg_config, *QUICKEST_BUILD, "uninstall")
-    assert installation.extension_files() == []
-
-
-def test_the_dist_archive_installs_and_runs(clone, tmp_path, fleet):
+def test_the_dist_archive_equals_a_clone_and_installs_runs_and_uninstalls(clone, tmp_path, fleet):
     make(clone, PG_CONFIG, *QUICKEST_BUILD, "dist")
     run("unzip", clone / f"pg_snowflake-{VERSION}.zip", "-d", tmp_path)
     source = tmp_path / f"pg_snowflake-{VERSION}"
-    assert manual_in(source) == manual_in(clone)
+    repository = (clone / ".git").rename(tmp_path / "repository")
     shutil.rmtree(clone)
+
+    def differences_from_the_clone():
+        return run("git", "--git-dir", repository, "status", "--short", cwd=source)
+
+    assert differences_from_the_clone() == ""
     provided = json.loads((source / "META.json").read_text())["provides"]["pg_snowflake"]
     assert provided["version"] == VERSION
     assert (source / provided["file"]).is_file()
 
     installation = Installation(fleet)
     make(source, installation.pg_config, *QUICKEST_BUILD, "install")
+    assert differences_from_the_clone() == ""
     check_readme(source / provided["docfile"], fleet, installation.pg_config)
+
+    assert installation.extension_files()
+    make(source, installation.pg_config, *QUICKEST_BUILD, "uninstall")
+    assert installation.extension_files() == []
 
 
 def test_the_deb_builds_and_its_files_run(clone, fleet):
