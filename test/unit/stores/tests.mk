@@ -3,6 +3,7 @@
 # drives build/store_client. Both want every adapter.
 
 STORE_TEST_OBJS = $(patsubst %.cpp,%.o,$(wildcard test/unit/stores/*_test.cpp))
+$(STORE_TEST_OBJS): private override CXXFLAGS += -O0
 
 build/store_tests: $(STORE_TEST_OBJS) $(STORES_OBJS) build/store_client
 	$(CXX) $(CXXFLAGS) -o $@ $(filter %.o,$^) $(LDFLAGS) $(STORES_LIBS) \
