@@ -54,6 +54,9 @@ install_test_packages() {
         prometheus prometheus-postgres-exporter "$@"
 }
 
+# shellcheck disable=SC2034 # for scripts/lint and .ci/run
+LINTERS=(clang-format clang-tidy flake8 mypy shellcheck)
+
 build() {
     make --silent --jobs "$(nproc)" "$@"
 }
