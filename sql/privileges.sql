@@ -14,7 +14,7 @@ CALL fails($$SELECT setval('segment_shared', 1)$$);
 CALL fails($$SELECT * FROM snowflake_status$$);
 CALL fails($$SELECT * FROM segment_status_rows()$$);
 
--- The cache is warm, and the privilege is still checked.
+-- The cache has a range, and the privilege is still checked.
 CALL fails($$SELECT segment_nextval('guarded')$$);
 CALL fails($$SELECT segment_ids('guarded', 1)$$);
 CALL fails($$SELECT segment_reserve('guarded', 1)$$);

@@ -21,7 +21,7 @@ $(eval $(call core_test_program,core_tests,$$(ADDRESS_FLAGS),$(CORE_TEST_SOURCES
 $(eval $(call core_test_program,thread_tests,-fsanitize=thread,\
 	$(wildcard src/core/*.cpp) test/unit/core/threads_test.cpp))
 
-# To optimize GoogleTest's macros would double the time of the build, and save a second of the run.
+# Optimizing GoogleTest's macros costs the build far more time than it saves the run.
 build/core_tests.objects/test/%.o: CORE_TEST_FLAGS += -O0
 
 FUZZERS = $(patsubst test/unit/core/%.cpp,build/%,$(wildcard test/unit/core/fuzz_*.cpp))
