@@ -2,7 +2,8 @@
 -- values, and how high their types can go. Binding and the tools all start from here.
 --
 -- A database can have tens of thousands of sequences, so every step goes through an index. The
--- functions that others call for each row are in C, or in PL/pgSQL, which keeps its plans.
+-- functions that others call for each row are in C, or in PL/pgSQL, which keeps its plans. OFFSET 0
+-- keeps the planner from hashing a whole catalog in each call.
 
 -- key_columns.h has the definition behind these two. The default is the object `holder` of the
 -- catalog `holder_catalog`. Both are NULL for a column that only owns the sequence.
@@ -50,7 +51,7 @@ AS $$
         LEFT JOIN pg_proc p ON refclassid = 'pg_proc'::regclass AND p.oid = refobjid
         WHERE attrelid = tbl AND attname = col
             AND (seqrelid IS NOT NULL OR p.oid = snowflake_internal.own_function(proname))
-        OFFSET 0)  -- which keeps the planner from hashing the defaults of all columns
+        OFFSET 0)
 $$;
 COMMENT ON FUNCTION fed_columns IS 'the columns that get their values from a sequence';
 
@@ -119,7 +120,8 @@ BEGIN
     )
     SELECT format('%s.%I', relid::regclass, name), format_type(atttypid, atttypmod),
         (relid, name) <> (tbl::oid, col), snowflake_internal.type_limit(atttypid, atttypmod)
-    FROM reached JOIN pg_attribute ON attrelid = relid AND attname = name;
+    FROM reached CROSS JOIN LATERAL (
+        SELECT * FROM pg_attribute WHERE attrelid = relid AND attname = name OFFSET 0) a;
 END
 $$;
 COMMENT ON FUNCTION column_limits IS
