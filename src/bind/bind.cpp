@@ -13,18 +13,6 @@
 #include "snowflake/position.h"
 #include "snowflake/worker_id.h"
 
-extern "C" {
-#include "access/relation.h"
-#include "catalog/dependency.h"
-#include "catalog/namespace.h"
-#include "catalog/objectaddress.h"
-#include "catalog/pg_authid.h"
-#include "catalog/pg_sequence.h"
-#include "commands/extension.h"
-#include "commands/seclabel.h"
-#include "utils/inval.h"
-}
-
 namespace snowflake
 {
 namespace

@@ -12,6 +12,9 @@ void set_binding(Oid relid, const Binding &wanted);
 // Call it before PostgreSQL runs any SECURITY LABEL statement.
 void prepare_for_label(const SecLabelStmt &statement);
 
+// Call it while the library is being preloaded.
+void install_binding_hooks();
+
 void define_bind_new_setting();
 
 // Call it at the end of the statement that created the sequence.

@@ -6,16 +6,11 @@
 #include "segment/generator.h"
 #include "snowflake/generator.h"
 
-extern "C" {
-#include "utils/fmgroids.h"
-}
-
 namespace snowflake
 {
 namespace
 {
 
-bool has_values;
 SessionSequence *latest; // what a served nextval() last drew from
 uint64 latest_at;        // unserved_calls at that time, if it was bound
 uint64 unserved_calls;   // how many have been compiled and can no longer run
@@ -25,7 +20,7 @@ uint64 live_unserved_calls;
 // also needs EXECUTE on PostgreSQL's function, which is the one that the user wrote.
 void require_served(Oid native_function)
 {
-    if (!is_preloaded())
+    if (!is_preloaded)
         ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
                 errmsg("this function is internal to pg_snowflake"),
                 errhint("Call the function of the same name in schema pg_catalog."));
@@ -37,7 +32,7 @@ void remember(ServedState &state, int64 value)
 {
     state.value = value;
     state.value_at = unserved_calls;
-    state.has_value = has_values = true;
+    state.has_value = has_bound_values = true;
 }
 
 // nextval() checks the privilege for each value. Checking it only once in a statement makes up for
@@ -233,11 +228,6 @@ SQL_FUNCTION(served_setval)
     PG_RETURN_INT64(value);
 }
 
-bool has_bound_values()
-{
-    return has_values;
-}
-
 bool is_lastval_bound()
 {
     return latest != nullptr && latest->served.has_value;
@@ -265,7 +255,7 @@ void discard_bound_values()
 {
     SessionSequence::discard_all();
     latest = nullptr;
-    has_values = false;
+    has_bound_values = false;
 }
 
 } // namespace snowflake

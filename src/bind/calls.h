@@ -11,7 +11,7 @@ namespace snowflake
 {
 
 // Whether PostgreSQL's own currval() or lastval() may be out of date.
-bool has_bound_values();
+inline bool has_bound_values;
 bool is_lastval_bound();
 
 // Call it when a nextval() that is not served is being compiled in the current memory context. That

@@ -1,20 +1,11 @@
 #include "bind/copy.h"
 
 #include "bind/calls.h"
+#include "bind/replacements.h"
 #include "bind/serve.h"
 #include "pg/catalog.h"
 #include "sequence/label.h"
 #include "sequence/page.h"
-
-extern "C" {
-#include "access/relation.h"
-#include "commands/copy.h"
-#include "nodes/nodeFuncs.h"
-#include "nodes/supportnodes.h"
-#include "optimizer/optimizer.h"
-#include "rewrite/rewriteHandler.h"
-#include "utils/memutils.h"
-}
 
 namespace snowflake
 {
@@ -62,7 +53,7 @@ ServedDefaults serve_defaults(Relation table, const CopyStmt &statement)
 // from being bound, however long COPY waits for a row.
 bool can_stay_native(const List *sequences)
 {
-    if (list_member_oid(sequences, InvalidOid) || has_bound_values())
+    if (list_member_oid(sequences, InvalidOid) || has_bound_values)
         return false;
     foreach_oid(relid, sequences)
         lock_as_nextval(relid);
@@ -176,9 +167,9 @@ void ServedCopy::substitute_if_needed(Oid relid)
     });
 
     // Simplifying this call is what restores the original.
+    const Oid marker = functions->find("last_copy_default", {ANYELEMENTOID, INTERNALOID});
     Node *&last = served.of_column[served.last];
-    last = reinterpret_cast<Node *>(
-        make_internal_call(functions->last_copy_default(), exprType(last), lappend(NIL, last)));
+    last = reinterpret_cast<Node *>(make_internal_call(marker, exprType(last), lappend(NIL, last)));
 
     substitute_ = with_defaults(RelationGetDescr(table), served);
     original_ = RelationGetDescr(table);

@@ -10,10 +10,6 @@
 #include "sequence/open_sequence.h"
 #include "snowflake/database_ceiling.h"
 
-extern "C" {
-#include "catalog/dependency.h"
-}
-
 namespace snowflake
 {
 namespace

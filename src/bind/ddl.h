@@ -3,10 +3,6 @@
 
 #include "pg/compat.h"
 
-extern "C" {
-#include "catalog/objectaccess.h"
-}
-
 namespace snowflake
 {
 

@@ -1,4 +1,5 @@
-#include "bind/hooks.h"
+// Where PostgreSQL calls into bindings. Each hook passes every call on to the one before it, so the
+// order of shared_preload_libraries does not matter.
 
 #include "bind/bind.h"
 #include "bind/calls.h"
@@ -6,16 +7,9 @@
 #include "bind/ddl.h"
 #include "bind/locking.h"
 #include "bind/lone_insert.h"
+#include "bind/replacements.h"
 #include "bind/serve.h"
 #include "sequence/session.h"
-
-extern "C" {
-#include "executor/executor.h"
-#include "optimizer/planner.h"
-#include "tcop/utility.h"
-#include "utils/fmgroids.h"
-#include "utils/inval.h"
-}
 
 namespace snowflake
 {
@@ -39,7 +33,7 @@ void forget_last_values()
 
 PlannedStmt *plan(Query *query, const char *source, int options, ParamListInfo parameters)
 {
-    if (has_bound_values() && unlikely(!replacements()))
+    if (has_bound_values && unlikely(!replacements()))
         forget_last_values();
     if (may_have_replacements())
         query = serve_query(query, native_draw_of(*query, options));
@@ -78,7 +72,7 @@ void guard_unserved_call(Oid function)
         return;
     }
 
-    const bool could_be_wrong = function == F_CURRVAL   ? has_bound_values()
+    const bool could_be_wrong = function == F_CURRVAL   ? has_bound_values
                                 : function == F_LASTVAL ? is_lastval_bound()
                                                         : replacements() && has_bound_sequences();
     if (could_be_wrong)

@@ -1,19 +1,10 @@
 #include "bind/locking.h"
 
+#include "bind/replacements.h"
 #include "pg/catalog.h"
 #include "pg/wait.h"
 #include "sequence/key_columns.h"
 #include "sequence/page.h"
-
-extern "C" {
-#include "access/relation.h"
-#include "catalog/pg_extension.h"
-#include "catalog/pg_inherits.h"
-#include "storage/procsignal.h"
-#include "utils/array.h"
-#include "utils/fmgrprotos.h"
-#include "utils/memutils.h"
-}
 
 namespace snowflake
 {

@@ -1,7 +1,6 @@
 // Taking the locks for a change of binding, in such a way that no other transaction fails.
 #pragma once
 
-#include "bind/replacements.h"
 #include "sequence/label.h"
 
 namespace snowflake

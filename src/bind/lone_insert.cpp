@@ -1,17 +1,11 @@
 #include "bind/lone_insert.h"
 
 #include "bind/calls.h"
+#include "bind/replacements.h"
 #include "bind/serve.h"
 #include "pg/catalog.h"
 #include "sequence/label.h"
 #include "sequence/page.h"
-
-extern "C" {
-#include "catalog/pg_seclabel.h"
-#include "parser/parsetree.h"
-#include "utils/inval.h"
-#include "utils/plancache.h"
-}
 
 namespace snowflake
 {
@@ -47,7 +41,7 @@ TargetEntry *native_draw_in(const PlannedStmt &plan)
 
 bool is_free_of_bindings()
 {
-    return !has_bindings.get(announcements, has_bound_sequences) && !has_bound_values();
+    return !has_bindings.get(announcements, has_bound_sequences) && !has_bound_values;
 }
 
 const TargetEntry *native_draw_of(const Query &query, int cursor_options)

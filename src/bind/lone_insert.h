@@ -7,11 +7,7 @@
 // looks again, and serves the draw at that point if it must.
 #pragma once
 
-#include "bind/replacements.h"
-
-extern "C" {
-#include "nodes/plannodes.h"
-}
+#include "pg/compat.h"
 
 namespace snowflake
 {

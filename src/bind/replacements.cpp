@@ -3,14 +3,6 @@
 #include "core/text.h"
 #include "pg/catalog.h"
 
-extern "C" {
-#include "catalog/namespace.h"
-#include "catalog/pg_authid.h"
-#include "catalog/pg_language.h"
-#include "utils/fmgroids.h"
-#include "utils/inval.h"
-}
-
 namespace snowflake
 {
 namespace
@@ -18,10 +10,7 @@ namespace
 
 constexpr std::array sequence_function_names{"nextval", "currval", "lastval", "setval"};
 
-bool is_enabled;
-
 // Each answer holds while no function of the database has changed since it was looked up.
-uint64 function_changes = 1;
 Cached<bool> has_schema;
 Cached<std::optional<Replacements>> known;
 
@@ -52,14 +41,6 @@ std::optional<Replacements> look_up()
     return Replacements{schema, nextval};
 }
 
-Oid require_function(Oid schema, const char *name, std::initializer_list<Oid> types)
-{
-    const Oid function = find_function(schema, name, types);
-    if (!OidIsValid(function))
-        elog(ERROR, "function %s.%s is missing", replacement_schema, name);
-    return function;
-}
-
 bool is_part_of_name(char c)
 {
     return c == '_' || IS_HIGHBIT_SET(c) || isalnum(c) != 0;
@@ -67,36 +48,29 @@ bool is_part_of_name(char c)
 
 } // namespace
 
+Oid Replacements::find(const char *name, std::initializer_list<Oid> types) const
+{
+    const Oid function = find_function(schema, name, types);
+    if (!OidIsValid(function))
+        elog(ERROR, "function %s.%s is missing", replacement_schema, name);
+    return function;
+}
+
 Oid Replacements::replacement_of(Oid function) const
 {
     switch (function) {
     case F_CURRVAL:
-        return require_function(schema, "currval", {REGCLASSOID});
+        return find("currval", {REGCLASSOID});
     case F_LASTVAL:
-        return require_function(schema, "lastval", {});
+        return find("lastval", {});
     case F_SETVAL_REGCLASS_INT8:
-        return require_function(schema, "setval", {REGCLASSOID, INT8OID});
+        return find("setval", {REGCLASSOID, INT8OID});
     case F_SETVAL_REGCLASS_INT8_BOOL:
-        return require_function(schema, "setval", {REGCLASSOID, INT8OID, BOOLOID});
+        return find("setval", {REGCLASSOID, INT8OID, BOOLOID});
     default:
         Assert(function == F_NEXTVAL);
         return nextval;
     }
-}
-
-Oid Replacements::identity_nextval() const
-{
-    return require_function(schema, "identity_nextval", {REGCLASSOID, INTERNALOID});
-}
-
-Oid Replacements::copy_nextval() const
-{
-    return require_function(schema, "copy_nextval", {REGCLASSOID, BOOLOID, INTERNALOID});
-}
-
-Oid Replacements::last_copy_default() const
-{
-    return require_function(schema, "last_copy_default", {ANYELEMENTOID, INTERNALOID});
 }
 
 bool is_sequence_function(Oid function)
@@ -120,24 +94,14 @@ bool mentions_sequence_function(std::string_view text)
 
 void enable_replacements()
 {
-    is_enabled = true;
+    is_preloaded = true;
     CacheRegisterSyscacheCallback(
         PROCOID, [](Datum, int, uint32) { ++function_changes; }, 0);
 }
 
-uint64 changes_to_functions()
-{
-    return function_changes;
-}
-
-bool is_preloaded()
-{
-    return is_enabled;
-}
-
 bool may_have_replacements()
 {
-    return is_enabled && !IsBinaryUpgrade && has_schema.get(function_changes, [] {
+    return is_preloaded && !IsBinaryUpgrade && has_schema.get(function_changes, [] {
         return OidIsValid(get_namespace_oid(replacement_schema, true));
     });
 }
@@ -149,7 +113,7 @@ std::optional<Replacements> replacements()
 
 void require_served_database()
 {
-    if (!is_preloaded()) {
+    if (!is_preloaded) {
         // Ordinary roles may not read the setting.
         const char *others = has_privs_of_role(GetUserId(), ROLE_PG_READ_ALL_SETTINGS)
                                  ? shared_preload_libraries_string

@@ -23,10 +23,8 @@ struct Replacements {
     // For a function that is_sequence_function() accepts.
     Oid replacement_of(Oid function) const;
 
-    // These cannot be called from SQL.
-    Oid identity_nextval() const;
-    Oid copy_nextval() const;
-    Oid last_copy_default() const;
+    Oid find(const char *name, std::initializer_list<Oid> types) const;
+    Oid identity_nextval() const { return find("identity_nextval", {REGCLASSOID, INTERNALOID}); }
 };
 
 // Whether the function is PostgreSQL's own nextval(), currval(), lastval() or setval().
@@ -37,10 +35,10 @@ bool mentions_sequence_function(std::string_view text);
 
 // Makes replacements() work. Call it while the library is being preloaded.
 void enable_replacements();
-bool is_preloaded();
+inline bool is_preloaded;
 
-// A counter that moves whenever a function of the database changes. It starts above 0.
-uint64 changes_to_functions();
+// A counter that moves whenever a function of the database changes.
+inline uint64 function_changes = 1;
 
 // Returns nothing if no call is served here: the library is not preloaded, the database does not
 // have release 1.1 or later, or pg_upgrade is at work.

@@ -1,16 +1,7 @@
 #include "bind/serve.h"
 
+#include "bind/replacements.h"
 #include "pg/catalog.h"
-
-extern "C" {
-#include "access/transam.h"
-#include "catalog/pg_language.h"
-#include "nodes/makefuncs.h"
-#include "nodes/nodeFuncs.h"
-#include "optimizer/optimizer.h"
-#include "parser/parse_expr.h"
-#include "utils/fmgroids.h"
-}
 
 namespace snowflake
 {
@@ -154,7 +145,7 @@ void allow_batches(Node *expression, const Replacements &functions)
     const bool is_identity = call->funcid == functions.identity_nextval();
     if (is_identity || call->funcid == functions.nextval)
         *call = *make_internal_call(
-            functions.copy_nextval(), INT8OID,
+            functions.find("copy_nextval", {REGCLASSOID, BOOLOID, INTERNALOID}), INT8OID,
             lappend(lappend(NIL, linitial(call->args)), makeBoolConst(is_identity, false)));
 }
 
@@ -294,7 +285,7 @@ bool must_not_be_inlined(Oid function)
     static Cached<bool> answer;
     if (std::exchange(last_function, function) != function)
         answer = {};
-    return answer.get(changes_to_functions(), [function] { return could_hide_a_call(function); });
+    return answer.get(function_changes, [function] { return could_hide_a_call(function); });
 }
 
 } // namespace snowflake

@@ -5,7 +5,7 @@
 // are never touched, so views and defaults read as they were written.
 #pragma once
 
-#include "bind/replacements.h"
+#include "pg/compat.h"
 
 namespace snowflake
 {

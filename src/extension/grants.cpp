@@ -5,15 +5,8 @@
 
 #include "pg/catalog.h"
 #include "pg/function.h"
-#include "pg/spi.h"
 #include "segment/remote/attachment.h"
 #include "snowflake/database_ceiling.h"
-
-extern "C" {
-#include "access/table.h"
-#include "catalog/dependency.h"
-#include "catalog/indexing.h"
-}
 
 using namespace snowflake;
 

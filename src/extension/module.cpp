@@ -1,7 +1,6 @@
 // Loading the library, and telling a script which release it is.
 
 #include "bind/bind.h"
-#include "bind/hooks.h"
 #include "segment/cache.h"
 #include "segment/remote/claim.h"
 #include "sequence/session.h"

@@ -4,14 +4,7 @@
 
 #include "pg/catalog.h"
 #include "pg/function.h"
-#include "pg/spi.h"
 #include "segment/remote/attachment.h"
-
-extern "C" {
-#include "catalog/namespace.h"
-#include "parser/parse_func.h"
-#include "utils/lsyscache.h"
-}
 
 using namespace snowflake;
 

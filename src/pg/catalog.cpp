@@ -1,16 +1,5 @@
 #include "pg/catalog.h"
 
-extern "C" {
-#include "access/genam.h"
-#include "access/table.h"
-#include "catalog/dependency.h"
-#include "catalog/pg_extension.h"
-#include "commands/extension.h"
-#include "nodes/makefuncs.h"
-#include "utils/array.h"
-#include "utils/fmgroids.h"
-}
-
 namespace snowflake
 {
 namespace

@@ -4,10 +4,6 @@
 #include "core/clock.h"
 #include "pg/compat.h"
 
-extern "C" {
-#include "datatype/timestamp.h"
-}
-
 namespace snowflake
 {
 
@@ -61,6 +57,7 @@ public:
     UnixTime wall() override { return wall_time(); }
     Uptime monotonic() override { return uptime(); }
 };
+inline SystemClock system_clock;
 
 constexpr UnixTime postgres_epoch{
     std::chrono::hours{24 * (POSTGRES_EPOCH_JDATE - UNIX_EPOCH_JDATE)}};

@@ -1,10 +1,5 @@
 #include "pg/function.h"
 
-extern "C" {
-#include "mb/pg_wchar.h"
-#include "utils/tuplestore.h"
-}
-
 namespace snowflake
 {
 namespace

@@ -1,14 +1,7 @@
 // The arguments and the results of SQL functions and triggers.
 #pragma once
 
-#include "core/clock.h"
-#include "pg/compat.h"
-
-extern "C" {
-#include "commands/event_trigger.h"
-#include "commands/trigger.h"
-#include "funcapi.h"
-}
+#include "pg/clock.h"
 
 namespace snowflake
 {
@@ -66,6 +59,11 @@ public:
     Row &add_bigint(std::optional<int64> value)
     {
         return add(Int64GetDatum(value.value_or(0)), value.has_value());
+    }
+
+    Row &add_time(std::optional<UnixTime> time)
+    {
+        return add(TimestampTzGetDatum(to_timestamp(time.value_or(UnixTime{}))), time.has_value());
     }
 
     Row &add_text(const char *text);

@@ -2,10 +2,6 @@
 
 #include "pg/clock.h"
 
-extern "C" {
-#include "access/parallel.h"
-}
-
 namespace snowflake
 {
 namespace

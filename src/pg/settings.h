@@ -5,10 +5,6 @@
 #include "core/clock.h"
 #include "pg/compat.h"
 
-extern "C" {
-#include "postmaster/interrupt.h"
-}
-
 namespace snowflake
 {
 

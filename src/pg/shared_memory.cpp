@@ -1,10 +1,5 @@
 #include "pg/shared_memory.h"
 
-extern "C" {
-#include "storage/shmem.h"
-#include "utils/resowner.h"
-}
-
 namespace snowflake
 {
 namespace

@@ -7,10 +7,6 @@
 
 #include "pg/compat.h"
 
-extern "C" {
-#include "storage/dsm.h"
-}
-
 namespace snowflake
 {
 

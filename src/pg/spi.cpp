@@ -2,17 +2,6 @@
 
 #include "pg/catalog.h"
 
-extern "C" {
-#include "access/genam.h"
-#include "access/heapam.h"
-#include "catalog/namespace.h"
-#include "executor/spi.h"
-#include "storage/bufmgr.h"
-#include "utils/fmgroids.h"
-#include "utils/inval.h"
-#include "utils/snapmgr.h"
-}
-
 namespace snowflake
 {
 namespace

@@ -23,11 +23,6 @@ void run_command(const char *command);
 // isolation level.
 List *select_rows(const char *query);
 
-inline const NullableDatum *row_at(const List *rows, int index)
-{
-    return static_cast<const NullableDatum *>(list_nth(rows, index));
-}
-
 // Calls visit(relid) for each relation in the result of one of PostgreSQL's event trigger
 // functions.
 template <typename Visit>

@@ -1,11 +1,5 @@
 #include "pg/transaction.h"
 
-extern "C" {
-#include "access/parallel.h"
-#include "tcop/utility.h"
-#include "utils/memutils.h"
-}
-
 namespace snowflake
 {
 namespace

@@ -2,10 +2,6 @@
 
 #include "pg/settings.h"
 
-extern "C" {
-#include "utils/memutils.h"
-}
-
 namespace snowflake
 {
 namespace

@@ -5,11 +5,6 @@
 #include "core/clock.h"
 #include "pg/compat.h"
 
-extern "C" {
-#include "postmaster/bgworker.h"
-#include "postmaster/interrupt.h"
-}
-
 namespace snowflake
 {
 

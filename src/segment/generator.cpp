@@ -16,10 +16,6 @@
 #include "segment/standbys.h"
 #include "sequence/durability.h"
 
-extern "C" {
-#include "access/parallel.h"
-}
-
 namespace snowflake
 {
 

@@ -4,10 +4,6 @@
 #include "pg/function.h"
 #include "sequence/label.h"
 
-extern "C" {
-#include "utils/datetime.h"
-}
-
 namespace snowflake
 {
 namespace

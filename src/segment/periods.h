@@ -6,10 +6,6 @@
 
 #include "sequence/open_sequence.h"
 
-extern "C" {
-#include "datatype/timestamp.h"
-}
-
 namespace snowflake
 {
 

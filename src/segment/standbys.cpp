@@ -6,11 +6,6 @@
 #include "pg/function.h"
 #include "pg/wait.h"
 
-extern "C" {
-#include "storage/ipc.h"
-#include "storage/spin.h"
-}
-
 namespace snowflake
 {
 

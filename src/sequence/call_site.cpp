@@ -3,15 +3,6 @@
 #include "pg/catalog.h"
 #include "pg/transaction.h"
 
-extern "C" {
-#include "catalog/objectaccess.h"
-#include "nodes/makefuncs.h"
-#include "nodes/supportnodes.h"
-#include "tcop/pquery.h"
-#include "utils/memutils.h"
-#include "utils/snapmgr.h"
-}
-
 namespace snowflake
 {
 namespace

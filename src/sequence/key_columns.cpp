@@ -3,15 +3,6 @@
 #include "pg/function.h"
 #include "pg/spi.h"
 
-extern "C" {
-#include "access/genam.h"
-#include "access/table.h"
-#include "catalog/dependency.h"
-#include "catalog/pg_attrdef.h"
-#include "catalog/pg_depend.h"
-#include "utils/fmgroids.h"
-}
-
 namespace snowflake
 {
 namespace
@@ -157,13 +148,7 @@ Sequences sequences_of(const ObjectAddress &address)
     return found;
 }
 
-struct KeyColumn {
-    Oid table;
-    AttrNumber number;
-    bool has_same_owner;
-};
-
-// Calls visit(column) for each key column, in the order of the tables' OIDs.
+// Calls visit(table, number, has_same_owner) for each key column, in the order of the tables' OIDs.
 template <typename Visit>
 void for_each_key_column(Oid sequence, Visit visit)
 {
@@ -174,36 +159,37 @@ void for_each_key_column(Oid sequence, Visit visit)
         const Oid type = getBaseType(column->attribute.atttypid);
         if (column->is_table() && !column->is_temporary &&
             (type == INT2OID || type == INT4OID || type == INT8OID || type == NUMERICOID))
-            visit(KeyColumn{column->attribute.attrelid, column->attribute.attnum,
-                            column->owner == owner});
+            visit(column->attribute.attrelid, column->attribute.attnum, column->owner == owner);
     }
 }
 
-std::optional<int64> highest_in(const KeyColumn &column)
+std::optional<int64> highest_in(Oid table, AttrNumber number)
 {
-    LockRelationOid(column.table, AccessShareLock);
-    if (!OidIsValid(get_atttype(column.table, column.number))) // dropped while we waited
+    LockRelationOid(table, AccessShareLock);
+    if (!OidIsValid(get_atttype(table, number))) // dropped while we waited
         return std::nullopt;
 
-    const char *name = get_attname(column.table, column.number, false);
+    const char *name = get_attname(table, number, false);
     // A numeric column can hold values that no sequence could give again.
     const List *rows = select_rows(psprintf(R"(
         SELECT max(key)::bigint FROM (SELECT %s FROM %s) keys (key)
         WHERE key BETWEEN -9223372036854775808 AND 9223372036854775807 HAVING max(key) IS NOT NULL)",
-                                            quote_identifier(name), stable_name(column.table)));
-    return rows == NIL ? std::nullopt : std::optional{DatumGetInt64(row_at(rows, 0)[0].value)};
+                                            quote_identifier(name), stable_name(table)));
+    if (rows == NIL)
+        return std::nullopt;
+    return DatumGetInt64(static_cast<NullableDatum *>(linitial(rows))->value);
 }
 
-void warn_not_read(const KeyColumn &column, Oid sequence, const char *next_step)
+void warn_not_read(Oid table, AttrNumber number, Oid sequence, const char *next_step)
 {
-    if (const char *name = get_attname(column.table, column.number, true))
-        ereport(WARNING,
-                errmsg("column %s of table %s was not read", quote_identifier(name),
-                       shown_name(column.table)),
-                errdetail("It uses sequence %s, but has another owner.", shown_name(sequence)),
-                errhint("If it holds values that the sequence did not give, call setval() with the "
-                        "highest%s.",
-                        next_step));
+    if (const char *name = get_attname(table, number, true))
+        ereport(
+            WARNING,
+            errmsg("column %s of table %s was not read", quote_identifier(name), shown_name(table)),
+            errdetail("It uses sequence %s, but has another owner.", shown_name(sequence)),
+            errhint("If it holds values that the sequence did not give, call setval() with the "
+                    "highest of them%s.",
+                    next_step));
 }
 
 } // namespace
@@ -220,9 +206,9 @@ ObjectAddress owning_column(Oid sequence)
 List *key_tables(Oid sequence)
 {
     List *tables = NIL;
-    for_each_key_column(sequence, [&](const KeyColumn &column) {
-        if (column.has_same_owner)
-            tables = lappend_oid(tables, column.table);
+    for_each_key_column(sequence, [&](Oid table, AttrNumber number, bool has_same_owner) {
+        if (has_same_owner)
+            tables = lappend_oid(tables, table);
     });
     return tables;
 }
@@ -230,21 +216,17 @@ List *key_tables(Oid sequence)
 std::optional<int64> highest_key(Oid sequence, const char *next_step)
 {
     std::optional<int64> highest;
-    for_each_key_column(sequence, [&](const KeyColumn &column) {
-        if (column.has_same_owner)
-            highest = std::max(highest, highest_in(column));
+    for_each_key_column(sequence, [&](Oid table, AttrNumber number, bool has_same_owner) {
+        if (has_same_owner)
+            highest = std::max(highest, highest_in(table, number));
         else
-            warn_not_read(column, sequence, next_step);
+            warn_not_read(table, number, sequence, next_step);
     });
     return highest;
 }
 
-} // namespace snowflake
-
 SQL_FUNCTION(columns_using)
 {
-    using namespace snowflake;
-
     begin_table(fcinfo);
     foreach_ptr(const Column, column, columns_using(PG_GETARG_OID(0), PG_GETARG_OID(1))) {
         const bool has_holder = OidIsValid(column->holder.objectId);
@@ -261,8 +243,6 @@ SQL_FUNCTION(columns_using)
 
 SQL_FUNCTION(column_sequences)
 {
-    using namespace snowflake;
-
     begin_table(fcinfo);
     const Oid table = PG_GETARG_OID(0);
     const Sequences sequences =
@@ -275,3 +255,5 @@ SQL_FUNCTION(column_sequences)
     }
     return 0;
 }
+
+} // namespace snowflake

@@ -2,15 +2,6 @@
 
 #include "pg/spi.h"
 
-extern "C" {
-#include "access/genam.h"
-#include "access/table.h"
-#include "catalog/objectaddress.h"
-#include "catalog/pg_seclabel.h"
-#include "commands/seclabel.h"
-#include "utils/fmgroids.h"
-}
-
 namespace snowflake
 {
 namespace

@@ -4,11 +4,6 @@
 #include "sequence/durability.h"
 #include "sequence/label.h"
 
-extern "C" {
-#include "access/relation.h"
-#include "catalog/pg_sequence.h"
-}
-
 namespace snowflake
 {
 namespace

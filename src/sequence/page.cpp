@@ -2,12 +2,6 @@
 
 #include "pg/transaction.h"
 
-extern "C" {
-#include "access/relation.h"
-#include "access/xloginsert.h"
-#include "utils/resowner.h"
-}
-
 namespace snowflake
 {
 

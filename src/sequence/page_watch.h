@@ -8,11 +8,6 @@
 
 #include "pg/compat.h"
 
-extern "C" {
-#include "storage/buf_internals.h"
-#include "storage/bufmgr.h"
-}
-
 namespace snowflake
 {
 

@@ -1,10 +1,5 @@
 #include "sequence/session.h"
 
-extern "C" {
-#include "utils/hsearch.h"
-#include "utils/inval.h"
-}
-
 namespace snowflake
 {
 

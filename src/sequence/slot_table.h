@@ -13,12 +13,6 @@
 #include "pg/clock.h"
 #include "pg/shared_memory.h"
 
-extern "C" {
-#include "common/hashfn.h"
-#include "port/pg_bitutils.h"
-#include "utils/inval.h"
-}
-
 namespace snowflake
 {
 

@@ -1,9 +1,5 @@
 #include "snowflake/counters.h"
 
-extern "C" {
-#include "storage/ipc.h"
-}
-
 namespace snowflake
 {
 namespace

@@ -1,20 +1,55 @@
 #include "snowflake/database_ceiling.h"
 
 #include "core/tick_counter.h"
-#include "pg/catalog.h"
-
-extern "C" {
-#include "access/relation.h"
-}
+#include "sequence/durability.h"
+#include "sequence/slot_table.h"
 
 namespace snowflake
 {
-
-Shared<DatabaseCeilings> database_ceilings{"database ceilings"};
-
 namespace
 {
 
+struct Mark {
+    UnixTime ceiling = distant_past;
+    XLogRecPtr lsn = InvalidXLogRecPtr;
+};
+
+struct Contents {
+    SequenceState seen{};
+    UnixTime floor = distant_past; // the highest value on the page that we did not write
+    Uptime loaded_at{};
+    Mark older; // still in use while `newer` is on its way to disk
+    Mark newer;
+    uint32 rewinds = 0;
+};
+
+struct Slot : Contents {
+    SlotHeader header;
+
+    void forget() { static_cast<Contents &>(*this) = {}; }
+};
+
+struct Need {
+    UnixTime now;
+    UnixTime tick_start;
+};
+
+struct Reading : Contents {
+    PageWatch page;
+};
+
+struct Ceilings {
+    explicit Ceilings(int tranche) : table(tranche) {}
+
+    SlotTable<Slot, 512> table;
+
+    // The last rewind. `rewinds` is raised after the other two are set, and read before them.
+    std::atomic<UnixTime> rewind_limit{};
+    std::atomic<XLogRecPtr> rewind_lsn{InvalidXLogRecPtr};
+    std::atomic<uint32> rewinds{0};
+};
+
+Shared<Ceilings> ceilings{"database ceilings"};
 int slot_hint;
 
 UnixTime ceiling_in(const SequenceState &state)
@@ -22,36 +57,43 @@ UnixTime ceiling_in(const SequenceState &state)
     return std::clamp(from_unix_ms(state.last_value), distant_past, distant_future);
 }
 
-} // namespace
-
-Oid ceiling_sequence_in(Oid schema)
+bool is_low(const Contents &slot, const std::optional<Need> &need)
 {
-    return extension_relation(schema, ceiling_sequence_name);
+    return need && ceiling_is_low(slot.newer.ceiling, need->now, need->tick_start,
+                                  ceiling_slack(elapsed_since(slot.loaded_at)));
 }
 
-Coverage DatabaseCeilings::read(Oid sequence)
+// Reads the page into the slot, when this server has not seen it before or a restore or a rewind
+// has changed the ceiling.
+void reload(Contents &slot, SequencePage &page, SequenceState state)
 {
-    return coverage(update(sequence, std::nullopt));
-}
+    // A ceiling that this server wrote does not become a floor, because the counters know which
+    // ticks have really been issued.
+    const bool is_ours = state == slot.seen;
+    UnixTime ceiling = ceiling_in(state);
+    UnixTime known = ceiling_in(slot.seen);
 
-Coverage DatabaseCeilings::cover(Oid sequence, UnixTime now, UnixTime tick_start)
-{
-    const Reading slot = update(sequence, Need{now, tick_start});
-    Assert(tick_start <= slot.newer.ceiling);
-    await_durable(tick_start <= slot.older.ceiling ? slot.older.lsn : slot.newer.lsn);
-    return coverage(slot);
-}
+    const uint32 rewinds = ceilings->rewinds;
+    if (slot.rewinds != rewinds) {
+        const UnixTime limit = ceilings->rewind_limit;
+        if (state.lsn <= ceilings->rewind_lsn)
+            ceiling = std::min(ceiling, limit);
+        known = std::min(known, limit);
+        slot.floor = std::min(slot.floor, limit);
+        slot.rewinds = rewinds;
+    }
+    if (!is_ours)
+        slot.floor = std::max(slot.floor, ceiling);
 
-XLogRecPtr DatabaseCeilings::rewind(Oid sequence, UnixTime limit)
-{
-    rewind_limit_ = limit;
-    rewind_lsn_ = GetXLogInsertRecPtr();
-    ++rewinds_;
-    return update(sequence, std::nullopt).seen.lsn;
+    // A restore can lower the page below IDs that have been issued. Put it back.
+    ceiling = std::max(ceiling, known);
+    slot.seen = ceiling == ceiling_in(state) ? state : page.write(to_unix_ms(ceiling));
+    slot.loaded_at = uptime();
+    slot.older = slot.newer = {};
 }
 
 // Brings the database's slot up to date with the page and with `need`, and returns a copy.
-DatabaseCeilings::Reading DatabaseCeilings::update(Oid sequence, const std::optional<Need> &need)
+Reading update(Oid sequence, const std::optional<Need> &need)
 {
     // The key leaves the sequence out, so that what is known outlasts DROP EXTENSION.
     const SlotKey key = slot_key(InvalidOid);
@@ -60,14 +102,16 @@ DatabaseCeilings::Reading DatabaseCeilings::update(Oid sequence, const std::opti
 
     // Try shared locks first, because most callers only need to read what another backend has
     // written.
-    Slot *slot = &table_.lock(key, slot_hint, LW_SHARED);
+    Slot *slot = &ceilings->table.lock(key, slot_hint, LW_SHARED);
     SequenceState state = page.lock_to_read();
-    const auto is_up_to_date = [&] { return state == slot->seen && slot->rewinds == rewinds_; };
+    const auto is_up_to_date = [&] {
+        return state == slot->seen && slot->rewinds == ceilings->rewinds;
+    };
 
     if (!is_up_to_date() || is_low(*slot, need)) {
         page.unlock();
         slot->header.unlock();
-        slot = &table_.lock(key, slot_hint, LW_EXCLUSIVE);
+        slot = &ceilings->table.lock(key, slot_hint, LW_EXCLUSIVE);
         state = page.lock_to_write();
 
         if (!is_up_to_date())
@@ -90,42 +134,7 @@ DatabaseCeilings::Reading DatabaseCeilings::update(Oid sequence, const std::opti
     return reading;
 }
 
-// Reads the page into the slot, when this server has not seen it before or a restore or a rewind
-// has changed the ceiling.
-void DatabaseCeilings::reload(Contents &slot, SequencePage &page, SequenceState state)
-{
-    // A ceiling that this server wrote does not become a floor, because the counters know which
-    // ticks have really been issued.
-    const bool is_ours = state == slot.seen;
-    UnixTime ceiling = ceiling_in(state);
-    UnixTime known = ceiling_in(slot.seen);
-
-    const uint32 rewinds = rewinds_;
-    if (slot.rewinds != rewinds) {
-        const UnixTime limit = rewind_limit_;
-        if (state.lsn <= rewind_lsn_)
-            ceiling = std::min(ceiling, limit);
-        known = std::min(known, limit);
-        slot.floor = std::min(slot.floor, limit);
-        slot.rewinds = rewinds;
-    }
-    if (!is_ours)
-        slot.floor = std::max(slot.floor, ceiling);
-
-    // A restore can lower the page below IDs that have been issued. Put it back.
-    ceiling = std::max(ceiling, known);
-    slot.seen = ceiling == ceiling_in(state) ? state : page.write(to_unix_ms(ceiling));
-    slot.loaded_at = uptime();
-    slot.older = slot.newer = {};
-}
-
-bool DatabaseCeilings::is_low(const Contents &slot, const std::optional<Need> &need)
-{
-    return need && ceiling_is_low(slot.newer.ceiling, need->now, need->tick_start,
-                                  ceiling_slack(elapsed_since(slot.loaded_at)));
-}
-
-Coverage DatabaseCeilings::coverage(const Reading &slot)
+Coverage coverage_of(const Reading &slot)
 {
     Mark durable;
     if (known_durable(slot.newer.lsn))
@@ -134,6 +143,34 @@ Coverage DatabaseCeilings::coverage(const Reading &slot)
         durable = slot.older;
     return {slot.floor,  slot.loaded_at, durable.ceiling, slot.newer.ceiling,
             durable.lsn, slot.rewinds,   slot.page};
+}
+
+} // namespace
+
+Coverage read_database_ceiling(Oid sequence)
+{
+    return coverage_of(update(sequence, std::nullopt));
+}
+
+Coverage raise_database_ceiling(Oid sequence, UnixTime now, UnixTime tick_start)
+{
+    const Reading slot = update(sequence, Need{now, tick_start});
+    Assert(tick_start <= slot.newer.ceiling);
+    await_durable(tick_start <= slot.older.ceiling ? slot.older.lsn : slot.newer.lsn);
+    return coverage_of(slot);
+}
+
+XLogRecPtr rewind_database_ceilings(Oid sequence, UnixTime limit)
+{
+    ceilings->rewind_limit = limit;
+    ceilings->rewind_lsn = GetXLogInsertRecPtr();
+    ++ceilings->rewinds;
+    return update(sequence, std::nullopt).seen.lsn;
+}
+
+bool is_current(const Coverage &coverage)
+{
+    return coverage.rewinds == ceilings->rewinds && known_durable(coverage.durable_lsn);
 }
 
 } // namespace snowflake

@@ -8,22 +8,24 @@
 
 #include "snowflake/generator.h"
 
+#include "core/iso_time.h"
 #include "pg/wait.h"
 #include "sequence/session.h"
-#include "snowflake/clock_reports.h"
 #include "snowflake/database_ceiling.h"
 #include "snowflake/layout_type.h"
 #include "snowflake/server_ceiling.h"
-
-extern "C" {
-#include "access/parallel.h"
-}
 
 namespace snowflake
 {
 
 // A wait is cut into short sleeps, because the wall clock can jump during one.
 constexpr Millis longest_sleep{100};
+
+// How far the clock is behind what it should read; 0 if it is not.
+struct Regression {
+    Millis amount;
+    Oid raised_in; // the database whose ceiling is to blame, if it is not the clock
+};
 
 int64 last_snowflake_id = -1;
 static LocalTransactionId last_id_transaction;
@@ -44,6 +46,11 @@ static DrawRequest make_request(const LocalCounter &counter, int64 block);
 static bool extend_limits(LocalCounter &counter, const Draw &draw);
 static Regression explain_regression(const DrawRequest &request, const Draw &draw);
 static WorkerGrant grant(const Layout &layout, UnixTime tick_start = distant_past);
+static void watch_clock(CounterSlot &slot, const Layout &layout, const Draw &draw,
+                        const Regression &regression);
+[[noreturn]] static void report_regression(const Regression &regression);
+[[noreturn]] static void report_before_epoch(const Layout &layout);
+[[noreturn]] static void report_exhausted(const Layout &layout);
 
 SQL_FUNCTION(nextval)
 {
@@ -121,12 +128,13 @@ static void check_ceiling(CallSite &site)
         // Our own functions are in the same schema as the ceiling's sequence. Using their schema
         // spares a new connection a read of pg_extension.
         if (!is_standby)
-            ceiling_lock = {ceiling_sequence_in(site.via == Via::own_function
-                                                    ? get_func_namespace(site.function)
-                                                    : install_schema())};
+            ceiling_lock = {extension_relation(site.via == Via::own_function
+                                                   ? get_func_namespace(site.function)
+                                                   : install_schema(),
+                                               ceiling_sequence_name)};
     }
-    if (result != SequenceCheck::unchanged || !database_ceilings->is_current(coverage)) {
-        coverage = is_standby ? Coverage::unbounded() : database_ceilings->read(ceiling_lock.relid);
+    if (result != SequenceCheck::unchanged || !is_current(coverage)) {
+        coverage = is_standby ? Coverage::unbounded() : read_database_ceiling(ceiling_lock.relid);
         ceiling_check.watch(coverage.page);
     }
 
@@ -142,7 +150,6 @@ static void take_chunk(LocalCounter &counter, int64 clock, int64 block)
     if (clock != counter.taken_at)
         counter.streak = 0;
 
-    SystemClock system_clock;
     for (bool has_waited = false;; clock = coarse_clock()) {
         if (unlikely(!counter.grant.is_current()))
             counter.grant = grant(counter.layout);
@@ -230,7 +237,7 @@ static bool extend_limits(LocalCounter &counter, const Draw &draw)
     const bool needs_ceiling = draw.tick_start > coverage.durable ||
                                ceiling_is_low(coverage.reserved, draw.now, draw.tick_start, slack);
     if (needs_ceiling) {
-        coverage = database_ceilings->cover(ceiling_lock.relid, draw.now, draw.tick_start);
+        coverage = raise_database_ceiling(ceiling_lock.relid, draw.now, draw.tick_start);
         ceiling_check.watch(coverage.page);
     }
     return server_ceiling->cover(draw.now, draw.tick_start) || lease_is_low || needs_ceiling;
@@ -250,6 +257,87 @@ static Regression explain_regression(const DrawRequest &request, const Draw &dra
 static WorkerGrant grant(const Layout &layout, UnixTime tick_start)
 {
     return is_standby ? standby_grant(layout, tick_start) : worker_grant(layout, tick_start);
+}
+
+// What the generator says of the clock.
+
+// True for one caller in each `interval`.
+static bool is_due(std::atomic<Uptime> &next, Millis interval)
+{
+    Uptime due = next.load();
+    const Uptime now = uptime();
+    return now >= due && next.compare_exchange_strong(due, now + interval);
+}
+
+static const char *describe(const Regression &regression)
+{
+    const double seconds = std::chrono::duration<double>{regression.amount}.count();
+    if (regression.raised_in == InvalidOid)
+        return psprintf("the clock has gone back by %.3f s", seconds);
+    const char *database = get_database_name(regression.raised_in);
+    return psprintf("sequence snowflake_ceiling of database \"%s\" is %.3f s ahead of the clock",
+                    database != nullptr ? database : psprintf("%u", regression.raised_in), seconds);
+}
+
+const char *regression_remedy(Oid raised_in)
+{
+    if (raised_in == InvalidOid)
+        return "Correct the clock. If it is right now and was far ahead before, see "
+               "snowflake_rewind().";
+    // This hint mentions the clock too, because a server that has no ceiling of its own yet cannot
+    // tell the two causes apart.
+    return "Leave snowflake_ceiling out of scripts that raise sequences. If the clock is wrong, "
+           "correct it. If not, wait for it to catch up, or give the server a new worker id and "
+           "call snowflake_rewind() in each database.";
+}
+
+// Counts clock regressions, and warns of them and of a layout's last year.
+static void watch_clock(CounterSlot &slot, const Layout &layout, const Draw &draw,
+                        const Regression &regression)
+{
+    const bool is_behind = regression.amount > Millis{0} && regression.raised_in == InvalidOid;
+    if (slot.clock_is_behind.load() != is_behind && !slot.clock_is_behind.exchange(is_behind))
+        slot.regressions += is_behind ? 1 : 0;
+    if (draw.status != Draw::Status::granted)
+        return;
+
+    if (regression.amount > Millis{0} &&
+        is_due(slot.next_regression_warning, std::chrono::minutes{1}))
+        ereport(WARNING, errmsg("%s", describe(regression)),
+                errdetail("IDs of layout \"%s\" keep rising, and their time is ahead of the clock.",
+                          layout_name(layout).data()),
+                errhint("%s", regression_remedy(regression.raised_in)));
+    if (layout.runs_out() - draw.tick_start < std::chrono::hours{365 * 24} &&
+        is_due(slot.next_expiry_warning, std::chrono::hours{1}))
+        ereport(WARNING,
+                errmsg("layout \"%s\" runs out on %s", layout_name(layout).data(),
+                       format_iso_time(layout.runs_out()).data()),
+                errhint("Move to a layout with more time bits before then."));
+}
+
+static void report_regression(const Regression &regression)
+{
+    ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+            errmsg("%s", describe(regression)),
+            errdetail("pg_snowflake.on_clock_regression is set to \"error\"."),
+            errhint("%s", regression_remedy(regression.raised_in)));
+}
+
+static void report_before_epoch(const Layout &layout)
+{
+    ereport(ERROR, errcode(ERRCODE_DATETIME_VALUE_OUT_OF_RANGE),
+            errmsg("layout \"%s\" does not begin until %s", layout_name(layout).data(),
+                   format_iso_time(layout.epoch()).data()),
+            errhint("Check the clock, or use a layout with an earlier epoch."));
+}
+
+static void report_exhausted(const Layout &layout)
+{
+    ereport(ERROR, errcode(ERRCODE_SEQUENCE_GENERATOR_LIMIT_EXCEEDED),
+            errmsg("layout \"%s\" ran out on %s", layout_name(layout).data(),
+                   format_iso_time(layout.runs_out()).data()),
+            errhint("Use a layout with more time bits or a later epoch. If the clock was far "
+                    "ahead, correct it and see snowflake_rewind()."));
 }
 
 // The other ways in.

@@ -29,6 +29,10 @@ bool allows_increment(const Layout &layout, int64 increment);
 // time lies outside it.
 void require_usable_layout(const Layout &layout);
 
+// What to do about a clock regression. `raised_in` is the database whose ceiling is to blame, if
+// any.
+const char *regression_remedy(Oid raised_in);
+
 // Makes the next draw repeat its checks and drop its chunk, even within the same statement.
 void distrust_snowflake_checks();
 

@@ -3,12 +3,6 @@
 #include "core/iso_time.h"
 #include "pg/clock.h"
 
-extern "C" {
-#include "common/hashfn.h"
-#include "lib/stringinfo.h"
-#include "libpq/pqformat.h"
-}
-
 namespace snowflake
 {
 namespace
@@ -179,9 +173,9 @@ SQL_FUNCTION(layout_info)
         .add(Int32GetDatum(layout.datacenter_bits), layout.is_split())
         .add(Int32GetDatum(layout.machine_bits()), layout.is_split())
         .add_interval(layout.unit())
-        .add(Int64GetDatum(to_timestamp(layout.epoch())))
+        .add_time(layout.epoch())
         .add(Float8GetDatum(ids_per_tick * 1000 / layout.unit_ms))
-        .add(Int64GetDatum(to_timestamp(layout.runs_out())))
+        .add_time(layout.runs_out())
         .to_datum(fcinfo);
 }
 

@@ -4,6 +4,7 @@
 #include "core/tick_counter.h"
 #include "pg/catalog.h"
 #include "pg/transaction.h"
+#include "sequence/durability.h"
 #include "snowflake/database_ceiling.h"
 #include "snowflake/generator.h"
 #include "snowflake/layout_type.h"
@@ -12,9 +13,14 @@
 namespace snowflake
 {
 
+static Oid ceiling_sequence()
+{
+    return extension_relation(install_schema(), ceiling_sequence_name);
+}
+
 int64 highest_possible_id(const Layout &layout)
 {
-    const UnixTime floor = database_ceilings->read(ceiling_sequence_in(install_schema())).floor;
+    const UnixTime floor = read_database_ceiling(ceiling_sequence()).floor;
     const ServerBounds server = server_ceiling->bounds();
     const CounterSlot &slot = *local_counter(layout).slot;
     return layout.max_id_at(std::max({wall_time(), floor, server.floor, server.failover_floor,
@@ -39,7 +45,7 @@ void move_ids_above(const Layout &layout, int64 past_id)
         return;
     distrust_snowflake_checks();
     const UnixTime tick_start = layout.start_of(layout.decode(past_id).tick);
-    database_ceilings->cover(ceiling_sequence_in(install_schema()), wall_time(), tick_start);
+    raise_database_ceiling(ceiling_sequence(), wall_time(), tick_start);
     server_ceiling->cover(wall_time(), tick_start);
     local_counter(layout).slot->counter.advance(past_id);
 }
@@ -76,7 +82,7 @@ SQL_FUNCTION(rewind)
 
     // Wait for this database's transactions that have drawn an ID. Their statements rely on the
     // ceiling that they have read.
-    const Oid sequence = ceiling_sequence_in(install_schema());
+    const Oid sequence = ceiling_sequence();
     LockRelationOid(sequence, ExclusiveLock);
 
     // IDs from before the clock jumped can legitimately be this far ahead, and must not come again.
@@ -85,7 +91,7 @@ SQL_FUNCTION(rewind)
     const UnixTime now = wall_time();
     const UnixTime limit = now + lead;
     server_ceiling->rewind(limit);
-    const XLogRecPtr lowered = database_ceilings->rewind(sequence, limit);
+    const XLogRecPtr lowered = rewind_database_ceilings(sequence, limit);
     counter_table->rewind(limit, now);
     await_durable(lowered);
     PG_RETURN_VOID();

@@ -10,11 +10,6 @@
 #include "pg/clock.h"
 #include "snowflake/worker_id.h"
 
-extern "C" {
-#include "port/pg_crc32c.h"
-#include "storage/fd.h"
-}
-
 namespace snowflake
 {
 

@@ -5,8 +5,8 @@
 #include "pg/clock.h"
 #include "pg/function.h"
 #include "pg/wait.h"
-#include "snowflake/clock_reports.h"
 #include "snowflake/counters.h"
+#include "snowflake/generator.h"
 #include "snowflake/server_ceiling.h"
 #include "snowflake/worker_id.h"
 
@@ -64,12 +64,12 @@ SQL_FUNCTION(status)
             .add_bigint(current_worker(counter.layout))
             .add_text(source_name(source))
             .add_text(lease.state)
-            .add(Int64GetDatum(to_timestamp(lease.until.value_or(now))), lease.until.has_value())
+            .add_time(lease.until)
             .add_text(lease.last_error)
             .add_interval(std::max(counter.last_tick_start.value_or(now) - now, Millis{0}))
             .add_bigint(counter.waits)
             .add_bigint(counter.regressions)
-            .add(Int64GetDatum(to_timestamp(counter.layout.runs_out())))
+            .add_time(counter.layout.runs_out())
             .append_to_table(fcinfo);
     });
     outwait_old_chunks();

@@ -2,7 +2,7 @@
 
 #include <climits>
 
-#include "core/worker_pool.h"
+#include "core/lease.h"
 #include "snowflake/layout_type.h"
 
 namespace snowflake

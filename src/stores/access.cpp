@@ -7,10 +7,6 @@
 #include "pg/settings.h"
 #include "pg/wait.h"
 
-extern "C" {
-#include "storage/fd.h"
-}
-
 namespace snowflake
 {
 namespace

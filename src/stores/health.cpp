@@ -10,8 +10,6 @@ Shared<HealthTable> health_table{"store health"};
 namespace
 {
 
-SystemClock system_clock;
-
 const char *unless_empty(const char *text)
 {
     return text[0] != '\0' ? text : nullptr;
@@ -24,8 +22,7 @@ void StoreReport::add_to(Row &row, bool has_other_fault) const
     const bool is_down = health.is_down() || has_other_fault;
     row.add(BoolGetDatum(!is_down), is_down || health.reached_at)
         .add_text(unless_empty(error))
-        .add(Int64GetDatum(to_timestamp(health.reached_at.value_or(postgres_epoch))),
-             health.reached_at.has_value())
+        .add_time(health.reached_at)
         .add_text(unless_empty(warning));
 }
 

@@ -2,7 +2,7 @@
 // another has. When the table is full it forgets a store, which costs a timeout at worst.
 #pragma once
 
-#include "core/store_health.h"
+#include "core/store.h"
 #include "pg/function.h"
 #include "pg/shared_memory.h"
 

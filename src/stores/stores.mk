@@ -26,7 +26,7 @@ endif
 
 STORES_LEFT_OUT = $(wildcard $(patsubst %,src/stores/adapters/%*.cpp,$(filter-out $(STORES),$(ALL_STORES))))
 STORES_OBJS = $(patsubst %.cpp,%.o,$(filter-out $(STORES_LEFT_OUT),$(wildcard src/stores/adapters/*.cpp))) \
-	src/core/store_health.o src/core/url_secrets.o
+	src/core/store.o src/core/url_secrets.o
 STORES_LIBS = $(foreach store,$(STORES),$(STORE_LIBS_$(store)))
 STORES_MODULE = pg_snowflake_stores-$(EXTVERSION).so
 

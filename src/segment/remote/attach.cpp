@@ -12,11 +12,6 @@
 #include "sequence/open_sequence.h"
 #include "stores/access.h"
 
-extern "C" {
-#include "catalog/pg_inherits.h"
-#include "foreign/foreign.h"
-}
-
 namespace snowflake
 {
 namespace

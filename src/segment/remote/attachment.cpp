@@ -3,15 +3,6 @@
 #include "core/store.h"
 #include "pg/catalog.h"
 
-extern "C" {
-#include "access/genam.h"
-#include "access/table.h"
-#include "catalog/dependency.h"
-#include "catalog/indexing.h"
-#include "utils/fmgroids.h"
-#include "utils/snapmgr.h"
-}
-
 namespace snowflake
 {
 namespace

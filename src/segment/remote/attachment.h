@@ -10,10 +10,6 @@
 #include "segment/remote/foreign_server.h"
 #include "sequence/open_sequence.h"
 
-extern "C" {
-#include "utils/array.h"
-}
-
 namespace snowflake
 {
 

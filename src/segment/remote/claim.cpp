@@ -10,10 +10,6 @@
 #include "stores/access.h"
 #include "stores/health.h"
 
-extern "C" {
-#include "catalog/pg_class.h"
-}
-
 namespace snowflake
 {
 namespace

@@ -6,11 +6,6 @@
 #include "pg/catalog.h"
 #include "pg/spi.h"
 
-extern "C" {
-#include "common/hashfn.h"
-#include "lib/stringinfo.h"
-}
-
 namespace snowflake
 {
 namespace

@@ -2,14 +2,6 @@
 
 #include "stores/access.h"
 
-extern "C" {
-#include "access/reloptions.h"
-#include "catalog/pg_user_mapping.h"
-#include "commands/defrem.h"
-#include "common/hashfn.h"
-#include "foreign/foreign.h"
-}
-
 namespace snowflake
 {
 namespace

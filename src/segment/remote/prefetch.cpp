@@ -5,12 +5,6 @@
 #include "segment/remote/connections.h"
 #include "stores/access.h"
 
-extern "C" {
-#include "postmaster/interrupt.h"
-#include "storage/ipc.h"
-#include "utils/timeout.h"
-}
-
 namespace snowflake
 {
 namespace

@@ -7,13 +7,6 @@
 #include "sequence/key_columns.h"
 #include "sequence/open_sequence.h"
 
-extern "C" {
-#include "catalog/dependency.h"
-#include "catalog/pg_trigger.h"
-#include "commands/trigger.h"
-#include "nodes/value.h"
-}
-
 namespace snowflake
 {
 namespace

@@ -1,7 +1,7 @@
 // Leasing a worker id from the store that pg_snowflake.coordinator names.
 #pragma once
 
-#include "core/worker_pool.h"
+#include "core/lease.h"
 #include "pg/compat.h"
 
 namespace snowflake

@@ -7,10 +7,6 @@
 #include "snowflake/worker_id.h"
 #include "stores/access.h"
 
-extern "C" {
-#include "tcop/tcopprot.h"
-}
-
 namespace snowflake
 {
 

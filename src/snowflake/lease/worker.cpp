@@ -11,11 +11,6 @@
 #include "snowflake/worker_id.h"
 #include "stores/access.h"
 
-extern "C" {
-#include "postmaster/postmaster.h"
-#include "storage/ipc.h"
-}
-
 namespace snowflake
 {
 namespace
@@ -82,8 +77,6 @@ constexpr Millis longest_sleep{1000};
 
 // Nothing tells a worker that its server has been promoted.
 constexpr Millis promotion_poll{100};
-
-SystemClock system_clock;
 
 WorkerPool configured_pool()
 {

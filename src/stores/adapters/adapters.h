@@ -9,7 +9,7 @@
 namespace snowflake
 {
 
-// Where stores keep which addresses have failed. See FailedAddresses in core/store_health.h.
+// Where stores keep which addresses have failed. See FailedAddresses in core/store.h.
 class AddressBook
 {
 public:

@@ -1,14 +1,22 @@
 // A Store that chooses among the addresses of its service, and keeps one link open.
 //
+// The client libraries are each given one numeric address. Left to themselves, some try only the
+// first address of a name, none leaves one that connects and then says nothing, and none tells
+// another process what it has found.
+//
 // A read may be repeated anywhere, so it tries the kept link and then every address.
 //
 // A swap is sent once. Were it sent again after a lost reply, it would meet its own write and
 // report a conflict, which promises that nothing was written. It still has to survive a dead
 // address or a link that went stale, so it takes the link that has just answered a read.
 
+#include <arpa/inet.h>
+#include <netdb.h>
+
+#include <map>
 #include <utility>
 
-#include "stores/adapters/addresses.h"
+#include "core/store.h"
 #include "stores/adapters/link.h"
 
 namespace snowflake
@@ -18,6 +26,126 @@ namespace
 
 // A swap that follows its record's read within this time needs no read of its own.
 constexpr Millis read_lifetime{10};
+
+class ProcessBook final : public AddressBook
+{
+public:
+    uint64_t rank(uint64_t address) override { return addresses_.rank(address); }
+    void note(uint64_t address, bool has_failed) override { addresses_.note(address, has_failed); }
+
+private:
+    FailedAddresses addresses_;
+};
+
+ProcessBook process_book;
+
+bool needs_no_lookup(const Endpoint &endpoint)
+{
+    const char *host = endpoint.host.c_str();
+    in6_addr address{};
+    return endpoint.is_unix_socket() || inet_pton(AF_INET, host, &address) == 1 ||
+           inet_pton(AF_INET6, host, &address) == 1;
+}
+
+void check_resolver(int status)
+{
+    if (status != 0)
+        throw LinkError(std::string("could not resolve the host: ") + gai_strerror(status));
+}
+
+// Never empty.
+std::vector<Endpoint> look_up(const Endpoint &endpoint)
+{
+    addrinfo hints{};
+    hints.ai_socktype = SOCK_STREAM;
+    addrinfo *list = nullptr;
+    check_resolver(getaddrinfo(endpoint.host.c_str(), nullptr, &hints, &list));
+    const std::unique_ptr<addrinfo, decltype(&freeaddrinfo)> owner(list, freeaddrinfo);
+
+    std::vector<Endpoint> addresses;
+    for (const addrinfo *entry = list; entry != nullptr; entry = entry->ai_next) {
+        char host[NI_MAXHOST];
+        check_resolver(getnameinfo(entry->ai_addr, entry->ai_addrlen, host, sizeof host, nullptr, 0,
+                                   NI_NUMERICHOST));
+        addresses.push_back({host, endpoint.port});
+    }
+    return addresses;
+}
+
+struct Address {
+    const Route *route;
+    Endpoint endpoint;
+    bool is_resolved; // if not, it stands for all the addresses of the route's host
+    bool has_others;  // the service has more addresses than this one
+
+    // For error messages.
+    std::string name() const
+    {
+        return endpoint.name() == route->name ? route->name
+                                              : route->name + " (" + endpoint.host + ")";
+    }
+};
+
+// Which addresses of one service have failed. Services with the same hosts share that knowledge.
+class AddressHistory
+{
+public:
+    AddressHistory(const std::vector<Route> &routes, AddressBook *book)
+        : book_(book != nullptr ? *book : process_book)
+    {
+        for (const Route &route : routes)
+            hosts_.append(route.name).append(" ");
+    }
+
+    uint64_t rank(const Address &address) const { return book_.rank(hash_of(address)); }
+    void note(const Address &address, bool has_failed) { book_.note(hash_of(address), has_failed); }
+
+private:
+    uint64_t hash_of(const Address &address) const
+    {
+        return std::hash<std::string>{}(hosts_ + address.endpoint.name());
+    }
+
+    AddressBook &book_;
+    std::string hosts_;
+};
+
+// One pass over a service: first the addresses that have not failed, in the URL's order, and then
+// the others, from the one that failed longest ago.
+class AddressQueue
+{
+public:
+    AddressQueue(const std::vector<Route> &routes, AddressHistory &history) : history_(history)
+    {
+        for (auto route = routes.rbegin(); route != routes.rend(); ++route)
+            push({&*route, route->endpoint, needs_no_lookup(route->endpoint), routes.size() > 1});
+    }
+
+    bool is_empty() const { return queue_.empty(); }
+    bool has_address_that_has_not_failed() const { return queue_.count(0) != 0; }
+    Address pop() { return std::move(queue_.extract(queue_.begin()).mapped()); }
+
+    // Puts the addresses of a popped host in its place, or throws LinkError. getaddrinfo() cannot
+    // be cancelled, so this may overrun a deadline.
+    void resolve(const Address &host)
+    {
+        const std::vector<Endpoint> found = look_up(host.endpoint);
+        history_.note(host, false);
+        for (auto endpoint = found.rbegin(); endpoint != found.rend(); ++endpoint)
+            push({host.route, *endpoint, true, host.has_others || found.size() > 1});
+    }
+
+private:
+    // Puts the address before the others of its rank.
+    void push(const Address &address)
+    {
+        const uint64_t rank = history_.rank(address);
+        queue_.emplace_hint(queue_.lower_bound(rank), rank, address);
+    }
+
+    AddressHistory &history_;
+    std::multimap<uint64_t, Address> queue_;
+};
 
 void check_key(const std::string &key)
 {

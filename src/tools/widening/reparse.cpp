@@ -6,19 +6,6 @@
 
 #include "pg/function.h"
 
-extern "C" {
-#include "access/table.h"
-#include "executor/functions.h"
-#include "nodes/makefuncs.h"
-#include "nodes/nodeFuncs.h"
-#include "parser/analyze.h"
-#include "parser/parse_expr.h"
-#include "parser/parse_relation.h"
-#include "parser/parser.h"
-#include "utils/array.h"
-#include "utils/jsonb.h"
-}
-
 namespace snowflake
 {
 namespace

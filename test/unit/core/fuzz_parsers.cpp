@@ -2,7 +2,7 @@
 
 #include "core/base62.h"
 #include "core/layout.h"
-#include "core/worker_pool.h"
+#include "core/lease.h"
 #include "fuzzing.h"
 
 using namespace snowflake;

@@ -1,4 +1,4 @@
-#include "core/worker_pool.h"
+#include "core/lease.h"
 
 #include <gtest/gtest.h>
 

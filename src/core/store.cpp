@@ -1,4 +1,4 @@
-#include "core/store_health.h"
+#include "core/store.h"
 
 #include <algorithm>
 
