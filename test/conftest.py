@@ -31,7 +31,8 @@ def fleet():
 def shared_server():
     """One server for the tests that leave its settings, clock and processes alone."""
     with Fleet() as made:
-        yield made.server()
+        # Autovacuum would visit the database of every past test once a minute.
+        yield made.server({"autovacuum": "off"})
 
 
 @pytest.fixture
