@@ -56,14 +56,15 @@ Entry *try_lock_entry()
         // subtransaction is needed.
         if (geterrcode() != ERRCODE_INTERNAL_ERROR)
             PG_RE_THROW();
+        LWLockReleaseAll();
         MemoryContextSwitchTo(context);
         FlushErrorState();
     }
     PG_END_TRY();
 
-    if (entry != nullptr && strcmp(entry->release, ours.release) == 0 && entry->size == ours.size)
+    if (entry == nullptr || (strcmp(entry->release, ours.release) == 0 && entry->size == ours.size))
         return entry;
-    LWLockReleaseAll();
+    LWLockRelease(AddinShmemInitLock);
     return nullptr;
 }
 

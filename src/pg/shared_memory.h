@@ -29,7 +29,8 @@ void claim_shared_memory();
 // The same, and gives every part its address. The caller holds no lightweight lock.
 void attach_shared_memory();
 
-// Whether a process of this release has attached since the server started.
+// Whether a process of this release has attached since the server started. This too reserves the
+// server, if no release has.
 bool has_shared_memory();
 
 // As dsm_attach(), but for the life of the process, and with an error if the DSM segment is gone.

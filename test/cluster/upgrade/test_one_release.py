@@ -97,6 +97,17 @@ def test_without_preloading_a_newer_release_that_comes_second_is_refused(next_re
     assert_rising(ids + server.restart().connect().draw(SNOWFLAKE, 100))
 
 
+def test_a_release_that_comes_second_can_drop_a_table_and_be_cancelled(next_release, fleet):
+    server = fleet.server(NOT_PRELOADED, pg_config=current_installation(fleet).pg_config)
+    server.connect().draw(SEGMENT)
+    install_package(next_release, server)
+
+    new = server.connect()
+    new.execute("CREATE TABLE t (id serial); DROP TABLE t; SET statement_timeout = '10ms'")
+    with pytest.raises(errors.QueryCanceled):
+        new.execute("SELECT pg_sleep(5)")
+
+
 def test_without_preloading_an_older_release_that_comes_second_is_refused(next_release, fleet):
     server = fleet.server(NOT_PRELOADED, pg_config=current_installation(fleet).pg_config).restart()
     old = server.connect()
