@@ -253,7 +253,7 @@ void doubt_lastval()
 
 void discard_bound_values()
 {
-    SessionSequence::discard_all();
+    SessionSequence::discard_served();
     latest = nullptr;
     has_bound_values = false;
 }

@@ -49,11 +49,21 @@ SessionSequence &SessionSequence::add(Oid relid)
     return *last_used;
 }
 
-void SessionSequence::discard_all()
+// Entries that hold nothing else go, or a pooled connection would keep one for every temporary
+// sequence that it has ever had.
+void SessionSequence::discard_served()
 {
-    hash_destroy(std::exchange(sequences, nullptr));
     last_used = nullptr;
     CallSite::close_fast_paths();
+    if (sequences == nullptr)
+        return;
+    HASH_SEQ_STATUS scan;
+    hash_seq_init(&scan, sequences);
+    while (auto *sequence = static_cast<SessionSequence *>(hash_seq_search(&scan))) {
+        sequence->served = {};
+        if (sequence->segment.transaction == InvalidLocalTransactionId)
+            hash_search(sequences, &sequence->lock.relid, HASH_REMOVE, nullptr);
+    }
 }
 
 } // namespace snowflake

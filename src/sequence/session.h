@@ -14,7 +14,7 @@ namespace snowflake
 struct SlotHeader;
 
 // Counts every change to a relation or a role, since looking at a sequence again is cheap enough.
-// Call watch_catalogs() while the library loads.
+// Call watch_catalogs() while the library loads. A change of binding is noted by bind/hooks.cpp.
 inline uint64 catalog_version = 1;
 void watch_catalogs();
 void note_catalog_change();
@@ -111,7 +111,7 @@ struct ServedState {
 };
 
 struct SessionSequence {
-    // The result lasts until discard_all(). For an OID that is no sequence's it lasts only until
+    // The result lasts until discard_served(). For an OID that is no sequence's it lasts only until
     // the next call, and the caller's attempt to draw raises the error.
     static SessionSequence &of(Oid relid)
     {
@@ -119,7 +119,7 @@ struct SessionSequence {
                                                                            : add(relid);
     }
     static SessionSequence *find(Oid relid);
-    static void discard_all();
+    static void discard_served();
 
     Oid relid() const { return lock.relid; }
 

@@ -61,6 +61,14 @@ def test_discard_clears_them(bound):
     bound.assert_next(db.column("SELECT nextval('s'), forget() FROM generate_series(1, 3)"))
 
 
+def test_discard_leaves_the_segment_functions_alone(preloaded):
+    preloaded.execute("CREATE SEQUENCE s")
+    with preloaded.transaction():
+        value = preloaded.value("SELECT segment_nextval('s')")
+        preloaded.execute("DISCARD SEQUENCES")
+        assert preloaded.value("SELECT segment_currval('s')") == value
+
+
 def test_they_go_on_across_binding_and_unbinding(preloaded):
     db = preloaded
     db.execute("CREATE SEQUENCE s; SELECT nextval('s'); SELECT snowflake_bind('s')")
