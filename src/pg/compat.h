@@ -150,14 +150,16 @@ extern "C" {
 #define PG_MODULE_MAGIC PG_MODULE_MAGIC_EXT(.name = nullptr, .version = nullptr)
 #endif
 
-// Before 17, the loops over a List that declare their variable are missing.
-#if PG_VERSION_NUM < 170000
+// Loops over a List that declare their variable. PostgreSQL's own came with 17, at first in a form
+// that C++ refuses. NOLINTBEGIN(bugprone-macro-parentheses)
+#undef foreach_oid
+#undef foreach_ptr
 #define foreach_as(type, var, list, value_of)                                                      \
     for (ForEachState var##_at{list, 0}; var##_at.i < list_length(var##_at.l); ++var##_at.i)       \
         if (auto var = static_cast<type>(value_of(var##_at.l, var##_at.i)); true)
 #define foreach_oid(var, list) foreach_as(Oid, var, list, list_nth_oid)
 #define foreach_ptr(type, var, list) foreach_as(type *, var, list, list_nth)
-#endif
+// NOLINTEND(bugprone-macro-parentheses)
 
 #ifndef CLOCK_REALTIME_COARSE
 #define CLOCK_REALTIME_COARSE CLOCK_REALTIME
