@@ -116,38 +116,6 @@ List *columns_using(Oid catalog, Oid object)
     return columns;
 }
 
-struct Sequences {
-    List *all = NIL;
-    List *owned = NIL;
-};
-
-// The same links, followed from the column.
-Sequences sequences_of(const ObjectAddress &address)
-{
-    Sequences found;
-    const Column *column = Column::at(address);
-    if (column == nullptr)
-        return found;
-
-    const auto add_if_sequence = [&](const ObjectAddress &other, char) {
-        const bool is_sequence = other.classId == RelationRelationId &&
-                                 get_rel_relkind(other.objectId) == RELKIND_SEQUENCE;
-        if (is_sequence)
-            found.all = list_append_unique_oid(found.all, other.objectId);
-        return is_sequence;
-    };
-    for_each_link(address, Towards::dependents, [&](const ObjectAddress &other, char type) {
-        if (add_if_sequence(other, type))
-            found.owned = lappend_oid(found.owned, other.objectId);
-        else if (type == DEPENDENCY_AUTO && column->has_default_in(other.classId))
-            for_each_link(other, Towards::referenced, add_if_sequence);
-    });
-    if (column->has_default_in(TypeRelationId))
-        for_each_link({TypeRelationId, column->attribute.atttypid, 0}, Towards::referenced,
-                      add_if_sequence);
-    return found;
-}
-
 // Calls visit(table, number, has_same_owner) for each key column, in the order of the tables' OIDs.
 template <typename Visit>
 void for_each_key_column(Oid sequence, Visit visit)
@@ -241,18 +209,33 @@ SQL_FUNCTION(columns_using)
     return 0;
 }
 
+// The links of columns_using(), followed from the column.
 SQL_FUNCTION(column_sequences)
 {
     begin_table(fcinfo);
     const Oid table = PG_GETARG_OID(0);
-    const Sequences sequences =
-        sequences_of({RelationRelationId, table, get_attnum(table, NameStr(*PG_GETARG_NAME(1)))});
-    foreach_oid(sequence, sequences.all) {
-        Row{}
-            .add(ObjectIdGetDatum(sequence))
-            .add(BoolGetDatum(list_member_oid(sequences.owned, sequence)))
-            .append_to_table(fcinfo);
-    }
+    const ObjectAddress address{RelationRelationId, table,
+                                get_attnum(table, NameStr(*PG_GETARG_NAME(1)))};
+    const Column *column = Column::at(address);
+    if (column == nullptr)
+        return 0;
+
+    const auto add_if_sequence = [&](const ObjectAddress &other, char type) {
+        if (other.classId == RelationRelationId &&
+            get_rel_relkind(other.objectId) == RELKIND_SEQUENCE)
+            Row{}
+                .add(ObjectIdGetDatum(other.objectId))
+                .add(CharGetDatum(type))
+                .append_to_table(fcinfo);
+    };
+    for_each_link(address, Towards::dependents, [&](const ObjectAddress &other, char type) {
+        add_if_sequence(other, type);
+        if (type == DEPENDENCY_AUTO && column->has_default_in(other.classId))
+            for_each_link(other, Towards::referenced, add_if_sequence);
+    });
+    if (column->has_default_in(TypeRelationId))
+        for_each_link({TypeRelationId, column->attribute.atttypid, 0}, Towards::referenced,
+                      add_if_sequence);
     return 0;
 }
 

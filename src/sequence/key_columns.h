@@ -2,7 +2,8 @@
 //
 // A column *uses* a sequence if it owns the sequence, or if its default names it. A column's
 // default is its own, or else its domain's; an identity and a generated column have none. This is
-// the one definition: key_columns.sql gives it to SQL, from either end.
+// the one definition: key_columns.sql gives it to SQL, from either end. A search from the sequence
+// leaves out the defaults of temporary tables, and those that a view has only from a domain.
 //
 // A *key column* is an integer or numeric column of a permanent table that uses the sequence. A
 // sequence must start above those keys once it is attached or bound. Only the tables of the

@@ -12,8 +12,9 @@ CREATE OR REPLACE FUNCTION columns_using(catalog regclass, object oid)
     AS 'MODULE_PATHNAME', 'pg_snowflake_columns_using' LANGUAGE C STABLE STRICT ROWS 2;
 COMMENT ON FUNCTION columns_using IS 'the columns that own an object, or name it in their default';
 
+-- A row for each link: 'a' if the column owns the sequence, 'i' for an identity, 'n' for a default.
 CREATE OR REPLACE FUNCTION column_sequences(rel oid, col name)
-    RETURNS TABLE (seq regclass, is_owned boolean)
+    RETURNS TABLE (seq regclass, link "char")
     AS 'MODULE_PATHNAME', 'pg_snowflake_column_sequences' LANGUAGE C STABLE STRICT ROWS 2;
 COMMENT ON FUNCTION column_sequences IS 'the sequences that a column owns or draws from';
 

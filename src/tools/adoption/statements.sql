@@ -13,12 +13,12 @@
 --   drawn      the sequence that the identity or the default takes values from
 --   owned      the sequence that would be dropped with the column
 --
--- The name of a generator must be spelt as column_default() spells it, hence the setting.
+-- The name of a generator must be spelt as column_default() spells it, hence the settings.
 CREATE OR REPLACE FUNCTION adoption_columns(tbl regclass, col name)
     RETURNS TABLE (rel regclass, depth integer, identity "char", expression text, generator text,
         layout text, drawn regclass, owned regclass)
     LANGUAGE sql STABLE STRICT SET search_path = pg_catalog, pg_temp
-    SET quote_all_identifiers = off
+    SET quote_all_identifiers = off SET standard_conforming_strings = on
 AS $$
     WITH RECURSIVE tree (relid, depth) AS (
         SELECT tbl::oid, 0
@@ -45,7 +45,8 @@ AS $$
     FROM (SELECT relid, min(depth) AS depth FROM tree GROUP BY relid) member
     JOIN pg_attribute a ON a.attrelid = relid AND a.attname = col
     LEFT JOIN pg_attrdef ad ON ad.adrelid = relid AND ad.adnum = a.attnum
-    CROSS JOIN snowflake_internal.column_default(relid, col) expression
+    CROSS JOIN coalesce(pg_get_expr(ad.adbin, relid),  -- a generated column's counts too
+        snowflake_internal.column_default(relid, col)) expression
     CROSS JOIN LATERAL (
         SELECT CASE WHEN ad.oid IS NULL THEN 'pg_type' ELSE 'pg_attrdef' END::regclass,
             coalesce(ad.oid, a.atttypid)
@@ -59,15 +60,13 @@ AS $$
         WHERE classid = holder.catalog AND objid = holder.oid
             AND refclassid = 'pg_proc'::regclass AND refobjid = g.function))
     LEFT JOIN LATERAL (
-        SELECT min(seqrelid)::regclass AS seq
-        FROM pg_depend JOIN pg_sequence ON refclassid = 'pg_class'::regclass AND seqrelid = refobjid
-        WHERE classid = holder.catalog AND objid = holder.oid
+        SELECT min(seq)::regclass AS seq
+        FROM snowflake_internal.column_sequences(relid, col) WHERE link = 'n'
     ) used ON true
     LEFT JOIN LATERAL (
-        SELECT seqrelid::regclass AS seq, deptype = 'i' AND a.attidentity <> '' AS is_identity
-        FROM pg_depend JOIN pg_sequence ON classid = 'pg_class'::regclass AND seqrelid = objid
-        WHERE refclassid = 'pg_class'::regclass AND refobjid = relid AND refobjsubid = a.attnum
-        ORDER BY is_identity DESC, seqrelid = used.seq DESC, seqrelid LIMIT 1
+        SELECT s.seq, link = 'i' AND a.attidentity <> '' AS is_identity
+        FROM snowflake_internal.column_sequences(relid, col) s WHERE link <> 'n'
+        ORDER BY is_identity DESC, s.seq = used.seq DESC, s.seq LIMIT 1
     ) own ON true
     ORDER BY member.depth, relid::regclass::text COLLATE "C"
 $$;

@@ -44,7 +44,7 @@ BEGIN
         AND (attidentity <> ''
             OR snowflake_internal.column_default(tbl, attname)
                 ~ '\m(((segment|snowflake)_)?nextval|(segment|snowflake)_id)[(]'
-            OR true IN (SELECT is_owned FROM snowflake_internal.column_sequences(tbl, attname)));
+            OR true IN (SELECT link <> 'n' FROM snowflake_internal.column_sequences(tbl, attname)));
 END
 $$;
 COMMENT ON FUNCTION generated_key_names IS

@@ -285,3 +285,14 @@ def test_an_attached_identity_is_refused_until_detached_and_can_be_attached_agai
             db.execute(attach)
         assert db.value("INSERT INTO t DEFAULT VALUES RETURNING id") > drawn
         assert db.rows("SELECT seq::text, key FROM segment_attachment") == [("t_id_seq", "orders")]
+
+
+def test_a_child_whose_column_is_generated_is_a_blocker(db):
+    if db.info.server_version >= 160000:
+        pytest.skip("from version 16, a child's column is generated only if its parent's is")
+    db.execute("""
+        CREATE TABLE p (id bigserial, n int);
+        CREATE TABLE c (id bigint NOT NULL GENERATED ALWAYS AS (n * 2) STORED, n int);
+        ALTER TABLE c INHERIT p""")
+    with pytest.raises(Blocked, match="which is no plain sequence"):
+        db.execute("SELECT segment_adopt('p', 'id', dry_run => true)")
