@@ -80,8 +80,8 @@ $$;
 COMMENT ON FUNCTION keep_replacements_open IS
     'gives PUBLIC back the privileges without which nextval() and COPY would fail';
 
-CREATE EVENT TRIGGER snowflake_keep_replacements_open ON ddl_command_end
+CREATE EVENT TRIGGER snowflake_keep_stand_ins_open ON ddl_command_end
     WHEN TAG IN ('REVOKE') EXECUTE FUNCTION keep_replacements_open();
-ALTER EVENT TRIGGER snowflake_keep_replacements_open ENABLE ALWAYS;
-COMMENT ON EVENT TRIGGER snowflake_keep_replacements_open IS
+ALTER EVENT TRIGGER snowflake_keep_stand_ins_open ENABLE ALWAYS;
+COMMENT ON EVENT TRIGGER snowflake_keep_stand_ins_open IS
     'keeps sequences working for every role';

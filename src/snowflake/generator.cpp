@@ -111,7 +111,7 @@ static LocalCounter &checked_counter(CallSite &site, const Layout &layout)
 
 static void check_ceiling(CallSite &site)
 {
-    if (unlikely(is_standby))
+    if (unlikely(is_standby)) // it has no sequence that could show its promotion
         ceiling_check.reset();
     const auto result = ceiling_check.begin(site, ceiling_lock, SequenceCheck::any_caller);
 

@@ -14,8 +14,8 @@ namespace
 
 int held_module = -1;
 
-// The module lies beside this library. Its name has the release in it, so no library ever loads
-// the module of another release.
+// The module lies beside this library. Its name has the release in it, less the last digit, so
+// a library only ever loads a module with its own interface.
 const char *module_path()
 {
     Dl_info library{};

@@ -96,10 +96,9 @@ std::string owner_name()
 }
 
 // The store and the keeper for one set of settings. A reload that changes any of those settings
-// ends the session, and begins another.
-struct LeaseSession {
-    explicit LeaseSession(uint64 seed)
-        : keeper(store(), system_clock, owner_name(), pool, reuse, seed)
+// replaces it.
+struct Tenant_ {
+    explicit Tenant_(uint64 seed) : keeper(store(), system_clock, owner_name(), pool, reuse, seed)
     {
     }
 
@@ -125,16 +124,16 @@ struct LeaseSession {
 };
 
 // On the heap and never on the stack, so that an error skips no destructor.
-LeaseSession *session;
+Tenant_ *client;
 
-void begin_session()
+void open_client()
 {
     prepare_for_stores();
     health_table->forget(coordinator_id);
     uint64 seed = 0;
     if (!pg_strong_random(&seed, sizeof seed))
         ereport(ERROR, errcode(ERRCODE_INTERNAL_ERROR), errmsg("could not generate a lease token"));
-    without_postgres([&] { session = new LeaseSession(seed); });
+    without_postgres([&] { client = new Tenant_(seed); });
 }
 
 // A backend keeps using the lease that it has read until the published settings have a new edition.
@@ -145,13 +144,13 @@ void withdraw_lease()
     published_snowflake_settings->reissue();
 }
 
-void end_session()
+void close_client()
 {
     withdraw_lease();
     LatchDeadline deadline(release_time);
     without_postgres([&] {
-        session->keeper.release(deadline);
-        delete std::exchange(session, nullptr);
+        client->keeper.release(deadline);
+        delete std::exchange(client, nullptr);
     });
     deadline.rethrow();
 }
@@ -209,7 +208,7 @@ Millis keep_lease()
 {
     const LeaseReport before = lease_state->report();
     const LeaseTerms terms{Millis{lease_settings.window_ms}, own_snowflake_settings.max_drift()};
-    LeaseKeeper &keeper = session->keeper;
+    LeaseKeeper &keeper = client->keeper;
     const int64 turns = keeper.turns();
     StoreFailure failure{};
     Millis pause{};
@@ -239,7 +238,7 @@ Millis keep_lease()
     if (after.trouble == LeaseKeeper::Trouble::none) {
         LatchDeadline spare_time(std::max(pause, store_settings.store_timeout()),
                                  &ShutdownRequestPending);
-        check_space(session->store(), coordinator_id, "the store of pg_snowflake.coordinator",
+        check_space(client->store(), coordinator_id, "the store of pg_snowflake.coordinator",
                     std::min(space_check_interval, 6 * terms.window), spare_time);
         spare_time.rethrow();
         pause -= spare_time.spent();
@@ -347,17 +346,17 @@ extern "C" PGDLLEXPORT void pg_snowflake_lease_main(Datum /*argument*/)
 
         const bool leases = worker_source(own_snowflake_settings) == WorkerSource::lease;
         const bool wanted = leases && (own_snowflake_settings.standby_ids || !RecoveryInProgress());
-        if (session != nullptr && !(wanted && session->matches_settings()))
-            end_session();
-        if (session == nullptr && wanted) {
+        if (client != nullptr && !(wanted && client->matches_settings()))
+            close_client();
+        if (client == nullptr && wanted) {
             lease_state->set_worker_latch(MyLatch);
-            begin_session();
+            open_client();
         }
         const Millis idle = leases ? promotion_poll : std::chrono::hours{1};
         sleep_on_latch(wanted ? keep_lease() : idle, WaitFor::work);
     }
-    if (session != nullptr)
-        end_session();
+    if (client != nullptr)
+        close_client();
 
     // Any other status would tell the postmaster never to start this worker again.
     proc_exit(1);
