@@ -38,5 +38,5 @@ def shared_server():
 @pytest.fixture
 def db(shared_server):
     """A superuser's connection to a new database on the shared server."""
-    with shared_server.create_database(f"test{next(_database_numbers)}") as connection:
+    with shared_server.copy_database(f"test{next(_database_numbers)}") as connection:
         yield connection

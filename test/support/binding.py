@@ -31,7 +31,7 @@ def preloading_server():
 def preloaded(preloading_server):
     """A superuser's connection to a new database. Its `notices` lists the notices received."""
     name = f"bound{next(_database_numbers)}"
-    with preloading_server.create_database(name) as connection:
+    with preloading_server.copy_database(name) as connection:
         connection.notices = []
         connection.add_notice_handler(lambda n: connection.notices.append(n.message_primary))
         yield connection

@@ -313,6 +313,15 @@ class Cluster:
         connection.execute("CREATE EXTENSION IF NOT EXISTS pg_snowflake")
         return connection
 
+    def copy_database(self, name):
+        """The same in half the time, as a copy of a template that has the extension."""
+        with self.connect() as connection:
+            if not connection.rows("SELECT 1 FROM pg_database WHERE datname = 'with_extension'"):
+                self.create_database("with_extension").close()
+            strategy = "STRATEGY file_copy" if connection.info.server_version >= 150000 else ""
+            connection.execute(f"CREATE DATABASE {name} TEMPLATE with_extension {strategy}")
+        return self.connect(name)
+
     def installcheck(self, source):
         """Runs pg_regress and the isolation tester on this server, from the tree `source`."""
         result = subprocess.run(

@@ -60,7 +60,7 @@ class Schemas:
         """A superuser's connection to a new database with `schema`. It collects `notices`."""
         name = f"widening{next(_database_numbers)}"
         self.names.append(name)
-        db = self.server.create_database(name)
+        db = self.server.copy_database(name)
         db.execute("GRANT CREATE ON SCHEMA public TO PUBLIC")
         db.execute(schema)
         db.notices = []

@@ -7,7 +7,7 @@ import pytest
 from psycopg import errors
 
 from cluster import PG_CONFIG, PRELOADED
-from installation import QUICK_BUILD, ROOT, Installation, make, run
+from installation import ROOT, Installation, make, run
 from manual import examples, run_blocks
 from packages import build_deb, clone_checkout
 from shards import LOAD_BOTH
@@ -15,7 +15,6 @@ from shards import LOAD_BOTH
 pytestmark = pytest.mark.packages
 
 VERSION = json.loads((ROOT / "META.json").read_text())["version"]
-QUICKEST_BUILD = [QUICK_BUILD, "STORES="]
 
 
 @pytest.fixture
@@ -47,34 +46,19 @@ def manual_in(folder):
     return {path.relative_to(folder): path.read_bytes() for path in paths if path.is_file()}
 
 
-def test_the_dist_archive_equals_a_clone_and_installs_runs_and_uninstalls(clone, tmp_path, fleet):
-    make(clone, PG_CONFIG, *QUICKEST_BUILD, "dist")
+def test_the_dist_archive_equals_a_clone_and_builds_a_deb_whose_files_run(clone, tmp_path, fleet):
+    make(clone, PG_CONFIG, "STORES=", "dist")
     run("unzip", clone / f"pg_snowflake-{VERSION}.zip", "-d", tmp_path)
     source = tmp_path / f"pg_snowflake-{VERSION}"
-    repository = (clone / ".git").rename(tmp_path / "repository")
-    shutil.rmtree(clone)
-
-    def differences_from_the_clone():
-        return run("git", "--git-dir", repository, "status", "--short", cwd=source)
-
-    assert differences_from_the_clone() == ""
+    assert run("git", "--git-dir", clone / ".git", "status", "--short", cwd=source) == ""
     provided = json.loads((source / "META.json").read_text())["provides"]["pg_snowflake"]
     assert provided["version"] == VERSION
-    assert (source / provided["file"]).is_file()
+    assert (source / provided["file"]).is_file() and provided["docfile"] == "README.md"
+    manual = manual_in(clone)
+    shutil.rmtree(clone)
 
-    installation = Installation(fleet)
-    make(source, installation.pg_config, *QUICKEST_BUILD, "install")
-    assert differences_from_the_clone() == ""
-    check_readme(source / provided["docfile"], fleet, installation.pg_config)
-
-    assert installation.extension_files()
-    make(source, installation.pg_config, *QUICKEST_BUILD, "uninstall")
-    assert installation.extension_files() == []
-
-
-def test_the_deb_builds_and_its_files_run(clone, fleet):
-    major = run("pg_buildext", "supported-versions", cwd=clone).split()[-1]
-    package = build_deb(clone, major)
+    major = run("pg_buildext", "supported-versions", cwd=source).split()[-1]
+    package = build_deb(source, major)
     assert run("dpkg-deb", "--field", package, "Version") == VERSION
     depends = run("dpkg-deb", "--field", package, "Depends")
     for needed in (f"postgresql-{major}", "libpq", "libcurl", "libzookeeper", "libhiredis"):
@@ -83,8 +67,20 @@ def test_the_deb_builds_and_its_files_run(clone, fleet):
     installation = Installation(fleet, f"/usr/lib/postgresql/{major}/bin/pg_config")
     run("dpkg-deb", "--extract", package, installation.prefix)
     documents = installation.prefix / f"usr/share/doc/postgresql-{major}-pg-snowflake"
-    assert manual_in(documents) == manual_in(clone)
+    assert manual_in(documents) == manual
     check_readme(documents / "README.md", fleet, installation.pg_config)
+
+
+def test_the_checkout_installs_runs_and_uninstalls_and_git_ignores_its_build(fleet, request):
+    installation = Installation(fleet).install()
+    check_readme(ROOT / "README.md", fleet, installation.pg_config)
+    built = {".o", ".d", ".so", ".gch"}
+    assert [path for path in request.getfixturevalue("clone").rglob("*")
+            if path.suffix in built or path.name.startswith("pg_snowflake--")] == []
+
+    assert installation.extension_files()
+    make(ROOT, installation.pg_config, "uninstall")
+    assert installation.extension_files() == []
 
 
 def test_the_deb_is_built_for_the_supported_versions_only(clone):

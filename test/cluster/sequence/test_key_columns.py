@@ -20,6 +20,7 @@ def test_a_column_uses_the_sequences_that_it_owns_or_that_its_default_names(db):
         SELECT seqrelid::regclass::text, col
         FROM pg_sequence, snowflake_internal.columns_using('pg_class', seqrelid)""")) == expected
     assert sorted(db.rows("""
-        SELECT seq::text, attname
+        SELECT seq::text, attname, string_agg(link::text, '' ORDER BY link)
         FROM pg_attribute, snowflake_internal.column_sequences(attrelid, attname)
-        WHERE attrelid = 't'::regclass""")) == expected
+        WHERE attrelid = 't'::regclass GROUP BY 1, 2""")) == [
+        (*pair, links) for pair, links in zip(expected, ["a", "n", "n", "i", "an", "n", "n"])]
