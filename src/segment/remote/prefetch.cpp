@@ -178,7 +178,8 @@ void probe_overdue_stores(const Attachment &attachment)
 void submit_prefetch(const FetchOrder &order)
 {
     LWLockAcquire(&queue->lock, LW_EXCLUSIVE);
-    queue->orders[queue->submitted++ % queue->orders.size()] = order;
+    const uint64 number = queue->submitted++;
+    queue->orders[number % queue->orders.size()] = order;
     if (queue->submitted - queue->taken > queue->orders.size())
         ++queue->taken;
     Latch *worker = queue->worker;
