@@ -20,7 +20,8 @@ void check_layout(std::string_view text)
     const Layout &layout = parsed.layout;
     require(parse_layout(layout_name(layout).data()).layout == layout);
     require(layout.runs_out() > layout.epoch());
-    require(layout.encode(layout.decode(layout.max_id())) == layout.max_id());
+    require((layout.encode(layout.decode(layout.max_id())) | layout.max_shard()) ==
+            layout.max_id());
 }
 
 } // namespace
