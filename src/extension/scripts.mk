@@ -2,7 +2,7 @@
 # Include this file before PGXS, which reads DATA_built.
 
 # The parts of the install script, in the order in which they depend on each other.
-SQL_PARTS = $(patsubst %,src/%.sql,pg/names sequence/key_columns \
+SQL_PARTS = $(patsubst %,src/%.sql,pg/names pg/calendar sequence/key_columns \
 	$(addprefix snowflake/,layout_shell.once layout_type objects.once layouts snowflake) \
 	$(addprefix segment/,objects.once segment) \
 	$(addprefix segment/remote/,remote objects.once attachments) segment/status \

@@ -21,6 +21,14 @@ inline Oid sequence_argument(FunctionCallInfo fcinfo)
     return DatumGetObjectId(required_argument(fcinfo, 0, "seq"));
 }
 
+inline std::string_view text_argument(FunctionCallInfo fcinfo, int index, const char *name)
+{
+    auto *value = reinterpret_cast<text *>(DatumGetPointer(required_argument(fcinfo, index, name)));
+    if (unlikely(VARATT_IS_COMPRESSED(value) || VARATT_IS_EXTERNAL(value)))
+        value = pg_detoast_datum_packed(value);
+    return {VARDATA_ANY(value), VARSIZE_ANY_EXHDR(value)};
+}
+
 int64 count_argument(FunctionCallInfo fcinfo, int index, int64 min);
 
 // How many bytes of an invalid argument an error message quotes, as the precision for "%.*s".

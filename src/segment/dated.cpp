@@ -78,14 +78,6 @@ pg_noinline Periods read_date(std::string_view unit, int digits, std::string_vie
     return reading.periods;
 }
 
-std::string_view text_argument(FunctionCallInfo fcinfo, int index, const char *name)
-{
-    auto *value = reinterpret_cast<text *>(DatumGetPointer(required_argument(fcinfo, index, name)));
-    if (unlikely(VARATT_IS_COMPRESSED(value) || VARATT_IS_EXTERNAL(value)))
-        value = pg_detoast_datum_packed(value);
-    return {VARDATA_ANY(value), VARSIZE_ANY_EXHDR(value)};
-}
-
 bool has_fixed_arguments(FunctionCallInfo fcinfo)
 {
     for (int index = 0; index < argument_count; ++index) {

@@ -1,6 +1,7 @@
 #include "segment/periods.h"
 
 #include "core/text.h"
+#include "pg/calendar.h"
 #include "pg/function.h"
 #include "sequence/label.h"
 
@@ -29,7 +30,7 @@ Periods::Periods(std::string_view unit, int digits, std::string_view zone, Times
     for (int digit = 0; digit < digits; ++digit)
         scale_ *= 10;
 
-    const std::optional<Period> period = period_of(date_at(now, trim(zone)));
+    const std::optional<Period> period = period_of(date_at(now, time_zone(zone)));
     if (!period)
         ereport(ERROR, errcode(ERRCODE_DATETIME_VALUE_OUT_OF_RANGE),
                 errmsg("dated serials end with the year %d", last_year),
@@ -39,8 +40,9 @@ Periods::Periods(std::string_view unit, int digits, std::string_view zone, Times
 
 Periods::Unit Periods::parse_unit(std::string_view name)
 {
+    const char *meant = period_unit(name);
     for (const Unit unit : {year, month, day}) {
-        if (equals_ignoring_case(name, unit_names[unit]))
+        if (meant != nullptr && strcmp(meant, unit_names[unit]) == 0)
             return unit;
     }
     const int shown = quoted_length(name);
@@ -49,15 +51,11 @@ Periods::Unit Periods::parse_unit(std::string_view name)
             errhint("The periods are day, month and year."));
 }
 
-// The zone means what it does after AT TIME ZONE.
-int64 Periods::date_at(TimestampTz time, std::string_view zone) const
+int64 Periods::date_at(TimestampTz time, const text *zone) const
 {
-    const text *name = cstring_to_text_with_len(zone.data(), static_cast<int>(zone.size()));
-    const Timestamp local = DatumGetTimestamp(
-        DirectFunctionCall2(timestamptz_zone, PointerGetDatum(name), TimestampTzGetDatum(time)));
     pg_tm fields{};
     fsec_t fraction = 0;
-    timestamp2tm(local, nullptr, &fields, &fraction, nullptr, nullptr);
+    timestamp2tm(local_time(zone, time), nullptr, &fields, &fraction, nullptr, nullptr);
 
     int64 date = fields.tm_year;
     if (unit_ != year)

@@ -34,7 +34,7 @@ private:
     enum Unit { year, month, day }; // also how many pairs of digits follow the year
 
     static Unit parse_unit(std::string_view name);
-    int64 date_at(TimestampTz time, std::string_view zone) const;
+    int64 date_at(TimestampTz time, const text *zone) const;
     std::optional<Period> period_of(int64 date) const;
 
     Unit unit_;

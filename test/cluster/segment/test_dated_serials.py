@@ -1,6 +1,7 @@
 """segment_dated() on local sequences."""
 
 import itertools
+import re
 import threading
 
 import pytest
@@ -50,7 +51,15 @@ def reserved(db):
     (", 'DAY', 11", 2026122600000000001),
     (", 'month', 13", 2026120000000000001),
     (", digits => 1, zone => ' pacific/KIRITIMATI '", 202612271),
+    (", 'Daily'", 20261226000001),
+    (", ' 1 month', 4", 2026120001),
+    (", interval '1 month'::text, 4", 2026120001),
+    (", 'years', 4", 20260001),
     (", zone => 'PST'", 20261226000001),
+    (", zone => 'UTC+00:00'", 20261226000001),
+    (", zone => 'Etc/GMT-13'", 20261227000001),
+    (", zone => 'NZST-12NZDT,M9.5.0,M4.1.0/3'", 20261227000001),
+    (", zone => 'Pacific/Port Moresby'", 20261226000001),
     (", zone => repeat(' ', 5000) || 'UTC'", 20261226000001),
 ])
 def test_the_number_is_the_date_and_a_count_from_1(db, arguments, first):
@@ -208,7 +217,12 @@ def test_the_sequence_holds_the_whole_number(db, change, value):
 
 @pytest.mark.parametrize("arguments, error", [
     ("'s', 'week'", errors.InvalidParameterValue),
+    ("'s', '2 days'", errors.InvalidParameterValue),
+    ("'s', '11 days'", errors.InvalidParameterValue),
     ("'s', repeat('é', 100000)", errors.InvalidParameterValue),
+    ("'s', zone => repeat('é', 100000)", errors.InvalidParameterValue),
+    ("'s', zone => 'cst'", errors.InvalidParameterValue),
+    ("'s', zone => 'IST'", errors.InvalidParameterValue),
     ("'s', zone => 'Mars/Olympus'", errors.InvalidParameterValue),
     ("'s', zone => ''", errors.InvalidParameterValue),
     ("'s', 'day', 0", errors.InvalidParameterValue),
@@ -222,9 +236,28 @@ def test_the_sequence_holds_the_whole_number(db, change, value):
     ("'pg_class'", errors.WrongObjectType),
 ])
 def test_bad_arguments_are_refused_and_cost_no_number(db, arguments, error):
-    with pytest.raises(error):
+    with pytest.raises(error) as raised:
         db.execute(f"SELECT segment_dated({arguments})")
+    assert len(raised.value.diag.message_primary) < 200
     assert db.draw(NEXT) == [TODAY + 1]
+
+
+@pytest.mark.parametrize("zone", ["+08:00", "UTC+8", " gmt+08", "-08", "8", "CST+8", "UTC-8"])
+def test_an_offset_is_refused_with_the_spellings_that_work(server, db, zone):
+    with pytest.raises(errors.InvalidParameterValue, match="ambiguous") as raised:
+        db.execute("SELECT segment_dated('s', zone => %s)", [zone])
+    ahead, behind = re.findall("'.*?'", raised.value.diag.message_hint)
+    db.execute("CREATE SEQUENCE west")
+    server.set_clock("2026-12-26 07:59:59")
+    assert db.draw(f"segment_dated('west', zone => {behind})") == [20261225_000001]
+    server.set_clock("2026-12-26 16:00:00")
+    assert db.draw(f"segment_dated('s', zone => {ahead})") == [TOMORROW + 1]
+
+
+def test_an_unknown_zone_has_a_hint(db):
+    with pytest.raises(errors.InvalidParameterValue) as raised:
+        db.execute("SELECT segment_dated('s', zone => 'Berlin')")
+    assert "pg_timezone_names" in raised.value.diag.message_hint
 
 
 @pytest.mark.parametrize("change, error, words", [

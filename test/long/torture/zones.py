@@ -21,5 +21,5 @@ def zone_with_midnight(clock, progress=0):
     seconds_west = math.ceil(clock) - day * DAY
     minutes, seconds = divmod(abs(seconds_west), 60)
     sign = "-" if seconds_west < 0 else "+"
-    return Zone(f"X{sign}{minutes // 60}:{minutes % 60:02}:{seconds:02}",
+    return Zone(f"<X>{sign}{minutes // 60}:{minutes % 60:02}:{seconds:02}",
                 date(1970, 1, 1) + timedelta(day - 1))
