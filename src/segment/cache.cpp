@@ -25,13 +25,25 @@ void define_segment_settings()
                            segment_settings.min_standbys, 0, most_standbys);
 }
 
+SequenceState CacheRequest::lock(SequencePage &page) const
+{
+    const SequenceState state = page.lock_to_write();
+    if (periods != nullptr) {
+        periods->admit_page(sequence, state);
+        page.set_mark(periods->mark());
+    } else {
+        refuse_dated_sequence(sequence, state);
+    }
+    return state;
+}
+
 LockedSlot::LockedSlot(const CacheRequest &request)
     : page(request.sequence.relation),
       slot(sequence_cache->lock(slot_key(request.sequence.relid()), request.slot_index,
                                 LW_EXCLUSIVE,
                                 static_cast<size_t>(segment_settings.cache_size_mb) << 20))
 {
-    if (const SequenceState state = page.lock_to_write(); !(state == slot.seen))
+    if (const SequenceState state = request.lock(page); !(state == slot.seen))
         slot.start_over(state);
 }
 

@@ -83,6 +83,9 @@ struct CacheRequest {
     const Periods *periods; // null unless they are dated serials
     int64 count;
     int &slot_index; // where this backend last found the sequence's slot
+
+    // Locks the page for writing. Raises an error if it is for another kind of request.
+    SequenceState lock(SequencePage &page) const;
 };
 
 struct CacheClaim {

@@ -53,8 +53,10 @@ int64 next_value(CallSite &site, SessionSequence &sequence, const Periods *perio
     SegmentCursor &cursor = sequence.segment;
     site.close_fast_path();
     site.sequence = &sequence;
-    if (const int64 period = periods != nullptr ? periods->current().first : 0;
-        unlikely(std::exchange(cursor.period, period) != period))
+    if (const auto dating = periods != nullptr
+                                ? std::pair{periods->current().first, periods->mark()}
+                                : std::pair<int64, int64>{};
+        unlikely(std::exchange(cursor.dating, dating) != dating))
         cursor.check.reset();
 
     const bool is_checked = cursor.check.holds(site);
@@ -111,8 +113,8 @@ static void take_new_slice(CallSite &site, SessionSequence &session, const Perio
     if (sequence.is_cacheable()) {
         const auto [values, slot, page] = claim_cached(request);
         cursor.slice = values.slice;
-        // The range may reach past the end of the period, if segment_nextval() or a segment_dated()
-        // with other arguments reserved it.
+        // An attached sequence's range may reach past the end of the period, if segment_nextval()
+        // fetched it.
         if (periods != nullptr)
             cursor.slice.end_with(periods->after(sequence, values.first - 1).last);
         cursor.position = cursor.slice.begin + 1;
@@ -210,7 +212,7 @@ static int64 claim_uncached(const CacheRequest &request, void (*await)(XLogRecPt
     const OpenSequence &sequence = request.sequence;
     const SequenceRules &rules = sequence.rules;
     SequencePage page(sequence.relation);
-    SequenceState state = page.lock_to_write();
+    SequenceState state = request.lock(page);
     if (sequence.cycles && rules.values_left(state.last_value, state.is_called) < request.count) {
         state.last_value = rules.increment > 0 ? rules.min : rules.max;
         state.is_called = false;

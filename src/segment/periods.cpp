@@ -17,6 +17,22 @@ constexpr std::array<const char *, 3> unit_names{"year", "month", "day"};
 constexpr int digits_after_year = 15;
 constexpr int last_year = 9222;
 
+// Any ALTER SEQUENCE removes the mark. This one changes nothing else, and unlike a setval() it
+// waits for the transactions that have drawn.
+constexpr const char *how_to_unmark = "run ALTER SEQUENCE ... NO CYCLE on it first";
+
+// A zone's offsets in the January and the July of 2025, in minutes and 16 bits each.
+int64 identify_zone(const text *zone)
+{
+    int64 offsets = 0;
+    for (const int month : {1, 7}) {
+        const TimestampTz time = (date2j(2025, month, 15) - POSTGRES_EPOCH_JDATE) * USECS_PER_DAY;
+        offsets =
+            offsets << 16 | static_cast<uint16>((local_time(zone, time) - time) / USECS_PER_MINUTE);
+    }
+    return offsets;
+}
+
 } // namespace
 
 Periods::Periods(std::string_view unit, int digits, std::string_view zone, TimestampTz now)
@@ -30,7 +46,9 @@ Periods::Periods(std::string_view unit, int digits, std::string_view zone, Times
     for (int digit = 0; digit < digits; ++digit)
         scale_ *= 10;
 
-    const std::optional<Period> period = period_of(date_at(now, time_zone(zone)));
+    const text *known_zone = time_zone(zone);
+    zone_ = identify_zone(known_zone);
+    const std::optional<Period> period = period_of(date_at(now, known_zone));
     if (!period)
         ereport(ERROR, errcode(ERRCODE_DATETIME_VALUE_OUT_OF_RANGE),
                 errmsg("dated serials end with the year %d", last_year),
@@ -98,18 +116,41 @@ void Periods::admit(const OpenSequence &sequence) const
                 errhint("Alter it to AS bigint NO MAXVALUE, or pass fewer digits."));
 }
 
+void Periods::admit_page(const OpenSequence &sequence, const SequenceState &state) const
+{
+    if (state.mark == mark())
+        return;
+    if (state.mark != 0 && state.mark >> 8 != zone_)
+        ereport(
+            ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+            errmsg("sequence \"%s\" gives dated serials in another time zone", sequence.name()),
+            errdetail("Its date would change at the earlier of the two midnights."),
+            errhint("Pass the zone that its other callers pass. To change the zone for good, %s.",
+                    how_to_unmark));
+
+    // The page of an attached sequence follows the other servers, whose clocks may be ahead.
+    const int64 used = highest_used(sequence, state);
+    if (used > current_.last && (state.mark != 0 || !sequence.is_parked()))
+        report_ahead(sequence, used);
+}
+
+void Periods::report_ahead(const OpenSequence &sequence, int64 used) const
+{
+    ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+            errmsg("sequence \"%s\" is at %lld, which is above the numbers of this %s",
+                   sequence.name(), static_cast<long long>(used), unit_names[unit_]),
+            errdetail("Those end at %lld. Other arguments, nextval() or setval() have moved it.",
+                      static_cast<long long>(current_.last)),
+            errhint("Pass the period and the digits that made its numbers, or more digits, or "
+                    "use a new sequence."));
+}
+
 Period Periods::after(const OpenSequence &sequence, int64 used) const
 {
     const std::optional<Period> period =
         used <= current_.last ? current_ : period_of(used / scale_);
     if (!period)
-        ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-                errmsg("sequence \"%s\" is at %lld, which is above the numbers of this %s",
-                       sequence.name(), static_cast<long long>(used), unit_names[unit_]),
-                errdetail("That is not the date of a later %s followed by %d digits either.",
-                          unit_names[unit_], digits_),
-                errhint("Pass the period and the digits that made its numbers, or more digits, or "
-                        "use a new sequence."));
+        report_ahead(sequence, used);
     if (used == period->last)
         ereport(ERROR, errcode(ERRCODE_SEQUENCE_GENERATOR_LIMIT_EXCEEDED),
                 errmsg("sequence \"%s\" has no number left for %s %lld", sequence.name(),
@@ -119,6 +160,15 @@ Period Periods::after(const OpenSequence &sequence, int64 used) const
                 errhint("Pass more digits, which takes effect at once, or wait for the next %s.",
                         unit_names[unit_]));
     return *period;
+}
+
+void refuse_dated_sequence(const OpenSequence &sequence, const SequenceState &state)
+{
+    if (state.mark != 0)
+        ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+                errmsg("sequence \"%s\" gives dated serials", sequence.name()),
+                errhint("Draw from it with segment_dated(). To make it an ordinary sequence, %s.",
+                        how_to_unmark));
 }
 
 } // namespace snowflake

@@ -1,7 +1,9 @@
 // The numbers of a dated serial: a period's date, followed by a count that starts at 1.
 //
 // The sequence holds the whole number, and so only ever rises. A draw that finds it below the
-// current period skips ahead, and one that finds it in a later period goes on there.
+// current period skips ahead. Each draw marks the page with its period, digits and zone. So a draw
+// that finds the sequence in a later period can tell whether the clock has gone back, in which case
+// it goes on there, or something else has moved the sequence.
 #pragma once
 
 #include "sequence/open_sequence.h"
@@ -23,8 +25,15 @@ public:
 
     const Period &current() const { return current_; }
 
+    // What these arguments leave on a sequence's page.
+    int64 mark() const { return zone_ << 8 | digits_ << 2 | (unit_ + 1); }
+
     // Raises an error unless the caller may draw dated serials from the sequence.
     void admit(const OpenSequence &sequence) const;
+
+    // Raises an error if the page counts in another zone, or is beyond the current period through
+    // no fault of the clock.
+    void admit_page(const OpenSequence &sequence, const SequenceState &state) const;
 
     // The period of the number to give after `used`. Raises an error if there is no such number.
     // It reads no catalog, so the caller may hold the page's lock.
@@ -36,11 +45,17 @@ private:
     static Unit parse_unit(std::string_view name);
     int64 date_at(TimestampTz time, const text *zone) const;
     std::optional<Period> period_of(int64 date) const;
+    [[noreturn]] void report_ahead(const OpenSequence &sequence, int64 used) const;
 
     Unit unit_;
     int digits_;
     int64 scale_ = 1; // 10 to the power of digits_
+    int64 zone_ = 0;  // the same for all spellings of a zone
     Period current_{};
 };
+
+// For a draw that knows nothing of periods, whose ranges would reach into the next date. Raises an
+// error if the page has a mark.
+void refuse_dated_sequence(const OpenSequence &sequence, const SequenceState &state);
 
 } // namespace snowflake

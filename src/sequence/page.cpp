@@ -5,6 +5,10 @@
 namespace snowflake
 {
 
+// A mark is kept as a negative log count, which nextval() treats like 0. Its low bits hold the log
+// count of a parked sequence.
+constexpr int64 mark_scale = 8;
+
 void lock_as_nextval(Oid relid)
 {
     ResourceOwner owner = CurrentResourceOwner;
@@ -70,6 +74,7 @@ SequenceState SequencePage::write(int64 last_value, int64 log_count)
 {
     Assert(is_locked_to_write_);
     Assert(!RecoveryInProgress());
+    Assert(mark_ == 0 || log_count < mark_scale);
     HeapTupleData row = tuple();
     auto *values = reinterpret_cast<Form_pg_sequence_data>(GETSTRUCT(&row));
     xl_seq_rec header{sequence_->rd_locator};
@@ -79,7 +84,7 @@ SequenceState SequencePage::write(int64 last_value, int64 log_count)
     // callers flush the record themselves instead of leaving that to a commit.
     START_CRIT_SECTION();
     values->last_value = last_value;
-    values->log_cnt = log_count;
+    values->log_cnt = mark_ != 0 ? -(mark_ * mark_scale + log_count) : log_count;
     values->is_called = true;
     MarkBufferDirty(buffer_);
     if (logged) {
@@ -120,8 +125,13 @@ SequenceState SequencePage::state() const
 {
     HeapTupleData row = tuple();
     const auto *values = reinterpret_cast<Form_pg_sequence_data>(GETSTRUCT(&row));
-    return {BufferGetLSNAtomic(buffer_), values->last_value, values->log_cnt,
-            sequence_->rd_locator.relNumber, values->is_called};
+    const int64 count = values->log_cnt;
+    return {BufferGetLSNAtomic(buffer_),
+            values->last_value,
+            count < 0 ? -count % mark_scale : count,
+            count < 0 ? -count / mark_scale : 0,
+            sequence_->rd_locator.relNumber,
+            values->is_called};
 }
 
 } // namespace snowflake

@@ -16,13 +16,14 @@ struct SequenceState {
     XLogRecPtr lsn;
     int64 last_value;
     int64 log_count;
-    Oid file; // InvalidOid in a state that matches no sequence
+    int64 mark; // see SequencePage::set_mark()
+    Oid file;   // InvalidOid in a state that matches no sequence
     bool is_called;
 
     bool operator==(const SequenceState &other) const
     {
         return lsn == other.lsn && last_value == other.last_value && log_count == other.log_count &&
-               file == other.file && is_called == other.is_called;
+               mark == other.mark && file == other.file && is_called == other.is_called;
     }
 };
 
@@ -54,6 +55,10 @@ public:
     // on which nextval() fails.
     SequenceState write(int64 last_value, int64 log_count = 0);
 
+    // Makes write() leave a positive number of up to 59 bits on the page. It is as durable as the
+    // value, and lasts until anything else writes the page: nextval(), setval() or ALTER SEQUENCE.
+    void set_mark(int64 mark) { mark_ = mark; }
+
     // Starts a watch on the page as it is now. The caller holds the page's lock.
     PageWatch watch() const;
 
@@ -73,6 +78,7 @@ private:
 
     Relation sequence_;
     Buffer buffer_;
+    int64 mark_ = 0;
     bool is_locked_to_write_ = false;
 };
 

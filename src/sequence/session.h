@@ -91,7 +91,7 @@ struct SegmentCursor {
 
     // What lets a later statement go on with the slice.
     SequenceCheck check;
-    int64 period; // the first number of the current one, if the slice is for dated serials
+    std::pair<int64, int64> dating; // for dated serials: the period's first number, and the mark
     XLogRecPtr lsn;
     bool is_local;
     int slot_index;

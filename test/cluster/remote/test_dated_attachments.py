@@ -101,6 +101,16 @@ def test_it_follows_while_another_store_is_down(servers, attached, redis, own_re
     assert TOMORROW < ahead < west.draw(NEXT)[0] < TOMORROW + 10000
 
 
+def test_another_zone_or_a_plain_draw_is_refused(attached, redis):
+    east, _ = attached(redis)
+    east.draw(NEXT)
+    for call in "segment_dated('orders_id_seq', zone => 'NZDT')", "segment_id('orders_id_seq')":
+        with pytest.raises(errors.ObjectNotInPrerequisiteState, match="gives dated serials"):
+            east.draw(call)
+    assert east.draw(NEXT) == [TODAY + 2]
+    assert_parked(east)
+
+
 def test_a_record_that_holds_no_date_is_an_error(attached, redis):
     east, west = attached(redis)
     east.draw("segment_dated('orders_id_seq', digits => 7)")

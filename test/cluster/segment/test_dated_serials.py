@@ -153,13 +153,55 @@ def test_used_up_digits_are_an_error_until_the_next_period(server, db, kind):
     assert db.draw(call) == [20261227001]
 
 
-def test_a_cached_range_that_passes_the_periods_end_is_not_followed_there(db):
-    db.execute("SELECT setval('s', 202612260), segment_id('s')")
-    assert reserved(db) > 202612269
-    with pytest.raises(Exhausted):
-        db.draw("segment_dated('s', digits => 1)", 9)
-    with pytest.raises(Exhausted):
-        db.draw("segment_dated('s', digits => 1)")
+@pytest.mark.parametrize("move", [
+    "SELECT nextval('s') FROM generate_series(1, 120)",
+    "SELECT nextval('s'), segment_reserve('s', 500)",
+    "SELECT segment_dated('s', 'month', 4), setval('s', 2026122705)",
+    "SELECT setval('s', 2026122698); SELECT segment_dated('s', 'month', 4) FROM generate_series(1, 5)",
+])
+def test_a_sequence_that_something_else_took_into_tomorrow_is_refused(server, db, move):
+    call = "segment_dated('s', digits => 2)"
+    db.draw(call)
+    db.execute(move)
+    with pytest.raises(Unfit, match="above the numbers of this day") as raised:
+        db.draw(call)
+    assert "more digits" in raised.value.diag.message_hint
+    assert db.draw("segment_dated('s', digits => 3)") == [20261226_001]
+
+
+@pytest.mark.parametrize("call", [
+    "segment_nextval('s')", "segment_ids('s', 5)", "segment_reserve('s', 500)", "nextval('s')"])
+def test_a_draw_that_knows_nothing_of_periods_is_refused(db, call):
+    db.execute(f"SELECT segment_bind('s'); SELECT {call}")
+    db.draw("segment_dated('s', digits => 2)")
+    with pytest.raises(Unfit, match="gives dated serials") as raised:
+        db.execute(f"SELECT {call}")
+    assert db.draw("segment_dated('s', digits => 2)") == [20261226_02]
+
+    assert "ALTER SEQUENCE ... NO CYCLE" in raised.value.diag.message_hint
+    db.execute(f"ALTER SEQUENCE s NO CYCLE; SELECT {call}")
+
+
+@pytest.mark.parametrize("kind", ["", "TEMP"])
+def test_another_zone_is_refused_before_it_moves_the_date(db, kind):
+    db.execute(f"CREATE {kind} SEQUENCE z")
+    assert db.draw("segment_dated('z')") == [TODAY + 1]
+    for zone in "Pacific/Kiritimati", "Europe/London":
+        with pytest.raises(Unfit, match="in another time zone"):
+            db.draw(f"segment_dated('z', zone => '{zone}')")
+    assert db.draw("segment_dated('z', zone => 'etc/utc')") == [TODAY + 2]
+
+    db.execute("ALTER SEQUENCE z NO CYCLE")
+    assert db.draw("segment_dated('z', zone => 'Pacific/Kiritimati')") == [TOMORROW + 1]
+    with pytest.raises(Unfit, match="in another time zone"):
+        db.draw("segment_dated('z')")
+
+
+def test_nextval_on_a_marked_page_outlasts_a_crash(server, db):
+    values = db.draw(NEXT) + db.draw("nextval('s')", 3)
+    db.execute("CREATE TABLE flushed ()")
+    server.kill()
+    assert_rising(values + server.start().connect(db.info.dbname).draw("nextval('s')"))
 
 
 def test_no_reservation_takes_more_than_a_64th_of_the_rest(db):
@@ -171,16 +213,17 @@ def test_no_reservation_takes_more_than_a_64th_of_the_rest(db):
     assert reserved(db) == last
 
 
-def test_changing_the_arguments_never_repeats_a_number(db):
+def test_changing_the_arguments_never_repeats_a_number_or_gives_another_date(db):
     values, refusals = [], 0
-    arguments = itertools.product(["year", "month", "day"], [2, 4, 6, 8], ["UTC", "NZDT", "HST"])
-    for period, digits, zone in sorted(arguments, key=lambda each: each[1]) * 2:
+    dates = {"year": 2026, "month": 202612, "day": 20261226}
+    for digits, period in list(itertools.product([2, 4, 6, 8], dates)) * 2:
         try:
-            values += db.draw(f"segment_dated('s', '{period}', {digits}, '{zone}')", 3)
+            values += db.draw(f"segment_dated('s', '{period}', {digits})", 3)
+            assert values[-1] // 10**digits == dates[period]
         except Unfit:
             refusals += 1
     assert_rising(values)
-    assert len(values) > 50 and refusals > 0
+    assert len(values) > 20 and refusals > 0
 
 
 def test_arguments_may_differ_from_row_to_row(db):
@@ -192,8 +235,8 @@ def test_arguments_may_differ_from_row_to_row(db):
             2026001, 2026002, 202612001, 20261226001, 202612002, 20261226001, 20261226002]
 
 
-@pytest.mark.parametrize("held", [20261232000001, 20270229000001, 20271301000001, 2**63 - 1])
-def test_a_higher_value_that_is_no_date_is_an_error(db, held):
+@pytest.mark.parametrize("held", [20261232000001, 20280229000007, 2**63 - 1])
+def test_a_value_that_was_set_above_today_is_an_error(db, held):
     db.execute("SELECT setval('s', %s)", [held])
     with pytest.raises(Unfit, match=f"is at {held}"):
         db.draw(NEXT)
@@ -203,7 +246,6 @@ def test_a_higher_value_that_is_no_date_is_an_error(db, held):
 @pytest.mark.parametrize("change, value", [
     (f"SELECT setval('s', {TODAY + 500})", TODAY + 501),
     (f"SELECT setval('s', {TODAY + 500}, false)", TODAY + 500),
-    ("SELECT setval('s', 20280229000007)", 20280229000008),
     (f"ALTER SEQUENCE s MINVALUE {-2**63} RESTART {-2**63}", TODAY + 1),
 ])
 def test_the_sequence_holds_the_whole_number(db, change, value):
@@ -291,13 +333,12 @@ def test_a_failing_draw_waits_for_no_catalog_with_the_page_locked(server, db, po
 
 def test_it_needs_update_even_after_a_plain_draw(db):
     role = create_role(db, "clerk")
-    db.draw(NEXT)
     db.execute(f"GRANT USAGE ON s TO {role}")
     with acting_as(db, role), pytest.raises(errors.InsufficientPrivilege):
         db.execute(f"SELECT segment_id('s'), {NEXT}")
     db.execute(f"REVOKE USAGE ON s FROM {role}; GRANT UPDATE ON s TO {role}")
     with acting_as(db, role):
-        assert db.draw(NEXT) == [TODAY + 3]
+        assert db.draw(NEXT) == [TODAY + 1]
 
 
 def test_a_dump_carries_the_count(server, db):

@@ -8,6 +8,7 @@ import failovers
 from cluster import send_signal, wait_until
 from loads import EXPECTED_ERRORS
 from sites import GREATEST_OFFSET, JS53_RATE, LEASE_WINDOW
+from zones import zone_with_midnight
 
 
 def client_pid(site):
@@ -145,9 +146,10 @@ def keep_partitions(site):
     """The clock must not be able to go back into a partition that has been detached."""
     ahead = site.random.choice([0, 1, 3, 5])
     keep = site.random.choice(["NULL", "'1 hour'", *2 * [f"'{2 * GREATEST_OFFSET + 1} seconds'"]])
+    zone = zone_with_midnight(site.clock()).name
     site.execute(
         "BEGIN",
-        f"SELECT snowflake_partition('events', 'hour', {ahead}, {keep}, '{site.zone.name}')",
+        f"SELECT snowflake_partition('events', 'hour', {ahead}, {keep}, '{zone}')",
         site.random.choice(["ROLLBACK", "COMMIT", "COMMIT; TRUNCATE events"]))
 
 

@@ -55,6 +55,26 @@ class Draw(NamedTuple):
         return ids
 
 
+class DatedDraw(NamedTuple):
+    """It is refused once the zone has changed, or if the clock went back over an unmarked page."""
+    database: str
+    space: str
+    sequence: str
+
+    def run(self, visit, n):
+        call = f"segment_dated('{self.sequence}', 'day', {DIGITS}, '{{zone}}')"
+        draw = Draw(self.database, self.space, call + " FROM generate_series(1, {n})", are_dated)
+        try:
+            draw.run(visit, n)
+        except psycopg.errors.ObjectNotInPrerequisiteState as error:
+            visit.connection.execute("ROLLBACK")
+            if "another time zone" in str(error):
+                visit.connection.execute(f"ALTER SEQUENCE {self.sequence} NO CYCLE")
+            elif "above the numbers of this day" not in str(error):
+                raise
+            visit.connection.execute("BEGIN")
+
+
 def are_dated(ids, _n, zone):
     """A date may be later than the zone's, since an earlier zone or the other site can be ahead."""
     days = [int(f"{zone.eve + timedelta(n):%Y%m%d}") for n in range(LAST_DAY - FIRST_DAY + 2)]
@@ -93,10 +113,8 @@ DRAWS = [
     Draw("other", "snowflake js53", "snowflake_ids({n} / 100 + 1, 'js53')"),
     Draw("postgres", "snowflake", "insert_events({n} / 100 + 1)"),
     SHARDED_DRAW,
-    *[Draw("postgres", space, f"segment_dated('{sequence}', 'day', {DIGITS}, '{{zone}}') "
-           "FROM generate_series(1, {n})", are_dated)
-      for space, sequence in [("dated serial {site}", "dated"),
-                              ("remote dated serial", "remote_dated")]],
+    DatedDraw("postgres", "dated serial {site}", "dated"),
+    DatedDraw("postgres", "remote dated serial", "remote_dated"),
 ]
 
 STANDBY_DRAWS = [*[draw for draw in PLAIN_DRAWS

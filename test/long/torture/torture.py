@@ -76,8 +76,9 @@ class Run:
         fault = choose_fault(self.random)
         if self.upgrade and (step := self.upgrade.due_step(self.progress())):
             site, fault = self.upgrade.site, step
-        # The date goes back to the eve, and changes again around the fault.
-        site.zone = zone_with_midnight(site.clock(), self.progress())
+        # Now and then the date changes around the fault.
+        if (zone := zone_with_midnight(site.clock(), self.progress())).eve > site.zone.eve:
+            site.zone = zone
         self.watch.note(f"striking {site.describe()}")
         with time_limit("a fault"):
             name = fault(site)
