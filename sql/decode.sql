@@ -55,6 +55,12 @@ CALL fails($$SELECT snowflake_from_base62('')$$);
 CALL fails($$SELECT snowflake_from_base62('abc-def')$$);
 CALL fails($$SELECT snowflake_from_base62('zzzzzzzzzzz')$$);
 
+SELECT snowflake_to_base32(38358284406638839), snowflake_to_base32(0);
+SELECT snowflake_from_base32(tsid)
+FROM unnest('{01226N0640J7Q, " 01226n0640j7q ", Ol22-6NO6-4oJ7Q, I226N0640J7Q}'::text[]) tsid;
+CALL fails($$SELECT snowflake_from_base32('01226N0640J7U')$$);
+CALL fails($$SELECT snowflake_from_base32('FZZZZZZZZZZZZ')$$);
+
 SELECT proname, provolatile, proisstrict, proparallel FROM pg_proc
-WHERE proname ~ '^snowflake_(decode|timestamp|worker|encode|m.._id|.*base62|layout_info|nextval|ids?)$'
+WHERE proname ~ '^snowflake_(decode|timestamp|worker|encode|m.._id|.*base.2|layout_info|nextval|ids?)$'
 ORDER BY proname COLLATE "C";

@@ -24,15 +24,14 @@ SET DateStyle = 'SQL, DMY';
 SELECT extract(epoch FROM epoch) AS unix, spec
 FROM snowflake_layout_info('time=41 sequence=12 unit=1ms epoch=2020-01-02');
 
--- An epoch in seconds keeps its value as milliseconds, with one warning however often it is read.
-SELECT 'time=41 sequence=12 unit=1ms epoch=1577836800'::snowflake_layout AS layout;
-SELECT 'time=42 sequence=12 unit=1ms epoch=1577836800'::snowflake_layout AS layout;
-SELECT count(DISTINCT snowflake_timestamp(0, 'time=41 sequence=12 unit=1ms epoch=' || epoch))
-FROM generate_series(1, 1000) n, coalesce(946684800 + n % 2) epoch;
+-- A number that was probably not meant as milliseconds is refused.
+CALL fails($$SELECT 'time=41 sequence=12 unit=1ms epoch=1420070400'::snowflake_layout$$);
+CALL fails($$SELECT 'time=41 sequence=12 unit=1ms epoch=20150601'::snowflake_layout$$);
+CALL fails($$SELECT 'time=41 sequence=12 unit=1ms epoch=2015'::snowflake_layout$$);
 
--- Both spellings that the hint gives are silent, and so is 0.
+-- Both spellings that the hint gives are accepted, and so is 0.
 SELECT ('time=41 sequence=12 unit=1ms epoch=' || epoch)::snowflake_layout AS layout
-FROM unnest('{1420070400000, 1970-01-17T10:27:50.400Z, 0}'::text[]) epoch;
+FROM unnest('{2015-01-01, 1970-01-17T10:27:50.400Z, 0}'::text[]) epoch;
 
 CALL fails($$SELECT 'twiter'::snowflake_layout$$);
 CALL fails($$SELECT ''::snowflake_layout$$);

@@ -180,9 +180,9 @@ void change_binding(Oid relid, const Binding &wanted)
 // As parse_label(), but a bad layout raises its own error.
 Binding parse_written_label(const char *label)
 {
-    if (const auto layout = parse_label_text(label != nullptr ? label : "").bad_layout;
-        !layout.empty())
-        layout_from_text(layout);
+    const ParsedLabel parsed = parse_label_text(label != nullptr ? label : "");
+    if (!parsed.bad_layout.empty() && (parsed.binding.kind == Binding::none || !is_restoring()))
+        layout_from_text(parsed.bad_layout);
     return parse_label(label);
 }
 
@@ -199,10 +199,6 @@ void relabel(const ObjectAddress *object, const char *label)
     // pg_upgrade brings the sequence's page along, and allows no new file.
     if (IsBinaryUpgrade)
         return;
-    // Warn here and not in parse_label(). The label is stored as it is written, so parse_label()
-    // would warn every connection that draws.
-    if (label != nullptr && parse_label_text(label).epoch_looks_like_seconds)
-        warn_of_epoch_in_seconds(binding.layout);
     // A restore keeps the binding even if this server has yet to get a worker id.
     if (binding.kind == Binding::snowflake && !is_restoring())
         require_usable_layout(binding.layout);

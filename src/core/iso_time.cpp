@@ -63,6 +63,9 @@ std::optional<Millis> take_time_of_day(std::string_view &text)
 
 std::optional<Millis> take_offset(std::string_view &text)
 {
+    skip_any_of(text, spaces);
+    if (equals_ignoring_case(text, "UTC") || equals_ignoring_case(text, "GMT"))
+        text = {};
     if (text.empty() || take_one_of(text, "Zz"))
         return Millis{0};
 
@@ -81,10 +84,9 @@ std::optional<UnixTime> parse_iso_time(std::string_view text)
 {
     const auto date = take_date(text);
     std::optional<Millis> time_of_day = Millis{0};
-    if (take_one_of(text, "Tt ")) {
-        skip_any_of(text, spaces);
+    skip_any_of(text, spaces);
+    if (take_one_of(text, "Tt") || text.find_first_of(digits) == 0)
         time_of_day = take_time_of_day(text);
-    }
     const auto offset = take_offset(text);
     if (!date || !time_of_day || !offset || !text.empty())
         return std::nullopt;

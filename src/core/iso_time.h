@@ -15,8 +15,8 @@ namespace snowflake
 constexpr UnixTime min_iso_time = from_unix_ms(-62135596800000);
 constexpr UnixTime max_iso_time = from_unix_ms(253402300799999);
 
-// YYYY-MM-DD[Thh:mm[:ss[.fff]]][Z|+hh[[:]mm]], in UTC unless it has an offset. A space may
-// stand for the T.
+// YYYY-MM-DD[Thh:mm[:ss[.fff]]][Z|UTC|GMT|+hh[[:]mm]], in UTC unless it has an offset. Spaces may
+// stand for the T, and before the offset.
 std::optional<UnixTime> parse_iso_time(std::string_view text);
 
 // The shortest of 2020-01-01, 2020-01-01T12:00:00Z and 2020-01-01T12:00:00.500Z that is exact.

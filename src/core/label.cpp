@@ -17,9 +17,11 @@ ParsedLabel parse_label_text(std::string_view text)
         return {};
 
     const ParsedLayout parsed = parse_layout(rest.empty() ? presets[0].name : rest);
-    if (parsed.status != ParsedLayout::Status::ok)
-        return {{}, rest};
-    return {{Binding::snowflake, parsed.layout}, {}, parsed.epoch_looks_like_seconds};
+    if (parsed.status == ParsedLayout::Status::ok)
+        return {{Binding::snowflake, parsed.layout}, {}};
+    if (parsed.status == ParsedLayout::Status::ambiguous_epoch)
+        return {{Binding::snowflake, parsed.layout}, rest};
+    return {{}, rest};
 }
 
 LabelText label_text(const Binding &binding)

@@ -22,9 +22,11 @@ struct Binding {
 };
 
 struct ParsedLabel {
-    Binding binding;             // of the kind none if the text is not a label
-    std::string_view bad_layout; // the part that parse_layout() refused, if that is the reason
-    bool epoch_looks_like_seconds = false;
+    Binding binding; // of the kind none if the text is not a label
+
+    // The part that parse_layout() refused. If only its epoch is ambiguous, `binding` is valid all
+    // the same, because earlier releases stored such labels.
+    std::string_view bad_layout;
 };
 
 ParsedLabel parse_label_text(std::string_view text);

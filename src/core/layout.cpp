@@ -10,8 +10,8 @@ namespace snowflake
 namespace
 {
 
-constexpr std::string_view separators = " \t\n\r\f\v,";
-constexpr std::string_view name_ends = " \t\n\r\f\v,=";
+constexpr std::string_view separators = " \t\n\r\f\v,;'\"";
+constexpr std::string_view name_ends = " \t\n\r\f\v,;'\"=";
 
 enum class Key { time, datacenter, machine, worker, sequence, shard, unit, epoch, none };
 
@@ -29,6 +29,26 @@ std::string_view between(const char *begin, const char *end)
     return {begin, static_cast<size_t>(end - begin)};
 }
 
+Key key_named(std::string_view name)
+{
+    const auto *found = std::find_if(key_names.begin(), key_names.end(), [&](std::string_view key) {
+        return equals_ignoring_case(key, name);
+    });
+    return static_cast<Key>(found - key_names.begin());
+}
+
+// Takes the next word if it goes on with a value such as "1 ms" or "2020-01-01 12:00 UTC".
+bool take_more_of_value(std::string_view &text)
+{
+    std::string_view ahead = text;
+    skip_any_of(ahead, spaces);
+    const std::string_view word = take_until(ahead, name_ends);
+    if (word.empty() || key_named(word) != Key::none || trim(ahead).substr(0, 1) == "=")
+        return false;
+    text = ahead;
+    return true;
+}
+
 Setting take_setting(std::string_view &text)
 {
     const std::string_view name = take_until(text, name_ends);
@@ -36,24 +56,13 @@ Setting take_setting(std::string_view &text)
     if (!take_one_of(text, "="))
         return {name, Key::none, {}};
 
-    const auto *found = std::find_if(key_names.begin(), key_names.end(), [&](std::string_view key) {
-        return equals_ignoring_case(key, name);
-    });
+    const Key key = key_named(name);
     skip_any_of(text, spaces);
+    take_one_of(text, "'\"");
     const char *value = text.data();
     take_until(text, separators);
-
-    // The values "1 ms" and "2020-01-01 12:00" go on after a space. Their second word cannot be
-    // mistaken for a setting's name.
-    const auto key = static_cast<Key>(found - key_names.begin());
-    if (key == Key::unit || key == Key::epoch) {
-        std::string_view ahead = text;
-        skip_any_of(ahead, spaces);
-        const std::string_view word = take_until(ahead, name_ends);
-        if (equals_ignoring_case(word, "ms") || equals_ignoring_case(word, "s") ||
-            word.find(':') != std::string_view::npos)
-            text = ahead;
-    }
+    for (bool goes_on = key == Key::unit || key == Key::epoch; goes_on;)
+        goes_on = take_more_of_value(text);
     return {between(name.data(), text.data()), key, between(value, text.data())};
 }
 
@@ -74,20 +83,28 @@ std::optional<int64_t> parse_epoch_ms(std::string_view text)
     return parse_integer(text, to_unix_ms(min_iso_time), to_unix_ms(max_iso_time));
 }
 
-// As seconds, nine or ten digits reach from 1973 to 2286, or as far before 1970. As milliseconds
-// they are within four months of 1970-01-01, and nobody picks such an epoch.
-bool looks_like_seconds(std::string_view epoch)
+// Whether a number was probably not meant as milliseconds. Nobody picks an epoch in the middle of
+// the 1970s, which is where Unix seconds lead, and 2020 and 20200101 are dates.
+bool is_ambiguous(std::string_view epoch)
 {
-    take_one_of(epoch, "-");
-    return parse_integer(epoch, 100'000'000, 9'999'999'999).has_value();
+    const int64_t number = parse_integer(epoch, INT64_MIN, INT64_MAX).value_or(0);
+    const bool is_date = epoch.size() % 2 == 0 && parse_integer(epoch.substr(0, 4), 1900, 2100);
+    return number != 0 && (is_date || (number >= 100'000'000 && number < 300'000'000'000) ||
+                           (number <= -100'000'000 && number > -10'000'000'000));
 }
 
 // Builds a layout setting by setting. Each step returns a problem, or null.
 class SpecBuilder
 {
 public:
-    const char *add(const Setting &setting)
+    const char *add(Setting setting)
     {
+        // Twitter calls the lower half "worker", and Sonyflake the whole field "machine".
+        if (setting.key == Key::worker && last_field_ == Key::datacenter)
+            setting.key = Key::machine;
+        else if (setting.key == Key::machine && !has(Key::datacenter) && !has(Key::worker))
+            setting.key = Key::worker;
+
         if (setting.key == Key::none)
             return "Expected time, datacenter, machine, worker, sequence, shard, unit or epoch, "
                    "followed by \"=\" and a value.";
@@ -102,10 +119,11 @@ public:
         if (setting.key == Key::epoch) {
             const auto epoch_ms = parse_epoch_ms(setting.value);
             layout_.epoch_ms = epoch_ms.value_or(0);
-            epoch_looks_like_seconds_ = looks_like_seconds(setting.value);
-            return epoch_ms ? nullptr
-                            : "The epoch must be an ISO 8601 time or Unix milliseconds, within "
-                              "the years 1 to 9999.";
+            has_ambiguous_epoch_ = is_ambiguous(setting.value);
+            return epoch_ms
+                       ? nullptr
+                       : "The epoch must be Unix milliseconds, or a time such as 2020-01-01 or "
+                         "2020-01-01T08:00:00+08:00, within the years 1 to 9999.";
         }
         return add_field(setting);
     }
@@ -124,7 +142,7 @@ public:
     }
 
     const Layout &layout() const { return layout_; }
-    bool epoch_looks_like_seconds() const { return epoch_looks_like_seconds_; }
+    bool has_ambiguous_epoch() const { return has_ambiguous_epoch_; }
 
 private:
     bool has(Key key) const { return (seen_ & 1U << static_cast<unsigned>(key)) != 0; }
@@ -135,7 +153,7 @@ private:
         if (!has(Key::time))
             return "The time field must come first.";
         if (has(Key::worker) && (has(Key::datacenter) || has(Key::machine)))
-            return "A layout has either worker, or datacenter and machine.";
+            return "A layout has either worker, or datacenter followed by machine.";
         if ((key == Key::machine) != (last_field_ == Key::datacenter))
             return "The machine field must directly follow the datacenter field.";
         if (has(Key::shard) && (key != Key::shard || last_field_ != Key::sequence))
@@ -168,7 +186,7 @@ private:
     Layout layout_{};
     unsigned seen_ = 0;
     Key last_field_ = Key::none;
-    bool epoch_looks_like_seconds_ = false;
+    bool has_ambiguous_epoch_ = false;
 };
 
 ParsedLayout parse_preset(std::string_view text)
@@ -248,11 +266,9 @@ ParsedLayout parse_layout(std::string_view text)
     }
     if (const char *problem = builder.finish())
         return {ParsedLayout::Status::bad_spec, {}, {}, problem};
-    return {ParsedLayout::Status::ok,
-            builder.layout(),
-            {},
-            nullptr,
-            builder.epoch_looks_like_seconds()};
+    if (builder.has_ambiguous_epoch())
+        return {ParsedLayout::Status::ambiguous_epoch, builder.layout(), {}, nullptr};
+    return {ParsedLayout::Status::ok, builder.layout(), {}, nullptr};
 }
 
 LayoutText layout_spec(const Layout &layout)

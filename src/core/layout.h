@@ -122,13 +122,14 @@ extern const std::array<Preset, 14> presets;
 constexpr size_t max_layout_text = 1024;
 
 struct ParsedLayout {
-    enum class Status { ok, unknown_preset, bad_spec, too_long };
+    // With ambiguous_epoch, `layout` has a number read as milliseconds that was probably meant as
+    // seconds, a date or a year.
+    enum class Status { ok, ambiguous_epoch, unknown_preset, bad_spec, too_long };
 
     Status status;
     Layout layout;
     std::string_view word; // the part of the text that is at fault; empty if one is missing
     const char *problem;   // a full sentence
-    bool epoch_looks_like_seconds = false; // it is read as milliseconds all the same
 };
 
 ParsedLayout parse_layout(std::string_view text);

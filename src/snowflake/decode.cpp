@@ -1,6 +1,6 @@
-// The SQL functions that only compute: between IDs, their fields and base62.
+// The SQL functions that only compute: between IDs, their fields and their text.
 
-#include "core/base62.h"
+#include "core/id_text.h"
 #include "core/iso_time.h"
 #include "core/layout.h"
 #include "pg/clock.h"
@@ -42,6 +42,28 @@ int64 encode(const Layout &layout, TimestampTz at, int64 worker, int64 sequence)
                 errdetail("The layout has %d sequence bits, which hold 0 to %lld.",
                           layout.counting_bits(), static_cast<long long>(layout.max_sequence())));
     return layout.encode({layout.tick_at(time), worker, sequence});
+}
+
+Datum to_text(FunctionCallInfo fcinfo, const Alphabet &alphabet)
+{
+    return CStringGetTextDatum(id_to_text(id_argument(fcinfo, 0, nullptr), alphabet).data());
+}
+
+Datum from_text(FunctionCallInfo fcinfo, const Alphabet &alphabet)
+{
+    const std::string_view digits = text_argument(fcinfo, 0, "text");
+    const ParsedId parsed = id_from_text(digits, alphabet);
+    if (parsed.status == ParsedId::Status::ok)
+        PG_RETURN_INT64(parsed.id);
+
+    const int shown = quoted_length(digits);
+    if (parsed.status == ParsedId::Status::too_large)
+        ereport(ERROR, errcode(ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE),
+                errmsg("%s ID \"%.*s\" is out of range for type bigint", alphabet.name, shown,
+                       digits.data()));
+    ereport(ERROR, errcode(ERRCODE_INVALID_TEXT_REPRESENTATION),
+            errmsg("invalid %s ID \"%.*s\"", alphabet.name, shown, digits.data()),
+            errdetail("%s", alphabet.rule));
 }
 
 } // namespace
@@ -103,25 +125,22 @@ SQL_FUNCTION(max_id)
 
 SQL_FUNCTION(to_base62)
 {
-    const auto digits = to_base62(id_argument(fcinfo, 0, nullptr));
-    PG_RETURN_TEXT_P(cstring_to_text_with_len(digits.data(), digits.size()));
+    return to_text(fcinfo, base62);
 }
 
 SQL_FUNCTION(from_base62)
 {
-    const text *argument = PG_GETARG_TEXT_PP(0);
-    const std::string_view digits{VARDATA_ANY(argument), VARSIZE_ANY_EXHDR(argument)};
-    const ParsedBase62 parsed = from_base62(digits);
-    if (parsed.status == ParsedBase62::Status::ok)
-        PG_RETURN_INT64(parsed.id);
+    return from_text(fcinfo, base62);
+}
 
-    const int shown = quoted_length(digits);
-    if (parsed.status == ParsedBase62::Status::too_large)
-        ereport(ERROR, errcode(ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE),
-                errmsg("base62 ID \"%.*s\" is out of range for type bigint", shown, digits.data()));
-    ereport(ERROR, errcode(ERRCODE_INVALID_TEXT_REPRESENTATION),
-            errmsg("invalid base62 ID \"%.*s\"", shown, digits.data()),
-            errdetail("A base62 ID has 1 to 11 characters, each of 0-9, A-Z or a-z."));
+SQL_FUNCTION(to_base32)
+{
+    return to_text(fcinfo, base32);
+}
+
+SQL_FUNCTION(from_base32)
+{
+    return from_text(fcinfo, base32);
 }
 
 } // namespace snowflake

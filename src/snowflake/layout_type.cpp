@@ -22,17 +22,29 @@ Datum read_layout(const char *text)
     return PointerGetDatum(new (palloc(sizeof(Layout))) Layout(layout_from_text(text)));
 }
 
-// A layout that is passed as text is read again for each row, and a literal for each statement. So
-// a connection warns once of each epoch, and of no more epochs than it can remember.
-bool claim_warning(int64 epoch_ms)
+// The time that was probably meant by a year, a date without hyphens, or Unix seconds.
+std::optional<UnixTime> guess_epoch(int64 number)
 {
-    static std::array<int64, 16> warned_of;
-    static size_t count;
-    const auto *end = warned_of.cbegin() + count;
-    if (count == warned_of.size() || std::find(warned_of.cbegin(), end, epoch_ms) != end)
-        return false;
-    warned_of[count++] = epoch_ms;
-    return true;
+    const char *digits = psprintf(INT64_FORMAT, number);
+    const size_t length = strlen(digits);
+    if (length == 4)
+        return parse_iso_time(psprintf("%s-01-01", digits));
+    if (length == 8)
+        return parse_iso_time(psprintf("%.4s-%.2s-%s", digits, digits + 4, digits + 6));
+    return length == 9 || length == 10 ? std::optional{from_unix_ms(number * 1000)} : std::nullopt;
+}
+
+[[noreturn]] void report_ambiguous_epoch(const Layout &layout)
+{
+    const std::optional<UnixTime> meant = guess_epoch(layout.epoch_ms);
+    const auto as_read = format_iso_time(layout.epoch());
+    ereport(ERROR, errcode(ERRCODE_INVALID_TEXT_REPRESENTATION),
+            errmsg("epoch %lld of a layout is ambiguous", static_cast<long long>(layout.epoch_ms)),
+            errdetail("As Unix milliseconds, it is %s.", as_read.data()),
+            errhint("Write it as a time, such as epoch=%s. If this layout has already made IDs, "
+                    "write epoch=%s instead, since another epoch could repeat them.",
+                    format_iso_time(meant.value_or(presets[0].layout.epoch())).data(),
+                    as_read.data()));
 }
 
 } // namespace
@@ -81,27 +93,11 @@ void refuse_shard_field(const Layout &layout)
                 errhint("Generate its IDs with snowflake_sharded_id(), which takes the shard."));
 }
 
-void warn_of_epoch_in_seconds(const Layout &layout)
-{
-    if (!claim_warning(layout.epoch_ms))
-        return;
-    const auto number = static_cast<long long>(layout.epoch_ms);
-    const auto as_read = format_iso_time(layout.epoch());
-    const auto as_seconds = format_iso_time(from_unix_ms(layout.epoch_ms * 1000));
-    ereport(WARNING, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-            errmsg("epoch %lld of a layout looks like Unix seconds", number),
-            errdetail("A number is read as Unix milliseconds, so the epoch is %s, not %s.",
-                      as_read.data(), as_seconds.data()),
-            errhint("If you meant seconds, write epoch=%lld000. If this layout has already made "
-                    "IDs, write epoch=%s instead, since another epoch could repeat them.",
-                    number, as_read.data()));
-}
-
 Layout layout_from_text(std::string_view text)
 {
     const ParsedLayout parsed = parse_layout(text);
-    if (parsed.epoch_looks_like_seconds)
-        warn_of_epoch_in_seconds(parsed.layout);
+    if (parsed.status == ParsedLayout::Status::ambiguous_epoch)
+        report_ambiguous_epoch(parsed.layout);
     if (parsed.status == ParsedLayout::Status::ok)
         return parsed.layout;
 

@@ -71,6 +71,16 @@ CREATE OR REPLACE FUNCTION @extschema@.snowflake_from_base62(text) RETURNS bigin
 COMMENT ON FUNCTION @extschema@.snowflake_from_base62(text) IS
     'the ID that snowflake_to_base62() wrote';
 
+CREATE OR REPLACE FUNCTION @extschema@.snowflake_to_base32(id bigint) RETURNS text
+    AS 'MODULE_PATHNAME', 'pg_snowflake_to_base32' LANGUAGE C IMMUTABLE STRICT PARALLEL SAFE;
+COMMENT ON FUNCTION @extschema@.snowflake_to_base32(bigint) IS
+    'an ID as 13 characters of Crockford''s base32, as a TSID is written';
+
+CREATE OR REPLACE FUNCTION @extschema@.snowflake_from_base32(text) RETURNS bigint
+    AS 'MODULE_PATHNAME', 'pg_snowflake_from_base32' LANGUAGE C IMMUTABLE STRICT PARALLEL SAFE;
+COMMENT ON FUNCTION @extschema@.snowflake_from_base32(text) IS
+    'the ID that a text in Crockford''s base32 stands for';
+
 CREATE OR REPLACE FUNCTION refuse_shard_field(@extschema@.snowflake_layout) RETURNS void
     AS 'MODULE_PATHNAME', 'pg_snowflake_refuse_shard_field' LANGUAGE C STRICT;
 COMMENT ON FUNCTION refuse_shard_field IS 'raises an error for a layout with a shard field';

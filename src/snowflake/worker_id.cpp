@@ -3,6 +3,7 @@
 #include <climits>
 
 #include "core/lease.h"
+#include "core/text.h"
 #include "snowflake/layout_type.h"
 
 namespace snowflake
@@ -14,6 +15,39 @@ const LeaseHooks *lease_hooks;
 
 namespace
 {
+
+// Why the last id was refused. A server that preloads the library has only logged that.
+char id_problem[128];
+
+// An id is a text setting, because PostgreSQL would read the 010 in a host's name as 8. Reading it
+// as 10 instead could give this server the id that another has from 012 under release 1.1.
+bool check_id(char **value, void ** /*extra*/, GucSource /*source*/)
+{
+    int id = 0;
+    std::string_view digits = trim(*value);
+    take_one_of(digits, "+");
+    const int64 decimal = parse_integer(digits, 0, INT_MAX).value_or(0);
+    const bool is_valid = parse_int(*value, &id, 0, nullptr) && id >= unset;
+    if (decimal >= 8 && digits[0] == '0')
+        snprintf(id_problem, sizeof id_problem, "A leading zero can mean octal. Write %lld%s.",
+                 static_cast<long long>(decimal),
+                 is_valid ? psprintf(", or %d to keep the id that earlier releases read", id) : "");
+    else if (!is_valid)
+        strlcpy(id_problem, "An id is a number from 0 up, or -1 for none.", sizeof id_problem);
+    else
+        return true;
+    GUC_check_errdetail("%s", id_problem);
+    return false;
+}
+
+template <int SnowflakeSettings::*id>
+void define_id_setting(const char *name, const char *description)
+{
+    static char *text;
+    define_text_setting(name, description, text, "-1", check_id, [](const char *value, void *) {
+        parse_int(value, &(own_snowflake_settings.*id), 0, nullptr);
+    });
+}
 
 // A worker id as it was given: whole, or as the machine of a datacenter.
 struct GivenId {
@@ -90,6 +124,10 @@ bool splits_like_leases(const SnowflakeSettings &settings, const Layout &layout)
 
 [[noreturn]] void report_unset(const SnowflakeSettings &settings)
 {
+    if (id_problem[0] != 0)
+        ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+                errmsg("the setting of this server's worker id is invalid"),
+                errdetail("%s", id_problem), errhint("Correct it, and reload the configuration."));
     if (settings.datacenter_id != unset || settings.machine_id != unset)
         ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
                 errmsg("pg_snowflake.%s is not set",
@@ -136,15 +174,16 @@ void define_snowflake_settings()
         {nullptr, 0, false},
     };
 
+    define_id_setting<&SnowflakeSettings::worker_id>(
+        "pg_snowflake.worker_id", "This server's worker id; -1 leaves it unset.");
+    define_id_setting<&SnowflakeSettings::datacenter_id>(
+        "pg_snowflake.datacenter_id",
+        "The upper half of this server's worker id; -1 leaves it unset.");
+    define_id_setting<&SnowflakeSettings::machine_id>(
+        "pg_snowflake.machine_id",
+        "The lower half of this server's worker id; -1 leaves it unset.");
+
     SnowflakeSettings &own = own_snowflake_settings;
-    define_integer_setting("pg_snowflake.worker_id", "This server's worker id; -1 leaves it unset.",
-                           own.worker_id, unset, INT_MAX);
-    define_integer_setting("pg_snowflake.datacenter_id",
-                           "The upper half of this server's worker id; -1 leaves it unset.",
-                           own.datacenter_id, unset, INT_MAX);
-    define_integer_setting("pg_snowflake.machine_id",
-                           "The lower half of this server's worker id; -1 leaves it unset.",
-                           own.machine_id, unset, INT_MAX);
     define_integer_setting("pg_snowflake.max_drift",
                            "How far ahead of the clock IDs may borrow time.", own.max_drift_ms, 0,
                            INT_MAX, GUC_UNIT_MS);

@@ -3,7 +3,7 @@
 import psycopg
 import pytest
 
-from cluster import FROZEN, wait_until
+from cluster import FROZEN, NOT_PRELOADED, PRELOADED, wait_until
 from drawing import SEGMENT, SNOWFLAKE, assert_rising
 
 Prerequisite = psycopg.errors.ObjectNotInPrerequisiteState
@@ -27,6 +27,22 @@ def test_the_hint_for_an_unset_worker_id_fixes_it(fleet):
         connection.execute(statement)
     wait_until(lambda: connection.value("SHOW pg_snowflake.worker_id") == "1", "the reload")
     assert connection.draw(f"snowflake_worker({SNOWFLAKE})") == [1]
+
+
+@pytest.mark.parametrize("preload", [PRELOADED, NOT_PRELOADED], ids=["preloaded", "not"])
+def test_an_id_that_could_be_octal_is_refused(fleet, preload):
+    server = fleet.server({**preload, **worker_settings(worker_id="010")})
+    connection = server.connect()
+    with pytest.raises(Prerequisite, match="Write 10, or 8 to keep"):
+        connection.draw(SNOWFLAKE)
+    for name in worker_settings():
+        for value, words in ("009", "Write 9"), ("db1", "is a number"), ("-2", "is a number"):
+            with pytest.raises(psycopg.errors.InvalidParameterValue, match=words):
+                connection.execute(f"ALTER SYSTEM SET {name} = '{value}'")
+
+    for value, worker in ("007", 7), (" 10 ", 10), ("0", 0):
+        server.configure(worker_settings(worker_id=value))
+        assert connection.draw(f"snowflake_worker({SNOWFLAKE})") == [worker]
 
 
 def test_a_worker_id_can_be_given_in_halves(fleet):

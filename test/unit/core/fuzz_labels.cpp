@@ -18,8 +18,7 @@ Binding binding_in(std::string_view text)
 
 void check_label(const std::string &text)
 {
-    const auto [binding, bad_layout, epoch_looks_like_seconds] = parse_label_text(text);
-    require(!epoch_looks_like_seconds || binding.kind == Binding::snowflake);
+    const auto [binding, bad_layout] = parse_label_text(text);
     require((binding.kind == Binding::segment) == equals_ignoring_case(trim(text), "segment"));
     require((binding.kind == Binding::snowflake) != (binding.layout == Layout{}));
     if (binding.kind != Binding::none)
@@ -27,8 +26,7 @@ void check_label(const std::string &text)
 
     // The server parses this part again for the error's message.
     if (!bad_layout.empty())
-        require(binding.kind == Binding::none &&
-                parse_layout(bad_layout).status != ParsedLayout::Status::ok);
+        require(parse_layout(bad_layout).status != ParsedLayout::Status::ok);
 
     std::string respelled = "\t " + text + " \n";
     std::transform(respelled.begin(), respelled.end(), respelled.begin(), to_lower);
@@ -41,7 +39,8 @@ void check_layout_in_label(const std::string &text)
     if (text.size() >= max_layout_text)
         return;
     const ParsedLayout parsed = parse_layout(trim(text).empty() ? "default" : text);
-    const bool is_layout = parsed.status == ParsedLayout::Status::ok;
+    const bool is_layout = parsed.status == ParsedLayout::Status::ok ||
+                           parsed.status == ParsedLayout::Status::ambiguous_epoch;
     require(binding_in("snowflake " + text) ==
             (is_layout ? Binding{Binding::snowflake, parsed.layout} : Binding{}));
 }

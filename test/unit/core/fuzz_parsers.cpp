@@ -1,6 +1,6 @@
 // libFuzzer target: whatever a parser accepts must read back the same from its own output.
 
-#include "core/base62.h"
+#include "core/id_text.h"
 #include "core/layout.h"
 #include "core/lease.h"
 #include "fuzzing.h"
@@ -13,7 +13,8 @@ namespace
 void check_layout(std::string_view text)
 {
     const ParsedLayout parsed = parse_layout(text);
-    if (parsed.status != ParsedLayout::Status::ok) {
+    if (parsed.status != ParsedLayout::Status::ok &&
+        parsed.status != ParsedLayout::Status::ambiguous_epoch) {
         require(parsed.problem != nullptr && text.find(parsed.word) != std::string_view::npos);
         return;
     }
@@ -30,8 +31,11 @@ void check_input(std::string_view text)
 {
     check_layout(text);
 
-    if (const ParsedBase62 parsed = from_base62(text); parsed.status == ParsedBase62::Status::ok)
-        require(from_base62({to_base62(parsed.id).data(), base62_length}).id == parsed.id);
+    for (const Alphabet &alphabet : {base62, base32}) {
+        if (const ParsedId parsed = id_from_text(text, alphabet);
+            parsed.status == ParsedId::Status::ok)
+            require(id_from_text(id_to_text(parsed.id, alphabet).data(), alphabet).id == parsed.id);
+    }
     if (const auto pool = WorkerPool::parse(text))
         require(pool->contains(pool->at(pool->size() - 1)));
 }

@@ -3,7 +3,7 @@
 
 #include <gtest/gtest.h>
 
-#include "core/base62.h"
+#include "core/id_text.h"
 #include "inputs.h"
 
 namespace snowflake
@@ -103,10 +103,18 @@ TEST(LayoutText, SpellingMakesNoDifference)
              "TIME=39,SEQUENCE=8,WORKER=16,UNIT=10MS,EPOCH=2014-09-01t00:00:00z",
              "epoch = 1409529600000 unit = 10 ms,\ttime = 39\nsequence=8 ,, worker=16",
              "time=39 sequence=8 worker=16 epoch=2014-09-01 09:00+09 unit=10ms",
+             "time=39 sequence=8 worker=16 epoch=2014-09-01 08:00:00 +0800 unit=10ms",
+             "time=39 sequence=8 worker=16 unit=10ms epoch=2014-08-31 19:00  -05:00",
+             "time=39 sequence=8 worker=16 unit=10ms epoch=2014-09-01 00:00:00 UTC",
+             "time=39 sequence=8 worker=16 epoch=2014-09-01 gmt, unit=10ms",
+             "time=39; sequence=8; machine=16; unit='10 ms'; epoch=\"2014-09-01 00:00\"",
+             "'sonyflake'",
              "time=39 sequence=8 worker=16 unit=10ms epoch=2014-08-31T18:30:00.000000-05:30",
          }) {
         EXPECT_STREQ(layout_name(layout_of(text)).data(), "sonyflake") << text;
     }
+    EXPECT_TRUE(layout_of("time=41 datacenter=5 worker=5 sequence=12 unit=1ms epoch=2020-01-01") ==
+                layout_of("default"));
 }
 
 TEST(LayoutText, PointsAtTheWordAtFault)
@@ -124,7 +132,7 @@ TEST(LayoutText, PointsAtTheWordAtFault)
         {"time=41 worker=12 sequence=12", "sequence=12"},
         {"time=1 worker=31 sequence=32", "sequence=32"},
         {"time=41 worker=5 machine=5", "machine=5"},
-        {"time=41 machine=5 datacenter=5", "machine=5"},
+        {"time=41 machine=5 datacenter=5", "datacenter=5"},
         {"time=41 datacenter=5 sequence=12 machine=5", "sequence=12"},
         {"time=41 shard=8 sequence=10", "shard=8"},
         {"time=41 sequence=10 worker=4 shard=8", "shard=8"},
@@ -136,6 +144,8 @@ TEST(LayoutText, PointsAtTheWordAtFault)
         {"time=41 unit=0ms", "unit=0ms"},
         {"time=41 unit=1", "unit=1"},
         {"time=41 epoch=2023-02-29", "epoch=2023-02-29"},
+        {"time=41 epoch=2020-01-01 00:00 CST", "epoch=2020-01-01 00:00 CST"},
+        {"time=41 epoch=2020-01-01 00:00 UTC+8", "epoch=2020-01-01 00:00 UTC+8"},
         {"time=41 epoch=now", "epoch=now"},
         {"time=41 epoch=2020-01-01T00:00:00.0001", "epoch=2020-01-01T00:00:00.0001"},
         {"time=41 sequence=12 unit=1ms", ""},
@@ -149,62 +159,47 @@ TEST(LayoutText, PointsAtTheWordAtFault)
 
 ParsedLayout parse_with_epoch(const std::string &epoch)
 {
-    const ParsedLayout parsed = parse_layout("time=41 sequence=12 unit=1ms epoch=" + epoch);
-    EXPECT_EQ(parsed.status, ParsedLayout::Status::ok) << epoch;
-    return parsed;
+    return parse_layout("time=41 sequence=12 unit=1ms epoch=" + epoch);
 }
 
-TEST(LayoutText, NotesAnEpochThatLooksLikeSecondsAndReadsItAsMilliseconds)
+TEST(LayoutText, ANumberThatIsUnlikelyAsMillisecondsIsAmbiguous)
 {
-    for (const char *epoch :
-         {"1577836800", "946684800", "100000000", "9999999999", "-2208988800"}) {
+    for (const char *epoch : {"2020", "20200101", "1577836800", "946684800", "-2208988800",
+                              "202001010000", "20200101000000", "202001"}) {
         const ParsedLayout parsed = parse_with_epoch(epoch);
-        EXPECT_TRUE(parsed.epoch_looks_like_seconds) << epoch;
+        EXPECT_EQ(parsed.status, ParsedLayout::Status::ambiguous_epoch) << epoch;
         EXPECT_EQ(parsed.layout.epoch_ms, std::stoll(epoch));
-        EXPECT_FALSE(parse_layout(layout_name(parsed.layout).data()).epoch_looks_like_seconds);
+        EXPECT_TRUE(layout_of(layout_name(parsed.layout).data()) == parsed.layout);
     }
-}
-
-TEST(LayoutText, TakesOtherEpochsAsTheyAre)
-{
-    for (const char *epoch : {"0", "-1", "86400000", "99999999", "10000000000", "1577836800000",
+    for (const char *epoch : {"0", "-1", "86400000", "315532800000", "1577836800000",
                               "-2208988800000", "2020-01-01", "1970-01-19T06:17:16.800Z"}) {
-        EXPECT_FALSE(parse_with_epoch(epoch).epoch_looks_like_seconds) << epoch;
+        EXPECT_EQ(parse_with_epoch(epoch).status, ParsedLayout::Status::ok) << epoch;
     }
 }
 
-TEST(LayoutText, IsAtMostOneKilobyte)
-{
-    const std::string longest = std::string(1020, ' ') + "leaf";
-    EXPECT_EQ(parse_layout(longest).status, ParsedLayout::Status::ok);
-    const std::string too_long = " " + longest;
-    EXPECT_EQ(parse_layout(too_long).status, ParsedLayout::Status::too_long);
-    EXPECT_EQ(parse_layout(too_long).word, "leaf");
-}
-
-std::string base62_of(int64_t id)
-{
-    const auto digits = to_base62(id);
-    return {digits.begin(), digits.end()};
-}
-
-TEST(Base62, ReadsBackAndSortsLikeTheNumber)
+TEST(IdText, ReadsBackAndSortsLikeTheNumber)
 {
     Random random(3);
     for (int round = 0; round < 20000; ++round) {
+        const Alphabet &alphabet = round % 2 == 0 ? base62 : base32;
         const int64_t a = random.between(0, INT64_MAX) >> random.between(0, 62);
         const int64_t b = random.between(0, INT64_MAX) >> random.between(0, 62);
-        ASSERT_EQ(from_base62(base62_of(a)).id, a);
-        ASSERT_EQ(base62_of(a) < base62_of(b), a < b);
+        ASSERT_EQ(id_from_text(id_to_text(a, alphabet).data(), alphabet).id, a);
+        ASSERT_EQ(id_to_text(a, alphabet) < id_to_text(b, alphabet), a < b);
     }
 }
 
-TEST(Base62, RefusesWhatIsNoBigint)
+TEST(IdText, RefusesWhatIsNoBigint)
 {
-    EXPECT_EQ(base62_of(INT64_MAX), "AzL8n0Y58m7");
-    EXPECT_EQ(from_base62("AzL8n0Y58m8").status, ParsedBase62::Status::too_large);
+    EXPECT_STREQ(id_to_text(INT64_MAX, base62).data(), "AzL8n0Y58m7");
+    EXPECT_EQ(id_from_text("AzL8n0Y58m8", base62).status, ParsedId::Status::too_large);
     for (const char *text : {"", " ", "-1", "a b", "000000000000"})
-        EXPECT_EQ(from_base62(text).status, ParsedBase62::Status::malformed) << text;
+        EXPECT_EQ(id_from_text(text, base62).status, ParsedId::Status::malformed) << text;
+
+    EXPECT_STREQ(id_to_text(INT64_MAX, base32).data(), "7ZZZZZZZZZZZZ");
+    EXPECT_EQ(id_from_text("8000000000000", base32).status, ParsedId::Status::too_large);
+    for (const char *text : {"", "-", "U", "a b", "1*", "00000000000000"})
+        EXPECT_EQ(id_from_text(text, base32).status, ParsedId::Status::malformed) << text;
 }
 
 } // namespace
