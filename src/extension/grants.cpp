@@ -1,7 +1,7 @@
-// Taking back privileges that would give a role power over every other role's IDs.
+// Keeping from other roles what would give them power over every role's IDs.
 //
-// GRANT ... ON ALL SEQUENCES or ALL TABLES IN SCHEMA, and default privileges, reach the extension's
-// relations along with the application's.
+// GRANT ... ON ALL SEQUENCES, ALL TABLES or ALL FUNCTIONS IN SCHEMA, default privileges, and
+// scripts that change every owner reach the extension's objects along with the application's.
 
 #include "pg/catalog.h"
 #include "pg/function.h"
@@ -13,7 +13,7 @@ using namespace snowflake;
 namespace
 {
 
-// Where the privileges of a schema, a relation or a column are kept.
+// Where the privileges of a schema, a function, a relation or a column are kept.
 struct Place {
     Oid catalog;
     SysCacheIdentifier cache;
@@ -24,6 +24,8 @@ Place place_of(const ObjectAddress &object)
 {
     if (object.classId == NamespaceRelationId)
         return {NamespaceRelationId, NAMESPACEOID, Anum_pg_namespace_nspacl};
+    if (object.classId == ProcedureRelationId)
+        return {ProcedureRelationId, PROCOID, Anum_pg_proc_proacl};
     if (object.objectSubId != 0)
         return {AttributeRelationId, ATTNUM, Anum_pg_attribute_attacl};
     return {RelationRelationId, RELOID, Anum_pg_class_relacl};
@@ -39,11 +41,10 @@ HeapTuple copy_row(SysCacheIdentifier cache, Oid oid, int column = 0)
 
 Oid owner_of(const ObjectAddress &object)
 {
-    if (object.classId == NamespaceRelationId)
-        return reinterpret_cast<Form_pg_namespace>(
-                   GETSTRUCT(copy_row(NAMESPACEOID, object.objectId)))
-            ->nspowner;
-    return reinterpret_cast<Form_pg_class>(GETSTRUCT(copy_row(RELOID, object.objectId)))->relowner;
+    const auto cache = static_cast<SysCacheIdentifier>(get_object_catcache_oid(object.classId));
+    bool is_null = false;
+    return DatumGetObjectId(SysCacheGetAttr(cache, copy_row(cache, object.objectId),
+                                            get_object_attnum_owner(object.classId), &is_null));
 }
 
 struct Privileges {
@@ -52,7 +53,20 @@ struct Privileges {
     Acl *kept; // the same pointer if all that is granted is allowed
 };
 
-Privileges read_privileges(const ObjectAddress &object, AclMode allowed)
+// The privileges and grant options that `list` has for the item's grantee and grantor.
+AclMode rights_in(const Acl *list, const AclItem &item)
+{
+    for (int index = 0; list != nullptr && index < ACL_NUM(list); ++index) {
+        const AclItem &other = ACL_DAT(list)[index];
+        if (other.ai_grantee == item.ai_grantee && other.ai_grantor == item.ai_grantor)
+            return ACLITEM_GET_RIGHTS(other);
+    }
+    return ACL_NO_RIGHTS;
+}
+
+// Every role may have `allowed`, and keep what it has in `earlier`.
+Privileges read_privileges(const ObjectAddress &object, AclMode allowed,
+                           const Acl *earlier = nullptr)
 {
     const Place place = place_of(object);
     const Oid owner = owner_of(object);
@@ -65,9 +79,10 @@ Privileges read_privileges(const ObjectAddress &object, AclMode allowed)
     Acl *kept = granted;
     for (int index = 0; index < ACL_NUM(granted); ++index) {
         AclItem item = ACL_DAT(granted)[index];
-        const AclMode excess = ACLITEM_GET_PRIVS(item) & ~allowed;
+        const AclMode excess = ACLITEM_GET_RIGHTS(item) & ~rights_in(earlier, item) & ~allowed &
+                               ~ACL_GRANT_OPTION_FOR(allowed);
         if (item.ai_grantee != owner && excess != ACL_NO_RIGHTS) {
-            ACLITEM_SET_PRIVS_GOPTIONS(item, excess, excess);
+            ACLITEM_SET_RIGHTS(item, excess);
             kept = aclupdate(kept, &item, ACL_MODECHG_DEL, owner, DROP_CASCADE);
         }
     }
@@ -121,11 +136,118 @@ void limit_relation_privileges(Oid relid, AclMode allowed)
         limit_privileges({RelationRelationId, relid, column}, allowed);
 }
 
+// The functions that need a grant which names them, and their privileges before the statement
+// `noted_for`.
+struct GuardedFunction {
+    const char *name;
+    Acl *earlier;
+
+    ObjectAddress address() const { return {ProcedureRelationId, own_function(name), 0}; }
+};
+
+std::array<GuardedFunction, 3> guarded_functions{
+    {{"snowflake_advance", nullptr}, {"snowflake_rewind", nullptr}, {"segment_repark", nullptr}}};
+const Node *noted_for;
+
+bool grants_on_all_functions(const Node *statement)
+{
+    if (IsA(statement, CreateSchemaStmt)) {
+        foreach_ptr(Node, element,
+                    castNode(CreateSchemaStmt, const_cast<Node *>(statement))->schemaElts) {
+            if (grants_on_all_functions(element))
+                return true;
+        }
+    }
+    const auto *grant = reinterpret_cast<const GrantStmt *>(statement);
+    return IsA(statement, GrantStmt) && grant->targtype == ACL_TARGET_ALL_IN_SCHEMA &&
+           (grant->objtype == OBJECT_FUNCTION || grant->objtype == OBJECT_ROUTINE);
+}
+
+void note_function_privileges(const Node *statement)
+{
+    noted_for = nullptr;
+    for (GuardedFunction &function : guarded_functions) {
+        const Acl *granted = read_privileges(function.address(), ACL_NO_RIGHTS).granted;
+        auto *copy = static_cast<Acl *>(MemoryContextAlloc(TopMemoryContext, ACL_SIZE(granted)));
+        memcpy(copy, granted, ACL_SIZE(granted));
+        if (function.earlier != nullptr)
+            pfree(function.earlier);
+        function.earlier = copy;
+    }
+    noted_for = statement;
+}
+
+void limit_function_privileges()
+{
+    for (const GuardedFunction &function : guarded_functions) {
+        const ObjectAddress object = function.address();
+        const Privileges privileges = read_privileges(object, ACL_NO_RIGHTS, function.earlier);
+        if (privileges.kept == privileges.granted)
+            continue;
+        write_privileges(object, privileges);
+        ereport(NOTICE,
+                errmsg("%s was left out of the grant", getObjectDescription(&object, false)),
+                errdetail("It can move every role's IDs, so it needs a grant that names it."));
+    }
+}
+
+// Whoever owns a function of ours can replace it, and so run code in a superuser's commands. So the
+// statement gets the extension's owner in place of an ordinary role, and a script can go on.
+void keep_owner(const ObjectAddress &object, RoleSpec *&new_owner)
+{
+    if (!OidIsValid(object.objectId) || !is_own_object(object.classId, object.objectId) ||
+        superuser_arg(get_rolespec_oid(new_owner, false)) ||
+        (object.classId == RelationRelationId &&
+         object.objectId == dumped_relation("segment_shared")))
+        return;
+    new_owner = makeNode(RoleSpec);
+    new_owner->roletype = ROLESPEC_CSTRING;
+    new_owner->rolename = GetUserNameFromId(extension_owner(), false);
+    ereport(NOTICE,
+            errmsg("%s stays with the owner of pg_snowflake", getObjectDescription(&object, false)),
+            errdetail("Its owner would have power over every role's IDs."));
+}
+
+void keep_owner(AlterOwnerStmt *statement)
+{
+    Node *name = statement->object;
+    if (statement->objectType == OBJECT_TYPE)
+        name = reinterpret_cast<Node *>(makeTypeNameFromNameList(castNode(List, name)));
+    Relation relation = nullptr;
+    const ObjectAddress object =
+        get_object_address(statement->objectType, name, &relation, AccessShareLock, true);
+    keep_owner(object, statement->newowner);
+}
+
+void keep_owner(const AlterTableStmt *statement)
+{
+    foreach_ptr(AlterTableCmd, command, statement->cmds) {
+        if (command->subtype == AT_ChangeOwner)
+            keep_owner({RelationRelationId, RangeVarGetRelid(statement->relation, NoLock, true), 0},
+                       command->newowner);
+    }
+}
+
 } // namespace
+
+SQL_FUNCTION(guard_own_objects)
+{
+    Node *statement = triggering_statement(fcinfo);
+    if (IsA(statement, AlterOwnerStmt))
+        keep_owner(castNode(AlterOwnerStmt, statement));
+    else if (IsA(statement, AlterTableStmt))
+        keep_owner(castNode(AlterTableStmt, statement));
+    else if (grants_on_all_functions(statement))
+        note_function_privileges(statement);
+    PG_RETURN_VOID();
+}
 
 SQL_FUNCTION(take_back_grants)
 {
-    triggering_statement(fcinfo);
+    // A catalog of an earlier release has no trigger that notes the earlier privileges.
+    if (const Node *statement = triggering_statement(fcinfo);
+        statement == noted_for && grants_on_all_functions(statement))
+        limit_function_privileges();
     limit_privileges({NamespaceRelationId, get_func_namespace(fcinfo->flinfo->fn_oid), 0},
                      ACL_USAGE);
     limit_relation_privileges(dumped_relation(ceiling_sequence_name), ACL_SELECT);

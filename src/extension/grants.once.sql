@@ -2,9 +2,25 @@
 -- them. A GRANT there would also record users' grants as the extension's own, and dumps would then
 -- leave them out.
 
-REVOKE ALL ON FUNCTION @extschema@.snowflake_advance(bigint, @extschema@.snowflake_layout),
-    @extschema@.snowflake_rewind(), @extschema@.segment_repark(regclass),
-    @extschema@.snowflake_status_rows(), @extschema@.segment_status_rows() FROM PUBLIC;
+-- Default privileges may have given these to other roles than PUBLIC.
+DO $$
+DECLARE
+    revocation text;
+BEGIN
+    FOR revocation IN
+        SELECT format('REVOKE ALL ON FUNCTION %s FROM %s', oid::regprocedure,
+            role_spelling(grantee))
+        FROM pg_proc, aclexplode(coalesce(proacl, acldefault('f', proowner)))
+        WHERE oid IN (own_function('snowflake_advance'), own_function('snowflake_rewind'),
+            own_function('segment_repark')) AND grantee <> proowner
+    LOOP
+        EXECUTE revocation;
+    END LOOP;
+END
+$$;
+
+REVOKE ALL ON FUNCTION @extschema@.snowflake_status_rows(), @extschema@.segment_status_rows()
+    FROM PUBLIC;
 GRANT EXECUTE ON FUNCTION @extschema@.snowflake_status_rows(), @extschema@.segment_status_rows()
     TO pg_monitor;
 GRANT SELECT ON @extschema@.snowflake_status, @extschema@.segment_status TO pg_monitor;

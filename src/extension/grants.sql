@@ -11,6 +11,19 @@ ALTER EVENT TRIGGER snowflake_take_back_grants ENABLE ALWAYS;
 COMMENT ON EVENT TRIGGER snowflake_take_back_grants IS
     'keeps other roles from changing the ceiling and the attachments';
 
+CREATE OR REPLACE FUNCTION guard_own_objects() RETURNS event_trigger
+    AS 'MODULE_PATHNAME', 'pg_snowflake_guard_own_objects' LANGUAGE C;
+COMMENT ON FUNCTION guard_own_objects IS
+    'keeps the extension''s objects from ordinary owners, and notes privileges before a grant';
+
+CREATE EVENT TRIGGER snowflake_guard_own_objects ON ddl_command_start
+    WHEN TAG IN ('GRANT', 'CREATE SCHEMA', 'ALTER SEQUENCE', 'ALTER TABLE', 'ALTER VIEW',
+        'ALTER FUNCTION', 'ALTER PROCEDURE', 'ALTER ROUTINE', 'ALTER SCHEMA', 'ALTER TYPE')
+    EXECUTE FUNCTION guard_own_objects();
+ALTER EVENT TRIGGER snowflake_guard_own_objects ENABLE ALWAYS;
+COMMENT ON EVENT TRIGGER snowflake_guard_own_objects IS
+    'keeps scripts for all of a schema''s objects from giving away the extension''s';
+
 -- Default privileges may have closed the internal functions that this script has made. Opening them
 -- is safe, since each runs with its caller's rights. The GRANT also fires the trigger above, which
 -- takes back what default privileges or the users of release 1.0 have granted on the ceiling and

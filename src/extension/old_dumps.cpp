@@ -1,6 +1,5 @@
-// Letting the dumps of earlier releases restore. Two kinds of statement in them no longer have
-// anything to act on, and PostgreSQL would refuse them, so an event trigger leaves them with no
-// action.
+// Letting the dumps of earlier releases restore. Some statements in them name what has since
+// changed or gone, and PostgreSQL would refuse them, so an event trigger rewrites them.
 
 #include "pg/catalog.h"
 #include "pg/function.h"
@@ -49,6 +48,24 @@ bool is_about_retired_function(const GrantStmt *statement, Oid internal_schema)
     return is_internal && !OidIsValid(LookupFuncWithArgs(OBJECT_ROUTINE, function, true));
 }
 
+// Some functions have gained a last argument, which is always a boolean with a default.
+void add_new_argument(const GrantStmt *statement)
+{
+    if (statement->targtype != ACL_TARGET_OBJECT ||
+        (statement->objtype != OBJECT_FUNCTION && statement->objtype != OBJECT_ROUTINE))
+        return;
+    foreach_ptr(ObjectWithArgs, function, statement->objects) {
+        if (function->args_unspecified ||
+            OidIsValid(LookupFuncWithArgs(OBJECT_ROUTINE, function, true)))
+            continue;
+        ObjectWithArgs longer = *function;
+        longer.objargs = lappend(list_copy(function->objargs), makeTypeNameFromOid(BOOLOID, -1));
+        longer.objfuncargs = NIL;
+        if (is_own_object(ProcedureRelationId, LookupFuncWithArgs(OBJECT_FUNCTION, &longer, true)))
+            *function = longer;
+    }
+}
+
 } // namespace
 
 SQL_FUNCTION(accept_old_dump)
@@ -58,8 +75,9 @@ SQL_FUNCTION(accept_old_dump)
         if (auto *alter = castNode(AlterTableStmt, statement); switches_view_triggers(alter))
             alter->cmds = NIL;
     } else if (IsA(statement, GrantStmt)) {
-        if (auto *grant = castNode(GrantStmt, statement);
-            is_about_retired_function(grant, get_func_namespace(fcinfo->flinfo->fn_oid))) {
+        auto *grant = castNode(GrantStmt, statement);
+        add_new_argument(grant);
+        if (is_about_retired_function(grant, get_func_namespace(fcinfo->flinfo->fn_oid))) {
             // A list of functions may not be empty, but a list of schemas may. So make the
             // statement apply to all functions in no schema.
             grant->targtype = ACL_TARGET_ALL_IN_SCHEMA;

@@ -7,6 +7,7 @@ namespace
 
 struct ExtensionRow {
     Oid schema;
+    Oid owner;
     ArrayType *dumped; // the OIDs that were given to pg_extension_config_dump()
 };
 
@@ -25,7 +26,8 @@ ExtensionRow read_extension_row()
     bool is_null = false;
     const Datum dumped =
         heap_getattr(tuple, Anum_pg_extension_extconfig, RelationGetDescr(catalog), &is_null);
-    const ExtensionRow row{reinterpret_cast<Form_pg_extension>(GETSTRUCT(tuple))->extnamespace,
+    const auto *extension = reinterpret_cast<Form_pg_extension>(GETSTRUCT(tuple));
+    const ExtensionRow row{extension->extnamespace, extension->extowner,
                            is_null ? construct_empty_array(OIDOID)
                                    : DatumGetArrayTypePCopy(dumped)};
     systable_endscan(scan);
@@ -33,10 +35,11 @@ ExtensionRow read_extension_row()
     return row;
 }
 
-[[noreturn]] void report_missing(const char *name)
+[[noreturn]] void report_missing(const char *name, bool is_function = false)
 {
-    ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
-            errmsg("relation \"%s\" of extension \"pg_snowflake\" does not exist", name),
+    ereport(ERROR, errcode(is_function ? ERRCODE_UNDEFINED_FUNCTION : ERRCODE_UNDEFINED_TABLE),
+            errmsg("%s \"%s\" of extension \"pg_snowflake\" does not exist",
+                   is_function ? "function" : "relation", name),
             errhint("If it was renamed or moved to another schema, change that back."));
 }
 
@@ -53,10 +56,31 @@ bool is_own_object(Oid catalog, Oid object)
     return OidIsValid(extension) && extension == own_extension();
 }
 
+Oid own_function(const char *name)
+{
+    const Oid schema = install_schema();
+    Oid found = InvalidOid;
+    CatCList *overloads = SearchSysCacheList1(PROCNAMEARGSNSP, CStringGetDatum(name));
+    for (int index = 0; index < overloads->n_members; ++index) {
+        const auto *function =
+            reinterpret_cast<Form_pg_proc>(GETSTRUCT(&overloads->members[index]->tuple));
+        if (function->pronamespace == schema && is_own_object(ProcedureRelationId, function->oid))
+            found = function->oid;
+    }
+    ReleaseSysCacheList(overloads);
+    if (!OidIsValid(found))
+        report_missing(name, true);
+    return found;
+}
+
 bool may_call_own_function(const char *name)
 {
-    const Oid function = find_function(install_schema(), name, {});
-    return is_own_object(ProcedureRelationId, function) && may_execute(function);
+    return may_execute(own_function(name));
+}
+
+Oid extension_owner()
+{
+    return read_extension_row().owner;
 }
 
 Oid install_schema()

@@ -25,6 +25,9 @@ Oid own_extension();
 // Whether an object belongs to the extension.
 bool is_own_object(Oid catalog, Oid object);
 
+// The extension's function of that name in the install schema, and never another role's overload.
+Oid own_function(const char *name);
+
 // Whether the current role may call the function `name`() of the install schema. Every role can
 // call our internal functions, so one that shows privileged data asks this about its public
 // counterpart.
@@ -32,6 +35,8 @@ bool may_call_own_function(const char *name);
 
 // The schema that the extension was installed in.
 Oid install_schema();
+
+Oid extension_owner();
 
 // A relation of the extension in `schema`.
 Oid extension_relation(Oid schema, const char *name);

@@ -1,8 +1,11 @@
 #include "snowflake/database_ceiling.h"
 
+#include "core/iso_time.h"
 #include "core/tick_counter.h"
+#include "pg/clock.h"
 #include "sequence/durability.h"
 #include "sequence/slot_table.h"
+#include "snowflake/server_ceiling.h"
 
 namespace snowflake
 {
@@ -52,6 +55,9 @@ struct Ceilings {
 Shared<Ceilings> ceilings{"database ceilings"};
 int slot_hint;
 
+// On a page that the generator has written, and not setval().
+constexpr int64 our_mark = 1;
+
 UnixTime ceiling_in(const SequenceState &state)
 {
     return std::clamp(from_unix_ms(state.last_value), distant_past, distant_future);
@@ -63,9 +69,40 @@ bool is_low(const Contents &slot, const std::optional<Need> &need)
                                   ceiling_slack(elapsed_since(slot.loaded_at)));
 }
 
+// How far ahead a value that setval() has put on the page is believed. A dump's setval() cannot be
+// told from that of a member of pg_write_all_data, whom no REVOKE stops.
+UnixTime limit_of_trust(Relation relation, const std::optional<Need> &need)
+{
+    CatCList *members =
+        SearchSysCacheList1(AUTHMEMROLEMEM, ObjectIdGetDatum(ROLE_PG_WRITE_ALL_DATA));
+    const bool has_members = members->n_members > 0;
+    ReleaseSysCacheList(members);
+    if (!has_members && superuser_arg(relation->rd_rel->relowner))
+        return distant_future;
+    const UnixTime now = wall_time();
+    return std::max({now, server_ceiling->report(now).floor, need ? need->tick_start : now}) +
+           std::chrono::hours{1};
+}
+
+void report_distrust(int level, UnixTime ceiling)
+{
+    const auto time = format_iso_time(ceiling);
+    ereport(level, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+            level == ERROR ? errmsg("%s was set to %s", ceiling_sequence_name, time.data())
+                           : errmsg("%s was set to %s, and has been set back",
+                                    ceiling_sequence_name, time.data()),
+            errdetail("That is not believed, because an ordinary role owns the sequence, or is a "
+                      "member of pg_write_all_data."),
+            errhint("If a restored dump has IDs of that time, have a superuser run: SELECT "
+                    "snowflake_advance(snowflake_max_id('%s'));%s",
+                    time.data(),
+                    level == ERROR ? " Otherwise use setval() to set the sequence to 0." : ""));
+}
+
 // Reads the page into the slot, when this server has not seen it before or a restore or a rewind
-// has changed the ceiling.
-void reload(Contents &slot, SequencePage &page, SequenceState state)
+// has changed the ceiling. Returns the page's value if that was not believed.
+std::optional<UnixTime> reload(Contents &slot, SequencePage &page, SequenceState state,
+                               UnixTime trusted)
 {
     // A ceiling that this server wrote does not become a floor, because the counters know which
     // ticks have really been issued.
@@ -82,14 +119,23 @@ void reload(Contents &slot, SequencePage &page, SequenceState state)
         slot.floor = std::min(slot.floor, limit);
         slot.rewinds = rewinds;
     }
-    if (!is_ours)
+
+    // If this server has been keeping the page, it knows the true value.
+    std::optional<UnixTime> rejected;
+    if (state.mark != our_mark && ceiling > std::max(trusted, known)) {
+        if (slot.seen.file != state.file || slot.seen.mark != our_mark)
+            report_distrust(ERROR, ceiling);
+        rejected = std::exchange(ceiling, known);
+    } else if (!is_ours) {
         slot.floor = std::max(slot.floor, ceiling);
+    }
 
     // A restore can lower the page below IDs that have been issued. Put it back.
     ceiling = std::max(ceiling, known);
     slot.seen = ceiling == ceiling_in(state) ? state : page.write(to_unix_ms(ceiling));
     slot.loaded_at = uptime();
     slot.older = slot.newer = {};
+    return rejected;
 }
 
 // Brings the database's slot up to date with the page and with `need`, and returns a copy.
@@ -99,6 +145,8 @@ Reading update(Oid sequence, const std::optional<Need> &need)
     const SlotKey key = slot_key(InvalidOid);
     Relation relation = lock_sequence(sequence);
     SequencePage page(relation);
+    page.set_mark(our_mark);
+    std::optional<UnixTime> rejected;
 
     // Try shared locks first, because most callers only need to read what another backend has
     // written.
@@ -111,11 +159,12 @@ Reading update(Oid sequence, const std::optional<Need> &need)
     if (!is_up_to_date() || is_low(*slot, need)) {
         page.unlock();
         slot->header.unlock();
+        const UnixTime trusted = limit_of_trust(relation, need);
         slot = &ceilings->table.lock(key, slot_hint, LW_EXCLUSIVE);
         state = page.lock_to_write();
 
         if (!is_up_to_date())
-            reload(*slot, page, state);
+            rejected = reload(*slot, page, state, trusted);
         if (need && is_low(*slot, need)) {
             const Millis slack = ceiling_slack(elapsed_since(slot->loaded_at));
             const UnixTime ceiling = std::max(ceiling_in(slot->seen),
@@ -131,6 +180,8 @@ Reading update(Oid sequence, const std::optional<Need> &need)
     page.release();
     slot->header.unlock();
     relation_close(relation, NoLock);
+    if (rejected)
+        report_distrust(WARNING, *rejected);
     return reading;
 }
 

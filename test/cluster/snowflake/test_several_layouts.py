@@ -18,13 +18,13 @@ def columns_of(connection, calls, count):
 @pytest.mark.parametrize("count", [2, 8, 9, 20])
 def test_each_layout_rises_and_decodes_as_its_own(fleet, count):
     server = fleet.server(clock=FROZEN)
-    calls = [made_up(number * 10000) for number in range(count)]
+    calls = [made_up(number * 10) for number in range(count)]
     first, second = server.connect(), server.connect()
     turns = [columns_of(connection, calls, 1000) for connection in (first, second, first)]
     for number in range(count):
         ids = [value for turn in turns for value in turn[number]]
         assert_rising(ids)
-        assert {(value >> 20) + number * 10000 for value in ids} == {1767225600000}
+        assert {(value >> 20) + number * 10 for value in ids} == {1767225600000}
 
 
 def test_layouts_that_share_a_counter_rise_together(db):
