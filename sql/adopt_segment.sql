@@ -23,8 +23,8 @@ INSERT INTO plain DEFAULT VALUES RETURNING id, pg_typeof(id);
 
 -- A shared sequence goes on serving its other column. So does a domain's, and the extension's.
 CREATE SEQUENCE "it's \ shared" START 100;
-CREATE DOMAIN key AS int DEFAULT nextval('"it''s \ shared"');
-CREATE TABLE trio (a int DEFAULT nextval('"it''s \ shared"'), b key,
+CREATE DOMAIN key AS int DEFAULT nextval($$"it's \ shared"$$);
+CREATE TABLE trio (a int DEFAULT nextval($$"it's \ shared"$$), b key,
     c bigint DEFAULT segment_nextval());
 SELECT segment_adopt('trio', 'a');
 INSERT INTO trio (c) VALUES (NULL) RETURNING a, b > a AS b_is_above;

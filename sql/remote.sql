@@ -42,7 +42,7 @@ CALL fails($$SELECT segment_attach('orders_id_seq', 'k', '{s}', 0)$$);
 CALL fails($$SELECT segment_attach('orders_id_seq', 'k', '{s}', 1000000001)$$);
 CALL fails($$SELECT segment_attach('orders_id_seq', 'k', '{}')$$);
 CALL fails($$SELECT segment_attach('orders_id_seq', 'k', '{a,b,c,d,e,f,g,h,i}')$$);
-CALL fails($$SELECT segment_attach('orders_id_seq', 'k', '{s,NULL}')$$);
+CALL fails($$SELECT segment_attach('orders_id_seq', 'k', ARRAY['s', NULL])$$);
 CALL fails($$SELECT segment_attach('orders_id_seq', 'k', '{s}')$$);
 CALL fails($$SELECT segment_detach(NULL)$$);
 CALL fails($$SELECT segment_detach('orders_id_seq')$$);

@@ -6,6 +6,13 @@
 -- A function or an operator that another role has put in the install schema is never a candidate.
 SET LOCAL search_path = pg_catalog, pg_temp;
 
+-- The script's own strings were parsed before this, so none of them has a bare backslash.
+SET LOCAL standard_conforming_strings = on;
+SET LOCAL array_nulls = on;
+SET LOCAL transform_null_equals = off;
+SET LOCAL quote_all_identifiers = off;
+SET LOCAL plpgsql.extra_errors = 'none';
+
 -- This comes before any change and any lock, so that a script which is run too early disturbs
 -- nobody. The error SF000 takes the function away again: a DROP would fire 1.0's event trigger.
 DO $$
@@ -42,7 +49,7 @@ BEGIN
     -- The script refers to the install schema by name. The lock on the schema's row keeps that name
     -- from passing to another schema meanwhile.
     PERFORM FROM pg_namespace
-    WHERE oid = ours.extnamespace AND quote_ident(nspname) = '@extschema@' FOR SHARE;
+    WHERE oid = ours.extnamespace AND nspname = (parse_ident('@extschema@'))[1] FOR SHARE;
     IF NOT FOUND THEN
         RAISE serialization_failure USING MESSAGE = 'schema @extschema@ was renamed concurrently',
             HINT = 'Try again.';

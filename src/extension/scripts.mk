@@ -12,7 +12,7 @@ SQL_PARTS = $(patsubst %,src/%.sql,pg/names pg/calendar sequence/key_columns \
 	$(addprefix tools/widening/,statements blockers lookalikes warnings widen) \
 	$(addprefix tools/adoption/,statements blockers adopt) \
 	$(addprefix tools/partitions/,records.once partitions) \
-	$(addprefix extension/,old_dumps grants.once grants))
+	$(addprefix extension/,settings old_dumps grants.once grants))
 
 UPDATES = src/extension/updates
 OLD_RELEASES := $(shell ls $(UPDATES) | sed -n 's/^from-\(.*\)\.sql$$/\1/p' | sort -t. -k1,1n -k2,2n)

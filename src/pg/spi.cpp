@@ -63,8 +63,11 @@ void hold_schema_name(Oid schema)
 int connect()
 {
     const int settings_level = NewGUCNestLevel();
-    set_config_option("search_path", "pg_catalog, pg_temp", PGC_USERSET, PGC_S_SESSION,
-                      GUC_ACTION_SAVE, true, 0, false);
+    for (const auto &[name, value] : {std::pair{"search_path", "pg_catalog, pg_temp"},
+                                      {"standard_conforming_strings", "on"},
+                                      {"quote_all_identifiers", "off"},
+                                      {"jit", "off"}})
+        set_config_option(name, value, PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false);
     SPI_connect();
     return settings_level;
 }

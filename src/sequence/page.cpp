@@ -17,13 +17,23 @@ void lock_as_nextval(Oid relid)
     CurrentResourceOwner = owner;
 }
 
+// A search of the catalog cache would leave an entry there for each OID that it did not find.
+char require_relation(Oid relid)
+{
+    Relation relation = RelationIdGetRelation(relid);
+    if (relation == nullptr)
+        ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
+                errmsg("sequence with OID %u does not exist", relid));
+    const char kind = relation->rd_rel->relkind;
+    RelationClose(relation);
+    return kind;
+}
+
 Relation lock_sequence(Oid relid)
 {
     lock_as_nextval(relid);
-    Relation sequence = try_relation_open(relid, NoLock);
-    if (sequence == nullptr)
-        ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
-                errmsg("sequence with OID %u does not exist", relid));
+    require_relation(relid);
+    Relation sequence = relation_open(relid, NoLock);
     if (sequence->rd_rel->relkind != RELKIND_SEQUENCE)
         ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
                 errmsg("\"%s\" is not a sequence", RelationGetRelationName(sequence)));

@@ -21,6 +21,16 @@ from fake_clock import FakeClock
 PG_CONFIG = os.environ.get("PG_CONFIG", "pg_config")
 OLD_PG_CONFIG = os.environ.get("PG_SNOWFLAKE_OLD_PG_CONFIG", PG_CONFIG)  # for pg_upgrade
 PRELOAD = os.environ.get("PG_SNOWFLAKE_PRELOAD") == "1"
+
+# What a caller may have set. The first do not change how the results of the SQL tests print.
+SILENT_SETTINGS = {
+    "standard_conforming_strings": "off", "escape_string_warning": "off", "array_nulls": "off",
+    "transform_null_equals": "on", "row_security": "off", "jit": "on", "xmloption": "document"}
+HOSTILE_SETTINGS = {
+    **SILENT_SETTINGS, "escape_string_warning": "on", "search_path": "", "DateStyle": "German",
+    "TimeZone": "Pacific/Kiritimati", "IntervalStyle": "sql_standard", "extra_float_digits": "-9",
+    "quote_all_identifiers": "on", "bytea_output": "escape", "plpgsql.extra_errors": "all"}
+
 FROZEN = "2026-01-01 00:00:00"
 
 PRELOADED = {"shared_preload_libraries": "pg_snowflake"}
@@ -322,11 +332,12 @@ class Cluster:
             connection.execute(f"CREATE DATABASE {name} TEMPLATE with_extension {strategy}")
         return self.connect(name)
 
-    def installcheck(self, source):
+    def installcheck(self, source, settings=None):
         """Runs pg_regress and the isolation tester on this server, from the tree `source`."""
+        options = " ".join(f"-c {name}={value}" for name, value in (settings or {}).items())
         result = subprocess.run(
-            ["make", "-s", "installcheck", f"PG_CONFIG={self.pg_config}", "STORES="],
-            cwd=source, env=self.environment(), capture_output=True, text=True,
+            ["make", "-s", "installcheck", f"PG_CONFIG={self.pg_config}", "STORES="], cwd=source,
+            env={**self.environment(), "PGOPTIONS": options}, capture_output=True, text=True,
         )
         differences = [source / "regression.diffs", source / "output_iso" / "regression.diffs"]
         assert result.returncode == 0, result.stdout + result.stderr + "".join(

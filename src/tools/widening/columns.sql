@@ -176,7 +176,7 @@ COMMENT ON FUNCTION wide_type IS 'the name of the type that takes the place of a
 
 -- In nextval('s')::integer, the cast only repeats the type that is being widened.
 CREATE OR REPLACE FUNCTION wide_default(expression text) RETURNS text IMMUTABLE
-    RETURN regexp_replace(expression, '^([(].*[)])::(integer|smallint)$', '\1::bigint');
+    RETURN regexp_replace(expression, '^([(].*[)])::(integer|smallint)$', E'\\1::bigint');
 COMMENT ON FUNCTION wide_default IS
     'the default of a narrow column or domain, without a final cast that would keep it narrow';
 

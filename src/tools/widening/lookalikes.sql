@@ -4,7 +4,7 @@
 
 CREATE OR REPLACE FUNCTION name_words(name text) RETURNS text[] IMMUTABLE
     RETURN array_remove(regexp_split_to_array(
-        lower(regexp_replace(name, '([[:lower:]])([[:upper:]])', '\1_\2', 'g')),
+        lower(regexp_replace(name, '([[:lower:]])([[:upper:]])', E'\\1_\\2', 'g')),
         '[^[:alnum:]]+'), '');
 COMMENT ON FUNCTION name_words IS 'the words of a name such as order_id or orderId';
 
@@ -136,11 +136,11 @@ COMMENT ON FUNCTION function_variables IS
 -- An INTO at the end of a query is also joined to the query's select list, as one more clause.
 CREATE OR REPLACE FUNCTION clauses_of(source text) RETURNS SETOF text IMMUTABLE
 BEGIN ATOMIC
-    SELECT regexp_split_to_table(source, ';|\m(and|or|from|where|on|set|then|else|loop|begin|join|'
-        'limit|offset|group|order\s+by)\M')
+    SELECT regexp_split_to_table(source, $$;|\m(and|or|from|where|on|set|then|else|loop|begin|$$
+        || $$join|limit|offset|group|order\s+by)\M$$)
     UNION ALL
-    SELECT (regexp_split_to_array(parts[1], '\mfrom\M'))[1] || parts[2]
-    FROM regexp_matches(source, '\mselect\M([^;]*\mfrom\M[^;]*)\minto\M([^;]*)', 'g') parts;
+    SELECT (regexp_split_to_array(parts[1], $$\mfrom\M$$))[1] || parts[2]
+    FROM regexp_matches(source, $$\mselect\M([^;]*\mfrom\M[^;]*)\minto\M([^;]*)$$, 'g') parts;
 END;
 COMMENT ON FUNCTION clauses_of IS 'a function''s text, cut at its keywords';
 

@@ -175,20 +175,20 @@ def test_a_change_to_the_definition_counts_within_the_statement_that_makes_it(db
 
 @pytest.mark.parametrize("function", ["nextval", "segment_nextval"])
 def test_made_up_oids_take_no_memory(preloaded, function):
-    def size():
-        return preloaded.value("SELECT total_bytes FROM pg_backend_memory_contexts "
-                               "WHERE 'pg_snowflake sequences' IN (name, ident)")
+    def size_after_failures(first):
+        for start in range(first, first + 3000, 100):
+            preloaded.execute(f"""
+                DO $$ BEGIN
+                    FOR n IN {start}..{start + 99} LOOP
+                        BEGIN
+                            PERFORM {function}(n::regclass);
+                            ASSERT false;
+                        EXCEPTION WHEN undefined_table THEN
+                        END;
+                    END LOOP;
+                END $$""")
+        return preloaded.value("SELECT sum(used_bytes) FROM pg_backend_memory_contexts")
 
     preloaded.execute("CREATE SEQUENCE s; SELECT segment_bind('s'), nextval('s')")
-    before = size()
-    preloaded.execute(f"""
-        DO $$ BEGIN
-            FOR n IN 1..1000 LOOP
-                BEGIN
-                    PERFORM {function}((2000000000 + n)::regclass);
-                    ASSERT false;
-                EXCEPTION WHEN undefined_table OR internal_error THEN
-                END;
-            END LOOP;
-        END $$""")
-    assert size() == before > 0
+    before = size_after_failures(2000000000)
+    assert size_after_failures(2100000000) - before < 50000

@@ -1,0 +1,35 @@
+-- No setting of a caller may change what our SQL does. So every public function with a quoted body
+-- gets these, unless it has a value of its own, and the internal functions run under them.
+DO $$
+DECLARE
+    alteration text;
+BEGIN
+    FOR alteration IN
+        SELECT format('ALTER ROUTINE %s %s', p.oid::regprocedure,
+            string_agg(format('SET %s = %L', name, value), ' ' ORDER BY name COLLATE "C"))
+        FROM pg_extension e
+        JOIN pg_depend ON refclassid = e.tableoid AND refobjid = e.oid AND deptype = 'e'
+        JOIN pg_proc p ON classid = p.tableoid AND objid = p.oid AND pronamespace = extnamespace
+        JOIN pg_language l ON l.oid = prolang AND lanname <> 'c'
+        CROSS JOIN (VALUES
+            -- How text is parsed, that of our own bodies too.
+            ('standard_conforming_strings', 'on'), ('array_nulls', 'on'),
+            ('transform_null_equals', 'off'), ('plpgsql.extra_errors', 'none'),
+            ('plpgsql.extra_warnings', 'none'), ('xmloption', 'content'),
+            -- How names and values are written into statements and messages.
+            ('quote_all_identifiers', 'off'), ('DateStyle', 'ISO, MDY'),
+            ('IntervalStyle', 'postgres'), ('TimeZone', 'UTC'), ('extra_float_digits', '3'),
+            ('bytea_output', 'hex'),
+            -- A query sees all of a table's rows, or fails.
+            ('row_security', 'off'),
+            -- Compiling a query on the catalogs can take minutes.
+            ('jit', 'off')
+        ) pinned (name, value)
+        WHERE extname = 'pg_snowflake'
+            AND NOT EXISTS (SELECT FROM unnest(proconfig) own WHERE starts_with(own, name || '='))
+        GROUP BY p.oid
+    LOOP
+        EXECUTE alteration;
+    END LOOP;
+END
+$$;
