@@ -84,11 +84,12 @@ std::optional<int64_t> parse_epoch_ms(std::string_view text)
 }
 
 // Whether a number was probably not meant as milliseconds. Nobody picks an epoch in the middle of
-// the 1970s, which is where Unix seconds lead, and 2020 and 20200101 are dates.
+// the 1970s, which is where Unix seconds lead, and 2020, 200101 and 20200101 are dates.
 bool is_ambiguous(std::string_view epoch)
 {
     const int64_t number = parse_integer(epoch, INT64_MIN, INT64_MAX).value_or(0);
-    const bool is_date = epoch.size() % 2 == 0 && parse_integer(epoch.substr(0, 4), 1900, 2100);
+    const bool is_date = (number > 0 && epoch.size() == 6) ||
+                         (epoch.size() % 2 == 0 && parse_integer(epoch.substr(0, 4), 1900, 2100));
     return number != 0 && (is_date || (number >= 100'000'000 && number < 300'000'000'000) ||
                            (number <= -100'000'000 && number > -10'000'000'000));
 }

@@ -167,7 +167,10 @@ void note_function_privileges(const Node *statement)
 {
     noted_for = nullptr;
     for (GuardedFunction &function : guarded_functions) {
-        const Acl *granted = read_privileges(function.address(), ACL_NO_RIGHTS).granted;
+        const ObjectAddress object = function.address();
+        const Acl *granted = OidIsValid(object.objectId)
+                                 ? read_privileges(object, ACL_NO_RIGHTS).granted
+                                 : make_empty_acl();
         auto *copy = static_cast<Acl *>(MemoryContextAlloc(TopMemoryContext, ACL_SIZE(granted)));
         memcpy(copy, granted, ACL_SIZE(granted));
         if (function.earlier != nullptr)
@@ -181,6 +184,8 @@ void limit_function_privileges()
 {
     for (const GuardedFunction &function : guarded_functions) {
         const ObjectAddress object = function.address();
+        if (!OidIsValid(object.objectId))
+            continue;
         const Privileges privileges = read_privileges(object, ACL_NO_RIGHTS, function.earlier);
         if (privileges.kept == privileges.granted)
             continue;
@@ -208,15 +213,18 @@ void keep_owner(const ObjectAddress &object, RoleSpec *&new_owner)
             errdetail("Its owner would have power over every role's IDs."));
 }
 
-void keep_owner(AlterOwnerStmt *statement)
+// This takes no lock, since the command's own would then be an upgrade, which can deadlock.
+ObjectAddress object_of(const AlterOwnerStmt *statement)
 {
     Node *name = statement->object;
+    if (statement->objectType == OBJECT_SCHEMA)
+        return {NamespaceRelationId, get_namespace_oid(strVal(name), true), 0};
     if (statement->objectType == OBJECT_TYPE)
-        name = reinterpret_cast<Node *>(makeTypeNameFromNameList(castNode(List, name)));
-    Relation relation = nullptr;
-    const ObjectAddress object =
-        get_object_address(statement->objectType, name, &relation, AccessShareLock, true);
-    keep_owner(object, statement->newowner);
+        return {TypeRelationId,
+                LookupTypeNameOid(nullptr, makeTypeNameFromNameList(castNode(List, name)), true),
+                0};
+    return {ProcedureRelationId,
+            LookupFuncWithArgs(statement->objectType, castNode(ObjectWithArgs, name), true), 0};
 }
 
 void keep_owner(const AlterTableStmt *statement)
@@ -233,12 +241,14 @@ void keep_owner(const AlterTableStmt *statement)
 SQL_FUNCTION(guard_own_objects)
 {
     Node *statement = triggering_statement(fcinfo);
-    if (IsA(statement, AlterOwnerStmt))
-        keep_owner(castNode(AlterOwnerStmt, statement));
-    else if (IsA(statement, AlterTableStmt))
+    if (IsA(statement, AlterOwnerStmt)) {
+        auto *alter = castNode(AlterOwnerStmt, statement);
+        keep_owner(object_of(alter), alter->newowner);
+    } else if (IsA(statement, AlterTableStmt)) {
         keep_owner(castNode(AlterTableStmt, statement));
-    else if (grants_on_all_functions(statement))
+    } else if (grants_on_all_functions(statement)) {
         note_function_privileges(statement);
+    }
     PG_RETURN_VOID();
 }
 

@@ -6,13 +6,6 @@
 -- A function or an operator that another role has put in the install schema is never a candidate.
 SET LOCAL search_path = pg_catalog, pg_temp;
 
--- The script's own strings were parsed before this, so none of them has a bare backslash.
-SET LOCAL standard_conforming_strings = on;
-SET LOCAL array_nulls = on;
-SET LOCAL transform_null_equals = off;
-SET LOCAL quote_all_identifiers = off;
-SET LOCAL plpgsql.extra_errors = 'none';
-
 -- This comes before any change and any lock, so that a script which is run too early disturbs
 -- nobody. The error SF000 takes the function away again: a DROP would fire 1.0's event trigger.
 DO $$

@@ -1,5 +1,8 @@
 -- No setting of a caller may change what our SQL does. So every public function with a quoted body
 -- gets these, unless it has a value of its own, and the internal functions run under them.
+--
+-- TimeZone, DateStyle and the like are not among them, because a table's checks and generated
+-- columns must see the caller's. The functions that write a value into a statement pin those.
 DO $$
 DECLARE
     alteration text;
@@ -12,16 +15,10 @@ BEGIN
         JOIN pg_proc p ON classid = p.tableoid AND objid = p.oid AND pronamespace = extnamespace
         JOIN pg_language l ON l.oid = prolang AND lanname <> 'c'
         CROSS JOIN (VALUES
-            -- How text is parsed, that of our own bodies too.
             ('standard_conforming_strings', 'on'), ('array_nulls', 'on'),
             ('transform_null_equals', 'off'), ('plpgsql.extra_errors', 'none'),
             ('plpgsql.extra_warnings', 'none'), ('xmloption', 'content'),
-            -- How names and values are written into statements and messages.
-            ('quote_all_identifiers', 'off'), ('DateStyle', 'ISO, MDY'),
-            ('IntervalStyle', 'postgres'), ('TimeZone', 'UTC'), ('extra_float_digits', '3'),
-            ('bytea_output', 'hex'),
-            -- A query sees all of a table's rows, or fails.
-            ('row_security', 'off'),
+            ('quote_all_identifiers', 'off'),
             -- Compiling a query on the catalogs can take minutes.
             ('jit', 'off')
         ) pinned (name, value)

@@ -10,27 +10,38 @@ namespace
 
 constexpr const char *zone_hint = "Use a name from pg_timezone_names, such as Europe/Paris.";
 
-// PostgreSQL takes any word with a number for a POSIX zone, in which a positive offset lies west of
-// Greenwich. Whoever writes a zone with daylight saving time or in angle brackets knows that, and
-// Etc/GMT-8 is a name.
-void refuse_bare_offset(const char *name)
+// Whether a zone with digits is a name, or comes from someone who knows the rules of POSIX.
+bool is_deliberate(std::string_view zone)
 {
-    if (strpbrk(name, "0123456789") == nullptr || name[0] == '<' ||
-        pg_strncasecmp(name, "Etc/GMT", 7) == 0)
+    for (const char *name : {"EST5EDT", "CST6CDT", "MST7MDT", "PST8PDT"}) {
+        if (equals_ignoring_case(zone, name))
+            return true;
+    }
+    constexpr std::string_view etc = "Etc/GMT+";
+    if (equals_ignoring_case(zone.substr(0, etc.size() - 1), "Etc/GMT") && zone.size() > etc.size())
+        return zone[etc.size()] != '0' && parse_integer(zone.substr(etc.size()), 1, 14);
+    return zone.front() == '<' || zone.find(",M") != std::string_view::npos;
+}
+
+// PostgreSQL takes any other text with a number for a POSIX zone, in which a positive offset lies
+// west of Greenwich.
+void refuse_offset(const char *name)
+{
+    if (strpbrk(name, "123456789") == nullptr || is_deliberate(name))
         return;
 
-    long east = 0;
-    const pg_tz *zone = pg_tzset(name);
-    if (zone == nullptr || !pg_get_timezone_offset(zone, &east) || east == 0)
-        return;
-
-    const long minutes = std::abs(east) / SECS_PER_MINUTE;
-    const char *offset = psprintf("%02ld:%02ld", minutes / MINS_PER_HOUR, minutes % MINS_PER_HOUR);
+    std::string_view rest = strpbrk(name, "0123456789");
+    const std::string_view hours =
+        rest.substr(0, std::min<size_t>(strspn(rest.data(), "0123456789"), 2));
+    rest.remove_prefix(hours.size());
+    take_one_of(rest, ":");
+    const char *offset =
+        psprintf("%02d:%02d", static_cast<int>(parse_integer(hours, 0, 14).value_or(8)),
+                 static_cast<int>(parse_integer(rest.substr(0, 2), 0, 59).value_or(0)));
     ereport(
         ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
         errmsg("time zone \"%s\" is ambiguous", name),
-        errdetail("PostgreSQL reads it as %s %s UTC, and ISO 8601 as the opposite.", offset,
-                  east > 0 ? "ahead of" : "behind"),
+        errdetail("PostgreSQL reads a positive offset as behind UTC, and ISO 8601 as ahead."),
         errhint("%s Or write '<+%s>-%s' for a zone ahead of UTC, and '<-%s>+%s' for one behind.",
                 zone_hint, offset, offset, offset, offset));
 }
@@ -84,7 +95,7 @@ text *time_zone(std::string_view zone)
     char *name = pnstrdup(zone.data(), zone.size());
     if (strchr(name, '/') != nullptr) // as in "America/New York"
         std::replace(name, name + zone.size(), ' ', '_');
-    refuse_bare_offset(name);
+    refuse_offset(name);
     refuse_shared_abbreviation(name);
 
     // PostgreSQL's error for an unknown zone has no hint.

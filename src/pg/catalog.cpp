@@ -35,11 +35,10 @@ ExtensionRow read_extension_row()
     return row;
 }
 
-[[noreturn]] void report_missing(const char *name, bool is_function = false)
+[[noreturn]] void report_missing(const char *name)
 {
-    ereport(ERROR, errcode(is_function ? ERRCODE_UNDEFINED_FUNCTION : ERRCODE_UNDEFINED_TABLE),
-            errmsg("%s \"%s\" of extension \"pg_snowflake\" does not exist",
-                   is_function ? "function" : "relation", name),
+    ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
+            errmsg("relation \"%s\" of extension \"pg_snowflake\" does not exist", name),
             errhint("If it was renamed or moved to another schema, change that back."));
 }
 
@@ -68,14 +67,13 @@ Oid own_function(const char *name)
             found = function->oid;
     }
     ReleaseSysCacheList(overloads);
-    if (!OidIsValid(found))
-        report_missing(name, true);
     return found;
 }
 
 bool may_call_own_function(const char *name)
 {
-    return may_execute(own_function(name));
+    const Oid function = own_function(name);
+    return OidIsValid(function) && may_execute(function);
 }
 
 Oid extension_owner()

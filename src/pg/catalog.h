@@ -26,6 +26,7 @@ Oid own_extension();
 bool is_own_object(Oid catalog, Oid object);
 
 // The extension's function of that name in the install schema, and never another role's overload.
+// InvalidOid if it was renamed.
 Oid own_function(const char *name);
 
 // Whether the current role may call the function `name`() of the install schema. Every role can

@@ -17,8 +17,8 @@ constexpr std::array<const char *, 3> unit_names{"year", "month", "day"};
 constexpr int digits_after_year = 15;
 constexpr int last_year = 9222;
 
-// Any ALTER SEQUENCE removes the mark. This one changes nothing else, and unlike a setval() it
-// waits for the transactions that have drawn.
+// That removes the mark and changes nothing else. Unlike a setval(), it waits for the transactions
+// that have drawn.
 constexpr const char *how_to_unmark = "run ALTER SEQUENCE ... NO CYCLE on it first";
 
 // A zone's offsets in the January and the July of 2025, in minutes and 16 bits each.

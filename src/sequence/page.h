@@ -59,7 +59,8 @@ public:
     SequenceState write(int64 last_value, int64 log_count = 0);
 
     // Makes write() leave a positive number of up to 59 bits on the page. It is as durable as the
-    // value, and lasts until anything else writes the page: nextval(), setval() or ALTER SEQUENCE.
+    // value, and lasts until anything else writes the page: nextval(), setval() or most forms of
+    // ALTER SEQUENCE.
     void set_mark(int64 mark) { mark_ = mark; }
 
     // Starts a watch on the page as it is now. The caller holds the page's lock.

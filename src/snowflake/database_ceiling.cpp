@@ -120,10 +120,10 @@ std::optional<UnixTime> reload(Contents &slot, SequencePage &page, SequenceState
         slot.rewinds = rewinds;
     }
 
-    // If this server has been keeping the page, it knows the true value.
+    // A database that is giving IDs is no target of a restore, and must not be stopped.
     std::optional<UnixTime> rejected;
     if (state.mark != our_mark && ceiling > std::max(trusted, known)) {
-        if (slot.seen.file != state.file || slot.seen.mark != our_mark)
+        if (slot.seen.file != state.file || known < wall_time() - std::chrono::minutes{1})
             report_distrust(ERROR, ceiling);
         rejected = std::exchange(ceiling, known);
     } else if (!is_ours) {

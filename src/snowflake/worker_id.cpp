@@ -16,37 +16,54 @@ const LeaseHooks *lease_hooks;
 namespace
 {
 
-// Why the last id was refused. A server that preloads the library has only logged that.
-char id_problem[128];
+// The value of an id that was invalid when the library was loaded. PostgreSQL would fall back to
+// the default, and a server without its datacenter_id would lease the ids of another datacenter.
+constexpr int invalid = -2;
+bool is_loading;
 
 // An id is a text setting, because PostgreSQL would read the 010 in a host's name as 8. Reading it
 // as 10 instead could give this server the id that another has from 012 under release 1.1.
+const char *problem_of_id(const char *value, int &id)
+{
+    std::string_view digits = trim(value);
+    take_one_of(digits, "+");
+    const int64 decimal = parse_integer(digits, 0, INT_MAX).value_or(0);
+    const bool is_number = parse_int(value, &id, 0, nullptr) && id >= unset;
+    if (decimal >= 8 && digits[0] == '0')
+        return psprintf(
+            "A leading zero can mean octal. Write %lld%s.", static_cast<long long>(decimal),
+            is_number ? psprintf(", or %d to keep the id that earlier releases read", id) : "");
+    return is_number ? nullptr : "An id is a number from 0 up, or -1 for none.";
+}
+
 bool check_id(char **value, void ** /*extra*/, GucSource /*source*/)
 {
     int id = 0;
-    std::string_view digits = trim(*value);
-    take_one_of(digits, "+");
-    const int64 decimal = parse_integer(digits, 0, INT_MAX).value_or(0);
-    const bool is_valid = parse_int(*value, &id, 0, nullptr) && id >= unset;
-    if (decimal >= 8 && digits[0] == '0')
-        snprintf(id_problem, sizeof id_problem, "A leading zero can mean octal. Write %lld%s.",
-                 static_cast<long long>(decimal),
-                 is_valid ? psprintf(", or %d to keep the id that earlier releases read", id) : "");
-    else if (!is_valid)
-        strlcpy(id_problem, "An id is a number from 0 up, or -1 for none.", sizeof id_problem);
-    else
+    const char *problem = problem_of_id(*value, id);
+    if (problem == nullptr || is_loading || IsParallelWorker())
         return true;
-    GUC_check_errdetail("%s", id_problem);
+    GUC_check_errdetail("%s", problem);
     return false;
 }
 
-template <int SnowflakeSettings::*id>
+template <int SnowflakeSettings::*field>
 void define_id_setting(const char *name, const char *description)
 {
     static char *text;
+    is_loading = true;
     define_text_setting(name, description, text, "-1", check_id, [](const char *value, void *) {
-        parse_int(value, &(own_snowflake_settings.*id), 0, nullptr);
+        if (int &id = own_snowflake_settings.*field; problem_of_id(value, id) != nullptr)
+            id = invalid;
     });
+    is_loading = false;
+}
+
+const char *invalid_id_setting(const SnowflakeSettings &settings)
+{
+    return settings.worker_id == invalid       ? "pg_snowflake.worker_id"
+           : settings.datacenter_id == invalid ? "pg_snowflake.datacenter_id"
+           : settings.machine_id == invalid    ? "pg_snowflake.machine_id"
+                                               : nullptr;
 }
 
 // A worker id as it was given: whole, or as the machine of a datacenter.
@@ -124,10 +141,6 @@ bool splits_like_leases(const SnowflakeSettings &settings, const Layout &layout)
 
 [[noreturn]] void report_unset(const SnowflakeSettings &settings)
 {
-    if (id_problem[0] != 0)
-        ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-                errmsg("the setting of this server's worker id is invalid"),
-                errdetail("%s", id_problem), errhint("Correct it, and reload the configuration."));
     if (settings.datacenter_id != unset || settings.machine_id != unset)
         ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
                 errmsg("pg_snowflake.%s is not set",
@@ -143,6 +156,14 @@ bool splits_like_leases(const SnowflakeSettings &settings, const Layout &layout)
 
 [[noreturn]] void report_conflict(const SnowflakeSettings &settings)
 {
+    if (const char *name = invalid_id_setting(settings)) {
+        int id = 0;
+        const char *problem = problem_of_id(GetConfigOption(name, false, false), id);
+        ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+                errmsg("%s has an invalid value", name),
+                problem != nullptr ? errdetail("%s", problem) : 0,
+                errhint("Correct it, and reload the configuration."));
+    }
     ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
             errmsg("pg_snowflake.%s and pg_snowflake.%s are both set",
                    settings.has_coordinator       ? "coordinator"
@@ -204,6 +225,8 @@ WorkerSource worker_source(const SnowflakeSettings &settings)
     const bool datacenter = settings.datacenter_id != unset;
     const bool machine = settings.machine_id != unset;
 
+    if (invalid_id_setting(settings) != nullptr)
+        return WorkerSource::conflict;
     if (settings.has_coordinator)
         return whole || machine ? WorkerSource::conflict : WorkerSource::lease;
     if (whole)

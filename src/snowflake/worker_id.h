@@ -52,10 +52,10 @@ void define_snowflake_settings();
 
 enum class WorkerSource {
     none,
-    whole,  // worker_id
-    halves, // datacenter_id and machine_id
-    lease,  // coordinator, with or without datacenter_id
-    conflict,
+    whole,    // worker_id
+    halves,   // datacenter_id and machine_id
+    lease,    // coordinator, with or without datacenter_id
+    conflict, // two sources, or an invalid value
 };
 
 WorkerSource worker_source(const SnowflakeSettings &settings);

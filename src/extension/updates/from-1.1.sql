@@ -9,7 +9,7 @@ DECLARE
 BEGIN
     FOR twin IN
         SELECT oid::regprocedure AS signature, proname FROM pg_proc
-        WHERE pronamespace = 'snowflake_internal'::regnamespace AND proname LIKE '%\_twin'
+        WHERE pronamespace = 'snowflake_internal'::regnamespace AND proname ~ '_twin$'
     LOOP
         EXECUTE format('ALTER FUNCTION %s RENAME TO %I',
             twin.signature, replace(twin.proname, '_twin', '_for_copy'));

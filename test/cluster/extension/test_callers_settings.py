@@ -62,8 +62,13 @@ def test_results_and_errors_are_the_same(preloading_server, preloaded):
             assert outcome(hostile, call) == expected, call
 
 
-def test_the_install_script_makes_the_same_catalog(shared_server, db):
+def test_the_install_script_makes_the_same_catalog_and_leaves_the_settings(shared_server, db):
     expected = set(db.rows(CATALOG))
     with connect_with_hostile_settings(shared_server, db) as hostile:
-        hostile.execute("DROP EXTENSION pg_snowflake; CREATE EXTENSION pg_snowflake SCHEMA public")
+        hostile.execute("DROP EXTENSION pg_snowflake")
+        hostile.execute("LOAD 'pg_snowflake'")
+        settings = hostile.rows("SHOW ALL")
+        with hostile.transaction():
+            hostile.execute("CREATE EXTENSION pg_snowflake SCHEMA public")
+            assert hostile.rows("SHOW ALL") == settings
     assert set(db.rows(CATALOG)) == expected

@@ -284,7 +284,9 @@ def test_bad_arguments_are_refused_and_cost_no_number(db, arguments, error):
     assert db.draw(NEXT) == [TODAY + 1]
 
 
-@pytest.mark.parametrize("zone", ["+08:00", "UTC+8", " gmt+08", "-08", "8", "CST+8", "UTC-8"])
+@pytest.mark.parametrize("zone", [
+    "+08:00", "UTC+8", " gmt+08", "-08", "+0800", "8", "CST+8", "UTC-8", "UTC+8h", "Etc/GMT+08",
+    "(UTC+08:00) Beijing"])
 def test_an_offset_is_refused_with_the_spellings_that_work(server, db, zone):
     with pytest.raises(errors.InvalidParameterValue, match="ambiguous") as raised:
         db.execute("SELECT segment_dated('s', zone => %s)", [zone])

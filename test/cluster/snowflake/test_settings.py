@@ -45,6 +45,13 @@ def test_an_id_that_could_be_octal_is_refused(fleet, preload):
         assert connection.draw(f"snowflake_worker({SNOWFLAKE})") == [worker]
 
 
+def test_an_invalid_datacenter_id_does_not_count_as_unset(fleet, tickets):
+    server = fleet.server({**PRELOADED, **worker_settings(datacenter_id="010"),
+                           "pg_snowflake.coordinator": tickets.url})
+    with pytest.raises(Prerequisite, match="datacenter_id has an invalid value"):
+        server.connect().draw(SNOWFLAKE)
+
+
 def test_a_worker_id_can_be_given_in_halves(fleet):
     connection = fleet.server(worker_settings(datacenter_id=3, machine_id=17)).connect()
     decode = ("SELECT worker_id, datacenter_id, machine_id "

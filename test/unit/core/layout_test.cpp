@@ -165,7 +165,7 @@ ParsedLayout parse_with_epoch(const std::string &epoch)
 TEST(LayoutText, ANumberThatIsUnlikelyAsMillisecondsIsAmbiguous)
 {
     for (const char *epoch : {"2020", "20200101", "1577836800", "946684800", "-2208988800",
-                              "202001010000", "20200101000000", "202001"}) {
+                              "202001010000", "20200101000000", "240101"}) {
         const ParsedLayout parsed = parse_with_epoch(epoch);
         EXPECT_EQ(parsed.status, ParsedLayout::Status::ambiguous_epoch) << epoch;
         EXPECT_EQ(parsed.layout.epoch_ms, std::stoll(epoch));
