@@ -60,6 +60,8 @@ extern "C" {
 #include "commands/defrem.h"
 #include "commands/event_trigger.h"
 #include "commands/extension.h"
+#include "commands/matview.h"
+#include "commands/proclang.h"
 #include "commands/seclabel.h"
 #include "commands/sequence.h"
 #include "commands/trigger.h"
@@ -239,6 +241,8 @@ inline bool has_synchronous_standbys()
 }
 
 #if PG_VERSION_NUM < 160000
+#define check_can_set_role check_is_member_of_role
+
 inline bool object_ownercheck(Oid catalog, Oid relation, Oid role)
 {
     Assert(catalog == RelationRelationId);

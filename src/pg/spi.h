@@ -34,17 +34,21 @@ void for_each_relation_of(const char *function, Visit visit)
         visit(DatumGetObjectId(row[0].value));
 }
 
+// Whether FORCE ROW LEVEL SECURITY hides rows from the owner of a table.
+enum class ForcedRls : uint8 { is_lifted, applies };
+
 // Calls work() as PostgreSQL runs maintenance on a role's table: code of that role, such as an
-// index expression, gains nothing from the caller and cannot change the session. Row-level
-// security hides no rows of the role's own tables. After an error, the abort restores the role.
+// index expression, gains nothing from the caller and cannot change the session. After an error,
+// the abort restores the role.
 template <typename Work>
-auto as_role(Oid role, Work work)
+auto as_role(Oid role, Work work, ForcedRls forced = ForcedRls::is_lifted)
 {
     Oid caller = InvalidOid;
     int context = 0;
     GetUserIdAndSecContext(&caller, &context);
     SetUserIdAndSecContext(role, context | SECURITY_LOCAL_USERID_CHANGE |
-                                     SECURITY_RESTRICTED_OPERATION | SECURITY_NOFORCE_RLS);
+                                     SECURITY_RESTRICTED_OPERATION |
+                                     (forced == ForcedRls::is_lifted ? SECURITY_NOFORCE_RLS : 0));
     const int settings_level = NewGUCNestLevel();
     const auto result = work();
     AtEOXact_GUC(false, settings_level);
