@@ -8,8 +8,8 @@ SQL_PARTS = $(patsubst %,src/%.sql,pg/names pg/calendar sequence/key_columns \
 	$(addprefix segment/remote/,remote objects.once attachments) segment/status \
 	$(addprefix bind/,replacements bind) \
 	$(addprefix tools/,calls statements keys) \
-	$(addprefix tools/widening/,records.once columns properties definitions dependents) \
-	$(addprefix tools/widening/,statements blockers lookalikes warnings widen) \
+	$(addprefix tools/widening/,records.once columns properties rights definitions dependents) \
+	$(addprefix tools/widening/,materialized statements bodies blockers lookalikes warnings widen) \
 	$(addprefix tools/adoption/,statements blockers adopt) \
 	$(addprefix tools/partitions/,records.once partitions) \
 	$(addprefix extension/,settings old_dumps grants.once grants))
