@@ -35,7 +35,7 @@ def build_label_provider(folder):
 
 @pytest.fixture(scope="session")
 def widening_server():
-    """A server with the ROLES, the TABLESPACE, and a provider of security labels called "any"."""
+    """A server with the ROLES, the TABLESPACE and a "closed" one, and a label provider "any"."""
     with Fleet() as fleet:
         server = fleet.blank({"fsync": "off", "wal_level": "logical",
                               "allow_in_place_tablespaces": "on"})
@@ -45,6 +45,7 @@ def widening_server():
             for role in ROLES:
                 connection.execute(f"CREATE ROLE {role} LOGIN")
             connection.execute(f"CREATE TABLESPACE {TABLESPACE} LOCATION ''")
+            connection.execute("CREATE TABLESPACE closed LOCATION ''")
             connection.execute(f"GRANT CREATE ON TABLESPACE {TABLESPACE} TO PUBLIC")
         yield server
 
@@ -88,16 +89,24 @@ def schemas(widening_server):
             connection.execute(f"DROP DATABASE {name} WITH (FORCE)")
 
 
+def tables_argument(tables):
+    """The first argument of a call and its parameters. None leaves the argument out."""
+    return ([], []) if tables is None else (["%s::regclass[]"], [tables])
+
+
 def widen(db, tables=None, dry_run=False):
-    return db.column("SELECT snowflake_widen(%s::regclass[], %s)", [tables, dry_run])
+    arguments, values = tables_argument(tables)
+    return db.column(f"SELECT snowflake_widen({', '.join([*arguments, 'dry_run => %s'])})",
+                     [*values, dry_run])
 
 
 def findings(db, severity, tables=None):
     """The problems and remedies of snowflake_check(), by object."""
+    arguments, values = tables_argument(tables)
     found = {}
     for name, text in db.rows("SELECT object, problem || ' ' || remedy "
-                              "FROM snowflake_check(%s::regclass[]) WHERE severity = %s",
-                              [tables, severity]):
+                              f"FROM snowflake_check({', '.join(arguments)}) WHERE severity = %s",
+                              [*values, severity]):
         found[name] = f"{found.get(name, '')}{text} "
     return found
 

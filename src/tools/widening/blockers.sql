@@ -95,30 +95,6 @@ END
 $$;
 COMMENT ON FUNCTION kind_problems IS 'why an index, a constraint or a column would not come back';
 
-CREATE OR REPLACE FUNCTION stored_trees(d dependent) RETURNS text
-    LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
-AS $$
-BEGIN
-    RETURN (SELECT string_agg(tree, ' ') FROM (
-        SELECT concat(ev_qual, ev_action) FROM pg_rewrite WHERE d.kind = 'rule' AND oid = d.object
-        UNION ALL SELECT ev_action::text FROM pg_rewrite
-            WHERE d.kind LIKE '%view' AND ev_class = d.object AND ev_type = '1'
-        UNION ALL SELECT concat(proargdefaults, prosqlbody) FROM pg_proc
-            WHERE d.catalog = 'pg_proc'::regclass AND oid = d.object
-        UNION ALL SELECT concat(polqual, polwithcheck) FROM pg_policy
-            WHERE d.kind = 'policy' AND oid = d.object
-        UNION ALL SELECT tgqual::text FROM pg_trigger WHERE d.kind = 'trigger' AND oid = d.object
-        UNION ALL SELECT conbin::text FROM pg_constraint
-            WHERE d.kind = 'table constraint' AND oid = d.object
-        UNION ALL SELECT concat(indexprs, indpred) FROM pg_index WHERE indexrelid = d.index
-        UNION ALL SELECT adbin::text FROM pg_attrdef WHERE adrelid = d.tbl
-            AND (adnum = d.part OR d.kind = 'default value' AND oid = d.object)
-    ) trees (tree));
-END
-$$;
-COMMENT ON FUNCTION stored_trees IS
-    'the parsed expressions of a dependent, as the catalogs hold them';
-
 CREATE OR REPLACE FUNCTION definition_problems(d dependent)
     RETURNS TABLE (problem text, remedy text)
     LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
@@ -189,10 +165,20 @@ BEGIN
             WHERE d.catalog = 'pg_proc'::regclass
                 AND EXISTS (SELECT FROM unnest(d.needed_by) key WHERE key NOT LIKE '%.0')
             UNION ALL
-            SELECT format('reads %s, which has no data', under.oid::regclass), 'Refresh that first.'
-            FROM pg_class c, snowflake_internal.materialized_under(c.oid) under
-            WHERE d.kind = 'materialized view' AND c.oid = d.object AND c.relispopulated
-                AND NOT under.relispopulated
+            SELECT 'you may not read its rows', 'Grant its owner SELECT on it.'
+            FROM pg_class WHERE d.kind = 'materialized view' AND oid = d.object AND relispopulated
+                AND pg_has_role(relowner, 'USAGE') AND NOT has_table_privilege(oid, 'SELECT')
+            UNION ALL
+            SELECT format('you may not create objects in tablespace %I', spcname),
+                'Have CREATE on it granted to you.'
+            FROM pg_class c JOIN pg_tablespace t ON t.oid = reltablespace
+            WHERE c.oid = CASE d.kind WHEN 'materialized view' THEN d.object ELSE d.index END
+                AND NOT has_tablespace_privilege(t.oid, 'CREATE')
+            UNION ALL
+            SELECT format('you may not execute function %s', tgfoid::regprocedure),
+                'Have EXECUTE on it granted to you.'
+            FROM pg_trigger WHERE d.kind = 'trigger' AND oid = d.object
+                AND NOT has_function_privilege(tgfoid, 'EXECUTE')
             UNION ALL
             SELECT 'only a superuser may create it', 'Run as a superuser.'
             FROM pg_proc p JOIN pg_language l ON l.oid = prolang
@@ -204,35 +190,50 @@ END
 $$;
 COMMENT ON FUNCTION recreation_problems IS 'why the caller could not bring a dependent back whole';
 
-CREATE OR REPLACE FUNCTION moves_to_end(tbl regclass, number integer) RETURNS boolean STABLE
-    RETURN EXISTS (SELECT FROM pg_attribute
-        WHERE attrelid = tbl AND attnum > number AND NOT attisdropped AND attgenerated = '');
-COMMENT ON FUNCTION moves_to_end IS
-    'whether dropping a column and adding it again would move it behind an ordinary column';
-
--- A definition relies on the order of a table's columns where it builds a row of the table's type,
--- calls a function that returns one, or gives the table an alias with a list of columns.
-CREATE OR REPLACE FUNCTION position_problems(d dependent, reordered regclass[])
-    RETURNS TABLE (problem text, remedy text)
+-- No DDL puts a column anywhere but at the end of its table, and INSERT ... SELECT * and COPY go by
+-- position. A column comes back in the statement of the table that it is inherited from, so `turn`
+-- follows the order of widening_rewrites(). It is 0 for a column that stays.
+CREATE OR REPLACE FUNCTION order_blockers(plan widening) RETURNS SETOF finding
     LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
 AS $$
+DECLARE
+    tables regclass[];
+    turns jsonb;
 BEGIN
-    RETURN QUERY SELECT
-        format('relies on the order of the columns of %s, where a generated one moves to the end',
-            tbl),
-        'Drop it, and create it afterwards for the new order.'
-    FROM unnest(reordered) tbl JOIN pg_class c ON c.oid = tbl
-    WHERE snowflake_internal.stored_trees(d) ~ format(':(funcresulttype|row_typeid) %s ', reltype)
-        OR strpos(regexp_replace(d.definition, ' ("[^"]+"|\w+)[(]', ' x(', 'g'), tbl || ' x(') > 0
-        OR EXISTS (SELECT FROM pg_proc p WHERE d.catalog = 'pg_proc'::regclass AND p.oid = d.object
-            AND prorettype = reltype AND prosqlbody IS NOT NULL);
+    SELECT array_agg(DISTINCT tbl), jsonb_object_agg(key, turn) INTO tables, turns FROM (
+        SELECT tbl, snowflake_internal.column_key(object, part), rank() OVER (ORDER BY
+            (SELECT max(distance) FROM snowflake_internal.ancestors(origin.attrelid)),
+            snowflake_internal.table_order(origin.attrelid) COLLATE "C", origin.attnum)
+        FROM unnest(plan.dependents)
+        JOIN pg_attribute own ON own.attrelid = object AND own.attnum = part
+        CROSS JOIN LATERAL (
+            SELECT attrelid, attnum FROM snowflake_internal.ancestors(object)
+            JOIN pg_attribute ON attrelid = ancestor AND attname = own.attname
+            ORDER BY distance DESC LIMIT 1
+        ) origin
+        WHERE kind = 'table column' AND own.attgenerated <> ''
+    ) made_again (tbl, key, turn);
+
+    RETURN QUERY SELECT pg_describe_object('pg_class'::regclass, tbl, columns.attnum),
+        format('Generated column %s.%I must be made again, which would move it behind column %I.',
+            tbl, columns.attname, passed.attname),
+        'Make it an ordinary column with DROP EXPRESSION, and fill it by a trigger. Or, if nothing '
+            'relies on the order of the columns, drop it and add it again as the last.'::text
+    FROM (
+        SELECT tbl, attnum, attname, turn, min(ARRAY[turn, attnum]) OVER (PARTITION BY tbl
+            ORDER BY attnum DESC ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS first_later
+        FROM unnest(tables) tbl
+        JOIN pg_attribute ON attrelid = tbl AND attnum > 0 AND NOT attisdropped
+        CROSS JOIN coalesce((turns ->> snowflake_internal.column_key(attrelid, attnum))::integer, 0)
+            turn
+    ) columns
+    JOIN pg_attribute passed ON passed.attrelid = tbl AND passed.attnum = first_later[2]
+    WHERE first_later[1] < turn;
 END
 $$;
-COMMENT ON FUNCTION position_problems IS
-    'why a dependent would mix up the columns of a table once a generated one has moved';
+COMMENT ON FUNCTION order_blockers IS 'the generated columns that would not come back in their place';
 
-CREATE OR REPLACE FUNCTION dependent_blockers(d dependent, new_types jsonb, reordered regclass[])
-    RETURNS SETOF finding
+CREATE OR REPLACE FUNCTION dependent_blockers(d dependent, new_types jsonb) RETURNS SETOF finding
     LANGUAGE plpgsql STABLE ROWS 2 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
@@ -247,9 +248,6 @@ BEGIN
         UNION ALL
         SELECT * FROM snowflake_internal.recreation_problems(d)
         WHERE d.handling IN ('recreated', 'replaced')
-        UNION ALL
-        SELECT * FROM snowflake_internal.position_problems(d, reordered)
-        WHERE d.handling IN ('recreated', 'replaced') AND reordered <> '{}'
     LOOP
         description := pg_describe_object(d.catalog, d.object, d.part);
         RETURN NEXT (description, format('%s%s must be made again, but %s.',
@@ -302,6 +300,23 @@ BEGIN
 END
 $$;
 COMMENT ON FUNCTION column_blockers IS 'what prevents a change of a column''s type';
+
+CREATE OR REPLACE FUNCTION role_blockers(c key_column, roles jsonb) RETURNS SETOF finding
+    LANGUAGE plpgsql STABLE ROWS 2 SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    RETURN QUERY SELECT 'table ' || c.rel,
+        format('Table %s is rewritten as role %s, whose code that runs, but belongs to role %s.',
+            c.rel, role::regrole, relowner::regrole),
+        'Give a table and its children the same owner.'::text
+    FROM snowflake_internal.ancestors(c.rel::oid)
+    JOIN pg_attribute ON attrelid = ancestor AND attname = c.attname
+    CROSS JOIN CAST(roles ->> ancestor::text AS oid) role
+    JOIN pg_class t ON t.oid = c.rel
+    WHERE NOT pg_has_role(role, relowner, 'USAGE');
+END
+$$;
+COMMENT ON FUNCTION role_blockers IS 'why the role that is to widen a column could not';
 
 CREATE OR REPLACE FUNCTION table_blockers(tbl regclass) RETURNS SETOF finding
     LANGUAGE plpgsql STABLE STRICT ROWS 2 SET search_path = pg_catalog, pg_temp
@@ -377,8 +392,8 @@ AS $$
 DECLARE
     tables regclass[] := ARRAY(SELECT DISTINCT rel FROM unnest(plan.narrow));
     new_types jsonb := plan.new_types || snowflake_internal.changed_view_columns(plan.dependents);
-    reordered regclass[] := ARRAY(SELECT DISTINCT tbl FROM unnest(plan.dependents)
-        WHERE kind = 'table column' AND snowflake_internal.moves_to_end(tbl, part));
+    roles jsonb := snowflake_internal.rewriting_roles(plan);
+    default_path text := (SELECT reset_val FROM pg_settings WHERE name = 'search_path');
 BEGIN
     RETURN QUERY SELECT * FROM snowflake_internal.owner_blockers(tables)
         UNION SELECT b.* FROM unnest(tables) tbl, snowflake_internal.table_blockers(tbl) b
@@ -386,7 +401,12 @@ BEGIN
         UNION SELECT b.* FROM unnest(plan.domains) d, snowflake_internal.domain_blockers(d) b
         UNION SELECT b.*
         FROM unnest(plan.dependents) d
-        CROSS JOIN snowflake_internal.dependent_blockers(d, new_types, reordered) b;
+        CROSS JOIN snowflake_internal.dependent_blockers(d, new_types) b
+        UNION SELECT * FROM snowflake_internal.order_blockers(plan)
+        UNION SELECT * FROM snowflake_internal.body_blockers(plan, new_types, default_path)
+        UNION SELECT * FROM snowflake_internal.path_blockers(plan, default_path)
+        UNION SELECT b.*
+        FROM unnest(plan.narrow) c, snowflake_internal.role_blockers(c, roles) b WHERE roles <> '{}';
 END
 $$;
 COMMENT ON FUNCTION widening_blockers IS 'everything that would stop a plan';

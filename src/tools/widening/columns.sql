@@ -198,11 +198,13 @@ BEGIN
         RETURN NEXT format('ALTER DOMAIN %s RENAME TO %I', d.type, d.retired_name);
     END IF;
     -- From PostgreSQL 17 on, NOT NULL is among the constraints.
-    RETURN NEXT format('CREATE %s AS %s%s%s', target,
-        snowflake_internal.wide_type(old.typbasetype, new_names),
-        ' DEFAULT ' || snowflake_internal.wide_default(pg_get_expr(old.typdefaultbin, 0)),
-        CASE WHEN old.typnotnull AND NOT EXISTS (SELECT FROM pg_constraint
-            WHERE contypid = d.type AND contype = 'n') THEN ' NOT NULL' END);
+    RETURN NEXT snowflake_internal.statement_as(
+        snowflake_internal.reading_role(old.typowner, old.typdefaultbin::text),
+        format('CREATE %s AS %s%s%s', target,
+            snowflake_internal.wide_type(old.typbasetype, new_names),
+            ' DEFAULT ' || snowflake_internal.wide_default(pg_get_expr(old.typdefaultbin, 0)),
+            CASE WHEN old.typnotnull AND NOT EXISTS (SELECT FROM pg_constraint
+                WHERE contypid = d.type AND contype = 'n') THEN ' NOT NULL' END));
     RETURN NEXT format('ALTER %s OWNER TO %s', target, old.typowner::regrole);
     RETURN QUERY SELECT snowflake_internal.privileges_of(
         old.typacl, old.typowner, old.typnamespace, 'T'::"char", target);
@@ -212,14 +214,16 @@ END
 $$;
 COMMENT ON FUNCTION domain_statements IS 'the statements that make the copy of a domain';
 
--- A constraint that is NOT VALID is added only after the columns have changed to the copy of the
--- domain. Otherwise that change would check it against the old rows.
+-- A constraint that is NOT VALID is added only after all rows have changed to the copy of the
+-- domain. Otherwise that change would check it against them.
 CREATE OR REPLACE FUNCTION domain_constraints(d key_domain, validated boolean) RETURNS SETOF text
     LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp
 AS $$
-    SELECT statement FROM pg_constraint c CROSS JOIN LATERAL (
-        SELECT format('ALTER DOMAIN %s ADD CONSTRAINT %I %s', d.new_name, conname,
-            snowflake_internal.wide_condition(pg_get_constraintdef(c.oid), 'VALUE'))
+    SELECT statement FROM pg_constraint c JOIN pg_type t ON t.oid = contypid CROSS JOIN LATERAL (
+        SELECT snowflake_internal.statement_as(
+            snowflake_internal.reading_role(typowner, conbin::text),
+            format('ALTER DOMAIN %s ADD CONSTRAINT %I %s', d.new_name, conname,
+                snowflake_internal.wide_condition(pg_get_constraintdef(c.oid), 'VALUE')))
         UNION ALL
         SELECT snowflake_internal.comments_of('pg_constraint'::regclass, c.oid, 0,
             format('CONSTRAINT %I ON DOMAIN %s', conname, d.new_name))

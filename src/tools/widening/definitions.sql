@@ -107,7 +107,13 @@ AS $$
 DECLARE
     tablespace name := (SELECT spcname FROM pg_class c JOIN pg_tablespace t ON t.oid = reltablespace
         WHERE c.oid = CASE d.kind WHEN 'materialized view' THEN d.object ELSE d.index END);
+    creation text := snowflake_internal.statement_as(snowflake_internal.creating_role(d),
+        d.definition);
 BEGIN
+    IF d.kind = 'policy' AND (SELECT NOT polpermissive FROM pg_policy WHERE oid = d.object) THEN
+        RETURN NEXT 'DROP ' || d.target;  -- see widening_removal()
+    END IF;
+
     IF d.kind = 'publication relation' THEN
         RETURN QUERY SELECT snowflake_internal.alter_publication(d.object,
                 format('ADD TABLE ONLY %s%s%s', d.tbl,
@@ -117,10 +123,10 @@ BEGIN
             FROM pg_publication_rel WHERE oid = d.object;
     ELSIF tablespace IS NOT NULL THEN
         RETURN NEXT format('SET LOCAL default_tablespace = %L', tablespace);
-        RETURN NEXT d.definition;
+        RETURN NEXT creation;
         RETURN NEXT 'SET LOCAL default_tablespace = ''''';
     ELSIF d.kind <> 'table column' THEN  -- which is added as its table is rewritten
-        RETURN NEXT d.definition;
+        RETURN NEXT creation;
     END IF;
 END
 $$;
@@ -153,6 +159,13 @@ BEGIN
         RETURN (SELECT format('ALTER TABLE ONLY %s ALTER COLUMN %I DROP DEFAULT', d.tbl, attname)
             FROM pg_attrdef JOIN pg_attribute ON attrelid = adrelid AND attnum = adnum
             WHERE oid = d.object);
+    WHEN 'policy' THEN
+        -- Without a restrictive policy, code that runs meanwhile would see rows that it hides.
+        RETURN (SELECT CASE WHEN polpermissive THEN 'DROP ' || d.target
+                ELSE concat('ALTER ', d.target,
+                    CASE WHEN polqual IS NOT NULL THEN ' USING (false)' END,
+                    CASE WHEN polwithcheck IS NOT NULL THEN ' WITH CHECK (false)' END) END
+            FROM pg_policy WHERE oid = d.object);
     WHEN 'publication relation' THEN
         RETURN snowflake_internal.alter_publication(d.object, 'DROP TABLE ONLY ' || d.tbl);
     ELSE

@@ -104,6 +104,27 @@ END
 $$;
 COMMENT ON FUNCTION row_type_dependents IS 'the objects whose expressions use a table''s row type';
 
+-- A generated column comes back at the end of its table. The generated columns that end the table
+-- now are therefore made again after it, which keeps their order.
+CREATE OR REPLACE FUNCTION columns_in_tow(tbl oid, number integer)
+    RETURNS TABLE (object oid, part integer)
+    LANGUAGE plpgsql STABLE STRICT ROWS 2 SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    RETURN QUERY SELECT attrelid, attnum::integer FROM pg_attribute
+        WHERE attrelid = tbl AND attnum > number AND NOT attisdropped AND attinhcount = 0
+            AND NOT EXISTS (SELECT FROM pg_attribute
+                WHERE attrelid = tbl AND attnum >= number AND NOT attisdropped AND attgenerated = '')
+        UNION ALL
+        SELECT copy.attrelid, copy.attnum::integer FROM pg_attribute own
+        JOIN pg_inherits ON inhparent = tbl
+        JOIN pg_attribute copy ON copy.attrelid = inhrelid AND copy.attname = own.attname
+        WHERE own.attrelid = tbl AND own.attnum = number AND own.attgenerated <> '';
+END
+$$;
+COMMENT ON FUNCTION columns_in_tow IS
+    'the columns that are made again with a generated one: those after it, and its copies';
+
 CREATE OR REPLACE FUNCTION identify_dependent(
     catalog regclass, object oid, part integer, handling text
 ) RETURNS dependent
@@ -204,9 +225,14 @@ BEGIN
                     THEN (SELECT contypid <> type FROM pg_constraint WHERE oid = object)
                 ELSE true END
             UNION
-            SELECT direct.*, 'dependent' FROM found
-            CROSS JOIN snowflake_internal.direct_dependents(
-                found.catalog, found.object, found.part) direct
+            SELECT next.*, 'dependent' FROM found CROSS JOIN LATERAL (
+                SELECT * FROM snowflake_internal.direct_dependents(
+                    found.catalog, found.object, found.part)
+                UNION ALL
+                SELECT found.catalog, *, true
+                FROM snowflake_internal.columns_in_tow(found.object, found.part)
+                WHERE found.part > 0
+            ) next
             WHERE found.dropped
         )
         SELECT catalog, object, part, CASE WHEN NOT bool_or(dropped) THEN 'replaced'
@@ -252,42 +278,6 @@ BEGIN
 END
 $$;
 COMMENT ON FUNCTION rank_dependents IS 'gives each dependent its height';
-
--- The search goes on through views, and through functions whose bodies are in the SQL standard's
--- form. PostgreSQL records no dependencies for other bodies.
-CREATE OR REPLACE FUNCTION objects_used_by(user_catalog regclass, user_object oid)
-    RETURNS TABLE (catalog regclass, object oid)
-    LANGUAGE plpgsql STABLE STRICT ROWS 2 SET search_path = pg_catalog, pg_temp
-AS $$
-BEGIN
-    RETURN QUERY WITH RECURSIVE used (class, id) AS (
-        SELECT user_catalog::oid, user_object
-        UNION
-        SELECT next.* FROM used CROSS JOIN LATERAL (
-            SELECT 'pg_rewrite'::regclass::oid, oid FROM pg_rewrite
-            WHERE class = 'pg_class'::regclass AND ev_class = id AND ev_type = '1'
-            UNION ALL
-            SELECT refclassid, refobjid FROM pg_depend WHERE classid = class AND objid = id
-                AND (refclassid = 'pg_proc'::regclass
-                    OR class::regclass IN ('pg_rewrite', 'pg_proc'))
-        ) next
-    )
-    SELECT class::regclass, id FROM used;
-END
-$$;
-COMMENT ON FUNCTION objects_used_by IS
-    'an object, and the relations and functions that are read or run when it is evaluated';
-
-CREATE OR REPLACE FUNCTION materialized_under(view oid) RETURNS SETOF pg_class
-    LANGUAGE plpgsql STABLE STRICT ROWS 2 SET search_path = pg_catalog, pg_temp
-AS $$
-BEGIN
-    RETURN QUERY SELECT c.* FROM snowflake_internal.objects_used_by('pg_class'::regclass, view)
-    JOIN pg_class c ON catalog = 'pg_class'::regclass AND c.oid = object
-    WHERE relkind = 'm' AND object <> view;
-END
-$$;
-COMMENT ON FUNCTION materialized_under IS 'the materialized views that another one reads';
 
 -- ALTER TABLE builds a partition's index anew from its parent's, under the default name. Whatever
 -- the partition's index had of its own is then lost.
@@ -352,12 +342,14 @@ BEGIN
     d.definition := as_it_is;
     SELECT * INTO d.definition, d.result_types, d.overflows
         FROM snowflake_internal.reparse_dependent(d, new_types);
-    -- ALTER TABLE may rebuild only what it would bring back whole.
+    -- ALTER TABLE may rebuild only what it would bring back whole, as the caller or as the owner.
     IF d.handling = 'rebuilt' AND (d.definition <> as_it_is
         OR snowflake_internal.index_has_extras(d.index)
-        OR d.kind = 'statistics object' AND EXISTS (SELECT FROM pg_statistic_ext
-            WHERE oid = d.object
-                AND (stxstattarget >= 0 OR pg_get_userbyid(stxowner) <> current_user))
+        OR d.kind = 'statistics object' AND EXISTS (
+            SELECT FROM pg_statistic_ext s JOIN pg_class c ON c.oid = stxrelid
+            WHERE s.oid = d.object AND (stxstattarget >= 0 OR stxowner <> relowner
+                OR pg_get_userbyid(stxowner) <> current_user))
+        OR d.kind = 'table constraint' AND snowflake_internal.needs_caller(d.object)
         OR d.kind = 'default value' AND EXISTS (
             SELECT FROM pg_attrdef, pg_get_expr(adbin, 0) expression
             WHERE oid = d.object AND snowflake_internal.wide_default(expression) <> expression))

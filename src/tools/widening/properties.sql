@@ -36,7 +36,8 @@ COMMENT ON FUNCTION comments_of IS
 
 -- A grant records who made it, and REVOKE finds it by that role. So a grant that was not the
 -- owner's is made again as the role that made it. The grants keep the order of `acl`, as they do in
--- a dump.
+-- a dump, except that each waits for the grant option that it rests on. Without that option, GRANT
+-- would only warn.
 CREATE OR REPLACE FUNCTION grants_of(acl aclitem[], owner oid, col name, target text)
     RETURNS SETOF text
     LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
@@ -45,14 +46,27 @@ DECLARE
     granted record;
 BEGIN
     FOR granted IN
+        WITH RECURSIVE items AS (
+            SELECT * FROM aclexplode(nullif(acl, '{}')) WITH ORDINALITY
+                item (grantor, grantee, privilege, is_grantable, place)
+        ), chains (place, ready_at, depth) AS (
+            SELECT place, place, 0 FROM items WHERE grantor = owner
+            UNION
+            SELECT next.place, greatest(next.place, ready_at), depth + 1
+            FROM chains JOIN items option USING (place)
+            JOIN items next ON next.grantor = option.grantee AND next.privilege = option.privilege
+            WHERE option.is_grantable AND next.grantor <> owner AND depth < cardinality(acl)
+        )
         SELECT grantor, format('GRANT %s ON %s TO %s%s',
-            string_agg(privilege_type || coalesce(' (' || quote_ident(col) || ')', ''), ', '
+            string_agg(privilege || coalesce(' (' || quote_ident(col) || ')', ''), ', '
                 ORDER BY place),
             target, snowflake_internal.role_spelling(grantee),
             CASE WHEN is_grantable THEN ' WITH GRANT OPTION' END) AS statement
-        FROM aclexplode(nullif(acl, '{}')) WITH ORDINALITY
-            item (grantor, grantee, privilege_type, is_grantable, place)
-        GROUP BY grantor, grantee, is_grantable ORDER BY min(place)
+        FROM items LEFT JOIN (
+            SELECT place, min(ARRAY[ready_at, depth]) FROM chains GROUP BY place
+        ) earliest (place, turn) USING (place)
+        GROUP BY grantor, grantee, is_grantable, CASE WHEN turn[1] > place THEN turn END
+        ORDER BY min(coalesce(turn, ARRAY[place, 0]))
     LOOP
         IF granted.grantor = owner THEN
             RETURN NEXT granted.statement;
@@ -69,22 +83,36 @@ COMMENT ON FUNCTION grants_of IS
     'the statements that grant a list of privileges, on an object or on one of its columns';
 
 -- A new object gets the default privileges of whichever role runs the statements. That role is not
--- known yet, so the statements first revoke what any role's default privileges could grant. `class`
--- is a value of pg_default_acl.defaclobjtype.
+-- known yet, so the statements revoke what any role's default privileges could grant. `class` is a
+-- value of pg_default_acl.defaclobjtype.
+CREATE OR REPLACE FUNCTION default_grantees(schema oid, class "char") RETURNS oid[]
+    LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    RETURN ARRAY(SELECT grantee FROM pg_default_acl
+        LEFT JOIN aclexplode(nullif(defaclacl, '{}')) ON true
+        WHERE defaclobjtype = class AND defaclnamespace IN (0, schema));
+END
+$$;
+COMMENT ON FUNCTION default_grantees IS
+    'the roles that default privileges name for a new object, with NULL where they only revoke';
+
+CREATE OR REPLACE FUNCTION revocation(target text, roles oid[]) RETURNS text STABLE
+    RETURN (SELECT format('REVOKE ALL ON %s FROM %s', target,
+            string_agg(DISTINCT role_spelling(role) COLLATE "C", ', '))
+        FROM unnest(roles || 0::oid) role);
+COMMENT ON FUNCTION revocation IS 'the statement that takes all privileges from some roles and PUBLIC';
+
 CREATE OR REPLACE FUNCTION privileges_of(
     acl aclitem[], owner oid, schema oid, class "char", target text
 ) RETURNS SETOF text
     LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
-    by_default oid[] := ARRAY(
-        SELECT grantee FROM pg_default_acl LEFT JOIN aclexplode(nullif(defaclacl, '{}')) ON true
-        WHERE defaclobjtype = class AND defaclnamespace IN (0, schema));
+    by_default oid[] := snowflake_internal.default_grantees(schema, class);
 BEGIN
     IF acl IS NOT NULL OR by_default <> '{}' THEN
-        RETURN QUERY SELECT format('REVOKE ALL ON %s FROM %s', target,
-                string_agg(DISTINCT snowflake_internal.role_spelling(role) COLLATE "C", ', '))
-            FROM unnest(by_default || ARRAY[0, owner]::oid[]) role;
+        RETURN NEXT snowflake_internal.revocation(target, by_default || owner);
         RETURN QUERY SELECT snowflake_internal.grants_of(
             coalesce(acl, acldefault(class, owner)), owner, NULL::name, target);
     END IF;
@@ -168,6 +196,18 @@ BEGIN
         RETURN QUERY
             SELECT snowflake_internal.column_properties(d.object::regclass, attnum::integer)
             FROM pg_attribute WHERE attrelid = d.object AND attnum > 0 ORDER BY attnum;
+        RETURN QUERY SELECT format('ALTER TABLE %s REPLICA IDENTITY %s', oid::regclass,
+                CASE relreplident WHEN 'f' THEN 'FULL' ELSE 'NOTHING' END)
+            FROM pg_class WHERE oid = d.object AND relkind = 'm' AND relreplident IN ('f', 'n');
+        -- A row type has properties of its own, but gets no default privileges.
+        RETURN QUERY SELECT statement FROM pg_class c JOIN pg_type t ON t.oid = reltype
+            CROSS JOIN concat('TYPE ', d.object::regclass) row_type CROSS JOIN LATERAL (
+                SELECT snowflake_internal.privileges_of(
+                    typacl, d.owner, d.schema, 'T'::"char", row_type) WHERE typacl IS NOT NULL
+                UNION ALL
+                SELECT snowflake_internal.comments_of('pg_type'::regclass, t.oid, 0, row_type)
+            ) statements (statement)
+            WHERE c.oid = d.object;
     WHEN 'function', 'procedure' THEN
         RETURN QUERY SELECT snowflake_internal.privileges_of(
                 proacl, d.owner, d.schema, 'f'::"char", d.target)

@@ -4,45 +4,113 @@
 // and no strong lock. A parser hook gives each reference to a widened column its future type. The
 // trees that result are wrong for today's tables, and so are never planned or run.
 
+#include "tools/widening/reparse.h"
+
 #include "pg/function.h"
 
 namespace snowflake
 {
+
+Oid NewTypes::of_column(Oid relid, AttrNumber number) const
+{
+    const Oid type = find(psprintf("%u.%d", relid, number));
+    if (!OidIsValid(type))
+        return InvalidOid;
+
+    // Any role can pass a map, and the parser trusts the type of a column.
+    if (const char kind = get_typtype(type); kind == '\0' || kind == TYPTYPE_PSEUDO)
+        ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
+                errmsg("OID %u is not that of a type which a column can have", type));
+    return type;
+}
+
+// The relation whose columns an entry of a FROM clause has, if there is one.
+static Oid relation_behind(const RangeTblEntry *entry)
+{
+    if (entry->rtekind == RTE_FUNCTION && list_length(entry->functions) == 1)
+        return get_typ_typrelid(
+            exprType(linitial_node(RangeTblFunction, entry->functions)->funcexpr));
+    return entry->rtekind == RTE_RELATION || entry->rtekind == RTE_NAMEDTUPLESTORE ? entry->relid
+                                                                                   : InvalidOid;
+}
+
+// A column of a join is followed to its table. One that USING has merged may lead to both tables.
+Oid NewTypes::of_resolved(ParseState *state, Node *column, int levels_up) const
+{
+    column = strip_implicit_coercions(column);
+    if (column != nullptr && IsA(column, CoalesceExpr)) {
+        const List *sides = castNode(CoalesceExpr, column)->args;
+        const Oid left = of_resolved(state, static_cast<Node *>(linitial(sides)), levels_up);
+        return OidIsValid(left) ? left
+                                : of_resolved(state, static_cast<Node *>(llast(sides)), levels_up);
+    }
+    if (column == nullptr || !IsA(column, Var) || castNode(Var, column)->varattno <= 0)
+        return InvalidOid;
+
+    const Var *variable = castNode(Var, column);
+    levels_up += static_cast<int>(variable->varlevelsup);
+    const RangeTblEntry *entry =
+        GetRTEByRangeTablePosn(state, static_cast<int>(variable->varno), levels_up);
+    if (entry->rtekind != RTE_JOIN)
+        return of_column(relation_behind(entry), variable->varattno);
+    return of_resolved(state,
+                       static_cast<Node *>(list_nth(entry->joinaliasvars, variable->varattno - 1)),
+                       levels_up);
+}
+
+bool NewTypes::replaces_domain(Oid type) const
+{
+    return OidIsValid(find(psprintf("%u", type)));
+}
+
+Oid NewTypes::find(const char *key) const
+{
+    if (map == nullptr || !JB_ROOT_IS_OBJECT(map))
+        return InvalidOid;
+    const JsonbValue *value =
+        getKeyJsonValueFromContainer(&map->root, key, static_cast<int>(strlen(key)), nullptr);
+    if (value == nullptr || value->type != jbvString)
+        return InvalidOid;
+    return atooid(pnstrdup(value->val.string.val, value->val.string.len));
+}
+
+bool drop_literals(Node *node, void *context)
+{
+    if (node == nullptr)
+        return false;
+    if (IsA(node, ReturnStmt))
+        return drop_literals(castNode(ReturnStmt, node)->returnval, context);
+    if (IsA(node, CallStmt))
+        return drop_literals(reinterpret_cast<Node *>(castNode(CallStmt, node)->funccall), context);
+
+    if (IsA(node, A_Const) && IsA(&castNode(A_Const, node)->val, String))
+        make_null(castNode(A_Const, node));
+    // PostgreSQL's walker leaves this clause out.
+    if (IsA(node, CommonTableExpr)) {
+        if (const CTECycleClause *cycle = castNode(CommonTableExpr, node)->cycle_clause) {
+            drop_literals(cycle->cycle_mark_value, context);
+            drop_literals(cycle->cycle_mark_default, context);
+        }
+    }
+    return raw_expression_tree_walker(node, tree_callback(drop_literals), context);
+}
+
+bool is_query(Node *node)
+{
+    return IsA(node, SelectStmt) || IsA(node, InsertStmt) || IsA(node, UpdateStmt) ||
+           IsA(node, DeleteStmt) || IsA(node, ReturnStmt) || is_merge(node);
+}
+
+Datum oid_array(const List *oids)
+{
+    ArrayBuildState *array = initArrayResult(OIDOID, CurrentMemoryContext, false);
+    foreach_oid(oid, oids)
+        accumArrayResult(array, ObjectIdGetDatum(oid), false, OIDOID, CurrentMemoryContext);
+    return makeArrayResult(array, CurrentMemoryContext);
+}
+
 namespace
 {
-
-// The types that columns will have once the keys are widened.
-struct NewTypes {
-    Jsonb *map; // a plan's `new_types`: see records.once.sql. If null, every column keeps its type.
-
-    // InvalidOid for a column that keeps its type.
-    Oid of_column(Oid relid, AttrNumber number) const
-    {
-        const Oid type = find(psprintf("%u.%d", relid, number));
-        if (!OidIsValid(type))
-            return InvalidOid;
-
-        // Any role can pass a map, and the parser trusts the type of a column.
-        if (const char kind = get_typtype(type); kind == '\0' || kind == TYPTYPE_PSEUDO)
-            ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
-                    errmsg("OID %u is not that of a type which a column can have", type));
-        return type;
-    }
-
-    // Whether `type` is a domain whose name will pass to a copy over bigint.
-    bool replaces_domain(Oid type) const { return OidIsValid(find(psprintf("%u", type))); }
-
-    Oid find(const char *key) const
-    {
-        if (map == nullptr || !JB_ROOT_IS_OBJECT(map))
-            return InvalidOid;
-        const JsonbValue *value =
-            getKeyJsonValueFromContainer(&map->root, key, static_cast<int>(strlen(key)), nullptr);
-        if (value == nullptr || value->type != jbvString)
-            return InvalidOid;
-        return atooid(pnstrdup(value->val.string.val, value->val.string.len));
-    }
-};
 
 // The casts to smallint or integer in a definition, on which a widened key could overflow.
 //
@@ -180,34 +248,6 @@ const char *cast_to_bigint(std::string_view definition, const Bitmapset *casts)
     return changed.data;
 }
 
-// The relation whose columns an entry of a FROM clause has, if there is one.
-Oid relation_behind(const RangeTblEntry *entry)
-{
-    if (entry->rtekind == RTE_FUNCTION && list_length(entry->functions) == 1)
-        return get_typ_typrelid(
-            exprType(linitial_node(RangeTblFunction, entry->functions)->funcexpr));
-    return entry->rtekind == RTE_RELATION ? entry->relid : InvalidOid;
-}
-
-// Replaces each typed literal by a null of its type, which parses alike. Reading the literal would
-// run the checks of any domain within the type, and those may be another role's code.
-bool drop_literals(Node *node, void *context)
-{
-    if (node == nullptr)
-        return false;
-    if (IsA(node, ReturnStmt))
-        return drop_literals(castNode(ReturnStmt, node)->returnval, context);
-    if (IsA(node, TypeCast) && IsA(castNode(TypeCast, node)->arg, A_Const))
-        make_null(castNode(A_Const, castNode(TypeCast, node)->arg));
-    return raw_expression_tree_walker(node, tree_callback(drop_literals), context);
-}
-
-bool is_query(Node *node)
-{
-    return IsA(node, SelectStmt) || IsA(node, InsertStmt) || IsA(node, UpdateStmt) ||
-           IsA(node, DeleteStmt) || IsA(node, ReturnStmt) || is_merge(node);
-}
-
 [[noreturn]] void refuse_statement()
 {
     ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
@@ -236,7 +276,6 @@ private:
     void analyze_expression(Node *expression);
     ParseState *begin_parse();
     void add_table(ParseState *state, const char *alias) const;
-    Oid new_type_of(ParseState *state, Node *column, int levels_up) const;
 
     template <typename Hook, typename... Arguments>
     static Node *find_parameter(Hook ParseState::*hook, ParseState *state, Arguments... arguments);
@@ -404,49 +443,16 @@ Node *Parse::find_parameter(Hook ParseState::*hook, ParseState *state, Arguments
     return parameter;
 }
 
-// The future type of a column that the parser has resolved, or InvalidOid if it keeps its type. A
-// column of a join is followed to its table. One that USING has merged may lead to both tables.
-Oid Parse::new_type_of(ParseState *state, Node *column, int levels_up) const
-{
-    column = strip_implicit_coercions(column);
-    if (column != nullptr && IsA(column, CoalesceExpr)) {
-        const List *sides = castNode(CoalesceExpr, column)->args;
-        const Oid left = new_type_of(state, static_cast<Node *>(linitial(sides)), levels_up);
-        return OidIsValid(left) ? left
-                                : new_type_of(state, static_cast<Node *>(llast(sides)), levels_up);
-    }
-    if (column == nullptr || !IsA(column, Var) || castNode(Var, column)->varattno <= 0)
-        return InvalidOid;
-
-    const Var *variable = castNode(Var, column);
-    levels_up += static_cast<int>(variable->varlevelsup);
-    const RangeTblEntry *entry =
-        GetRTEByRangeTablePosn(state, static_cast<int>(variable->varno), levels_up);
-    if (entry->rtekind != RTE_JOIN)
-        return new_types_.of_column(relation_behind(entry), variable->varattno);
-    return new_type_of(state,
-                       static_cast<Node *>(list_nth(entry->joinaliasvars, variable->varattno - 1)),
-                       levels_up);
-}
-
 // The parser forbids this hook to return a new node for a column that is resolved already. So the
 // hook changes the type in the parser's own node.
 Node *Parse::retype_column(ParseState *state, ColumnRef *reference, Node *resolved)
 {
     if (resolved != nullptr && IsA(resolved, Var)) {
         const auto *self = static_cast<const Parse *>(state->p_ref_hook_state);
-        if (const Oid type = self->new_type_of(state, resolved, 0); OidIsValid(type))
+        if (const Oid type = self->new_types_.of_resolved(state, resolved); OidIsValid(type))
             castNode(Var, resolved)->vartype = type;
     }
     return find_parameter(&ParseState::p_post_columnref_hook, state, reference, resolved);
-}
-
-Datum oid_array(const List *oids)
-{
-    ArrayBuildState *array = initArrayResult(OIDOID, CurrentMemoryContext, false);
-    foreach_oid(oid, oids)
-        accumArrayResult(array, ObjectIdGetDatum(oid), false, OIDOID, CurrentMemoryContext);
-    return makeArrayResult(array, CurrentMemoryContext);
 }
 
 struct AdaptedDefinition {

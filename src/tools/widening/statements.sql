@@ -1,5 +1,6 @@
--- The statements of a widening. They contain no OID and call no function of ours, so they also run
--- in a copy of the schema on another server.
+-- The statements of a widening. They contain no OID, so they also run in a copy of the schema on
+-- another server. They call a function of ours only where SQL has no way: see rights.sql and
+-- materialized.sql.
 
 -- Tables are always locked and rewritten in this order. Those that a foreign key points to come
 -- first, because writers usually take them first.
@@ -50,21 +51,6 @@ $$;
 COMMENT ON FUNCTION widening_locks IS
     'the statements that lock what a plan changes, with the descendants of its tables';
 
-CREATE OR REPLACE FUNCTION ancestors(tbl oid) RETURNS TABLE (ancestor oid, distance integer)
-    LANGUAGE plpgsql STABLE STRICT ROWS 2 SET search_path = pg_catalog, pg_temp
-AS $$
-BEGIN
-    RETURN QUERY WITH RECURSIVE line (relid, steps) AS (
-        SELECT tbl, 0
-        UNION
-        SELECT unnest(ARRAY(SELECT inhparent FROM pg_inherits WHERE inhrelid = relid)), steps + 1
-        FROM line
-    )
-    SELECT * FROM line;
-END
-$$;
-COMMENT ON FUNCTION ancestors IS 'a table, and all that it inherits from';
-
 -- A column that only a child has would need its own ALTER TABLE, which would rewrite the child a
 -- second time. So the parent gets a column of that name while it is altered, and the child's
 -- changes with it. Adding and dropping the parent's column rewrites nothing, and the child keeps
@@ -98,6 +84,7 @@ DECLARE
     new_types jsonb := plan.new_types;
     new_names jsonb := plan.new_names;
     tables jsonb := (SELECT jsonb_object_agg(rel::oid, true) FROM unnest(plan.narrow));
+    roles jsonb := snowflake_internal.rewriting_roles(plan);
     rewrite record;
 BEGIN
     FOR rewrite IN
@@ -136,11 +123,12 @@ BEGIN
             snowflake_internal.table_order(host::oid) COLLATE "C")
         ORDER BY number
     LOOP
-        RETURN QUERY SELECT format('ALTER TABLE %s %s', rewrite.host, clauses), progress
-        FROM (VALUES (rewrite.additions, NULL),
-            (rewrite.changes, format('widening table %s (%s of %s)',
-                rewrite.host, rewrite.number, rewrite.total)),
-            (rewrite.removals, NULL)) steps (clauses, progress)
+        RETURN QUERY SELECT snowflake_internal.statement_as(role::oid,
+                format('ALTER TABLE %s %s', rewrite.host, clauses)), progress
+        FROM (VALUES (rewrite.additions, NULL, NULL),
+            (rewrite.changes, roles ->> rewrite.host::oid::text,
+                format('widening table %s (%s of %s)', rewrite.host, rewrite.number, rewrite.total)),
+            (rewrite.removals, NULL, NULL)) steps (clauses, role, progress)
         WHERE clauses IS NOT NULL;
     END LOOP;
 END
@@ -157,35 +145,50 @@ CREATE OR REPLACE FUNCTION widening_steps(plan widening) RETURNS SETOF step
     SET DateStyle = 'ISO' SET IntervalStyle = 'postgres' SET extra_float_digits = 3
 AS $$
 DECLARE
-    settings CONSTANT text[] :=
+    settings text[] :=
         '{search_path, standard_conforming_strings, check_function_bodies, default_tablespace}';
+    assignments text[] := ARRAY['pg_catalog, pg_temp', 'on', 'off', ''''''];
     domains snowflake_internal.key_domain[] := plan.domains;
+    new_types jsonb := plan.new_types;
     new_names jsonb := plan.new_names;
-    has_definitions boolean := domains <> '{}'
+    hiding regclass[] := ARRAY(SELECT snowflake_internal.tables_hiding_rows(plan));
+    has_definitions boolean := domains <> '{}' OR snowflake_internal.rewriting_roles(plan) <> '{}'
         OR EXISTS (SELECT FROM unnest(plan.dependents) WHERE handling IN ('recreated', 'replaced'));
     d snowflake_internal.dependent;
+    number bigint := 0;
 BEGIN
+    -- Some values of a materialized view are kept as text.
+    IF EXISTS (SELECT FROM unnest(plan.dependents) WHERE kind = 'materialized view') THEN
+        settings := settings || '{extra_float_digits, DateStyle}'::text[];
+        assignments := assignments || '{3, ISO}'::text[];
+    END IF;
     IF has_definitions THEN
-        RETURN QUERY SELECT unnest(ARRAY[
-            snowflake_internal.copy_settings(settings, '', 'snowflake_widen.'),
-            'SET LOCAL search_path = pg_catalog, pg_temp',
-            'SET LOCAL standard_conforming_strings = on', 'SET LOCAL check_function_bodies = off',
-            'SET LOCAL default_tablespace = ''''']), NULL::text;
+        RETURN NEXT (snowflake_internal.copy_settings(settings, '', 'snowflake_widen.'), NULL::text);
+        RETURN QUERY SELECT format('SET LOCAL %s = %s', setting, assignment), NULL::text
+            FROM unnest(settings, assignments) pairs (setting, assignment);
     END IF;
 
     -- Clear the way, from the top down.
-    RETURN QUERY SELECT removal, NULL::text
-        FROM unnest(plan.dependents) dependent
-        CROSS JOIN snowflake_internal.widening_removal(dependent) removal
-        WHERE handling IN ('recreated', 'replaced') AND removal IS NOT NULL
-        ORDER BY height, target COLLATE "C";
+    RETURN QUERY SELECT statement, progress
+        FROM (SELECT one, row_number() OVER () FROM unnest(plan.dependents) one)
+            numbered (dependent, place)
+        CROSS JOIN LATERAL (
+            SELECT 1, snowflake_internal.saving_rows(dependent,
+                    snowflake_internal.waiting_table(dependent, place), new_types),
+                'copying the rows of materialized view ' || (dependent).object::regclass
+            WHERE (dependent).kind = 'materialized view'
+            UNION ALL
+            SELECT 2, snowflake_internal.widening_removal(dependent), NULL
+        ) steps (turn, statement, progress)
+        WHERE (dependent).handling IN ('recreated', 'replaced') AND statement IS NOT NULL
+        ORDER BY (dependent).height, (dependent).target COLLATE "C", turn;
+    RETURN QUERY SELECT format('ALTER TABLE %s NO FORCE ROW LEVEL SECURITY', unnest(hiding)),
+        NULL::text;
 
     -- Change the types.
     RETURN QUERY SELECT snowflake_internal.domain_statements(domain, new_names), NULL::text
         FROM unnest(domains) domain;
     RETURN QUERY SELECT * FROM snowflake_internal.widening_rewrites(plan);
-    RETURN QUERY SELECT snowflake_internal.domain_constraints(domain, false), NULL::text
-        FROM unnest(domains) domain;
     RETURN QUERY SELECT format('DROP DOMAIN %s.%I', typnamespace::regnamespace, retired_name),
             NULL::text
         FROM unnest(domains) JOIN pg_type ON oid = type WHERE retired_name IS NOT NULL
@@ -193,27 +196,27 @@ BEGIN
 
     -- Bring everything back, from the bottom up.
     FOREACH d IN ARRAY plan.dependents LOOP
+        number := number + 1;
         IF d.handling IN ('recreated', 'replaced') THEN
             RETURN QUERY SELECT snowflake_internal.widening_creation(d), NULL::text;
         END IF;
         IF d.handling = 'recreated' THEN
             RETURN QUERY SELECT snowflake_internal.dependent_properties(d), NULL::text;
         END IF;
+        IF d.kind = 'materialized view' THEN
+            RETURN NEXT (snowflake_internal.restoring_rows(d,
+                snowflake_internal.waiting_table(d, number)), NULL::text);
+        END IF;
     END LOOP;
     RETURN QUERY SELECT snowflake_internal.dependent_properties(dependent), NULL::text
         FROM unnest(plan.dependents) dependent WHERE handling = 'inherited';
-
-    -- A materialized view may need any function or policy, and only now are they all back. Each
-    -- view is refreshed after those that it reads. Where a function's text hides which those are,
-    -- the older view comes first.
-    RETURN QUERY SELECT 'REFRESH ' || target, 'refreshing materialized view ' || object::regclass
-        FROM unnest(plan.dependents) JOIN pg_class ON oid = object
-        WHERE kind = 'materialized view' AND relispopulated
-        ORDER BY (SELECT count(*) FROM snowflake_internal.materialized_under(object)), object;
+    RETURN QUERY SELECT snowflake_internal.domain_constraints(domain, false), NULL::text
+        FROM unnest(domains) domain;
+    RETURN QUERY SELECT format('ALTER TABLE %s FORCE ROW LEVEL SECURITY', unnest(hiding)),
+        NULL::text;
 
     IF has_definitions THEN
-        RETURN QUERY
-            SELECT snowflake_internal.copy_settings(settings, 'snowflake_widen.', ''), NULL::text;
+        RETURN NEXT (snowflake_internal.copy_settings(settings, 'snowflake_widen.', ''), NULL::text);
     END IF;
 END
 $$;

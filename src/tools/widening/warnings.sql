@@ -133,17 +133,13 @@ AS $$
     WHERE NOT is_narrow AND NOT is_inherited AND highest < 9223372036854775807
     UNION ALL
     SELECT format('column %s.%I', tbl, attname),
-        format('Generated column %s.%I %s.', tbl, attname, problem), remedy
+        format('Generated column %s.%I stays %s, and is computed from a key.',
+            tbl, attname, atttypid::regtype),
+        'If its values grow with the key, make it bigint yourself.'
     FROM unnest(plan.dependents) JOIN pg_attribute ON attrelid = tbl AND attnum = part
-    CROSS JOIN LATERAL (VALUES
-        (snowflake_internal.moves_to_end(tbl, part), 'becomes the last column of its table',
-            'Name the columns in each INSERT and SELECT that relies on their order.'),
-        (snowflake_internal.is_narrow(atttypid) AND result_types[1] = 'int8'::regtype
-                AND NOT plan.new_types ? snowflake_internal.column_key(attrelid, attnum),
-            format('stays %s, and is computed from a key', atttypid::regtype),
-            'If its values grow with the key, make it bigint yourself.')
-    ) cases (applies, problem, remedy)
-    WHERE kind = 'table column' AND handling = 'recreated' AND applies
+    WHERE kind = 'table column' AND handling = 'recreated'
+        AND snowflake_internal.is_narrow(atttypid) AND result_types[1] = 'int8'::regtype
+        AND NOT plan.new_types ? snowflake_internal.column_key(attrelid, attnum)
     UNION ALL
     SELECT format('column %s.%I', rel, attname),
         format('The default of column %s.%I %s.', rel, attname, problem), remedy
@@ -164,7 +160,7 @@ AS $$
     FROM unnest(plan.domains) WHERE retired_name IS NULL
 $$;
 COMMENT ON FUNCTION column_warnings IS
-    'the columns and domains that a plan leaves narrow, or changes in more than their width';
+    'the columns and domains that a plan leaves narrow';
 
 CREATE OR REPLACE FUNCTION dependent_warnings(plan widening) RETURNS SETOF finding
     LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp
@@ -182,54 +178,9 @@ AS $$
     FROM unnest(plan.dependents) JOIN pg_attribute ON attrelid = object
     CROSS JOIN LATERAL (SELECT result_types[attnum]::regtype) future (new_type)
     WHERE kind IN ('view', 'materialized view') AND new_type NOT IN (atttypid, 'int8', 'int8[]')
-    UNION ALL
-    SELECT pg_describe_object(classid, objid, 0),
-        format('Function %s returns rows of %s, where a generated column moves to the end.',
-            objid::regprocedure, tbl),
-        'If it lists the columns, put them in the new order.'
-    FROM unnest(plan.dependents) JOIN pg_class c ON c.oid = tbl
-    JOIN pg_depend ON refclassid = 'pg_type'::regclass AND refobjid = reltype
-    JOIN pg_proc p ON classid = 'pg_proc'::regclass AND p.oid = objid AND prorettype = reltype
-    WHERE kind = 'table column' AND snowflake_internal.moves_to_end(tbl, part)
 $$;
 COMMENT ON FUNCTION dependent_warnings IS
     'the dependents that will come back, but may not work as they did';
-
--- A rewrite builds every index of its table, not only those on a key.
-CREATE OR REPLACE FUNCTION search_path_warnings(plan widening) RETURNS SETOF finding
-    LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp
-AS $$
-    WITH evaluated AS (
-        SELECT DISTINCT used.* FROM (
-            SELECT 'pg_class'::regclass, indexrelid
-            FROM unnest(plan.narrow) JOIN pg_index ON indrelid = rel
-            UNION
-            SELECT 'pg_attrdef'::regclass, oid
-            FROM unnest(plan.dependents) JOIN pg_attrdef ON adrelid = tbl AND adnum = part
-            UNION
-            -- In PostgreSQL 14, a generated column depends on its functions by itself.
-            SELECT catalog, object FROM unnest(plan.dependents)
-            WHERE kind IN ('table column', 'table constraint') OR kind = 'materialized view'
-                AND (SELECT relispopulated FROM pg_class WHERE oid = object)
-        ) users (catalog, object), snowflake_internal.objects_used_by(catalog, object) used
-    )
-    SELECT pg_describe_object(catalog, object, 0),
-        format('The widening runs function %s with pg_catalog alone on the path, where it seems '
-            'not to find %s.', object::regprocedure, name),
-        format('Run ALTER FUNCTION %s SET search_path FROM CURRENT.', object::regprocedure)
-    FROM evaluated JOIN pg_proc p ON catalog = 'pg_proc'::regclass AND p.oid = object
-    CROSS JOIN regexp_matches(lower(prosrc),
-        '\m(?:from|join)\s+(\w+)\M(?!\.)|(?<![.\w])(\w+)[(]', 'g') mention
-    CROSS JOIN LATERAL (
-        SELECT relname, relnamespace FROM pg_class WHERE relname = mention[1]::name
-        UNION ALL
-        SELECT proname, pronamespace FROM pg_proc WHERE proname = mention[2]::name
-    ) named (name, schema)
-    WHERE coalesce(array_to_string(proconfig, ' '), '') !~ 'search_path='
-    GROUP BY catalog, object, name HAVING bool_and(schema <> 'pg_catalog'::regnamespace)
-$$;
-COMMENT ON FUNCTION search_path_warnings IS
-    'the functions that a plan runs, and that seem to rely on their caller''s search_path';
 
 CREATE OR REPLACE FUNCTION widening_warnings(plan widening) RETURNS SETOF finding
     LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
@@ -247,7 +198,6 @@ BEGIN
         UNION SELECT * FROM snowflake_internal.partman_warnings(plan)
         UNION SELECT * FROM snowflake_internal.column_warnings(plan)
         UNION SELECT * FROM snowflake_internal.dependent_warnings(plan)
-        UNION SELECT * FROM snowflake_internal.search_path_warnings(plan)
         UNION SELECT * FROM snowflake_internal.lookalike_columns(plan.new_types, key_names)
         UNION SELECT * FROM snowflake_internal.lookalike_functions(plan, key_names)
         UNION SELECT w.* FROM snowflake_internal.widening_sequences(plan.columns) seq,

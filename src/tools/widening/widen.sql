@@ -59,6 +59,12 @@ $$;
 COMMENT ON FUNCTION widening_plan IS
     'plans a widening, and does so again if the schema has changed meanwhile';
 
+-- The default of `tables`. No query builds an array with these bounds, whereas one that matches
+-- nothing easily gives NULL.
+CREATE OR REPLACE FUNCTION every_table() RETURNS regclass[] IMMUTABLE
+    RETURN '[-1:-1]={0}'::oid[]::regclass[];
+COMMENT ON FUNCTION every_table IS 'what stands for all tables in a list of tables';
+
 -- A table stands for its children too, and a partition for its whole tree, because any of those may
 -- have the key's sequence.
 CREATE OR REPLACE FUNCTION plan_for_tables(tables regclass[]) RETURNS widening
@@ -67,16 +73,24 @@ CREATE OR REPLACE FUNCTION plan_for_tables(tables regclass[]) RETURNS widening
     SET quote_all_identifiers = off
 AS $$
 DECLARE
+    is_all boolean := tables = snowflake_internal.every_table();
     names name[];
 BEGIN
+    IF tables IS NULL THEN
+        RAISE null_value_not_allowed USING MESSAGE = 'tables must not be null',
+            HINT = 'Leave the argument out to mean every table. For a list that may be empty, use '
+                'ARRAY(SELECT ...) in place of array_agg().';
+    ELSIF is_all THEN
+        tables := '{}';
+    END IF;
     PERFORM snowflake_internal.require_table(tbl) FROM unnest(tables) tbl;
     WITH RECURSIVE chosen (relid) AS (
         SELECT coalesce(pg_partition_root(tbl), tbl)::oid FROM unnest(tables) tbl
         UNION
-        SELECT oid FROM pg_class WHERE tables IS NULL AND relkind IN ('r', 'p')
+        SELECT oid FROM pg_class WHERE is_all AND relkind IN ('r', 'p')
             AND snowflake_internal.is_application_object('pg_class', oid, relnamespace)
         UNION
-        SELECT inhrelid FROM chosen JOIN pg_inherits ON inhparent = relid WHERE tables IS NOT NULL
+        SELECT inhrelid FROM chosen JOIN pg_inherits ON inhparent = relid WHERE NOT is_all
     )
     SELECT coalesce(array_agg(relid::regclass), '{}'), coalesce(array_agg(name), '{}')
         INTO tables, names
@@ -85,7 +99,7 @@ BEGIN
 END
 $$;
 COMMENT ON FUNCTION plan_for_tables IS
-    'plans the widening of the generated keys of some tables, or with NULL of all';
+    'plans the widening of the generated keys of some tables';
 
 CREATE OR REPLACE FUNCTION all_blockers(plan widening) RETURNS SETOF finding
     LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp
@@ -127,7 +141,7 @@ COMMENT ON FUNCTION hold_names IS 'keeps the schemas of what a plan changes from
 -- The sequences are altered before the tables are rewritten. Otherwise a writer that holds a
 -- sequence's lock and waits for a table would deadlock with the widening after all the rewrites.
 CREATE OR REPLACE FUNCTION @extschema@.snowflake_widen(
-    tables regclass[] DEFAULT NULL, dry_run boolean DEFAULT false
+    tables regclass[] DEFAULT every_table(), dry_run boolean DEFAULT false
 ) RETURNS SETOF text
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
     SET quote_all_identifiers = off SET standard_conforming_strings = on
@@ -179,7 +193,7 @@ $$;
 COMMENT ON FUNCTION @extschema@.snowflake_widen(regclass[], boolean) IS
     'makes generated keys and their references bigint, and returns the statements that do it';
 
-CREATE OR REPLACE FUNCTION @extschema@.snowflake_check(tables regclass[] DEFAULT NULL)
+CREATE OR REPLACE FUNCTION @extschema@.snowflake_check(tables regclass[] DEFAULT every_table())
     RETURNS TABLE (severity text, object text, problem text, remedy text)
     LANGUAGE sql SET search_path = pg_catalog, pg_temp SET quote_all_identifiers = off
 AS $$

@@ -8,7 +8,7 @@ from widening import findings, types_of, widen
 KEY = "CREATE TABLE t (id serial PRIMARY KEY, note text);"
 HALF = "CREATE FUNCTION half(int) RETURNS int IMMUTABLE RETURN $1 / 2;"
 WIDE_HALF = "CREATE FUNCTION half(bigint) RETURNS bigint IMMUTABLE RETURN $1 / 2"
-MOVING = "ALTER TABLE t ADD g bigint GENERATED ALWAYS AS (id) STORED, ADD last bigint;"
+GENERATED = "ALTER TABLE t ADD g bigint GENERATED ALWAYS AS (id + 1000) STORED;"
 PARTED = """CREATE TABLE p (id serial, k int) PARTITION BY LIST (k);
     CREATE TABLE p1 PARTITION OF p DEFAULT;"""
 NO_HALF = "function public.half(bigint) does not exist"
@@ -66,16 +66,15 @@ BLOCKERS = {
     "generated column": (
         HALF + "ALTER TABLE t ADD h bigint GENERATED ALWAYS AS (half(id)) STORED",
         "column h of table public.t", NO_HALF, WIDE_HALF),
-    "function that lists columns": (
-        MOVING + "CREATE FUNCTION one() RETURNS t BEGIN ATOMIC SELECT 1, 'a', 2, 3; END",
-        "function public.one()", "relies on the order", "DROP FUNCTION one"),
-    "alias that lists columns": (
-        MOVING + "CREATE VIEW v AS SELECT a, d FROM t x (a, b, c, d)",
-        "view public.v", "relies on the order", "DROP VIEW v"),
-    "view over a function's rows": (
-        MOVING + """CREATE FUNCTION every() RETURNS SETOF t LANGUAGE sql AS 'TABLE public.t';
-            CREATE VIEW v AS SELECT id, last FROM every()""",
-        "view public.v", "relies on the order", "DROP VIEW v"),
+    "generated column in the middle": (
+        GENERATED + "ALTER TABLE t ADD price bigint", "column g of table public.t",
+        "behind column price", "ALTER TABLE t ALTER g DROP EXPRESSION"),
+    "generated column before a child's own": (
+        GENERATED + "CREATE TABLE child (price bigint) INHERITS (t)",
+        "column g of table public.child", "behind column price", "ALTER TABLE t DROP g"),
+    "generated column after a child's own": (
+        "CREATE TABLE child (own bigint GENERATED ALWAYS AS (id) STORED) INHERITS (t);" + GENERATED,
+        "column own of table public.child", "behind column g", "ALTER TABLE child DROP own"),
     "merged column": (
         HALF + "CREATE VIEW v AS SELECT half(id) FROM t a FULL JOIN t b USING (id)",
         "view public.v", NO_HALF, WIDE_HALF),
@@ -94,10 +93,6 @@ BLOCKERS = {
     "disabled foreign key": (
         "CREATE TABLE u (t int REFERENCES t); ALTER TABLE u DISABLE TRIGGER ALL",
         "constraint u_t_fkey on table public.u", "triggers", "ALTER TABLE u ENABLE TRIGGER ALL"),
-    "materialized view over an empty one": (
-        """CREATE MATERIALIZED VIEW low AS TABLE t; CREATE MATERIALIZED VIEW top AS TABLE low;
-           REFRESH MATERIALIZED VIEW low WITH NO DATA""",
-        "materialized view public.top", "has no data", "REFRESH MATERIALIZED VIEW low"),
     "function of a generated column": (
         """CREATE DOMAIN d AS int; CREATE FUNCTION code(d) RETURNS text IMMUTABLE RETURN $1::text;
            CREATE TABLE u (t d REFERENCES t, c text GENERATED ALWAYS AS (code(t)) STORED)""",
@@ -156,6 +151,17 @@ PRIVILEGES = {
     "schema": ("REVOKE CREATE ON SCHEMA public FROM PUBLIC", "view public.v",
                "may not create objects in schema public",
                "GRANT CREATE ON SCHEMA public TO keeper"),
+    "rows": ("SET ROLE keeper; CREATE MATERIALIZED VIEW m AS TABLE t; "
+             "REVOKE SELECT ON m FROM keeper; RESET ROLE", "materialized view public.m",
+             "may not read its rows", "GRANT SELECT ON m TO keeper"),
+    "tablespace": ("CREATE MATERIALIZED VIEW m TABLESPACE closed AS TABLE t; "
+                   "ALTER TABLE m OWNER TO keeper", "materialized view public.m",
+                   "tablespace closed", "ALTER TABLE m SET TABLESPACE spare"),
+    "trigger's function": (
+        """CREATE FUNCTION f() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN END';
+           CREATE TRIGGER g AFTER UPDATE OF id ON t EXECUTE FUNCTION f();
+           REVOKE ALL ON FUNCTION f FROM PUBLIC""", "trigger g on table public.t",
+        "may not execute", "GRANT EXECUTE ON FUNCTION f TO keeper"),
     "grantor": ("""GRANT SELECT ON v TO writer WITH GRANT OPTION;
                    SET ROLE writer; GRANT SELECT (id) ON v TO reader; RESET ROLE""",
                 "view public.v", "role writer has granted",

@@ -71,23 +71,14 @@ def test_functions_that_treat_a_key_as_an_integer_are_named(schemas):
         "by_position()", "by_sequence()", "by_late_into()"}
 
 
-def test_a_trigger_that_passes_the_key_on_is_named_and_the_remedy_works(schemas):
+def test_a_trigger_that_keeps_the_key_in_an_integer_is_named(schemas):
     db = schemas.load(SHOP + """
         CREATE FUNCTION touch(n integer) RETURNS void LANGUAGE sql AS '';
         CREATE FUNCTION on_order() RETURNS trigger LANGUAGE plpgsql
-            AS 'BEGIN PERFORM touch (NEW.id); RETURN NEW; END';
+            AS 'BEGIN PERFORM touch (NEW.id::integer); RETURN NEW; END';
         CREATE TRIGGER touched AFTER INSERT ON orders FOR EACH ROW EXECUTE FUNCTION on_order()""")
-    warning = findings(db, "warning")["trigger touched on table public.orders"]
-    assert "passes public.orders.id to touch()" in warning
+    assert "public.orders.id" in findings(db, "warning")["trigger touched on table public.orders"]
     assert warned_of(db, "function") == {"on_order()", "touch(integer)"}
-
-    widen(db)
-    with pytest.raises(errors.UndefinedFunction):
-        db.execute("INSERT INTO orders DEFAULT VALUES")
-    db.execute("DROP FUNCTION touch; "
-               "CREATE FUNCTION touch(n bigint) RETURNS void LANGUAGE sql AS ''")
-    db.execute("INSERT INTO orders DEFAULT VALUES")
-    assert findings(db, "warning") == {}
 
 
 def test_what_comes_back_but_stays_narrow_or_changes_its_type_is_named(schemas):
@@ -116,7 +107,10 @@ def test_a_check_runs_no_code_of_another_role(schemas):
         CREATE FUNCTION tell(int) RETURNS boolean LANGUAGE plpgsql
             AS 'BEGIN RAISE NOTICE ''run by %'', current_user; RETURN true; END';
         CREATE DOMAIN told AS int CHECK (tell(VALUE));
-        CREATE VIEW v AS SELECT id, '{1}'::told[] FROM orders""")
+        CREATE VIEW v AS SELECT id, '{1}'::told[] FROM orders;
+        CREATE FUNCTION all_of(told[]) RETURNS int RETURN 1;
+        CREATE FUNCTION f() RETURNS int LANGUAGE plpgsql
+            AS $$ BEGIN RETURN (SELECT all_of('{1}') FROM orders); END $$""")
     assert findings(db, "blocker") == {} and widen(db, dry_run=True)
     assert db.notices == []
 
@@ -188,25 +182,3 @@ def test_a_key_that_will_not_get_far_is_named(schemas):
     warnings = findings(db, "warning")
     assert "below zero" in warnings["sequence public.restarted_id_seq"]
     assert "up to 999999999." in warnings["column public.decimal_key.id"]
-
-
-@pytest.mark.parametrize("user", [
-    "CREATE INDEX ON orders (half(total))",
-    "ALTER TABLE orders ADD CHECK (half(id) >= 0)",
-    "ALTER TABLE orders ADD h bigint GENERATED ALWAYS AS (half(id)) STORED",
-    "CREATE VIEW v AS SELECT half(id) FROM orders; CREATE MATERIALIZED VIEW m AS TABLE v",
-])
-def test_a_function_that_relies_on_the_path_is_named_and_the_remedy_works(schemas, user):
-    db = schemas.load(SHOP + """
-        CREATE FUNCTION two() RETURNS int RETURN 2;
-        CREATE FUNCTION half(bigint) RETURNS bigint IMMUTABLE LANGUAGE plpgsql
-            AS 'BEGIN RETURN abs($1) / two(); END';
-        CREATE FUNCTION never_run(bigint) RETURNS int LANGUAGE sql AS 'SELECT two()';
-        CREATE VIEW only_made AS SELECT never_run(id) FROM orders;""" + user + """;
-        INSERT INTO orders (total) VALUES (1)""")
-    assert warned_of(db, "function") == {"half(bigint)"}
-    with pytest.raises(errors.UndefinedFunction):
-        widen(schemas.connect(db))
-    db.execute(re.search(r"Run (.*)\.", findings(db, "warning")["function public.half(bigint)"])[1])
-    assert warned_of(db, "function") == set()
-    assert widen(db)

@@ -55,6 +55,10 @@ def test_temporary_tables_and_those_of_extensions_are_widened_only_by_name(schem
 
 @pytest.mark.parametrize("call, error", [
     ("snowflake_widen(dry_run => NULL)", errors.NullValueNotAllowed),
+    ("snowflake_widen((SELECT array_agg(oid::regclass) FROM pg_class WHERE false))",
+     errors.NullValueNotAllowed),
+    ("snowflake_check(NULL)", errors.NullValueNotAllowed),
+    ("snowflake_widen(ARRAY[0]::regclass[])", errors.UndefinedTable),
     ("snowflake_widen('{orders, NULL}')", errors.NullValueNotAllowed),
     ("snowflake_check('{NULL}')", errors.NullValueNotAllowed),
     ("snowflake_widen('{1}')", errors.UndefinedTable),
@@ -96,8 +100,8 @@ def test_progress_is_reported_table_by_table(schemas):
     assert db.notices == []
     widen(db)
     assert db.notices == [
-        "widening table public.customers (1 of 2)", "widening table public.orders (2 of 2)",
-        "refreshing materialized view public.ids"]
+        "copying the rows of materialized view public.ids",
+        "widening table public.customers (1 of 2)", "widening table public.orders (2 of 2)"]
 
 
 def test_widened_keys_bind_and_take_inserts(schemas):
@@ -180,22 +184,13 @@ def test_the_work_of_planning_grows_no_faster_than_the_schema(schemas):
 
 def test_a_failure_at_the_very_end_changes_nothing(schemas):
     db = schemas.load(SHOP + """
-        CREATE MATERIALIZED VIEW inverse AS SELECT 1 / (id - 1) FROM customers;
-        INSERT INTO customers DEFAULT VALUES""")
+        INSERT INTO customers DEFAULT VALUES;
+        CREATE MATERIALIZED VIEW ids AS SELECT id FROM customers;
+        CREATE INDEX ON ids ((1 / (length(to_hex(-id)) - 16)))""")
     before = schemas.dump(db)
     with pytest.raises(errors.DivisionByZero):
         widen(db)
     assert schemas.dump(db) == before
-
-
-def test_a_generated_column_keeps_its_values_and_becomes_the_last(schemas):
-    db = schemas.load("""
-        CREATE TABLE t (id serial, twice int GENERATED ALWAYS AS (id * 2) STORED, note text);
-        INSERT INTO t (note) VALUES ('a')""")
-    warning = findings(db, "warning")["column public.t.twice"]
-    assert "becomes the last column" in warning and "stays integer" in warning
-    assert rewrites_by(db, lambda: widen(db)) == ["t"]
-    assert db.rows("TABLE t") == [(1, "a", 2)]
 
 
 def test_a_domain_that_other_columns_have_stays_for_them(schemas):

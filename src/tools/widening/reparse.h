@@ -1,0 +1,35 @@
+// What the checks of definitions and of function bodies share: parsing for tables that are not wide
+// yet, without running any code of the application.
+#pragma once
+
+#include "pg/compat.h"
+
+namespace snowflake
+{
+
+// The types that columns will have once the keys are widened.
+struct NewTypes {
+    Jsonb *map; // a plan's `new_types`: see records.once.sql. If null, every column keeps its type.
+
+    // InvalidOid for a column that keeps its type.
+    Oid of_column(Oid relid, AttrNumber number) const;
+
+    // The same for a column that the parser has resolved.
+    Oid of_resolved(ParseState *state, Node *column, int levels_up = 0) const;
+
+    // Whether `type` is a domain whose name will pass to a copy over bigint.
+    bool replaces_domain(Oid type) const;
+
+    Oid find(const char *key) const;
+};
+
+// Replaces each literal of a raw parse tree by a null, which parses alike. Reading the literal
+// would run the checks of any domain within its type, and those may be another role's code.
+bool drop_literals(Node *node, void *context);
+
+// Whether a raw statement reads or writes rows, and so is no utility command.
+bool is_query(Node *node);
+
+Datum oid_array(const List *oids);
+
+} // namespace snowflake

@@ -1,0 +1,112 @@
+"""A function whose text is sure to fail, after a widening or during it, is a blocker."""
+
+import re
+
+import pytest
+from psycopg import errors
+
+from widening import findings, widen
+
+ORDERS = """
+    CREATE TABLE orders (id serial PRIMARY KEY, total int);
+    CREATE VIEW numbers AS SELECT id FROM orders;
+    CREATE FUNCTION log_it(integer, text = '') RETURNS int LANGUAGE sql AS 'SELECT 1';
+    CREATE PROCEDURE file_it(integer) LANGUAGE sql AS '';
+"""
+
+
+def trigger(name, body, firing="FOR EACH ROW"):
+    return f"""
+        CREATE FUNCTION {name}() RETURNS trigger LANGUAGE plpgsql AS $$ {body} $$;
+        CREATE TRIGGER {name} AFTER INSERT ON orders {firing} EXECUTE FUNCTION {name}();"""
+
+
+def blocked(db):
+    return {re.sub(r"function public\.|\(.*", "", name) for name in findings(db, "blocker")}
+
+
+def test_a_trigger_that_passes_the_key_on_is_a_blocker_and_the_remedy_works(schemas):
+    db = schemas.load(ORDERS + trigger("logs", "BEGIN PERFORM log_it(NEW.id); RETURN NEW; END"))
+    with pytest.raises(errors.ObjectNotInPrerequisiteState, match=r"log_it\(bigint\) does not"):
+        widen(db)
+    db.execute("CREATE FUNCTION log_it(bigint) RETURNS int RETURN 1")
+    widen(db)
+    db.execute("INSERT INTO orders DEFAULT VALUES")
+
+
+def test_the_functions_that_would_fail_are_blockers_and_no_others(schemas):
+    failing = {
+        "assigned": "DECLARE n int; BEGIN n := log_it(NEW.id + 1, TG_OP); RETURN NULL; END",
+        "declared": "DECLARE n int := log_it(OLD.id); BEGIN RETURN NULL; END",
+        "called": "BEGIN CALL file_it(NEW.id); RETURN NULL; END",
+        "nested": """BEGIN FOR i IN 1 .. 2 LOOP IF false THEN ELSIF true THEN CASE WHEN true THEN
+            RAISE NOTICE '%', log_it(NEW.id); END CASE; END IF; END LOOP; RETURN NULL; END""",
+    }
+    working = {
+        "cast_down": "BEGIN PERFORM log_it(NEW.id::integer), log_it(NEW.total); RETURN NULL; END",
+        "copied": "DECLARE id int := NEW.id; BEGIN PERFORM log_it(id); RETURN NULL; END",
+        "quoted": "BEGIN PERFORM 'log_it(NEW.id)'; /* log_it(NEW.id) */ RETURN NULL; END",
+        "broken": "BEGIN IF false THEN PERFORM gone(NEW.id); END IF; RETURN NULL; END",
+        "disabled": "BEGIN PERFORM log_it(NEW.id); RETURN NULL; END",
+    }
+    db = schemas.load(
+        ORDERS + "".join(trigger(name, body) for name, body in {**failing, **working}.items())
+        + trigger("in_bulk", "BEGIN PERFORM log_it(id) FROM added; RETURN NULL; END",
+                  "REFERENCING NEW TABLE AS added") + """
+        ALTER TABLE orders DISABLE TRIGGER disabled;
+        CREATE FUNCTION queried(least_total int) RETURNS int LANGUAGE sql
+            AS 'SELECT log_it(id) FROM numbers WHERE id > least_total';
+        CREATE FUNCTION of_a_row(o orders) RETURNS int LANGUAGE plpgsql
+            AS 'BEGIN RETURN log_it(o.id); END';
+        CREATE FUNCTION listed() RETURNS TABLE (k int, t int) LANGUAGE plpgsql
+            AS 'BEGIN RETURN QUERY SELECT * FROM orders; END';
+        CREATE SCHEMA hidden;
+        CREATE FUNCTION hidden.keep(int) RETURNS int RETURN 1;
+        CREATE FUNCTION with_a_path() RETURNS int LANGUAGE sql SET search_path = hidden
+            AS 'SELECT keep(id) FROM public.orders';
+
+        CREATE FUNCTION follows() RETURNS SETOF orders LANGUAGE plpgsql
+            AS 'BEGIN RETURN QUERY SELECT id, total FROM orders; RETURN QUERY TABLE orders; END';
+        CREATE FUNCTION typed() RETURNS boolean LANGUAGE plpgsql AS $$
+            DECLARE k orders.id%TYPE;
+            BEGIN RETURN (SELECT array_agg(id) @> ARRAY[k] FROM orders); END $$;
+        CREATE DOMAIN key AS int;
+        CREATE TABLE lines (key key REFERENCES orders);
+        CREATE FUNCTION of_a_key(key) RETURNS int LANGUAGE sql AS 'SELECT 1';
+        CREATE FUNCTION by_domain() RETURNS SETOF key LANGUAGE plpgsql AS
+            'BEGIN PERFORM of_a_key(key) FROM lines; RETURN QUERY SELECT key FROM lines; END';
+        CREATE FUNCTION past_domain() RETURNS int LANGUAGE sql
+            AS 'SELECT log_it(key) FROM lines'""")
+    others = ["queried", "of_a_row", "listed", "with_a_path", "past_domain"]
+    assert blocked(db) == {*failing, "in_bulk", *others}
+
+    db.execute(f"DROP FUNCTION {', '.join([*failing, 'in_bulk', *others])} CASCADE")
+    widen(db)
+    db = schemas.connect(db)
+    db.execute("INSERT INTO orders DEFAULT VALUES; SELECT follows(), typed(), by_domain()")
+
+
+@pytest.mark.parametrize("user", [
+    "CREATE INDEX ON orders (half(total))",
+    "CREATE INDEX ON orders (total) WHERE outer_half(total) > 0",
+    "ALTER TABLE orders ADD CHECK (half(id) >= 0)",
+    "ALTER TABLE orders ADD h bigint GENERATED ALWAYS AS (half(id)) STORED",
+    "CREATE DOMAIN d AS int CHECK (half(VALUE) >= 0); "
+    "ALTER TABLE orders ADD boss d REFERENCES orders",
+    "CREATE MATERIALIZED VIEW m AS SELECT id FROM orders; CREATE INDEX ON m (half(id))",
+], ids=["index", "through another", "check", "generated", "domain", "materialized"])
+def test_a_function_that_relies_on_the_path_is_a_blocker_and_the_remedy_works(schemas, user):
+    db = schemas.load(ORDERS + """
+        CREATE FUNCTION two() RETURNS int IMMUTABLE RETURN 2;
+        CREATE FUNCTION half(bigint) RETURNS bigint IMMUTABLE LANGUAGE sql
+            AS 'SELECT abs($1) / two()';
+        CREATE FUNCTION outer_half(bigint) RETURNS bigint IMMUTABLE LANGUAGE plpgsql
+            AS 'BEGIN RETURN public.half($1); END';
+        CREATE FUNCTION never_run(bigint) RETURNS int LANGUAGE sql AS 'SELECT two()';
+        CREATE MATERIALIZED VIEW only_made AS SELECT never_run(id) FROM orders;""" + user + """;
+        INSERT INTO orders (total) VALUES (1)""")
+    assert blocked(db) == {"half"}
+    with pytest.raises(errors.ObjectNotInPrerequisiteState) as error:
+        widen(db)
+    db.execute(re.search(r"Run (.*)\.", error.value.diag.message_detail)[1])
+    assert widen(db)
