@@ -231,7 +231,8 @@ BEGIN
     WHERE first_later[1] < turn;
 END
 $$;
-COMMENT ON FUNCTION order_blockers IS 'the generated columns that would not come back in their place';
+COMMENT ON FUNCTION order_blockers IS
+    'the generated columns that would not come back in their place';
 
 CREATE OR REPLACE FUNCTION dependent_blockers(d dependent, new_types jsonb) RETURNS SETOF finding
     LANGUAGE plpgsql STABLE ROWS 2 SET search_path = pg_catalog, pg_temp
@@ -406,7 +407,8 @@ BEGIN
         UNION SELECT * FROM snowflake_internal.body_blockers(plan, new_types, default_path)
         UNION SELECT * FROM snowflake_internal.path_blockers(plan, default_path)
         UNION SELECT b.*
-        FROM unnest(plan.narrow) c, snowflake_internal.role_blockers(c, roles) b WHERE roles <> '{}';
+        FROM unnest(plan.narrow) c, snowflake_internal.role_blockers(c, roles) b
+        WHERE roles <> '{}';
 END
 $$;
 COMMENT ON FUNCTION widening_blockers IS 'everything that would stop a plan';

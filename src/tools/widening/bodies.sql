@@ -8,7 +8,7 @@ CREATE OR REPLACE FUNCTION parse_body(
 ) RETURNS TABLE (error_code text, error text, calls oid[])
     AS 'MODULE_PATHNAME', 'pg_snowflake_parse_body' LANGUAGE C STABLE STRICT ROWS 10;
 COMMENT ON FUNCTION parse_body IS
-    'for each statement of a function, the error that it would meet, or the functions that it calls';
+    'for each statement of a function, the error that it would meet, or what it calls';
 
 CREATE OR REPLACE FUNCTION own_path(p pg_proc) RETURNS text STABLE
     RETURN (SELECT option_value FROM pg_options_to_table((p).proconfig)
@@ -64,7 +64,8 @@ DECLARE
         CROSS JOIN unnest(ARRAY[substring(lower(relname) FROM '\w+'), reltype::text]) word
         WHERE word IS NOT NULL);
     made_again jsonb := (SELECT coalesce(jsonb_object_agg(object, true), '{}')
-        FROM unnest(plan.dependents) WHERE catalog = 'pg_proc'::regclass AND handling = 'recreated');
+        FROM unnest(plan.dependents)
+        WHERE catalog = 'pg_proc'::regclass AND handling = 'recreated');
 BEGIN
     RETURN QUERY WITH candidates AS MATERIALIZED (
         SELECT p, t FROM unnest(changed) relid

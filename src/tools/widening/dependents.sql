@@ -113,8 +113,8 @@ AS $$
 BEGIN
     RETURN QUERY SELECT attrelid, attnum::integer FROM pg_attribute
         WHERE attrelid = tbl AND attnum > number AND NOT attisdropped AND attinhcount = 0
-            AND NOT EXISTS (SELECT FROM pg_attribute
-                WHERE attrelid = tbl AND attnum >= number AND NOT attisdropped AND attgenerated = '')
+            AND NOT EXISTS (SELECT FROM pg_attribute WHERE attrelid = tbl AND attnum >= number
+                AND NOT attisdropped AND attgenerated = '')
         UNION ALL
         SELECT copy.attrelid, copy.attnum::integer FROM pg_attribute own
         JOIN pg_inherits ON inhparent = tbl

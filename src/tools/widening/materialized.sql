@@ -21,7 +21,7 @@ CREATE OR REPLACE FUNCTION saving_rows(d dependent, waiting text, new_types json
 AS $$
 DECLARE
     columns text := (
-        SELECT string_agg(quote_ident(attname) || CASE WHEN new_types ? base.oid::text
+        SELECT string_agg('old.' || quote_ident(attname) || CASE WHEN new_types ? base.oid::text
             OR (SELECT relkind IN ('v', 'm') FROM pg_class WHERE oid = base.typrelid)
             THEN '::text' ELSE '' END, ', ' ORDER BY attnum)
         FROM pg_attribute JOIN pg_type t ON t.oid = atttypid
@@ -32,7 +32,7 @@ DECLARE
 BEGIN
     RETURN format('DO %L', format(
         'BEGIN IF (SELECT relispopulated FROM pg_class WHERE oid = %L::regclass) THEN %s '
-            'CREATE UNLOGGED TABLE %s USING heap%s AS SELECT %s FROM %s; %s; END IF; END',
+            'CREATE UNLOGGED TABLE %s USING heap%s AS SELECT %s FROM %s old; %s; END IF; END',
         d.object::regclass,
         snowflake_internal.demand_extension('keep the rows of ' || d.object::regclass),
         waiting, ' TABLESPACE ' || quote_ident(tablespace), columns, d.object::regclass,

@@ -101,7 +101,8 @@ CREATE OR REPLACE FUNCTION revocation(target text, roles oid[]) RETURNS text STA
     RETURN (SELECT format('REVOKE ALL ON %s FROM %s', target,
             string_agg(DISTINCT role_spelling(role) COLLATE "C", ', '))
         FROM unnest(roles || 0::oid) role);
-COMMENT ON FUNCTION revocation IS 'the statement that takes all privileges from some roles and PUBLIC';
+COMMENT ON FUNCTION revocation IS
+    'the statement that takes all privileges from some roles and PUBLIC';
 
 CREATE OR REPLACE FUNCTION privileges_of(
     acl aclitem[], owner oid, schema oid, class "char", target text

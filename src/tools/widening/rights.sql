@@ -6,7 +6,8 @@
 
 CREATE OR REPLACE FUNCTION run_as(role regrole, statement text) RETURNS void
     AS 'MODULE_PATHNAME', 'pg_snowflake_run_as' LANGUAGE C STRICT;
-COMMENT ON FUNCTION run_as IS 'runs a statement as a role that the caller may become, with no way back';
+COMMENT ON FUNCTION run_as IS
+    'runs a statement as a role that the caller may become, with no way back';
 
 -- The statements may run in another database. Without the extension, any role could have made a
 -- schema with the name of ours.
@@ -97,7 +98,8 @@ BEGIN
         d.kind = 'table column' OR d.kind = 'table constraint' AND d.index IS NULL) THEN role END;
 END
 $$;
-COMMENT ON FUNCTION creating_role IS 'the role that is to create a dependent, or NULL for the caller';
+COMMENT ON FUNCTION creating_role IS
+    'the role that is to create a dependent, or NULL for the caller';
 
 CREATE OR REPLACE FUNCTION ancestors(tbl oid) RETURNS TABLE (ancestor oid, distance integer)
     LANGUAGE plpgsql STABLE STRICT ROWS 2 SET search_path = pg_catalog, pg_temp
@@ -136,9 +138,10 @@ BEGIN
         WHERE role IS NOT NULL);
 END
 $$;
-COMMENT ON FUNCTION rewriting_roles IS 'the tables that are rewritten as another role than the caller';
+COMMENT ON FUNCTION rewriting_roles IS
+    'the tables that are rewritten as another role than the caller';
 
--- An owner could not validate such a foreign key, so it is not left to a rewrite that may run as one.
+-- Such a foreign key is not left to a rewrite, which may run as one of the owners.
 CREATE OR REPLACE FUNCTION needs_caller(foreign_key oid) RETURNS boolean
     LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp
 AS $$
@@ -154,7 +157,7 @@ BEGIN
 END
 $$;
 COMMENT ON FUNCTION needs_caller IS
-    'whether a constraint is a foreign key that the caller can make, but an owner of its tables not';
+    'whether a constraint is a foreign key that an owner of its tables could not make';
 
 -- PostgreSQL validates a foreign key with a query, from which forced row security would hide the
 -- rows that are referenced.

@@ -127,7 +127,8 @@ BEGIN
                 format('ALTER TABLE %s %s', rewrite.host, clauses)), progress
         FROM (VALUES (rewrite.additions, NULL, NULL),
             (rewrite.changes, roles ->> rewrite.host::oid::text,
-                format('widening table %s (%s of %s)', rewrite.host, rewrite.number, rewrite.total)),
+                format('widening table %s (%s of %s)',
+                    rewrite.host, rewrite.number, rewrite.total)),
             (rewrite.removals, NULL, NULL)) steps (clauses, role, progress)
         WHERE clauses IS NOT NULL;
     END LOOP;
@@ -163,7 +164,8 @@ BEGIN
         assignments := assignments || '{3, ISO}'::text[];
     END IF;
     IF has_definitions THEN
-        RETURN NEXT (snowflake_internal.copy_settings(settings, '', 'snowflake_widen.'), NULL::text);
+        RETURN QUERY
+            SELECT snowflake_internal.copy_settings(settings, '', 'snowflake_widen.'), NULL::text;
         RETURN QUERY SELECT format('SET LOCAL %s = %s', setting, assignment), NULL::text
             FROM unnest(settings, assignments) pairs (setting, assignment);
     END IF;
@@ -175,7 +177,8 @@ BEGIN
         CROSS JOIN LATERAL (
             SELECT 1, snowflake_internal.saving_rows(dependent,
                     snowflake_internal.waiting_table(dependent, place), new_types),
-                'copying the rows of materialized view ' || (dependent).object::regclass
+                (SELECT 'copying the rows of materialized view ' || oid::regclass FROM pg_class
+                    WHERE oid = (dependent).object AND relispopulated)
             WHERE (dependent).kind = 'materialized view'
             UNION ALL
             SELECT 2, snowflake_internal.widening_removal(dependent), NULL
@@ -216,7 +219,8 @@ BEGIN
         NULL::text;
 
     IF has_definitions THEN
-        RETURN NEXT (snowflake_internal.copy_settings(settings, 'snowflake_widen.', ''), NULL::text);
+        RETURN QUERY
+            SELECT snowflake_internal.copy_settings(settings, 'snowflake_widen.', ''), NULL::text;
     END IF;
 END
 $$;

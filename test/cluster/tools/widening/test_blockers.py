@@ -75,6 +75,10 @@ BLOCKERS = {
     "generated column after a child's own": (
         "CREATE TABLE child (own bigint GENERATED ALWAYS AS (id) STORED) INHERITS (t);" + GENERATED,
         "column own of table public.child", "behind column g", "ALTER TABLE child DROP own"),
+    "child of another owner": (
+        """CREATE FUNCTION fine(bigint) RETURNS boolean RETURN true;
+           CREATE TABLE child (CHECK (fine(id))) INHERITS (t); ALTER TABLE child OWNER TO other""",
+        "table public.t", "rewritten as role other", "ALTER TABLE t OWNER TO other"),
     "merged column": (
         HALF + "CREATE VIEW v AS SELECT half(id) FROM t a FULL JOIN t b USING (id)",
         "view public.v", NO_HALF, WIDE_HALF),

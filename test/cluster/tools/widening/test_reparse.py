@@ -33,3 +33,19 @@ def test_bad_arguments_get_an_error_of_their_own_and_no_internal_one(schemas):
     ]:
         with pytest.raises(error):
             reparse(**{"definition": "SELECT id", **arguments})
+
+
+def test_a_body_is_parsed_with_any_arguments_without_harm(schemas):
+    db = schemas.connect(schemas.load("""
+        CREATE FUNCTION f() RETURNS trigger LANGUAGE plpgsql
+            AS 'BEGIN PERFORM NEW.id; PERFORM FROM added; END';
+        CREATE FUNCTION e() RETURNS event_trigger LANGUAGE plpgsql AS 'BEGIN PERFORM 1; END'
+        """), "other")
+
+    def fails(function, table=0):
+        return db.column("SELECT error IS NOT NULL FROM snowflake_internal.parse_body("
+                         "%s::regproc, 'public', '[]', %s, '{added, NULL, added}')",
+                         [function, table])
+
+    assert fails("f") == fails("f", NO_SUCH_OID) == [False, True]
+    assert fails("e") == fails("int4pl") == fails(str(NO_SUCH_OID)) == []

@@ -36,6 +36,19 @@ def test_adoption_does_not_move_a_generated_column_either(schemas):
         db.execute("SELECT snowflake_adopt('t', 'id', allow_rewrite => true)")
 
 
+def test_setting_the_expression_aside_keeps_a_generated_column_in_its_place(schemas):
+    db = schemas.load("""
+        CREATE TABLE t (id serial, code bigint GENERATED ALWAYS AS (id + 1000) STORED, price int);
+        INSERT INTO t (price) VALUES (5)""")
+    if db.info.server_version < 170000:
+        pytest.skip("SET EXPRESSION came with PostgreSQL 17")
+    db.execute("""
+        ALTER TABLE t ALTER code SET EXPRESSION AS (NULL);
+        SELECT snowflake_widen();
+        ALTER TABLE t ALTER code SET EXPRESSION AS (id + 1000)""")
+    assert db.rows("TABLE t") == [(1, 1001, 5)]
+
+
 def test_materialized_views_keep_their_rows_and_nothing_publishes_them(schemas):
     long_name = "m" * 62
     db = schemas.load(f"""
@@ -49,7 +62,7 @@ def test_materialized_views_keep_their_rows_and_nothing_publishes_them(schemas):
         CREATE UNIQUE INDEX ON last_year (id);
         CREATE MATERIALIZED VIEW sums AS
             SELECT sum(id), array_agg(id) AS ids, array_agg(boss) AS bosses FROM last_year;
-        CREATE MATERIALIZED VIEW whole AS SELECT v FROM v;
+        CREATE MATERIALIZED VIEW whole AS SELECT v, true AS found FROM v;
         CREATE MATERIALIZED VIEW {long_name}1 AS SELECT id FROM t;
         CREATE MATERIALIZED VIEW {long_name}2 AS TABLE {long_name}1;
         REFRESH MATERIALIZED VIEW {long_name}1 WITH NO DATA;
