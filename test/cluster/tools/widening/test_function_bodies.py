@@ -101,12 +101,14 @@ def test_a_function_that_relies_on_the_path_is_a_blocker_and_the_remedy_works(sc
     db = schemas.load(ORDERS + """
         CREATE FUNCTION two() RETURNS int IMMUTABLE RETURN 2;
         CREATE FUNCTION half(bigint) RETURNS bigint IMMUTABLE LANGUAGE sql
-            AS 'SELECT abs($1) / two()';
+            SET search_path = public AS 'SELECT abs($1) / two()';
         CREATE FUNCTION outer_half(bigint) RETURNS bigint IMMUTABLE LANGUAGE plpgsql
             AS 'BEGIN RETURN public.half($1); END';
         CREATE FUNCTION never_run(bigint) RETURNS int LANGUAGE sql AS 'SELECT two()';
-        CREATE MATERIALIZED VIEW only_made AS SELECT never_run(id) FROM orders;""" + user + """;
-        INSERT INTO orders (total) VALUES (1)""")
+        CREATE MATERIALIZED VIEW only_made AS SELECT never_run(id) FROM orders WITH NO DATA;
+        """ + user + """;
+        INSERT INTO orders (total) VALUES (1);
+        ALTER FUNCTION half RESET search_path""")
     assert blocked(db) == {"half"}
     with pytest.raises(errors.ObjectNotInPrerequisiteState) as error:
         widen(db)
