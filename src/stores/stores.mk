@@ -7,13 +7,13 @@ ALL_STORES = postgresql etcd zookeeper redis
 
 STORE_HEADERS_postgresql = libpq-fe.h
 STORE_HEADERS_etcd = curl/curl.h nlohmann/json_fwd.hpp
-STORE_HEADERS_zookeeper = zookeeper/zookeeper.h
-STORE_HEADERS_redis = hiredis/hiredis.h
+STORE_HEADERS_zookeeper = zookeeper/zookeeper.h openssl/ssl.h
+STORE_HEADERS_redis = hiredis/hiredis.h openssl/ssl.h
 
 STORE_LIBS_postgresql = $(libpq)
 STORE_LIBS_etcd = -lcurl
-STORE_LIBS_zookeeper = -lzookeeper_st
-STORE_LIBS_redis = -lhiredis
+STORE_LIBS_zookeeper = -lzookeeper_st -lssl -lcrypto
+STORE_LIBS_redis = -lhiredis -lssl -lcrypto
 
 ifeq ($(origin STORES),undefined)
 STORES := $(foreach store,$(ALL_STORES),$(shell \
@@ -24,9 +24,10 @@ ifneq ($(filter-out $(ALL_STORES),$(STORES)),)
 $(error STORES may name only: $(ALL_STORES))
 endif
 
-STORES_LEFT_OUT = $(wildcard $(patsubst %,src/stores/adapters/%*.cpp,$(filter-out $(STORES),$(ALL_STORES))))
+STORES_LEFT_OUT = $(wildcard $(patsubst %,src/stores/adapters/%*.cpp,$(filter-out $(STORES),$(ALL_STORES)))) \
+	$(if $(filter zookeeper redis,$(STORES)),,src/stores/adapters/tls_tunnel.cpp)
 STORES_OBJS = $(patsubst %.cpp,%.o,$(filter-out $(STORES_LEFT_OUT),$(wildcard src/stores/adapters/*.cpp))) \
-	src/core/store.o src/core/url_secrets.o
+	src/core/store.o
 STORES_LIBS = $(foreach store,$(STORES),$(STORE_LIBS_$(store)))
 STORES_MODULE = pg_snowflake_stores-$(EXTVERSION).so
 

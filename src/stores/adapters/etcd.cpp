@@ -15,18 +15,13 @@ namespace
 using Json = nlohmann::json;
 
 constexpr int default_port = 2379;
+constexpr const char *tls_scheme = "etcds";
 constexpr long http_ok = 200;
 constexpr long http_not_found = 404;
 
 // etcd's own client knows its errors by their texts too.
 constexpr std::string_view authentication_is_off = "etcdserver: authentication is not enabled";
 constexpr std::string_view out_of_space = "etcdserver: mvcc: database space exceeded";
-
-std::string parameter(const Url &url, const std::string &name)
-{
-    const auto found = url.parameters.find(name);
-    return found == url.parameters.end() ? "" : found->second;
-}
 
 // The value of a gauge that has no labels, in Prometheus's text format, or 0.
 double gauge(const std::string &metrics, const std::string &name)
@@ -52,9 +47,8 @@ class EtcdLink final : public Link
 {
 public:
     EtcdLink(const Destination &to, Deadline &deadline)
-        : origin_((to.url.scheme == "etcds" ? "https://" : "http://") + to.host.name()),
-          http_(origin_, to.address,
-                {parameter(to.url, "cacert"), parameter(to.url, "cert"), parameter(to.url, "key")}),
+        : origin_((to.url.scheme == tls_scheme ? "https://" : "http://") + to.host.name()),
+          http_(origin_, to.address, tls_files_of(to.url, tls_scheme).value_or(TlsFiles{})),
           prefix_(to.url.path + "/"), allow_unsafe_(to.allow_unsafe)
     {
         if (!to.url.user.empty() || !to.url.password.empty())
@@ -168,7 +162,8 @@ private:
         if (message == out_of_space)
             throw LinkError(why, how_to_make_room(), StoreFault::full);
         if (response.status == http_not_found)
-            throw LinkError(why, "If etcd is started with --config-file, add the line "
+            throw LinkError(why, "Check that the URL has etcd's port for clients, and not the one "
+                                 "for peers. If etcd is started with --config-file, add the line "
                                  "\"enable-grpc-gateway: true\" to that file, and restart it.");
         throw LinkError(why);
     }
@@ -181,28 +176,13 @@ private:
     int64_t revision_ = 0; // of the whole store, at the last reply
 };
 
-void check_parameters(const Url &url)
-{
-    if (url.scheme == "etcd" && !url.parameters.empty())
-        throw BadUrl("An etcd:// URL takes no parameters. For TLS, use etcds://.");
-    for (const auto &[name, value] : url.parameters)
-        if (name != "cacert" && name != "cert" && name != "key")
-            throw BadUrl("An etcds:// URL takes only the parameters cacert, cert and key.");
-    if (url.parameters.count("key") > url.parameters.count("cert"))
-        throw BadUrl("The URL gives key without cert.");
-}
-
 } // namespace
 
 Service etcd_service(const StoreOptions &options)
 {
     Url url = parse_url(options.url, default_port);
-    check_parameters(url);
-
-    const bool names_files = !url.parameters.empty();
-    Service service = service_of<EtcdLink>(std::move(url), options);
-    service.facts.names_files = names_files;
-    return service;
+    tls_files_of(url, tls_scheme); // checks the parameters
+    return service_of<EtcdLink>(std::move(url), options);
 }
 
 } // namespace snowflake

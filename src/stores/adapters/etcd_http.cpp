@@ -25,6 +25,29 @@ void check(CURLMcode code)
         throw LinkError(curl_multi_strerror(code));
 }
 
+// Given --listen-client-http-urls, etcd speaks only gRPC on its usual port. libcurl takes the first
+// frame of that for a reply in HTTP/0.9.
+LinkError error_for(CURLcode result, const char *message)
+{
+    switch (result) {
+    case CURLE_UNSUPPORTED_PROTOCOL:
+    case CURLE_WEIRD_SERVER_REPLY:
+        return LinkError("the port does not speak HTTP/1.1",
+                         "If etcd runs with --listen-client-http-urls, put that option's port into "
+                         "the URL. The port of --listen-client-urls then speaks only gRPC.");
+    case CURLE_GOT_NOTHING:
+        return LinkError(message,
+                         "Check that etcd runs, and that the URL has etcds:// if the port "
+                         "uses TLS. If etcd has --listen-client-http-urls, use that port.");
+    case CURLE_PEER_FAILED_VERIFICATION:
+        return LinkError(message, remedy_for_certificate);
+    case CURLE_SEND_FAIL_REWIND:
+        return LinkError("the connection was lost before the reply");
+    default:
+        return LinkError(message);
+    }
+}
+
 constexpr std::string_view alphabet =
     "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
 
@@ -119,10 +142,8 @@ HttpResponse HttpClient::request(const std::string &path, Deadline &deadline)
     set(CURLOPT_URL, (origin_ + path).c_str());
 
     const CURLcode result = transfer(deadline);
-    if (result == CURLE_SEND_FAIL_REWIND)
-        throw LinkError("the connection was lost before the reply");
     if (result != CURLE_OK)
-        throw LinkError(*error_ != '\0' ? error_ : curl_easy_strerror(result));
+        throw error_for(result, *error_ != '\0' ? error_ : curl_easy_strerror(result));
 
     long connections = 0;
     check(curl_easy_getinfo(easy_.get(), CURLINFO_NUM_CONNECTS, &connections));

@@ -13,13 +13,6 @@
 namespace snowflake
 {
 
-// An empty name leaves libcurl's default: the system's authorities, and no client certificate.
-struct TlsFiles {
-    std::string authority;
-    std::string certificate;
-    std::string key;
-};
-
 struct HttpResponse {
     long status = 0;
     std::string body;

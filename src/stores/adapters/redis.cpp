@@ -3,6 +3,7 @@
 #include <hiredis/hiredis.h>
 
 #include "stores/adapters/link.h"
+#include "stores/adapters/tls_tunnel.h"
 
 namespace snowflake
 {
@@ -13,6 +14,7 @@ using Answer = std::unique_ptr<redisReply, decltype(&freeReplyObject)>;
 using Command = std::vector<std::string_view>;
 
 constexpr int default_port = 6379;
+constexpr const char *tls_scheme = "rediss";
 constexpr const char *key_prefix = "pg_snowflake:";
 
 // ARGV is the new value, then the expected one if there is any. GET gives false for an absent key.
@@ -119,6 +121,8 @@ public:
         if (!context_)
             throw std::bad_alloc();
         check(context_->err);
+        if (const auto files = tls_files_of(to.url, tls_scheme))
+            tunnel_.emplace(context_->fd, to.host.host, *files, deadline);
         if (!to.url.user.empty() || !to.url.password.empty())
             log_in(to.url, deadline);
         if (!to.url.path.empty() && to.url.path != "/0")
@@ -175,6 +179,13 @@ private:
             throw LinkError(context_->errstr);
     }
 
+    void wait_until(int event, Deadline &deadline)
+    {
+        for (int ready = 0; ready == 0;)
+            ready = tunnel_ ? tunnel_->wait(deadline, event)
+                            : wait_or_throw(deadline, context_->fd, event);
+    }
+
     void log_in(const Url &url, Deadline &deadline)
     {
         const Answer answer = url.user.empty() ? run({"AUTH", url.password}, deadline)
@@ -206,7 +217,7 @@ private:
                                          sizes.data()));
         }
         for (int sent = 0; sent == 0;) {
-            wait_until_ready(deadline, context->fd, Deadline::writable);
+            wait_until(Deadline::writable, deadline);
             check(redisBufferWrite(context, &sent));
         }
 
@@ -218,7 +229,7 @@ private:
             if (reply != nullptr) {
                 answers.emplace_back(static_cast<redisReply *>(reply), freeReplyObject);
             } else {
-                wait_until_ready(deadline, context->fd, Deadline::readable);
+                wait_until(Deadline::readable, deadline);
                 check(redisBufferRead(context));
             }
         }
@@ -226,6 +237,7 @@ private:
     }
 
     std::unique_ptr<redisContext, decltype(&redisFree)> context_;
+    std::optional<TlsTunnel> tunnel_;
     bool allow_unsafe_;
 };
 
@@ -234,8 +246,7 @@ private:
 Service redis_service(const StoreOptions &options)
 {
     Url url = parse_url(options.url, default_port);
-    if (!url.parameters.empty())
-        throw BadUrl("A Redis URL takes no parameters.");
+    tls_files_of(url, tls_scheme); // checks the parameters
     if (url.path.find_first_not_of("0123456789", 1) != std::string::npos)
         throw BadUrl("The path of a Redis URL must be a database number.");
 

@@ -42,14 +42,28 @@ struct Scheme {
 };
 
 constexpr const char *etcd_packages = "libcurl4-openssl-dev and nlohmann-json3-dev";
+constexpr const char *zookeeper_packages = "libzookeeper-st-dev and libssl-dev";
+constexpr const char *redis_packages = "libhiredis-dev and libssl-dev";
 
 constexpr Scheme schemes[] = {
     {"postgresql", postgresql, "libpq-dev", true},
     {"postgres", postgresql, "libpq-dev", true},
     {"etcd", etcd, etcd_packages, true},
     {"etcds", etcd, etcd_packages, true},
-    {"zookeeper", zookeeper, "libzookeeper-st-dev", true},
-    {"redis", redis, "libhiredis-dev", false},
+    {"zookeeper", zookeeper, zookeeper_packages, true},
+    {"zookeepers", zookeeper, zookeeper_packages, true},
+    {"zk", zookeeper, zookeeper_packages, true},
+    {"redis", redis, redis_packages, false},
+    {"rediss", redis, redis_packages, false},
+};
+
+// Other clients' schemes, which cannot simply be taken for ours. JDBC's ssl=true checks the server,
+// and libpq's does not.
+constexpr std::pair<std::string_view, const char *> foreign_schemes[] = {
+    {"http", "For etcd, write etcd:// in place of http://."},
+    {"https", "For etcd, write etcds:// in place of https://."},
+    {"jdbc:postgresql", "Write postgresql:// in place of jdbc:postgresql://, and "
+                        "sslmode=verify-full in place of ssl=true."},
 };
 
 const Scheme &find_scheme(const std::string &name)
@@ -57,14 +71,19 @@ const Scheme &find_scheme(const std::string &name)
     for (const Scheme &scheme : schemes)
         if (scheme.name == name)
             return scheme;
-    throw BadUrl("The URL's scheme is not postgresql, etcd, etcds, zookeeper or redis.");
+
+    const std::string problem = "The URL's scheme is not that of a store. ";
+    for (const auto &[foreign_name, remedy] : foreign_schemes)
+        if (foreign_name == name)
+            throw BadUrl(problem + remedy);
+    throw BadUrl(problem + "Use postgresql://, etcd://, zookeeper:// or redis://, or for TLS "
+                           "etcds://, zookeepers:// or rediss://.");
 }
 
 // The result has no routes if the URL is unusable.
 Service find_service(StoreOptions options)
 {
     Service service;
-    service.facts.has_password = may_hold_password(options.url);
     try {
         options.url = normalize_url(options.url);
         const Scheme &scheme = find_scheme(url_scheme(options.url));
@@ -102,7 +121,9 @@ private:
 
 UrlFacts inspect_url(const std::string &url)
 {
-    return find_service({url, {}, {}, false}).facts;
+    UrlFacts facts = find_service({url, {}, {}, false}).facts;
+    facts.has_password = has_password(url);
+    return facts;
 }
 
 std::unique_ptr<Store> open_store(const StoreOptions &options)

@@ -18,6 +18,10 @@ constexpr std::size_t max_url_bytes = 1024;
 constexpr std::string_view scheme_end = "://";
 constexpr auto npos = std::string_view::npos;
 
+// These are libpq's. No other store takes a secret as a parameter.
+constexpr std::string_view secret_parameters[] = {"password", "sslpassword", "oauth_client_secret",
+                                                  "scram_client_key", "scram_server_key"};
+
 bool is_control(char c)
 {
     return static_cast<unsigned char>(c) < ' ' || c == '\x7f';
@@ -116,6 +120,48 @@ std::map<std::string, std::string> parse_parameters(std::string_view text)
     return parameters;
 }
 
+// libpq decodes a parameter's name, and may trim it.
+bool names_secret(std::string_view name)
+{
+    try {
+        const std::string plain = lower_case(trim(percent_decode(name)));
+        return std::count(std::begin(secret_parameters), std::end(secret_parameters), plain) != 0;
+    } catch (const BadUrl &) {
+        return false;
+    }
+}
+
+// Whether the text has libpq's other form, "host=db1 port=5432".
+bool is_keyword_list(std::string_view text)
+{
+    const std::string_view name = trim(text.substr(0, text.find('=')));
+    return text.find('=') != npos && text.find(scheme_end) == npos && !name.empty() &&
+           lower_case(name).find_first_not_of("abcdefghijklmnopqrstuvwxyz_") == npos;
+}
+
+// The port tells which store a bare "host:port" is meant to be.
+[[noreturn]] void refuse_without_scheme(std::string_view text)
+{
+    constexpr std::pair<std::string_view, const char *> usual_ports[] = {
+        {":5432", "postgresql"}, {":2379", "etcd"}, {":2181", "zookeeper"}, {":6379", "redis"}};
+    const std::string problem = "The URL lacks a scheme. Begin it with ";
+    for (const auto &[port, scheme] : usual_ports)
+        if (text.find(port) != npos)
+            throw BadUrl(problem + scheme + "://.");
+    throw BadUrl(problem + "postgresql://, etcd://, zookeeper:// or redis://.");
+}
+
+// `rest` is what follows the scheme.
+std::string without_spaces_between_hosts(std::string_view rest)
+{
+    std::string result(rest.substr(0, rest.find('@') + 1));
+    rest.remove_prefix(result.size());
+    for (const auto host : split(take_until(rest, "/?"), ','))
+        result.append(trim(host)).append(",");
+    result.pop_back();
+    return result.append(rest);
+}
+
 } // namespace
 
 std::string Endpoint::name() const
@@ -144,9 +190,14 @@ std::string normalize_url(std::string_view text)
     if (std::any_of(text.begin(), text.end(), is_control))
         throw BadUrl("The URL has a control character.");
 
+    if (!text.empty() && (text.front() == '"' || text.front() == '\''))
+        throw BadUrl("The URL has quotes of its own. Leave them out.");
+    if (is_keyword_list(text))
+        return std::string(text);
+
     const auto scheme_size = text.find(scheme_end);
     if (scheme_size == npos)
-        throw BadUrl("The URL does not begin with a scheme and \"://\".");
+        refuse_without_scheme(text);
 
     // A password with a bare "@", "/" or "?" would spill into the host or the path, and from there
     // into error messages.
@@ -155,12 +206,18 @@ std::string normalize_url(std::string_view text)
         throw BadUrl("The URL has a misplaced \"@\". Write \"@\" as %40, and in a user name or "
                      "password write \"/\" as %2F and \"?\" as %3F.");
 
-    return lower_case(text.substr(0, scheme_size)).append(text.substr(scheme_size));
+    const auto hosts = rest.substr(0, rest.find_first_of("/?"));
+    if (hosts.find(',') != npos && rest.find(scheme_end) == hosts.size() - 1)
+        throw BadUrl("The URL has a scheme for each host. Write it once, as in etcd://e1,e2,e3.");
+
+    return lower_case(text.substr(0, scheme_size))
+        .append(scheme_end)
+        .append(without_spaces_between_hosts(rest));
 }
 
 std::string url_scheme(std::string_view url)
 {
-    return std::string(url.substr(0, url.find(scheme_end)));
+    return std::string(is_keyword_list(url) ? "postgresql" : url.substr(0, url.find(scheme_end)));
 }
 
 Url parse_url(std::string_view url, int default_port)
@@ -191,14 +248,60 @@ int parse_port(std::string_view text, int default_port)
     return static_cast<int>(port);
 }
 
-bool may_hold_password(std::string_view text)
+std::optional<TlsFiles> tls_files_of(const Url &url, const std::string &tls_scheme)
 {
-    if (lower_case(text).find("password") != npos)
+    if (url.scheme != tls_scheme) {
+        if (!url.parameters.empty())
+            throw BadUrl("The URL's scheme takes no parameters. For TLS, use " + tls_scheme +
+                         "://.");
+        return std::nullopt;
+    }
+
+    TlsFiles files;
+    for (const auto &[name, value] : url.parameters) {
+        if (name == "cacert")
+            files.authority = value;
+        else if (name == "cert")
+            files.certificate = value;
+        else if (name == "key")
+            files.key = value;
+        else
+            throw BadUrl("The URL's scheme takes only the parameters cacert, cert and key. It "
+                         "always uses TLS, and checks the server's certificate and name.");
+    }
+    if (!files.key.empty() && files.certificate.empty())
+        throw BadUrl("The URL gives key without cert.");
+    return files;
+}
+
+bool has_password(std::string_view text)
+{
+    if (is_keyword_list(text)) {
+        // A name follows a space, or the quote that ends a value.
+        auto pieces = split(text, '=');
+        pieces.pop_back();
+        return std::any_of(pieces.begin(), pieces.end(), [](std::string_view piece) {
+            piece = trim(piece);
+            return names_secret(piece.substr(piece.find_last_of(" \t\r\n';") + 1));
+        });
+    }
+
+    // The widest stretch that could be "user:password", in case an "@" was not encoded.
+    std::string_view login = text.substr(0, text.find('@') == npos ? 0 : text.rfind('@'));
+    if (const auto scheme_size = login.find(scheme_end); scheme_size != npos)
+        login.remove_prefix(scheme_size + scheme_end.size());
+    if (!cut_tail(login, ':').empty())
         return true;
-    if (const auto scheme_size = text.find(scheme_end); scheme_size != npos)
-        text.remove_prefix(scheme_size + scheme_end.size());
-    const auto at = text.rfind('@');
-    return at != npos && text.find(':') < at;
+
+    // An empty value is no secret, but neither does it undo an earlier one.
+    take_until(text, "?");
+    while (take_one_of(text, "?&")) {
+        if (names_secret(take_until(text, "=?&")) && take_one_of(text, "=") && !text.empty() &&
+            text.front() != '&')
+            return true;
+        take_until(text, "?&");
+    }
+    return false;
 }
 
 std::vector<std::string_view> split(std::string_view text, char separator)

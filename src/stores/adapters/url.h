@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <stdexcept>
 #include <string>
 #include <string_view>
@@ -42,8 +43,21 @@ struct Url {
     void override_login(const std::string &new_user, const std::string &new_password);
 };
 
-// Applies the rules that hold for every scheme, and returns the URL without surrounding spaces and
-// with its scheme in lower case. Throws BadUrl.
+// PEM files. An empty name means the system's authorities, no client certificate, and a key that
+// is in the certificate's file.
+struct TlsFiles {
+    std::string authority;
+    std::string certificate;
+    std::string key;
+};
+
+constexpr const char *remedy_for_certificate =
+    "In the URL, name the host as its certificate does, and give the certificate's authority in "
+    "the parameter cacert.";
+
+// Applies the rules that hold for every scheme, and returns the URL without spaces around it or its
+// hosts, and with its scheme in lower case. libpq's "host=db1 port=5432" counts as a URL of the
+// scheme postgresql. Throws BadUrl.
 std::string normalize_url(std::string_view text);
 
 // These take the result of normalize_url. parse_url throws BadUrl.
@@ -53,8 +67,12 @@ Url parse_url(std::string_view url, int default_port);
 // The port in `text`, or `default_port` if that is empty. Throws BadUrl.
 int parse_port(std::string_view text, int default_port);
 
-// For text that cannot be parsed. It errs on the side of yes.
-bool may_hold_password(std::string_view text);
+// None unless the URL has its store's `tls_scheme`. Throws BadUrl for any other parameter than the
+// files, so no request for TLS is ever ignored.
+std::optional<TlsFiles> tls_files_of(const Url &url, const std::string &tls_scheme);
+
+// Whether the text has a password or another secret, in any position. It may be malformed.
+bool has_password(std::string_view text);
 
 // The pieces between separators, empty ones included: there is always at least one.
 std::vector<std::string_view> split(std::string_view text, char separator);

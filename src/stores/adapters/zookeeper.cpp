@@ -10,6 +10,7 @@
 #include <cstring>
 
 #include "stores/adapters/link.h"
+#include "stores/adapters/tls_tunnel.h"
 
 namespace snowflake
 {
@@ -17,6 +18,7 @@ namespace
 {
 
 constexpr int default_port = 2181;
+constexpr const char *tls_scheme = "zookeepers";
 constexpr int session_timeout_ms = 30000;
 constexpr int any_version = -1;
 
@@ -57,6 +59,11 @@ void on_path_and_stat(int code, const char *, const Stat *stat, const void *cont
 }
 
 void on_path(int code, const char *, const void *context) noexcept
+{
+    on_stat(code, nullptr, context);
+}
+
+void on_done(int code, const void *context) noexcept
 {
     on_stat(code, nullptr, context);
 }
@@ -110,8 +117,12 @@ public:
         zookeeper_close(handle_);
     }
 
-    void establish(Deadline &deadline)
+    void establish(const Destination &to, Deadline &deadline)
     {
+        if (const auto files = tls_files_of(to.url, tls_scheme)) {
+            ask_interest(); // which begins to connect
+            tunnel_.emplace(socket_, to.host.host, *files, deadline);
+        }
         while (zoo_state(handle_) != ZOO_CONNECTED_STATE)
             step(deadline);
     }
@@ -135,28 +146,45 @@ public:
         return outcome_;
     }
 
-    // A follower answers from its own copy, which the sync brings up to the leader's. A session's
-    // requests are served in order, so the two share a round trip.
+    // A server answers a read from its own copy. A sync would only bring that up to the copy of a
+    // leader, which may have been deposed without knowing it. A transaction needs a quorum, even if
+    // it changes nothing or fails, and the server has every earlier write once it has applied one.
+    // A session's requests are served in order, so the two share a round trip.
     Outcome get_latest(const std::string &path, Deadline &deadline)
     {
-        synced_ = {};
-        check(zoo_async(handle_, path.c_str(), on_path, &synced_));
+        zoo_op_t operation{};
+        zoo_check_op_init(&operation, path.c_str(), any_version);
+        barrier_ = {};
+        check(zoo_amulti(handle_, 1, &operation, &barrier_result_, on_done, &barrier_));
         Outcome got = request(deadline, zoo_aget, path.c_str(), 0, on_data);
-        check(synced_.done ? synced_.code : ZRUNTIMEINCONSISTENCY);
+        if (barrier_.code != ZNONODE)
+            check(barrier_.done ? barrier_.code : ZRUNTIMEINCONSISTENCY);
         return got;
     }
 
 private:
-    void step(Deadline &deadline)
+    struct Interest {
+        int events;
+        Millis limit;
+    };
+
+    Interest ask_interest()
     {
         int interest = 0;
         timeval timer{};
         check_io(zookeeper_interest(handle_, &socket_, &interest, &timer));
-        const int ready =
-            wait_or_throw(deadline, socket_,
-                          ((interest & ZOOKEEPER_READ) != 0 ? Deadline::readable : 0) |
-                              ((interest & ZOOKEEPER_WRITE) != 0 ? Deadline::writable : 0),
-                          std::chrono::milliseconds(timer.tv_sec * 1000 + timer.tv_usec / 1000));
+        return {((interest & ZOOKEEPER_READ) != 0 ? Deadline::readable : 0) |
+                    ((interest & ZOOKEEPER_WRITE) != 0 ? Deadline::writable : 0),
+                Millis(timer.tv_sec * 1000 + timer.tv_usec / 1000)};
+    }
+
+    // The client connects again only after it has reported an error, and then the link is gone. So
+    // its socket stays the one that leads into the tunnel.
+    void step(Deadline &deadline)
+    {
+        const auto [events, limit] = ask_interest();
+        const int ready = tunnel_ ? tunnel_->wait(deadline, events, limit)
+                                  : wait_or_throw(deadline, socket_, events, limit);
         check_io(zookeeper_process(handle_,
                                    ((ready & Deadline::readable) != 0 ? ZOOKEEPER_READ : 0) |
                                        ((ready & Deadline::writable) != 0 ? ZOOKEEPER_WRITE : 0)));
@@ -164,10 +192,12 @@ private:
 
     zhandle_t *handle_ = nullptr;
     int socket_ = -1;
+    std::optional<TlsTunnel> tunnel_;
 
     // Members, because closing the handle completes the requests that were abandoned.
     Outcome outcome_;
-    Outcome synced_;
+    Outcome barrier_;
+    zoo_op_result_t barrier_result_{};
 };
 
 class ZooKeeperLink final : public Link
@@ -178,7 +208,7 @@ public:
         : session_(to.address), root_(to.url.path)
     {
         const Url &url = to.url;
-        session_.establish(deadline);
+        session_.establish(to, deadline);
 
         // Left unused, the password would leave the records open to everyone.
         if (url.user.empty() && !url.password.empty())
@@ -271,9 +301,7 @@ private:
 Service zookeeper_service(const StoreOptions &options)
 {
     Url url = parse_url(options.url, default_port);
-    if (!url.parameters.empty())
-        throw BadUrl("A ZooKeeper URL takes no parameters.");
-
+    tls_files_of(url, tls_scheme); // checks the parameters
     return service_of<ZooKeeperLink>(std::move(url), options);
 }
 

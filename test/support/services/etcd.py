@@ -7,7 +7,7 @@ import json
 import ssl
 
 from .base import HOST, PREFIX, USER, Ensemble
-from .certificate import create_certificate
+from .certificate import create_certificate, tls_parameters
 
 
 def encode(text):
@@ -15,28 +15,35 @@ def encode(text):
 
 
 class Etcd(Ensemble):
-    """A cluster of `members`. With `tls`, it also demands a client certificate."""
+    """A cluster of `members`. With `tls`, it also demands a client certificate.
 
-    def __init__(self, members=1, tls=False, password=None, flags=()):
+    With `grpc_apart`, `ports` speak only HTTP, and `grpc_ports` only gRPC.
+    """
+
+    def __init__(self, members=1, tls=False, password=None, flags=(), grpc_apart=False):
         super().__init__(members, password)
         self.tls = tls
+        self.grpc_apart = grpc_apart
         self.flags = list(flags)
         self.root_password = None
 
     def create(self):
         self.folder = self.new_folder()
         self.ports = [self.new_port() for _ in range(self.members)]
+        self.grpc_ports = [self.new_port() if self.grpc_apart else port for port in self.ports]
         peers = {f"m{i}": f"http://{HOST}:{self.new_port()}" for i in range(self.members)}
         if self.tls:
             self.set_up_tls()
-        for (name, peer), port in zip(peers.items(), self.ports):
-            client = f"{'https' if self.tls else 'http'}://{HOST}:{port}"
+        origin = f"{'https' if self.tls else 'http'}://{HOST}"
+        for (name, peer), port, grpc_port in zip(peers.items(), self.ports, self.grpc_ports):
+            client = f"{origin}:{grpc_port}"
             self.add_process([
                 "etcd", "--name", name, "--data-dir", name,
                 "--listen-client-urls", client, "--advertise-client-urls", client,
                 "--listen-peer-urls", peer, "--initial-advertise-peer-urls", peer,
                 "--initial-cluster", ",".join(f"{n}={p}" for n, p in peers.items()),
                 "--heartbeat-interval", 50, "--election-timeout", 500, "--bcrypt-cost", 4,
+                *(["--listen-client-http-urls", f"{origin}:{port}"] if self.grpc_apart else []),
                 *self.flags,
             ], self.folder / f"{name}.log")
 
@@ -62,8 +69,7 @@ class Etcd(Ensemble):
     def format_url(self, login, endpoints):
         if not self.tls:
             return f"etcd://{login}{endpoints}{PREFIX}"
-        files = f"cacert={self.certificate}&cert={self.certificate}&key={self.key}"
-        return f"etcds://{login}{endpoints}{PREFIX}?{files}"
+        return f"etcds://{login}{endpoints}{PREFIX}{tls_parameters(self.certificate, self.key)}"
 
     def post(self, port, path, body, headers):
         if self.tls:

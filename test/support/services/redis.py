@@ -4,13 +4,18 @@ import json
 import subprocess
 
 from .base import HOST, USER, Service
+from .certificate import create_certificate, tls_parameters
 
 
 class Redis(Service):
-    """A server that is durable unless `settings` say otherwise."""
+    """A server that is durable unless `settings` say otherwise.
 
-    def __init__(self, settings=None, password=None):
+    With `tls`, it demands TLS and a client certificate, except on `plain_port`.
+    """
+
+    def __init__(self, settings=None, password=None, tls=False):
         super().__init__(password)
+        self.tls = tls
         self.settings = {
             "appendonly": "yes", "appendfsync": "always", "maxmemory-policy": "noeviction",
             "save": "", **(settings or {}),
@@ -19,7 +24,14 @@ class Redis(Service):
     def create(self):
         folder = self.new_folder()
         self.ports = [self.new_port()]
-        command = ["redis-server", "--bind", HOST, "--port", self.ports[0], "--dir", folder]
+        self.plain_port = self.new_port() if self.tls else self.ports[0]
+        command = ["redis-server", "--bind", HOST, "--port", self.plain_port, "--dir", folder]
+        if self.tls:
+            self.certificate, self.key = create_certificate(folder)
+            command += [
+                "--tls-port", self.ports[0], "--tls-cert-file", self.certificate,
+                "--tls-key-file", self.key, "--tls-ca-cert-file", self.certificate,
+            ]
         if "cluster-enabled" in self.settings:
             self.settings["cluster-port"] = self.new_port()
         for name, value in self.settings.items():
@@ -35,13 +47,15 @@ class Redis(Service):
         """The account is on the command line, because Redis forgets one that is made later."""
 
     def format_url(self, login, endpoints):
+        if self.tls:
+            return f"rediss://{login}{endpoints}/0{tls_parameters(self.certificate, self.key)}"
         return f"redis://{login}{endpoints}/0"
 
     def call(self, *command, database=0):
         """Run a command as the administrator."""
         login = ["--no-auth-warning", "-a", self.password] if self.password else []
         result = subprocess.run(
-            ["redis-cli", "-h", HOST, "-p", str(self.ports[0]), "-n", str(database), *login,
+            ["redis-cli", "-h", HOST, "-p", str(self.plain_port), "-n", str(database), *login,
              "-2", "-e", "--json", *map(str, command)],
             capture_output=True, text=True, timeout=10,
         )
@@ -51,7 +65,7 @@ class Redis(Service):
 
     def info(self):
         return subprocess.check_output(
-            ["redis-cli", "-h", HOST, "-p", str(self.ports[0]), "INFO"], text=True, timeout=10)
+            ["redis-cli", "-h", HOST, "-p", str(self.plain_port), "INFO"], text=True, timeout=10)
 
     def probe(self):
         self.call("DBSIZE")

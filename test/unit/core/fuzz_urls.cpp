@@ -5,7 +5,6 @@
 
 #include <utility>
 
-#include "core/url_secrets.h"
 #include "fuzzing.h"
 #include "stores/adapters/link.h"
 #include "stores/adapters/url.h"
@@ -20,21 +19,11 @@ constexpr auto npos = std::string::npos;
 std::optional<Url> parsed(const std::string &text)
 {
     try {
-        return parse_url(normalize_url(text), 99);
+        const std::string url = normalize_url(text);
+        return url.find("://") == npos ? std::nullopt : std::optional{parse_url(url, 99)};
     } catch (const BadUrl &) {
         return std::nullopt;
     }
-}
-
-std::string masked(std::string text)
-{
-    mask_passwords(text.data());
-    return text;
-}
-
-bool is_hidden(std::string_view secret)
-{
-    return secret.find_first_not_of('*') == npos;
 }
 
 std::string encoded(const std::string &part)
@@ -77,8 +66,7 @@ void check_parts(const std::string &text)
 
     const std::string normal = normalize_url(text);
     require(normalize_url(normal) == normal);
-    if (const auto shown = parsed(masked(text)); shown && shown->scheme == url->scheme)
-        require(is_hidden(shown->password));
+    require(has_password(text) || url->password.empty());
 }
 
 // What libpq itself would not display.
@@ -101,21 +89,13 @@ void check_facts(const std::string &text)
         return;
     const std::string url = normalize_url(text);
     require(facts.has_password || libpq_secrets(url).empty());
-    require(is_hidden(libpq_secrets(masked(url))));
-}
-
-void require_masked(const std::string &before, const std::string &secret, const std::string &after)
-{
-    std::string text = before + secret + after;
-    mask_possible_passwords(text.data());
-    require(is_hidden(text.substr(before.size(), secret.size())));
 }
 
 // A password that should have been encoded may make the URL unusable, but must not leak from it.
 void check_as_password(const std::string &text)
 {
-    require_masked("etcd://u:", text, "@h/p");
-    require_masked("postgresql://h:1/db?password=", text, "&port=2");
+    require(has_password("etcd://u:x" + text + "@h/p"));
+    require(has_password("postgresql://h:1/db?password=x" + text + "&port=2"));
 
     if (const auto url = parsed("etcd://u:" + text + "@h/p"))
         require(url->endpoints.size() == 1 && url->endpoints[0].host == "h" && url->path == "/p");
@@ -127,7 +107,6 @@ void check_as_password(const std::string &text)
 
 void check_after_password(const std::string &text)
 {
-    require_masked("u:", "hunter2", "@h" + text);
     for (const char *start : {"postgresql://u:hunter2@h", "postgresql://h?password=hunter2"})
         require(inspect_url(start + text).has_password);
 }

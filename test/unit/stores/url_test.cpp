@@ -50,6 +50,46 @@ TEST(Url, IgnoresSurroundingSpacesAndTheCaseOfTheScheme)
     EXPECT_EQ(inspect_url(" PostgreSQL://h/db ").problem, "");
 }
 
+TEST(Url, IgnoresSpacesBetweenHostsAndNowhereElse)
+{
+    EXPECT_EQ(normalize_url("x://u:a, b@h:1, i:2 ,j/p, q?r=s, t"),
+              "x://u:a, b@h:1,i:2,j/p, q?r=s, t");
+    EXPECT_EQ(normalize_url("postgresql:///db?host=a,b"), "postgresql:///db?host=a,b");
+}
+
+TEST(Url, OtherSpellingsWork)
+{
+    for (const char *url : {"ZK://a:2181, b:2181/ids", "POSTGRES://h", "REDISS://h", "host=h",
+                            " host = a,b port=5432 dbname='my db' user=me@there "})
+        EXPECT_EQ(inspect_url(url).problem, "") << url;
+}
+
+TEST(Url, ARefusalGivesTheSpellingThatWorks)
+{
+    for (const auto &[url, spelling] : std::map<std::string, std::string>{
+             {"h:2181", "with zookeeper://."},
+             {"a:2379,b:2379/ids", "with etcd://."},
+             {"h:5432/db", "with postgresql://."},
+             {"h:6379", "with redis://."},
+             {"h", "etcd://, zookeeper://"},
+             {"HTTP://h:2379", "write etcd://"},
+             {"https://h:2379", "write etcds://"},
+             {"http://a:2379, http://b:2379", "etcd://e1,e2,e3"},
+             {"jdbc:postgresql://h/db?ssl=true", "sslmode=verify-full in place of ssl=true"},
+             {"postgresql+psycopg2://h/db", "Use postgresql://"},
+             {"Host=h;Database=db", "postgresql://user@host:5432/dbname"},
+             {"postgresql://h/db?tls=true", "sslmode=verify-full"},
+             {"\"etcd://h\"", "quotes"},
+             {"redis://h?ssl=true", "use rediss://"},
+             {"zk://h?tls=true", "use zookeepers://"},
+             {"zookeeper://h?cacert=/c", "use zookeepers://"},
+             {"etcd://h?ssl=true", "use etcds://"},
+             {"rediss://h?ssl_cert_reqs=none", "cacert, cert and key"},
+             {"zookeepers://h?CACERT=/c", "cacert, cert and key"}})
+        EXPECT_NE(inspect_url(url).problem.find(spelling), std::string::npos)
+            << url << ": " << inspect_url(url).problem;
+}
+
 TEST(Url, ExtraSlashesNameTheSamePath)
 {
     EXPECT_EQ(parse("x://h//a//b/").path, "/a/b");
@@ -79,7 +119,6 @@ TEST(Url, RefusesWhatIsMalformed)
     for (const char *url : {"",
                             " ",
                             "h:1",
-                            "host=h",
                             "http://h",
                             "etcd://h:0",
                             "etcd://h:65536",
@@ -144,9 +183,15 @@ TEST(UrlFacts, FindAPasswordInAnyPosition)
     for (const char *url :
          {"etcd://u:p@h", "redis://:p@h", "zookeeper://u:p@h", "postgresql://u:p@h",
           "postgresql://h?password=p", "postgresql://h?%70assword=p",
-          "postgresql://h?sslpassword=p", "redis://h?password=p"})
+          "postgresql://h?sslpassword=p", "redis://h?password=p", "u:p@h:2379",
+          "postgresql://h?port=1&PASSWORD =p", "postgresql://h?scram%5fclient_key=p",
+          "postgresql://[?]/db?password=p", "jdbc:postgresql://h/db?user=u&password=p",
+          "host=h password=p", "password = 'p' host=h", "host='h'sslpassword=p",
+          "Host=h;Password=p", "host=h dbname=postgresql://u:p@h"})
         EXPECT_TRUE(inspect_url(url).has_password) << url;
-    for (const char *url : {"etcd://u@h:1", "redis://h:1", "postgresql://u@h:1/password"})
+    for (const char *url :
+         {"etcd://u@h:1", "redis://h:1", "postgresql://u@h:1/password",
+          "postgresql://h?passfile=/password", "host=::1 user=me@there dbname=password"})
         EXPECT_FALSE(inspect_url(url).has_password) << url;
 }
 
@@ -163,7 +208,9 @@ TEST(UrlFacts, FindNamesOfFiles)
     for (const std::string name :
          {"passfile", "service", "sslkey", "sslcert", "sslrootcert", "sslcrl", "sslcrldir"})
         EXPECT_TRUE(inspect_url("postgresql://h/db?" + name + "=f").names_files) << name;
-    EXPECT_TRUE(inspect_url("etcds://h?cacert=f").names_files);
+    for (const char *url :
+         {"etcds://h?cacert=f", "rediss://h?cacert=f", "zookeepers://h?cert=f", "host=h sslkey=f"})
+        EXPECT_TRUE(inspect_url(url).names_files) << url;
     EXPECT_FALSE(inspect_url("postgresql://h/db?sslkey=").names_files);
     EXPECT_FALSE(inspect_url("etcds://h/p").names_files);
     EXPECT_FALSE(inspect_url("postgresql://h/db?sslmode=require").names_files);
@@ -171,9 +218,11 @@ TEST(UrlFacts, FindNamesOfFiles)
 
 TEST(UrlFacts, OnlyRedisCannotHoldLeases)
 {
-    for (const char *url : {"postgres://h", "etcd://h", "etcds://h", "zookeeper://h"})
+    for (const char *url :
+         {"postgres://h", "etcd://h", "etcds://h", "zookeeper://h", "zookeepers://h", "host=h"})
         EXPECT_TRUE(inspect_url(url).can_hold_leases) << url;
     EXPECT_FALSE(inspect_url("redis://h").can_hold_leases);
+    EXPECT_FALSE(inspect_url("rediss://h").can_hold_leases);
 }
 
 TEST(OpenStore, EveryCallOnAnUnusableUrlSaysWhy)

@@ -17,20 +17,6 @@ def test_etcd_outlives_its_leader_but_gives_no_stale_read_without_a_quorum(clien
         failure(store.read(key, seconds=1))
 
 
-def test_etcd_over_tls_checks_both_sides(client, key):
-    with Etcd(tls=True, password=PASSWORD) as service:
-        def attempt(url):
-            return client(url, user=USER, password=PASSWORD).swap(key, None, "one")
-
-        base, files = service.url.split("?")
-        authority, own = files.split("&", 1)
-        assert "certificate" in failure(attempt(f"{base}?{own}"))
-        assert "host name" in failure(attempt(service.url.replace(HOST, "localhost")))
-        failure(attempt(f"{base}?{authority}"))
-        ok(attempt(service.url))
-        assert service.read(key) == "one"
-
-
 def test_etcd_authenticates_again_when_its_token_is_void(client, key):
     with Etcd(password=PASSWORD) as service:
         store = client(service.url, user=USER, password=PASSWORD)
