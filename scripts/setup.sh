@@ -42,7 +42,7 @@ install_build_packages() {
 # The stores' client libraries and GoogleTest: with these, every C++ file compiles.
 install_library_packages() {
     install_build_packages libpq-dev libcurl4-openssl-dev nlohmann-json3-dev libzookeeper-st-dev \
-        libhiredis-dev libgtest-dev "$@"
+        libhiredis-dev libssl-dev libgtest-dev "$@"
 }
 
 # All that the tests on real servers need.

@@ -42,7 +42,7 @@ struct UrlFacts {
 UrlFacts inspect_url(const std::string &url);
 
 // The most file descriptors that an open store has: its socket, and the pair that libcurl wakes
-// itself with.
+// itself with, or that leads into a TlsTunnel.
 constexpr int descriptors_per_store = 3;
 
 // Does not connect. If the URL is unusable, every call on the result fails and says why.

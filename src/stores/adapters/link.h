@@ -82,7 +82,7 @@ template <typename AddressLink>
 Service service_of(Url url, const StoreOptions &options)
 {
     Service service;
-    service.facts.has_password = !url.password.empty();
+    service.facts.names_files = !url.parameters.empty(); // see tls_files_of()
     url.override_login(options.user, options.password);
     for (const Endpoint &endpoint : url.endpoints) {
         const auto connect = [url, endpoint, allow_unsafe = options.allow_unsafe](

@@ -16,7 +16,6 @@
 #include <random>
 #include <set>
 
-#include "core/url_secrets.h"
 #include "stores/adapters/link.h"
 #include "stores/adapters/postgresql_client.h"
 
@@ -220,7 +219,9 @@ Keywords parse_keywords(const std::string &url)
     const std::unique_ptr<PQconninfoOption, decltype(&PQconninfoFree)> options(
         PQconninfoParse(url.c_str(), nullptr), PQconninfoFree);
     if (!options)
-        throw BadUrl("The URL is not a connection URI that libpq accepts.");
+        throw BadUrl("The URL is not a connection string that libpq accepts. Write it as "
+                     "postgresql://user@host:5432/dbname?sslmode=verify-full, with libpq's "
+                     "parameters in lower case.");
 
     // Empty values stay, though libpq ignores them: "password=" can override a password that the
     // URL still shows.
@@ -231,20 +232,14 @@ Keywords parse_keywords(const std::string &url)
     return keywords;
 }
 
-UrlFacts inspect_keywords(const Keywords &keywords, const std::string &url)
+UrlFacts inspect_keywords(const Keywords &keywords)
 {
-    std::string masked = url;
-    mask_passwords(masked.data());
-
-    const std::set<std::string_view> secrets(secret_parameters.begin(), secret_parameters.end());
     const std::set<std::string_view> files = {"passfile", "service",   "servicefile",
                                               "sslcert",  "sslkey",    "sslrootcert",
                                               "sslcrl",   "sslcrldir", "sslkeylogfile"};
     UrlFacts facts;
-    for (const auto &[name, value] : keywords) {
-        facts.has_password |= secrets.count(name) != 0 && (!value.empty() || masked != url);
+    for (const auto &[name, value] : keywords)
         facts.names_files |= files.count(name) != 0 && !value.empty();
-    }
     return facts;
 }
 
@@ -300,7 +295,7 @@ Route route_to(const Keywords &keywords, const StoreOptions &options)
 Service postgresql_service(const StoreOptions &options)
 {
     Keywords keywords = parse_keywords(options.url);
-    Service service{inspect_keywords(keywords, options.url), {}, true};
+    Service service{inspect_keywords(keywords), {}, true};
 
     if (!options.user.empty())
         keywords["user"] = options.user;
