@@ -8,7 +8,9 @@ namespace snowflake
 {
 
 struct LeaseSettings {
-    const char *coordinator = ""; // with its password
+    const char *coordinator = "";
+    const char *refusal = nullptr; // if the server started with an unusable coordinator, the remedy
+    std::string_view password_file;
     WorkerPool worker_pool;
     bool allow_unsafe = false;
     bool worker_reuse = true;

@@ -1,8 +1,7 @@
-// The settings of leased worker ids, and keeping the coordinator's password from being shown.
+// The settings of leased worker ids.
 
 #include "pg/settings.h"
 #include "core/text.h"
-#include "core/url_secrets.h"
 #include "snowflake/lease/lease.h"
 #include "snowflake/worker_id.h"
 #include "stores/access.h"
@@ -16,6 +15,12 @@ namespace
 {
 
 constexpr const char *coordinator_setting = "pg_snowflake.coordinator";
+
+// Why a value cannot be the coordinator. Neither text quotes the value.
+struct Refusal {
+    const char *detail;
+    const char *hint;
+};
 
 // The adapters' module may fail to load, and an error in a check hook would end the postmaster.
 UrlReport report_without_error(const char *url)
@@ -37,81 +42,94 @@ UrlReport report_without_error(const char *url)
     return report;
 }
 
-// Masks the password in `value`, which is what SHOW and pg_settings give, and puts the whole URL in
-// `extra`.
-bool check_coordinator_url(char **value, void **extra, GucSource /*source*/)
+std::optional<Refusal> refusal_of(const char *value)
 {
-    if (trim(*value).empty())
-        return true;
+    if (trim(value).empty())
+        return std::nullopt;
 
-    const UrlReport url = report_without_error(*value);
-    if (url.problem != nullptr || !url.can_hold_leases) {
-        // The standard message would repeat the value.
-        GUC_check_errmsg("invalid value for parameter \"%s\"", coordinator_setting);
-        GUC_check_errdetail("%s",
-                            url.problem != nullptr
-                                ? url.problem
-                                : "Redis cannot lease worker ids: its failover loses writes.");
-        GUC_check_errhint("Use a postgresql://, etcd://, etcds:// or zookeeper:// URL.");
-        return false;
-    }
+    constexpr const char *stores = "Use the URL of a PostgreSQL server, etcd or ZooKeeper.";
+    const UrlReport url = report_without_error(value);
+    if (url.has_password)
+        return Refusal{"The URL contains a password, which every role can read while pg_snowflake "
+                       "is not loaded.",
+                       "Move the password into a file, and name that in "
+                       "pg_snowflake.coordinator_password_file. An sslpassword goes into a service "
+                       "file of libpq."};
+    if (url.problem != nullptr)
+        return Refusal{url.problem, stores};
+    if (!url.can_hold_leases)
+        return Refusal{"Redis cannot lease worker ids: its failover loses writes.", stores};
+    return std::nullopt;
+}
 
-    const size_t size = strlen(*value) + 1;
-    *extra = allocate_for_setting(size);
-    if (*extra == nullptr)
+bool is_defining_coordinator;
+char remedy_for_refusal[512];
+
+// A value that is rejected while the library loads would leave the default, which means that the
+// server needs no lease. It would then draw under any static worker id that it has, or advise
+// setting one. So such a value is replaced by one that names no store.
+constexpr std::string_view refused = "(refused)";
+
+bool replace_with_refused(char **value)
+{
+    auto *text = static_cast<char *>(allocate_for_setting(refused.size() + 1));
+    if (text == nullptr)
         return false;
-    memcpy(*extra, *value, size);
-    mask_passwords(*value);
+    strlcpy(text, refused.data(), refused.size() + 1);
+    free_for_setting(std::exchange(*value, text));
     return true;
 }
 
-emit_log_hook_type previous_log_hook;
-
-// In SQL, each half of the name can have any case, and quotes of its own.
-bool names_setting(const char *text)
+bool check_coordinator_url(char **value, void ** /*extra*/, GucSource /*source*/)
 {
-    const char *prefix = text != nullptr ? strcasestr(text, "pg_snowflake") : nullptr;
-    return prefix != nullptr && strcasestr(prefix, "coordinator") != nullptr;
-}
+    // A parallel worker is given its leader's value.
+    if (InitializingParallelWorker && *value == refused)
+        return true;
 
-// Whether the statement may be kept out of the log. An ordinary role must not achieve that by
-// naming the setting in a comment. Such a role may have been granted ALTER SYSTEM, which is safe to
-// hide: it fails if another statement is sent with it.
-bool may_hide(const char *statement)
-{
-    constexpr std::string_view command = "ALTER SYSTEM";
-    const char *is_superuser = GetConfigOption("is_superuser", true, false);
-    return (is_superuser != nullptr && strcmp(is_superuser, "on") == 0) ||
-           pg_strncasecmp(trim(statement).data(), command.data(), command.size()) == 0;
-}
+    const std::optional<Refusal> refusal = refusal_of(*value);
+    if (!refusal)
+        return true;
 
-// PostgreSQL would log a changed setting's new value, and the text of a statement that failed.
-void mask_log_entry(ErrorData *entry)
-{
-    const char *statement = debug_query_string;
-    if (statement != nullptr ? names_setting(statement) && may_hide(statement)
-                             : names_setting(entry->message)) {
-        entry->hide_stmt = true;
-        if (entry->message != nullptr)
-            mask_possible_passwords(entry->message);
+    // PostgreSQL's own report would repeat the value, and log the ALTER SYSTEM that has it.
+    const bool is_alter_system =
+        ActivePortal != nullptr && ActivePortal->commandTag == CMDTAG_ALTER_SYSTEM;
+    if (!is_defining_coordinator && !is_alter_system) {
+        GUC_check_errmsg("invalid value for parameter \"%s\"", coordinator_setting);
+        GUC_check_errdetail("%s", refusal->detail);
+        GUC_check_errhint("%s", refusal->hint);
+        return false;
     }
-    if (previous_log_hook != nullptr)
-        previous_log_hook(entry);
+    ereport(is_defining_coordinator ? LOG : ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+            errmsg("invalid value for parameter \"%s\"", coordinator_setting),
+            errdetail("%s", refusal->detail), errhint("%s", refusal->hint), errhidestmt(true));
+
+    snprintf(remedy_for_refusal, sizeof remedy_for_refusal, "%s %s Then reload the configuration.",
+             refusal->detail, refusal->hint);
+    return replace_with_refused(value);
 }
 
 char *coordinator_text;
+char *password_file_text;
 char *worker_pool_text;
 
-void assign_coordinator(const char * /*value*/, void *extra)
+void assign_coordinator(const char *value, void * /*extra*/)
 {
-    lease_settings.coordinator = extra != nullptr ? static_cast<const char *>(extra) : "";
-    own_snowflake_settings.has_coordinator = lease_settings.coordinator[0] != '\0';
+    lease_settings.coordinator = value;
+    lease_settings.refusal = value == refused ? remedy_for_refusal : nullptr;
+    own_snowflake_settings.has_coordinator = !trim(value).empty();
+}
+
+void assign_password_file(const char *value, void * /*extra*/)
+{
+    lease_settings.password_file = trim(value);
 }
 
 bool check_worker_pool(char **value, void ** /*extra*/, GucSource /*source*/)
 {
     if (WorkerPool::parse(*value))
         return true;
+    // The standard message would repeat a value of any length.
+    GUC_check_errmsg("invalid value for parameter \"pg_snowflake.worker_pool\"");
     GUC_check_errdetail("Expected up to %zu rising ids or ranges of ids, such as \"0-15, 32\".",
                         WorkerPool::max_spans);
     return false;
@@ -128,14 +146,14 @@ void define_lease_settings()
 {
     constexpr int hour_ms = 3600 * 1000;
 
-    // PostgreSQL calls _PG_init() again after it has failed. A hook that was installed twice would
-    // call itself.
-    if (static bool is_hooked; !std::exchange(is_hooked, true))
-        previous_log_hook = std::exchange(emit_log_hook, mask_log_entry);
-
+    is_defining_coordinator = true;
     define_text_setting(coordinator_setting,
                         "The URL of the store from which to lease a worker id.", coordinator_text,
                         "", check_coordinator_url, assign_coordinator, GUC_SUPERUSER_ONLY);
+    is_defining_coordinator = false;
+    define_text_setting("pg_snowflake.coordinator_password_file",
+                        "The file that holds the coordinator's password.", password_file_text, "",
+                        nullptr, assign_password_file, GUC_SUPERUSER_ONLY);
     define_boolean_setting("pg_snowflake.coordinator_allow_unsafe",
                            "Whether to lease from a store that can lose acknowledged writes.",
                            lease_settings.allow_unsafe);

@@ -1,19 +1,17 @@
 """Setting up, operating and monitoring leases."""
 
-import contextlib
 from concurrent.futures import ThreadPoolExecutor
 
-import psycopg
 import pytest
 from psycopg import errors, sql
 
 from cluster import wait_until
 from drawing import assert_distinct
 from leasing import (
-    PASSWORD, await_error, await_status, configure, draw, draw_now, frozen, lease_worker, moment,
-    qualified, query, record, refusal, status, time_of, waits_in_extension, worker_of,
+    await_error, await_status, configure, draw, draw_now, frozen, lease_worker, moment, qualified,
+    query, record, refusal, status, time_of, waits_in_extension, worker_of,
 )
-from services import HOST, Etcd, reserve_port
+from services import HOST
 
 
 def test_restart_keeps_the_id_and_starts_above_its_old_window(etcd, clones):
@@ -190,11 +188,16 @@ def test_bad_settings_are_refused_when_they_are_set(etcd, clones):
     server = clones.start(etcd.url)
     with server.connect() as connection:
         for url, reason in [
-            (f"{HOST}:1", "scheme"), (f"http://{HOST}:1", "scheme"), ("etcd:///ids", "host"),
+            (f"{HOST}:2181", "Begin it with zookeeper://"), (f"http://{HOST}:1", "write etcd://"),
+            ("etcd:///ids", "host"), (f"rediss://{HOST}:1/0", "Redis cannot"),
             (f"zookeeper://{HOST}:99999/ids", "port"), (f"redis://{HOST}:1/0", "Redis cannot"),
         ]:
             with pytest.raises(errors.InvalidParameterValue, match=reason):
                 alter_system(connection, url)
+        for name in "coordinator", "worker_pool":
+            with pytest.raises(errors.InvalidParameterValue) as refused:
+                alter_system(connection, "x" * 1_000_000, f"pg_snowflake.{name}")
+            assert len(str(refused.value)) < 300
         for name, value in [("worker_pool", "5-1"), ("worker_pool", ""), ("lease_window", "0")]:
             with pytest.raises(errors.InvalidParameterValue, match=name):
                 alter_system(connection, value, f"pg_snowflake.{name}")
@@ -212,63 +215,3 @@ def test_only_superusers_read_the_coordinator(etcd, clones):
         with pytest.raises(errors.InsufficientPrivilege):
             app.execute("SHOW pg_snowflake.coordinator")
         assert app.rows("SELECT FROM pg_settings WHERE name = 'pg_snowflake.coordinator'") == []
-
-
-def test_tls_and_password_work_and_the_password_shows_nowhere(clones):
-    with Etcd(tls=True, password=PASSWORD) as store:
-        # The two URLs look the same once they are masked.
-        wrong, right = (store.url_at(store.ports, p) for p in ("hunter2@:/?", PASSWORD))
-        server = clones.create(wrong, at=None)
-        server.settings["log_statement"] = "ddl"
-        await_error(server.start(), "authentication failed")
-        with pytest.raises(errors.ObjectNotInPrerequisiteState) as refused:
-            draw_now(server)
-
-        with server.connect() as connection:
-            alter_system(connection, right)
-            connection.execute("SELECT pg_reload_conf()")
-        assert worker_of(draw(server)) == clones.first
-
-        shown = query(server, """
-            SELECT s::text FROM pg_settings s WHERE name = 'pg_snowflake.coordinator'
-            UNION ALL SELECT s::text FROM snowflake_status s
-        """)
-    assert "etcds://ids:*" in shown[0]
-    assert "hunter2" not in f"{shown} {refused.value} {server.log()}"
-
-
-def test_log_has_no_password_however_the_setting_is_written(clones):
-    server = clones.create(None)
-    server.settings["log_statement"] = "ddl"
-    with server.start().connect() as connection, reserve_port() as closed:
-        host = f"{HOST}:{closed.getsockname()[1]}"
-        urls = [
-            f"etcd://ids:hunter2@{host}/ids", f"postgresql://ids@{host}/db?password=hunter2",
-            f"etcd://ids:a@b/hunter2@{host}", f"redis://:hunter2@{host}", f"ids:hunter2@{host}",
-            f"postgresql://ids@{host}/db?password=a&hunter2",
-        ]
-        for url in urls:
-            for statement in (
-                "ALTER SYSTEM SET pg_snowflake.coordinator = '{}'",
-                "ALTER SYSTEM SET PG_SNOWFLAKE.COORDINATOR = '{}'",
-                "ALTER SYSTEM SET \"pg_snowflake\".\"coordinator\" = '{}'",
-                "ALTER SYSTEM SET pg_snowflake.coordinator '{}'",
-                "SET pg_snowflake.coordinator = '{}'",
-            ):
-                with contextlib.suppress(psycopg.DatabaseError):
-                    connection.execute(statement.format(url))
-        connection.execute("ALTER SYSTEM RESET ALL")
-        for url in urls:
-            configure(server, coordinator=url)
-        server.stop()
-    assert 'changed to "etcd://ids:*' in server.log()
-    assert "hunter2" not in server.log()
-
-
-def test_ordinary_role_cannot_keep_a_statement_out_of_the_log(clones):
-    server = clones.start(None)
-    server.connect().execute("CREATE ROLE app LOGIN")
-    statement = "/* pg_snowflake.coordinator: */ SELECT 1 / 0 /* @ */"
-    with server.connect(user="app") as app, pytest.raises(errors.DivisionByZero):
-        app.execute(statement)
-    assert statement in server.log()
