@@ -1,5 +1,6 @@
 #include "segment/remote/foreign_server.h"
 
+#include "core/text.h"
 #include "stores/access.h"
 
 namespace snowflake
@@ -23,11 +24,12 @@ ServerProblem copy_option(DefElem *option, char (&field)[size])
 
 ServerProblem copy_option(DefElem *option, bool &field)
 {
-    if (parse_bool(defGetString(option), &field))
+    const std::string_view text = trim(defGetString(option));
+    if (parse_bool(pnstrdup(text.data(), text.size()), &field))
         return {};
+    // The value is not quoted, since it may be a password under the wrong name.
     return {ERRCODE_FDW_INVALID_ATTRIBUTE_VALUE,
-            psprintf("option \"%s\" must be true or false, not \"%s\"", option->defname,
-                     defGetString(option))};
+            psprintf("option \"%s\" must be true or false", option->defname)};
 }
 
 // `catalog` says what kind of object the option belongs to.
@@ -45,8 +47,9 @@ ServerProblem apply_option(DefElem *option, Oid catalog, StoreAddress &address)
         return copy_option(option, address.password);
     if (mapping && is_named(option, "password_required"))
         return copy_option(option, address.require_password);
-    return {ERRCODE_FDW_INVALID_OPTION_NAME, psprintf("invalid option \"%s\"", option->defname),
-            nullptr,
+    const int shown = pg_mbcliplen(option->defname, NAMEDATALEN - 1, NAMEDATALEN - 1);
+    return {ERRCODE_FDW_INVALID_OPTION_NAME,
+            psprintf("invalid option \"%.*s\"", shown, option->defname), nullptr,
             "A server takes url and allow_unsafe. A user mapping takes user, password and "
             "password_required."};
 }
@@ -59,25 +62,23 @@ ServerProblem apply_options(List *options, Oid catalog, StoreAddress &address)
     return problem;
 }
 
-void check_url(const char *text)
+ServerProblem check_url(const char *text)
 {
     if (text[0] == '\0')
-        ereport(ERROR, errcode(ERRCODE_FDW_OPTION_NAME_NOT_FOUND),
-                errmsg("option \"url\" is required"));
+        return {ERRCODE_FDW_OPTION_NAME_NOT_FOUND, "option \"url\" is required"};
 
     const UrlReport url = report_on_url(text);
-    if (url.problem != nullptr)
-        ereport(ERROR, errcode(ERRCODE_FDW_INVALID_ATTRIBUTE_VALUE),
-                errmsg("invalid value for option \"url\""), errdetail("%s", url.problem),
-                errhidestmt(true));
     if (url.has_password)
-        ereport(ERROR, errcode(ERRCODE_FDW_INVALID_ATTRIBUTE_VALUE),
-                errmsg("option \"url\" must not contain a password"),
-                errdetail("Every role can read the options of a server."),
-                errhint("Put the password in a user mapping."), errhidestmt(true));
+        return {ERRCODE_FDW_INVALID_ATTRIBUTE_VALUE, "option \"url\" must not contain a password",
+                "Every role can read the options of a server.",
+                "Put the password in a user mapping."};
+    if (url.problem != nullptr)
+        return {ERRCODE_FDW_INVALID_ATTRIBUTE_VALUE, "invalid value for option \"url\"",
+                url.problem};
     if (url.names_files && !superuser())
-        ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
-                errmsg("only a superuser may name files in option \"url\""));
+        return {ERRCODE_INSUFFICIENT_PRIVILEGE,
+                "only a superuser may name files in option \"url\""};
+    return {};
 }
 
 bool has_user_mapping(Oid role, Oid server)
@@ -140,7 +141,7 @@ void ServerProblem::report(int level) const
     if (*this)
         ereport(level, errcode(sqlstate), errmsg("%s", message),
                 detail != nullptr ? errdetail("%s", detail) : 0,
-                hint != nullptr ? errhint("%s", hint) : 0, errhidestmt(true));
+                hint != nullptr ? errhint("%s", hint) : 0, errhidestmt(true), errhidecontext(true));
 }
 
 ServerProblem look_up_store(const char *server_name, Oid role, StoreAddress &address)
@@ -175,10 +176,10 @@ SQL_FUNCTION(segment_store_validator)
     apply_options(untransformRelOptions(PG_GETARG_DATUM(0)), catalog, address).report(ERROR);
 
     if (catalog == ForeignServerRelationId)
-        check_url(address.url);
+        check_url(address.url).report(ERROR);
     if (!address.require_password && !superuser())
         ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
                 errmsg("only a superuser may turn off option \"password_required\""),
-                errhidestmt(true));
+                errhidestmt(true), errhidecontext(true));
     PG_RETURN_VOID();
 }

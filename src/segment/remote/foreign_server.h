@@ -37,8 +37,8 @@ struct ServerProblem {
 
     explicit operator bool() const { return sqlstate != 0; }
 
-    // Does nothing if there is no problem. The statement stays out of the log, since it may hold a
-    // password.
+    // Does nothing if there is no problem. The statement stays out of the log, and so does the
+    // context that would quote it, since it may hold a password.
     void report(int level) const;
 };
 

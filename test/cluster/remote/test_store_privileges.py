@@ -87,6 +87,9 @@ def test_a_mistake_in_options_does_not_put_a_password_in_the_log(shared_server, 
     for statement in (
         f"ALTER SERVER t1 OPTIONS (SET url '{redis.url_at(redis.ports, PASSWORD)}')",
         f"ALTER SERVER t1 OPTIONS (password '{PASSWORD}')",
+        f"ALTER SERVER t1 OPTIONS (SET url 'host=db password={PASSWORD}')",
+        f"ALTER SERVER t1 OPTIONS (allow_unsafe '{PASSWORD}')",
+        f"DO $$BEGIN ALTER SERVER t1 OPTIONS (SET url 'redis://:{PASSWORD}@cache'); END$$",
         f"CREATE USER MAPPING FOR PUBLIC SERVER t1 OPTIONS (usr 'u', password '{PASSWORD}')",
     ):
         with pytest.raises((errors.FdwInvalidAttributeValue, errors.FdwInvalidOptionName)):
