@@ -352,4 +352,13 @@ inline void *allocate_for_setting(size_t size)
 #endif
 }
 
+inline void free_for_setting(void *memory)
+{
+#if PG_VERSION_NUM >= 160000
+    guc_free(memory);
+#else
+    free(memory);
+#endif
+}
+
 } // namespace snowflake

@@ -6,7 +6,7 @@ import pytest
 from psycopg import errors
 
 from cluster import PRELOADED
-from leasing import await_status
+from leasing import await_status, write_password
 from manual import check_examples, code_blocks, examples
 from replication import await_catch_up, stall_replication
 from services import HOST
@@ -102,6 +102,7 @@ def test_many_writers_get_different_keys_in_all_three_ways(fleet):
     follow(steps[:lease], servers)
     [settings] = code_blocks(page, "ini")
     for server in a, b:
+        write_password(server, "change-me\n").rename(server.data / "store.password")
         add_settings(server, here(settings))
         await_status(server.restart(), lease_state="held")
     follow(steps[lease:], servers)

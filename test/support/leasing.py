@@ -5,6 +5,7 @@ window runs out merely because the machine is busy.
 """
 
 import itertools
+import os
 import socket
 from datetime import datetime, timedelta, timezone
 
@@ -42,6 +43,15 @@ def qualified(settings):
 
 def configure(server, **settings):
     server.configure(qualified(settings))
+
+
+def write_password(server, content, mode=0o600):
+    """Replaces the file "password" in the data folder at one stroke, and returns its path."""
+    new = server.data / "password.new"
+    new.write_bytes(content if isinstance(content, bytes) else content.encode())
+    os.chown(new, server.data.stat().st_uid, server.data.stat().st_gid)
+    new.chmod(mode)
+    return new.replace(server.data / "password")
 
 
 def query(server, text, params=None):
@@ -123,7 +133,7 @@ class Clones:
     def pool(self, size):
         return f"{self.first}-{self.first + size - 1}"
 
-    def create(self, url, at=0, pool=4, preload="pg_snowflake", **settings):
+    def create(self, url, at=0, pool=4, preload="pg_snowflake", password=None, **settings):
         """A server whose clock is frozen at moment `at`, or real if that is None."""
         server = self.fleet.blank({
             "shared_preload_libraries": preload, "fsync": "off",
@@ -132,7 +142,11 @@ class Clones:
                 "lease_window": "2s", **settings,
             }),
         }, clock=None if at is None else frozen(at))
-        return server.copy_data(self.backup)
+        server.copy_data(self.backup)
+        if password is not None:
+            write_password(server, password)
+            server.settings.update(qualified({"coordinator_password_file": "password"}))
+        return server
 
     def start(self, url, **options):
         return self.create(url, **options).start()

@@ -7,6 +7,7 @@
 #include "pg/catalog.h"
 #include "pg/clock.h"
 #include "pg/wait.h"
+#include "snowflake/lease/coordinator.h"
 #include "snowflake/lease/lease.h"
 #include "snowflake/worker_id.h"
 #include "stores/access.h"
@@ -98,16 +99,7 @@ std::string owner_name()
 // The store and the keeper for one set of settings. A reload that changes any of those settings
 // replaces it.
 struct Tenant_ {
-    explicit Tenant_(uint64 seed) : keeper(store(), system_clock, owner_name(), pool, reuse, seed)
-    {
-    }
-
-    Store &store() const
-    {
-        if (!opened)
-            throw OutOfDescriptors{};
-        return opened->store();
-    }
+    explicit Tenant_(uint64 seed) : keeper(store, system_clock, owner_name(), pool, reuse, seed) {}
 
     bool matches_settings() const
     {
@@ -119,7 +111,7 @@ struct Tenant_ {
     const WorkerPool pool = configured_pool();
     const bool reuse = lease_settings.worker_reuse;
     const bool allow_unsafe = lease_settings.allow_unsafe;
-    const std::unique_ptr<OpenStore> opened = OpenStore::open({url, "", "", false, allow_unsafe});
+    Coordinator store{url, allow_unsafe};
     LeaseKeeper keeper;
 };
 
@@ -173,8 +165,9 @@ const char *hint_for(const LeaseReport &report)
                         store.remedy);
     if (store.remedy[0] != '\0')
         return pstrdup(store.remedy);
-    return "Check the store and the login that pg_snowflake.coordinator names. IDs resume by "
-           "themselves once it answers. If it is only slow, raise pg_snowflake.store_timeout.";
+    return "Check the store that pg_snowflake.coordinator names, and the password in "
+           "pg_snowflake.coordinator_password_file. IDs resume by themselves once it answers. If "
+           "it is only slow, raise pg_snowflake.store_timeout.";
 }
 
 void log_changes(const LeaseReport &before, const LeaseReport &after, bool is_new_fault)
@@ -238,7 +231,7 @@ Millis keep_lease()
     if (after.trouble == LeaseKeeper::Trouble::none) {
         LatchDeadline spare_time(std::max(pause, store_settings.store_timeout()),
                                  &ShutdownRequestPending);
-        check_space(client->store(), coordinator_id, "the store of pg_snowflake.coordinator",
+        check_space(client->store, coordinator_id, "the store of pg_snowflake.coordinator",
                     std::min(space_check_interval, 6 * terms.window), spare_time);
         spare_time.rethrow();
         pause -= spare_time.spent();

@@ -13,15 +13,16 @@ from shards import PASSWORD, attach, create_orders, insert
 SECURED = {
     "postgresql": lambda: PostgresStore(password=PASSWORD, tls=True),
     "etcd": lambda: Etcd(password=PASSWORD, tls=True),
-    "zookeeper": lambda: ZooKeeper(password=PASSWORD),
-    "redis": lambda: Redis(password=PASSWORD),
+    "zookeeper": lambda: ZooKeeper(password=PASSWORD, tls=True),
+    "redis": lambda: Redis(password=PASSWORD, tls=True),
 }
 
 
 @pytest.mark.parametrize("kind", SECURED)
 def test_three_addresses_250_ms_away_give_ranges_and_a_lease(db, clones, proxy_to, kind, key):
     def lease():
-        server = clones.start(store.url_at(ports, PASSWORD), at=None, lease_window="10s")
+        server = clones.start(
+            store.url_with_user(ports), password=PASSWORD, at=None, lease_window="10s")
         assert_rising(draw(server))
         assert status(server, "last_error") is None
         assert status(server, "store_up")

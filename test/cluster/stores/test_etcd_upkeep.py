@@ -88,7 +88,8 @@ def test_attaching_warns_of_an_etcd_that_is_half_full(small_etcd, db, key):
 
 def test_a_login_works_before_authentication_is_enabled_and_after(clones):
     with Etcd() as store:
-        server = clones.start(store.url_at(store.ports, PASSWORD), at=None, lease_window="200ms")
+        server = clones.start(
+            store.url_with_user(), password=PASSWORD, at=None, lease_window="200ms")
         ids = draw(server)
         store.password = PASSWORD
         store.create_account()

@@ -102,6 +102,10 @@ class Service:
         login = f"{USER}:{quote(password, safe='')}@" if password else ""
         return self.format_url(login, ",".join(f"{HOST}:{port}" for port in ports))
 
+    def url_with_user(self, ports=None):
+        """A URL that logs in as USER, with a password from elsewhere."""
+        return self.format_url(f"{USER}@", ",".join(f"{HOST}:{p}" for p in ports or self.ports))
+
     def start(self):
         """Start whatever is not running, and wait until the service answers."""
         def answers():
