@@ -95,7 +95,7 @@ Reply failure(std::string error, std::string remedy)
 // lease outlasts a change, since only the connection is replaced.
 void Coordinator::use_current_password()
 {
-    if (working_file_ == lease_settings.password_file)
+    if (opened_ && working_file_ == lease_settings.password_file)
         return;
     working_file_.reset();
 
@@ -105,8 +105,6 @@ void Coordinator::use_current_password()
         options_.password = std::move(password);
         opened_.reset();
         opened_ = OpenStore::open(options_);
-        if (!opened_)
-            throw OutOfDescriptors{};
     }
     working_file_ = std::move(file);
 }
@@ -126,6 +124,8 @@ Reply Coordinator::call(Call ask)
             return failure("pg_snowflake.coordinator_password_file " + file.problem, file.remedy);
         }
     }
+    if (!opened_)
+        return failure("too many open files", "Raise max_files_per_process.");
 
     Reply reply = ask(opened_->store());
     if (reply.status == Reply::Status::failed)
