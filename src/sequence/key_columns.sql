@@ -21,7 +21,6 @@ COMMENT ON FUNCTION column_sequences IS 'the sequences that a column owns or dra
 -- The two settings fix the way in which pg_get_expr() spells it.
 CREATE OR REPLACE FUNCTION column_default(tbl regclass, col name) RETURNS text
     LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp
-    SET quote_all_identifiers = off SET standard_conforming_strings = on
 AS $$
 BEGIN
     RETURN (SELECT pg_get_expr(coalesce(adbin, typdefaultbin), 0)

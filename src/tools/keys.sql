@@ -68,7 +68,7 @@ COMMENT ON FUNCTION key_usage IS
 CREATE OR REPLACE FUNCTION @extschema@.snowflake_keys() RETURNS TABLE (
     seq regclass, tbl regclass, col name, type regtype, generator text, bound boolean,
     layout @extschema@.snowflake_layout, used_share double precision, limited_by text
-) LANGUAGE sql VOLATILE SET search_path = pg_catalog, pg_temp SET jit = off
+) LANGUAGE sql VOLATILE SET search_path = pg_catalog, pg_temp
 AS $$
     WITH members AS (
         SELECT objid FROM pg_depend

@@ -141,9 +141,9 @@ COMMENT ON FUNCTION widening_rewrites IS 'the steps that change the types of the
 -- end.
 CREATE OR REPLACE FUNCTION widening_steps(plan widening) RETURNS SETOF step
     LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
-    SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off
-    SET quote_all_identifiers = off SET standard_conforming_strings = on
+    SET plan_cache_mode = force_generic_plan SET enable_seqscan = off
     SET DateStyle = 'ISO' SET IntervalStyle = 'postgres' SET extra_float_digits = 3
+    SET TimeZone = 'UTC' SET bytea_output = 'hex'
 AS $$
 DECLARE
     settings text[] :=

@@ -184,8 +184,7 @@ COMMENT ON FUNCTION dependent_warnings IS
 
 CREATE OR REPLACE FUNCTION widening_warnings(plan widening) RETURNS SETOF finding
     LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
-    SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off
-    SET quote_all_identifiers = off
+    SET plan_cache_mode = force_generic_plan SET enable_seqscan = off
 AS $$
 DECLARE
     key_names jsonb := snowflake_internal.key_names(plan.columns);

@@ -5,9 +5,9 @@ CREATE OR REPLACE FUNCTION plan_from_snapshot(
     tables regclass[], names name[], through_sequences boolean
 ) RETURNS widening
     LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp
-    SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off
-    SET quote_all_identifiers = off SET standard_conforming_strings = on
+    SET plan_cache_mode = force_generic_plan SET enable_seqscan = off
     SET DateStyle = 'ISO' SET IntervalStyle = 'postgres' SET extra_float_digits = 3
+    SET TimeZone = 'UTC' SET bytea_output = 'hex'
 AS $$
 DECLARE
     plan snowflake_internal.widening;
@@ -69,8 +69,7 @@ COMMENT ON FUNCTION every_table IS 'what stands for all tables in a list of tabl
 -- have the key's sequence.
 CREATE OR REPLACE FUNCTION plan_for_tables(tables regclass[]) RETURNS widening
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
-    SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off
-    SET quote_all_identifiers = off
+    SET plan_cache_mode = force_generic_plan SET enable_seqscan = off
 AS $$
 DECLARE
     is_all boolean := tables = snowflake_internal.every_table();
@@ -103,7 +102,7 @@ COMMENT ON FUNCTION plan_for_tables IS
 
 CREATE OR REPLACE FUNCTION all_blockers(plan widening) RETURNS SETOF finding
     LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp
-    SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off
+    SET plan_cache_mode = force_generic_plan SET enable_seqscan = off
 AS $$
     SELECT * FROM snowflake_internal.widening_blockers(plan)
     UNION ALL
@@ -144,7 +143,6 @@ CREATE OR REPLACE FUNCTION @extschema@.snowflake_widen(
     tables regclass[] DEFAULT every_table(), dry_run boolean DEFAULT false
 ) RETURNS SETOF text
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
-    SET quote_all_identifiers = off SET standard_conforming_strings = on
 AS $$
 DECLARE
     plan snowflake_internal.widening;
@@ -195,7 +193,7 @@ COMMENT ON FUNCTION @extschema@.snowflake_widen(regclass[], boolean) IS
 
 CREATE OR REPLACE FUNCTION @extschema@.snowflake_check(tables regclass[] DEFAULT every_table())
     RETURNS TABLE (severity text, object text, problem text, remedy text)
-    LANGUAGE sql SET search_path = pg_catalog, pg_temp SET quote_all_identifiers = off
+    LANGUAGE sql SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT findings.* FROM snowflake_internal.plan_for_tables(tables) plan CROSS JOIN LATERAL (
         SELECT 'blocker', * FROM snowflake_internal.all_blockers(plan)
