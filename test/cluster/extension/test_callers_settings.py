@@ -66,7 +66,7 @@ def test_the_install_script_makes_the_same_catalog_and_leaves_the_settings(share
     expected = set(db.rows(CATALOG))
     with connect_with_hostile_settings(shared_server, db) as hostile:
         hostile.execute("DROP EXTENSION pg_snowflake")
-        hostile.execute("LOAD 'pg_snowflake'")
+        hostile.execute("LOAD 'pg_snowflake'; LOAD 'plpgsql'")
         settings = hostile.rows("SHOW ALL")
         with hostile.transaction():
             hostile.execute("CREATE EXTENSION pg_snowflake SCHEMA public")
