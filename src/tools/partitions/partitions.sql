@@ -119,29 +119,6 @@ $$;
 COMMENT ON FUNCTION partition_layout IS
     'the layout of a partition key; refuses a column that has none, or several';
 
--- Dumps hold this text, so it must never change.
-CREATE OR REPLACE FUNCTION partition_mark() RETURNS text IMMUTABLE PARALLEL SAFE
-    RETURN 'managed by snowflake_partition()';
-COMMENT ON FUNCTION partition_mark IS
-    'the comment that tells a partition of snowflake_partition() from a hand-made one';
-
--- MINVALUE and MAXVALUE match no digits, and so leave their end of the range open. Without a
--- relation, pg_get_expr() takes no lock.
-CREATE OR REPLACE FUNCTION range_partitions(tbl regclass)
-    RETURNS TABLE (part regclass, ids int8range, is_managed boolean, is_detaching boolean)
-    LANGUAGE sql STABLE STRICT SET search_path = pg_catalog, pg_temp
-AS $$
-    SELECT oid::regclass, int8range(bounds[1]::bigint, bounds[2]::bigint),
-        obj_description(oid, 'pg_class') IS NOT DISTINCT FROM snowflake_internal.partition_mark(),
-        inhdetachpending
-    FROM pg_inherits JOIN pg_class ON oid = inhrelid
-    CROSS JOIN regexp_match(pg_get_expr(relpartbound, 0),
-        $re$FROM [(](?:MINVALUE|'?(-?[0-9]+)'?)[)] TO [(](?:MAXVALUE|'?(-?[0-9]+)'?)[)]$re$) bounds
-    WHERE inhparent = tbl AND bounds IS NOT NULL
-$$;
-COMMENT ON FUNCTION range_partitions IS
-    'the partitions of a table, except the default one, and the IDs that each takes';
-
 -- A gap is only a part of its period if the table had another period or zone before, or if the
 -- zone's rules have changed. A gap that lies wholly in the past is not returned, since it may be
 -- that of a partition which `keep` has detached.
@@ -180,9 +157,9 @@ BEGIN
     WHERE NOT is_managed;
 
     -- The query reads through the parent, because the default partition may have another owner.
-    -- ATTACH PARTITION still finds a row that arrives later, or that a policy hides.
+    -- ATTACH PARTITION still finds a row that arrives later, and all rows under row security.
     FOREACH gap IN ARRAY gaps LOOP
-        EXIT WHEN default_part = 0;
+        EXIT WHEN default_part = 0 OR row_security_active(tbl);
         EXECUTE format(
                 'SELECT EXISTS (SELECT FROM %s WHERE %I >= $1 AND ($2 IS NULL OR %2$I < $2))',
                 tbl, col)
@@ -260,6 +237,9 @@ DECLARE
         (SELECT format(' USING %I', amname) FROM pg_am WHERE oid = parent.relam),
         (SELECT format(' TABLESPACE %I', spcname) FROM pg_tablespace
             WHERE oid = parent.reltablespace));
+    model regclass := (
+        SELECT existing.part FROM snowflake_internal.range_partitions(tbl) existing
+        WHERE is_managed AND ids << (gaps[1]).ids ORDER BY ids DESC LIMIT 1);
     gap snowflake_internal.partition_span;
     planned name[] := '{}';
     part text;
@@ -284,12 +264,11 @@ BEGIN
 
         RETURN NEXT format('CREATE TABLE %s (LIKE %s INCLUDING DEFAULTS INCLUDING CONSTRAINTS '
             'INCLUDING GENERATED INCLUDING STORAGE INCLUDING COMPRESSION)%s', part, tbl, placement);
-        IF pg_get_userbyid(parent.relowner) <> current_user THEN
-            RETURN NEXT format('ALTER TABLE %s OWNER TO %s', part, parent.relowner::regrole);
-        END IF;
+        RETURN QUERY SELECT snowflake_internal.new_partition_properties(parent, model, part);
         RETURN NEXT format('COMMENT ON TABLE %s IS %L', part, snowflake_internal.partition_mark());
         RETURN NEXT format('ALTER TABLE %s ATTACH PARTITION %s FOR VALUES %s',
             tbl, part, snowflake_internal.partition_bounds(gap.ids));
+        RETURN QUERY SELECT snowflake_internal.partition_replica_identity(parent, part);
     END LOOP;
 END
 $$;
@@ -298,28 +277,34 @@ COMMENT ON FUNCTION partition_statements IS 'the statements that detach partitio
 -- The transaction is checked even when there is nothing to do, so that a scheduled job that could
 -- never work fails on its first run.
 CREATE OR REPLACE FUNCTION partition_check_call(
-    period text, ahead integer, keep interval, zone text, dry_run boolean
+    period text, ahead integer, keep interval, dry_run boolean
 ) RETURNS void
     LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
 AS $$
+DECLARE
+    unit text := snowflake_internal.period_unit(period);
+    shortest interval;
 BEGIN
-    IF snowflake_internal.partition_label_format(period) IS NULL THEN
-        RAISE invalid_parameter_value USING MESSAGE = format('unknown period "%s"', period),
+    IF snowflake_internal.partition_label_format(unit) IS NULL THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = format('unknown period "%s"', left(period, 64)),
             HINT = 'The periods are hour, day, week, month and year.';
-    ELSIF ahead NOT BETWEEN 0 AND 1000 THEN
+    END IF;
+    shortest := CASE unit WHEN 'month' THEN '28 days' ELSE '1 ' || unit END;
+
+    IF ahead NOT BETWEEN 0 AND 1000 THEN
         RAISE invalid_parameter_value USING MESSAGE = 'ahead must be between 0 and 1000',
             HINT = 'It counts the periods after the current one.';
     ELSIF keep NOT BETWEEN interval '0' AND interval '1000 years' THEN
         RAISE invalid_parameter_value USING MESSAGE = 'keep must be between 0 and 1000 years',
             HINT = 'Leave it null to keep every partition.';
+    ELSIF keep > interval '0' AND keep < shortest THEN
+        RAISE invalid_parameter_value USING MESSAGE = format('keep is shorter than one %s', unit),
+            DETAIL = format('It was read as %s. A bare number means seconds, and "m" minutes.',
+                keep),
+            HINT = format('Spell out the unit, as in ''12 %ss''. To detach every past %1$s, '
+                'pass ''0''.', unit);
     END IF;
-
-    BEGIN
-        PERFORM now() AT TIME ZONE zone;
-    EXCEPTION WHEN invalid_parameter_value THEN
-        RAISE invalid_parameter_value USING MESSAGE = format('unknown time zone "%s"', zone),
-            HINT = 'Use a name from pg_timezone_names, such as Europe/Paris.';
-    END;
 
     IF dry_run THEN
         RETURN;
@@ -347,21 +332,22 @@ CREATE OR REPLACE FUNCTION @extschema@.snowflake_partition(
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET TimeZone = 'UTC' SET jit = off
 AS $$
 DECLARE
-    blanks CONSTANT text := E' \t\r\n';
     col name;
     layout text;
     moment timestamptz;
     periods snowflake_internal.partition_span[];
     gaps snowflake_internal.partition_span[];
     expired regclass[];
+    doubtful regclass;
+    corrections text[];
     needed text;
     taken text;
 BEGIN
     PERFORM snowflake_internal.refuse_nulls('{tbl, period, ahead, zone, dry_run}',
         ARRAY[tbl IS NULL, period IS NULL, ahead IS NULL, zone IS NULL, dry_run IS NULL]);
-    period := lower(btrim(period, blanks) COLLATE "C");
-    zone := btrim(zone, blanks);
-    PERFORM snowflake_internal.partition_check_call(period, ahead, keep, zone, dry_run);
+    PERFORM snowflake_internal.partition_check_call(period, ahead, keep, dry_run);
+    period := snowflake_internal.period_unit(period);
+    zone := snowflake_internal.time_zone(zone);
 
     LOOP
         col := snowflake_internal.partition_column(tbl);
@@ -377,18 +363,17 @@ BEGIN
         END IF;
         gaps := ARRAY(SELECT snowflake_internal.partition_gaps(
             tbl, periods, snowflake_internal.min_id(moment, layout)));
-        -- An interval of mixed signs can count as positive, and still lead into the future.
-        expired := ARRAY(
-            SELECT part FROM snowflake_internal.range_partitions(tbl)
-            WHERE is_managed AND NOT is_detaching AND keep IS NOT NULL
-                AND upper(ids) <= snowflake_internal.min_id(least(moment - keep, moment), layout)
-            ORDER BY ids);
+        SELECT * INTO expired, doubtful FROM snowflake_internal.expired_partitions(
+            tbl, layout, (periods[1]).ids, moment, keep, zone);
+        corrections := ARRAY(SELECT snowflake_internal.partition_corrections(tbl, expired));
 
-        needed := CASE WHEN gaps <> '{}' OR expired <> '{}'
+        needed := CASE WHEN gaps <> '{}' OR expired <> '{}' OR corrections <> '{}'
             THEN format('LOCK TABLE ONLY %s IN SHARE UPDATE EXCLUSIVE MODE', tbl) END;
         EXIT WHEN dry_run OR needed IS NULL;
-        PERFORM snowflake_internal.hold_schema_name(relnamespace)
-            FROM pg_class WHERE oid = ANY ((expired || tbl)::oid[]);
+        PERFORM snowflake_internal.hold_schema_name(relnamespace) FROM pg_class
+            WHERE oid = ANY (tbl::oid || ARRAY(
+                SELECT part::oid FROM snowflake_internal.range_partitions(tbl) WHERE is_managed))
+            GROUP BY relnamespace;
         EXIT WHEN needed = taken;
         EXECUTE needed;
         taken := needed;
@@ -396,11 +381,23 @@ BEGIN
 
     PERFORM snowflake_internal.refuse_if_blocked(format('cannot add partitions to table %s', tbl),
         ARRAY(SELECT snowflake_internal.partition_blockers(tbl, col, periods, gaps)));
+    PERFORM snowflake_internal.refuse_if_blocked(
+        format('cannot detach partitions of table %s', tbl),
+        ARRAY(SELECT snowflake_internal.detach_blockers(tbl, expired)));
     PERFORM snowflake_internal.partition_report_covered(tbl, periods);
+    PERFORM snowflake_internal.partition_report_foreign_owners(tbl);
+    IF doubtful IS NOT NULL THEN
+        RAISE WARNING 'partition % and those after it stay attached', doubtful USING
+            DETAIL = 'They are old only if a time without partitions has really passed. A wrong '
+                'clock or a change of layout looks the same.',
+            HINT = 'They are detached once the table has had partitions for longer than keep. If '
+                'the clock is right, you can detach them by hand.';
+    END IF;
 
     RETURN QUERY SELECT needed WHERE needed IS NOT NULL;
     RETURN QUERY SELECT snowflake_internal.run_statements(
-        ARRAY(SELECT snowflake_internal.partition_statements(tbl, expired, gaps)), dry_run);
+        corrections || ARRAY(SELECT snowflake_internal.partition_statements(tbl, expired, gaps)),
+        dry_run);
 END
 $$;
 COMMENT ON FUNCTION @extschema@.snowflake_partition(

@@ -11,7 +11,7 @@ def test_a_call_with_nothing_to_do_locks_nothing_and_writes_nothing(db):
     db.execute("CREATE TABLE rest PARTITION OF events DEFAULT")
     partition(db)
     with db.transaction():
-        assert partition(db, "keep => '1 day'") == []
+        assert partition(db, "keep => '1 month'") == []
         assert db.rows("SELECT mode FROM pg_locks JOIN pg_class ON oid = relation "
                        "WHERE relnamespace = 'app'::regnamespace") == []
         assert db.value("SELECT pg_current_xact_id_if_assigned()") is None

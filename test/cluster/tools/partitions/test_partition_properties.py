@@ -48,6 +48,34 @@ def test_partitions_go_into_the_schema_and_the_tablespace_of_the_table(db):
         shutil.rmtree(folder)
 
 
+@pytest.mark.parametrize("identity, code", [("FULL", "f"), ("USING INDEX by_body", "i")])
+def test_old_and_new_partitions_get_the_replica_identity_of_the_table(db, identity, code):
+    partition(db, "ahead => 0")
+    db.execute("ALTER TABLE events ALTER body SET NOT NULL; "
+               "CREATE UNIQUE INDEX by_body ON events (body, id); "
+               f"ALTER TABLE events REPLICA IDENTITY {identity}")
+    partition(db)
+    assert partition(db) == []
+    assert db.rows("""
+        SELECT relreplident::text, indnatts FROM pg_class
+        LEFT JOIN pg_index ON indrelid = oid AND indisreplident WHERE relname = ANY (%s)""",
+                   [FOUR_MONTHS]) == [(code, 2 if code == "i" else None)] * 4
+
+
+def test_tuning_passes_on_from_the_table_and_from_the_partition_before(db):
+    partition(db, "ahead => 1")
+    db.execute("""
+        ALTER TABLE events ALTER body SET STATISTICS 500;
+        ALTER TABLE events_2026_02 SET (fillfactor = 70, toast.autovacuum_enabled = off)""")
+    partition(db)
+    assert db.rows("""
+        SELECT c.reloptions, toast.reloptions, attstattarget
+        FROM pg_class c JOIN pg_class toast ON toast.oid = c.reltoastrelid
+        JOIN pg_attribute ON attrelid = c.oid AND attname = 'body'
+        WHERE c.relname = 'events_2026_04'""") == [
+        (["fillfactor=70"], ["autovacuum_enabled=off"], 500)]
+
+
 def test_odd_long_and_taken_names_work(server, db):
     stem = "It's \"%s\" \\; " + "é" * 20
     tables = ['"{}123456789{}"'.format(stem.replace('"', '""'), end) for end in "ab"]

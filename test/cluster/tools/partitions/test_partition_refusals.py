@@ -15,13 +15,25 @@ from partitioning import partition
     *[(f"'events', ahead => {n}", "22023", "between 0 and 1000") for n in (-1, 1001, 2**31 - 1)],
     *[(f"'events', keep => '{keep}'", "22023", "between 0 and 1000 years")
       for keep in ("-1 second", "100000 years")],
-    *[(f"'events', zone => '{zone}'", "22023", "unknown time zone") for zone in ("Mars", "")],
+    *[(f"'events', keep => '{keep}'", "22023", "shorter than one month")
+      for keep in ("12", "6m", "27 days")],
+    ("'events', 'hourly', keep => '6m'", "22023", "shorter than one hour"),
+    ("'events', 'year', keep => '11 months'", "22023", "shorter than one year"),
+    *[(f"'events', zone => '{zone}'", "22023", "not recognized") for zone in ("Mars", "")],
+    *[(f"'events', zone => '{zone}'", "22023", "is ambiguous") for zone in ("+08:00", "UTC+8")],
     ("4000000000::oid", "42P01", "does not exist"),
     ("'events_pkey'", "42809", "is not a table"),
 ])
 def test_a_bad_argument_is_refused(db, arguments, sqlstate, message):
     with pytest.raises(errors.lookup(sqlstate), match=message):
         db.execute(f"SELECT snowflake_partition({arguments})")
+
+
+@pytest.mark.parametrize("argument", ["period", "zone"])
+def test_the_error_for_a_huge_argument_is_short(db, argument):
+    with pytest.raises(errors.InvalidParameterValue) as error:
+        partition(db, f"{argument} => repeat('x', 5000000)")
+    assert len(str(error.value)) < 1000
 
 
 KEY = "id bigint DEFAULT snowflake_id()"

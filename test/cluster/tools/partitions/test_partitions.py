@@ -32,17 +32,20 @@ def test_it_makes_this_month_and_three_more_and_then_nothing(db):
 def test_a_dry_run_changes_nothing_and_returns_what_a_call_runs(server, db):
     partition(db)
     server.set_clock("2026-03-15")
-    planned = partition(db, "keep => '1 day', dry_run => true")
+    planned = partition(db, "keep => '1 month', dry_run => true")
     assert names(db) == FOUR_MONTHS
     with db.transaction(force_rollback=True):
         db.execute(";".join(planned))
         by_hand = bounds(db)
-    assert partition(db, "keep => '1 day'") == planned
+    assert partition(db, "keep => '1 month'") == planned
     assert bounds(db) == by_hand
 
 
 @pytest.mark.parametrize("clock, period, zone, labels, starts", [
     (NOW, " YEAR\t", " utc ", "2026 2027", "2026-01-01, 2027-01-01, 2028-01-01"),
+    (NOW, "daily", "UTC", "2026_01_15", "2026-01-15, 2026-01-16"),
+    (NOW, "1 month", "UTC", "2026_01", "2026-01-01, 2026-02-01"),
+    (NOW, "Months", "<+08>-08", "2026_01", "2025-12-31 16:00, 2026-01-31 16:00"),
     ("2027-01-01", "Week", "UTC", "2026w53 2027w01", "2026-12-28, 2027-01-04, 2027-01-11"),
     ("2026-01-31 23:59:59", "month", "UTC", "2026_01 2026_02",
      "2026-01-01, 2026-02-01, 2026-03-01"),
@@ -88,6 +91,23 @@ def test_another_period_or_zone_fills_what_the_old_partitions_leave_open(db):
                          "events_2026_01_v2", "events_2026_02", "events_2026_03"]
     assert_contiguous(db)
     assert partition(db, "'hour', 1000") == []
+
+
+def test_partitions_that_were_made_west_of_greenwich_by_mistake_go_on_in_the_east(server, db):
+    partition(db, "'day', 1, zone => '<-08>+08'")  # as release 1.1 read '+08:00'
+    insert(db)
+    arguments = "'day', 3, keep => '0', zone => 'Asia/Shanghai'"
+    partition(db, arguments)
+    assert [(name, low) for name, low, _ in bounds(db)] == [
+        ("events_2026_01_15", id_at("2026-01-15 08:00")),
+        ("events_2026_01_16", id_at("2026-01-16 08:00")),
+        ("events_2026_01_17", id_at("2026-01-17 08:00")),
+        ("events_2026_01_18", id_at("2026-01-17 16:00"))]
+    assert_contiguous(db)
+    for clock, rows in [("2026-01-16 07:59:59", 1), ("2026-01-16 08:00:00", 0)]:
+        server.set_clock(clock)
+        partition(db, arguments)
+        assert db.value("SELECT count(*) FROM events") == rows
 
 
 # Keys and layouts
