@@ -2,7 +2,8 @@
 # Include this file before PGXS, which reads DATA_built.
 
 # The parts of the install script, in the order in which they depend on each other.
-SQL_PARTS = $(patsubst %,src/%.sql,pg/names pg/calendar sequence/key_columns \
+SQL_PARTS = $(patsubst %,src/%.sql,pg/names pg/calendar \
+	$(addprefix sequence/,key_columns key_partitions) \
 	$(addprefix snowflake/,layout_shell.once layout_type objects.once layouts snowflake) \
 	$(addprefix segment/,objects.once segment) \
 	$(addprefix segment/remote/,remote objects.once attachments) segment/status \
@@ -11,7 +12,7 @@ SQL_PARTS = $(patsubst %,src/%.sql,pg/names pg/calendar sequence/key_columns \
 	$(addprefix tools/widening/,records.once columns properties rights definitions dependents) \
 	$(addprefix tools/widening/,materialized statements bodies blockers lookalikes warnings widen) \
 	$(addprefix tools/adoption/,statements blockers adopt) \
-	$(addprefix tools/partitions/,records.once partitions) \
+	$(addprefix tools/partitions/,records.once properties retention partitions) \
 	$(addprefix extension/,settings old_dumps grants.once grants))
 
 UPDATES = src/extension/updates
