@@ -18,22 +18,36 @@ namespace snowflake
 namespace
 {
 
-// Whether a dump is being restored. pg_dump's scripts turn check_function_bodies off, and no
-// application has a reason to.
-bool is_restoring()
+// Whether this connection runs a dump. Migrations turn check_function_bodies off too, but pg_dump
+// also empties the search path and turns row_security off. Either of those will do, because people
+// edit out the first, and --enable-row-security leaves out the second.
+bool is_running_a_dump()
 {
-    return !check_function_bodies;
+    return !check_function_bodies &&
+           (namespace_search_path[0] == '\0' ||
+            strcmp(GetConfigOption("row_security", false, false), "off") == 0);
 }
 
-void add_column_blockers(const OpenSequence &sequence, const Layout &layout, Blockers &blockers)
+// A label in a dump was accepted once, and must restore although some checks would now refuse it.
+enum class Origin { request, dump };
+
+void add_blockers_from(const char *function, const OpenSequence &sequence, int64 id,
+                       Blockers &blockers)
 {
-    foreach_ptr(
-        NullableDatum, row,
-        select_rows(psprintf(
-            "SELECT snowflake_internal.snowflake_bind_blockers('%u'::regclass, " INT64_FORMAT
-            "::bigint)",
-            sequence.relid(), layout.max_id())))
+    foreach_ptr(NullableDatum, row,
+                select_rows(psprintf("SELECT snowflake_internal.%s('%u'::regclass, " INT64_FORMAT
+                                     "::bigint)",
+                                     function, sequence.relid(), id)))
         blockers.add(TextDatumGetCString(row[0].value));
+}
+
+// The catalog of release 1.1 lacks the function.
+void add_partition_blockers(const OpenSequence &sequence, const Layout &layout, Blockers &blockers)
+{
+    constexpr const char *function = "bind_partition_blockers";
+    const Oid schema = get_namespace_oid(replacement_schema, false);
+    if (OidIsValid(find_function(schema, function, {REGCLASSOID, INT8OID})))
+        add_blockers_from(function, sequence, highest_possible_id(layout), blockers);
 }
 
 // Such a default may count on values that are much shorter than a Snowflake ID.
@@ -48,7 +62,7 @@ void warn_of_computed_defaults(Oid relid)
                 errhint("Make sure that it neither overflows nor cuts off a Snowflake ID."));
 }
 
-int64 highest_given_so_far(const OpenSequence &sequence, const Binding &old)
+int64 highest_given_so_far(const OpenSequence &sequence, const Binding &old, Origin origin)
 {
     if (old.kind == Binding::snowflake)
         return highest_possible_id(old.layout);
@@ -56,7 +70,7 @@ int64 highest_given_so_far(const OpenSequence &sequence, const Binding &old)
     if (sequence.rules.increment < 0 || sequence.is_parked())
         return -1;
     // A restored sequence stands at its START, which the binding may have left behind long ago.
-    if (is_restoring() && !state.is_called && state.last_value == sequence.start)
+    if (origin == Origin::dump && !state.is_called && state.last_value == sequence.start)
         return highest_given(sequence, sequence.rules.min, false);
     return highest_given(sequence, state.last_value, state.is_called);
 }
@@ -86,13 +100,15 @@ void restart_after(const OpenSequence &sequence, int64 value)
 }
 
 void bind_snowflake(const OpenSequence &sequence, const Binding &old, const Layout &layout,
-                    Blockers &blockers)
+                    Origin origin, Blockers &blockers)
 {
     refuse_shard_field(layout);
     add_definition_blockers(sequence, layout, blockers);
-    add_column_blockers(sequence, layout, blockers);
+    add_blockers_from("snowflake_bind_blockers", sequence, layout.max_id(), blockers);
+    if (origin != Origin::dump)
+        add_partition_blockers(sequence, layout, blockers);
 
-    const int64 given = highest_given_so_far(sequence, old);
+    const int64 given = highest_given_so_far(sequence, old, origin);
     if (!is_within_reach(layout, given))
         blockers.add(
             psprintf("It has reached %lld, which is above the next ID of layout \"%s\". Use "
@@ -115,10 +131,10 @@ void bind_snowflake(const OpenSequence &sequence, const Binding &old, const Layo
 
 // A restore skips the blockers. A bound sequence stays bound if it is later made CYCLE or unlogged,
 // and its dump must still restore.
-void bind_segment(const OpenSequence &sequence, Blockers &blockers)
+void bind_segment(const OpenSequence &sequence, Origin origin, Blockers &blockers)
 {
     refuse_snowflake_sequence(sequence.relid());
-    if (!is_restoring() || sequence.relation->rd_islocaltemp)
+    if (origin != Origin::dump || sequence.relation->rd_islocaltemp)
         add_guarantee_blockers(sequence, blockers);
     repark(sequence.relid());
 }
@@ -142,7 +158,7 @@ void unbind(const OpenSequence &sequence, const Binding &old)
 // Prepares the sequence for its new binding, and leaves it to the caller to store the label. The
 // caller has checked the ownership. If the binding is `wanted` already, this does nothing. If there
 // are blockers, it returns them and changes nothing.
-Blockers try_change_binding(Oid relid, const Binding &wanted)
+Blockers try_change_binding(Oid relid, const Binding &wanted, Origin origin)
 {
     Blockers blockers;
     if (!lock_to_change_binding(relid, wanted))
@@ -154,9 +170,9 @@ Blockers try_change_binding(Oid relid, const Binding &wanted)
         blockers.add("It belongs to an extension, so dumps would lose the binding.");
 
     if (wanted.kind == Binding::snowflake)
-        bind_snowflake(sequence, old, wanted.layout, blockers);
+        bind_snowflake(sequence, old, wanted.layout, origin, blockers);
     else if (wanted.kind == Binding::segment)
-        bind_segment(sequence, blockers);
+        bind_segment(sequence, origin, blockers);
     else if (old.kind != Binding::none)
         unbind(sequence, old);
 
@@ -168,9 +184,9 @@ Blockers try_change_binding(Oid relid, const Binding &wanted)
 }
 
 // The same, but raises an error that lists the blockers.
-void change_binding(Oid relid, const Binding &wanted)
+void change_binding(Oid relid, const Binding &wanted, Origin origin)
 {
-    if (const Blockers blockers = try_change_binding(relid, wanted); blockers.has_any())
+    if (const Blockers blockers = try_change_binding(relid, wanted, origin); blockers.has_any())
         ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
                 errmsg("cannot bind sequence %s", shown_name(relid)),
                 errdetail("%s", blockers.text()),
@@ -181,7 +197,8 @@ void change_binding(Oid relid, const Binding &wanted)
 Binding parse_written_label(const char *label)
 {
     const ParsedLabel parsed = parse_label_text(label != nullptr ? label : "");
-    if (!parsed.bad_layout.empty() && (parsed.binding.kind == Binding::none || !is_restoring()))
+    if (!parsed.bad_layout.empty() &&
+        (parsed.binding.kind == Binding::none || !is_running_a_dump()))
         layout_from_text(parsed.bad_layout);
     return parse_label(label);
 }
@@ -199,10 +216,11 @@ void relabel(const ObjectAddress *object, const char *label)
     // pg_upgrade brings the sequence's page along, and allows no new file.
     if (IsBinaryUpgrade)
         return;
+    const Origin origin = is_running_a_dump() ? Origin::dump : Origin::request;
     // A restore keeps the binding even if this server has yet to get a worker id.
-    if (binding.kind == Binding::snowflake && !is_restoring())
+    if (binding.kind == Binding::snowflake && origin != Origin::dump)
         require_usable_layout(binding.layout);
-    change_binding(object->objectId, binding);
+    change_binding(object->objectId, binding, origin);
 }
 
 // Takes the binding's locks before PostgreSQL runs the command. PostgreSQL takes a weak lock before
@@ -247,10 +265,39 @@ Blockers try_to_bind(Oid relid)
         blockers.add("This server has no worker id for the default layout. Set "
                      "pg_snowflake.worker_id.");
     if (!blockers.has_any())
-        blockers = try_change_binding(relid, binding);
+        blockers = try_change_binding(relid, binding, Origin::request);
     if (!blockers.has_any())
         store_binding(relid, binding);
     return blockers;
+}
+
+// People name the table where its sequence is wanted. The hint repeats their call, with
+// `other_arguments`, for each sequence that the table owns or that a default of it names.
+void refuse_table(Oid relid, const char *function, const char *other_arguments = "")
+{
+    const char kind = get_rel_relkind(relid);
+    if (kind != RELKIND_RELATION && kind != RELKIND_PARTITIONED_TABLE &&
+        kind != RELKIND_FOREIGN_TABLE)
+        return;
+
+    // Releases differ in the columns of column_sequences(), but the first is the sequence.
+    const List *rows = select_rows(psprintf(R"(
+        SELECT seq FROM pg_attribute, snowflake_internal.column_sequences(attrelid, attname) s (seq)
+        WHERE attrelid = %u AND attnum > 0 GROUP BY seq ORDER BY min(attnum), seq LIMIT 10)",
+                                            relid));
+    const char *calls = nullptr;
+    foreach_ptr(NullableDatum, row, rows) {
+        const char *name = quote_literal_cstr(shown_name(DatumGetObjectId(row[0].value)));
+        const char *call = psprintf("%s(%s%s)", function, name, other_arguments);
+        calls = calls == nullptr ? call : psprintf("%s or %s", calls, call);
+    }
+    ereport(
+        ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+        errmsg("\"%s\" is not a sequence", get_rel_name(relid)),
+        calls != nullptr
+            ? errhint("Name the table's sequence: %s.", calls)
+            : errhint(
+                  "No column of the table has a sequence. snowflake_keys() lists those that do."));
 }
 
 bool may_see_position(Oid relid)
@@ -263,7 +310,7 @@ bool may_see_position(Oid relid)
 
 void set_binding(Oid relid, const Binding &wanted)
 {
-    change_binding(relid, wanted);
+    change_binding(relid, wanted, Origin::request);
     store_binding(relid, wanted);
 }
 
@@ -296,7 +343,7 @@ void define_bind_new_setting()
 void bind_if_wanted(Oid relid)
 {
     // An event trigger may have bound it already.
-    if (bind_new == Binding::none || creating_extension || IsBinaryUpgrade || is_restoring() ||
+    if (bind_new == Binding::none || creating_extension || IsBinaryUpgrade || is_running_a_dump() ||
         get_rel_persistence(relid) != RELPERSISTENCE_PERMANENT ||
         binding_of(relid).kind != Binding::none)
         return;
@@ -310,6 +357,8 @@ SQL_FUNCTION(bind)
 {
     const Oid relid = sequence_argument(fcinfo);
     const Layout &layout = layout_argument(fcinfo, 1);
+    refuse_table(relid, "snowflake_bind",
+                 layout == presets[0].layout ? "" : psprintf(", '%s'", layout_name(layout).data()));
     require_sequence_owner(relid, "snowflake_bind()");
     require_served_database();
 
@@ -322,6 +371,7 @@ SQL_FUNCTION(bind)
 SQL_FUNCTION(segment_bind)
 {
     const Oid relid = sequence_argument(fcinfo);
+    refuse_table(relid, "segment_bind");
     require_sequence_owner(relid, "segment_bind()");
     require_served_database();
     set_binding(relid, {Binding::segment, {}});
@@ -331,6 +381,7 @@ SQL_FUNCTION(segment_bind)
 SQL_FUNCTION(unbind)
 {
     const Oid relid = sequence_argument(fcinfo);
+    refuse_table(relid, "snowflake_unbind");
     require_sequence_owner(relid, "snowflake_unbind()");
     set_binding(relid, {});
     PG_RETURN_VOID();

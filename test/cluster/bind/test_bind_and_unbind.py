@@ -121,15 +121,30 @@ def test_a_numeric_key_beyond_bigint_is_no_sequences_value(preloaded):
     assert preloaded.value("SELECT segment_highest_key('s')") == 7
 
 
-def test_a_restore_passes_over_a_high_start_and_nothing_else(preloaded):
+@pytest.mark.parametrize("setting", ["SET row_security = off",
+                                     "SELECT set_config('search_path', '', false)"])
+def test_a_restore_passes_over_a_high_start_and_nothing_else(preloaded, setting):
     high = 9 * 10**18
+    label = "SECURITY LABEL FOR pg_snowflake ON SEQUENCE public.{} IS 'snowflake default'"
     preloaded.execute(f"""
         CREATE SEQUENCE started START {high}; CREATE SEQUENCE floored MINVALUE {high};
         CREATE SEQUENCE moved; SELECT setval('moved', {high}, false);
-        SET check_function_bodies = off; SELECT snowflake_bind('started')""")
-    assert label_of(preloaded, "started") == "snowflake default"
+        SET check_function_bodies = off; {setting}; {label.format('started')}""")
+    assert label_of(preloaded, "public.started") == "snowflake default"
     for seq in ["floored", "moved"]:
-        assert "above the next ID" in reasons(preloaded, f"SELECT snowflake_bind('{seq}')")[0]
+        assert "above the next ID" in reasons(preloaded, label.format(seq))[0]
+
+
+def test_no_setting_exempts_a_call_and_a_migration_is_no_restore(preloaded):
+    db = preloaded
+    db.execute("CREATE SEQUENCE round CYCLE; CREATE SEQUENCE high START 5000000000000000000; "
+               "SET check_function_bodies = off")
+    label = "SECURITY LABEL FOR pg_snowflake ON SEQUENCE"
+    assert "CYCLE" in reasons(db, f"{label} round IS 'segment'")[0]
+    assert "above the next ID" in reasons(db, f"{label} high IS 'snowflake default'")[0]
+    db.execute("SET row_security = off")
+    assert "CYCLE" in reasons(db, "SELECT segment_bind('round')")[0]
+    assert "above the next ID" in reasons(db, "SELECT snowflake_bind('high')")[0]
 
 
 def test_another_layout_must_go_on_above_the_last(preloaded):
@@ -181,6 +196,25 @@ def test_a_sequence_that_cannot_be_served_is_refused(preloaded):
     assert "counts down" in reasons(db, "SELECT snowflake_bind('s')")[0]
     db.execute("SELECT segment_bind('s')")
     assert db.draw("nextval('s')", 2) == [-1, -2]
+
+
+@pytest.mark.parametrize("call, label", [("snowflake_bind({}, 'js53')", "snowflake js53"),
+                                         ("segment_bind({})", "segment"),
+                                         ("snowflake_unbind({})", None)])
+def test_the_hint_for_a_table_is_the_call_that_works(preloaded, call, label):
+    def hint(table):
+        with pytest.raises(errors.WrongObjectType, match="is not a sequence") as error:
+            preloaded.execute("SELECT " + call.format(f"'{table}'"))
+        return error.value.diag.message_hint
+
+    preloaded.execute("""
+        CREATE TABLE "It's" (id bigint GENERATED ALWAYS AS IDENTITY); CREATE TABLE bare (id int);
+        CREATE SEQUENCE s; CREATE TABLE two (a bigserial, b bigint DEFAULT nextval('s'))""")
+    preloaded.execute("SELECT " + hint("\"It''s\"").split(": ")[1].rstrip("."))
+    assert label_of(preloaded, '"It\'s_id_seq"') == label
+    assert hint("two").endswith(
+        " or ".join(call.format(f"'public.{seq}'") for seq in ["two_a_seq", "s"]) + ".")
+    assert "No column" in hint("bare")
 
 
 @pytest.mark.parametrize("function", FUNCTIONS)

@@ -72,6 +72,12 @@ def test_extensions_and_restores_are_left_alone(preloading_server, preloaded):
     assert (label_of(db), db.rows(LABELS), db.notices) == (None, [], [])
 
 
+def test_a_migration_that_does_not_check_function_bodies_is_no_restore(preloaded):
+    preloaded.execute("SET pg_snowflake.bind_new = segment; SET check_function_bodies = off; "
+                      "CREATE SEQUENCE s")
+    assert label_of(preloaded) == "segment"
+
+
 def test_a_table_that_its_owner_may_not_read_is_still_created(preloaded):
     role = create_role(preloaded, "writer")
     preloaded.execute(f"SET pg_snowflake.bind_new = snowflake; ALTER DEFAULT PRIVILEGES "
