@@ -143,9 +143,8 @@ def run_ddl_on_bound_sequences(site):
 
 
 def keep_partitions(site):
-    """The clock must not be able to go back into a partition that has been detached."""
     ahead = site.random.choice([0, 1, 3, 5])
-    keep = site.random.choice(["NULL", "'1 hour'", *2 * [f"'{2 * GREATEST_OFFSET + 1} seconds'"]])
+    keep = site.random.choice(["NULL", "'2 hours'", "'2 hours'"])
     zone = zone_with_midnight(site.clock()).name
     site.execute(
         "BEGIN",

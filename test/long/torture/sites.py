@@ -64,9 +64,18 @@ class Site:
         self.open()
 
     def create_objects(self, connection):
-        """Zones whose hours end seconds apart make partitions that fill and expire in the run."""
+        """Zones whose hours end seconds apart make partitions that fill in the run.
+
+        Those cannot expire within it, so this adds some that ended about two hours ago.
+        """
         connection.execute(OBJECTS.format(url=self.store.url))
+        earlier = int(self.clock()) - 2 * 3600
         for seconds in range(2, 20, 4):
+            connection.execute(f"""
+                CREATE TABLE old_{seconds} PARTITION OF events FOR VALUES
+                    FROM (snowflake_min_id(to_timestamp({earlier + seconds - 4})))
+                    TO (snowflake_min_id(to_timestamp({earlier + seconds})));
+                COMMENT ON TABLE old_{seconds} IS 'managed by snowflake_partition()'""")
             connection.execute("SELECT snowflake_partition('events', 'hour', 0, zone => %s)",
                                [zone_with_midnight(self.clock() + seconds).name])
         connection.execute("SELECT snowflake_partition('events', 'hour', 1)")
