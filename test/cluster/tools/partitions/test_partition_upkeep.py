@@ -8,7 +8,7 @@ from psycopg import errors
 from cluster import wait_until
 from manual import example
 from partitioning import (
-    CALL, EVENTS, FOUR_MONTHS, NOW, add_by_hand, bounds, insert, names, partition,
+    CALL, EVENTS, FOUR_MONTHS, NOW, add_by_hand, bounds, id_at, insert, names, partition,
 )
 from replication import await_catch_up, take_over
 from waiting import start_waiting
@@ -108,3 +108,24 @@ def test_pg_cron_runs_the_line_of_the_manual_as_an_ordinary_owner(fleet):
     assert has_succeeded(), keeper.rows("SELECT * FROM cron.job_run_details")
     assert names(keeper) == FOUR_MONTHS
     assert insert(keeper) == "events_2026_01"
+
+
+@pytest.mark.parametrize("release", ["1.1"], indirect=True)
+def test_the_first_call_after_an_update_mends_what_release_1_1_made(release, fleet):
+    server = release.server(fleet, QUICK, clock=NOW)
+    db = server.connect()
+    db.execute(f"""
+        CREATE ROLE app; ALTER DEFAULT PRIVILEGES GRANT SELECT ON TABLES TO app;
+        {EVENTS}; ALTER TABLE events ENABLE ROW LEVEL SECURITY""")
+    partition(db, "ahead => 1, zone => '+08:00'")
+    insert(db)
+    leak = "SET ROLE app; SELECT FROM events_2026_01; RESET ROLE"
+    db.execute(leak)
+
+    db = release.upgrade(server)
+    partition(db, "keep => '0', zone => 'Asia/Shanghai'")
+    edges = ["2026-01-01 08:00", "2026-02-01 08:00", "2026-03-01 08:00", "2026-03-31 16:00",
+             "2026-04-30 16:00"]
+    assert bounds(db) == list(zip(FOUR_MONTHS, map(id_at, edges), map(id_at, edges[1:])))
+    with pytest.raises(errors.InsufficientPrivilege):
+        db.execute(leak)
