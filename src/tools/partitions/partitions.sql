@@ -325,11 +325,15 @@ COMMENT ON FUNCTION partition_check_call IS 'refuses a bad argument, or an unfit
 -- callers, but no reader or writer. During the wait for it, another caller can do the work or the
 -- table can be renamed. So the function plans again, until the new plan needs the lock that it
 -- holds.
+--
+-- ATTACH PARTITION checks the foreign keys of the empty table with a query, which would fail under
+-- FORCE if row_security were off. No decision here rests on rows that a policy can hide.
 CREATE OR REPLACE FUNCTION @extschema@.snowflake_partition(
     tbl regclass, period text DEFAULT 'month', ahead integer DEFAULT 3, keep interval DEFAULT NULL,
     zone text DEFAULT 'UTC', dry_run boolean DEFAULT false
 ) RETURNS SETOF text
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET TimeZone = 'UTC' SET jit = off
+    SET row_security = on
 AS $$
 DECLARE
     col name;

@@ -154,3 +154,14 @@ def test_a_policy_neither_stops_upkeep_nor_hides_the_rows_of_the_default_partiti
     with acting_as(db, owner):
         partition(db)
     assert names(db) == FOUR_MONTHS
+
+
+def test_the_owner_adds_partitions_to_a_forced_table_that_references_another(db, owner):
+    db.execute(f"""
+        CREATE TABLE tenants (name text PRIMARY KEY); ALTER TABLE tenants OWNER TO {owner};
+        ALTER TABLE tenants ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY;
+        ALTER TABLE events ADD FOREIGN KEY (body) REFERENCES tenants, FORCE ROW LEVEL SECURITY;
+        {TENANTS}""")
+    with acting_as(db, owner):
+        partition(db)
+    assert names(db) == FOUR_MONTHS
