@@ -22,7 +22,7 @@ def test_it_cannot_be_written(preloaded, statement):
 
 def test_a_label_from_a_dump_keeps_its_meaning(preloading_server, preloaded):
     preloaded.execute("CREATE SEQUENCE s; CREATE TABLE t (id bigint DEFAULT nextval('s'))")
-    preloaded.execute("SET check_function_bodies = off; "
+    preloaded.execute("SET check_function_bodies = off; SET row_security = off; "
                       f"SECURITY LABEL FOR pg_snowflake ON SEQUENCE s IS 'snowflake {SPEC}'")
     with preloading_server.connect(preloaded.info.dbname) as other:
         other.execute("INSERT INTO t DEFAULT VALUES")
