@@ -15,6 +15,9 @@ void prepare_for_label(const SecLabelStmt &statement);
 // Call it while the library is being preloaded.
 void install_binding_hooks();
 
+// Call it instead if the library is loaded later.
+void install_late_hooks();
+
 void define_bind_new_setting();
 
 // Call it at the end of the statement that created the sequence.

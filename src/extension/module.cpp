@@ -30,6 +30,8 @@ extern "C" PGDLLEXPORT void _PG_init()
         hold_stores_module();
         register_lease_worker();
         install_binding_hooks();
+    } else {
+        install_late_hooks();
     }
 }
 
