@@ -29,8 +29,10 @@ struct RemoteState {
     Uptime retry_at{};                        // when a fault of the stores stops delaying a retry
     uint8 without_record = 0;                 // a bit for each store whose record is wrong or lost
     Prefetch prefetch = Prefetch::idle;
-    bool all_failed = false; // in the last fetch
-    bool is_primed = false;  // `floor` and `received` have been taken from the page
+    bool all_failed = false;  // in the last fetch
+    bool is_primed = false;   // `floor` and `received` have been taken from the page
+    bool is_on_track = false; // no value above highest() has ever come to this database
+    bool has_gap = false;     // a store has given values to another, or a range was lost
 
     bool lacks_record(int store) const { return (without_record >> store & 1) != 0; }
 

@@ -69,7 +69,8 @@ int64 highest_used(const OpenSequence &sequence, const SequenceState &state)
     if (state.last_value < 1)
         return 0;
     const bool is_unused =
-        !state.is_called || (sequence.is_parked() && state.log_count == first_unused);
+        !state.is_called || (sequence.is_parked() && (state.log_count == first_unused ||
+                                                      state.log_count == first_of_attachment));
     return is_unused ? state.last_value - 1 : state.last_value;
 }
 

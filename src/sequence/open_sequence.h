@@ -16,7 +16,10 @@ constexpr int64 parked_increment = INT64_MAX;
 enum ParkedValue : int64 {
     set_by_user = 0,   // as setval() and ALTER SEQUENCE leave it
     last_received = 1, // the highest value that a store has given this server
-    first_unused = 2,  // nothing has been received since the attach
+    first_unused = 2,  // nothing has been received since a restart or a setval()
+
+    last_received_after_gap = 3, // as last_received, but some lower values have gone to others
+    first_of_attachment = 4,     // as first_unused, but since the attach
 };
 
 struct OpenSequence {

@@ -54,8 +54,9 @@ Attempt try_claim(const CacheRequest &request, bool count_stall)
 
     if (const auto highest = slot.ranges.unrecorded()) {
         const bool is_highest = *highest >= slot.seen.last_value;
+        const int64 meaning = remote.has_gap ? last_received_after_gap : last_received;
         slot.seen = locked.page.write(is_highest ? *highest : slot.seen.last_value,
-                                      is_highest ? last_received : slot.seen.log_count);
+                                      is_highest ? meaning : slot.seen.log_count);
         slot.ranges.record(slot.seen.lsn);
     }
 
@@ -93,8 +94,11 @@ void prime(LockedSlot &locked, const OpenSequence &sequence, const Attachment &a
     const int64 used = highest_used(sequence, slot.seen);
     slot.remote.floor =
         std::max({slot.remote.floor, used, std::max<int64>(sequence.rules.min, 1) - 1});
-    if (slot.seen.log_count == last_received)
+    slot.remote.has_gap = slot.seen.log_count == last_received_after_gap;
+    if (slot.seen.log_count == last_received || slot.remote.has_gap)
         slot.remote.received[attachment.stripes(0).owner_of(used)] = used;
+    slot.remote.is_on_track =
+        slot.seen.log_count != set_by_user && slot.seen.log_count != first_unused;
     slot.remote.is_primed = true;
 }
 

@@ -226,6 +226,11 @@ void take_in(CacheSlot &slot, const FetchOrder &order, int64 size, int giver, co
     // A range that another fetch has overtaken is dropped, or the values would not rise.
     if (range.first <= remote.highest())
         return;
+    if (const Stripes stripes = order.attachment.stripes(giver);
+        remote.is_on_track &&
+        stripes.owned_up_to(range.first - 1) > stripes.owned_up_to(remote.highest()))
+        remote.has_gap = true;
+    remote.is_on_track = true;
     remote.received[giver] = range.last();
     if (slot.ranges.append(range, 0)) {
         slot.range_size = static_cast<int32>(
