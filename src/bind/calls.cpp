@@ -4,6 +4,7 @@
 #include "bind/snowflake_sequence.h"
 #include "pg/transaction.h"
 #include "segment/generator.h"
+#include "sequence/lastval.h"
 #include "snowflake/generator.h"
 
 namespace snowflake
@@ -11,13 +12,12 @@ namespace snowflake
 namespace
 {
 
-SessionSequence *latest; // what a served nextval() last drew from
-uint64 latest_at;        // unserved_calls at that time, if it was bound
-uint64 unserved_calls;   // how many have been compiled and can no longer run
+uint64 last_served_at; // unserved_calls when last_served gave its value, if it was bound
+uint64 unserved_calls; // how many have been compiled and can no longer run
 uint64 live_unserved_calls;
 
-// A replacement needs a preloaded library, because no other hears of a changed binding. The caller
-// also needs EXECUTE on PostgreSQL's function, which is the one that the user wrote.
+// nextval() and currval() need a preloaded library, because no other hears of a changed binding.
+// The caller also needs EXECUTE on PostgreSQL's function, which is the one that the user wrote.
 void require_served(Oid native_function)
 {
     if (!is_preloaded)
@@ -35,10 +35,30 @@ void remember(ServedState &state, int64 value)
     state.has_value = has_bound_values = true;
 }
 
+// Takes the sequence's lock. Any other OID gives false, and is left to PostgreSQL's own error.
+bool is_parked(Oid relid)
+{
+    lock_as_nextval(relid);
+    HeapTuple row = SearchSysCacheCopy1(SEQRELID, ObjectIdGetDatum(relid));
+    if (row == nullptr ||
+        reinterpret_cast<Form_pg_sequence>(GETSTRUCT(row))->seqincrement != parked_increment)
+        return false;
+    const OpenSequence sequence = OpenSequence::open(relid);
+    const bool result = sequence.is_parked();
+    sequence.close();
+    return result;
+}
+
 // nextval() checks the privilege for each value. Checking it only once in a statement makes up for
 // the cost of the replacement.
 int64 next_native(CallSite &site, SessionSequence &sequence)
 {
+    // A setval() that was not served may have left a value for nextval() to give.
+    if (unlikely(sequence.served.is_parked.get(catalog_version,
+                                               [&] { return is_parked(sequence.relid()); })) &&
+        may_draw())
+        repark(sequence.relid());
+
     if (site.via == Via::identity)
         return nextval_internal(sequence.relid(), false);
     const Stamp stamp = site.stamp_checks();
@@ -87,14 +107,14 @@ pg_noinline Datum draw_with_checks(FunctionCallInfo fcinfo, Via via)
     if (binding.kind == Binding::none) {
         const int64 value = next_native(site, sequence);
         sequence.served.has_value = false;
-        latest = &sequence;
+        last_served = &sequence;
         PG_RETURN_INT64(value);
     }
     remember(sequence.served, binding.kind == Binding::segment
                                   ? next_value(site, sequence)
                                   : next_snowflake(site, sequence, binding.layout));
-    latest = &sequence;
-    latest_at = unserved_calls;
+    last_served = &sequence;
+    last_served_at = unserved_calls;
     PG_RETURN_INT64(sequence.served.value);
 }
 
@@ -102,7 +122,7 @@ pg_noinline Datum draw_with_checks(FunctionCallInfo fcinfo, Via via)
 // open.
 inline Datum give_ready(SessionSequence &sequence, int64 value)
 {
-    latest = &sequence;
+    last_served = &sequence;
     PG_RETURN_INT64(sequence.served.value = value);
 }
 
@@ -137,7 +157,7 @@ Datum read_value(SessionSequence &session, bool is_lastval)
 {
     const OpenSequence sequence = OpenSequence::open(session.relid());
     sequence.require_privilege(ACL_SELECT | ACL_USAGE);
-    if (is_lastval ? may_have_drawn_unserved(latest_at)
+    if (is_lastval ? may_have_drawn_unserved(last_served_at)
                    : may_have_drawn_unserved(session.served.value_at) && !sequence.is_parked() &&
                          session.binding().kind != Binding::snowflake)
         ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
@@ -150,8 +170,8 @@ Datum read_value(SessionSequence &session, bool is_lastval)
     PG_RETURN_INT64(session.served.value);
 }
 
-// PostgreSQL's setval() would unseal the sequence, if only for a moment.
-void set_snowflake(Oid relid, const Layout &layout, int64 value, bool is_called)
+// Opens the sequence with the checks of setval().
+OpenSequence open_to_set(Oid relid, int64 value)
 {
     const OpenSequence sequence = OpenSequence::open(relid);
     sequence.require_privilege(ACL_UPDATE);
@@ -162,8 +182,26 @@ void set_snowflake(Oid relid, const Layout &layout, int64 value, bool is_called)
                        static_cast<long long>(value), sequence.name()),
                 errdetail("They are %lld and %lld.", static_cast<long long>(sequence.rules.min),
                           static_cast<long long>(sequence.rules.max)));
+    return sequence;
+}
+
+// PostgreSQL's setval() would unseal the sequence, if only for a moment.
+void set_snowflake(Oid relid, const Layout &layout, int64 value, bool is_called)
+{
+    const OpenSequence sequence = open_to_set(relid, value);
     continue_after(sequence, layout, value, is_called);
     seal(sequence);
+    sequence.close();
+}
+
+// Where PostgreSQL's setval() would unpark the sequence, this writes the page as repark() would
+// leave it. So no nextval() can come in between.
+void set_parked(Oid relid, int64 value)
+{
+    const OpenSequence sequence = open_to_set(relid, value);
+    GetTopTransactionId(); // so that the commit flushes the record
+    write_sequence(sequence.relation, std::min(std::max<int64>(value, 1), sequence.rules.max),
+                   first_unused);
     sequence.close();
 }
 
@@ -197,32 +235,34 @@ SQL_FUNCTION(served_currval)
 
 SQL_FUNCTION(served_lastval)
 {
-    require_served(F_LASTVAL);
-    if (!is_lastval_bound())
+    require_function_execute(F_LASTVAL);
+    if (!is_lastval_bound()) {
+        refuse_lastval_of_key();
         return lastval(fcinfo);
-    if (!SearchSysCacheExists1(RELOID, ObjectIdGetDatum(latest->relid())))
+    }
+    if (!SearchSysCacheExists1(RELOID, ObjectIdGetDatum(last_served->relid())))
         ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
                 errmsg("lastval is not yet defined in this session"));
-    return read_value(*latest, true);
+    return read_value(*last_served, true);
 }
 
 SQL_FUNCTION(served_setval)
 {
-    require_served(PG_NARGS() < 3 ? F_SETVAL_REGCLASS_INT8 : F_SETVAL_REGCLASS_INT8_BOOL);
+    require_function_execute(PG_NARGS() < 3 ? F_SETVAL_REGCLASS_INT8 : F_SETVAL_REGCLASS_INT8_BOOL);
     SessionSequence &sequence = SessionSequence::of(PG_GETARG_OID(0));
     const int64 value = PG_GETARG_INT64(1);
     const bool is_called = PG_NARGS() < 3 || PG_GETARG_BOOL(2);
 
-    const Binding binding = sequence.binding();
+    const Binding binding = is_preloaded ? sequence.binding() : Binding{};
     if (binding.kind == Binding::snowflake)
         set_snowflake(sequence.relid(), binding.layout, value, is_called);
+    else if ((!is_called || value < 1) && is_parked(sequence.relid()))
+        set_parked(sequence.relid(), value);
     else
         (PG_NARGS() < 3 ? setval_oid : setval3_oid)(fcinfo);
 
-    if (binding.kind == Binding::segment) {
+    if (binding.kind == Binding::segment)
         sequence.segment.check.reset();
-        repark(sequence.relid());
-    }
     if (is_called && (sequence.served.has_value || binding.kind == Binding::snowflake))
         remember(sequence.served, value);
     PG_RETURN_INT64(value);
@@ -230,7 +270,7 @@ SQL_FUNCTION(served_setval)
 
 bool is_lastval_bound()
 {
-    return latest != nullptr && latest->served.has_value;
+    return last_served != nullptr && last_served->served.has_value;
 }
 
 void expect_unserved_draws()
@@ -247,14 +287,15 @@ void expect_unserved_draws()
 
 void doubt_lastval()
 {
-    latest_at = unserved_calls - 1;
+    last_served_at = unserved_calls - 1;
     CallSite::close_fast_paths();
 }
 
 void discard_bound_values()
 {
     SessionSequence::discard_served();
-    latest = nullptr;
+    last_served = nullptr;
+    forget_key_drawn();
     has_bound_values = false;
 }
 

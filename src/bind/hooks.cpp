@@ -9,6 +9,7 @@
 #include "bind/lone_insert.h"
 #include "bind/replacements.h"
 #include "bind/serve.h"
+#include "sequence/lastval.h"
 #include "sequence/session.h"
 
 namespace snowflake
@@ -80,6 +81,8 @@ void guard_unserved_call(Oid function)
                 errmsg("%s() cannot be used here with bound sequences", get_func_name(function)),
                 errdetail("pg_snowflake does not see which sequence this call is about."),
                 errhint("Call it in a query, or wrap it in a function."));
+    if (function == F_LASTVAL)
+        refuse_lastval_of_key();
 }
 
 void access_object(ObjectAccessType access, Oid catalog, Oid object, int column, void *argument)

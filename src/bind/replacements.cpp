@@ -111,6 +111,11 @@ std::optional<Replacements> replacements()
     return may_have_replacements() ? known.get(function_changes, look_up) : std::nullopt;
 }
 
+std::optional<Replacements> replacements_without_preloading()
+{
+    return IsBinaryUpgrade ? std::nullopt : look_up();
+}
+
 void require_served_database()
 {
     if (!is_preloaded) {

@@ -48,6 +48,9 @@ std::optional<Replacements> replacements();
 // catalogs. If it is false, there are no replacements.
 bool may_have_replacements();
 
+// For late_hooks.cpp. Of these, only lastval() and setval() can be called.
+std::optional<Replacements> replacements_without_preloading();
+
 // Raises an error, with a hint, unless there are replacements.
 void require_served_database();
 

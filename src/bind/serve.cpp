@@ -116,6 +116,23 @@ Node *serve(void *tree, Pass pass)
     return pass.has_identity_left ? serve_identities(node, &pass) : node;
 }
 
+bool serve_lastval_and_setval(Node *node, void *context)
+{
+    if (node == nullptr)
+        return false;
+    if (IsA(node, Query))
+        return query_tree_walker(castNode(Query, node), tree_callback(serve_lastval_and_setval),
+                                 context, 0);
+    if (IsA(node, FuncExpr)) {
+        Oid &function = castNode(FuncExpr, node)->funcid;
+        if (is_sequence_function(function) && function != F_NEXTVAL && function != F_CURRVAL) {
+            if (const std::optional<Replacements> functions = replacements_without_preloading())
+                function = functions->replacement_of(function);
+        }
+    }
+    return expression_tree_walker(node, tree_callback(serve_lastval_and_setval), context);
+}
+
 // The expression under PostgreSQL's own casts, each of which evaluates it once.
 Node *under_casts(Node *node)
 {
@@ -248,6 +265,11 @@ Query *serve_query(Query *query, const TargetEntry *spared)
 void serve_planned_draw(TargetEntry &entry)
 {
     entry.expr = reinterpret_cast<Expr *>(serve(entry.expr, {}));
+}
+
+void serve_without_preloading(Query *query)
+{
+    serve_lastval_and_setval(reinterpret_cast<Node *>(query), nullptr);
 }
 
 bool has_unplanned_arguments(Node *statement)

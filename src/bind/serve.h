@@ -19,6 +19,9 @@ Oid sequence_drawn_by(const TargetEntry *entry);
 Query *serve_query(Query *query, const TargetEntry *spared);
 void serve_planned_draw(TargetEntry &entry);
 
+// Serves only lastval() and setval(). See late_hooks.cpp.
+void serve_without_preloading(Query *query);
+
 // For a utility statement whose arguments PostgreSQL evaluates without the planner: CALL, and
 // EXECUTE alone or within another statement.
 bool has_unplanned_arguments(Node *statement);

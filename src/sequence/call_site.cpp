@@ -2,6 +2,7 @@
 
 #include "pg/catalog.h"
 #include "pg/transaction.h"
+#include "sequence/lastval.h"
 
 namespace snowflake
 {
@@ -106,8 +107,10 @@ Datum simplify_for_copy(FunctionCallInfo fcinfo, const char *name)
     // Only COPY's request, which has no planner root, gets the variant. A query keeps the call,
     // so that its plan shows what the user wrote.
     const auto *request = reinterpret_cast<SupportRequestSimplify *>(PG_GETARG_POINTER(0));
-    if (!IsA(request, SupportRequestSimplify) || request->root != nullptr)
+    if (!IsA(request, SupportRequestSimplify))
         PG_RETURN_POINTER(nullptr);
+    if (request->root != nullptr)
+        PG_RETURN_POINTER(plan_key_call(*request->root, *request->fcall));
 
     // Without the privilege the call stays, and fails before the first row.
     const FuncExpr &call = *request->fcall;
@@ -136,6 +139,9 @@ CallSite &generator_site(FunctionCallInfo fcinfo, int arguments)
         }
         called.fn_extra = site;
     }
+    // COPY does not say which table it fills, so each of its defaults counts as a key's.
+    if (PG_NARGS() > arguments || is_key_call(called))
+        note_key_drawn();
     return *static_cast<CallSite *>(called.fn_extra);
 }
 

@@ -115,11 +115,12 @@ inline CallSite *fast_site(FunctionCallInfo fcinfo)
 // function might read the table. Our generators do not read it. So when COPY simplifies the
 // default, the call is replaced with one of `name`_for_copy: the same generator, declared STABLE,
 // which cannot be called from SQL. It takes the generator's arguments, then the generator's OID,
-// then a null of type internal.
+// then a null of type internal. In a query, the call goes through plan_key_call().
 Datum simplify_for_copy(FunctionCallInfo fcinfo, const char *name);
 
 // The site of a generator that takes `arguments` arguments, or of its variant for COPY. For that
-// variant, this first makes the checks that the executor would have made on the generator.
+// variant, this first makes the checks that the executor would have made on the generator. If the
+// call makes a key, this also tells lastval().
 CallSite &generator_site(FunctionCallInfo fcinfo, int arguments);
 
 // Returns `n` IDs one call at a time, in constant memory. Calls check(site, n) once, and then

@@ -103,7 +103,10 @@ struct ServedState {
     int64 value;
     uint64 value_at; // the count of unserved calls when it was set
     bool has_value;  // otherwise PostgreSQL has currval()
-    Stamp permitted; // for a native sequence
+
+    // For a native sequence.
+    Stamp permitted;
+    Cached<bool> is_parked;
 
     // For a Snowflake sequence.
     SequenceCheck check;

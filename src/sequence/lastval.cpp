@@ -1,0 +1,120 @@
+#include "sequence/lastval.h"
+
+#include "pg/catalog.h"
+#include "pg/spi.h"
+
+namespace snowflake
+{
+namespace
+{
+
+// A plan has no other place for a note that leaves the call as the user wrote it. PostgreSQL takes
+// every negative location for an unknown one.
+constexpr int key_call_location = -2;
+
+// What the marker last gave, unless a native draw is known to have followed. Its values begin at
+// the lowest bigint, where no other sequence is likely to stand.
+std::optional<int64> marker_value;
+
+// InvalidOid in the catalog of a release before 1.2.
+Oid find_marker()
+{
+    static Oid schema;
+    static Oid marker;
+    constexpr const char *name = "key_without_lastval";
+    if (likely(OidIsValid(marker) && get_relname_relid(name, schema) == marker))
+        return marker;
+
+    schema = get_namespace_oid("snowflake_internal", true);
+    const Oid found = get_relname_relid(name, schema);
+    marker = OidIsValid(found) && is_own_object(RelationRelationId, found) ? found : InvalidOid;
+    return marker;
+}
+
+bool calls_nextval(Node *node, void *context)
+{
+    return node != nullptr &&
+           ((IsA(node, FuncExpr) && castNode(FuncExpr, node)->funcid == F_NEXTVAL) ||
+            expression_tree_walker(node, tree_callback(calls_nextval), context));
+}
+
+// Looks at the primary key, or at every column of a table that has none.
+bool has_native_key(Oid relid)
+{
+    Relation table = relation_open(relid, NoLock);
+    const Bitmapset *key = RelationGetIndexAttrBitmap(table, INDEX_ATTR_BITMAP_PRIMARY_KEY);
+    bool found = false;
+    for (int number = 1; number <= RelationGetNumberOfAttributes(table) && !found; ++number) {
+        const Form_pg_attribute column = TupleDescAttr(RelationGetDescr(table), number - 1);
+        if (!column->attisdropped &&
+            (key == nullptr || bms_is_member(number - FirstLowInvalidHeapAttributeNumber, key)))
+            found = column->attidentity != '\0' ||
+                    calls_nextval(build_column_default(table, number), nullptr);
+    }
+    relation_close(table, NoLock);
+    return found;
+}
+
+} // namespace
+
+FuncExpr *plan_key_call(const PlannerInfo &root, const FuncExpr &call)
+{
+    const Query *query = root.parse;
+    if (query == nullptr || query->resultRelation == 0 || query->commandType == CMD_UPDATE ||
+        query->commandType == CMD_DELETE ||
+        has_native_key(rt_fetch(query->resultRelation, query->rtable)->relid))
+        return nullptr;
+
+    if (first_key_call_hook != nullptr) {
+        const PlannerInfo *top = &root;
+        while (top->parent_root != nullptr)
+            top = top->parent_root;
+        std::exchange(first_key_call_hook, nullptr)(top->parse);
+    }
+    FuncExpr *noted = makeNode(FuncExpr);
+    *noted = call;
+    noted->location = key_call_location;
+    return noted;
+}
+
+bool is_key_call(const FmgrInfo &function)
+{
+    const Node *call = function.fn_expr;
+    return call != nullptr && IsA(call, FuncExpr) &&
+           reinterpret_cast<const FuncExpr *>(call)->location == key_call_location;
+}
+
+void note_key_drawn()
+{
+    if (XactReadOnly || IsInParallelMode()) // nextval() would fail
+        return;
+    if (const Oid relid = find_marker(); OidIsValid(relid)) {
+        marker_value = nextval_internal(relid, false);
+        last_served = nullptr;
+    }
+}
+
+void refuse_lastval_of_key()
+{
+    if (!marker_value)
+        return;
+    const int64 value = as_role(BOOTSTRAP_SUPERUSERID, [] {
+        LOCAL_FCINFO(no_arguments, 0);
+        InitFunctionCallInfoData(*no_arguments, nullptr, 0, InvalidOid, nullptr, nullptr);
+        return DatumGetInt64(lastval(no_arguments));
+    });
+    if (value == *marker_value)
+        ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+                errmsg("lastval() does not know the last key of this session"),
+                errdetail("The key came from a function of pg_snowflake, not from nextval()."),
+                errhint("Use INSERT ... RETURNING, or call snowflake_currval() or "
+                        "segment_currval() in the transaction of the insert."));
+    forget_key_drawn();
+}
+
+void forget_key_drawn()
+{
+    marker_value.reset();
+}
+
+} // namespace snowflake

@@ -1,0 +1,39 @@
+// Keeping lastval() from giving another table's key after one of our generators has made a key.
+//
+// PostgreSQL's lastval() reads the sequence that nextval() last drew from. An extension cannot
+// clear that choice without clearing every currval() too. So a statement that makes keys draws once
+// from a marker, a sequence on which nobody has a privilege. lastval() then fails until the next
+// native draw, however that is made, and the connection's other sequences stay as they are.
+//
+// A superuser may read the marker, and PostgreSQL's error does not say what to do. So the hooks in
+// bind/ also ask refuse_lastval_of_key() wherever they see a lastval().
+#pragma once
+
+#include "pg/compat.h"
+
+namespace snowflake
+{
+
+struct SessionSequence;
+
+// What a served nextval() last drew from, unless one of our generators has made a key since.
+inline SessionSequence *last_served;
+
+// For a generator's support function. Returns a call that is_key_call() accepts if the query is an
+// insert into a table that gets no key from PostgreSQL's nextval(), and otherwise null.
+FuncExpr *plan_key_call(const PlannerInfo &root, const FuncExpr &call);
+bool is_key_call(const FmgrInfo &function);
+
+// Called once, with the whole query, when this connection first plans such a call.
+inline void (*first_key_call_hook)(Query *query);
+
+// Makes the marker the sequence of lastval(). It reads the marker's page once in a thousand calls.
+void note_key_drawn();
+
+// Raises an error if the marker is the sequence of lastval().
+void refuse_lastval_of_key();
+
+// For DISCARD SEQUENCES.
+void forget_key_drawn();
+
+} // namespace snowflake
