@@ -101,7 +101,9 @@ CALL fails($$SELECT nextval('orders_id_seq')$$);
 ALTER SEQUENCE orders_id_seq AS bigint MINVALUE -5 RESTART -5;
 CALL fails($$SELECT nextval('orders_id_seq')$$);
 SELECT setval('orders_id_seq', 600);
-SELECT segment_detach('orders_id_seq');
+CALL fails($$SELECT segment_detach('orders_id_seq')$$);
+CALL fails($$SELECT segment_detach('orders_id_seq', NULL)$$);
+SELECT segment_detach('orders_id_seq', force => true);
 SELECT nextval('orders_id_seq'), (SELECT count(*) AS attachments FROM segment_attachment);
 
 -- A parked sequence without a row, as a dump of the schema leaves it.

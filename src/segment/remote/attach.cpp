@@ -2,10 +2,12 @@
 //
 // Lock order, as for an INSERT: the tables that use the sequence, then the sequence.
 
+#include "pg/catalog.h"
 #include "pg/function.h"
 #include "pg/spi.h"
 #include "segment/remote/attachment.h"
 #include "segment/remote/connections.h"
+#include "segment/remote/sharing.h"
 #include "segment/remote/triggers.h"
 #include "sequence/key_columns.h"
 #include "sequence/label.h"
@@ -50,10 +52,14 @@ void set_up_stores(Oid relid, const Attachment &attachment, int64 floor)
         set_up_store(attachment, index, relid, [&](Store &store, Deadline &deadline) {
             return check_range_store(store, attachment.key, attachment.stripes(index), deadline);
         });
+    const uint64 user = database_id();
     for (int index = 0; index < attachment.store_count; ++index)
         set_up_store(attachment, index, relid, [&](Store &store, Deadline &deadline) {
-            return prepare_range_record(store, attachment.key, attachment.stripes(index), floor,
-                                        deadline);
+            const RangeReply reply = enrol_user(store, attachment.key, user, deadline);
+            return reply.status != RangeStatus::ok
+                       ? reply
+                       : prepare_range_record(store, attachment.key, attachment.stripes(index),
+                                              floor, deadline);
         });
 }
 
@@ -110,8 +116,48 @@ int64 highest_in_use(const OpenSequence &sequence)
 void start_above(Oid relid, int64 floor)
 {
     const OpenSequence sequence = OpenSequence::open(relid);
-    write_sequence(sequence.relation, std::max(floor + 1, sequence.rules.min), first_unused);
+    write_sequence(sequence.relation, std::max(floor + 1, sequence.rules.min), first_of_attachment);
     sequence.close();
+}
+
+const char *forced_detach()
+{
+    return OidIsValid(find_function(install_schema(), "segment_detach", {REGCLASSOID, BOOLOID}))
+               ? "call segment_detach() with force => true"
+               : "update the extension, and call segment_detach() with force => true";
+}
+
+// A sequence that leaves its key goes on with the values that the stores give to others next. This
+// does nothing if the sequence is not attached, or stays with the same key.
+void require_free_to_leave(const OpenSequence &sequence, const char *new_key = nullptr)
+{
+    Attachment old;
+    ServerProblems problems{};
+    if (!load_attachment(sequence.relid(), old, problems) ||
+        (new_key != nullptr && strcmp(new_key, old.key) == 0))
+        return;
+    if (const char *sign = sign_of_other_users(sequence, old, problems))
+        ereport(
+            ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+            errmsg("sequence \"%s\" may share key \"%s\" with another database", sequence.name(),
+                   old.key),
+            errdetail("%s Without that key, the sequence could repeat the other's values.", sign),
+            errhint("If no other database draws under that key any more, %s%s.", forced_detach(),
+                    new_key != nullptr ? ", and attach in the same transaction" : ""));
+}
+
+// A dump of the schema alone leaves a sequence parked and without a row, but also unused.
+void require_unused(const OpenSequence &sequence)
+{
+    if (highest_used(sequence, read_sequence(sequence.relation)) >=
+        std::max<int64>(sequence.start, 1))
+        ereport(
+            ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+            errmsg("sequence \"%s\" may share its values with another database", sequence.name()),
+            errdetail("It has drawn from remote stores, and no attachment says from which."),
+            errhint(
+                "Call segment_attach(). If no other database draws from those stores any more, %s.",
+                forced_detach()));
 }
 
 void attach(Oid relid, const char *key, ArrayType *servers, int64 stripe)
@@ -126,6 +172,9 @@ void attach(Oid relid, const char *key, ArrayType *servers, int64 stripe)
          describe_attachment(sequence.relation->rd_rel->relowner, key, servers, stripe, attachment))
         problem.report(ERROR);
     check_server_privileges(attachment);
+    // A key that has given nothing yet may have been a slip.
+    if (read_sequence(sequence.relation).log_count != first_of_attachment)
+        require_free_to_leave(sequence, attachment.key);
 
     const int64 floor = highest_in_use(sequence);
     if (floor >= sequence.rules.max)
@@ -138,16 +187,21 @@ void attach(Oid relid, const char *key, ArrayType *servers, int64 stripe)
     start_above(relid, floor);
 }
 
-void detach(Oid relid)
+void detach(Oid relid, bool is_forced)
 {
     require_sequence_owner(relid, "segment_detach()");
     remove_truncate_trigger(relid);
     const OpenSequence sequence = OpenSequence::open_to_alter(relid);
-    // A dump of the schema alone leaves a sequence parked, and without a row.
-    if (!delete_attachment(relid) && !sequence.is_parked())
+    if (!is_attached(relid) && !sequence.is_parked())
         ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
                 errmsg("sequence \"%s\" is not attached", sequence.name()));
+    if (!is_forced && is_attached(relid))
+        require_free_to_leave(sequence);
+    else if (!is_forced)
+        require_unused(sequence);
     sequence.close();
+
+    delete_attachment(relid);
     unpark(relid);
 }
 
@@ -165,7 +219,9 @@ SQL_FUNCTION(segment_attach)
 
 SQL_FUNCTION(segment_detach)
 {
-    detach(sequence_argument(fcinfo));
+    const Oid relid = sequence_argument(fcinfo);
+    // The catalogs of releases before 1.2 have no second argument.
+    detach(relid, PG_NARGS() > 1 && DatumGetBool(required_argument(fcinfo, 1, "force")));
     PG_RETURN_VOID();
 }
 

@@ -13,10 +13,11 @@ CREATE OR REPLACE FUNCTION @extschema@.segment_attach(
 COMMENT ON FUNCTION @extschema@.segment_attach(regclass, text, name[], bigint) IS
     'makes a sequence draw its ranges from remote stores';
 
-CREATE OR REPLACE FUNCTION @extschema@.segment_detach(seq regclass) RETURNS void
+CREATE OR REPLACE FUNCTION @extschema@.segment_detach(seq regclass, force boolean DEFAULT false)
+    RETURNS void
     AS 'MODULE_PATHNAME', 'pg_snowflake_segment_detach' LANGUAGE C VOLATILE
     SET search_path = pg_catalog, pg_temp;
-COMMENT ON FUNCTION @extschema@.segment_detach(regclass) IS
+COMMENT ON FUNCTION @extschema@.segment_detach(regclass, boolean) IS
     'makes an attached sequence local again, above every value that it has received';
 
 CREATE OR REPLACE FUNCTION @extschema@.segment_repark(seq regclass) RETURNS void

@@ -80,6 +80,19 @@ void check_altered(Oid relid)
     }
 }
 
+// The sequence that the statement gives to another table, or InvalidOid.
+Oid sequence_given_away(Node *statement)
+{
+    if (!IsA(statement, AlterSeqStmt))
+        return InvalidOid;
+    const AlterSeqStmt *alter = castNode(AlterSeqStmt, statement);
+    foreach_ptr(DefElem, option, alter->options) {
+        if (strcmp(option->defname, "owned_by") == 0)
+            return RangeVarGetRelid(alter->sequence, NoLock, true);
+    }
+    return InvalidOid;
+}
+
 } // namespace
 
 void add_truncate_trigger(Oid sequence)
@@ -125,9 +138,12 @@ SQL_FUNCTION(segment_repark_truncated)
 
 SQL_FUNCTION(segment_keep_parked)
 {
-    triggering_statement(fcinfo);
-    if (has_attachments())
+    Node *statement = triggering_statement(fcinfo);
+    if (has_attachments()) {
         for_each_relation_of("pg_event_trigger_ddl_commands", check_altered);
+        if (const Oid sequence = sequence_given_away(statement); is_attached(sequence))
+            add_truncate_trigger(sequence);
+    }
     PG_RETURN_VOID();
 }
 

@@ -17,6 +17,10 @@ from shards import (
 @pytest.mark.parametrize("statement", [
     "SELECT 1",
     "SELECT setval('orders_id_seq', 5)",
+    "SELECT setval('orders_id_seq', 1, false)",
+    "ALTER SEQUENCE orders_id_seq MINVALUE -1; SELECT setval('orders_id_seq', 0)",
+    "CREATE TABLE t (id bigint); ALTER SEQUENCE orders_id_seq OWNED BY t.id; "
+    "TRUNCATE t RESTART IDENTITY",
     "ALTER SEQUENCE orders_id_seq RESTART",
     "ALTER SEQUENCE orders_id_seq CACHE 10 MAXVALUE 1000000",
     "TRUNCATE orders RESTART IDENTITY",
@@ -31,6 +35,21 @@ def test_native_nextval_fails_and_values_go_on_rising(db, redis, key, statement)
     assert insert(db)[0] > before
 
 
+def test_a_preloading_server_keeps_an_unbound_sequence_parked(
+        preloading_server, preloaded, redis, key):
+    set_up(preloaded, key, redis.url)
+    preloaded.execute("ALTER TABLE orders ALTER id SET DEFAULT nextval('orders_id_seq')")
+    with preloading_server.connect(preloaded.info.dbname) as new:
+        new.execute("SELECT setval('orders_id_seq', 7, false)")
+        with pytest.raises(errors.SequenceGeneratorLimitExceeded):
+            new.execute("INSERT INTO orders DEFAULT VALUES")
+        # The rewrite of a table is not served.
+        new.execute("CREATE TABLE t AS SELECT; "
+                    "ALTER TABLE t ADD x bigint DEFAULT setval('orders_id_seq', 9, false)")
+        assert_parked(new)
+    assert preloaded.value(f"SELECT {NEXT}") == 9
+
+
 def test_values_that_another_connection_has_cached_natively_are_dropped(
         shared_server, db, redis, key):
     create_orders(db, redis.url)
@@ -42,10 +61,12 @@ def test_values_that_another_connection_has_cached_natively_are_dropped(
         assert insert(other) == [51]
 
 
-def test_even_a_failed_draw_parks_the_sequence_again_after_setval(db, own_redis, key):
+def test_even_a_failed_draw_parks_the_sequence_again_after_setval(
+        shared_server, db, own_redis, key):
     set_up(db, key, own_redis.url)
     own_redis.kill()
-    db.execute("SELECT setval('orders_id_seq', 5, false)")
+    with shared_server.connect(db.info.dbname) as without_library:
+        without_library.execute("SELECT setval('orders_id_seq', 5, false)")
     with pytest.raises(Unreachable):
         insert(db)
     assert_parked(db)
@@ -149,7 +170,7 @@ def test_a_detached_sequence_goes_on_above_its_ranges_even_after_a_crash(
     workerless_server.kill()
 
     db = workerless_server.start().connect()
-    db.execute("SELECT segment_detach('orders_id_seq')")
+    db.execute("SELECT segment_detach('orders_id_seq', force => true)")
     assert db.value("SELECT nextval('orders_id_seq')") == max(values) + 1 == 53001
     assert insert(db) == [53002]
     assert db.rows("SELECT source, key FROM segment_status") == [("local", None)]
@@ -247,7 +268,7 @@ def test_a_publication_of_all_tables_carries_attachments(fleet, db, redis, key):
         wait_until(rows, "the attachment to arrive")
         assert_parked(db)
         assert (insert(publisher), insert(db)) == ([1], [1001])
-        publisher.execute("SELECT segment_detach('orders_id_seq')")
+        publisher.execute("SELECT segment_detach('orders_id_seq', force => true)")
         wait_until(lambda: not rows(), "the attachment to go")
         assert_parked(db)
     finally:

@@ -137,7 +137,8 @@ def test_a_new_key_brings_the_servers_back_from_a_wrong_date(servers, attached, 
     assert west.draw(NEXT, 5000)[-1] > 20360101_000000
 
     for db in connections:
-        db.execute(f"SELECT segment_detach('orders_id_seq'), setval('orders_id_seq', {highest})")
+        db.execute("SELECT segment_detach('orders_id_seq', force => true), "
+                   f"setval('orders_id_seq', {highest})")
         attach(db, f"{key}_2")
     assert highest < east.draw(NEXT)[0] < west.draw(NEXT)[0] < TOMORROW
 
@@ -151,7 +152,7 @@ def test_numbers_go_on_after_a_crash_with_the_clock_set_back_and_after_a_detach(
     servers[0].set_clock(NOON)
     east = servers[0].start().connect()
     values += east.draw(NEXT, 10)
-    east.execute("SELECT segment_detach('orders_id_seq')")
+    east.execute("SELECT segment_detach('orders_id_seq', force => true)")
     values += east.draw(NEXT, 10)
     assert_rising(values)
     assert values[-1] < TOMORROW + 100000
