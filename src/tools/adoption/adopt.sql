@@ -141,6 +141,9 @@ DECLARE
     -- ahead. Our IDs pass them as the clock moves on. This is the longest that the table may stay
     -- locked for that wait.
     patience CONSTANT interval := '1s';
+    -- pgEdge's generator, and a nextval() that has a cast or names its sequence as text.
+    plain_key CONSTANT text := '^[(]?(snowflake[.])?nextval[(]([(]?''([^'']|'''')*''::'
+        '(text[)]::)?regclass)?[)]([)]::(smallint|integer|bigint))?$';
     plan snowflake_internal.widening;
     statements text[];
     blockers text[];
@@ -180,6 +183,8 @@ BEGIN
     blockers := ARRAY(
         SELECT snowflake_internal.adoption_default_blockers(
             tbl, col, snowflake_internal.own_function('snowflake_id'), drop_always)
+        UNION ALL
+        SELECT snowflake_internal.adoption_expression_blockers(tbl, col, plain_key)
         UNION ALL
         SELECT format('Column %s.%I is %s, and widening it rewrites the table. '
             'Pass allow_rewrite => true.', rel, attname, type)

@@ -45,7 +45,8 @@ AS $$
     SELECT snowflake_internal.adoption_schema_blockers(rel) FROM identities
     UNION
     SELECT format('Identity sequence %s is attached to remote stores, and will be replaced. '
-        'In one transaction, call segment_detach(), adopt, and call segment_attach() again.', owned)
+        'In one transaction, call segment_detach() with force => true, adopt, and call '
+        'segment_attach() again.', owned)
     FROM identities WHERE snowflake_internal.adoption_is_parked(owned)
     UNION
     SELECT format('Identity sequence %s will be replaced, but %s depends on it. '
@@ -55,6 +56,25 @@ AS $$
 $$;
 COMMENT ON FUNCTION adoption_default_blockers IS
     'what prevents a new default for a column, whichever the generator';
+
+-- Such a default may put a shard or a date into the key, or set this server's keys apart from
+-- others'. A default that `harmless` matches does no such thing, and may be replaced.
+CREATE OR REPLACE FUNCTION adoption_expression_blockers(tbl regclass, col name, harmless text)
+    RETURNS SETOF text
+    LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp
+AS $$
+    WITH members AS (SELECT * FROM snowflake_internal.adoption_columns(tbl, col))
+    SELECT format('Column %s.%I has the default %s, which is no plain sequence. '
+        'If a plain key can take its place, run %s in the same transaction.', rel, col, expression,
+        CASE WHEN attgenerated <> '' THEN format('ALTER TABLE %s ALTER %I DROP EXPRESSION', rel, col)
+            WHEN atthasdef THEN format('ALTER TABLE %s ALTER %I DROP DEFAULT', rel, col)
+            ELSE format('ALTER DOMAIN %s DROP DEFAULT', atttypid::regtype) END)
+    FROM members JOIN pg_attribute ON attrelid = rel AND attname = col
+    WHERE generator = 'other' AND (expression ~ harmless) IS NOT TRUE AND (depth = 0
+        OR expression IS DISTINCT FROM (SELECT expression FROM members WHERE depth = 0))
+$$;
+COMMENT ON FUNCTION adoption_expression_blockers IS
+    'the defaults of a column that do more than give a plain key';
 
 -- Only conditions on the column alone can be decided without the rest of a row.
 CREATE OR REPLACE FUNCTION adoption_value_blockers(tbl regclass, col name, id bigint)
@@ -175,12 +195,7 @@ DECLARE
 BEGIN
     SELECT * INTO root FROM snowflake_internal.adoption_columns(tbl, col) WHERE depth = 0;
 
-    -- Such a default may set this server's keys apart from others', which a sequence would not.
-    RETURN QUERY SELECT format('Column %s.%I has the default %s, which is no plain sequence. '
-            'Drop the default, if a sequence can take its place.', rel, col, expression)
-        FROM snowflake_internal.adoption_columns(tbl, col)
-        WHERE generator = 'other' AND (depth = 0 OR expression IS DISTINCT FROM root.expression);
-
+    RETURN QUERY SELECT snowflake_internal.adoption_expression_blockers(tbl, col, NULL);
     IF source.seq IS NULL THEN
         RETURN QUERY SELECT snowflake_internal.adoption_schema_blockers(tbl);
     ELSIF source.must_catch_up THEN

@@ -148,6 +148,18 @@ $$;
 COMMENT ON FUNCTION adoption_source IS
     'the sequence that segment_adopt() gives a column, or NULL if it must create one';
 
+-- Bound to Snowflake IDs, the sequence could neither keep its position nor serve segment_id().
+CREATE OR REPLACE FUNCTION adoption_create(statement text) RETURNS SETOF text
+    LANGUAGE sql STABLE STRICT SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT unnest(CASE current_setting('pg_snowflake.bind_new', true) WHEN 'snowflake'
+        THEN ARRAY['SET LOCAL pg_snowflake.bind_new = off', statement,
+            'SET LOCAL pg_snowflake.bind_new = snowflake']
+        ELSE ARRAY[statement] END)
+$$;
+COMMENT ON FUNCTION adoption_create IS
+    'the statements that run a CREATE SEQUENCE without binding the sequence to Snowflake IDs';
+
 -- OWNED BY demands that the sequence and the table have the same owner.
 CREATE OR REPLACE FUNCTION adoption_own(tbl regclass, col name, seq text) RETURNS SETOF text
     LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp
@@ -159,6 +171,40 @@ BEGIN
 END
 $$;
 COMMENT ON FUNCTION adoption_own IS 'the statements that tie a new sequence to a column';
+
+-- A new sequence gets the default privileges of whichever role runs the statements. Where no role
+-- has any, and the owner keeps all of its own, granting the rest is enough.
+CREATE OR REPLACE FUNCTION adoption_privileges(seq text, acl aclitem[], owner oid, schema oid)
+    RETURNS SETOF text
+    LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    of_owner CONSTANT aclitem := (acldefault('s', owner))[1];
+BEGIN
+    IF of_owner = ANY (acl) AND NOT EXISTS (
+        SELECT FROM pg_default_acl WHERE defaclobjtype = 'S' AND defaclnamespace IN (0, schema))
+    THEN
+        RETURN QUERY SELECT snowflake_internal.grants_of(
+            array_remove(acl, of_owner), owner, NULL::name, 'SEQUENCE ' || seq);
+    ELSE
+        RETURN QUERY SELECT snowflake_internal.privileges_of(
+            acl, owner, schema, 'S'::"char", 'SEQUENCE ' || seq);
+    END IF;
+END
+$$;
+COMMENT ON FUNCTION adoption_privileges IS
+    'the statements that leave a new sequence with a list of privileges, and no others';
+
+CREATE OR REPLACE FUNCTION adoption_default_privileges(owner oid, schema oid) RETURNS aclitem[]
+    LANGUAGE sql STABLE STRICT SET search_path = pg_catalog, pg_temp
+AS $$
+    WITH defaults AS (SELECT * FROM pg_default_acl WHERE defaclrole = owner AND defaclobjtype = 'S')
+    SELECT coalesce((SELECT defaclacl FROM defaults WHERE defaclnamespace = 0),
+            acldefault('s', owner))
+        || (SELECT defaclacl FROM defaults WHERE defaclnamespace = schema)
+$$;
+COMMENT ON FUNCTION adoption_default_privileges IS
+    'the privileges that a sequence would have if a role created it in a schema';
 
 -- DROP IDENTITY drops the sequence too, so the statements rename it and create an ordinary copy
 -- under its name. The rename comes first: its lock waits for direct callers of nextval() to finish,
@@ -173,23 +219,20 @@ DECLARE
     qualified text := format('%s.%I', original.relnamespace::regnamespace, original.relname);
 BEGIN
     RETURN NEXT format('ALTER SEQUENCE %s RENAME TO %I', qualified, retired);
-    RETURN QUERY SELECT format(
+    RETURN QUERY SELECT snowflake_internal.adoption_create(format(
             'CREATE %sSEQUENCE %s AS %s INCREMENT %s MINVALUE %s MAXVALUE %s START %s CACHE %s%s',
             CASE original.relpersistence WHEN 'u' THEN 'UNLOGGED ' END, qualified,
             seqtypid::regtype, seqincrement, seqmin, seqmax, seqstart, seqcache,
-            CASE WHEN seqcycle THEN ' CYCLE' END)
+            CASE WHEN seqcycle THEN ' CYCLE' END))
         FROM pg_sequence WHERE seqrelid = seq;
     RETURN NEXT format('SELECT pg_catalog.setval(%L, last_value, is_called) FROM %s.%I',
         qualified, original.relnamespace::regnamespace, retired);
     RETURN NEXT format('ALTER TABLE %s ALTER COLUMN %I DROP IDENTITY', tbl, col);
     RETURN QUERY SELECT snowflake_internal.adoption_own(tbl, col, qualified);
 
-    RETURN QUERY SELECT format('GRANT %s ON SEQUENCE %s TO %s%s',
-            string_agg(DISTINCT privilege_type, ', ' ORDER BY privilege_type), qualified,
-            snowflake_internal.role_spelling(grantee),
-            CASE WHEN is_grantable THEN ' WITH GRANT OPTION' END) COLLATE "C"
-        FROM aclexplode(original.relacl) WHERE grantee <> original.relowner
-        GROUP BY grantee, is_grantable ORDER BY 1;
+    RETURN QUERY SELECT snowflake_internal.adoption_privileges(qualified,
+        coalesce(original.relacl, acldefault('s', original.relowner)), original.relowner,
+        original.relnamespace);
     RETURN QUERY SELECT format('COMMENT ON SEQUENCE %s IS %L', qualified, description)
         FROM obj_description(seq, 'pg_class') description WHERE description IS NOT NULL;
 END
@@ -266,10 +309,14 @@ BEGIN
         SELECT format('%s.%I', relnamespace::regnamespace,
                 snowflake_internal.free_name(relnamespace, concat(relname, '_', col), '_seq'))
             INTO source_name FROM pg_class WHERE oid = tbl;
-        RETURN QUERY SELECT format('CREATE SEQUENCE %s AS %s', source_name,
-                snowflake_internal.base_type(atttypid::regtype))
+        RETURN QUERY SELECT snowflake_internal.adoption_create(format('CREATE SEQUENCE %s AS %s',
+                source_name, snowflake_internal.base_type(atttypid::regtype)))
             FROM pg_attribute WHERE attrelid = tbl AND attname = col;
         RETURN QUERY SELECT snowflake_internal.adoption_own(tbl, col, source_name);
+        RETURN QUERY SELECT snowflake_internal.adoption_privileges(source_name,
+                snowflake_internal.adoption_default_privileges(relowner, relnamespace), relowner,
+                relnamespace)
+            FROM pg_class WHERE oid = tbl;
     ELSIF source.must_catch_up THEN
         -- This also locks out nextval(), and lets a rollback undo the setval() that follows.
         RETURN NEXT format('ALTER SEQUENCE %s AS bigint', source_name);
