@@ -140,7 +140,9 @@ def test_adoption_does_not_take_an_overload_for_its_own_default(db, owner):
     with acting_as(db, owner):
         db.execute(f"CREATE FUNCTION snowflake_id(text) RETURNS bigint {TRAP}")
     db.execute("CREATE TABLE t (id bigint DEFAULT snowflake_id('js53'))")
-    db.execute("SELECT snowflake_adopt('t', 'id', 'js53')")
+    with pytest.raises(errors.ObjectNotInPrerequisiteState, match="no plain sequence"):
+        db.execute("SELECT snowflake_adopt('t', 'id', 'js53')")
+    db.execute("ALTER TABLE t ALTER id DROP DEFAULT; SELECT snowflake_adopt('t', 'id', 'js53')")
     assert db.value("INSERT INTO t DEFAULT VALUES RETURNING id") < 2**53
 
 
