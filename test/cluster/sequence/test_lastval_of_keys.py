@@ -81,6 +81,15 @@ def test_a_lastval_that_was_compiled_before_the_key_fails_too(connect):
             db.execute(statement)
 
 
+def test_merge_makes_keys_too(db):
+    if db.info.server_version < 150000:
+        pytest.skip("there is no MERGE")
+    db.execute(f"{SCHEMA}; SELECT snowflake_adopt('orders', 'id'); {OTHER}")
+    db.execute("MERGE INTO orders USING other ON false WHEN NOT MATCHED THEN INSERT DEFAULT VALUES")
+    with unknown():
+        db.execute("SELECT lastval()")
+
+
 def test_a_role_needs_no_privilege_for_the_insert_or_for_the_error(connect):
     db = connect("SELECT snowflake_adopt('orders', 'id')")
     role = create_role(db, "app")
