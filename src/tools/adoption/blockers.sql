@@ -66,7 +66,8 @@ AS $$
     WITH members AS (SELECT * FROM snowflake_internal.adoption_columns(tbl, col))
     SELECT format('Column %s.%I has the default %s, which is no plain sequence. '
         'If a plain key can take its place, run %s in the same transaction.', rel, col, expression,
-        CASE WHEN attgenerated <> '' THEN format('ALTER TABLE %s ALTER %I DROP EXPRESSION', rel, col)
+        CASE WHEN attgenerated <> ''
+                THEN format('ALTER TABLE %s ALTER %I DROP EXPRESSION', rel, col)
             WHEN atthasdef THEN format('ALTER TABLE %s ALTER %I DROP DEFAULT', rel, col)
             ELSE format('ALTER DOMAIN %s DROP DEFAULT', atttypid::regtype) END)
     FROM members JOIN pg_attribute ON attrelid = rel AND attname = col
