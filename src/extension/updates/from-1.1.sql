@@ -30,7 +30,7 @@ DROP FUNCTION IF EXISTS adoption_highest_key, adoption_warn_of_half_identity,
 DROP FUNCTION IF EXISTS dependent_blockers, materialized_under, moves_to_end, objects_used_by,
     position_problems, search_path_warnings;
 
--- The marker of lastval.h. Default privileges must not open it to anyone.
+-- This sequence is new, and nobody gets a privilege on it.
 CREATE SEQUENCE key_without_lastval MINVALUE -9223372036854775808 CACHE 1000 CYCLE;
 DO $$
 BEGIN
