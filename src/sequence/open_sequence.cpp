@@ -81,7 +81,19 @@ void park(Oid relid)
 
 void unpark(Oid relid)
 {
+    const OpenSequence parked = OpenSequence::open_to_alter(relid);
+    const SequenceState state = read_sequence(parked.relation);
+    parked.close();
     set_increment(relid, 1);
+
+    if (state.mark != 0) { // ALTER SEQUENCE has removed it
+        const OpenSequence sequence = OpenSequence::open(relid);
+        SequencePage page(sequence.relation);
+        page.set_mark(state.mark);
+        page.write(page.lock_to_write().last_value);
+        page.release();
+        sequence.close();
+    }
 }
 
 SequenceState repark(const OpenSequence &sequence, SequencePage &page, const SequenceState &state)

@@ -17,6 +17,12 @@ BEGIN
 END
 $$;
 
+-- This gains a last argument, whose name and default come with today's code. To drop and create it
+-- would lose its grants, and fail under a user's view. A stored call gets the default.
+UPDATE pg_proc SET pronargs = 2, proargnames = NULL,
+    proargtypes = format('%s %s', proargtypes, 'bool'::regtype::oid)::oidvector
+WHERE oid = '@extschema@.segment_detach(regclass)'::regprocedure;
+
 -- These are gone, or have other arguments or results.
 DROP FUNCTION IF EXISTS adoption_highest_key, adoption_warn_of_half_identity,
     adoption_widening_blockers, can_hoist, column_sequences, columns_using, constraint_definition,

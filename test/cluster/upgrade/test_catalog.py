@@ -55,6 +55,8 @@ def test_the_update_keeps_users_grants_and_views_and_dumps_still_hold_them(relea
         GRANT ALL ON ALL SEQUENCES IN SCHEMA public TO app;
         GRANT SELECT ON segment_status TO app;
         REVOKE SELECT ON snowflake_status FROM pg_monitor;
+        CREATE FUNCTION leave(seq regclass) RETURNS void RETURN segment_detach(seq);
+        REVOKE EXECUTE ON FUNCTION segment_detach FROM PUBLIC;
         GRANT EXECUTE ON FUNCTION snowflake_advance TO app;
         GRANT EXECUTE ON FUNCTION segment_repark TO PUBLIC;
         REVOKE EXECUTE ON FUNCTION snowflake_adopt FROM PUBLIC""")
@@ -63,7 +65,8 @@ def test_the_update_keeps_users_grants_and_views_and_dumps_still_hold_them(relea
         ("GRANT", "SELECT", "segment_status", "app"),
         ("REVOKE", "SELECT", "snowflake_status", "pg_monitor"),
         ("GRANT", "ALL", "snowflake_advance", "app"), ("GRANT", "ALL", "segment_repark", "PUBLIC"),
-        ("REVOKE", "ALL", "snowflake_adopt", "PUBLIC")]
+        ("REVOKE", "ALL", "snowflake_adopt", "PUBLIC"),
+        ("REVOKE", "ALL", "segment_detach", "PUBLIC")]
     if release.version != "1.0":
         server.connect().execute("""
             GRANT USAGE ON SCHEMA snowflake_internal TO app;
@@ -76,6 +79,8 @@ def test_the_update_keeps_users_grants_and_views_and_dumps_still_hold_them(relea
                      ("REVOKE", "ALL", "lead_status", "PUBLIC")]
 
     assert release.upgrade(server).rows("SELECT * FROM watched") == []
+    with pytest.raises(errors.ObjectNotInPrerequisiteState, match="is not attached"):
+        server.connect().execute("SELECT leave('segment_shared')")
     dump = server.run("pg_dump", "--schema-only").stdout
     assert sorted(re.findall(PRIVILEGES, dump, re.M)) == sorted(expected)
 
