@@ -19,7 +19,9 @@ CALL fails($$SELECT segment_adopt('t', NULL)$$);
 CALL fails($$SELECT segment_adopt('t', 'id', drop_always => NULL)$$);
 CALL fails($$SELECT segment_adopt(1, 'id')$$);
 CALL fails($$SELECT segment_adopt('t_id_seq', 'last_value')$$);
-CALL fails($$SELECT segment_adopt('t', 'ID')$$);
+CALL fails($$SELECT segment_adopt('t', 't.id')$$);
+SELECT DISTINCT ARRAY(SELECT segment_adopt('t', col, dry_run => true))
+FROM unnest(ARRAY['id', 'ID', ' id ', '"id"']::name[]) col;
 CALL fails($$SELECT segment_adopt('t', 'ctid')$$);
 CALL fails($$SELECT snowflake_adopt('t', 'word')$$);
 CALL fails($$SELECT snowflake_adopt('t', 'twice')$$);

@@ -36,7 +36,8 @@ Relation lock_sequence(Oid relid)
     Relation sequence = relation_open(relid, NoLock);
     if (sequence->rd_rel->relkind != RELKIND_SEQUENCE)
         ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
-                errmsg("\"%s\" is not a sequence", RelationGetRelationName(sequence)));
+                errmsg("\"%s\" is not a sequence", RelationGetRelationName(sequence)),
+                errhint("pg_get_serial_sequence() gives the sequence of a table's column."));
     if (RELATION_IS_OTHER_TEMP(sequence))
         ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
                 errmsg("cannot use temporary sequence \"%s\" of another session",

@@ -4,6 +4,13 @@
 -- only then run their statements. They read no row of the table before they have its exclusive
 -- lock. Reading takes a weaker lock, and two callers that each held one would deadlock.
 
+CREATE OR REPLACE FUNCTION column_meant(tbl regclass, typed name) RETURNS name STABLE
+    RETURN (SELECT CASE count(*) WHEN 1 THEN min(attname::text)::name ELSE typed END
+        FROM pg_attribute WHERE attrelid = tbl AND attnum > 0 AND NOT attisdropped
+            AND (attname = typed OR lower(attname) = lower(btrim(typed, E'" \t\r\n'))));
+COMMENT ON FUNCTION column_meant IS
+    'the only column that has a name but for case, quotes and spaces, or else that name itself';
+
 CREATE OR REPLACE FUNCTION adoption_check_target(tbl regclass, col name) RETURNS void
     LANGUAGE plpgsql STRICT SET search_path = pg_catalog, pg_temp
 AS $$
@@ -20,7 +27,7 @@ BEGIN
             HINT = format('Adopt the column of table %s.', pg_partition_root(tbl));
     ELSIF target.attnum IS NULL THEN
         RAISE undefined_column USING MESSAGE = format('column %s.%I does not exist', tbl, col),
-            HINT = 'Give the name as it is stored, without double quotes.';
+            HINT = 'Give the column''s name alone, as it is stored.';
     ELSIF target.attgenerated <> '' THEN
         RAISE wrong_object_type USING
             MESSAGE = format('column %s.%I is a generated column', tbl, col);
@@ -80,7 +87,8 @@ BEGIN
         EXIT WHEN needed = taken;
         taken := ARRAY(SELECT snowflake_internal.run_statements(needed, dry_run));
         PERFORM snowflake_internal.adoption_hold_names(tbl, col, plan);
-        PERFORM snowflake_internal.adoption_check_target(tbl, col);
+        col := snowflake_internal.column_meant(tbl, col);
+    PERFORM snowflake_internal.adoption_check_target(tbl, col);
         plan := snowflake_internal.adoption_plan(tbl, col, widens);
     END LOOP;
     RETURN plan;
@@ -155,6 +163,7 @@ BEGIN
         ARRAY[tbl IS NULL, col IS NULL, layout IS NULL, dry_run IS NULL, allow_rewrite IS NULL,
             drop_always IS NULL]);
     PERFORM snowflake_internal.refuse_shard_field(layout);
+    col := snowflake_internal.column_meant(tbl, col);
     PERFORM snowflake_internal.adoption_check_target(tbl, col);
     IF NOT EXISTS (SELECT FROM snowflake_internal.adoption_snowflake_statements(
         tbl, col, layout::text, snowflake_internal.adoption_plan(tbl, col, true)))
@@ -230,6 +239,7 @@ DECLARE
 BEGIN
     PERFORM snowflake_internal.refuse_nulls('{tbl, col, dry_run, drop_always}',
         ARRAY[tbl IS NULL, col IS NULL, dry_run IS NULL, drop_always IS NULL]);
+    col := snowflake_internal.column_meant(tbl, col);
     PERFORM snowflake_internal.adoption_check_target(tbl, col);
     IF NOT EXISTS (SELECT FROM snowflake_internal.adoption_columns(tbl, col)
         WHERE generator IS DISTINCT FROM 'segment_id')
