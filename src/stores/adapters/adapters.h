@@ -9,12 +9,15 @@
 namespace snowflake
 {
 
-// Where stores keep which addresses have failed. See FailedAddresses in core/store.h.
+// Where stores keep what they learn of addresses. See FailedAddresses and KnownStores in
+// core/store.h.
 class AddressBook
 {
 public:
     virtual uint64_t rank(uint64_t address) = 0;
     virtual void note(uint64_t address, bool has_failed) = 0;
+    virtual std::optional<KnownStore> known_store(uint64_t url) = 0;
+    virtual void note_store(const KnownStore &store) = 0;
 
 protected:
     ~AddressBook() = default;

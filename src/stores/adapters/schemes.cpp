@@ -134,7 +134,7 @@ std::unique_ptr<Store> open_store(const StoreOptions &options)
     if (!service.facts.missing_package.empty())
         return std::make_unique<UnusableStore>("pg_snowflake was built without " +
                                                service.facts.missing_package + ".");
-    return make_failover_store(std::move(service), options.book);
+    return make_failover_store(std::move(service), options);
 }
 
 extern "C" [[gnu::visibility("default")]] const StoreAdapters pg_snowflake_adapters{inspect_url,

@@ -22,7 +22,8 @@ class Proxy:
     `peak` is the highest that `open` has been.
     """
 
-    def __init__(self, service, member=0, delay=0.0):
+    def __init__(self, service, member=0, delay=0.0, address=(HOST, 0)):
+        self.address = address
         self.service = service
         self.member = member
         self.delay = delay
@@ -33,7 +34,7 @@ class Proxy:
         self.clients = set()
 
     def __enter__(self):
-        self.listener = socket.create_server((HOST, 0), backlog=socket.SOMAXCONN)
+        self.listener = socket.create_server(self.address, backlog=socket.SOMAXCONN)
         self.listener.setblocking(False)
         self.port = self.listener.getsockname()[1]
         self.loop = asyncio.new_event_loop()

@@ -51,6 +51,9 @@ Reply call(Store &store, const Json &request)
     if (request.at("call") == "read")
         return store.read(request.at("key"), deadline);
 
+    if (request.at("call") == "check_space")
+        return store.check_space(deadline);
+
     std::optional<Record> expected;
     if (const Json &record = request.at("expected"); !record.is_null())
         expected = Record{record.at("value"), record.at("version")};
@@ -118,9 +121,9 @@ try {
     std::string line;
     std::getline(std::cin, line);
     const Json options = Json::parse(line);
-    const auto store =
-        open_store({options.at("url"), options.value("user", ""), options.value("password", ""),
-                    options.value("require_password", false)});
+    const auto store = open_store(
+        {options.at("url"), options.value("user", ""), options.value("password", ""),
+         options.value("require_password", false), options.value("allow_unsafe", false)});
     while (std::getline(std::cin, line))
         std::cout << describe(call(*store, Json::parse(line))) << std::endl;
     return 0;
