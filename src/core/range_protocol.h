@@ -35,7 +35,7 @@ enum class RangeStatus {
     ok,
     exhausted,
     unreachable,
-    unsafe,    // the store is set up so that it can lose an acknowledged write
+    unsafe,    // the store is refused, as StoreFault::unsafe or StoreFault::unfit
     mismatch,  // the record has other stripes, or is not a range record
     lost_data, // the record is missing, or lower than it once was
 };
@@ -43,7 +43,7 @@ enum class RangeStatus {
 // For a call on a store that has failed.
 constexpr RangeStatus status_for(StoreFault fault)
 {
-    return fault == StoreFault::unsafe ? RangeStatus::unsafe : RangeStatus::unreachable;
+    return fault >= StoreFault::unsafe ? RangeStatus::unsafe : RangeStatus::unreachable;
 }
 
 struct RangeReply {

@@ -61,4 +61,19 @@ void FailedAddresses::note(uint64_t address, bool has_failed)
         }) = {address, ++failures_};
 }
 
+std::optional<KnownStore> KnownStores::find(uint64_t url) const
+{
+    const auto *entry = std::find_if(entries_.begin(), entries_.end(),
+                                     [&](const KnownStore &other) { return other.url == url; });
+    return entry != entries_.end() ? std::optional{*entry} : std::nullopt;
+}
+
+void KnownStores::note(const KnownStore &store)
+{
+    auto *entry = std::find_if(entries_.begin(), entries_.end() - 1,
+                               [&](const KnownStore &other) { return other.url == store.url; });
+    *entry = store;
+    std::rotate(entries_.begin(), entry, entry + 1);
+}
+
 } // namespace snowflake

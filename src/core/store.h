@@ -64,6 +64,7 @@ enum class StoreFault {
     unreachable, // any other failure
     full,        // it is out of space, or will be
     unsafe,      // it is set up so that it can lose an acknowledged write
+    unfit,       // it must not be used as it is, and no option says otherwise
 };
 
 struct Reply {
@@ -99,6 +100,7 @@ public:
                        const std::string &value, Deadline &deadline) = 0;
 
     // Fails with StoreFault::full while the store still works, if it is running out of space.
+    // Callers ask this in spare time, so a store also looks at the addresses that it is not using.
     virtual Reply check_space(Deadline & /*deadline*/) { return {Reply::Status::ok, {}, {}}; }
 };
 
@@ -183,6 +185,25 @@ private:
 
     std::array<Entry, 256> entries_{};
     uint64_t failures_ = 0;
+};
+
+// Which store a URL with several addresses has last led to. See stores/adapters/one_store.h.
+struct KnownStore {
+    uint64_t url;     // a hash
+    int64_t token;    // from the store's record
+    uint64_t address; // a hash of the one that answered
+};
+
+class KnownStores
+{
+public:
+    std::optional<KnownStore> find(uint64_t url) const;
+
+    // A full list forgets the URL that was noted longest ago.
+    void note(const KnownStore &store);
+
+private:
+    std::array<KnownStore, 256> entries_{}; // the latest first
 };
 
 } // namespace snowflake

@@ -34,6 +34,13 @@ public:
     {
         health_table->note_address(address, has_failed);
     }
+
+    std::optional<KnownStore> known_store(uint64_t url) override
+    {
+        return health_table->known_store(url);
+    }
+
+    void note_store(const KnownStore &store) override { health_table->note_store(store); }
 };
 
 ServerBook server_book;

@@ -127,4 +127,19 @@ void HealthTable::note_address(uint64 address, bool has_failed)
     LWLockRelease(&lock_);
 }
 
+std::optional<KnownStore> HealthTable::known_store(uint64 url)
+{
+    LWLockAcquire(&lock_, LW_SHARED);
+    const std::optional<KnownStore> store = known_stores_.find(url);
+    LWLockRelease(&lock_);
+    return store;
+}
+
+void HealthTable::note_store(const KnownStore &store)
+{
+    LWLockAcquire(&lock_, LW_EXCLUSIVE);
+    known_stores_.note(store);
+    LWLockRelease(&lock_);
+}
+
 } // namespace snowflake

@@ -59,6 +59,10 @@ public:
     uint64 rank_of_address(uint64 address);
     void note_address(uint64 address, bool has_failed);
 
+    // See KnownStores.
+    std::optional<KnownStore> known_store(uint64 url);
+    void note_store(const KnownStore &store);
+
 private:
     struct Entry {
         StoreId store;
@@ -75,6 +79,7 @@ private:
 
     LWLock lock_{};
     FailedAddresses addresses_;
+    KnownStores known_stores_;
     std::array<Entry, 48> entries_{};
 };
 

@@ -158,6 +158,8 @@ const char *hint_for(const StoreAnswer &answer, const Attachment &attachment, in
                         "ALTER SEQUENCE %s AS bigint NO MAXVALUE;",
                         OidIsValid(relid) ? shown_name(relid) : "...");
     case RangeStatus::unsafe:
+        if (answer.failure.fault == StoreFault::unfit)
+            return remedy;
         return psprintf("%s %s", remedy,
                         how_to_accept_risk(NameStr(attachment.stores[index].server), relid));
     case RangeStatus::mismatch:

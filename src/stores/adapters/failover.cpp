@@ -10,14 +10,10 @@
 // report a conflict, which promises that nothing was written. It still has to survive a dead
 // address or a link that went stale, so it takes the link that has just answered a read.
 
-#include <arpa/inet.h>
-#include <netdb.h>
-
-#include <map>
 #include <utility>
 
 #include "core/store.h"
-#include "stores/adapters/link.h"
+#include "stores/adapters/one_store.h"
 
 namespace snowflake
 {
@@ -32,120 +28,15 @@ class ProcessBook final : public AddressBook
 public:
     uint64_t rank(uint64_t address) override { return addresses_.rank(address); }
     void note(uint64_t address, bool has_failed) override { addresses_.note(address, has_failed); }
+    std::optional<KnownStore> known_store(uint64_t url) override { return stores_.find(url); }
+    void note_store(const KnownStore &store) override { stores_.note(store); }
 
 private:
     FailedAddresses addresses_;
+    KnownStores stores_;
 };
 
 ProcessBook process_book;
-
-bool needs_no_lookup(const Endpoint &endpoint)
-{
-    const char *host = endpoint.host.c_str();
-    in6_addr address{};
-    return endpoint.is_unix_socket() || inet_pton(AF_INET, host, &address) == 1 ||
-           inet_pton(AF_INET6, host, &address) == 1;
-}
-
-void check_resolver(int status)
-{
-    if (status != 0)
-        throw LinkError(std::string("could not resolve the host: ") + gai_strerror(status));
-}
-
-// Never empty.
-std::vector<Endpoint> look_up(const Endpoint &endpoint)
-{
-    addrinfo hints{};
-    hints.ai_socktype = SOCK_STREAM;
-    addrinfo *list = nullptr;
-    check_resolver(getaddrinfo(endpoint.host.c_str(), nullptr, &hints, &list));
-    const std::unique_ptr<addrinfo, decltype(&freeaddrinfo)> owner(list, freeaddrinfo);
-
-    std::vector<Endpoint> addresses;
-    for (const addrinfo *entry = list; entry != nullptr; entry = entry->ai_next) {
-        char host[NI_MAXHOST];
-        check_resolver(getnameinfo(entry->ai_addr, entry->ai_addrlen, host, sizeof host, nullptr, 0,
-                                   NI_NUMERICHOST));
-        addresses.push_back({host, endpoint.port});
-    }
-    return addresses;
-}
-
-struct Address {
-    const Route *route;
-    Endpoint endpoint;
-    bool is_resolved; // if not, it stands for all the addresses of the route's host
-    bool has_others;  // the service has more addresses than this one
-
-    // For error messages.
-    std::string name() const
-    {
-        return endpoint.name() == route->name ? route->name
-                                              : route->name + " (" + endpoint.host + ")";
-    }
-};
-
-// Which addresses of one service have failed. Services with the same hosts share that knowledge.
-class AddressHistory
-{
-public:
-    AddressHistory(const std::vector<Route> &routes, AddressBook *book)
-        : book_(book != nullptr ? *book : process_book)
-    {
-        for (const Route &route : routes)
-            hosts_.append(route.name).append(" ");
-    }
-
-    uint64_t rank(const Address &address) const { return book_.rank(hash_of(address)); }
-    void note(const Address &address, bool has_failed) { book_.note(hash_of(address), has_failed); }
-
-private:
-    uint64_t hash_of(const Address &address) const
-    {
-        return std::hash<std::string>{}(hosts_ + address.endpoint.name());
-    }
-
-    AddressBook &book_;
-    std::string hosts_;
-};
-
-// One pass over a service: first the addresses that have not failed, in the URL's order, and then
-// the others, from the one that failed longest ago.
-class AddressQueue
-{
-public:
-    AddressQueue(const std::vector<Route> &routes, AddressHistory &history) : history_(history)
-    {
-        for (auto route = routes.rbegin(); route != routes.rend(); ++route)
-            push({&*route, route->endpoint, needs_no_lookup(route->endpoint), routes.size() > 1});
-    }
-
-    bool is_empty() const { return queue_.empty(); }
-    bool has_address_that_has_not_failed() const { return queue_.count(0) != 0; }
-    Address pop() { return std::move(queue_.extract(queue_.begin()).mapped()); }
-
-    // Puts the addresses of a popped host in its place, or throws LinkError. getaddrinfo() cannot
-    // be cancelled, so this may overrun a deadline.
-    void resolve(const Address &host)
-    {
-        const std::vector<Endpoint> found = look_up(host.endpoint);
-        history_.note(host, false);
-        for (auto endpoint = found.rbegin(); endpoint != found.rend(); ++endpoint)
-            push({host.route, *endpoint, true, host.has_others || found.size() > 1});
-    }
-
-private:
-    // Puts the address before the others of its rank.
-    void push(const Address &address)
-    {
-        const uint64_t rank = history_.rank(address);
-        queue_.emplace_hint(queue_.lower_bound(rank), rank, address);
-    }
-
-    AddressHistory &history_;
-    std::multimap<uint64_t, Address> queue_;
-};
 
 void check_key(const std::string &key)
 {
@@ -221,8 +112,9 @@ struct Failures {
 class FailoverStore final : public Store
 {
 public:
-    FailoverStore(Service service, AddressBook *book)
-        : service_(std::move(service)), history_(service_.routes, book)
+    FailoverStore(Service service, const StoreOptions &options, AddressBook &book)
+        : service_(std::move(service)), history_(service_.routes, book),
+          one_store_(service_.routes, options, history_, book)
     {
     }
 
@@ -262,13 +154,16 @@ public:
     Reply check_space(Deadline &deadline) override
     {
         return guarded([&]() -> Reply {
-            ask_anywhere(deadline, [&](Deadline &attempt) { link_->check_space(attempt); });
+            ask_anywhere(deadline, [&](UntilSilent &time) {
+                one_store_.check_again(*link_, address_, time, deadline);
+                link_->check_space(time);
+            });
             return {Reply::Status::ok, {}, {}};
         });
     }
 
 private:
-    using Question = std::function<void(Deadline &)>;
+    using Question = std::function<void(UntilSilent &)>;
 
     struct LastRead {
         std::string key;
@@ -333,8 +228,9 @@ private:
             address_ = queue.pop();
             if (!address_.is_resolved) {
                 attempt(deadline, true, failures, [&](Deadline &) { queue.resolve(address_); });
-            } else if (attempt(deadline, address_.has_others, failures, [&](Deadline &time) {
+            } else if (attempt(deadline, address_.has_others, failures, [&](UntilSilent &time) {
                            link_ = address_.route->connect(address_.endpoint, time);
+                           one_store_.check_new_link(*link_, address_, time, deadline);
                            ask(time);
                        })) {
                 history_.note(address_, false);
@@ -376,6 +272,7 @@ private:
 
     const Service service_;
     AddressHistory history_;
+    OneStore one_store_;
     Address address_{};          // the one that was tried last
     std::unique_ptr<Link> link_; // to that address, or none
     LastRead last_read_;
@@ -383,9 +280,10 @@ private:
 
 } // namespace
 
-std::unique_ptr<Store> make_failover_store(Service service, AddressBook *book)
+std::unique_ptr<Store> make_failover_store(Service service, const StoreOptions &options)
 {
-    return std::make_unique<FailoverStore>(std::move(service), book);
+    return std::make_unique<FailoverStore>(std::move(service), options,
+                                           options.book != nullptr ? *options.book : process_book);
 }
 
 } // namespace snowflake

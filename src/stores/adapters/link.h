@@ -27,7 +27,7 @@ public:
     }
 
     std::string remedy;
-    StoreFault fault; // `full` and `unsafe` hold for every address of the service
+    StoreFault fault; // `full` and those after it hold for every address of the service
 };
 
 // A connection to one address. After a read or a write has thrown, the link is only destroyed, so a
@@ -101,8 +101,8 @@ Service etcd_service(const StoreOptions &options);
 Service zookeeper_service(const StoreOptions &options);
 Service redis_service(const StoreOptions &options);
 
-// The service must have a route. `book` may be null.
-std::unique_ptr<Store> make_failover_store(Service service, AddressBook *book);
+// The service must have a route.
+std::unique_ptr<Store> make_failover_store(Service service, const StoreOptions &options);
 
 using SteadyClock = std::chrono::steady_clock;
 
@@ -133,6 +133,9 @@ public:
     UntilSilent(Deadline &whole, Millis patience) : whole_(whole), patience_(patience) {}
 
     Millis silence() const { return std::chrono::floor<Millis>(SteadyClock::now() - heard_at_); }
+
+    // For when the caller has been busy with another peer.
+    void forget_silence() { heard_at_ = SteadyClock::now(); }
 
     Millis remaining() override
     {

@@ -101,7 +101,7 @@ def test_records_and_clients_survive_kill(service, client, key):
 def test_a_lost_reply_is_a_failure_and_not_a_conflict(service, client, key):
     with Proxy(service) as first, Proxy(service) as second:
         store = client(service.url_at([first.port, second.port, *service.ports]))
-        record = None
+        record = ok(store.read(key))
         for proxy, value in (first, "created"), (second, "updated"):
             proxy.lose_next_write_reply()
             assert f"{HOST}:{proxy.port}: " in failure(store.swap(key, record, value))
