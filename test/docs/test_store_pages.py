@@ -22,7 +22,7 @@ def test_a_postgresql_store_is_set_up_and_tried(shared_server, db):
 
 
 def test_the_timeout_is_raised_and_an_unsafe_store_is_refused(fleet):
-    raise_timeout, attach = examples("docs/operating-stores.md")
+    raise_timeout, attach, *_ = examples("docs/operating-stores.md")
     server = fleet.server()
     raise_timeout.check(server)
     with Redis({"appendonly": "no"}) as store:

@@ -18,6 +18,9 @@
 
 #include "stores/adapters/link.h"
 #include "stores/adapters/postgresql_client.h"
+#include "stores/adapters/postgresql_history.h"
+#include "stores/adapters/postgresql_standbys.h"
+#include "stores/adapters/postgresql_table.h"
 
 namespace snowflake
 {
@@ -29,23 +32,16 @@ constexpr const char *run_as_superuser = "As a superuser in the store's database
 constexpr const char *on_the_schema = "USAGE, CREATE ON SCHEMA public";
 constexpr const char *on_the_table = "SELECT, INSERT, UPDATE ON public.pg_snowflake_record";
 
-// IF NOT EXISTS does not see a table whose creator has yet to commit. Losing that race gives one of
-// three errors, depending on the catalog in which the two first meet.
-constexpr const char *create_table =
-    "DO $$BEGIN"
-    " CREATE TABLE public.pg_snowflake_record"
-    " (key text COLLATE \"C\" PRIMARY KEY, value text NOT NULL, version bigint NOT NULL);"
-    " EXCEPTION WHEN duplicate_table OR duplicate_object OR unique_violation THEN NULL;"
-    " END$$";
+// Behind a pooler each request can reach another server, so each read also asks whether the server
+// is a primary and is durable.
+constexpr const char *select_server =
+    "SELECT pg_is_in_recovery(), current_setting('fsync')::boolean, relpersistence = 'p',"
+    " current_setting('synchronous_standby_names')"
+    " FROM pg_class WHERE oid = 'public.pg_snowflake_record'::regclass; ";
+enum ServerColumn { standby_column, fsync_column, logged_column, synchronous_names_column };
 
-// The key goes between select_record and of_the_table. Behind a pooler each request can reach
-// another server, so each read also asks whether the server is a primary and is durable.
-constexpr const char *select_record =
-    "SELECT value, version, pg_is_in_recovery(), current_setting('fsync')::boolean,"
-    " relpersistence = 'p' FROM pg_class c"
-    " LEFT JOIN public.pg_snowflake_record r ON r.key = ";
-constexpr const char *of_the_table = " WHERE c.oid = 'public.pg_snowflake_record'::regclass";
-enum Column { value_column, version_column, standby_column, fsync_column, logged_column };
+// The results of a read, after the preamble's. The last two are not asked for with allow_unsafe.
+enum ReadResult { records_result = 1, server_result, senders_result, history_result };
 
 // Tells this process's requests from those of every other, on any machine.
 std::string process_token()
@@ -91,33 +87,21 @@ std::string cancel_abandoned_requests()
            " query_start + split_part(query, ' ', 5)::integer * interval '1 ms' END";
 }
 
-// The one row of a statement that gives at most one.
-class Row
+// The preamble's row is number 0.
+const Rows &rows_of(const Answer &answer, size_t statement)
 {
-public:
-    explicit Row(Result result) : result_(std::move(result)) {}
-
-    bool has(int column) const { return PQgetisnull(result_.get(), 0, column) == 0; }
-    bool is_true(int column) const { return text(column) == "t"; }
-
-    std::string text(int column) const
-    {
-        return has(column) ? PQgetvalue(result_.get(), 0, column) : "";
-    }
-
-private:
-    Result result_;
-};
-
-// The preamble's row comes first.
-Row first_row(Answer &answer)
-{
-    if (answer.rows.size() < 2)
+    if (answer.rows.size() <= statement)
         throw LinkError("unexpected reply");
-    return Row(std::move(answer.rows[1]));
+    return answer.rows[statement];
 }
 
-void check_durability(const Row &row)
+// Whether the server has denied a function, or lacks it, as a hosted one may.
+bool is_withheld(const Answer &answer)
+{
+    return answer.sqlstate.rfind("42", 0) == 0 || answer.sqlstate.rfind("0A", 0) == 0;
+}
+
+void check_durability(const Rows &row)
 {
     std::string problems, commands;
     const auto add = [&](const char *problem, const char *command) {
@@ -131,6 +115,16 @@ void check_durability(const Row &row)
             "ALTER TABLE public.pg_snowflake_record SET LOGGED;");
     if (!problems.empty())
         throw LinkError(problems, run_as_superuser + commands, StoreFault::unsafe);
+}
+
+[[noreturn]] void refuse_standby(const std::string &name)
+{
+    throw LinkError("the server has an asynchronous standby, \"" + name +
+                        "\", which would repeat values if it were promoted",
+                    "Make the store's commits wait for all of its standbys: set its "
+                    "synchronous_standby_names to 'N (*)', where N is their number. If this one "
+                    "only archives WAL, grant the login pg_read_all_stats, which lets it see that.",
+                    StoreFault::unsafe);
 }
 
 class PostgresLink final : public Link
@@ -147,48 +141,62 @@ public:
 
         // The table is created only if it is missing, so a role that was granted the table needs no
         // right to create it. A role that may not cancel requests can still use the store.
-        Answer answer = run("SELECT to_regclass('public.pg_snowflake_record') IS NOT NULL; " +
-                                cancel_abandoned_requests(),
-                            deadline);
+        const Answer answer =
+            run("SELECT to_regclass('public.pg_snowflake_record') IS NOT NULL, " +
+                    std::string(may_see_label) + "; " + cancel_abandoned_requests(),
+                deadline);
         if (answer.sqlstate != insufficient_privilege || answer.rows.size() < 2)
             check(answer, on_the_schema);
-        if (!first_row(answer).is_true(0))
+        if (!rows_of(answer, 1).is_true(0))
             check(run(create_table, deadline), on_the_schema);
+        if (!allow_unsafe_)
+            safety_questions_ = select_senders + select_history(rows_of(answer, 1).is_true(1));
     }
 
     std::optional<Record> read(const std::string &key, Deadline &deadline) override
     {
-        Answer answer = run(select_record + client_.literal(key) + of_the_table, deadline);
-        check(answer, on_the_table);
-        const Row row = first_row(answer);
-        if (row.is_true(standby_column))
+        const Answer answer =
+            run(on_plain_table(client_, select_records(client_, {key, history_key, restored_key})) +
+                    select_server + safety_questions_,
+                deadline);
+        if (answer.rows.size() <= server_result)
+            check(answer, on_the_table);
+        if (rows_of(answer, server_result).is_true(standby_column))
             throw LinkError("the server is a read-only standby");
+        if (is_withheld(answer))
+            throw LinkError("could not check the server's standbys and history: " + answer.error,
+                            "Let the login call that function, as every role may by default.",
+                            StoreFault::unsafe);
+        check(answer, on_the_table);
         if (!allow_unsafe_)
-            check_durability(row);
-        if (!row.has(version_column))
-            return std::nullopt;
-        return Record{row.text(value_column), row.text(version_column)};
+            check_safety(answer, deadline);
+        const auto row = find_row(rows_of(answer, records_result), key);
+        return row ? std::optional{row->record} : std::nullopt;
     }
 
     std::optional<std::string> write_if(const std::string &key,
                                         const std::optional<Record> &expected,
                                         const std::string &value, Deadline &deadline) override
     {
+        const std::string key_text = typed_literal(client_, key);
+        const std::string value_text = typed_literal(client_, value);
         const std::string statement =
-            expected ? "UPDATE public.pg_snowflake_record SET value = " + client_.literal(value) +
-                           ", version = version + 1 WHERE key = " + client_.literal(key) +
-                           " AND version = " + client_.literal(expected->version)
-                     : "INSERT INTO public.pg_snowflake_record (key, value, version) VALUES (" +
-                           client_.literal(key) + ", " + client_.literal(value) +
-                           ", 1) ON CONFLICT (key) DO NOTHING";
-        Answer answer = run(statement + " RETURNING version", deadline);
+            expected
+                ? "UPDATE public.pg_snowflake_record r SET value = " + value_text +
+                      ", version = version + 1 WHERE key = " + key_text +
+                      " AND version = " + typed_literal(client_, expected->version, "bigint")
+                : "INSERT INTO public.pg_snowflake_record AS r (key, value, version) VALUES (" +
+                      key_text + ", " + value_text + ", 1) ON CONFLICT (key) DO NOTHING";
+        const Answer answer =
+            run(on_plain_table(client_, statement + " RETURNING version, " + is_checked_table),
+                deadline);
         check(answer, on_the_table);
 
         // The warning about a cancelled wait for a standby has no SQLSTATE of its own and its text
         // is translated, so any warning counts.
         if (!answer.warning.empty())
             throw LinkError("the write may not be durable: " + answer.warning);
-        const Row row = first_row(answer);
+        const Rows &row = rows_of(answer, 1);
         return row.has(0) ? std::optional{row.text(0)} : std::nullopt;
     }
 
@@ -198,8 +206,31 @@ private:
         return client_.run(preamble(deadline) + statements, deadline);
     }
 
+    // The history comes first, so that a restore is on record before a restart for another cure
+    // hides it.
+    void check_safety(const Answer &answer, Deadline &deadline)
+    {
+        const Rows &server = rows_of(answer, server_result);
+        const Rows &senders = rows_of(answer, senders_result);
+        const std::string synchronous_names = server.text(synchronous_names_column);
+        const auto standby = asynchronous_standby(senders, synchronous_names);
+        const History history(rows_of(answer, records_result), rows_of(answer, history_result),
+                              !synchronous_names.empty() && !standby, is_being_backed_up(senders));
+        if (const std::string update = history.update(client_); !update.empty())
+            check(run(update, deadline), on_the_table);
+        history.check();
+        check_durability(server);
+        if (standby)
+            refuse_standby(*standby);
+    }
+
     void check(const Answer &answer, const std::string &privileges) const
     {
+        if (answer.sqlstate == wrong_object_type)
+            throw LinkError(answer.error + ", so its owner could run code as this login",
+                            "Make it a plain table again, with its rows, its three columns and its "
+                            "primary key, and nothing else.",
+                            StoreFault::unfit);
         if (answer.sqlstate == insufficient_privilege)
             throw LinkError(answer.error, run_as_superuser + (" GRANT " + privileges) + " TO " +
                                               client_.quoted_user() + ";");
@@ -209,6 +240,7 @@ private:
 
     PostgresClient client_;
     bool allow_unsafe_;
+    std::string safety_questions_; // the statements that follow each read
 };
 
 constexpr int default_port = 5432;

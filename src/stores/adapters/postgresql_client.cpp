@@ -75,7 +75,7 @@ Answer PostgresClient::run(const std::string &statements, Deadline &deadline)
     while (Result result = next_result(deadline)) {
         const PGresult *raw = result.get();
         if (PQresultStatus(raw) == PGRES_TUPLES_OK) {
-            answer.rows.push_back(std::move(result));
+            answer.rows.emplace_back(std::move(result));
         } else if (PQresultStatus(raw) != PGRES_COMMAND_OK) {
             answer.sqlstate = field_of(raw, PG_DIAG_SQLSTATE, "08006");
             answer.error =

@@ -15,10 +15,33 @@ namespace snowflake
 using Keywords = std::map<std::string, std::string>;
 using Result = std::unique_ptr<PGresult, decltype(&PQclear)>;
 
+// The rows of one statement. A value beyond the last row is null.
+class Rows
+{
+public:
+    explicit Rows(Result result) : result_(std::move(result)) {}
+
+    int count() const { return PQntuples(result_.get()); }
+    bool is_true(int column, int row = 0) const { return text(column, row) == "t"; }
+
+    bool has(int column, int row = 0) const
+    {
+        return row < count() && PQgetisnull(result_.get(), row, column) == 0;
+    }
+
+    std::string text(int column, int row = 0) const
+    {
+        return has(column, row) ? PQgetvalue(result_.get(), row, column) : "";
+    }
+
+private:
+    Result result_;
+};
+
 // What the server answered to a string of statements.
 struct Answer {
-    std::vector<Result> rows; // of each statement that returns any, up to the first error
-    std::string sqlstate;     // empty unless a statement or the commit has failed
+    std::vector<Rows> rows; // of each statement that returns any, up to the first error
+    std::string sqlstate;   // empty unless a statement or the commit has failed
     std::string error;
     std::string warning; // the last one
 };

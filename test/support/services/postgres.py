@@ -1,10 +1,11 @@
 """PostgreSQL as a store."""
 
+import shutil
 import signal
 
 from psycopg import sql
 
-from cluster import Cluster
+from cluster import Cluster, wait_until
 
 from .base import HOST, USER, Service
 from .certificate import create_certificate
@@ -31,6 +32,43 @@ class PostgresStore(Service):
             self.cluster.settings.update(
                 ssl="on", ssl_cert_file=self.certificate, ssl_key_file=self.key)
         self.cluster.init(*(["--auth-host=scram-sha-256"] if self.password else []))
+
+    def back_up(self):
+        """The folder of a new base backup."""
+        backup = self.new_folder() / "data"
+        self.cluster.run("pg_basebackup", "-D", backup, "-c", "fast", "--no-sync")
+        return backup
+
+    def restore(self, backup, signal_file=None):
+        """Starts the server from a base backup, and waits until it takes writes."""
+        self.cluster.stop(signal.SIGQUIT)
+        shutil.rmtree(self.cluster.data)
+        self.cluster.copy_data(backup)
+        if signal_file:
+            (self.cluster.data / signal_file).touch()
+        self.start()
+        with self.cluster.connect() as connection:
+            if signal_file == "standby.signal":
+                self.cluster.promote()
+            wait_until(lambda: not connection.value("SELECT pg_is_in_recovery()"), "the recovery")
+
+    def add_standby(self, name="standby"):
+        """Another PostgresStore, which streams from this one and is destroyed with it."""
+        standby = PostgresStore(self.settings, self.password)
+        standby.cluster = Cluster({
+            **self.settings,
+            "primary_conninfo": f"{self.cluster.conninfo} application_name={name}"})
+        self.cleanup.callback(standby.cluster.destroy)
+        standby.cluster.port = self.new_port()
+        standby.ports = [standby.cluster.port]
+        self.back_up().rename(standby.cluster.data)
+        (standby.cluster.data / "standby.signal").touch()
+        standby.start()
+        with self.cluster.connect() as connection:
+            wait_until(lambda: connection.rows(
+                "SELECT FROM pg_stat_replication WHERE application_name = %s "
+                "AND state = 'streaming' AND replay_lsn IS NOT NULL", [name]), "the standby")
+        return standby
 
     def create_account(self):
         with self.cluster.connect() as connection:
@@ -66,4 +104,4 @@ class PostgresStore(Service):
         return values[0] if values else None
 
     def is_swap(self, sent):
-        return b"UPDATE public." in sent or b"INSERT INTO public." in sent
+        return b"RETURNING version" in sent

@@ -107,5 +107,5 @@ def test_postgresql_never_reads_from_a_standby(fleet, client, key):
         standby.port = port_of(holder)
         standby.start()
         assert "read-only" in failure(client(service.url_at([standby.port])).read(key))
-        store = client(service.url_at([standby.port, *service.ports]))
+        store = client(service.url_at([standby.port, *service.ports]), allow_unsafe=True)
         ok(store.swap(key, ok(store.read(key)), "two"))
