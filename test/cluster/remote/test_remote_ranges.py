@@ -14,7 +14,7 @@ from shards import (
     KINDS, NEXT, Unreachable, attach, create_orders, draw_a_million, draw_batch, every_kind,
     fill_cache, insert, last_of, set_up, start_server, status, stores_of, unique,
 )
-from services import PostgresStore, Proxy, Redis
+from services import Proxy, Redis
 
 
 # Many servers, one number space
@@ -188,20 +188,17 @@ def test_callers_fetch_for_themselves_when_no_worker_slot_is_free(
     assert "no background worker slot is free" in workerless_server.log()
 
 
-def test_a_queue_for_a_slow_store_may_outlast_the_deadline(workerless_server, workerless, key):
+def test_a_queue_for_a_slow_store_may_outlast_the_deadline(
+        workerless_server, workerless, redis, proxy_to, key):
     def draw(_):
         with workerless_server.connect() as connection:
             return insert(connection)[0]
 
-    with PostgresStore() as store:
-        set_up(workerless, key, store.url, stripe=1)
-        store.cluster.connect().execute("""
-            CREATE FUNCTION dawdle() RETURNS trigger LANGUAGE plpgsql
-                AS 'BEGIN PERFORM pg_sleep(0.25); RETURN NEW; END';
-            CREATE TRIGGER dawdle BEFORE UPDATE ON pg_snowflake_record
-                FOR EACH ROW EXECUTE FUNCTION dawdle()""")
-        with ThreadPoolExecutor(24) as pool:
-            assert sorted(pool.map(draw, range(24))) == list(range(1, 25))
+    slow = proxy_to(redis)
+    set_up(workerless, key, redis.url_through(slow), stripe=1)
+    slow.delay = 0.06
+    with ThreadPoolExecutor(24) as pool:
+        assert sorted(pool.map(draw, range(24))) == list(range(1, 25))
 
 
 def test_a_worker_that_is_killed_in_mid_fetch_is_replaced(fleet, own_redis, key):

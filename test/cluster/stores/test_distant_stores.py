@@ -39,21 +39,25 @@ def test_three_addresses_250_ms_away_give_ranges_and_a_lease(db, clones, proxy_t
         leased.result()
 
 
-def test_a_draw_that_keeps_losing_races_outlasts_draw_timeout(tuned, key):
+class ContestedRedis(Redis):
+    """Behind a proxy, a rival changes the record just before each of the next `races` swaps."""
+
+    record, races = None, 0
+
+    def is_swap(self, sent):
+        if self.races > 0 and super().is_swap(sent):
+            self.races -= 1
+            self.call("APPEND", f"pg_snowflake:{self.record}", " rival")
+        return super().is_swap(sent)
+
+
+def test_a_draw_that_keeps_losing_races_outlasts_draw_timeout(tuned, proxy_to, key):
     _, db = tuned({"pg_snowflake.draw_timeout": "1s", "pg_snowflake.segment_max_range": 1000},
                   worker=False)
-    with PostgresStore() as store:
-        create_orders(db, store.url)
+    with ContestedRedis() as store:
+        create_orders(db, store.url_through(proxy_to(store, delay=0.025)))
         attach(db, key, stripe=10)
-        # An update that changes no row is what a lost race looks like.
-        store.cluster.connect().execute("""
-            CREATE SEQUENCE races;
-            CREATE FUNCTION lose() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN
-                PERFORM pg_sleep(0.1);
-                RETURN CASE WHEN nextval(''public.races'') > 14 THEN NEW END;
-            END';
-            CREATE TRIGGER lose BEFORE UPDATE ON pg_snowflake_record
-                FOR EACH ROW EXECUTE FUNCTION lose()""")
+        store.record, store.races = f"ranges/{key}", 14
         assert insert(db) == [1]
         assert db.value("SELECT range_size FROM segment_status") == 1000
 
@@ -63,8 +67,8 @@ def test_store_timeout_says_how_slow_an_address_may_be(tuned, redis, proxy_to, k
     slow, near = proxy_to(redis), proxy_to(redis)
     create_orders(db, redis.url_at([slow.port, near.port]))
     attach(db, key, stripe=1)
-    slow.delay = 0.15
+    slow.delay, before = 0.15, near.accepted
     server.configure({"pg_snowflake.store_timeout": "10s"})
-    assert (insert(db), near.accepted) == ([1], 0)
+    assert (insert(db), near.accepted) == ([1], before)
     server.configure({"pg_snowflake.store_timeout": "100ms"})
-    assert insert(db) == [2] and near.accepted > 0
+    assert insert(db) == [2] and near.accepted > before
