@@ -14,9 +14,9 @@ SET_UP = f"""
     RESET ROLE; DROP SCHEMA public CASCADE; CREATE SCHEMA public;
     GRANT ALL ON SCHEMA public TO keeper; SET ROLE keeper;
     CREATE TABLE {TABLE} ({COLUMNS});
-    CREATE SEQUENCE calls;
+    ALTER SEQUENCE tally.calls RESTART;
     CREATE FUNCTION noted() RETURNS boolean IMMUTABLE LANGUAGE plpgsql AS $$BEGIN
-        RETURN CASE WHEN current_user = 'keeper' THEN true ELSE nextval('public.calls') > 0 END;
+        RETURN CASE WHEN current_user = 'keeper' THEN true ELSE nextval('tally.calls') > 0 END;
     END$$;
     CREATE FUNCTION fired() RETURNS trigger LANGUAGE plpgsql
         AS 'BEGIN PERFORM public.noted(); RETURN NEW; END'"""
@@ -55,7 +55,8 @@ ADDITIONS = [
 def service():
     with PostgresStore() as made:
         made.cluster.connect().execute("""
-            CREATE ROLE keeper; CREATE FOREIGN DATA WRAPPER nothing;
+            CREATE ROLE keeper; CREATE SCHEMA tally AUTHORIZATION keeper CREATE SEQUENCE calls;
+            CREATE FOREIGN DATA WRAPPER nothing;
             CREATE SERVER nowhere FOREIGN DATA WRAPPER nothing;
             GRANT USAGE ON FOREIGN SERVER nowhere TO keeper""")
         yield made
@@ -66,7 +67,7 @@ def owner(service):
     with service.cluster.connect() as connection:
         connection.execute(SET_UP)
         yield connection
-        assert not connection.value("SELECT is_called FROM public.calls")
+        assert not connection.value("SELECT is_called FROM tally.calls")
 
 
 def await_lock_wait(service):
