@@ -35,6 +35,7 @@ def test_a_server_that_never_asked_gets_no_range_of_a_restored_store(shards, key
         highest = first.value("SELECT last_value FROM orders_id_seq")
         for shard in first, second:
             shard.execute("SELECT setval('orders_id_seq', %s)", [highest])
+        assert "which lifts its record." in hint_of(raised.value)
         run_on(store, hint_of(raised.value))
         attach(second, key)
         attach(third, key)
@@ -53,6 +54,7 @@ def test_a_server_that_never_asked_gets_no_lease_of_a_restored_store(clones):
         second = clones.start(store.url, pool=1)
         await_error(second, "seems to have been restored")
         hint = refusal(second).message_hint
+        assert "which lifts its record." in hint
         second.set_clock(frozen(3))
         assert second.connect().value("SELECT now()") > lease_until
         run_on(store, hint)
