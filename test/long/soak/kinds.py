@@ -129,7 +129,8 @@ class PostgresPair(Pair):
             with service.cluster.connect() as connection:
                 rows += connection.rows(
                     "SELECT sum(version), pg_total_relation_size('pg_snowflake_record'), "
-                    "pg_current_wal_insert_lsn() - '0/0' FROM pg_snowflake_record")
+                    "pg_current_wal_insert_lsn() - '0/0' FROM pg_snowflake_record "
+                    "WHERE key NOT LIKE 'store/%'")
         writes, table, wal = (int(sum(column)) for column in zip(*rows))
         return writes, {"tables and indexes": table, "WAL": wal}
 
