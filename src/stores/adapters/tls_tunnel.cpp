@@ -110,6 +110,10 @@ TlsTunnel::TlsTunnel(int socket, const std::string &host, const TlsFiles &files,
         clear_errors();
         event = awaited_event(SSL_connect(ssl_.get()));
     }
+
+    // The system's configuration may allow anonymous ciphers, with which OpenSSL checks nothing.
+    if (SSL_get_peer_cert_chain(ssl_.get()) == nullptr)
+        throw LinkError("the server has shown no certificate");
     is_sound_ = true;
 }
 

@@ -1,6 +1,10 @@
 """TLS to etcd, ZooKeeper and Redis, each of which here demands a client certificate."""
 
+import contextlib
+import socket
+import ssl
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -85,3 +89,28 @@ def test_a_port_without_tls_is_sent_only_the_handshake(service, login, key, sile
         sent = stream.read()
     handshake_record, size = 22, int.from_bytes(sent[3:5], "big")
     assert sent[0] == handshake_record and len(sent) == 5 + size
+
+
+@pytest.mark.parametrize("scheme", ["rediss", "zookeepers"])
+def test_a_server_without_a_certificate_is_refused_whatever_the_system_allows(
+        login, key, tmp_path, scheme):
+    configuration = tmp_path / "openssl.cnf"
+    configuration.write_text(
+        "openssl_conf = start\n[start]\nssl_conf = ssl\n[ssl]\nsystem_default = lax\n"
+        "[lax]\nCipherString = ALL:@SECLEVEL=0\n")
+    anonymous = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    anonymous.maximum_version = ssl.TLSVersion.TLSv1_2
+    anonymous.set_ciphers("aNULL:@SECLEVEL=0")
+
+    def first_bytes(listener):
+        with anonymous.wrap_socket(listener.accept()[0], server_side=True) as connection, \
+                contextlib.suppress(OSError):
+            return connection.recv(4096)
+
+    with socket.create_server((HOST, 0)) as listener, ThreadPoolExecutor() as pool:
+        listener.settimeout(10)
+        received = pool.submit(first_bytes, listener)
+        url = f"{scheme}://{HOST}:{port_of(listener)}"
+        error = failure(login(url, {"OPENSSL_CONF": str(configuration)}).read(key))
+        assert not received.result()
+    assert "no certificate" in error
