@@ -276,32 +276,28 @@ std::optional<TlsFiles> tls_files_of(const Url &url, const std::string &tls_sche
 
 bool has_password(std::string_view text)
 {
-    if (is_keyword_list(text)) {
-        // A name follows a space, or the quote that ends a value.
-        auto pieces = split(text, '=');
-        pieces.pop_back();
-        return std::any_of(pieces.begin(), pieces.end(), [](std::string_view piece) {
-            piece = trim(piece);
-            return names_secret(piece.substr(piece.find_last_of(" \t\r\n';") + 1));
-        });
+    // A parameter counts after any separator. After a wrong one, as in "/db&password=p", it would
+    // become a part of a database's or a host's name, which errors quote.
+    const bool is_url = !is_keyword_list(text);
+    for (auto rest = text; rest.find('=') != npos;) {
+        auto name = rest;
+        rest = cut_tail(name, '=');
+        name = trim(name);
+        name.remove_prefix(name.find_last_of(" \t\r\n';,?&") + 1);
+
+        // An empty value is no secret, but neither does it undo an earlier one.
+        const bool is_empty = rest.empty() || (is_url && rest.front() == '&');
+        if (names_secret(name) && !is_empty)
+            return true;
     }
+    if (!is_url)
+        return false;
 
     // The widest stretch that could be "user:password", in case an "@" was not encoded.
     std::string_view login = text.substr(0, text.find('@') == npos ? 0 : text.rfind('@'));
     if (const auto scheme_size = login.find(scheme_end); scheme_size != npos)
         login.remove_prefix(scheme_size + scheme_end.size());
-    if (!cut_tail(login, ':').empty())
-        return true;
-
-    // An empty value is no secret, but neither does it undo an earlier one.
-    take_until(text, "?");
-    while (take_one_of(text, "?&")) {
-        if (names_secret(take_until(text, "=?&")) && take_one_of(text, "=") && !text.empty() &&
-            text.front() != '&')
-            return true;
-        take_until(text, "?&");
-    }
-    return false;
+    return !cut_tail(login, ':').empty();
 }
 
 std::vector<std::string_view> split(std::string_view text, char separator)

@@ -195,6 +195,15 @@ TEST(UrlFacts, FindAPasswordInAnyPosition)
         EXPECT_FALSE(inspect_url(url).has_password) << url;
 }
 
+TEST(UrlFacts, FindAPasswordAfterTheWrongSeparator)
+{
+    for (const char *url :
+         {"postgresql://h/db&password=p", "postgresql://h/db;password=p",
+          "postgresql://h/db password=p", "etcd://h/ids&password=p", "host=h,port=1,password=p",
+          "host=h user=u&password=p", "host=h password=&p"})
+        EXPECT_TRUE(inspect_url(url).has_password) << url;
+}
+
 TEST(UrlFacts, FindAPasswordThatAnEmptyOneOverrides)
 {
     for (const char *url : {"postgresql://u:p@h?password=", "postgresql://h?password=p&password=",
