@@ -54,7 +54,7 @@ std::optional<Refusal> refusal_of(const char *value)
                        "is not loaded.",
                        "Move the password into a file, and name that in "
                        "pg_snowflake.coordinator_password_file. An sslpassword goes into a service "
-                       "file of libpq."};
+                       "file of libpq. If there is no password, write a stray \"@\" as %40."};
     if (url.problem != nullptr)
         return Refusal{url.problem, stores};
     if (!url.can_hold_leases)

@@ -39,6 +39,32 @@ def test_the_guide_s_steps_upgrade_a_server(previous_release, fleet):
     example(GUIDE, "ALTER EXTENSION").check(server.restart())
 
 
+def test_the_changelog_s_query_finds_what_will_be_refused(previous_release, fleet):
+    check = example("CHANGELOG.md", "AS refusal").sql
+    server = previous_release.server(fleet, NOT_PRELOADED)
+    db = server.connect()
+    db.execute("""
+        CREATE SEQUENCE a; CREATE SEQUENCE b; CREATE SEQUENCE c;
+        CREATE TABLE fine (n bigint DEFAULT segment_dated('a', zone => 'Etc/GMT-8'), id serial);
+        CREATE FUNCTION upkeep() RETURNS text LANGUAGE plpgsql
+            AS $$ BEGIN RETURN snowflake_partition('t', keep => '6 months'); END $$""")
+    assert db.rows(check) == []
+
+    db.execute("""
+        CREATE TABLE east (n bigint DEFAULT segment_dated('b', zone => 'UTC+8'));
+        CREATE TABLE mixed (n bigint DEFAULT segment_dated('c'), m bigint DEFAULT segment_id('c'));
+        CREATE VIEW last AS SELECT lastval();
+        CREATE FUNCTION job() RETURNS text LANGUAGE plpgsql AS $$ BEGIN
+            PERFORM snowflake_id('time=42 sequence=12 unit=1ms epoch=1577836800');
+            RETURN snowflake_partition('t', keep => '6m'); END $$""")
+    server.settings.update({"pg_snowflake.worker_id": "010",
+                            "pg_snowflake.coordinator": "etcd://ids:secret@127.0.0.1:1/ids"})
+    assert sorted(server.restart().connect().rows(check)) == [
+        ("dated serial", "c"), ("epoch", "job"), ("keep", "job"), ("lastval", "last"),
+        ("password", "pg_snowflake.coordinator"), ("time zone", "east"),
+        ("worker id", "pg_snowflake.worker_id")]
+
+
 def test_the_readme_s_examples_run_on_an_upgraded_server(release, fleet):
     """Each example's first lines ran on the earlier release."""
     existing, set_up, new_table = examples("README.md")
