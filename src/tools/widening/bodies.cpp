@@ -71,8 +71,9 @@ Function *plpgsql_function(const char *name)
         load_external_function("$libdir/plpgsql", name, true, nullptr));
 }
 
-// Compiles a function as CREATE FUNCTION does. PL/pgSQL keeps the result, with the types that %TYPE
-// has today, for each collation of the arguments. One that no call has keeps it away from calls.
+// Compiles a function as CREATE FUNCTION does. PL/pgSQL keeps the result for each collation of the
+// arguments. No call may ever find it, because its types were looked up on a path that any role can
+// choose. So it is kept under an OID that is no collation's, which the compiler only copies.
 const PLpgSQL_function *compile(Oid function)
 {
     FmgrInfo callee{};
@@ -82,9 +83,7 @@ const PLpgSQL_function *compile(Oid function)
     trigger.type = T_TriggerData;
     auto *call = static_cast<FunctionCallInfo>(palloc0(SizeForFunctionCallInfo(0)));
     call->flinfo = &callee;
-    call->fncollation = get_collation_oid(
-        lappend(lappend(NIL, makeString(pstrdup("pg_catalog"))), makeString(pstrdup("POSIX"))),
-        false);
+    call->fncollation = ProcedureRelationId;
     if (get_func_rettype(function) == TRIGGEROID)
         call->context = reinterpret_cast<Node *>(&trigger);
     return plpgsql_function<decltype(plpgsql_compile)>("plpgsql_compile")(call, true);

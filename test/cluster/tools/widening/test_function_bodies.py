@@ -114,3 +114,19 @@ def test_a_function_that_relies_on_the_path_is_a_blocker_and_the_remedy_works(sc
         widen(db)
     db.execute(re.search(r"Run (.*)\.", error.value.diag.message_detail)[1])
     assert widen(db)
+
+
+@pytest.mark.parametrize("collation", ["default", "C", "POSIX"])
+def test_parsing_a_function_on_another_path_does_not_change_its_calls(schemas, collation):
+    db = schemas.load("""
+        CREATE SCHEMA app;
+        CREATE DOMAIN app.label AS text;
+        CREATE DOMAIN public.label AS text;
+        CREATE FUNCTION type_of(t text) RETURNS oid LANGUAGE plpgsql
+            SECURITY DEFINER SET search_path = app, pg_temp
+            AS 'DECLARE l label := t; BEGIN RETURN pg_typeof(l); END'""")
+    other = schemas.connect(db, "other")
+    other.execute(
+        "SELECT snowflake_internal.parse_body('type_of'::regproc, 'public', '{}', 0, '{}')")
+    assert other.value(f"""SELECT type_of('x' COLLATE "{collation}")""") == db.value(
+        "SELECT 'app.label'::regtype::oid")
