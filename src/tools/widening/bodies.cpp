@@ -475,7 +475,8 @@ Node *Body::resolve_after(ParseState *state, ColumnRef *reference, Node *resolve
     ParseState *sql = make_parsestate(nullptr);
     sql_fn_parser_setup(sql, self->parameters_);
     Node *parameter = sql->p_post_columnref_hook(sql, reference, nullptr);
-    if (parameter != nullptr && IsA(parameter, FieldSelect))
+    if (parameter != nullptr && IsA(parameter, FieldSelect) &&
+        !IsA(llast(reference->fields), A_Star))
         return self->field_of(
             exprType(reinterpret_cast<Node *>(castNode(FieldSelect, parameter)->arg)),
             strVal(llast(reference->fields)));

@@ -130,3 +130,12 @@ def test_parsing_a_function_on_another_path_does_not_change_its_calls(schemas, c
         "SELECT snowflake_internal.parse_body('type_of'::regproc, 'public', '{}', 0, '{}')")
     assert other.value(f"""SELECT type_of('x' COLLATE "{collation}")""") == db.value(
         "SELECT 'app.label'::regtype::oid")
+
+
+def test_a_function_may_expand_a_field_of_its_argument(schemas):
+    db = schemas.load("""
+        CREATE TYPE address AS (street text, number int);
+        CREATE TABLE orders (id serial, address address);
+        CREATE FUNCTION address_of(o orders) RETURNS address LANGUAGE sql
+            AS 'SELECT o.address.*'""")
+    assert widen(db)
