@@ -99,10 +99,11 @@ struct Part {
 // Collects the parts of a PL/pgSQL function.
 struct PartSearch {
     List *parts = NIL;
+    bool may_have_returned = false; // for some of a trigger's tables, so the rest is left out
 
     void add(const PLpgSQL_expr *expression, bool is_returned = false)
     {
-        if (expression != nullptr)
+        if (expression != nullptr && !may_have_returned)
             parts =
                 lappend(parts, new (palloc(sizeof(Part))) Part{nullptr, expression, is_returned});
     }
@@ -204,8 +205,11 @@ void PartSearch::visit(const PLpgSQL_stmt *statement)
 
 void PartSearch::visit_if(const PLpgSQL_stmt_if *choice)
 {
-    if (!add_condition(choice->cond))
+    if (!add_condition(choice->cond)) {
+        foreach_ptr(const PLpgSQL_stmt, statement, choice->then_body)
+            may_have_returned = may_have_returned || statement->cmd_type == PLPGSQL_STMT_RETURN;
         return;
+    }
     visit_all(choice->then_body);
     foreach_ptr(const PLpgSQL_if_elsif, branch, choice->elsif_list) {
         if (!add_condition(branch->cond))

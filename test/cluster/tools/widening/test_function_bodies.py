@@ -49,6 +49,8 @@ def test_the_functions_that_would_fail_are_blockers_and_no_others(schemas):
         "broken": "BEGIN IF false THEN PERFORM gone(NEW.id); END IF; RETURN NULL; END",
         "elsewhere": """BEGIN IF TG_TABLE_NAME = 'others' THEN PERFORM log_it(NEW.id); END IF;
             RETURN NULL; END""",
+        "left_early": """BEGIN IF TG_TABLE_NAME <> 'others' THEN RETURN NULL; END IF;
+            PERFORM log_it(NEW.id); RETURN NULL; END""",
         "disabled": "BEGIN PERFORM log_it(NEW.id); RETURN NULL; END",
     }
     db = schemas.load(
