@@ -153,7 +153,9 @@ BEGIN
             AND pg_has_role(source.relowner, 'USAGE') AND pg_has_role(target.relowner, 'USAGE')
             AND (source.relforcerowsecurity OR target.relforcerowsecurity
                 OR NOT has_table_privilege(owner, target.oid, 'REFERENCES')
-                OR NOT has_schema_privilege(owner, target.relnamespace, 'USAGE')));
+                OR NOT has_schema_privilege(owner, target.relnamespace, 'USAGE')
+                OR NOT pg_has_role(owner, source.relowner, 'USAGE')
+                    AND obj_description(k.oid, 'pg_constraint') IS NOT NULL));
 END
 $$;
 COMMENT ON FUNCTION needs_caller IS

@@ -136,6 +136,9 @@ def test_a_rewrite_as_the_owner_keeps_what_only_the_caller_could_have_made(schem
         CREATE TABLE theirs (id {0} PRIMARY KEY);
         CREATE TABLE t (id {0} REFERENCES theirs CHECK (told(id)), n int);
         CREATE STATISTICS pairs ON id, n FROM t;
+        ALTER TABLE t ADD UNIQUE (id);
+        CREATE TABLE below (t bigint CONSTRAINT up REFERENCES t (id));
+        COMMENT ON CONSTRAINT up ON below IS 'only its owner may say this';
         ALTER TABLE t OWNER TO keeper"""
     db = schemas.load(schema.format("serial"))
     widen(db)
