@@ -172,9 +172,7 @@ void attach(Oid relid, const char *key, ArrayType *servers, int64 stripe)
          describe_attachment(sequence.relation->rd_rel->relowner, key, servers, stripe, attachment))
         problem.report(ERROR);
     check_server_privileges(attachment);
-    // A key that has given nothing yet may have been a slip.
-    if (read_sequence(sequence.relation).log_count != first_of_attachment)
-        require_free_to_leave(sequence, attachment.key);
+    require_free_to_leave(sequence, attachment.key);
 
     const int64 floor = highest_in_use(sequence);
     if (floor >= sequence.rules.max)

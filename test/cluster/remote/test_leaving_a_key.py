@@ -102,6 +102,7 @@ def test_another_key_is_no_way_around_the_refusal(db, other, redis, key):
     for database in db, other:
         set_up(database, key, redis.url)
         insert(database)
+    attach(db, key)  # as to change the servers
     with pytest.raises(errors.ObjectNotInPrerequisiteState, match="attach in the same transaction"):
         attach(db, unique("key"))
     with db.transaction():
