@@ -52,7 +52,7 @@ void set_up_stores(Oid relid, const Attachment &attachment, int64 floor)
         set_up_store(attachment, index, relid, [&](Store &store, Deadline &deadline) {
             return check_range_store(store, attachment.key, attachment.stripes(index), deadline);
         });
-    const uint64 user = database_id();
+    const uint64 user = user_id(relid);
     for (int index = 0; index < attachment.store_count; ++index)
         set_up_store(attachment, index, relid, [&](Store &store, Deadline &deadline) {
             const RangeReply reply = enrol_user(store, attachment.key, user, deadline);

@@ -79,10 +79,10 @@ Received received_by(const OpenSequence &sequence)
 
 } // namespace
 
-uint64 database_id()
+uint64 user_id(Oid relid)
 {
     const char *name =
-        psprintf(UINT64_FORMAT " %u %s", GetSystemIdentifier(), MyDatabaseId, DataDir);
+        psprintf(UINT64_FORMAT " %u %u %s", GetSystemIdentifier(), MyDatabaseId, relid, DataDir);
     return hash_bytes_extended(reinterpret_cast<const unsigned char *>(name),
                                static_cast<int>(strlen(name)), 0);
 }
@@ -119,7 +119,7 @@ const char *sign_of_other_users(const OpenSequence &sequence, const Attachment &
                                 const ServerProblems &problems)
 {
     const Received received = received_by(sequence);
-    const uint64 user = database_id();
+    const uint64 user = user_id(sequence.relid());
 
     for (int index = 0; index < attachment.store_count; ++index) {
         const StoreAddress &address = attachment.stores[index];
@@ -139,7 +139,7 @@ const char *sign_of_other_users(const OpenSequence &sequence, const Attachment &
         if (answer.status != RangeStatus::ok)
             return psprintf("Server \"%s\" cannot be asked: %s.", server, answer.failure.error);
         if (usage.users == Usage::others)
-            return psprintf("Server \"%s\" does not show this database as the only one to attach.",
+            return psprintf("Server \"%s\" does not show this sequence as the only one to attach.",
                             server);
         if (!usage.last)
             return psprintf("Server \"%s\" has no record of who uses that key.", server);

@@ -1,7 +1,7 @@
 // Telling whether a sequence is the only one that draws under its key.
 //
 // A range record does not say who has drawn from it. So each store has a second record for the key,
-// which names its "user", the database that attached when the key was new, until another attaches.
+// which names its "user", the sequence that attached when the key was new, until another attaches.
 // A restored copy, a subscriber and a server of release 1.1 draw without writing there. They give
 // themselves away by the values that they take, which this sequence then misses.
 #pragma once
@@ -12,8 +12,9 @@
 namespace snowflake
 {
 
-// A number for this database. A copy of the server has another, if its data directory does.
-uint64 database_id();
+// A number for a sequence of this database. A copy of the server has another, if its data directory
+// does.
+uint64 user_id(Oid relid);
 
 // Notes in the store that `user` is attaching. Call it before the range record is created, and
 // within without_postgres().

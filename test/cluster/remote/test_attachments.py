@@ -180,7 +180,7 @@ def test_a_detached_sequence_goes_on_above_its_ranges_even_after_a_crash(
 def test_the_truncate_trigger_stays_until_the_table_s_last_detach(db, redis, key):
     set_up(db, key, redis.url)
     db.execute("ALTER TABLE orders ADD number serial")
-    db.execute("SELECT segment_attach('orders_number_seq', %s, '{t1}')", [key])
+    db.execute("SELECT segment_attach('orders_number_seq', %s, '{t1}')", [unique("key")])
     triggers = "SELECT count(*) FROM pg_trigger WHERE tgrelid = 'orders'::regclass"
     for sequence, left in ("orders_id_seq", 1), ("orders_number_seq", 0):
         db.execute(f"SELECT segment_detach('{sequence}')")

@@ -39,6 +39,14 @@ def test_only_a_key_s_sole_user_detaches_without_force(db, other, stores, kind, 
     assert db.rows("SELECT * FROM segment_attachment") == []
 
 
+def test_another_sequence_of_the_same_database_counts_too(db, redis, key):
+    set_up(db, key, redis.url)
+    db.execute("CREATE SEQUENCE refunds")
+    db.execute("SELECT segment_attach('refunds', %s, '{t1}', 1000)", [key])
+    insert(db)
+    assert_refused(db, "the only one to attach")
+
+
 def test_a_copy_that_never_attached_shows_by_what_it_draws(db, other, redis, key):
     set_up(db, key, redis.url)
     create_orders(other, redis.url)
