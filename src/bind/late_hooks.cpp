@@ -13,11 +13,18 @@ namespace
 
 planner_hook_type next_planner;
 object_access_hook_type next_object_access;
+needs_fmgr_hook_type next_needs_fmgr;
 
 PlannedStmt *plan(Query *query, const char *source, int options, ParamListInfo parameters)
 {
     serve_without_preloading(query);
     return next_planner(query, source, options, parameters);
+}
+
+bool needs_fmgr(Oid function)
+{
+    return (next_needs_fmgr != nullptr && next_needs_fmgr(function)) ||
+           must_not_be_inlined(function);
 }
 
 // This sees a lastval() that is not served, as it is compiled.
@@ -36,6 +43,7 @@ void install_late_hooks()
     next_planner = planner_hook != nullptr ? planner_hook : standard_planner;
     planner_hook = plan;
     next_object_access = std::exchange(object_access_hook, access_object);
+    next_needs_fmgr = std::exchange(needs_fmgr_hook, needs_fmgr);
 
     // Earlier plans are not served. Nor is the query whose planning is loading the library.
     ResetPlanCache();

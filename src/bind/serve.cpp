@@ -228,19 +228,25 @@ bool may_have_sequence_call(HeapTuple function)
     return mentions_sequence_function(TextDatumGetCString(source));
 }
 
+// The planner inlines no body that is more volatile than its function is declared to be, except
+// that of a function which returns a set.
+bool may_inline_volatile_body(HeapTuple function)
+{
+    const auto *definition = reinterpret_cast<Form_pg_proc>(GETSTRUCT(function));
+    return definition->prolang == SQLlanguageId &&
+           (definition->provolatile == PROVOLATILE_VOLATILE) != definition->proretset;
+}
+
 bool could_hide_a_call(Oid function)
 {
     HeapTuple row = SearchSysCache1(PROCOID, ObjectIdGetDatum(function));
     if (!HeapTupleIsValid(row))
         return false;
 
-    // The planner inlines no body that is more volatile than its function is declared to be,
-    // except that of a function which returns a set.
-    const auto *definition = reinterpret_cast<Form_pg_proc>(GETSTRUCT(row));
     const bool result =
-        definition->prolang == SQLlanguageId &&
-        (definition->provolatile == PROVOLATILE_VOLATILE) != definition->proretset &&
-        may_have_replacements() && may_have_sequence_call(row) && replacements();
+        may_inline_volatile_body(row) &&
+        (is_preloaded ? may_have_replacements() && may_have_sequence_call(row) && replacements()
+                      : may_have_sequence_call(row) && replacements_without_preloading());
     ReleaseSysCache(row);
     return result;
 }
@@ -303,6 +309,9 @@ Node *serve_copy_default(Node *expression, List *&sequences)
 // includes the generators and the replacements.
 bool must_not_be_inlined(Oid function)
 {
+    if (!is_preloaded) // nothing counts function_changes
+        return could_hide_a_call(function);
+
     static Oid last_function;
     static Cached<bool> answer;
     if (std::exchange(last_function, function) != function)

@@ -18,6 +18,8 @@ from shards import (
     "SELECT 1",
     "SELECT setval('orders_id_seq', 5)",
     "SELECT setval('orders_id_seq', 1, false)",
+    "CREATE FUNCTION inlined() RETURNS bigint RETURN setval('orders_id_seq', 1, false); "
+    "SELECT inlined()",
     "ALTER SEQUENCE orders_id_seq MINVALUE -1; SELECT setval('orders_id_seq', 0)",
     "CREATE TABLE t (id bigint); ALTER SEQUENCE orders_id_seq OWNED BY t.id; "
     "TRUNCATE t RESTART IDENTITY",

@@ -81,6 +81,12 @@ def test_a_lastval_that_was_compiled_before_the_key_fails_too(connect):
             db.execute(statement)
 
 
+def test_a_function_reads_the_native_key_of_its_own_statement(connect):
+    db = connect("SELECT snowflake_adopt('orders', 'id')")
+    db.execute(ORDER)
+    assert db.rows(f"{OTHER}, inlined()") == [(1, 1)]
+
+
 def test_merge_makes_keys_too(db):
     if db.info.server_version < 150000:
         pytest.skip("there is no MERGE")
