@@ -155,8 +155,8 @@ public:
     {
         return guarded([&]() -> Reply {
             ask_anywhere(deadline, [&](UntilSilent &time) {
-                one_store_.check_again(*link_, address_, time, deadline);
                 link_->check_space(time);
+                one_store_.check_again(*link_, address_, time, deadline); // may use up the time
             });
             return {Reply::Status::ok, {}, {}};
         });

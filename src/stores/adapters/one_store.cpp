@@ -121,7 +121,10 @@ public:
         if (!is_known_ || suspect_ != 0 || has_spare_time)
             ask_others(has_spare_time);
         time_.forget_silence();
-        if (whole_.remaining().count() <= 0)
+
+        // Spare time that runs out says nothing against a link that works.
+        const bool is_routine = has_spare_time && is_known_ && suspect_ == 0;
+        if (whole_.remaining().count() <= 0 && !is_routine)
             throw LinkError("timed out");
 
         // The suspect has agreed, or is no longer among the addresses.
@@ -133,28 +136,48 @@ public:
 private:
     enum class Verdict { unknown, same_store, other_store };
 
+    // A lookup cannot be interrupted, so a name whose addresses have all agreed counts as agreed,
+    // and is not looked up again.
     void ask_others(bool has_spare_time)
     {
-        for (AddressQueue queue(owner_.routes_, owner_.history_); !queue.is_empty();) {
+        std::set<uint64_t> agreed_names;
+        AddressQueue queue(owner_.routes_, owner_.history_);
+        while (!queue.is_empty()) {
+            if (whole_.remaining().count() <= 0)
+                return;
             const Address address = queue.pop();
             const uint64_t hash = hash_of(address);
             const bool may_be_suspect = address.is_resolved ? hash == suspect_ : suspect_ != 0;
             const bool is_due = owner_.agreed_.count(hash) == 0 &&
                                 (has_spare_time || owner_.history_.rank(address) == 0);
-            if (hash == hash_of(home_) || !(may_be_suspect || is_due))
+            if (hash == hash_of(home_))
                 continue;
 
-            if (!address.is_resolved) {
-                if (!resolve(queue, address) && may_be_suspect)
+            if (address.is_resolved) {
+                if (may_be_suspect || is_due)
+                    compare(address, may_be_suspect);
+                if (owner_.agreed_.count(hash) == 0)
+                    agreed_names.erase(hash_of(address.route->endpoint.name()));
+            } else if (may_be_suspect || is_due) {
+                if (resolve(queue, address))
+                    agreed_names.insert(hash);
+                else if (may_be_suspect)
                     refuse(address, "cannot be found, and may lead");
-            } else if (const Verdict verdict = ask(address); verdict == Verdict::same_store) {
-                owner_.agreed_.insert(hash);
-            } else if (verdict == Verdict::other_store || may_be_suspect) {
-                if (record_.other() == 0)
-                    record_.set_other(hash);
-                refuse(address,
-                       verdict == Verdict::other_store ? "leads" : "does not answer, and has led");
             }
+        }
+        owner_.agreed_.merge(agreed_names);
+    }
+
+    void compare(const Address &address, bool is_suspect)
+    {
+        const Verdict verdict = ask(address);
+        if (verdict == Verdict::same_store) {
+            owner_.agreed_.insert(hash_of(address));
+        } else if (verdict == Verdict::other_store || is_suspect) {
+            if (record_.other() == 0)
+                record_.set_other(hash_of(address));
+            refuse(address,
+                   verdict == Verdict::other_store ? "leads" : "does not answer, and has led");
         }
     }
 

@@ -37,7 +37,7 @@ private:
     AddressBook &book_;
     const uint64_t url_;
     const std::string key_;
-    std::set<uint64_t> agreed_; // addresses
+    std::set<uint64_t> agreed_; // addresses and names
 };
 
 } // namespace snowflake

@@ -6,6 +6,7 @@
 
 #include <csignal>
 #include <iostream>
+#include <utility>
 
 #include <nlohmann/json.hpp>
 
@@ -70,6 +71,7 @@ Json describe(const Reply &reply)
                                                                  : "failed"},
             {"record", record},
             {"error", reply.error},
+            {"remedy", reply.remedy},
             {"unsafe", reply.fault == StoreFault::unsafe},
             {"harm",
              {{"sleeps_outside_deadline", sleeps_outside_deadline},
@@ -103,6 +105,14 @@ extern "C" int getaddrinfo(const char *host, const char *port, const addrinfo *h
 {
     const auto resolve =
         from_libc<int(const char *, const char *, const addrinfo *, addrinfo **)>("getaddrinfo");
+    // The name server of "once.test" falls silent after its first answer.
+    if (host != nullptr && std::string_view(host) == "once.test") {
+        static bool has_answered = false;
+        if (!std::exchange(has_answered, true))
+            return resolve("127.0.0.1", port, hints, list);
+        sleep(2);
+        return EAI_AGAIN;
+    }
     if (host == nullptr || std::string_view(host) != "store.test")
         return resolve(host, port, hints, list);
     const int status = resolve("127.0.0.2", port, hints, list);

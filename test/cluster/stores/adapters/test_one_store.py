@@ -1,5 +1,7 @@
 """All the addresses of a URL must lead to one store."""
 
+import time
+
 import pytest
 
 from services import HOST, PostgresStore, Proxy, Redis
@@ -102,3 +104,19 @@ def test_a_store_that_is_replaced_at_its_addresses_is_accepted(client, key):
         service.call("FLUSHALL")
         first.cut_connections()
         ok(store.read(key))
+
+
+def test_a_name_whose_addresses_have_agreed_is_not_looked_up_in_spare_time(client, key):
+    with Redis() as service, Proxy(service) as proxy:
+        store = client(f"redis://{HOST}:{service.ports[0]},once.test:{proxy.port}")
+        ok(store.read(key))
+        start = time.monotonic()
+        ok(store.call("check_space"))
+        assert time.monotonic() - start < 2
+
+
+def test_a_silent_name_server_does_not_cost_a_working_connection(client, key, closed_port):
+    with Redis() as service:
+        store = client(f"redis://{HOST}:{service.ports[0]},once.test:{closed_port}")
+        ok(store.read(key))
+        ok(store.call("check_space", seconds=1))
