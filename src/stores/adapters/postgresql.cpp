@@ -30,6 +30,7 @@ namespace
 constexpr std::string_view insufficient_privilege = "42501";
 constexpr const char *run_as_superuser = "As a superuser in the store's database, run:";
 constexpr const char *on_the_schema = "USAGE, CREATE ON SCHEMA public";
+constexpr const char *on_the_language = "USAGE ON LANGUAGE plpgsql";
 constexpr const char *on_the_table = "SELECT, INSERT, UPDATE ON public.pg_snowflake_record";
 
 // Behind a pooler each request can reach another server, so each read also asks whether the server
@@ -122,7 +123,8 @@ void check_durability(const Rows &row)
     throw LinkError("the server has an asynchronous standby, \"" + name +
                         "\", which would repeat values if it were promoted",
                     "Make the store's commits wait for all of its standbys: set its "
-                    "synchronous_standby_names to 'N (*)', where N is their number. If this one "
+                    "synchronous_standby_names to 'N (name, ...)', with their number and their "
+                    "names. A \"*\" would also match subscribers and WAL archivers. If this one "
                     "only archives WAL, grant the login pg_read_all_stats, which lets it see that.",
                     StoreFault::unsafe);
 }
@@ -231,9 +233,12 @@ private:
                             "Make it a plain table again, with its rows, its three columns and its "
                             "primary key, and nothing else.",
                             StoreFault::unfit);
-        if (answer.sqlstate == insufficient_privilege)
-            throw LinkError(answer.error, run_as_superuser + (" GRANT " + privileges) + " TO " +
+        if (answer.sqlstate == insufficient_privilege) {
+            const bool lacks_language = answer.error.find("plpgsql") != std::string::npos;
+            const std::string missing = lacks_language ? on_the_language : privileges;
+            throw LinkError(answer.error, run_as_superuser + (" GRANT " + missing) + " TO " +
                                               client_.quoted_user() + ";");
+        }
         if (!answer.sqlstate.empty())
             throw LinkError(answer.error);
     }

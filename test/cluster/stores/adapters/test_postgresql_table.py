@@ -3,8 +3,9 @@
 import pytest
 
 from cluster import wait_until
+from outages import commands_in
 from services import PostgresStore
-from store_client import failure, ok
+from store_client import PASSWORD, failure, ok
 
 TABLE = "public.pg_snowflake_record"
 COLUMNS = "key text PRIMARY KEY, value text NOT NULL, version bigint NOT NULL"
@@ -132,3 +133,12 @@ def test_the_owner_s_operators_and_functions_are_not_used(service, owner, client
         CREATE FUNCTION public.pg_is_in_recovery() RETURNS boolean RETURN NOT noted()""")
     store = client(f"{service.url}?options=-csearch_path%3Dpublic,pg_catalog")
     ok(store.swap(key, ok(store.swap(key, None, "one")), "two"))
+
+
+def test_a_login_that_may_not_use_plpgsql_is_told_the_grant_that_it_lacks(client, key):
+    with PostgresStore(password=PASSWORD) as service:
+        store, admin = client(service.url, password=PASSWORD), service.cluster.connect()
+        admin.execute("REVOKE USAGE ON LANGUAGE plpgsql FROM PUBLIC")
+        for command in commands_in(store.read(key)["remedy"]):
+            admin.execute(command)
+        ok(store.read(key))
