@@ -269,6 +269,7 @@ BEGIN
         RETURN NEXT format('ALTER TABLE %s ATTACH PARTITION %s FOR VALUES %s',
             tbl, part, snowflake_internal.partition_bounds(gap.ids));
         RETURN QUERY SELECT snowflake_internal.partition_replica_identity(parent, part);
+        RETURN QUERY SELECT snowflake_internal.partition_policy(parent, part);
     END LOOP;
 END
 $$;
@@ -332,7 +333,7 @@ CREATE OR REPLACE FUNCTION @extschema@.snowflake_partition(
     tbl regclass, period text DEFAULT 'month', ahead integer DEFAULT 3, keep interval DEFAULT NULL,
     zone text DEFAULT 'UTC', dry_run boolean DEFAULT false
 ) RETURNS SETOF text
-    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET TimeZone = 'UTC' SET jit = off
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET TimeZone = 'UTC'
     SET row_security = on
 AS $$
 DECLARE

@@ -2,11 +2,11 @@
 --
 -- A query that names a partition meets the partition's own privileges and policies, and none of the
 -- parent's. Copies of those would be out of date as soon as the parent's changed. So a partition is
--- closed instead: it has no default privileges, and row security with no policy if the parent has
--- row security. It may keep a grant that opens nothing new, as a role that makes dumps needs.
+-- closed instead: it has no default privileges, and if the parent has row security, a policy that
+-- asks the parent. It may keep a grant that opens nothing new, as a role that makes dumps needs.
 
 -- Roles are compared as they are named, so the answer holds whatever memberships change. Under row
--- security, a role that is subject to it would find the partition empty, and is better refused.
+-- security, a role that is subject to it could only read the partition, and slowly.
 CREATE OR REPLACE FUNCTION partition_grants(parent pg_class, part regclass) RETURNS TABLE (
     grantee oid, privilege text, is_grantable boolean, is_allowed boolean
 )
@@ -130,7 +130,22 @@ $$;
 COMMENT ON FUNCTION new_partition_properties IS
     'the statements for the properties of a table that is about to become a partition';
 
--- Row security is left on where the partition has policies, since somebody put those there.
+-- With no policy, a subscription's first copy and the check of a new foreign key would take the
+-- partition for empty.
+CREATE OR REPLACE FUNCTION partition_policy(parent pg_class, target text) RETURNS SETOF text
+    LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT format('CREATE POLICY snowflake_partition ON %1$s FOR SELECT USING (EXISTS ('
+        'SELECT FROM %2$s whole WHERE whole.%3$I = %1$s.%3$I '
+        'AND whole.tableoid = %1$s.tableoid AND whole.ctid = %1$s.ctid))',
+        target, parent.oid::regclass, attname)
+    FROM pg_partitioned_table JOIN pg_attribute ON attrelid = partrelid AND attnum = partattrs[0]
+    WHERE partrelid = parent.oid AND parent.relrowsecurity
+$$;
+COMMENT ON FUNCTION partition_policy IS
+    'the statement that makes a partition show the rows that its parent shows';
+
+-- Row security is left on where the partition has other policies, since somebody put those there.
 --
 -- A partition that is about to be detached loses FORCE. Its owner would otherwise archive it as an
 -- empty table, and DETACH PARTITION would not see the rows that a foreign key still references.
@@ -140,7 +155,8 @@ CREATE OR REPLACE FUNCTION partition_alterations(parent pg_class, part pg_class,
 AS $$
 DECLARE
     target text := part.oid::regclass;
-    has_policies boolean := EXISTS (SELECT FROM pg_policy WHERE polrelid = part.oid);
+    policies name[] := ARRAY(SELECT polname FROM pg_policy WHERE polrelid = part.oid);
+    has_policies boolean := 'snowflake_partition' <> ANY (policies);
     is_secured boolean := parent.relrowsecurity OR has_policies AND part.relrowsecurity;
     is_forced boolean := NOT is_expired
         AND (parent.relforcerowsecurity OR has_policies AND part.relforcerowsecurity);
@@ -155,6 +171,11 @@ BEGIN
     IF part.relforcerowsecurity <> is_forced THEN
         RETURN NEXT format('ALTER TABLE %s %s ROW LEVEL SECURITY', target,
             CASE WHEN is_forced THEN 'FORCE' ELSE 'NO FORCE' END);
+    END IF;
+    IF 'snowflake_partition' = ANY (policies) AND (is_expired OR NOT parent.relrowsecurity) THEN
+        RETURN NEXT format('DROP POLICY snowflake_partition ON %s', target);
+    ELSIF policies = '{}' AND NOT is_expired THEN
+        RETURN QUERY SELECT snowflake_internal.partition_policy(parent, target);
     END IF;
     IF part.relreplident = 'd' AND parent.relreplident <> 'd' THEN
         RETURN QUERY SELECT snowflake_internal.partition_replica_identity(parent, target);

@@ -51,17 +51,25 @@ def test_row_security_holds_for_a_reader_of_all_data_and_when_forced_for_the_own
     db.execute(f"GRANT pg_read_all_data TO {app}; {TENANTS}")
     partition(db, "ahead => 0")
     db.execute(ROWS)
-    assert (seen(db, app), seen(db, owner)) == ([], ["mine", "theirs"])
+    assert (seen(db, app), seen(db, owner)) == (["mine"], ["mine", "theirs"])
+    db.execute("ALTER POLICY own ON events USING (body = 'theirs')")
+    assert seen(db, app) == ["theirs"]
+    db.execute("ALTER POLICY own ON events USING (body = 'mine')")
 
     db.execute("DROP TABLE events_2026_01; ALTER TABLE events FORCE ROW LEVEL SECURITY")
     with acting_as(db, owner):
         partition(db, "ahead => 0")
         db.execute("INSERT INTO events (body) VALUES ('mine')")
-    assert (seen(db, owner, "events"), seen(db, owner)) == (["mine"], [])
+    db.execute("INSERT INTO events (body) VALUES ('theirs')")
+    assert (seen(db, owner, "events"), seen(db, owner)) == (["mine"], ["mine"])
+    with acting_as(db, owner), pytest.raises(errors.ForeignKeyViolation):
+        db.execute("CREATE TABLE bodies (body text PRIMARY KEY); "
+                   "ALTER TABLE events ADD FOREIGN KEY (body) REFERENCES bodies")
 
     db.execute("ALTER TABLE events NO FORCE ROW LEVEL SECURITY, DISABLE ROW LEVEL SECURITY")
     partition(db, "ahead => 0")
-    assert (seen(db, app), seen(db, owner)) == (["mine"], ["mine"])
+    assert seen(db, app) == seen(db, owner) == ["mine", "theirs"]
+    assert db.column("SELECT polname FROM pg_policy") == ["own"]
 
 
 def test_upkeep_closes_the_open_partitions_that_it_made_and_no_others(db, owner, app):
@@ -76,7 +84,7 @@ def test_upkeep_closes_the_open_partitions_that_it_made_and_no_others(db, owner,
     with acting_as(db, owner):
         assert partition(db) == planned
         assert partition(db) == []
-    assert [seen(db, role) for role in (app, helper, owner)] == [None, None, []]
+    assert [seen(db, role) for role in (app, helper, owner)] == [None, None, ["mine"]]
     assert (seen(db, app, "events"), seen(db, app, "by_hand")) == (["mine"], [])
 
 
@@ -124,6 +132,7 @@ def test_a_detached_partition_is_whole_for_its_owner_and_closed_to_others(server
         partition(db, "keep => '0'")
     assert "events_2026_01" not in names(db)
     assert (seen(db, owner), seen(db, app)) == (["mine", "theirs"], None)
+    db.execute("DROP TABLE events")
 
 
 def test_row_security_hides_no_reference_to_an_old_partition(server, db, owner):
