@@ -26,6 +26,8 @@ DECLARE
         WHERE extname = 'pg_snowflake' AND relkind IN ('r', 'v')
         ORDER BY relkind DESC);  -- a reader locks a view before its table
     wanted pg_class;
+    missed_before oid;
+    held pg_class;  -- missed twice running, so not just in use for a moment
 BEGIN
     FOR attempt IN 1..100 LOOP
         BEGIN
@@ -42,16 +44,18 @@ BEGIN
             PERFORM set_config('lock_timeout', usual_timeout, true);
             RETURN;
         EXCEPTION WHEN lock_not_available THEN
+            held := CASE WHEN attempt = 1 OR wanted.oid = missed_before THEN wanted ELSE held END;
+            missed_before := wanted.oid;
             PERFORM pg_sleep(0.04);
         END;
     END LOOP;
     RAISE lock_not_available USING
-        MESSAGE = format('relation %I stayed in use for 5 seconds', wanted.relname),
+        MESSAGE = format('relation %I stayed in use for 5 seconds', held.relname),
         DETAIL = (
             SELECT concat('It is locked by these processes: ',
                 string_agg(DISTINCT coalesce(pid::text, 'a prepared transaction'), ', '), '.')
             FROM pg_locks l JOIN pg_database d ON d.oid = l.database
-            WHERE datname = current_database() AND l.relation = wanted.oid),
+            WHERE datname = current_database() AND l.relation = held.oid),
         HINT = 'Run the update again once their transactions have ended.';
 END
 $$;
