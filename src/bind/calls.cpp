@@ -35,10 +35,12 @@ void remember(ServedState &state, int64 value)
     state.has_value = has_bound_values = true;
 }
 
-// Takes the sequence's lock. Any other OID gives false, and is left to PostgreSQL's own error.
+// Takes the sequence's lock. Any other relation gives false, and is left to PostgreSQL's own error.
+// A made-up OID gets that error here, before PostgreSQL has kept an entry for it.
 bool is_parked(Oid relid)
 {
     lock_as_nextval(relid);
+    relation_close(relation_open(relid, NoLock), NoLock);
     HeapTuple row = SearchSysCacheCopy1(SEQRELID, ObjectIdGetDatum(relid));
     if (row == nullptr ||
         reinterpret_cast<Form_pg_sequence>(GETSTRUCT(row))->seqincrement != parked_increment)

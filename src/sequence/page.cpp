@@ -18,12 +18,11 @@ void lock_as_nextval(Oid relid)
 }
 
 // A search of the catalog cache would leave an entry there for each OID that it did not find.
-char require_relation(Oid relid)
+char relation_kind(Oid relid)
 {
     Relation relation = RelationIdGetRelation(relid);
     if (relation == nullptr)
-        ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
-                errmsg("sequence with OID %u does not exist", relid));
+        return '\0';
     const char kind = relation->rd_rel->relkind;
     RelationClose(relation);
     return kind;
@@ -32,7 +31,9 @@ char require_relation(Oid relid)
 Relation lock_sequence(Oid relid)
 {
     lock_as_nextval(relid);
-    require_relation(relid);
+    if (relation_kind(relid) == '\0')
+        ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
+                errmsg("sequence with OID %u does not exist", relid));
     Relation sequence = relation_open(relid, NoLock);
     if (sequence->rd_rel->relkind != RELKIND_SEQUENCE)
         ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),

@@ -31,8 +31,8 @@ struct SequenceState {
 // ALTER SEQUENCE, which copies the page to a new file and would lose a concurrent reservation.
 void lock_as_nextval(Oid relid);
 
-// Returns the kind of a relation that the caller has locked, and raises an error if there is none.
-char require_relation(Oid relid);
+// The kind of a relation that the caller has locked, or 0 if there is none.
+char relation_kind(Oid relid);
 
 // Takes that lock, and opens the sequence.
 Relation lock_sequence(Oid relid);

@@ -34,7 +34,7 @@ SessionSequence &SessionSequence::add(Oid relid)
     // Made-up OIDs must not fill the table.
     SequenceLock lock{relid};
     lock.acquire();
-    if (require_relation(relid) != RELKIND_SEQUENCE) {
+    if (relation_kind(relid) != RELKIND_SEQUENCE) {
         static SessionSequence no_sequence{};
         return no_sequence = {lock};
     }

@@ -114,7 +114,7 @@ struct ServedState {
 };
 
 struct SessionSequence {
-    // The result lasts until discard_served(). For a relation that is no sequence it lasts only
+    // The result lasts until discard_served(). For an OID that is no sequence's it lasts only
     // until the next call, and the caller's attempt to draw raises the error.
     static SessionSequence &of(Oid relid)
     {

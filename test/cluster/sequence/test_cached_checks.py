@@ -183,7 +183,7 @@ def test_made_up_oids_take_no_memory(preloaded, function):
                         BEGIN
                             PERFORM {function}(n::regclass);
                             ASSERT false;
-                        EXCEPTION WHEN undefined_table THEN
+                        EXCEPTION WHEN undefined_table OR internal_error THEN
                         END;
                     END LOOP;
                 END $$""")
