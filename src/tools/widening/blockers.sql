@@ -234,7 +234,66 @@ $$;
 COMMENT ON FUNCTION order_blockers IS
     'the generated columns that would not come back in their place';
 
-CREATE OR REPLACE FUNCTION dependent_blockers(d dependent, new_types jsonb) RETURNS SETOF finding
+-- A dependent that is made as another role than the caller needs that role's privileges: see
+-- rights.sql. A rewrite handles foreign keys and defaults without any, and does not look up the
+-- table of what it rebuilds. A schema needs USAGE only where a definition names it.
+CREATE OR REPLACE FUNCTION owner_problems(d dependent, rewriting_role oid)
+    RETURNS TABLE (problem text, remedy text)
+    LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    in_rewrite boolean := d.handling = 'rebuilt' OR d.kind = 'table column';
+    role regrole := CASE WHEN in_rewrite THEN rewriting_role
+        ELSE snowflake_internal.creating_role(d) END;
+    rule pg_constraint;
+BEGIN
+    IF role IS NULL THEN
+        RETURN;
+    END IF;
+    SELECT * INTO rule FROM pg_constraint WHERE d.kind = 'table constraint' AND oid = d.object;
+    IF in_rewrite AND (d.kind = 'default value' OR rule.contype = 'f') THEN
+        RETURN;
+    END IF;
+
+    RETURN QUERY WITH used AS (
+        SELECT refclassid, refobjid FROM (
+            VALUES (d.catalog::oid, d.object, d.part), ('pg_class'::regclass, d.index::oid, 0)
+            UNION ALL SELECT tableoid, oid, 0 FROM pg_rewrite
+                WHERE d.kind LIKE '%view' AND ev_class = d.object AND ev_type = '1'
+            UNION ALL SELECT tableoid, oid, 0 FROM pg_attrdef
+                WHERE adrelid = d.tbl AND adnum = d.part
+        ) parts (catalog, object, part)
+        JOIN pg_depend ON classid = catalog AND objid = object AND objsubid = part
+        WHERE refclassid::regclass IN ('pg_proc', 'pg_operator', 'pg_type')
+            OR refclassid = 'pg_class'::regclass AND deptype <> 'i'
+                AND NOT (in_rewrite AND refobjid = d.tbl)
+    )
+    SELECT format('role %s may not use schema %s', role, schema), 'Grant it USAGE there.'
+    FROM used, pg_identify_object(refclassid, refobjid, 0)
+    WHERE NOT has_schema_privilege(role, to_regnamespace(schema), 'USAGE')
+        AND strpos(d.definition, CASE refclassid WHEN 'pg_operator'::regclass
+            THEN 'OPERATOR(' || schema || '.' ELSE split_part(identity, '(', 1) END) > 0
+        AND (refclassid, refobjid) <> (d.catalog, d.object)
+    UNION
+    SELECT format('role %s may not execute function %s', role, refobjid::regprocedure),
+        'Grant it EXECUTE on that function.'
+    FROM used
+    WHERE CASE WHEN refclassid = 'pg_proc'::regclass
+            THEN NOT has_function_privilege(role, refobjid, 'EXECUTE') END
+        AND (rule.contype = 'c' AND rule.convalidated
+            OR d.kind = 'table column' AND d.definition LIKE '% STORED'
+            OR d.kind = 'trigger'
+                AND refobjid = (SELECT tgfoid FROM pg_trigger WHERE oid = d.object))
+    UNION
+    SELECT format('role %s may not create objects in schema %s', role, d.schema::regnamespace),
+        'Grant it CREATE there.'
+    WHERE NOT in_rewrite AND NOT has_schema_privilege(role, d.schema, 'CREATE');
+END
+$$;
+COMMENT ON FUNCTION owner_problems IS 'why the owner that is to make a dependent could not';
+
+CREATE OR REPLACE FUNCTION dependent_blockers(d dependent, new_types jsonb, roles jsonb)
+    RETURNS SETOF finding
     LANGUAGE plpgsql STABLE ROWS 2 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
@@ -249,6 +308,9 @@ BEGIN
         UNION ALL
         SELECT * FROM snowflake_internal.recreation_problems(d)
         WHERE d.handling IN ('recreated', 'replaced')
+        UNION ALL
+        SELECT * FROM snowflake_internal.owner_problems(d, (roles ->> d.tbl::oid::text)::oid)
+        WHERE d.definition IS NOT NULL
     LOOP
         description := pg_describe_object(d.catalog, d.object, d.part);
         RETURN NEXT (description, format('%s%s must be made again, but %s.',
@@ -315,6 +377,14 @@ BEGIN
     CROSS JOIN CAST(roles ->> ancestor::text AS oid) role
     JOIN pg_class t ON t.oid = c.rel
     WHERE NOT pg_has_role(role, relowner, 'USAGE');
+
+    -- A child may be rewritten by its parent's statement, which does not name it.
+    RETURN QUERY SELECT 'table ' || c.rel,
+        format('Table %s is rewritten as the owner of its code, but role %s may not use schema %s.',
+            c.rel, role::regrole, relnamespace::regnamespace), 'Grant it USAGE there.'::text
+    FROM pg_class CROSS JOIN CAST(roles ->> oid::text AS oid) role
+    WHERE oid = c.rel AND NOT has_schema_privilege(role, relnamespace, 'USAGE')
+        AND NOT EXISTS (SELECT FROM pg_inherits WHERE inhrelid = c.rel);
 END
 $$;
 COMMENT ON FUNCTION role_blockers IS 'why the role that is to widen a column could not';
@@ -401,7 +471,7 @@ BEGIN
         UNION SELECT b.* FROM unnest(plan.domains) d, snowflake_internal.domain_blockers(d) b
         UNION SELECT b.*
         FROM unnest(plan.dependents) d
-        CROSS JOIN snowflake_internal.dependent_blockers(d, new_types) b
+        CROSS JOIN snowflake_internal.dependent_blockers(d, new_types, roles) b
         UNION SELECT * FROM snowflake_internal.order_blockers(plan)
         UNION SELECT * FROM snowflake_internal.body_blockers(plan, new_types, default_path)
         UNION SELECT * FROM snowflake_internal.path_blockers(plan, default_path)

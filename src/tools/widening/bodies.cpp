@@ -8,6 +8,7 @@
 #include "tools/widening/reparse.h"
 
 extern "C" {
+#include "parser/scanner.h"
 #include "plpgsql.h"
 }
 
@@ -73,9 +74,11 @@ Function *plpgsql_function(const char *name)
 
 // Compiles a function as CREATE FUNCTION does. PL/pgSQL keeps the result for each collation of the
 // arguments. No call may ever find it, because its types were looked up on a path that any role can
-// choose. So it is kept under an OID that is no collation's, which the compiler only copies.
+// choose. So it is kept under an OID that is no collation's, which the compiler only copies. A
+// second such OID keeps a success on the application's path from hiding a failure on a widening's.
 const PLpgSQL_function *compile(Oid function)
 {
+    const bool is_bare = strcmp(namespace_search_path, "pg_catalog, pg_temp") == 0;
     FmgrInfo callee{};
     callee.fn_oid = function;
     callee.fn_mcxt = CurrentMemoryContext;
@@ -83,10 +86,106 @@ const PLpgSQL_function *compile(Oid function)
     trigger.type = T_TriggerData;
     auto *call = static_cast<FunctionCallInfo>(palloc0(SizeForFunctionCallInfo(0)));
     call->flinfo = &callee;
-    call->fncollation = ProcedureRelationId;
+    call->fncollation = is_bare ? NamespaceRelationId : ProcedureRelationId;
     if (get_func_rettype(function) == TRIGGEROID)
         call->context = reinterpret_cast<Node *>(&trigger);
     return plpgsql_function<decltype(plpgsql_compile)>("plpgsql_compile")(call, true);
+}
+
+// A declaration with %TYPE, which leaves no trace in what is compiled.
+struct TypeCopy {
+    const char *variable;
+    List *original; // the parts of the name before %TYPE
+};
+
+List *find_type_copies(const char *source)
+{
+    core_yy_extra_type extra;
+    core_yyscan_t scanner = scanner_init(source, &extra, &ScanKeywords, ScanKeywordTokens);
+    List *copies = NIL;
+    TypeCopy last{nullptr, NIL}; // the latest dotted name, and the word before it
+    core_YYSTYPE value;
+    int location = 0;
+    int previous = 0;
+    while (const int token = core_yylex(&value, &location, scanner)) {
+        const auto first = static_cast<unsigned char>(source[location]);
+        if (isalpha(first) != 0 || first == '_' || first == '"' || IS_HIGHBIT_SET(first)) {
+            if (previous == '.') {
+                last.original = lappend(last.original, makeString(value.str));
+            } else if (previous == '%' && strcmp(value.str, "type") == 0) {
+                if (last.variable != nullptr)
+                    copies = lappend(copies, new (palloc(sizeof(TypeCopy))) TypeCopy{last});
+                last = {nullptr, NIL};
+            } else {
+                const char *word = last.original != NIL ? strVal(llast(last.original)) : nullptr;
+                if (word == nullptr || last.variable == nullptr || strcmp(word, "constant") != 0)
+                    last.variable = word;
+                last.original = lappend(NIL, makeString(value.str));
+            }
+        } else if (token != '.' && token != '%') {
+            last = {nullptr, NIL};
+        }
+        previous = token;
+    }
+    scanner_finish(scanner);
+    return copies;
+}
+
+bool tells_tables_apart(const PLpgSQL_expr *condition)
+{
+    return condition != nullptr &&
+           (mentions(condition->query, "tg_table_") || mentions(condition->query, "tg_rel") ||
+            mentions(condition->query, "tg_argv"));
+}
+
+// The raw tree of an expression, or null if it has a clause that could make it yield no row.
+Node *raw_expression(const PLpgSQL_expr *expression)
+{
+    const SelectStmt *select = castNode(
+        SelectStmt,
+        linitial_node(RawStmt, raw_parser(expression->query, RAW_PARSE_PLPGSQL_EXPR))->stmt);
+    if (list_length(select->targetList) != 1 || select->fromClause != NIL ||
+        select->whereClause != nullptr)
+        return nullptr;
+    return linitial_node(ResTarget, select->targetList)->val;
+}
+
+bool is_table_name(Node *node)
+{
+    if (node == nullptr || !IsA(node, ColumnRef))
+        return false;
+    const std::string_view name = NameListToString(castNode(ColumnRef, node)->fields);
+    return name == "tg_table_name" || name == "tg_relname";
+}
+
+// Whether a condition holds for a trigger's table, if it only compares TG_TABLE_NAME with literals.
+// A CASE with a `subject` has conditions of the form "variable IN (...)".
+std::optional<bool> holds_for(const char *table, const PLpgSQL_expr *condition,
+                              const PLpgSQL_expr *subject)
+{
+    Node *tree = raw_expression(condition);
+    if (table == nullptr || tree == nullptr || !IsA(tree, A_Expr))
+        return std::nullopt;
+    const A_Expr *test = castNode(A_Expr, tree);
+    const std::string_view sign = NameListToString(test->name);
+    if ((test->kind != AEXPR_OP && test->kind != AEXPR_IN) || (sign != "=" && sign != "<>"))
+        return std::nullopt;
+
+    Node *name = subject != nullptr ? raw_expression(subject) : test->lexpr;
+    Node *others = test->rexpr;
+    if (test->kind == AEXPR_OP && is_table_name(others))
+        std::swap(name, others);
+    if (others == nullptr || !is_table_name(name))
+        return std::nullopt;
+
+    bool is_listed = false;
+    const List *literals = IsA(others, List) ? castNode(List, others) : lappend(NIL, others);
+    foreach_ptr(Node, literal, literals) {
+        if (!IsA(literal, A_Const) || !IsA(&castNode(A_Const, literal)->val, String))
+            return std::nullopt;
+        is_listed = is_listed || strcmp(strVal(&castNode(A_Const, literal)->val), table) == 0;
+    }
+    return is_listed == (sign == "=");
 }
 
 // A statement or an expression of a function.
@@ -98,24 +197,26 @@ struct Part {
 
 // Collects the parts of a PL/pgSQL function.
 struct PartSearch {
+    const char *table = nullptr; // the value of TG_TABLE_NAME, if that is known
     List *parts = NIL;
-    bool may_have_returned = false; // for some of a trigger's tables, so the rest is left out
+    bool may_not_run = false; // for the trigger's table, so the parts are left out
+    int returns = 0;          // the RETURN statements so far
+
+    // The state of an IF or a CASE, from one branch to the next.
+    struct Choice {
+        const PLpgSQL_expr *subject = nullptr;
+        bool is_by_table = false;
+        bool is_decided = false; // no later branch runs for the table
+        // As they were at the first test of the table:
+        bool may_not_run = false;
+        int returns = 0;
+    };
 
     void add(const PLpgSQL_expr *expression, bool is_returned = false)
     {
-        if (expression != nullptr && !may_have_returned)
+        if (expression != nullptr && !may_not_run)
             parts =
                 lappend(parts, new (palloc(sizeof(Part))) Part{nullptr, expression, is_returned});
-    }
-
-    // Returns false for a condition that tells a trigger's tables apart. What follows it may never
-    // run for the table in question.
-    bool add_condition(const PLpgSQL_expr *condition)
-    {
-        add(condition);
-        return condition == nullptr ||
-               !(mentions(condition->query, "tg_table_") || mentions(condition->query, "tg_rel") ||
-                 mentions(condition->query, "tg_argv"));
     }
 
     void add_all(const List *expressions)
@@ -131,8 +232,10 @@ struct PartSearch {
     }
 
     void visit(const PLpgSQL_stmt *statement);
-    void visit_if(const PLpgSQL_stmt_if *choice);
-    void visit_case(const PLpgSQL_stmt_case *choice);
+    void visit_if(const PLpgSQL_stmt_if *statement);
+    void visit_case(const PLpgSQL_stmt_case *statement);
+    void visit_branch(Choice &choice, const PLpgSQL_expr *condition, const List *statements);
+    void visit_else(const Choice &choice, const List *statements);
 };
 
 template <typename Kind>
@@ -193,6 +296,7 @@ void PartSearch::visit(const PLpgSQL_stmt *statement)
     case PLPGSQL_STMT_RAISE:
         return add_all(as<PLpgSQL_stmt_raise>(statement)->params);
     case PLPGSQL_STMT_RETURN:
+        ++returns;
         return add(as<PLpgSQL_stmt_return>(statement)->expr);
     case PLPGSQL_STMT_RETURN_NEXT:
         return add(as<PLpgSQL_stmt_return_next>(statement)->expr);
@@ -203,32 +307,84 @@ void PartSearch::visit(const PLpgSQL_stmt *statement)
     }
 }
 
-void PartSearch::visit_if(const PLpgSQL_stmt_if *choice)
+void PartSearch::visit_if(const PLpgSQL_stmt_if *statement)
 {
-    if (!add_condition(choice->cond)) {
-        foreach_ptr(const PLpgSQL_stmt, statement, choice->then_body)
-            may_have_returned = may_have_returned || statement->cmd_type == PLPGSQL_STMT_RETURN;
-        return;
-    }
-    visit_all(choice->then_body);
-    foreach_ptr(const PLpgSQL_if_elsif, branch, choice->elsif_list) {
-        if (!add_condition(branch->cond))
-            return;
-        visit_all(branch->stmts);
-    }
-    visit_all(choice->else_body);
+    Choice choice;
+    visit_branch(choice, statement->cond, statement->then_body);
+    foreach_ptr(const PLpgSQL_if_elsif, branch, statement->elsif_list)
+        visit_branch(choice, branch->cond, branch->stmts);
+    visit_else(choice, statement->else_body);
 }
 
-void PartSearch::visit_case(const PLpgSQL_stmt_case *choice)
+void PartSearch::visit_case(const PLpgSQL_stmt_case *statement)
 {
-    if (!add_condition(choice->t_expr))
+    Choice choice{statement->t_expr};
+    add(statement->t_expr);
+    foreach_ptr(const PLpgSQL_case_when, branch, statement->case_when_list)
+        visit_branch(choice, branch->expr, branch->stmts);
+    visit_else(choice, statement->else_stmts);
+}
+
+void PartSearch::visit_branch(Choice &choice, const PLpgSQL_expr *condition, const List *statements)
+{
+    if (choice.is_decided)
         return;
-    foreach_ptr(const PLpgSQL_case_when, branch, choice->case_when_list) {
-        if (!add_condition(branch->expr))
+    // The variable that holds the subject of a CASE gets its type only at run time.
+    if (!tells_tables_apart(choice.subject))
+        add(condition);
+    if (tells_tables_apart(choice.subject) || tells_tables_apart(condition)) {
+        if (!choice.is_by_table)
+            choice = {choice.subject, true, false, may_not_run, returns};
+        const std::optional<bool> holds = holds_for(table, condition, choice.subject);
+        if (!holds.has_value())
+            may_not_run = true;
+        else if (*holds)
+            choice.is_decided = true;
+        else
             return;
-        visit_all(branch->stmts);
     }
-    visit_all(choice->else_stmts);
+    visit_all(statements);
+}
+
+// What follows a choice may never run for the table, if a branch for that table can return.
+void PartSearch::visit_else(const Choice &choice, const List *statements)
+{
+    if (!choice.is_decided)
+        visit_all(statements);
+    if (choice.is_by_table)
+        may_not_run = choice.may_not_run || returns > choice.returns;
+}
+
+// Reads those of the dropped `literals` that name an object, which runs no application code.
+bool look_up_names(Node *node, void *literals)
+{
+    if (node == nullptr)
+        return false;
+    if (IsA(node, Query))
+        return query_tree_walker(castNode(Query, node), tree_callback(look_up_names), literals, 0);
+    if (!IsA(node, Const))
+        return expression_tree_walker(node, tree_callback(look_up_names), literals);
+
+    const Const *constant = castNode(Const, node);
+    switch (constant->consttype) {
+    case REGCLASSOID:
+    case REGCONFIGOID:
+    case REGDICTIONARYOID:
+    case REGPROCOID:
+    case REGPROCEDUREOID:
+    case REGTYPEOID:
+        foreach_ptr(A_Const, literal, static_cast<List *>(literals)) {
+            if (literal->location != constant->location)
+                continue;
+            Oid input = InvalidOid;
+            Oid parameter = InvalidOid;
+            getTypeInputInfo(constant->consttype, &input, &parameter);
+            OidInputFunctionCall(input, strVal(&literal->val), parameter, -1);
+        }
+        return false;
+    default:
+        return false;
+    }
 }
 
 bool add_calls(Node *node, void *calls)
@@ -273,6 +429,7 @@ private:
     static Node *resolve_after(ParseState *state, ColumnRef *reference, Node *resolved);
     static Node *resolve_number(ParseState *state, ParamRef *reference);
     Node *variable(const List *names) const;
+    Oid type_of(const PLpgSQL_var *declared) const;
     Node *value_of(Oid type) const;
     Node *field_of(Oid row_type, const char *name) const;
     Oid future(Oid type) const { return new_types_.replaces_domain(type) ? INT8OID : type; }
@@ -281,16 +438,20 @@ private:
     Oid function_;
     NewTypes new_types_;
     Oid trigger_row_ = RECORDOID;
+    const char *trigger_table_ = nullptr;
     QueryEnvironment *transition_tables_ = nullptr;
     SQLFunctionParseInfoPtr parameters_ = nullptr; // of a SQL function
     const PLpgSQL_function *compiled_ = nullptr;
-    bool copies_types_ = false; // with %TYPE, which leaves no trace in what is compiled
+    List *type_copies_ = NIL;
     const Part *part_ = nullptr;
 };
 
 void Body::fire_on(Oid table, ArrayType *transition_tables)
 {
     trigger_row_ = get_rel_type_id(table);
+    // The row triggers of a partitioned table see the names of its partitions.
+    if (get_rel_relkind(table) != RELKIND_PARTITIONED_TABLE)
+        trigger_table_ = get_rel_name(table);
     transition_tables_ = create_queryEnv();
     ArrayIterator names = array_create_iterator(transition_tables, 0, nullptr);
     Datum name = 0;
@@ -318,7 +479,7 @@ List *Body::read()
         TextDatumGetCString(SysCacheGetAttr(PROCOID, row, Anum_pg_proc_prosrc, &is_null));
     const Oid language = reinterpret_cast<Form_pg_proc>(GETSTRUCT(row))->prolang;
 
-    PartSearch search;
+    PartSearch search{trigger_table_};
     if (language == SQLlanguageId) {
         parameters_ = prepare_sql_fn_parse_info(row, nullptr, InvalidOid);
         foreach_ptr(const RawStmt, statement, raw_parser(source, RAW_PARSE_DEFAULT))
@@ -326,7 +487,7 @@ List *Body::read()
                                                      Part{statement->stmt, nullptr, false});
     } else if (language == get_language_oid("plpgsql", true)) {
         compiled_ = compile(function_);
-        copies_types_ = mentions(source, "%type");
+        type_copies_ = find_type_copies(source);
         for (int number = 0; number < compiled_->ndatums; ++number) {
             if (compiled_->datums[number]->dtype != PLPGSQL_DTYPE_VAR)
                 continue;
@@ -350,7 +511,8 @@ List *Body::analyze(const Part *part)
         statement = reinterpret_cast<Node *>(castNode(PLAssignStmt, statement)->val);
     if (!is_query(statement) && !IsA(statement, CallStmt))
         return NIL;
-    drop_literals(statement, nullptr);
+    List *literals = NIL;
+    drop_literals(statement, static_cast<void *>(&literals));
 
     ParseState *state = make_parsestate(nullptr);
     state->p_queryEnv = transition_tables_;
@@ -362,6 +524,8 @@ List *Body::analyze(const Part *part)
     if (part->is_returned)
         check_result(state, query);
     free_parsestate(state);
+
+    look_up_names(reinterpret_cast<Node *>(query), literals);
 
     List *calls = NIL;
     add_calls(query->utilityStmt != nullptr ? query->utilityStmt : reinterpret_cast<Node *>(query),
@@ -401,6 +565,37 @@ void Body::check_result(ParseState *state, const Query *query) const
                     errmsg("returned type %s does not match expected type %s in column %d",
                            format_type_be(type), format_type_be(expected), column->resno));
     }
+}
+
+// The type that a variable will have. InvalidOid if it copies that of another variable, or if two
+// variables have the name that a declaration with %TYPE gives.
+Oid Body::type_of(const PLpgSQL_var *declared) const
+{
+    const Oid today = declared->datatype->typoid;
+    const List *original = NIL;
+    foreach_ptr(const TypeCopy, copy, type_copies_) {
+        if (strcmp(copy->variable, declared->refname) == 0)
+            original = copy->original;
+    }
+    if (original == NIL)
+        return today;
+
+    for (int number = 0; number < compiled_->ndatums; ++number) {
+        const PLpgSQL_datum *other = compiled_->datums[number];
+        if (number != declared->dno && other->dtype == PLPGSQL_DTYPE_VAR &&
+            strcmp(reinterpret_cast<const PLpgSQL_var *>(other)->refname, declared->refname) == 0)
+            return InvalidOid;
+    }
+    if (list_length(original) == 1)
+        return InvalidOid;
+
+    List *table_name = list_truncate(list_copy(original), list_length(original) - 1);
+    const Oid table = RangeVarGetRelid(makeRangeVarFromNameList(table_name), NoLock, true);
+    const AttrNumber number = get_attnum(table, strVal(llast(original)));
+    if (get_atttype(table, number) != today)
+        return InvalidOid;
+    const Oid widened = new_types_.of_column(table, number);
+    return OidIsValid(widened) ? widened : today;
 }
 
 Node *Body::value_of(Oid type) const
@@ -443,9 +638,7 @@ Node *Body::variable(const List *names) const
         return nullptr;
     const PLpgSQL_datum *datum = compiled_->datums[item->itemno];
     if (item->itemtype == PLPGSQL_NSTYPE_VAR)
-        return copies_types_
-                   ? untyped_value()
-                   : value_of(reinterpret_cast<const PLpgSQL_var *>(datum)->datatype->typoid);
+        return value_of(type_of(reinterpret_cast<const PLpgSQL_var *>(datum)));
 
     const bool is_trigger_row =
         compiled_->fn_is_trigger == PLPGSQL_DML_TRIGGER &&
@@ -511,16 +704,20 @@ SQL_FUNCTION(parse_body)
 
     begin_table(fcinfo);
     List *parts = NIL;
-    attempt(path, [&] { parts = body.read(); });
-    foreach_ptr(const Part, part, parts) {
-        CHECK_FOR_INTERRUPTS();
-        List *calls = NIL;
-        const ErrorData *error = attempt(path, [&] { calls = body.analyze(part); });
+    const auto report = [&](const ErrorData *error, const List *calls) {
         Row()
             .add_text(error != nullptr ? unpack_sql_state(error->sqlerrcode) : nullptr)
             .add_text(error != nullptr ? error->message : nullptr)
             .add(oid_array(calls))
             .append_to_table(fcinfo);
+    };
+    if (const ErrorData *error = attempt(path, [&] { parts = body.read(); }))
+        report(error, NIL);
+    foreach_ptr(const Part, part, parts) {
+        CHECK_FOR_INTERRUPTS();
+        List *calls = NIL;
+        const ErrorData *error = attempt(path, [&] { calls = body.analyze(part); });
+        report(error, calls);
     }
     PG_RETURN_VOID();
 }

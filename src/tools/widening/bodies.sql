@@ -3,6 +3,7 @@
 -- PostgreSQL's parser is asked twice about each statement. One that it accepts as things are, and
 -- refuses as they will be, is a blocker. What it cannot tell is left to lookalikes.sql.
 
+-- A function that does not compile gives one row, with that error.
 CREATE OR REPLACE FUNCTION parse_body(
     function oid, path text, new_types jsonb, trigger_table oid, transition_tables name[]
 ) RETURNS TABLE (error_code text, error text, calls oid[])

@@ -83,8 +83,11 @@ bool drop_literals(Node *node, void *context)
     if (IsA(node, CallStmt))
         return drop_literals(reinterpret_cast<Node *>(castNode(CallStmt, node)->funccall), context);
 
-    if (IsA(node, A_Const) && IsA(&castNode(A_Const, node)->val, String))
+    if (IsA(node, A_Const) && IsA(&castNode(A_Const, node)->val, String)) {
+        if (auto *dropped = static_cast<List **>(context))
+            *dropped = lappend(*dropped, copyObjectImpl(node));
         make_null(castNode(A_Const, node));
+    }
     // PostgreSQL's walker leaves this clause out.
     if (IsA(node, CommonTableExpr)) {
         if (const CTECycleClause *cycle = castNode(CommonTableExpr, node)->cycle_clause) {

@@ -25,6 +25,7 @@ struct NewTypes {
 
 // Replaces each literal of a raw parse tree by a null, which parses alike. Reading the literal
 // would run the checks of any domain within its type, and those may be another role's code.
+// Unless it is null, `context` points to a list that gets a copy of each literal.
 bool drop_literals(Node *node, void *context);
 
 // Whether a raw statement reads or writes rows, and so is no utility command.

@@ -180,6 +180,57 @@ def test_a_right_that_the_caller_lacks_is_a_blocker(schemas, change, name, words
     assert_blocked_until(schemas.connect(db, "keeper"), lambda: db.execute(remedy), name, words)
 
 
+CHECKED = "ALTER TABLE t ADD CONSTRAINT c CHECK (util.ok(id));"
+PAIR_VIEW = """CREATE VIEW util.v AS SELECT id, '(1,2)'::pair FROM t;
+    ALTER VIEW util.v OWNER TO keeper;"""
+NO_USAGE = ("role keeper may not use schema util", "GRANT USAGE ON SCHEMA util TO keeper")
+
+# What a superuser does to table t of role "keeper", which has no right on schema util.
+OWNERS_PRIVILEGES = {
+    "check": (CHECKED, "constraint c on table public.t", *NO_USAGE),
+    "generated column": ("ALTER TABLE t ADD g boolean GENERATED ALWAYS AS (util.ok(id)) STORED",
+                         "column g of table public.t", *NO_USAGE),
+    "index": ("ALTER TABLE t ADD CHECK (fine(id)); CREATE INDEX i ON t (util.ok(id))",
+              "index public.i", *NO_USAGE),
+    "table": ("CREATE TABLE util.u (t int REFERENCES t CHECK (fine(t)));"
+              "ALTER TABLE util.u OWNER TO keeper", "table util.u", *NO_USAGE),
+    "function": (CHECKED + "GRANT USAGE ON SCHEMA util TO keeper;"
+                 "REVOKE ALL ON FUNCTION util.ok FROM PUBLIC", "constraint c on table public.t",
+                 "may not execute function util.ok", "GRANT ALL ON FUNCTION util.ok TO keeper"),
+    "view's schema": (PAIR_VIEW, "view util.v", "may not create objects in schema util",
+                      "GRANT CREATE ON SCHEMA util TO keeper"),
+    "view's function": ("CREATE VIEW v AS SELECT util.ok(id), '(1,2)'::pair FROM t;"
+                        "ALTER VIEW v OWNER TO keeper", "view public.v", *NO_USAGE),
+}
+KEEPERS_TABLE = KEY + """
+    ALTER TABLE t OWNER TO keeper;
+    CREATE SCHEMA util;
+    CREATE TYPE pair AS (a int, b int);
+    CREATE FUNCTION util.ok(bigint) RETURNS boolean IMMUTABLE RETURN true;
+    CREATE FUNCTION fine(bigint) RETURNS boolean IMMUTABLE RETURN true;"""
+
+
+@pytest.mark.parametrize("change, name, words, remedy", OWNERS_PRIVILEGES.values(),
+                         ids=OWNERS_PRIVILEGES.keys())
+def test_a_right_that_an_owner_needs_for_its_code_is_a_blocker(
+        schemas, change, name, words, remedy):
+    db = schemas.load(KEEPERS_TABLE + change)
+    assert_blocked_until(db, lambda: db.execute(remedy), name, words)
+
+
+def test_an_owner_needs_no_right_on_what_its_statements_do_not_name(schemas):
+    db = schemas.load(KEEPERS_TABLE + """
+        CREATE EXTENSION citext SCHEMA util;
+        ALTER TABLE t ADD CHECK (fine(id)), ADD email util.citext, ADD UNIQUE (id, email),
+            ADD CHECK (util.ok(length(note)));
+        CREATE TABLE util.child () INHERITS (t);
+        CREATE INDEX ON util.child (id);
+        ALTER TABLE util.child OWNER TO keeper;
+        CREATE VIEW util.v AS SELECT util.ok(id) FROM t;
+        ALTER VIEW util.v OWNER TO keeper""")
+    assert widen(db)
+
+
 @pytest.mark.parametrize("statement, name", [
     ("CREATE TEMP VIEW v AS TABLE t", "view pg_temp"),
     ("CREATE TEMP TABLE child () INHERITS (t)", "column pg_temp"),

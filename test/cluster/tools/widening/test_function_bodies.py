@@ -90,6 +90,77 @@ def test_the_functions_that_would_fail_are_blockers_and_no_others(schemas):
     db.execute("INSERT INTO orders DEFAULT VALUES; SELECT follows(), typed(), by_domain()")
 
 
+def assert_only_these_block(schemas, failing, working, more=""):
+    db = schemas.load(
+        ORDERS + "".join(trigger(name, f"{body} RETURN NULL; END")
+                         for name, body in {**failing, **working}.items()) + more)
+    db.execute("INSERT INTO orders DEFAULT VALUES")
+    assert blocked(db) == set(failing)
+    db.execute(f"DROP FUNCTION {', '.join(failing)} CASCADE")
+    widen(db)
+    schemas.connect(db).execute("INSERT INTO orders DEFAULT VALUES")
+
+
+def test_a_variable_that_copies_the_type_of_a_key_is_widened_with_it(schemas):
+    assert_only_these_block(schemas, failing={
+        "copy": "DECLARE k orders.id%TYPE := NEW.id; BEGIN PERFORM log_it(k);",
+        "spelt": """DECLARE "K" CONSTANT public."orders".ID /* key */ % type := 1;
+            BEGIN PERFORM log_it("K");""",
+        "of_a_view": "DECLARE name numbers.id%TYPE; BEGIN PERFORM log_it(name);",
+        "beside": "DECLARE t orders.total%TYPE; n int; BEGIN PERFORM log_it(n + t + NEW.id);",
+    }, working={
+        "no_key": "DECLARE k orders.id%TYPE; t orders.total%TYPE; BEGIN PERFORM log_it(t);",
+        "comment": "DECLARE /* k orders.id%TYPE; */ k int; BEGIN PERFORM log_it(k);",
+        "hidden": "DECLARE k orders.id%TYPE; BEGIN DECLARE k int; BEGIN PERFORM log_it(k); END;",
+        "copy_of_copy": """DECLARE k orders.id%TYPE; j k%TYPE;
+            BEGIN PERFORM ARRAY[NEW.id] @> ARRAY[j], ARRAY[NEW.id] @> ARRAY[k];""",
+    })
+
+
+def test_a_trigger_is_judged_by_the_branch_for_its_table(schemas):
+    call = "PERFORM log_it(NEW.id);"
+    assert_only_these_block(schemas, failing={
+        "equal": f"BEGIN IF TG_TABLE_NAME = 'orders' THEN {call} END IF;",
+        "listed": f"""BEGIN IF TG_TABLE_NAME = 'a' THEN RETURN NULL;
+            ELSIF tg_relname IN ('b', 'orders') THEN {call} END IF;""",
+        "otherwise": f"BEGIN IF 'a' = TG_TABLE_NAME THEN ELSE {call} END IF;",
+        "stayed": f"BEGIN IF TG_TABLE_NAME != 'orders' THEN RETURN NULL; END IF; {call}",
+        "by_case": f"BEGIN CASE TG_TABLE_NAME WHEN 'a' THEN WHEN 'orders' THEN {call} END CASE;",
+    }, working={
+        "not_listed": f"BEGIN IF TG_TABLE_NAME NOT IN ('a', 'orders') THEN {call} END IF;",
+        "not_otherwise": f"BEGIN IF TG_TABLE_NAME = 'orders' THEN ELSE {call} END IF;",
+        "gone": f"BEGIN IF TG_TABLE_NAME = 'a' THEN ELSE RETURN NULL; END IF; {call}",
+        "other_case": f"BEGIN CASE TG_TABLE_NAME WHEN 'a' THEN {call} ELSE END CASE;",
+        "by_schema": f"BEGIN CASE TG_TABLE_SCHEMA WHEN 'orders' THEN {call} ELSE END CASE;",
+        "computed": f"BEGIN IF TG_TABLE_NAME = 'ord' || 'ers' THEN ELSE {call} END IF;",
+    }, more="CREATE TABLE parted (id serial, k int) PARTITION BY LIST (k);" + trigger(
+        "on_partitions", f"BEGIN IF TG_TABLE_NAME = 'parted' THEN {call} END IF; RETURN NULL; END"
+    ).replace("ON orders", "ON parted"))
+
+
+def test_a_name_in_a_literal_or_a_declaration_can_rely_on_the_path(schemas):
+    bodies = {
+        "dictionary": "sql AS $$ SELECT public.unaccent('unaccent', $1) $$",
+        "declared": "plpgsql AS 'DECLARE m mood; BEGIN RETURN $1; END'",
+        "full_dictionary": "sql AS $$ SELECT public.unaccent('public.unaccent', $1) $$",
+        "built_in": "sql AS $$ SELECT to_tsvector('english', $1 || 'unaccent')::text $$",
+        "full_type": "plpgsql AS 'DECLARE m public.mood; BEGIN RETURN $1; END'",
+    }
+    db = schemas.connect(schemas.load("""
+        CREATE EXTENSION unaccent;
+        CREATE TYPE mood AS ENUM ('fine');
+        CREATE TABLE notes (id serial, body text);
+        INSERT INTO notes (body) VALUES ('a');""" + "".join(f"""
+        CREATE FUNCTION {name}(text) RETURNS text IMMUTABLE SET search_path = public
+            LANGUAGE {body};
+        CREATE INDEX ON notes ({name}(body));
+        ALTER FUNCTION {name} RESET search_path;""" for name, body in bodies.items())))
+    assert blocked(db) == {"dictionary", "declared"}
+    for name in blocked(db):
+        db.execute(f"ALTER FUNCTION {name} SET search_path FROM CURRENT")
+    assert widen(db)
+
+
 @pytest.mark.parametrize("user", [
     "CREATE INDEX ON orders (half(total))",
     "CREATE INDEX ON orders (total) WHERE outer_half(total) > 0",
