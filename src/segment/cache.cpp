@@ -31,7 +31,7 @@ SequenceState CacheRequest::lock(SequencePage &page) const
     if (periods != nullptr) {
         periods->admit_page(sequence, state);
         page.set_mark(periods->mark());
-    } else {
+    } else if (count > 0) {
         refuse_dated_sequence(sequence, state);
     }
     return state;

@@ -83,8 +83,8 @@ static_assert(SequenceCache::bytes_of(1) < 2000000 && SequenceCache::bytes_of(6)
 struct CacheRequest {
     const OpenSequence &sequence;
     const Periods *periods; // null unless they are dated serials
-    int64 count;
-    int &slot_index; // where this backend last found the sequence's slot
+    int64 count;            // 0 only to look at the slot
+    int &slot_index;        // where this backend last found the sequence's slot
 
     // Locks the page for writing. Raises an error if it is for another kind of request.
     SequenceState lock(SequencePage &page) const;

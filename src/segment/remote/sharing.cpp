@@ -61,7 +61,7 @@ Received received_by(const OpenSequence &sequence)
 {
     int slot_index = 0;
     for (const Uptime began = uptime();; sleep_on_latch(Millis{1}, WaitFor::store)) {
-        LockedSlot locked({sequence, nullptr, 1, slot_index});
+        LockedSlot locked({sequence, nullptr, 0, slot_index});
         RemoteState &remote = locked.slot.remote;
         const SequenceState &page = locked.slot.seen;
         Received received{std::nullopt,

@@ -111,6 +111,17 @@ def test_another_zone_or_a_plain_draw_is_refused(attached, redis):
     assert_parked(east)
 
 
+def test_the_only_user_of_a_key_detaches_without_force(servers, redis, key):
+    servers[0].set_clock(NOON)
+    db = start_afresh(servers[0])
+    set_up(db, key, redis.url)
+    values = db.draw(NEXT, 10)
+    servers[0].set_clock(MIDNIGHT)
+    values += db.draw(NEXT, 10)
+    db.execute("SELECT segment_detach('orders_id_seq')")
+    assert_rising(values + db.draw(NEXT, 10))
+
+
 def test_a_record_that_holds_no_date_is_an_error(attached, redis):
     east, west = attached(redis)
     east.draw("segment_dated('orders_id_seq', digits => 7)")
