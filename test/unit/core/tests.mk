@@ -37,7 +37,7 @@ $(FUZZERS): build/%: $(call fuzz_objects,test/unit/core/%.cpp $(wildcard src/cor
 
 # The other adapters leave their URLs to url.cpp.
 build/fuzz_urls: $(call fuzz_objects,$(wildcard src/stores/adapters/postgresql*.cpp) \
-	$(patsubst %,src/stores/adapters/%.cpp,failover schemes url))
+	$(patsubst %,src/stores/adapters/%.cpp,addresses failover one_store schemes url))
 build/fuzz_urls: FUZZ_CPPFLAGS = -DWITH_STORE_postgresql -I$(libpq_srcdir)
 build/fuzz_urls: FUZZ_LIBS = $(libpq)
 
