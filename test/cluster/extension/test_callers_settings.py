@@ -16,7 +16,8 @@ SCHEMA = r"""
         0.1234567890123::float8 AS share, '\x00ff'::bytea AS bytes, '{NULL}'::text[] AS nothing,
         '2020-02-01 00:00+00'::timestamptz AS since, id = NULL AS unknown FROM "Users";
     CREATE FUNCTION last_user() RETURNS integer LANGUAGE plpgsql AS $$
-        DECLARE found_id integer; BEGIN SELECT id INTO found_id FROM "Users"; RETURN found_id; END $$;
+        DECLARE found_id integer;
+        BEGIN SELECT id INTO found_id FROM "Users"; RETURN found_id; END $$;
     CREATE SEQUENCE short;
     CREATE TABLE codes (code numeric(9) DEFAULT nextval('short'));
     CREATE TABLE orders (id bigserial PRIMARY KEY);

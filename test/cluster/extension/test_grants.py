@@ -84,13 +84,14 @@ def test_a_grant_on_all_functions_leaves_out_those_that_move_ids(db, app, grant)
 
 def test_a_script_that_changes_every_owner_goes_through_and_gives_no_power(db, app):
     db.execute("CREATE SEQUENCE own")
-    for statement in db.column(f"""
+    statements = db.column(f"""
         SELECT format('ALTER %s %s OWNER TO {app}', type, identity)
         FROM (SELECT tableoid, oid FROM pg_class WHERE relkind IN ('r', 'v', 'S')
             UNION ALL SELECT tableoid, oid FROM pg_proc
             UNION ALL SELECT tableoid, oid FROM pg_namespace WHERE nspname = 'snowflake_internal'
             UNION ALL SELECT tableoid, 'snowflake_layout'::regtype FROM pg_type WHERE oid = 16
-        ) objects, pg_identify_object(tableoid, oid, 0) WHERE oid >= 16384"""):
+        ) objects, pg_identify_object(tableoid, oid, 0) WHERE oid >= 16384""")
+    for statement in statements:
         db.execute(statement)
     assert db.column("""
         SELECT pg_describe_object(classid, objid, 0) FROM pg_shdepend

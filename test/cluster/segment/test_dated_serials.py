@@ -157,7 +157,7 @@ def test_used_up_digits_are_an_error_until_the_next_period(server, db, kind):
     "SELECT nextval('s') FROM generate_series(1, 120)",
     "SELECT nextval('s'), segment_reserve('s', 500)",
     "SELECT segment_dated('s', 'month', 4), setval('s', 2026122705)",
-    "SELECT setval('s', 2026122698); SELECT segment_dated('s', 'month', 4) FROM generate_series(1, 5)",
+    "SELECT setval('s', 2026122699); SELECT segment_dated('s', 'month', 4)",
 ])
 def test_a_sequence_that_something_else_took_into_tomorrow_is_refused(server, db, move):
     call = "segment_dated('s', digits => 2)"
