@@ -51,7 +51,7 @@ def assert_everything_works(db, key):
     assert_parked(db)
     with pytest.raises(errors.ObjectNotInPrerequisiteState, match="is attached"):
         db.execute("ALTER SEQUENCE orders_id_seq INCREMENT 1")
-    db.execute("SELECT segment_detach('orders_id_seq')")
+    db.execute("SELECT segment_detach('orders_id_seq', force => true)")
     attach(db, key)
     assert insert(db)[0] > before
     assert db.column("SELECT key FROM segment_status") == [key]
