@@ -48,4 +48,5 @@ def test_a_body_is_parsed_with_any_arguments_without_harm(schemas):
                          [function, table])
 
     assert fails("f") == fails("f", NO_SUCH_OID) == [False, True]
-    assert fails("e") == fails("int4pl") == fails(str(NO_SUCH_OID)) == []
+    assert fails("e") == [True]  # it cannot be compiled here, before a widening or after
+    assert fails("int4pl") == fails(str(NO_SUCH_OID)) == []
