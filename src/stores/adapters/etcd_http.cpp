@@ -35,7 +35,9 @@ LinkError error_for(CURLcode result, const char *message)
         return LinkError("the port does not speak HTTP/1.1",
                          "If etcd runs with --listen-client-http-urls, put that option's port into "
                          "the URL. The port of --listen-client-urls then speaks only gRPC.");
-    case CURLE_GOT_NOTHING:
+    case CURLE_GOT_NOTHING: // a port with TLS closes a plain connection, or resets it
+    case CURLE_RECV_ERROR:
+    case CURLE_SEND_ERROR:
         return LinkError(message,
                          "Check that etcd runs, and that the URL has etcds:// if the port "
                          "uses TLS. If etcd has --listen-client-http-urls, use that port.");
