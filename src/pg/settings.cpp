@@ -14,6 +14,8 @@ namespace
 const char *displaced_setting;
 TimestampTz displaced_since_reload;
 
+bool is_defining;
+
 // Notes whether the server's value of the setting is lost, and returns `name`. A release without
 // GUC_ALLOW_IN_PARALLEL also loses it if the library is loaded during a parallel query.
 const char *watch(const char *name)
@@ -67,8 +69,15 @@ void define_text_setting(const char *name, const char *description, char *&varia
                          const char *default_text, GucStringCheckHook check,
                          GucStringAssignHook assign, int flags)
 {
+    is_defining = true;
     DefineCustomStringVariable(watch(name), description, nullptr, &variable, default_text,
                                PGC_SIGHUP, flags | allow_in_parallel, check, assign, nullptr);
+    is_defining = false;
+}
+
+bool is_defining_setting()
+{
+    return is_defining;
 }
 
 void reload_settings_if_asked()

@@ -17,6 +17,10 @@ void define_text_setting(const char *name, const char *description, char *&varia
                          const char *default_text, GucStringCheckHook check,
                          GucStringAssignHook assign, int flags = 0);
 
+// Whether define_text_setting() is calling its check hook. PostgreSQL replaces a value that is
+// rejected then by the default.
+bool is_defining_setting();
+
 // Reads the configuration again if this process has had a SIGHUP.
 void reload_settings_if_asked();
 

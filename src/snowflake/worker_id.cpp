@@ -19,7 +19,6 @@ namespace
 // The value of an id that was invalid when the library was loaded. PostgreSQL would fall back to
 // the default, and a server without its datacenter_id would lease the ids of another datacenter.
 constexpr int invalid = -2;
-bool is_loading;
 
 // An id is a text setting, because PostgreSQL would read the 010 in a host's name as 8. Reading it
 // as 10 instead could give this server the id that another has from 012 under release 1.1.
@@ -40,7 +39,7 @@ bool check_id(char **value, void ** /*extra*/, GucSource /*source*/)
 {
     int id = 0;
     const char *problem = problem_of_id(*value, id);
-    if (problem == nullptr || is_loading || IsParallelWorker())
+    if (problem == nullptr || is_defining_setting() || IsParallelWorker())
         return true;
     GUC_check_errdetail("%s", problem);
     return false;
@@ -50,12 +49,10 @@ template <int SnowflakeSettings::*field>
 void define_id_setting(const char *name, const char *description)
 {
     static char *text;
-    is_loading = true;
     define_text_setting(name, description, text, "-1", check_id, [](const char *value, void *) {
         if (int &id = own_snowflake_settings.*field; problem_of_id(value, id) != nullptr)
             id = invalid;
     });
-    is_loading = false;
 }
 
 const char *invalid_id_setting(const SnowflakeSettings &settings)

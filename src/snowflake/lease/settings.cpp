@@ -62,7 +62,6 @@ std::optional<Refusal> refusal_of(const char *value)
     return std::nullopt;
 }
 
-bool is_defining_coordinator;
 char remedy_for_refusal[512];
 
 // A value that is rejected while the library loads would leave the default, which means that the
@@ -93,13 +92,13 @@ bool check_coordinator_url(char **value, void ** /*extra*/, GucSource /*source*/
     // PostgreSQL's own report would repeat the value, and log the ALTER SYSTEM that has it.
     const bool is_alter_system =
         ActivePortal != nullptr && ActivePortal->commandTag == CMDTAG_ALTER_SYSTEM;
-    if (!is_defining_coordinator && !is_alter_system) {
+    if (!is_defining_setting() && !is_alter_system) {
         GUC_check_errmsg("invalid value for parameter \"%s\"", coordinator_setting);
         GUC_check_errdetail("%s", refusal->detail);
         GUC_check_errhint("%s", refusal->hint);
         return false;
     }
-    ereport(is_defining_coordinator ? LOG : ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+    ereport(is_defining_setting() ? LOG : ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
             errmsg("invalid value for parameter \"%s\"", coordinator_setting),
             errdetail("%s", refusal->detail), errhint("%s", refusal->hint), errhidestmt(true));
 
@@ -146,11 +145,9 @@ void define_lease_settings()
 {
     constexpr int hour_ms = 3600 * 1000;
 
-    is_defining_coordinator = true;
     define_text_setting(coordinator_setting,
                         "The URL of the store from which to lease a worker id.", coordinator_text,
                         "", check_coordinator_url, assign_coordinator, GUC_SUPERUSER_ONLY);
-    is_defining_coordinator = false;
     define_text_setting("pg_snowflake.coordinator_password_file",
                         "The file that holds the coordinator's password.", password_file_text, "",
                         nullptr, assign_password_file, GUC_SUPERUSER_ONLY);
