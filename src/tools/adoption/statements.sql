@@ -12,13 +12,10 @@
 --              snowflake_nextval, "other", or NULL with no default
 --   drawn      the sequence that the identity or the default takes values from
 --   owned      the sequence that would be dropped with the column
---
--- The name of a generator must be spelt as column_default() spells it, hence the settings.
 CREATE OR REPLACE FUNCTION adoption_columns(tbl regclass, col name)
     RETURNS TABLE (rel regclass, depth integer, identity "char", expression text, generator text,
         layout text, drawn regclass, owned regclass)
     LANGUAGE sql STABLE STRICT SET search_path = pg_catalog, pg_temp
-    SET quote_all_identifiers = off SET standard_conforming_strings = on
 AS $$
     WITH RECURSIVE tree (relid, depth) AS (
         SELECT tbl::oid, 0
@@ -181,9 +178,7 @@ AS $$
 DECLARE
     of_owner CONSTANT aclitem := (acldefault('s', owner))[1];
 BEGIN
-    IF of_owner = ANY (acl) AND NOT EXISTS (
-        SELECT FROM pg_default_acl WHERE defaclobjtype = 'S' AND defaclnamespace IN (0, schema))
-    THEN
+    IF of_owner = ANY (acl) AND snowflake_internal.default_grantees(schema, 'S'::"char") = '{}' THEN
         RETURN QUERY SELECT snowflake_internal.grants_of(
             array_remove(acl, of_owner), owner, NULL::name, 'SEQUENCE ' || seq);
     ELSE

@@ -106,9 +106,9 @@ BEGIN
         RETURN NEXT format('ALTER TABLE %s OWNER TO %s', target, parent.relowner::regrole);
     END IF;
     RETURN QUERY SELECT snowflake_internal.partition_revocation(target, ARRAY(
-        SELECT grantee FROM pg_default_acl, aclexplode(nullif(defaclacl, '{}'))
-        WHERE defaclobjtype = 'r' AND defaclnamespace IN (0, parent.relnamespace)
-            AND grantee <> parent.relowner));
+        SELECT grantee
+        FROM unnest(snowflake_internal.default_grantees(parent.relnamespace, 'r'::"char")) grantee
+        WHERE grantee <> parent.relowner));
     RETURN QUERY SELECT snowflake_internal.partition_allowed_grants(parent, model, target);
 
     RETURN QUERY SELECT format('ALTER TABLE %s %s', target, action) FROM (
