@@ -1,5 +1,5 @@
 -- No setting of a caller may change what our SQL does. So every public function with a quoted body
--- gets these, unless it has a value of its own, and the internal functions run under them.
+-- gets these, and the internal functions run under them.
 --
 -- TimeZone, DateStyle and the like are not among them, because a table's checks and generated
 -- columns must see the caller's. The functions that write a value into a statement pin those.
@@ -23,7 +23,6 @@ BEGIN
             ('jit', 'off')
         ) pinned (name, value)
         WHERE extname = 'pg_snowflake'
-            AND NOT EXISTS (SELECT FROM unnest(proconfig) own WHERE starts_with(own, name || '='))
         GROUP BY p.oid
     LOOP
         EXECUTE alteration;

@@ -65,9 +65,8 @@ const char *period_unit(std::string_view period)
         const char *unit, *plural, *adjective;
     };
     static constexpr Spellings units[] = {
-        {"hour", "hours", "hourly"},          {"day", "days", "daily"},
-        {"week", "weeks", "weekly"},          {"month", "months", "monthly"},
-        {"quarter", "quarters", "quarterly"}, {"year", "years", "yearly"},
+        {"hour", "hours", "hourly"},    {"day", "days", "daily"},    {"week", "weeks", "weekly"},
+        {"month", "months", "monthly"}, {"year", "years", "yearly"},
     };
 
     period = trim(period);

@@ -87,8 +87,7 @@ BEGIN
         EXIT WHEN needed = taken;
         taken := ARRAY(SELECT snowflake_internal.run_statements(needed, dry_run));
         PERFORM snowflake_internal.adoption_hold_names(tbl, col, plan);
-        col := snowflake_internal.column_meant(tbl, col);
-    PERFORM snowflake_internal.adoption_check_target(tbl, col);
+        PERFORM snowflake_internal.adoption_check_target(tbl, col);
         plan := snowflake_internal.adoption_plan(tbl, col, widens);
     END LOOP;
     RETURN plan;
