@@ -4,6 +4,7 @@
 #include "segment/cache.h"
 #include "segment/remote/claim.h"
 #include "sequence/session.h"
+#include "sequence/takeover.h"
 #include "snowflake/lease/lease.h"
 #include "snowflake/worker_id.h"
 #include "stores/access.h"
@@ -22,6 +23,7 @@ extern "C" PGDLLEXPORT void _PG_init()
     define_store_settings();
     define_lease_settings();
     define_bind_new_setting();
+    watch_for_takeovers();
     reserve_setting_prefix("pg_snowflake");
 
     watch_catalogs();
@@ -45,6 +47,9 @@ SQL_FUNCTION(require_release)
             errdetail("This connection has loaded release %s, and needs %.16s.", RELEASE, wanted),
             errhint("Restart the server."));
     claim_shared_memory();
+
+    // From now on, a copy of this data directory can be told from the original.
+    last_takeover();
     PG_RETURN_VOID();
 }
 

@@ -31,10 +31,15 @@ extern "C" {
 #include "access/relation.h"
 #include "access/reloptions.h"
 #include "access/table.h"
+#include "access/timeline.h"
 #include "access/transam.h"
 #include "access/xact.h"
 #include "access/xlog.h"
+#include "access/xlog_internal.h"
 #include "access/xloginsert.h"
+#if PG_VERSION_NUM >= 150000
+#include "access/xlogrecovery.h"
+#endif
 #include "catalog/dependency.h"
 #include "catalog/indexing.h"
 #include "catalog/namespace.h"
@@ -65,6 +70,7 @@ extern "C" {
 #include "commands/seclabel.h"
 #include "commands/sequence.h"
 #include "commands/trigger.h"
+#include "common/controldata_utils.h"
 #include "common/hashfn.h"
 #include "executor/executor.h"
 #include "executor/functions.h"

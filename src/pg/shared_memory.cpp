@@ -139,6 +139,16 @@ bool has_shared_memory()
     return exists;
 }
 
+bool may_attach_shared_memory()
+{
+    if (parts->address != nullptr)
+        return true;
+    if (try_lock_entry() == nullptr)
+        return false;
+    LWLockRelease(AddinShmemInitLock);
+    return true;
+}
+
 char *attach_dsm(dsm_handle handle)
 {
     dsm_segment *dsm = dsm_attach(handle);

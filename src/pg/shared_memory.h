@@ -33,6 +33,9 @@ void attach_shared_memory();
 // server, if no release has.
 bool has_shared_memory();
 
+// Whether attaching would succeed. This too reserves the server, if no release has.
+bool may_attach_shared_memory();
+
 // As dsm_attach(), but for the life of the process, and with an error if the DSM segment is gone.
 char *attach_dsm(dsm_handle handle);
 

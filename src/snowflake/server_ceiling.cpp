@@ -1,13 +1,14 @@
 #include "snowflake/server_ceiling.h"
 
 #include <fcntl.h>
-#include <unistd.h>
 
 #include "core/atomics.h"
 #include "core/iso_time.h"
 #include "core/store.h"
 #include "core/tick_counter.h"
 #include "pg/clock.h"
+#include "pg/files.h"
+#include "sequence/takeover.h"
 #include "snowflake/worker_id.h"
 
 namespace snowflake
@@ -31,38 +32,6 @@ struct ServerRecord {
 constexpr const char *server_record_file = "pg_snowflake.state";
 constexpr int record_size = 256;
 constexpr int fields_size = record_size - std::string_view{"checksum=4294967295 \n"}.size();
-
-// Room for a backup label too, whose only long field is at most MAXPGPATH.
-using FileBuffer = std::array<char, 4 * size_t{MAXPGPATH}>;
-
-uint32 checksum_of(std::string_view text)
-{
-    pg_crc32c checksum;
-    INIT_CRC32C(checksum);
-    COMP_CRC32C(checksum, text.data(), text.size());
-    FIN_CRC32C(checksum);
-    return checksum;
-}
-
-[[noreturn]] void report_file_error(const char *action, const char *name)
-{
-    ereport(ERROR, errcode_for_file_access(), errmsg("could not %s file \"%s\": %m", action, name));
-}
-
-// None if there is no such file.
-std::optional<std::string_view> read_file(const char *name, FileBuffer &buffer)
-{
-    const int file = OpenTransientFile(name, O_RDONLY | PG_BINARY);
-    if (file < 0 && errno == ENOENT)
-        return std::nullopt;
-    if (file < 0)
-        report_file_error("open", name);
-    const ssize_t size = read(file, buffer.data(), buffer.size());
-    if (size < 0)
-        report_file_error("read", name);
-    CloseTransientFile(file);
-    return std::string_view{buffer.data(), static_cast<size_t>(size)};
-}
 
 // The file has 0 for "never".
 long long time_to_field(UnixTime time)
@@ -117,16 +86,8 @@ void write_server_record(const ServerRecord &record)
     char text[record_size + 1];
     snprintf(text, sizeof text, "%schecksum=%010u \n", fields, checksum_of(fields));
 
-    const int file = OpenTransientFile(server_record_file, O_WRONLY | O_CREAT | PG_BINARY);
-    if (file < 0)
-        report_file_error("open", server_record_file);
-    errno = ENOSPC; // for a short write, which sets none
-    if (write(file, text, record_size) != record_size)
-        report_file_error("write", server_record_file);
-    // A failure needs no PANIC, because the next attempt writes everything again.
-    if (pg_fdatasync(file) != 0)
-        report_file_error("fsync", server_record_file);
-    CloseTransientFile(file);
+    write_and_close(open_file(server_record_file, O_WRONLY | O_CREAT), server_record_file,
+                    {text, record_size});
 }
 
 struct Start {
@@ -159,8 +120,7 @@ Start plan_start(const SnowflakeSettings &settings, UnixTime now)
 
     record.lineage = lineage;
     if (start.takeover != nullptr) {
-        record.failover_lead =
-            ordinary_lead(settings.max_drift()) + Millis{settings.max_clock_skew_ms};
+        record.failover_lead = ordinary_lead(settings.max_drift()) + max_clock_skew();
         record.failover_floor = std::max(record.failover_floor, now + record.failover_lead);
     }
     return start;

@@ -205,9 +205,6 @@ void define_snowflake_settings()
     define_integer_setting("pg_snowflake.max_drift",
                            "How far ahead of the clock IDs may borrow time.", own.max_drift_ms, 0,
                            INT_MAX, GUC_UNIT_MS);
-    define_integer_setting("pg_snowflake.max_clock_skew",
-                           "How far the clock of a server that this one replaces may be ahead.",
-                           own.max_clock_skew_ms, 0, INT_MAX, GUC_UNIT_MS);
     define_enum_setting("pg_snowflake.on_clock_regression",
                         "What generating an ID does while the clock is behind.",
                         own.on_clock_regression, regression_modes);

@@ -19,7 +19,6 @@ struct SnowflakeSettings {
     int datacenter_id = unset;
     int machine_id = unset;
     int max_drift_ms = 10000;
-    int max_clock_skew_ms = 1000;
     int on_clock_regression = regression_continue;
     bool has_coordinator = false;
     bool standby_ids = false;
@@ -29,10 +28,10 @@ struct SnowflakeSettings {
     bool operator==(const SnowflakeSettings &other) const { return fields() == other.fields(); }
 
 private:
-    std::tuple<int, int, int, int, int, int, bool, bool> fields() const
+    std::tuple<int, int, int, int, int, bool, bool> fields() const
     {
-        return {worker_id,         datacenter_id,       machine_id,      max_drift_ms,
-                max_clock_skew_ms, on_clock_regression, has_coordinator, standby_ids};
+        return {worker_id,           datacenter_id,   machine_id, max_drift_ms,
+                on_clock_regression, has_coordinator, standby_ids};
     }
 };
 
