@@ -7,6 +7,7 @@
 #include "pg/catalog.h"
 #include "pg/function.h"
 #include "pg/spi.h"
+#include "segment/margin.h"
 #include "sequence/key_columns.h"
 #include "snowflake/generator.h"
 #include "snowflake/layout_type.h"
@@ -150,8 +151,10 @@ void unbind(const OpenSequence &sequence, const Binding &old)
             errmsg("sequence %s is still attached to remote stores", shown_name(sequence.relid())),
             errdetail("Plain nextval() fails on it."),
             errhint("To draw its values locally, call segment_detach()."));
-    } else if (const SequenceState state = read_sequence(sequence.relation); state.is_called) {
-        restart_after(sequence, state.last_value);
+    } else {
+        skip_before_leaving(sequence);
+        if (const SequenceState state = read_sequence(sequence.relation); state.is_called)
+            restart_after(sequence, state.last_value);
     }
 }
 

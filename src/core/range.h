@@ -79,9 +79,8 @@ struct Slice {
         return {};
     }
 
-    // Shortens the slice so that it has no value above `last`. The step must be 1, and `last` must
-    // not be below the first value.
-    void end_with(int64_t last) { end = std::min(end, begin + (last - first) + 1); }
+    // Gives up all but the first `count` values.
+    void shorten(int64_t count) { end = begin + std::min<uint64_t>(end - begin, count); }
 
     int64_t value_at(uint64_t position) const
     {

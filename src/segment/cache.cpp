@@ -1,9 +1,12 @@
 #include "segment/cache.h"
 
+#include <climits>
+
 #include "pg/function.h"
 #include "pg/settings.h"
 #include "pg/spi.h"
 #include "pg/transaction.h"
+#include "sequence/standbys.h"
 
 namespace snowflake
 {
@@ -20,9 +23,10 @@ void define_segment_settings()
     define_integer_setting("pg_snowflake.segment_cache_size",
                            "The most memory that the cache of sequences grows to.",
                            segment_settings.cache_size_mb, 2, 1024, GUC_UNIT_MB);
-    define_integer_setting("pg_snowflake.min_standbys",
-                           "How many standbys must have a reservation before its values are used.",
-                           segment_settings.min_standbys, 0, most_standbys);
+    define_integer_setting("pg_snowflake.segment_margin",
+                           "How many values a sequence skips after a takeover, at least.",
+                           segment_settings.margin, 0, INT_MAX);
+    Standbys::define_setting();
 }
 
 SequenceState CacheRequest::lock(SequencePage &page) const
@@ -30,7 +34,7 @@ SequenceState CacheRequest::lock(SequencePage &page) const
     const SequenceState state = page.lock_to_write();
     if (periods != nullptr) {
         periods->admit_page(sequence, state);
-        page.set_mark(periods->mark());
+        page.set_mark(periods->mark_after(state));
     } else if (count > 0) {
         refuse_dated_sequence(sequence, state);
     }

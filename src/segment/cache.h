@@ -1,6 +1,7 @@
 // The shared cache of segment sequences, with a slot for each.
 #pragma once
 
+#include "core/margin.h"
 #include "pg/shared_memory.h"
 #include "segment/periods.h"
 #include "sequence/slot_table.h"
@@ -8,12 +9,10 @@
 namespace snowflake
 {
 
-constexpr int most_standbys = 16;
-
 struct SegmentSettings {
     int max_range = 1000000;
     int cache_size_mb = 64;
-    int min_standbys = 0;
+    int margin = 1000000;
 };
 
 extern SegmentSettings segment_settings;
@@ -55,6 +54,10 @@ struct CacheSlot {
     uint32 generation = 0; // when it changes, a fetch under way must discard its range
     RemoteState remote;
 
+    // These are for a local sequence, and outlast changes to its page. See margin.cpp.
+    StandbyCopies copies;
+    int64 skipped_in = 0; // the period of the last skip
+
     // Drops the cache, because someone else has changed the page to `state`.
     void start_over(const SequenceState &state)
     {
@@ -69,7 +72,8 @@ struct CacheSlot {
     void forget()
     {
         start_over({});
-        refills = stalls = 0;
+        refills = stalls = skipped_in = 0;
+        copies = {};
     }
 };
 

@@ -13,8 +13,9 @@
 #include "segment/generator.h"
 
 #include "segment/cache.h"
-#include "segment/standbys.h"
+#include "segment/margin.h"
 #include "sequence/durability.h"
+#include "sequence/standbys.h"
 
 namespace snowflake
 {
@@ -25,8 +26,8 @@ static bool take_chunk(SegmentCursor &cursor);
 static bool take_from_old_slice(SegmentCursor &cursor);
 static void take_new_slice(CallSite &site, SessionSequence &session, const Periods *periods);
 static OpenSequence open_to_draw(const CallSite &site, Oid relid, const Periods *periods = nullptr);
-static CacheClaim claim_cached(const CacheRequest &request);
-static CacheClaim claim_local(const CacheRequest &request);
+static CacheClaim claim_cached(const CacheRequest &request, SegmentCursor &cursor);
+static CacheClaim claim_local(const CacheRequest &request, SegmentCursor &cursor);
 static void reserve_range(LockedSlot &locked, const Range &rest, int64 at_least);
 static int64 claim_uncached(const CacheRequest &request, void (*await)(XLogRecPtr));
 static Range rest_of_page(const CacheRequest &request, const SequenceState &state,
@@ -90,7 +91,7 @@ static bool take_chunk(SegmentCursor &cursor)
 // This caller, or today's settings, may ask more of the slice's record than was asked before.
 static bool take_from_old_slice(SegmentCursor &cursor)
 {
-    if (!known_durable(cursor.lsn) || (cursor.is_local && !standbys->are_known_to_have(cursor.lsn)))
+    if (!known_durable(cursor.lsn) || (cursor.is_local && !standbys->minimum_has(cursor.lsn)))
         return false;
     const std::optional<uint64_t> position = cursor.slice.claim_next();
     if (!position)
@@ -109,14 +110,16 @@ static void take_new_slice(CallSite &site, SessionSequence &session, const Perio
     SegmentCursor &cursor = session.segment;
     const OpenSequence sequence = open_to_draw(site, session.relid(), periods);
     const CacheRequest request{sequence, periods, 1, cursor.slot_index};
+    skip_after_takeover(request, cursor);
 
     if (sequence.is_cacheable()) {
-        const auto [values, slot, page] = claim_cached(request);
+        const auto [values, slot, page] = claim_cached(request, cursor);
         cursor.slice = values.slice;
         // An attached sequence's range may reach past the end of the period, if segment_nextval()
         // fetched it.
         if (periods != nullptr)
-            cursor.slice.end_with(periods->after(sequence, values.first - 1).last);
+            cursor.slice.shorten(periods->after(sequence, values.first - 1).last - values.first +
+                                 1);
         cursor.position = cursor.slice.begin + 1;
         cursor.last_value = values.first;
         cursor.lsn = values.lsn;
@@ -150,42 +153,58 @@ static OpenSequence open_to_draw(const CallSite &site, Oid relid, const Periods 
 }
 
 // Returns once the record that covers the values is durable.
-static CacheClaim claim_cached(const CacheRequest &request)
+static CacheClaim claim_cached(const CacheRequest &request, SegmentCursor &cursor)
 {
-    const bool is_local = !request.sequence.is_parked();
-    const CacheClaim claim = is_local ? claim_local(request) : remote_claim_hook(request);
+    if (!request.sequence.is_parked())
+        return claim_local(request, cursor);
+    const CacheClaim claim = remote_claim_hook(request);
     Assert(claim.values.lsn != InvalidXLogRecPtr);
     await_durable(claim.values.lsn);
-    if (is_local)
-        standbys->await(claim.values.lsn, request.sequence.relid());
     return claim;
 }
 
-static CacheClaim claim_local(const CacheRequest &request)
+static CacheClaim claim_local(const CacheRequest &request, SegmentCursor &cursor)
 {
-    LockedSlot locked(request);
-    CacheSlot &slot = locked.slot;
-    if (request.periods != nullptr)
-        locked.drop_past_periods(*request.periods);
+    StandbyCheck standby_check(request);
 
-    // Other backends go on claiming from their slices without the lock, so this claim can fail. The
+    // Other backends go on claiming from their slices without the lock, so a claim can fail. The
     // loop ends because they can claim only up to the ends of those slices.
-    std::optional<CacheClaim> claim;
-    while (!claim) {
+    for (;;) {
+        LockedSlot locked(request);
+        CacheSlot &slot = locked.slot;
+        if (request.periods != nullptr)
+            locked.drop_past_periods(*request.periods);
+
         const int64 cached = slot.ranges.values_left();
         const Range rest = rest_of_page(request, slot.seen, slot.ranges.peek());
         if (request.count - cached > rest.count) {
             locked.release();
             request.sequence.report_too_few(request.count, cached + rest.count);
         }
-        if (cached < request.count)
-            ++slot.stalls;
-        if (cached < request.count || (rest.count > 0 && slot.ranges.wants_range()))
+
+        const bool must_reserve =
+            cached < request.count || (rest.count > 0 && slot.ranges.wants_range());
+        if (!standby_check.begin(slot, must_reserve)) {
+            locked.release();
+            standby_check.look_up_limit(cursor);
+            continue;
+        }
+        if (must_reserve) {
+            slot.stalls += cached < request.count ? 1 : 0;
             reserve_range(locked, rest, request.count - cached);
-        claim = locked.claim(request.count);
+            standby_check.note_reservation(slot);
+        }
+
+        std::optional<CacheClaim> claim = locked.claim(request.count);
+        const XLogRecPtr outrun =
+            claim ? standby_check.confine(slot, claim->values) : InvalidXLogRecPtr;
+        locked.release();
+        if (claim) {
+            await_durable(claim->values.lsn);
+            standbys->await(claim->values.lsn, outrun, request.sequence.relid());
+            return *claim;
+        }
     }
-    locked.release();
-    return *claim;
 }
 
 static void reserve_range(LockedSlot &locked, const Range &rest, int64 at_least)
@@ -310,7 +329,8 @@ SQL_FUNCTION(segment_reserve)
     cursor.check.reset();
     const OpenSequence sequence = open_to_draw({fcinfo->flinfo->fn_oid, Via::own_function}, relid);
     const CacheRequest request{sequence, nullptr, count, cursor.slot_index};
-    const Range block{sequence.is_cacheable() ? claim_cached(request).values.first
+    skip_after_takeover(request, cursor);
+    const Range block{sequence.is_cacheable() ? claim_cached(request, cursor).values.first
                                               : claim_uncached(request, await_durable),
                       sequence.is_parked() ? 1 : sequence.rules.increment, count};
     sequence.close();

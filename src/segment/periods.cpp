@@ -2,8 +2,11 @@
 
 #include "core/text.h"
 #include "pg/calendar.h"
+#include "pg/clock.h"
 #include "pg/function.h"
+#include "pg/spi.h"
 #include "sequence/label.h"
+#include "sequence/takeover.h"
 
 namespace snowflake
 {
@@ -33,6 +36,33 @@ int64 identify_zone(const text *zone)
     return offsets;
 }
 
+// The low 40 bits of a mark are Periods::mark(). Above them is the highest count of any period,
+// rounded up to six significant bits and their shift.
+constexpr int peak_shift = 40;
+
+int64 arguments_in(int64 mark)
+{
+    return mark & ((int64{1} << peak_shift) - 1);
+}
+
+int64 peak_in(int64 mark)
+{
+    return (mark >> peak_shift & 63) << (mark >> (peak_shift + 6));
+}
+
+int64 mark_of_peak(int64 count)
+{
+    int64 shift = 0;
+    for (; count > 63; ++shift)
+        count = (count + 1) / 2;
+    return (shift << 6 | count) << peak_shift;
+}
+
+int64 scale_of(int digits)
+{
+    return digits == 0 ? 1 : 10 * scale_of(digits - 1);
+}
+
 } // namespace
 
 Periods::Periods(std::string_view unit, int digits, std::string_view zone, TimestampTz now)
@@ -43,8 +73,7 @@ Periods::Periods(std::string_view unit, int digits, std::string_view zone, Times
                 errmsg("digits must be between 1 and %d, not %d", most, digits),
                 errdetail("The date of a %s and the count must fit in a bigint together.",
                           unit_names[unit_]));
-    for (int digit = 0; digit < digits; ++digit)
-        scale_ *= 10;
+    scale_ = scale_of(digits);
 
     const text *known_zone = time_zone(zone);
     zone_ = identify_zone(known_zone);
@@ -53,7 +82,18 @@ Periods::Periods(std::string_view unit, int digits, std::string_view zone, Times
         ereport(ERROR, errcode(ERRCODE_DATETIME_VALUE_OUT_OF_RANGE),
                 errmsg("dated serials end with the year %d", last_year),
                 errhint("Check the clock."));
-    current_ = *period;
+    current_ = of_takeover_ = *period;
+    const TimestampTz tomorrow = now + USECS_PER_DAY;
+    tomorrow_ = period_of(date_at(tomorrow, known_zone)).value_or(current_);
+
+    // A time that is further ahead is taken for a wrong clock's.
+    if (const Takeover &takeover = RecoveryInProgress() ? Takeover{} : last_takeover();
+        takeover.id != 0) {
+        const TimestampTz end =
+            to_timestamp(std::max(takeover.at, takeover.last_commit) + max_clock_skew());
+        of_takeover_ =
+            period_of(date_at(end <= tomorrow ? end : now, known_zone)).value_or(current_);
+    }
 }
 
 Periods::Unit Periods::parse_unit(std::string_view name)
@@ -118,9 +158,13 @@ void Periods::admit(const OpenSequence &sequence) const
 
 void Periods::admit_page(const OpenSequence &sequence, const SequenceState &state) const
 {
-    if (state.mark == mark())
+    const int64 used = highest_used(sequence, state);
+    if (arguments_in(state.mark) == mark()) {
+        if (used > tomorrow_.last)
+            report_far_ahead(sequence, used, mark_after(state));
         return;
-    if (state.mark != 0 && state.mark >> 8 != zone_)
+    }
+    if (state.mark != 0 && arguments_in(state.mark) >> 8 != zone_)
         ereport(
             ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
             errmsg("sequence \"%s\" gives dated serials in another time zone", sequence.name()),
@@ -129,9 +173,34 @@ void Periods::admit_page(const OpenSequence &sequence, const SequenceState &stat
                     how_to_unmark));
 
     // The page of an attached sequence follows the other servers, whose clocks may be ahead.
-    const int64 used = highest_used(sequence, state);
     if (used > current_.last && (state.mark != 0 || !sequence.is_parked()))
         report_ahead(sequence, used);
+}
+
+int64 Periods::mark_after(const SequenceState &state) const
+{
+    const int64 peak = arguments_in(state.mark) == mark() ? peak_in(state.mark) : 0;
+    const int64 count = period_of(state.last_value / scale_) ? state.last_value % scale_ : 0;
+    return mark() | mark_of_peak(std::max(peak, count));
+}
+
+// The page no longer says how far today's count had got, so the cure goes by the highest of any
+// day.
+void Periods::report_far_ahead(const OpenSequence &sequence, int64 used, int64 mark) const
+{
+    const int64 cure = std::min(current_.first - 1 + peak_in(mark), current_.last);
+    ereport(
+        ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+        errmsg("sequence \"%s\" is at %lld, which is more than a day ahead of the clock",
+               sequence.name(), static_cast<long long>(used)),
+        errdetail("A clock was wrong when it got there, or is wrong now. If it is set back, the "
+                  "numbers that it gave for later dates come again on those dates."),
+        sequence.is_parked()
+            ? errhint("If the clock is right, detach the sequence on each server, call setval() "
+                      "with a number above today's highest, and attach it under a new key.")
+            : errhint("If the clock is right, run: SELECT setval(%s, %lld);",
+                      quote_literal_cstr(shown_name(sequence.relid())),
+                      static_cast<long long>(cure)));
 }
 
 void Periods::report_ahead(const OpenSequence &sequence, int64 used) const
@@ -151,6 +220,8 @@ Period Periods::after(const OpenSequence &sequence, int64 used) const
         used <= current_.last ? current_ : period_of(used / scale_);
     if (!period)
         report_ahead(sequence, used);
+    if (used > tomorrow_.last)
+        report_far_ahead(sequence, used, mark());
     if (used == period->last)
         ereport(ERROR, errcode(ERRCODE_SEQUENCE_GENERATOR_LIMIT_EXCEEDED),
                 errmsg("sequence \"%s\" has no number left for %s %lld", sequence.name(),
@@ -160,6 +231,13 @@ Period Periods::after(const OpenSequence &sequence, int64 used) const
                 errhint("Pass more digits, which takes effect at once, or wait for the next %s.",
                         unit_names[unit_]));
     return *period;
+}
+
+Period period_of_page(const SequenceState &state)
+{
+    const int64 scale = scale_of(static_cast<int>(state.mark >> 2 & 63));
+    const int64 base = state.last_value - state.last_value % scale;
+    return {base + 1, base + std::min(scale - 1, INT64_MAX - base)};
 }
 
 void refuse_dated_sequence(const OpenSequence &sequence, const SequenceState &state)

@@ -96,6 +96,11 @@ struct SegmentCursor {
     bool is_local;
     int slot_index;
     SlotHeader *slot;
+
+    // See segment/margin.cpp.
+    bool has_skipped;                      // for the last takeover, or need not
+    Oid skipped_in_file;                   // which a rollback would discard
+    Cached<std::pair<int64, int64>> limit; // a value, and the nearest limit from there
 };
 
 // What the replacements of nextval() and currval() keep. See bind/calls.cpp.

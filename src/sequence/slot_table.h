@@ -134,6 +134,8 @@ public:
         return has_freed;
     }
 
+    bool has_evicted() { return read_locked(lock_, evictions_) > 0; }
+
     SlotUsage usage()
     {
         LWLockAcquire(&lock_, LW_SHARED);

@@ -298,13 +298,14 @@ const Takeover &last_takeover()
 Backlog backlog_since(XLogRecPtr lsn)
 {
     const TakeoverRecord &record = current_record();
-    int takeovers = record.is_promotion ? 0 : 1;
+    int promotions = 0;
     foreach_ptr(const TimeLineHistoryEntry, entry, readTimeLineHistory(record.lineage.timeline))
-        takeovers += entry->end != InvalidXLogRecPtr && lsn <= entry->end ? 1 : 0;
+        promotions += entry->end != InvalidXLogRecPtr && lsn <= entry->end ? 1 : 0;
 
-    if (lsn <= record.earlier_lsn)
-        return {std::max(takeovers, 2), record.last.missed + record.earlier_missed};
-    return {std::max(takeovers, 1), record.last.missed};
+    const int takeovers = promotions + (record.is_promotion ? 0 : 1);
+    if (record.earlier_lsn != InvalidXLogRecPtr && lsn <= record.earlier_lsn)
+        return {std::max(takeovers, 2), promotions, record.last.missed + record.earlier_missed};
+    return {std::max(takeovers, 1), promotions, record.last.missed};
 }
 
 // The row of a system column is written when its relation is created, and hardly ever again.

@@ -29,6 +29,7 @@ const Takeover &last_takeover();
 // What has happened since a page was last written.
 struct Backlog {
     int takeovers;
+    int promotions; // those that every standby on our timeline can count too
     Millis missed;
 };
 

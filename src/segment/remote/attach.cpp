@@ -5,6 +5,7 @@
 #include "pg/catalog.h"
 #include "pg/function.h"
 #include "pg/spi.h"
+#include "segment/margin.h"
 #include "segment/remote/attachment.h"
 #include "segment/remote/connections.h"
 #include "segment/remote/sharing.h"
@@ -174,6 +175,7 @@ void attach(Oid relid, const char *key, ArrayType *servers, int64 stripe)
     check_server_privileges(attachment);
     require_free_to_leave(sequence, attachment.key);
 
+    skip_before_leaving(sequence);
     const int64 floor = highest_in_use(sequence);
     if (floor >= sequence.rules.max)
         sequence.report_too_few(1, 0);

@@ -131,7 +131,7 @@ def test_the_later_period_goes_on_when_the_clock_goes_back(server, db):
     db.draw(NEXT)
     server.set_clock("2026-12-27 00:00:01")
     values = db.draw(NEXT, 5)
-    server.set_clock("2025-06-01 00:00:00")
+    server.set_clock("2026-12-26 00:00:02")
     assert values + db.draw(NEXT, 1000) == counts(TOMORROW, 1005)
     server.kill()
     assert TOMORROW + 1005 < server.start().connect(db.info.dbname).draw(NEXT)[0] < TOMORROW + 9999

@@ -1,0 +1,95 @@
+#include "core/margin.h"
+
+#include <algorithm>
+
+#include "core/range.h"
+
+namespace snowflake
+{
+namespace
+{
+
+// Far above any 64th of a sequence, and so far below INT64_MAX that two can be added.
+constexpr int64_t plenty = int64_t{1} << 61;
+
+int64_t times(int64_t count, int factor)
+{
+    return count > plenty / factor ? plenty : count * factor;
+}
+
+} // namespace
+
+int64_t steps_between(int64_t from, int64_t to, int64_t step)
+{
+    return earlier_of(from, to, step) == to ? 0
+                                            : SequenceRules{step, to, to}.values_left(from, true);
+}
+
+int64_t skip_from(const Standing &standing, const Margin &margin)
+{
+    const auto [value, step, start, limit] = standing;
+    if (margin.size == 0)
+        return value;
+
+    const int64_t each = std::max(margin.size, steps_between(start, value, step) / 16);
+    int64_t count = times(each, margin.takeovers) + std::min(margin.extra, plenty);
+
+    // Clients may hold a key in an int or a double, whatever the column's type is.
+    for (const int bits : {31, 53}) {
+        const int64_t edge = step > 0 ? (int64_t{1} << bits) - 1 : -(int64_t{1} << bits);
+        if (earlier_of(value, edge, step) == value)
+            count = std::min(count, steps_between(value, edge, step) / 2);
+    }
+    count = std::min(std::max(count, margin.size), steps_between(value, limit, step) / 64);
+    return SequenceRules{step, limit, limit}.after(value, count);
+}
+
+void StandbyCopies::observe(const Page &page, int64_t step, Lsn flushed, bool is_in_doubt)
+{
+    if (step_ == 0 || (step_ > 0) != (step > 0)) {
+        *this = {};
+        known_ =
+            next_ = {{is_in_doubt ? page.lsn : 0, page.value}, step > 0 ? INT64_MAX : INT64_MIN};
+        step_ = step;
+    }
+    if (page.lsn <= flushed) {
+        next_ = {page, next_.limit};
+        step_ = step;
+    }
+    if (next_.lsn <= flushed && next_.lsn > known_.lsn) {
+        known_ = next_;
+        takeovers_ = 1;
+    }
+
+    // The standbys may be anywhere between, and setval() or ALTER SEQUENCE may have come since.
+    step_ = earlier_of(step_, step, step);
+    for (Copy *copy : {&known_, &next_})
+        copy->value = earlier_of(copy->value, page.value, step);
+}
+
+void StandbyCopies::expect_skips(const Page &page, Lsn lsn, int takeovers)
+{
+    if (known_.value == page.value) {
+        known_.lsn = std::max(known_.lsn, lsn);
+        takeovers_ = takeovers;
+    }
+}
+
+void StandbyCopies::note_limit(const Page &page, int64_t limit, Lsn flushed)
+{
+    if (next_.lsn <= flushed)
+        next_ = {page, limit};
+    for (Copy *copy : {&known_, &next_})
+        copy->limit = earlier_of(copy->limit, limit, step_);
+    has_limit_ = true;
+}
+
+int64_t StandbyCopies::reach(const Standing &least, int64_t margin_size) const
+{
+    const bool is_behind = earlier_of(known_.value, least.value, step_) == known_.value;
+    return skip_from({is_behind ? least.value : known_.value, step_, least.start,
+                      earlier_of(known_.limit, least.limit, step_)},
+                     {margin_size, takeovers_});
+}
+
+} // namespace snowflake

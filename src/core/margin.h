@@ -1,0 +1,80 @@
+// How far a segment sequence skips after a takeover, and so how far a primary may run ahead of its
+// standbys. src/segment/README.md has the argument.
+#pragma once
+
+#include <cstdint>
+
+namespace snowflake
+{
+
+// Where a sequence stands.
+struct Standing {
+    int64_t value;
+    int64_t step;
+    int64_t start;
+    int64_t limit; // the last value that breaks no key
+};
+
+struct Margin {
+    int64_t size; // pg_snowflake.segment_margin
+    int takeovers = 1;
+    int64_t extra = 0; // further values that the old server may have given
+};
+
+// The last value that is skipped, or the sequence's own value if none is. The result never falls
+// when the value rises, when the limit moves away, or when any part of the margin grows.
+int64_t skip_from(const Standing &standing, const Margin &margin);
+
+// How many whole steps lead from one value to the other, or 0 if that lies behind.
+int64_t steps_between(int64_t from, int64_t to, int64_t step);
+
+// Of two values, the one that a sequence reaches first.
+constexpr int64_t earlier_of(int64_t a, int64_t b, int64_t step)
+{
+    return (a < b) == (step > 0) ? a : b;
+}
+
+// What a primary knows of the copies that its standbys have of one sequence's page.
+class StandbyCopies
+{
+public:
+    using Lsn = uint64_t;
+
+    struct Page {
+        Lsn lsn;
+        int64_t value;
+    };
+
+    // Call it before each claim. All standbys that count have flushed up to `flushed`; pass 0 if
+    // none counts. Of a page that is seen for the first time, the standbys are taken to have a copy
+    // that is as good, unless `is_in_doubt`.
+    void observe(const Page &page, int64_t step, Lsn flushed, bool is_in_doubt);
+
+    // A standby that has flushed `lsn` would skip so many times from the page last observed.
+    void expect_skips(const Page &page, Lsn lsn, int takeovers);
+
+    // Call the first after each reservation. reach() needs the second since then.
+    void forget_limit() { has_limit_ = false; }
+    void note_limit(const Page &page, int64_t limit, Lsn flushed);
+    bool has_limit() const { return has_limit_; }
+
+    // The last value that each of the standbys would skip. They would begin no earlier than at
+    // `least.value`, and keep within `least.limit` too.
+    int64_t reach(const Standing &least, int64_t margin_size) const;
+
+    // That holds once they have flushed this.
+    Lsn known_lsn() const { return known_.lsn; }
+
+private:
+    struct Copy : Page {
+        int64_t limit; // the nearest that the sequence has had since
+    };
+
+    Copy known_{};
+    Copy next_{};      // becomes known_ when the standbys have it
+    int64_t step_ = 0; // the shortest since known_; 0 before the first observation
+    int takeovers_ = 1;
+    bool has_limit_ = false;
+};
+
+} // namespace snowflake

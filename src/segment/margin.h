@@ -1,0 +1,44 @@
+// The two halves of the margin of a local sequence. After a takeover the sequence skips ahead by
+// it, and a primary gives no value beyond what its standbys would skip. README.md has the argument.
+#pragma once
+
+#include "segment/cache.h"
+#include "sequence/session.h"
+
+namespace snowflake
+{
+
+// Makes the skip that the sequence owes, if any. Call it before each draw that looks at the page.
+void skip_after_takeover(const CacheRequest &request, SegmentCursor &cursor);
+
+// The same, for a sequence whose values are about to come from elsewhere, and from above its page.
+void skip_before_leaving(const OpenSequence &sequence);
+
+// One claim's check against the standbys. Its functions are called in this order.
+class StandbyCheck
+{
+public:
+    // The caller holds no lightweight lock.
+    explicit StandbyCheck(const CacheRequest &request);
+
+    // Each time that the slot has been locked. If this returns false, the caller must unlock the
+    // slot, call look_up_limit(), and lock it again.
+    bool begin(CacheSlot &slot, bool may_reserve);
+    void look_up_limit(SegmentCursor &cursor);
+
+    // After a reservation.
+    void note_reservation(CacheSlot &slot) const;
+
+    // After the claim, and before the slot is unlocked. Ends the slice within the margin. Returns
+    // the record that the standbys must have before the claim is used, if any.
+    XLogRecPtr confine(CacheSlot &slot, RangeBuffer::Claim &claim) const;
+
+private:
+    const CacheRequest &request_;
+    XLogRecPtr flushed_; // by all standbys that count
+    bool has_evicted_;
+    int64 value_ = 0; // the page's, at begin()
+    std::optional<int64> limit_;
+};
+
+} // namespace snowflake
