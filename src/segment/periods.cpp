@@ -189,6 +189,7 @@ int64 Periods::mark_after(const SequenceState &state) const
 void Periods::report_far_ahead(const OpenSequence &sequence, int64 used, int64 mark) const
 {
     const int64 cure = std::min(current_.first - 1 + peak_in(mark), current_.last);
+    LWLockReleaseAll(); // as the error will, and so that the sequence's schema can be looked up
     ereport(
         ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
         errmsg("sequence \"%s\" is at %lld, which is more than a day ahead of the clock",

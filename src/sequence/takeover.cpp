@@ -165,6 +165,7 @@ UnixTime start_of_backup(std::string_view label)
     return from_unix_ms(timegm(&fields) * 1000) - std::chrono::hours{is_utc ? 0 : 14};
 }
 
+// Rounded down to a second.
 UnixTime last_checkpoint()
 {
     bool is_whole = false;
@@ -201,7 +202,7 @@ Takeover describe(const Event &event, UnixTime history, std::string_view label)
     if (is_in_this_run || takeover.last_commit <= happened)
         history = std::max(history, takeover.last_commit);
     if (const UnixTime checkpoint = last_checkpoint();
-        event.kind == Event::copy && checkpoint <= happened)
+        event.kind == Event::copy && checkpoint + std::chrono::seconds{1} <= happened)
         history = std::max(history, checkpoint);
     if (is_in_this_run || history != distant_past)
         history = std::max(history, start_of_backup(label));

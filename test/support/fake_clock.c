@@ -3,6 +3,7 @@
 // PostgreSQL reads the clock in signal handlers, so a reading must not allocate, lock or open a
 // file. The setting is therefore one word in a mapped file, which FAKE_CLOCK_FILE names: twice the
 // microseconds to add to the true time, or twice the Unix microseconds of a frozen clock, plus one.
+// A second word holds the seconds to add to the monotonic clock.
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <fcntl.h>
@@ -24,7 +25,7 @@ __attribute__((constructor)) static void set_up(void)
         return;
     const int file = open(getenv("FAKE_CLOCK_FILE"), O_RDONLY);
     true_clock = dlsym(RTLD_NEXT, "clock_gettime");
-    setting = mmap(NULL, sizeof *setting, PROT_READ, MAP_SHARED, file, 0);
+    setting = mmap(NULL, 2 * sizeof *setting, PROT_READ, MAP_SHARED, file, 0);
     if (setting == MAP_FAILED)
         abort();
     close(file);
@@ -39,6 +40,8 @@ int clock_gettime(clockid_t clock, struct timespec *now)
         const int64_t base = word & 1 ? 0 : now->tv_sec * 1000000 + now->tv_nsec / 1000;
         const int64_t microseconds = base + (word >> 1);
         *now = (struct timespec){microseconds / 1000000, microseconds % 1000000 * 1000};
+    } else if (clock == CLOCK_MONOTONIC) {
+        now->tv_sec += setting[1];
     }
     return result;
 }

@@ -30,8 +30,11 @@ class FakeClock:
         self.environment = {"LD_PRELOAD": str(folder / "clock.so"),
                             "FAKE_CLOCK_FILE": str(folder / "clock")}
         with open(folder / "clock", "w+b") as file:
-            file.truncate(8)
-            self.word = ctypes.c_int64.from_buffer(mmap.mmap(file.fileno(), 8))
+            file.truncate(16)
+            self.words = (ctypes.c_int64 * 2).from_buffer(mmap.mmap(file.fileno(), 16))
+
+    def skip_monotonic(self, seconds):
+        self.words[1] += seconds
 
     def set(self, specification):
         """Takes one of three forms.
@@ -46,4 +49,4 @@ class FakeClock:
             seconds, is_frozen = unix_seconds(specification[1:]) - time.time(), False
         else:
             seconds, is_frozen = unix_seconds(specification), True
-        self.word.value = 2 * round(seconds * 1e6) + is_frozen
+        self.words[0] = 2 * round(seconds * 1e6) + is_frozen

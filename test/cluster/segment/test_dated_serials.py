@@ -137,6 +137,22 @@ def test_the_later_period_goes_on_when_the_clock_goes_back(server, db):
     assert TOMORROW + 1005 < server.start().connect(db.info.dbname).draw(NEXT)[0] < TOMORROW + 9999
 
 
+@pytest.mark.parametrize("wrong_time", ["2026-12-28 00:00:00", "2046-12-26 12:00:00"])
+def test_a_serial_more_than_a_day_ahead_refuses_and_gives_the_cure(server, db, wrong_time):
+    db.execute('CREATE SCHEMA "it\'s"; ALTER SEQUENCE s SET SCHEMA "it\'s"')
+    call = """segment_dated('"it''s".s')"""
+    today = db.draw(call, 5000)
+    server.set_clock(wrong_time)
+    assert db.draw(call, 3)[0] > TOMORROW + 999_999
+    server.set_clock(NOON)
+    db = server.restart().connect(db.info.dbname)
+
+    with pytest.raises(Unfit, match="more than a day ahead") as raised:
+        db.draw(call)
+    db.execute(raised.value.diag.message_hint.partition("run: ")[2])
+    assert today[-1] < db.draw(call)[0] < TODAY + 20_000
+
+
 @pytest.mark.parametrize("kind", ["", "UNLOGGED", "TEMP", "new"])
 def test_used_up_digits_are_an_error_until_the_next_period(server, db, kind):
     if kind == "UNLOGGED" and db.info.server_version < 150000:
