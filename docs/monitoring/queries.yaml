@@ -71,7 +71,7 @@ pg_snowflake_segments:
   metrics:
     - datname: {usage: LABEL}
     - cached: {usage: GAUGE, description: Sequences of this database that are in the cache}
-    - standby_waiters: {usage: GAUGE, description: Connections that wait for min_standbys}
+    - standby_waiters: {usage: GAUGE, description: Connections that wait for standbys}
     - cache_evicting:
         usage: GAUGE
         description: Whether the cache was full and evicted a sequence in the last minute

@@ -9,12 +9,24 @@ namespace snowflake
 namespace
 {
 
-// Far above any 64th of a sequence, and so far below INT64_MAX that two can be added.
-constexpr int64_t plenty = int64_t{1} << 61;
+// Without a bound, a narrow sequence that is seldom drawn from would lose most of its values at
+// once.
+constexpr int most_skips = 4;
 
-int64_t times(int64_t count, int factor)
+int64_t skip_once(const Standing &standing, int64_t size, int64_t extra)
 {
-    return count > plenty / factor ? plenty : count * factor;
+    const auto [value, step, start, limit] = standing;
+    const int64_t most = steps_between(value, limit, step) / 64;
+    int64_t count = std::max(size, steps_between(start, value, step) / 16) + std::min(extra, most);
+
+    // Clients may hold a key in an int or a double, whatever the column's type is.
+    for (const int bits : {31, 53}) {
+        const int64_t edge = step > 0 ? (int64_t{1} << bits) - 1 : -(int64_t{1} << bits);
+        if (earlier_of(value, edge, step) == value)
+            count = std::min(count, steps_between(value, edge, step) / 2);
+    }
+    return SequenceRules{step, limit, limit}.after(value,
+                                                   std::clamp(count, std::min(size, most), most));
 }
 
 } // namespace
@@ -25,23 +37,11 @@ int64_t steps_between(int64_t from, int64_t to, int64_t step)
                                             : SequenceRules{step, to, to}.values_left(from, true);
 }
 
-int64_t skip_from(const Standing &standing, const Margin &margin)
+int64_t skip_from(Standing standing, const Margin &margin)
 {
-    const auto [value, step, start, limit] = standing;
-    if (margin.size == 0)
-        return value;
-
-    const int64_t each = std::max(margin.size, steps_between(start, value, step) / 16);
-    int64_t count = times(each, margin.takeovers) + std::min(margin.extra, plenty);
-
-    // Clients may hold a key in an int or a double, whatever the column's type is.
-    for (const int bits : {31, 53}) {
-        const int64_t edge = step > 0 ? (int64_t{1} << bits) - 1 : -(int64_t{1} << bits);
-        if (earlier_of(value, edge, step) == value)
-            count = std::min(count, steps_between(value, edge, step) / 2);
-    }
-    count = std::min(std::max(count, margin.size), steps_between(value, limit, step) / 64);
-    return SequenceRules{step, limit, limit}.after(value, count);
+    for (int round = 0; margin.size > 0 && round < std::min(margin.takeovers, most_skips); ++round)
+        standing.value = skip_once(standing, margin.size, round == 0 ? margin.extra : 0);
+    return standing.value;
 }
 
 void StandbyCopies::observe(const Page &page, int64_t step, Lsn flushed, bool is_in_doubt)

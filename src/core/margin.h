@@ -16,14 +16,14 @@ struct Standing {
 };
 
 struct Margin {
-    int64_t size; // pg_snowflake.segment_margin
-    int takeovers = 1;
+    int64_t size;      // pg_snowflake.segment_margin
+    int takeovers = 1; // each has a skip of its own
     int64_t extra = 0; // further values that the old server may have given
 };
 
 // The last value that is skipped, or the sequence's own value if none is. The result never falls
 // when the value rises, when the limit moves away, or when any part of the margin grows.
-int64_t skip_from(const Standing &standing, const Margin &margin);
+int64_t skip_from(Standing standing, const Margin &margin);
 
 // How many whole steps lead from one value to the other, or 0 if that lies behind.
 int64_t steps_between(int64_t from, int64_t to, int64_t step);

@@ -21,7 +21,7 @@ CREATE OR REPLACE FUNCTION segment_waits(OUT relid oid, OUT pid integer) RETURNS
     AS 'MODULE_PATHNAME', 'pg_snowflake_segment_waits'
     LANGUAGE C VOLATILE PARALLEL RESTRICTED ROWS 10;
 COMMENT ON FUNCTION segment_waits IS
-    'the backends of this database that wait for pg_snowflake.min_standbys';
+    'the backends of this database that wait for standbys';
 
 CREATE OR REPLACE FUNCTION segment_stores(
     OUT relid oid, OUT place integer, OUT up boolean, OUT error text, OUT reached_at timestamptz,

@@ -112,7 +112,8 @@ def test_a_promoted_server_counts_on_its_frozen_standby_to_skip_as_well(fleet, p
     freeze_standbys(first)
 
     connection.execute("SET statement_timeout = '20s'")
-    lost = connection.draw(NEXT) + draw_until_blocked(first, NEXT)
-    # A second skip could not take this one beyond a 64th, so its first value has to wait.
-    assert draw_until_blocked(first, "segment_nextval('small')") == []
-    assert_rising(lost + take_over(first, second).draw(NEXT))
+    lost = {call: connection.draw(call) + draw_until_blocked(first, call)
+            for call in (NEXT, "segment_nextval('small')")}
+    connection = take_over(first, second)
+    for call, values in lost.items():
+        assert_rising(values + connection.draw(call))

@@ -171,8 +171,12 @@ def test_a_dated_serial_skips_after_midnight_too_if_the_old_clock_may_have_got_t
 
 
 def test_a_standby_that_missed_the_first_skip_makes_both(fleet):
-    first, connection = promoted(fleet, NOT_PRELOADED, "SELECT segment_nextval()")
+    first, connection = promoted(
+        fleet, NOT_PRELOADED, "SELECT segment_nextval(); CREATE SEQUENCE small AS smallint")
     second = add_standby(fleet, first, clock=NOON)
     second.stop()
-    lost = connection.draw("segment_nextval()", 1000)
-    assert_distinct(lost, take_over(first, second).draw("segment_nextval()", 1000))
+    lost = {call: connection.draw(call, 100)
+            for call in ("segment_nextval()", "segment_nextval('small')")}
+    connection = take_over(first, second)
+    for call, values in lost.items():
+        assert_distinct(values, connection.draw(call, 100))
