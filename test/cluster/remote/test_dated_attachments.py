@@ -145,7 +145,9 @@ def test_a_new_key_brings_the_servers_back_from_a_wrong_date(servers, attached, 
     servers[0].set_clock("2036-01-01 00:00:00")
     east.draw(NEXT)
     servers[0].set_clock(NOON)
-    assert west.draw(NEXT, 5000)[-1] > 20360101_000000
+    for db in connections:
+        with pytest.raises(errors.ObjectNotInPrerequisiteState, match="under a new key"):
+            db.draw(NEXT, 5000)
 
     for db in connections:
         db.execute("SELECT segment_detach('orders_id_seq', force => true), "

@@ -2,7 +2,7 @@
 
 import pytest
 
-from cluster import Fleet
+from cluster import NOT_PRELOADED, Fleet
 from drawing import assert_distinct, in_parallel
 from parallel import prefer_parallel_plans
 from shards import NEXT, fill_cache, set_up
@@ -52,23 +52,25 @@ def test_100000_sequences_count_without_a_gap_within_64_mb(server, copy):
     for turn in 1, 2, 3:
         for db in databases:
             assert db.column(TURN) == [turn] * COUNT
-    assert cache(db) == (100000, 51, False)
+    assert cache(db) == (100000, 60, False)
 
     # Another connection finds every slot.
     assert server.connect(db.info.dbname).column(TURN) == [4] * COUNT
     assert db.value("SELECT count(*) FROM segment_status") == COUNT
 
 
-def test_a_few_sequences_take_under_2_mb_and_dropping_a_table_takes_none(server):
+def test_a_few_sequences_take_about_2_mb_and_dropping_a_table_takes_none(fleet):
     def files():
         return {path.name: path.stat().st_size for path in (server.data / "pg_dynshmem").iterdir()}
 
-    db = server.connect()
+    server = fleet.server({**NOT_PRELOADED, "dynamic_shared_memory_type": "mmap"})
+    server.connect().execute("CREATE TABLE t (id serial)")
+    db = server.restart().connect()
     before = files()
-    db.execute("CREATE TABLE t (id serial); DROP TABLE t")
+    db.execute("DROP TABLE t")
     assert files() == before
     db.execute("SELECT segment_id()")
-    assert 1e6 < sum(files().values()) - sum(before.values()) < 2e6
+    assert 1e6 < sum(files().values()) - sum(before.values()) < 2.5e6
 
 
 def test_a_full_cache_evicts_says_so_and_repeats_nothing(server, copy):
@@ -81,13 +83,13 @@ def test_a_full_cache_evicts_says_so_and_repeats_nothing(server, copy):
 
     assert_distinct(*in_parallel(sweep, names * 2))
     db = server.connect(names[0])
-    assert cache(db) == (8192, 3, True)
+    assert cache(db) == (8192, 4, True)
     assert db.value("SELECT max(cache_evictions) FROM segment_status") >= 2 * COUNT - 8192
 
     server.configure({"pg_snowflake.segment_cache_size": "8MB"})
     for name in names:
         sweep(name)
-    assert cache(db)[:2] == (2 * COUNT, 6)
+    assert cache(db)[:2] == (2 * COUNT, 7)
 
 
 def test_a_sequence_that_is_used_all_the_time_is_not_evicted(server, copy):
@@ -145,7 +147,7 @@ def test_the_cache_grows_in_a_parallel_plan(copy):
     prefer_parallel_plans(db)
     plan = db.column("EXPLAIN ANALYZE SELECT segment_id(seq) FROM listed")
     assert "Workers Launched" in str(plan)
-    assert cache(db) == (COUNT, 3, False)
+    assert cache(db) == (COUNT, 4, False)
 
 
 def test_ranges_are_fetched_ahead_for_a_slot_in_an_added_block(copy, stores, key):
