@@ -36,7 +36,7 @@ std::optional<WorkerPool> WorkerPool::parse(std::string_view text)
 {
     WorkerPool pool;
     int64_t lowest = 0;
-    for (Span &span : pool.spans_) {
+    for (size_t index = 0; index < max_spans; ++index) {
         const auto first = parse_integer(trim(take_until(text, "-,")), lowest, max_id);
         if (!first)
             return std::nullopt;
@@ -46,7 +46,7 @@ std::optional<WorkerPool> WorkerPool::parse(std::string_view text)
         if (!last)
             return std::nullopt;
 
-        span = {*first, *last - *first + 1};
+        pool.spans_[index] = {*first, *last - *first + 1};
         lowest = *last + 1;
         if (!take_one_of(text, ","))
             return pool;
@@ -62,6 +62,22 @@ WorkerPool WorkerPool::in_datacenter(int64_t datacenter) const
         span.first += datacenter * machines_per_datacenter;
     }
     return pool;
+}
+
+WorkerPool WorkerPool::without(int64_t id) const
+{
+    WorkerPool pool;
+    size_t used = 0;
+    for (size_t index = 0; index < max_spans; ++index) {
+        const auto [first, count] = spans_[index];
+        if (id < first || id >= first + count) {
+            pool.spans_[used++] = {first, count};
+        } else {
+            pool.spans_[used++] = {first, id - first};
+            pool.spans_[used++] = {id + 1, first + count - id - 1};
+        }
+    }
+    return contains(id) ? pool : *this;
 }
 
 int64_t WorkerPool::size() const

@@ -39,6 +39,9 @@ public:
     // are too high for a datacenter are dropped.
     WorkerPool in_datacenter(int64_t datacenter) const;
 
+    // For a pool that has not lost an id in this way before.
+    WorkerPool without(int64_t id) const;
+
     int64_t size() const;
     int64_t at(int64_t index) const;
     bool contains(int64_t id) const;
@@ -55,7 +58,7 @@ private:
         }
     };
 
-    std::array<Span, max_spans> spans_{}; // the unused ones are empty
+    std::array<Span, max_spans + 1> spans_{}; // one is for without(); the unused ones are empty
 };
 
 struct Lease {

@@ -6,7 +6,7 @@
 #include "sequence/session.h"
 #include "sequence/takeover.h"
 #include "snowflake/lease/lease.h"
-#include "snowflake/worker_id.h"
+#include "snowflake/source.h"
 #include "stores/access.h"
 
 extern "C" {
@@ -28,6 +28,7 @@ extern "C" PGDLLEXPORT void _PG_init()
 
     watch_catalogs();
     remote_claim_hook = claim_remote;
+    ask_sources_hook = ask_sources;
     if (process_shared_preload_libraries_in_progress) {
         hold_stores_module();
         register_lease_worker();

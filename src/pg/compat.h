@@ -31,6 +31,7 @@ extern "C" {
 #include "access/relation.h"
 #include "access/reloptions.h"
 #include "access/table.h"
+#include "access/tableam.h"
 #include "access/timeline.h"
 #include "access/transam.h"
 #include "access/xact.h"
@@ -41,10 +42,13 @@ extern "C" {
 #include "access/xlogrecovery.h"
 #endif
 #include "catalog/dependency.h"
+#include "catalog/index.h"
 #include "catalog/indexing.h"
 #include "catalog/namespace.h"
 #include "catalog/objectaccess.h"
 #include "catalog/objectaddress.h"
+#include "catalog/partition.h"
+#include "catalog/pg_am.h"
 #include "catalog/pg_attrdef.h"
 #include "catalog/pg_authid.h"
 #include "catalog/pg_class.h"
@@ -57,6 +61,8 @@ extern "C" {
 #include "catalog/pg_proc.h"
 #include "catalog/pg_seclabel.h"
 #include "catalog/pg_sequence.h"
+#include "catalog/pg_subscription.h"
+#include "catalog/pg_subscription_rel.h"
 #include "catalog/pg_trigger.h"
 #include "catalog/pg_type.h"
 #include "catalog/pg_user_mapping.h"
@@ -135,6 +141,7 @@ extern "C" {
 #include "utils/jsonb.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
+#include "utils/numeric.h"
 #include "utils/plancache.h"
 #include "utils/rel.h"
 #include "utils/resowner.h"
@@ -302,6 +309,35 @@ inline Oid primary_key_index(Relation table)
     return RelationGetPrimaryKeyIndex(table, false);
 #else
     return RelationGetPrimaryKeyIndex(table);
+#endif
+}
+
+inline IndexScanDesc begin_index_scan(Relation table, Relation index, Snapshot snapshot, int keys)
+{
+#if PG_VERSION_NUM >= 180000
+    return index_beginscan(table, index, snapshot, nullptr, keys, 0);
+#else
+    return index_beginscan(table, index, snapshot, keys, 0);
+#endif
+}
+
+// From 1 to pgstat_fetch_stat_numbackends().
+inline const PgBackendStatus &activity_at(int index)
+{
+#if PG_VERSION_NUM >= 160000
+    return pgstat_get_local_beentry_by_index(index)->backendStatus;
+#else
+    return pgstat_fetch_stat_local_beentry(index)->backendStatus;
+#endif
+}
+
+// Before 16, only a superuser can create a subscription.
+inline bool must_use_password(const Subscription &subscription)
+{
+#if PG_VERSION_NUM >= 160000
+    return subscription.passwordrequired && !superuser_arg(subscription.owner);
+#else
+    return false;
 #endif
 }
 

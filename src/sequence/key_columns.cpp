@@ -124,11 +124,18 @@ void for_each_key_column(Oid sequence, Visit visit)
         return;
     const Oid owner = GetSysCacheOid1(RELOID, Anum_pg_class_relowner, ObjectIdGetDatum(sequence));
     foreach_ptr(const Column, column, columns_using(RelationRelationId, sequence)) {
-        const Oid type = getBaseType(column->attribute.atttypid);
-        if (column->is_table() && !column->is_temporary &&
-            (type == INT2OID || type == INT4OID || type == INT8OID || type == NUMERICOID))
+        if (column->is_table() && !column->is_temporary && is_key_type(column->attribute.atttypid))
             visit(column->attribute.attrelid, column->attribute.attnum, column->owner == owner);
     }
+}
+
+List *append_if_of_table(List *addresses, const Column &column)
+{
+    if (!column.is_table() || column.is_temporary)
+        return addresses;
+    return lappend(addresses, new (palloc(sizeof(ObjectAddress)))
+                                  ObjectAddress{RelationRelationId, column.attribute.attrelid,
+                                                column.attribute.attnum});
 }
 
 std::optional<int64> highest_in(Oid table, AttrNumber number)
@@ -169,6 +176,35 @@ ObjectAddress owning_column(Oid sequence)
         !sequenceIsOwned(sequence, DEPENDENCY_AUTO, &column.objectId, &column.objectSubId))
         sequenceIsOwned(sequence, DEPENDENCY_INTERNAL, &column.objectId, &column.objectSubId);
     return column;
+}
+
+bool is_key_type(Oid type)
+{
+    const Oid base = getBaseType(type);
+    return base == INT2OID || base == INT4OID || base == INT8OID || base == NUMERICOID;
+}
+
+List *table_columns_using(Oid sequence)
+{
+    List *addresses = NIL;
+    foreach_ptr(const Column, column, columns_using(RelationRelationId, sequence))
+        addresses = append_if_of_table(addresses, *column);
+    return addresses;
+}
+
+List *table_columns_calling(Oid function)
+{
+    List *addresses = NIL;
+    foreach_ptr(const Column, column, columns_using(ProcedureRelationId, function)) {
+        bool names_sequence = false;
+        for_each_link(column->holder, Towards::referenced, [&](const ObjectAddress &other, char) {
+            names_sequence |= other.classId == RelationRelationId &&
+                              get_rel_relkind(other.objectId) == RELKIND_SEQUENCE;
+        });
+        if (!names_sequence)
+            addresses = append_if_of_table(addresses, *column);
+    }
+    return addresses;
 }
 
 List *key_tables(Oid sequence)

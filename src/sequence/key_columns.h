@@ -20,6 +20,15 @@ namespace snowflake
 // The column that owns a sequence, as a serial's or an identity's. Its objectId may be InvalidOid.
 ObjectAddress owning_column(Oid sequence);
 
+// Whether a column of this type can be a key column.
+bool is_key_type(Oid type);
+
+// The ObjectAddresses of the columns of permanent tables that use a sequence, whoever owns them.
+List *table_columns_using(Oid sequence);
+
+// The same for those whose default calls a function, and names no sequence.
+List *table_columns_calling(Oid function);
+
 // The OIDs of the tables with key columns, in ascending order so that all callers lock them alike.
 List *key_tables(Oid sequence);
 

@@ -274,6 +274,14 @@ std::optional<int64> current_worker(const Layout &layout)
     return worker_field(layout, leased_id(settings, *leased));
 }
 
+std::optional<int64> static_worker(const SnowflakeSettings &settings, const Layout &layout)
+{
+    const WorkerSource source = worker_source(settings);
+    if (source != WorkerSource::whole && source != WorkerSource::halves)
+        return std::nullopt;
+    return worker_field(layout, configured_id(settings));
+}
+
 // The words and the code are those of PostgreSQL's own refusal.
 void report_no_standby_ids(const char *command)
 {

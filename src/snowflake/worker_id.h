@@ -77,6 +77,9 @@ WorkerGrant worker_grant(const Layout &layout, UnixTime tick_start = distant_pas
 // The value of the layout's worker field, if this server has an id that fits it.
 std::optional<int64> current_worker(const Layout &layout);
 
+// The same for a server with these settings, unless it leases.
+std::optional<int64> static_worker(const SnowflakeSettings &settings, const Layout &layout);
+
 // As worker_grant(), but it raises an error instead of giving a worker id that is not leased. A
 // standby can write no ceiling. It needs none while it has a lease, because the store gives each
 // window of a worker id only once, whatever becomes of the server.

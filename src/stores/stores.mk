@@ -10,7 +10,7 @@ STORE_HEADERS_etcd = curl/curl.h nlohmann/json_fwd.hpp
 STORE_HEADERS_zookeeper = zookeeper/zookeeper.h openssl/ssl.h
 STORE_HEADERS_redis = hiredis/hiredis.h openssl/ssl.h
 
-STORE_LIBS_postgresql = $(libpq)
+STORE_LIBS_postgresql = $(libpq) -pthread
 STORE_LIBS_etcd = -lcurl
 STORE_LIBS_zookeeper = -lzookeeper_st -lssl -lcrypto
 STORE_LIBS_redis = -lhiredis -lssl -lcrypto

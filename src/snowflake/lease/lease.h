@@ -21,6 +21,9 @@ extern LeaseSettings lease_settings;
 
 void define_lease_settings();
 
+// Serves ask_sources_hook; see snowflake/source.h.
+List *ask_sources(const List *sources, Millis patience);
+
 // The worker is registered even if pg_snowflake.coordinator is unset. It then idles, so that a
 // reload can turn leasing on.
 void register_lease_worker();

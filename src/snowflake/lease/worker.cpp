@@ -9,7 +9,7 @@
 #include "pg/wait.h"
 #include "snowflake/lease/coordinator.h"
 #include "snowflake/lease/lease.h"
-#include "snowflake/worker_id.h"
+#include "snowflake/source.h"
 #include "stores/access.h"
 
 namespace snowflake
@@ -79,11 +79,55 @@ constexpr Millis longest_sleep{1000};
 // Nothing tells a worker that its server has been promoted.
 constexpr Millis promotion_poll{100};
 
+// How long a standby goes without asking its primary again.
+constexpr Millis pause_after_answer{10000};
+constexpr Millis pause_after_silence{1000};
+
+// The static id that the primary last gave, as leases number it. It is kept out of the pool.
+std::optional<int64> primary_id;
+
 WorkerPool configured_pool()
 {
     const int datacenter = own_snowflake_settings.datacenter_id;
-    return datacenter == unset ? lease_settings.worker_pool
-                               : lease_settings.worker_pool.in_datacenter(datacenter);
+    const WorkerPool pool = datacenter == unset
+                                ? lease_settings.worker_pool
+                                : lease_settings.worker_pool.in_datacenter(datacenter);
+    return primary_id ? pool.without(*primary_id) : pool;
+}
+
+// Asks the primary if that is due. In a cascade the answer is another standby's, whose static id is
+// most likely the primary's too. A silent primary must not delay a renewal for long.
+void watch_primary()
+{
+    static Uptime due{};
+    static TimestampTz settings_read_at;
+    const bool has_lease = lease_state->lease().has_value();
+    if (!RecoveryInProgress()) {
+        // From now on the first draw asks, and an old primary that is gone has no claim to its id.
+        if (!has_lease)
+            primary_id.reset();
+        return;
+    }
+    Source *primary = physical_source();
+    if (primary == nullptr || (uptime() < due && settings_read_at == PgReloadTime))
+        return;
+
+    const Millis spare = has_lease ? Millis{lease_settings.window_ms / 8} : source_patience;
+    const List *answers = ask_sources(lappend(NIL, primary), std::min(spare, source_patience));
+    foreach_ptr(const SourceAnswer, answer, answers) {
+        const SnowflakeSettings &ids = answer->ids;
+        if (primary_id && answers->length > 1 && !answer->is_other_primary)
+            continue;
+        if (worker_source(ids) == WorkerSource::whole)
+            primary_id = ids.worker_id;
+        else if (worker_source(ids) == WorkerSource::halves)
+            primary_id = ids.datacenter_id * WorkerPool::machines_per_datacenter + ids.machine_id;
+        else if (!has_lease)
+            primary_id.reset();
+    }
+    due = uptime() + (answers != NIL ? pause_after_answer : pause_after_silence);
+    settings_read_at = PgReloadTime;
+    SetLatch(MyLatch); // the inquiry may have swallowed a wake-up
 }
 
 // This server's name in the store, which is the same after a restart. The name only says which id
@@ -218,6 +262,9 @@ Millis keep_lease()
     LeaseReport after = before;
     after.lease = keeper.lease();
     after.trouble = keeper.trouble();
+    if (after.trouble == LeaseKeeper::Trouble::pool_used_up && primary_id &&
+        client->pool.size() == 0)
+        failure.error = "the pool has no id besides the primary's";
     if (after.trouble != LeaseKeeper::Trouble::none)
         strlcpy(after.last_error, failure.error, sizeof after.last_error);
     const bool is_new_fault = note_health(after.trouble, failure);
@@ -339,6 +386,8 @@ extern "C" PGDLLEXPORT void pg_snowflake_lease_main(Datum /*argument*/)
 
         const bool leases = worker_source(own_snowflake_settings) == WorkerSource::lease;
         const bool wanted = leases && (own_snowflake_settings.standby_ids || !RecoveryInProgress());
+        if (wanted)
+            watch_primary();
         if (client != nullptr && !(wanted && client->matches_settings()))
             close_client();
         if (client == nullptr && wanted) {

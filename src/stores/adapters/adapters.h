@@ -5,6 +5,7 @@
 #include <string>
 
 #include "core/store.h"
+#include "stores/adapters/inquiry.h"
 
 namespace snowflake
 {
@@ -56,6 +57,7 @@ std::unique_ptr<Store> open_store(const StoreOptions &options);
 struct StoreAdapters {
     decltype(&snowflake::inspect_url) inspect_url;
     decltype(&snowflake::open_store) open_store;
+    decltype(&snowflake::begin_inquiry) begin_inquiry; // null in a build without libpq
 };
 
 } // namespace snowflake

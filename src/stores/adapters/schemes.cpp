@@ -137,7 +137,13 @@ std::unique_ptr<Store> open_store(const StoreOptions &options)
     return make_failover_store(std::move(service), options);
 }
 
-extern "C" [[gnu::visibility("default")]] const StoreAdapters pg_snowflake_adapters{inspect_url,
-                                                                                    open_store};
+#ifdef WITH_STORE_postgresql
+constexpr auto *inquire = begin_inquiry;
+#else
+constexpr decltype(&begin_inquiry) inquire = nullptr;
+#endif
+
+extern "C" [[gnu::visibility("default")]] const StoreAdapters pg_snowflake_adapters{
+    inspect_url, open_store, inquire};
 
 } // namespace snowflake

@@ -43,6 +43,15 @@ TEST(WorkerPool, ReachesItsLimitsAndNoFurther)
     EXPECT_FALSE(WorkerPool::parse(text + ",1000"));
 }
 
+TEST(WorkerPool, LosesOneIdFromAnyPlace)
+{
+    const WorkerPool pool = WorkerPool::parse("0-2, 7").value();
+    EXPECT_EQ(ids_of(pool.without(0)), (std::vector<int64_t>{1, 2, 7}));
+    EXPECT_EQ(ids_of(pool.without(1)), (std::vector<int64_t>{0, 2, 7}));
+    EXPECT_EQ(ids_of(pool.without(7)), (std::vector<int64_t>{0, 1, 2}));
+    EXPECT_EQ(pool.without(5), pool);
+}
+
 TEST(WorkerPool, InADatacenterKeepsTheMachinesThatExist)
 {
     EXPECT_EQ(ids_of(WorkerPool::parse("1, 30-40, 50")->in_datacenter(2)),

@@ -1,0 +1,22 @@
+// This database's logical subscriptions, which bring keys that another server has drawn.
+#pragma once
+
+#include "pg/compat.h"
+
+namespace snowflake
+{
+
+// Changes whenever a subscription or its list of tables may have, and is never 0. It counts from
+// the first call of subscription_ids().
+inline uint64 subscriptions_version = 1;
+
+// The OIDs of the subscriptions, enabled or not. If there is none, it costs one comparison.
+List *subscription_ids();
+
+// The OIDs of the tables that a subscription fills, in ascending order.
+List *subscribed_tables(Oid subscription);
+
+// Whether its owner may stop the IDs of other roles, as the database's owner can in any case.
+bool speaks_for_database(const Subscription &subscription);
+
+} // namespace snowflake

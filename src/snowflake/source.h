@@ -1,0 +1,49 @@
+// Keeping a copy from drawing beside its source under one worker id. README.md has the argument.
+#pragma once
+
+#include "sequence/subscriptions.h"
+#include "snowflake/worker_id.h"
+
+namespace snowflake
+{
+
+// A server that this one was copied from, or takes rows from.
+struct Source {
+    Oid subscription; // InvalidOid for what primary_conninfo names
+    const char *name; // of the subscription
+    const char *conninfo;
+    bool must_use_password;
+};
+
+// What one of a source's addresses has said.
+struct SourceAnswer {
+    const Source *source;
+    const char *address;
+    bool is_other_primary; // neither a standby nor this very server
+    SnowflakeSettings ids; // only worker_id, datacenter_id and machine_id
+};
+
+// The longest that the sources may delay a draw, all together. It leaves room for the work around.
+constexpr Millis source_patience{900};
+
+// Asks a list of Sources, and returns the SourceAnswers that have come within `patience`. It needs
+// libpq, which the generators reach only through a hook.
+extern List *(*ask_sources_hook)(const List *sources, Millis patience);
+
+// Null if primary_conninfo is empty.
+Source *physical_source();
+
+// This connection has nothing to ask while subscriptions_version is this.
+inline uint64 sources_passed_at;
+
+void check_sources(const Layout &layout, const WorkerGrant &grant);
+
+// Raises an error if a source that has not been passed yet would issue the same IDs. Not for use
+// during recovery.
+inline void require_own_worker_id(const Layout &layout, const WorkerGrant &grant)
+{
+    if (unlikely(sources_passed_at != subscriptions_version))
+        check_sources(layout, grant);
+}
+
+} // namespace snowflake
