@@ -13,6 +13,7 @@
 #include "segment/generator.h"
 
 #include "segment/cache.h"
+#include "segment/keys_ahead.h"
 #include "segment/margin.h"
 #include "sequence/durability.h"
 #include "sequence/standbys.h"
@@ -110,6 +111,7 @@ static void take_new_slice(CallSite &site, SessionSequence &session, const Perio
     SegmentCursor &cursor = session.segment;
     const OpenSequence sequence = open_to_draw(site, session.relid(), periods);
     const CacheRequest request{sequence, periods, 1, cursor.slot_index};
+    catch_up_with_keys(request);
     skip_after_takeover(request, cursor);
 
     if (sequence.is_cacheable()) {
@@ -329,6 +331,7 @@ SQL_FUNCTION(segment_reserve)
     cursor.check.reset();
     const OpenSequence sequence = open_to_draw({fcinfo->flinfo->fn_oid, Via::own_function}, relid);
     const CacheRequest request{sequence, nullptr, count, cursor.slot_index};
+    catch_up_with_keys(request);
     skip_after_takeover(request, cursor);
     const Range block{sequence.is_cacheable() ? claim_cached(request, cursor).values.first
                                               : claim_uncached(request, await_durable),

@@ -14,6 +14,7 @@
 #include "snowflake/database_ceiling.h"
 #include "snowflake/layout_type.h"
 #include "snowflake/server_ceiling.h"
+#include "snowflake/source.h"
 
 namespace snowflake
 {
@@ -256,7 +257,11 @@ static Regression explain_regression(const DrawRequest &request, const Draw &dra
 
 static WorkerGrant grant(const Layout &layout, UnixTime tick_start)
 {
-    return is_standby ? standby_grant(layout, tick_start) : worker_grant(layout, tick_start);
+    if (is_standby)
+        return standby_grant(layout, tick_start);
+    const WorkerGrant granted = worker_grant(layout, tick_start);
+    require_own_worker_id(layout, granted);
+    return granted;
 }
 
 // What the generator says of the clock.

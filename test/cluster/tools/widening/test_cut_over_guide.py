@@ -199,15 +199,18 @@ def test_no_value_of_the_old_server_comes_again_and_narrow_keys_arrive_wide(move
     assert min(insert(move.new_db, "customers") + insert(move.new_db, "events")) > 2**59
 
 
-def test_without_the_step_for_the_generators_values_come_again(move):
+def test_without_the_step_for_the_generators_only_values_that_no_row_holds_come_again(move):
     move.copy_schema()
     move.replicate_and_stop_clients()
     move.run(OPEN)
     db = move.new_db
 
     for table in SEGMENT_KEYS:
-        with pytest.raises(errors.UniqueViolation):
-            insert(db, table)
+        if table == "native":
+            with pytest.raises(errors.UniqueViolation):
+                insert(db, table)
+        else:
+            assert min(insert(db, table)) > max(move.stored[table])
     for name, values in draw_without_rows(db).items():
         assert set(values) & set(move.returned[name]), name
 
