@@ -50,7 +50,7 @@ install_test_packages() {
     install_library_packages python3-psycopg python3-psycopg2 python3-pytest python3-pytest-xdist \
         python3-numpy git openssl etcd-server etcd-client zookeeper redis-server \
         python3-django python3-sqlalchemy python3-alembic ruby-activerecord ruby-pg \
-        php-cli php-pgsql pgbouncer patroni python3-etcd python3-yaml \
+        php-cli php-pgsql pgbouncer patroni python3-etcd python3-yaml pgbackrest rsync \
         prometheus prometheus-postgres-exporter "$@"
 }
 

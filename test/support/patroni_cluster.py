@@ -18,6 +18,7 @@ from services.base import Service
 from services.etcd import encode
 
 MEMBERS = range(3)
+NOFAILOVER = 2  # the member that Patroni never promotes
 
 # The requests go to loopback, whatever proxy the environment names.
 _open = urllib.request.build_opener(urllib.request.ProxyHandler({})).open
@@ -44,15 +45,13 @@ class Patroni(Service):
             self.add_process(["patroni", path], self.folder / f"{member}.log")
 
     def configuration(self, member):
-        configuration = yaml.safe_load(code_blocks("docs/failover.md", "yaml")[0])
+        configuration = yaml.safe_load(code_blocks("docs/guides/standbys.md", "yaml")[0])
         bootstrap = configuration["bootstrap"]
         bootstrap["initdb"] = ["no-sync", {"auth": "trust"}, {"locale": "C"}, {"encoding": "UTF8"}]
         bootstrap["dcs"]["loop_wait"] = 1
         parameters = bootstrap["dcs"]["postgresql"]["parameters"]
         parameters.update(shared_buffers="32MB", unix_socket_directories=str(self.folder))
-        if self.synchronous:
-            bootstrap["dcs"]["synchronous_mode"] = True
-            parameters["pg_snowflake.min_standbys"] = 0
+        bootstrap["dcs"]["synchronous_mode"] = self.synchronous
 
         def address(port):
             return {"listen": f"{HOST}:{port}", "connect_address": f"{HOST}:{port}"}
@@ -63,6 +62,7 @@ class Patroni(Service):
             "etcd3": {"host": f"{HOST}:{self.etcd.ports[0]}"},
             "restapi": address(self.api_ports[member]),
             "watchdog": {"mode": "off"},
+            "tags": {"nofailover": member == NOFAILOVER},
             "postgresql": {
                 **address(self.ports[member]), "bin_dir": str(bindir(PG_CONFIG)),
                 "data_dir": f"{self.folder}/data{member}", "pgpass": f"{self.folder}/pass{member}",
@@ -111,8 +111,7 @@ class Patroni(Service):
 
     def switch_over(self):
         old = self.leader()
-        wanted = "sync_standby" if self.synchronous else "replica"
-        new = next(member for member, role in self.roles().items() if role == wanted)
+        [new] = set(MEMBERS) - {old, NOFAILOVER}
         self.call(old, "switchover", {"leader": f"member{old}", "candidate": f"member{new}"})
         assert self.start().leader() == new
 

@@ -1,6 +1,11 @@
 """Standbys that lag, follow another server, or take over."""
 
+import contextlib
+import select
 import signal
+import threading
+
+import psycopg2.extras
 
 from cluster import send_signal, wait_until
 
@@ -35,7 +40,8 @@ def add_standby(fleet, source, settings=None, **options):
 
 def stall_replication(server):
     """Leaves the server's standbys connected, and sends them nothing more."""
-    for pid in streaming_senders(server):
+    # A standby that has only just connected has yet to report its position.
+    for pid in wait_until(lambda: streaming_senders(server), "a standby to stream"):
         send_signal(pid, signal.SIGSTOP)
 
 
@@ -64,3 +70,46 @@ def recover(server):
     connection = server.start().connect()
     wait_until(lambda: not connection.value("SELECT pg_is_in_recovery()"), "recovery to end")
     return connection
+
+
+class Receiver(contextlib.AbstractContextManager):
+    """Streams WAL from the position `start` and throws it away.
+
+    Like `wal-g wal-receive`, it reports a position as applied, and so looks like a standby.
+    """
+
+    def __init__(self, server, start):
+        self.connection = psycopg2.connect(
+            server.conninfo, application_name="receiver",
+            connection_factory=psycopg2.extras.PhysicalReplicationConnection)
+        self.cursor = self.connection.cursor()
+        self.cursor.start_replication(start_lsn=start)
+        self.report(lsn_as_number(start))
+        self.done = threading.Event()
+        self.thread = threading.Thread(target=self.receive)
+
+    def report(self, lsn):
+        self.cursor.send_feedback(write_lsn=lsn, flush_lsn=lsn, apply_lsn=lsn, force=True)
+
+    def keep_up(self):
+        """Until this is called, it reads nothing."""
+        self.thread.start()
+        return self
+
+    def receive(self):
+        while not self.done.is_set():
+            if message := self.cursor.read_message():
+                self.report(message.data_start + message.data_size)
+            else:
+                select.select([self.cursor], [], [], 0.05)
+
+    def __exit__(self, *exception):
+        self.done.set()
+        if self.thread.is_alive():
+            self.thread.join()
+        self.connection.close()
+
+
+def lsn_as_number(text):
+    high, low = text.split("/")
+    return int(high, 16) << 32 | int(low, 16)

@@ -1,24 +1,28 @@
-"""Local segments under pg_snowflake.min_standbys, with asynchronous replication."""
+"""Local segments under pg_snowflake.min_standbys, with asynchronous replication.
+
+The margin is 0, since a skip would hide a value that was given too early.
+"""
 
 import contextlib
 import subprocess
 
 import pytest
 
-from cluster import AS_SERVER, FROZEN, bindir, wait_until
-from drawing import BOUND_NEXTVALS, DATED, SEGMENT, SNOWFLAKE, Blocked, assert_rising
+from cluster import AS_SERVER, PRELOADED, bindir, wait_until
+from drawing import SEGMENT, SNOWFLAKE, Blocked, assert_rising
 from leasing import configure
 from replication import (add_standby, await_catch_up, stall_replication, streaming_senders,
                          take_over)
 from shards import NEXT, set_up
 
 WAITS = "SELECT standbys, standby_waiters FROM segment_status"
+SETTINGS = {"pg_snowflake.min_standbys": 1, "pg_snowflake.segment_margin": 0,
+            "synchronous_commit": "off", "wal_level": "logical"}
 
 
 @pytest.fixture
 def primary(fleet):
-    return fleet.server({"pg_snowflake.min_standbys": 1, "synchronous_commit": "off",
-                         "wal_level": "logical"})
+    return fleet.server(SETTINGS)
 
 
 def draw_until_blocked(server, generator):
@@ -31,19 +35,21 @@ def draw_until_blocked(server, generator):
     return values
 
 
-@pytest.mark.parametrize("generator", [
-    SEGMENT, BOUND_NEXTVALS["bound_segment"], "(segment_reserve('segment_shared', 3)).last", DATED,
-], ids=["segment", "bound", "reserve", "dated"])
-def test_values_survive_failover_to_a_standby_that_lags(fleet, frozen_server, generator):
-    primary = frozen_server(generator, {"pg_snowflake.min_standbys": 1})
-    standby = fleet.standby(primary, clock=FROZEN)
-    values = primary.connect().draw(generator, 100)
+def test_values_survive_failover_to_a_standby_that_lags(fleet):
+    primary = fleet.server({**SETTINGS, **PRELOADED})
+    primary.connect().execute("""CREATE SEQUENCE bound; CREATE SEQUENCE blocks;
+        CREATE SEQUENCE dated; SELECT segment_bind('bound')""")
+    standby = fleet.standby(primary, {"pg_snowflake.min_standbys": 0})
+    generators = [SEGMENT, "nextval('bound')", "(segment_reserve('blocks', 3)).last",
+                  "segment_dated('dated')"]
+    values = {generator: primary.connect().draw(generator, 100) for generator in generators}
     stall_replication(primary)
-    values += draw_until_blocked(primary, generator)
+    for generator in generators:
+        values[generator] += draw_until_blocked(primary, generator)
 
     connection = take_over(primary, standby)
-    configure(standby, min_standbys=0)
-    assert_rising(values + connection.draw(generator, 100))
+    for generator in generators:
+        assert_rising(values[generator] + connection.draw(generator, 100))
 
 
 def test_cached_values_are_served_and_then_the_wait_is_visible(fleet, primary):
@@ -66,15 +72,17 @@ def test_cached_values_are_served_and_then_the_wait_is_visible(fleet, primary):
     assert observer.rows(WAITS) == [(1, 0)]
 
 
-@pytest.mark.parametrize("remedy", ["standby", "setting"])
-def test_a_promoted_server_waits_for_a_standby_or_a_lower_setting(fleet, primary, remedy):
+def test_a_promoted_server_waits_for_a_standby_or_a_lower_setting(fleet, primary):
     promoted = fleet.standby(primary)
     values = primary.connect().draw(SEGMENT, 100)
     blocked = Blocked(promoted, take_over(primary, promoted), f"SELECT {SEGMENT}")
-    if remedy == "standby":
-        add_standby(fleet, promoted)
-    else:
-        configure(promoted, min_standbys=0)
+    standby = add_standby(fleet, promoted)
+    values += blocked.result()
+
+    standby.stop()
+    values += draw_until_blocked(promoted, SEGMENT)
+    blocked = Blocked(promoted, promoted.connect(), f"SELECT {SEGMENT}")
+    configure(promoted, min_standbys=0)
     assert_rising(values + blocked.result())
 
 

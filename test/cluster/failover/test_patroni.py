@@ -4,7 +4,6 @@ import contextlib
 import shutil
 import signal
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import psycopg
@@ -12,8 +11,9 @@ import pytest
 
 from cluster import PG_CONFIG, send_signal, wait_until
 from drawing import NARROW_ID, assert_rising
+from every_key import Keys
 from installation import run
-from patroni_cluster import Patroni
+from patroni_cluster import NOFAILOVER, Patroni
 
 pytestmark = pytest.mark.skipif(
     not shutil.which("patroni") or run(PG_CONFIG, "--version").split()[1] >= "16",
@@ -46,21 +46,20 @@ class Load:
                    "every client to get IDs")
 
 
-def await_coverage(patroni):
-    with patroni.connect() as connection:
+def leave_the_last_rows_to_the_nofailover_member(patroni, keys):
+    def await_flush(members):
+        end = connection.value("SELECT pg_current_wal_flush_lsn()")
         wait_until(lambda: connection.value(
-            "SELECT bool_and(failover_covered) FROM snowflake_status"), "the lead to shrink")
+            "SELECT count(*) FROM pg_stat_replication WHERE flush_lsn >= %s", [end]) == members,
+            "the standbys to flush")
 
-
-def get_ahead_of_the_standbys(patroni):
-    """Stops replication, and lets the leader borrow nearly all of max_drift. Returns a late ID."""
     with patroni.connect() as connection:
-        for pid in connection.column("SELECT pid FROM pg_stat_replication"):
-            send_signal(pid, signal.SIGSTOP)
+        await_flush(members=2)
+        send_signal(connection.value("SELECT pid FROM pg_stat_replication WHERE application_name "
+                                     f"<> 'member{NOFAILOVER}'"), signal.SIGSTOP)
         connection.execute("SET synchronous_commit = local")
-        connection.execute("SELECT snowflake_advance(snowflake_min_id(now() + '9.9 s'))")
-        time.sleep(1)
-        return connection.draw("snowflake_id()")
+        keys.insert_rows_to_lose(connection)
+        await_flush(members=1)
 
 
 @pytest.mark.parametrize("mode", ["asynchronous", "synchronous"])
@@ -74,18 +73,21 @@ def test_no_id_repeats_under_patroni(etcd, mode):
                 CREATE FUNCTION insert_order() RETURNS bigint LANGUAGE sql
                     AS 'INSERT INTO orders DEFAULT VALUES RETURNING id';
                 SELECT segment_bind('orders_id_seq')""")
+            keys = Keys(connection)
+            keys.insert(connection)
         load = Load(patroni)
         clients = [pool.submit(load.run, generator) for generator in GENERATORS]
         try:
             load.go_on()
-            borrowed = get_ahead_of_the_standbys(patroni)
+            leave_the_last_rows_to_the_nofailover_member(patroni, keys)
             patroni.kill_leader()
             with patroni.connect() as connection:
-                assert_rising(borrowed + connection.draw("snowflake_id()"))
+                keys.assert_survive_loss(connection)
 
             load.go_on()
-            await_coverage(patroni)
             patroni.switch_over()
+            with patroni.connect() as connection:
+                keys.insert(connection)
             load.go_on()
         finally:
             load.done.set()

@@ -1,7 +1,12 @@
 """pg_upgrade, from the version that PG_SNOWFLAKE_OLD_PG_CONFIG names, or else from this one."""
 
+import copy
+import shutil
+
 from cluster import FROZEN, OLD_PG_CONFIG, PG_CONFIG, PRELOADED, bindir, wait_until
+from every_key import Keys
 from releases import UPDATE, current_installation, folders_of, install_current, version_of
+from replication import await_catch_up, follow, recover, stall_replication, take_over
 from services import PostgresStore
 from stored import assert_goes_on, fill, leasing_from
 
@@ -32,6 +37,51 @@ def test_ids_layouts_and_attachments_survive_pg_upgrade(fleet):
     new = blank(fleet, PRELOADED, PG_CONFIG, clock=FROZEN)
     pg_upgrade(old, new)
     assert_goes_on(new.start().connect("shop"), before)
+
+
+def test_a_failover_after_pg_upgrade_may_reach_the_old_timeline_s_number_again(fleet):
+    old = blank(fleet, PRELOADED, OLD_PG_CONFIG).start()
+    old_keys = Keys(old.create_database("shop"))
+    old.stop()
+    recover(old)
+    old_keys.insert(old.connect("shop"))
+    old.stop()
+    upgraded = blank(fleet, PRELOADED, PG_CONFIG)
+    pg_upgrade(old, upgraded)
+
+    for copies_the_state_file in False, True:
+        if copies_the_state_file:
+            shutil.copy(old.data / "pg_snowflake.state", upgraded.data)
+            shutil.chown(upgraded.data / "pg_snowflake.state", upgraded.data.owner())
+        # As in PostgreSQL's manual, the standby gets its files before the primary's first start.
+        primary, standby = (fleet.blank(PRELOADED).copy_data(upgraded.data) for _ in range(2))
+        follow(standby, primary.start())
+        keys = copy.deepcopy(old_keys)
+        keys.insert(primary.connect("shop"))
+        await_catch_up(primary)
+        stall_replication(primary)
+        keys.insert_rows_to_lose(primary.connect("shop"))
+
+        take_over(primary, standby)
+        keys.assert_survive_loss(standby.connect("shop"))
+        for server in old, standby:
+            assert "selected new timeline ID: 2" in server.log()
+
+
+def test_pg_upgrade_does_not_forget_a_failover_after_which_nothing_was_drawn(fleet):
+    primary = blank(fleet, PRELOADED, OLD_PG_CONFIG).start()
+    keys = Keys(primary.create_database("shop"))
+    keys.insert(primary.connect("shop"))
+    old = fleet.standby(primary, pg_config=OLD_PG_CONFIG)
+    await_catch_up(primary)
+    stall_replication(primary)
+    keys.insert_rows_to_lose(primary.connect("shop"))
+    take_over(primary, old)
+    old.stop()
+
+    new = blank(fleet, PRELOADED, PG_CONFIG)
+    pg_upgrade(old, new)
+    keys.assert_survive_loss(new.start().connect("shop"))
 
 
 def test_pg_upgrade_leases_no_worker_id(fleet):
