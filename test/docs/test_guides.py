@@ -64,23 +64,21 @@ def test_an_existing_application_is_bound_by_its_owner_and_keeps_its_schema(flee
 
 
 def test_a_standby_that_lags_takes_over_without_a_repeat(fleet):
-    *set_up, promote, first_order, lower, first_ticket = examples("docs/guides/standbys.md")
+    steps = examples("docs/guides/standbys.md")
     primary = fleet.blank(NO_WORKER_ID).init().start()
     primary.connect().execute("CREATE ROLE app")
     check_examples(primary, examples("docs/guides/new-application.md"))
     standby = fleet.standby(primary)
-    servers = {"the primary": [primary], "every server": [primary, standby],
-               "the standby": [standby], "the new primary": [standby]}
-    follow(set_up, servers)
 
     await_catch_up(primary)
     stall_replication(primary)
     lost_order, lost_ticket = (
-        primary.connect().value(f"INSERT INTO {table} VALUES (DEFAULT, 'lost') RETURNING id")
-        for table in ("orders", "tickets"))
+        max(primary.connect().column(f"INSERT INTO {table} ({column}) "
+                                     "SELECT 'lost' FROM generate_series(1, 200) RETURNING id"))
+        for table, column in [("orders", "item"), ("tickets", "subject")])
     primary.kill()
 
-    follow([promote, first_order, lower, first_ticket], servers)
+    follow(steps, {"the standby": [standby], "the new primary": [standby]})
     db = standby.connect()
     assert db.value("SELECT count(*) FROM orders WHERE item = 'lost'") == 0
     assert db.value("SELECT max(id) FROM orders") > lost_order
