@@ -12,6 +12,7 @@ from distant_standby import DistantStandby
 from everyday import Everyday
 from measure import HEADER, RATIO_HEADER, SPREAD_HEADER, Case, Figures, Pgbench, compare, in_turn
 from planning import PLANNING_HEADER, Planning
+from promotion import PROMOTION_HEADER, Promotion
 from services import PostgresStore
 from variants import Variants
 from workloads import ROWS, SETTINGS, WIDE, add_pgedge, calls
@@ -156,7 +157,8 @@ TABLES: list[tuple[str, dict[type, list[str]]]] = [
                     Bindings: ["identities"]}),
     (RATIO_HEADER, {Variants: ["variants", "standby_ids"]}),
     (SPREAD_HEADER, {Bindings: ["unbound"]}),
-    (RATIO_HEADER, {DistantStandby: ["min_standbys"]}),
+    (RATIO_HEADER, {DistantStandby: ["margin", "min_standbys"]}),
+    (PROMOTION_HEADER, {Promotion: ["promotion"]}),
     (PLANNING_HEADER, {Planning: ["widening"]}),
 ]
 PARTS = [part for _, suites in TABLES for parts in suites.values() for part in parts]
