@@ -76,8 +76,9 @@ class Pgbackrest:
         return recover(self.server)
 
 
-@pytest.mark.skipif(not shutil.which("pgbackrest") or run(PG_CONFIG, "--version").split()[1] >= "16",
-                    reason="needs pgBackRest, and Debian's knows PostgreSQL up to 15")
+@pytest.mark.skipif(
+    not shutil.which("pgbackrest") or run(PG_CONFIG, "--version").split()[1] >= "16",
+    reason="needs pgBackRest, and Debian's knows PostgreSQL up to 15")
 def test_no_key_repeats_when_pgbackrest_restores_one_backup_again_and_again(fleet):
     server = fleet.server({**PRELOADED, "archive_mode": "on"})
     pgbackrest = Pgbackrest(server)

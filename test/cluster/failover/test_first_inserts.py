@@ -1,9 +1,11 @@
 """The first insert after a takeover or a long pause just works, under default settings."""
 
+import pytest
+
 from cluster import PRELOADED
 from drawing import lead_ms
 from every_key import Keys
-from replication import await_catch_up, take_over
+from replication import await_catch_up, stall_replication, take_over
 
 JANUARY, FEBRUARY = "@2026-01-01 20:00:00", "@2026-02-01 20:00:00"
 
@@ -30,6 +32,23 @@ def test_a_promoted_server_with_no_standby_serves_every_key_and_leaves_it_room(f
     assert new["bound_smallint"][0] < 600
     assert new["nearly_full"][0] < 2**31 - 98000
     assert 20260101000001 < new["dated"][0] < 20260101016000
+
+
+@pytest.mark.parametrize("takeover", ["promotion", "copy"])
+def test_a_frozen_standby_does_not_hold_up_the_first_insert(fleet, takeover):
+    old = fleet.server(PRELOADED)
+    keys = Keys(old.connect())
+    keys.insert(old.connect())
+    if takeover == "promotion":
+        new = fleet.standby(old)
+        take_over(old, new)
+    else:
+        old.stop()
+        new = fleet.blank(PRELOADED).copy_data(old.data).start()
+    fleet.standby(new)
+    await_catch_up(new)
+    stall_replication(new)
+    keys.insert(new.connect(), 1)
 
 
 def test_a_server_that_was_off_for_a_month_and_then_slept_goes_on_where_it_was(fleet):
@@ -63,6 +82,6 @@ def test_a_developer_restores_a_month_old_backup_whose_source_is_out_of_reach(fl
     assert str(production.folder) in connection.value("SHOW primary_conninfo")
     new = keys.assert_survive_loss(connection)
     assert new["bound_bigint"][0] < 2**31
-    assert new["bound_integer"][0] < 2**31 // 60
+    assert max(new["bound_integer"] + new["unbound_integer"]) < 2**31 // 60
     assert 20260201000001 < new["dated"][0] < 20260201016000
     assert_at_the_clock(connection)

@@ -48,7 +48,8 @@ def test_no_standby_stops_ordinary_inserts(fleet):
 
     def go_far_beyond_the_margin():
         keys.insert(connection, 1000)
-        first, last = span(connection, "(segment_reserve('unbound_bigint_id_seq', 1000)).last", 3000)
+        block = "(segment_reserve('unbound_bigint_id_seq', 1000)).last"
+        first, last = span(connection, block, 3000)
         assert last - first > 2000000
 
     # Frozen, from before each sequence's first value.
