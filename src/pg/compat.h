@@ -6,7 +6,9 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <cfloat>
 #include <chrono>
+#include <cmath>
 #include <memory>
 #include <optional>
 #include <string>
@@ -41,6 +43,7 @@ extern "C" {
 #if PG_VERSION_NUM >= 150000
 #include "access/xlogrecovery.h"
 #endif
+#include "access/xlogutils.h"
 #include "catalog/dependency.h"
 #include "catalog/index.h"
 #include "catalog/indexing.h"
@@ -52,12 +55,14 @@ extern "C" {
 #include "catalog/pg_attrdef.h"
 #include "catalog/pg_authid.h"
 #include "catalog/pg_class.h"
+#include "catalog/pg_constraint.h"
 #include "catalog/pg_depend.h"
 #include "catalog/pg_extension.h"
 #include "catalog/pg_foreign_server.h"
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_language.h"
 #include "catalog/pg_namespace.h"
+#include "catalog/pg_partitioned_table.h"
 #include "catalog/pg_proc.h"
 #include "catalog/pg_seclabel.h"
 #include "catalog/pg_sequence.h"
@@ -228,6 +233,26 @@ inline TimeLineID current_timeline()
 #define relNumber relNode
 #define rd_firstRelfilelocatorSubid rd_firstRelfilenodeSubid
 #endif
+
+inline void foreign_key_columns(HeapTuple constraint, int &count, AttrNumber *referencing,
+                                AttrNumber *referenced)
+{
+#if PG_VERSION_NUM >= 150000
+    DeconstructFkConstraintRow(constraint, &count, referencing, referenced, nullptr, nullptr,
+                               nullptr, nullptr, nullptr);
+#else
+    DeconstructFkConstraintRow(constraint, &count, referencing, referenced, nullptr, nullptr,
+                               nullptr);
+#endif
+}
+
+// Before 15, no sequence is unlogged.
+inline void make_sequence_logged(Oid relid)
+{
+#if PG_VERSION_NUM >= 150000
+    SequenceChangePersistence(relid, RELPERSISTENCE_PERMANENT);
+#endif
+}
 
 // Whether synchronous_standby_names is set. The checkpointer publishes that in one byte of shared
 // memory; until it has, just after a start, this process's own setting decides. Minor releases
