@@ -1,5 +1,6 @@
 #include "sequence/key_columns.h"
 
+#include "pg/catalog.h"
 #include "pg/function.h"
 #include "pg/spi.h"
 
@@ -35,6 +36,28 @@ void for_each_link(const ObjectAddress &object, Towards towards, Visit visit)
     }
     systable_endscan(scan);
     table_close(catalog, AccessShareLock);
+}
+
+// Calls visit(row, descriptor) for each row of a catalog whose `column`, the first of `index`, is
+// `value`.
+template <typename Visit>
+void for_each_row(Oid catalog_id, Oid index, AttrNumber column, Oid value, Visit visit)
+{
+    ScanKeyData key;
+    ScanKeyInit(&key, column, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(value));
+    Relation catalog = table_open(catalog_id, AccessShareLock);
+    SysScanDesc scan = systable_beginscan(catalog, index, true, nullptr, 1, &key);
+    while (HeapTuple row = systable_getnext(scan))
+        visit(row, RelationGetDescr(catalog));
+    systable_endscan(scan);
+    table_close(catalog, AccessShareLock);
+}
+
+Node *node_in(HeapTuple row, TupleDesc descriptor, AttrNumber column)
+{
+    bool is_null = false;
+    const Datum stored = heap_getattr(row, column, descriptor, &is_null);
+    return is_null ? nullptr : static_cast<Node *>(stringToNode(TextDatumGetCString(stored)));
 }
 
 struct Column {
@@ -167,6 +190,59 @@ void warn_not_read(Oid table, AttrNumber number, Oid sequence, const char *next_
                     next_step));
 }
 
+// The columns that use a sequence, in tables whose owner may draw from the sequence.
+List *columns_fed_by(Oid sequence)
+{
+    List *columns = columns_using(RelationRelationId, sequence);
+    // A default that leaves the argument out does not depend on the sequence.
+    if (is_shared_sequence(sequence)) {
+        for (const char *name : {"segment_nextval", "segment_id"}) {
+            if (const Oid function = own_function(name); OidIsValid(function))
+                columns = list_concat(columns, columns_using(ProcedureRelationId, function));
+        }
+    }
+
+    const Oid owner = GetSysCacheOid1(RELOID, Anum_pg_class_relowner, ObjectIdGetDatum(sequence));
+    List *fed = NIL;
+    foreach_ptr(Column, column, columns) {
+        if (column->owner == owner ||
+            pg_class_aclcheck(sequence, column->owner, ACL_USAGE | ACL_UPDATE) == ACLCHECK_OK)
+            fed = lappend(fed, column);
+    }
+    return fed;
+}
+
+// Null if there is no holder, or it has just been dropped.
+Node *default_in(const ObjectAddress &holder)
+{
+    Node *expression = nullptr;
+    if (holder.classId == AttrDefaultRelationId)
+        for_each_row(AttrDefaultRelationId, AttrDefaultOidIndexId, Anum_pg_attrdef_oid,
+                     holder.objectId, [&](HeapTuple row, TupleDesc descriptor) {
+                         expression = node_in(row, descriptor, Anum_pg_attrdef_adbin);
+                     });
+    else if (holder.classId == TypeRelationId)
+        for_each_row(TypeRelationId, TypeOidIndexId, Anum_pg_type_oid, holder.objectId,
+                     [&](HeapTuple row, TupleDesc descriptor) {
+                         expression = node_in(row, descriptor, Anum_pg_type_typdefaultbin);
+                     });
+    return expression;
+}
+
+// The column of a foreign key that references the given one, or InvalidAttrNumber.
+AttrNumber referencing_column(HeapTuple constraint, Oid table, AttrNumber number)
+{
+    const auto *form = reinterpret_cast<Form_pg_constraint>(GETSTRUCT(constraint));
+    if (form->contype != CONSTRAINT_FOREIGN || form->confrelid != table)
+        return InvalidAttrNumber;
+    int count = 0;
+    std::array<AttrNumber, INDEX_MAX_KEYS> from{};
+    std::array<AttrNumber, INDEX_MAX_KEYS> to{};
+    foreign_key_columns(constraint, count, from.data(), to.data());
+    const auto index = std::find(to.begin(), to.begin() + count, number) - to.begin();
+    return index < count ? from[index] : AttrNumber{InvalidAttrNumber};
+}
+
 } // namespace
 
 ObjectAddress owning_column(Oid sequence)
@@ -227,6 +303,109 @@ std::optional<int64> highest_key(Oid sequence, const char *next_step)
             warn_not_read(table, number, sequence, next_step);
     });
     return highest;
+}
+
+bool is_segment_function(Oid function)
+{
+    const char *found = function >= FirstNormalObjectId ? get_func_name(function) : nullptr;
+    const std::string_view name = found != nullptr ? found : "";
+    return (name == "segment_nextval" || name == "segment_id" || name == "segment_dated") &&
+           is_own_object(ProcedureRelationId, function);
+}
+
+bool is_shared_sequence(Oid sequence)
+{
+    return strcmp(get_rel_name(sequence), "segment_shared") == 0 &&
+           is_own_object(RelationRelationId, sequence);
+}
+
+List *fed_columns(Oid sequence)
+{
+    List *columns = NIL;
+    List *partitions = NIL;
+    foreach_ptr(const Column, column, columns_fed_by(sequence)) {
+        const auto [table, number] = column->place();
+        List *&list = get_rel_relispartition(table) ? partitions : columns;
+        list = lappend(list, new (palloc(sizeof(FedColumn)))
+                                 FedColumn{table, number, default_in(column->holder)});
+    }
+    return list_concat(columns, partitions);
+}
+
+bool has_segment_default(Oid sequence)
+{
+    bool found = false;
+    foreach_ptr(const Column, column, columns_fed_by(sequence)) {
+        if (!found && OidIsValid(column->holder.objectId))
+            for_each_link(column->holder, Towards::referenced,
+                          [&](const ObjectAddress &other, char) {
+                              found |= other.classId == ProcedureRelationId &&
+                                       is_segment_function(other.objectId);
+                          });
+    }
+    return found;
+}
+
+List *next_columns(Oid table, AttrNumber number)
+{
+    List *columns = NIL;
+    const auto add = [&](const NextColumn &column) {
+        if (column.number != InvalidAttrNumber)
+            columns = lappend(columns, new (palloc(sizeof column)) NextColumn(column));
+    };
+
+    for_each_link({RelationRelationId, table, number}, Towards::dependents,
+                  [&](const ObjectAddress &other, char type) {
+                      if (other.classId != ConstraintRelationId || type != DEPENDENCY_NORMAL)
+                          return;
+                      if (HeapTuple row =
+                              SearchSysCacheCopy1(CONSTROID, ObjectIdGetDatum(other.objectId))) {
+                          const auto *key = reinterpret_cast<Form_pg_constraint>(GETSTRUCT(row));
+                          add({key->conrelid, referencing_column(row, table, number),
+                               OidIsValid(key->conparentid) && get_rel_relispartition(key->conrelid)
+                                   ? NextColumn::references_as_partition
+                                   : NextColumn::references});
+                      }
+                  });
+
+    if (const char *name = get_attname(table, number, true))
+        for_each_row(InheritsRelationId, InheritsParentIndexId, Anum_pg_inherits_inhparent, table,
+                     [&](HeapTuple row, TupleDesc) {
+                         const Oid child =
+                             reinterpret_cast<Form_pg_inherits>(GETSTRUCT(row))->inhrelid;
+                         add({child, get_attnum(child, name), NextColumn::inherits});
+                     });
+    return columns;
+}
+
+List *checks_of(Oid catalog, Oid object)
+{
+    const bool is_domain = catalog == TypeRelationId;
+    List *conditions = NIL;
+    for_each_row(ConstraintRelationId,
+                 is_domain ? ConstraintTypidIndexId : ConstraintRelidTypidNameIndexId,
+                 is_domain ? Anum_pg_constraint_contypid : Anum_pg_constraint_conrelid, object,
+                 [&](HeapTuple row, TupleDesc descriptor) {
+                     if (Node *condition = node_in(row, descriptor, Anum_pg_constraint_conbin))
+                         conditions = lappend(conditions, condition);
+                 });
+    return conditions;
+}
+
+SQL_FUNCTION(next_columns)
+{
+    begin_table(fcinfo);
+    const Oid table = PG_GETARG_OID(0);
+    const AttrNumber number = get_attnum(table, NameStr(*PG_GETARG_NAME(1)));
+    foreach_ptr(const NextColumn, next,
+                number != InvalidAttrNumber ? next_columns(table, number) : NIL) {
+        if (const Column *column = Column::at({RelationRelationId, next->table, next->number}))
+            Row{}
+                .add(ObjectIdGetDatum(next->table))
+                .add(NameGetDatum(&column->attribute.attname))
+                .append_to_table(fcinfo);
+    }
+    return 0;
 }
 
 SQL_FUNCTION(columns_using)

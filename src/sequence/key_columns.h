@@ -36,4 +36,39 @@ List *key_tables(Oid sequence);
 // it gives a warning, whose hint ends in `next_step`.
 std::optional<int64> highest_key(Oid sequence, const char *next_step);
 
+// Whether the function is segment_nextval(), segment_id() or segment_dated().
+bool is_segment_function(Oid function);
+
+// Whether this is the sequence that those draw from when they are given none.
+bool is_shared_sequence(Oid sequence);
+
+struct FedColumn {
+    Oid table;
+    AttrNumber number;
+    Node *expression; // the default that names the sequence, or null if the column only owns it
+};
+
+// The columns that use the sequence, in tables whose owner may draw from it. Partitions come
+// last. Like the rest below, this locks no table.
+List *fed_columns(Oid sequence);
+
+// Whether one of those has a segment_ function in its default.
+bool has_segment_default(Oid sequence);
+
+struct NextColumn {
+    Oid table;
+    AttrNumber number;
+    enum {
+        inherits,
+        references,
+        references_as_partition, // through its parent's foreign key
+    } link;
+};
+
+// The columns that get a column's values.
+List *next_columns(Oid table, AttrNumber number);
+
+// The conditions of the CHECK constraints of a table in pg_class, or of a domain in pg_type.
+List *checks_of(Oid catalog, Oid object);
+
 } // namespace snowflake

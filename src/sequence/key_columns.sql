@@ -67,44 +67,12 @@ COMMENT ON FUNCTION base_type IS 'the type under any domains';
 
 -- For a type that sets no limit, the result is NULL or lies beyond bigint.
 CREATE OR REPLACE FUNCTION type_limit(type oid, modifier integer) RETURNS numeric
-    LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp
-AS $$
-BEGIN
-    RETURN CASE type::regtype
-        WHEN 'int2'::regtype THEN 32767
-        WHEN 'int4'::regtype THEN 2147483647
-        WHEN 'int8'::regtype THEN 9223372036854775807
-        WHEN 'oid'::regtype THEN 4294967295
-        WHEN 'float4'::regtype THEN 16777216
-        WHEN 'float8'::regtype THEN 9007199254740992
-        WHEN 'numeric'::regtype THEN (
-            SELECT 10::numeric ^ least(digits[1]::integer - digits[2]::integer, 20) - 1
-            FROM regexp_match(format_type(type, modifier), '(\d+),(-?\d+)') digits)
-        WHEN 'varchar'::regtype THEN 10::numeric ^ least(nullif(modifier, -1) - 4, 20) - 1
-        WHEN 'bpchar'::regtype THEN 10::numeric ^ least(nullif(modifier, -1) - 4, 20) - 1
-        ELSE (SELECT snowflake_internal.type_limit(typbasetype, typtypmod) FROM pg_type
-            WHERE oid = type AND typtype = 'd')
-    END;
-END
-$$;
+    AS 'MODULE_PATHNAME', 'pg_snowflake_type_limit' LANGUAGE C STABLE STRICT;
 COMMENT ON FUNCTION type_limit IS 'the highest integer that a type holds with no gap below it';
 
--- A body in the SQL standard's form needs no SET search_path, which would keep the planner from
--- inlining it.
 CREATE OR REPLACE FUNCTION next_columns(tbl oid, col name)
-    RETURNS TABLE (next_table oid, next_column name) STABLE
-BEGIN ATOMIC
-    SELECT conrelid, referencing.attname
-    FROM pg_attribute a
-    JOIN pg_depend ON refclassid = 'pg_class'::regclass AND refobjid = tbl
-        AND refobjsubid = a.attnum
-    JOIN pg_constraint c ON classid = 'pg_constraint'::regclass AND c.oid = objid
-    JOIN pg_attribute referencing ON referencing.attrelid = conrelid
-        AND referencing.attnum = conkey[array_position(confkey, a.attnum)]
-    WHERE a.attrelid = tbl AND a.attname = col AND contype = 'f' AND confrelid = tbl
-    UNION ALL
-    SELECT inhrelid, col FROM pg_inherits WHERE inhparent = tbl;
-END;
+    RETURNS TABLE (next_table oid, next_column name)
+    AS 'MODULE_PATHNAME', 'pg_snowflake_next_columns' LANGUAGE C STABLE STRICT ROWS 2;
 COMMENT ON FUNCTION next_columns IS 'the columns that reference a column or inherit it';
 
 CREATE OR REPLACE FUNCTION column_limits(tbl regclass, col name)

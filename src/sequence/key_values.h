@@ -1,0 +1,109 @@
+// What a default or a check does with a sequence's value, worked out from its stored expression
+// without running any of it.
+//
+// Everything here is in terms of the *count*: the sequence's value, negated if it counts down. So a
+// count only rises.
+#pragma once
+
+#include "pg/compat.h"
+
+namespace snowflake
+{
+
+// Holds every bigint exactly on 64-bit processors, and also fractions and infinity.
+using Real = long double;
+constexpr Real unlimited = HUGE_VALL;
+
+// The counts from `first` to `last`.
+struct Span {
+    Real first = -unlimited;
+    Real last = unlimited;
+};
+
+// What an expression gives, for the number `(scale * count + offset) / divisor`, rounded down.
+struct KeyValue {
+    enum Kind {
+        unknown,  // nothing that depends on the count
+        constant, // `offset`
+        number,   // that number
+        text,     // its digits, between `prefix` and `suffix` other characters
+        length,   // the length of that text
+    };
+
+    Kind kind = unknown;
+    Real scale = 0;
+    Real offset = 0;
+    Real divisor = 1;
+    int prefix = 0;
+    int suffix = 0;
+
+    bool varies() const { return kind != unknown && kind != constant; }
+
+    // The counts for which the number lies from `low` to `high`.
+    Span between(Real low, Real high) const;
+
+    // The counts for which the text has at most so many characters.
+    Span fitting(Real characters) const;
+
+    bool operator==(const KeyValue &other) const
+    {
+        return kind == other.kind && scale == other.scale && offset == other.offset &&
+               divisor == other.divisor && prefix == other.prefix && suffix == other.suffix;
+    }
+};
+
+// The highest integer that a type holds with no gap below it, through any domains.
+Real type_limit(Oid type, int32 modifier);
+
+// Collects the limits that one column's expressions and type put on the count.
+class ColumnLimits
+{
+public:
+    // Only the counts of `window` reach the column, as in a partition.
+    ColumnLimits(Real position, Span window) : position_(position), window_(window) {}
+
+    // The last count before the first that fails, or `unlimited`.
+    Real nearest() const { return nearest_; }
+
+    // Says that the count after `last` fails.
+    void end_at(Real last);
+
+    // A default, in which each draw from the sequence gives `drawn`.
+    KeyValue read_default(Node *expression, Oid sequence, const KeyValue &drawn);
+
+    // An expression of a table in which the column `number` holds `value`.
+    KeyValue read_expression(Node *expression, AttrNumber number, const KeyValue &value);
+    void read_check(Node *condition, AttrNumber number, const KeyValue &value);
+
+    // Converts a value to a type, with the checks of its domains.
+    KeyValue convert(KeyValue value, Oid type, int32 modifier);
+
+private:
+    // A condition at the first count to come, and the last count before it next turns false.
+    struct Truth {
+        bool holds = true;
+        Real last = unlimited;
+    };
+
+    KeyValue evaluate(Node *node);
+    KeyValue compute(Node *node);
+    KeyValue call(Oid function, const List *arguments, Oid type);
+    KeyValue operate(const OpExpr &operation);
+    KeyValue concatenate(const List *parts, int first);
+    KeyValue first_varying(const List *expressions);
+    bool is_draw(const FuncExpr &function) const;
+    Truth judge(Node *condition, bool is_negated);
+    Truth compare(const OpExpr &comparison, bool is_negated);
+
+    Real position_;
+    Span window_;
+    Real nearest_ = unlimited;
+
+    // What stands for `input_`: a draw from this sequence, or else this column or a domain's VALUE.
+    Oid sequence_ = InvalidOid;
+    AttrNumber column_ = InvalidAttrNumber;
+    KeyValue input_;
+    bool is_in_domain_ = false;
+};
+
+} // namespace snowflake
