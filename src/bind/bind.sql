@@ -96,13 +96,14 @@ COMMENT ON FUNCTION computed_defaults IS
 CREATE OR REPLACE FUNCTION keep_bound() RETURNS event_trigger
     AS 'MODULE_PATHNAME', 'pg_snowflake_keep_bound' LANGUAGE C;
 COMMENT ON FUNCTION keep_bound IS
-    'refuses a change that would let native nextval() draw from a sealed sequence';
+    'keeps sequences logged, and refuses a change that would unseal one';
 
 CREATE EVENT TRIGGER snowflake_keep_bound ON ddl_command_end
     WHEN TAG IN ('ALTER SEQUENCE', 'ALTER TABLE', 'ALTER FOREIGN TABLE')
     EXECUTE FUNCTION keep_bound();
 ALTER EVENT TRIGGER snowflake_keep_bound ENABLE ALWAYS;
-COMMENT ON EVENT TRIGGER snowflake_keep_bound IS 'keeps native nextval() from sealed sequences';
+COMMENT ON EVENT TRIGGER snowflake_keep_bound IS
+    'keeps sequences logged, and native nextval() from sealed ones';
 
 CREATE OR REPLACE FUNCTION @extschema@.snowflake_bind(
     seq regclass, layout @extschema@.snowflake_layout DEFAULT 'default'

@@ -7,6 +7,7 @@
 #include "pg/catalog.h"
 #include "pg/function.h"
 #include "pg/spi.h"
+#include "sequence/altering.h"
 #include "sequence/open_sequence.h"
 #include "snowflake/database_ceiling.h"
 
@@ -161,7 +162,7 @@ SQL_FUNCTION(keep_bound)
 {
     using namespace snowflake;
 
-    triggering_statement(fcinfo);
+    follow_alter(triggering_statement(fcinfo));
     if (!IsBinaryUpgrade && has_bound_sequences()) {
         for_each_relation_of("pg_event_trigger_ddl_commands", [](Oid relid) {
             for_each_sequence(lappend_oid(getOwnedSequences(relid), relid), keep_guarded);

@@ -4,6 +4,7 @@
 #include "pg/function.h"
 #include "pg/spi.h"
 #include "segment/remote/attachment.h"
+#include "sequence/altering.h"
 #include "sequence/key_columns.h"
 #include "sequence/open_sequence.h"
 
@@ -74,7 +75,7 @@ void check_altered(Oid relid)
     } else if (is_attached(relid)) {
         keep_parked(relid);
     } else {
-        // ALTER TABLE reaches the table's sequences, with SET UNLOGGED or an identity's options.
+        // ALTER TABLE reaches the table's sequences, with an identity's options.
         foreach_oid(sequence, attached_sequences_of(relid))
             keep_parked(sequence);
     }
@@ -140,6 +141,7 @@ SQL_FUNCTION(segment_keep_parked)
 {
     Node *statement = triggering_statement(fcinfo);
     if (has_attachments()) {
+        follow_alter(statement);
         for_each_relation_of("pg_event_trigger_ddl_commands", check_altered);
         if (const Oid sequence = sequence_given_away(statement); is_attached(sequence))
             add_truncate_trigger(sequence);
