@@ -8,7 +8,9 @@
 #include "pg/function.h"
 #include "pg/spi.h"
 #include "segment/margin.h"
+#include "sequence/altering.h"
 #include "sequence/key_columns.h"
+#include "sequence/old_files.h"
 #include "snowflake/generator.h"
 #include "snowflake/layout_type.h"
 #include "snowflake/position.h"
@@ -97,6 +99,7 @@ void restart_after(const OpenSequence &sequence, int64 value)
 {
     ResetSequence(sequence.relid());
     CommandCounterIncrement();
+    note_rewrite(sequence.relid());
     write_sequence(sequence.relation, value);
 }
 
@@ -130,8 +133,8 @@ void bind_snowflake(const OpenSequence &sequence, const Binding &old, const Layo
     restart_after(sequence, sequence.rules.max);
 }
 
-// A restore skips the blockers. A bound sequence stays bound if it is later made CYCLE or unlogged,
-// and its dump must still restore.
+// A restore skips the blockers. A bound sequence stays bound if it is later made CYCLE, or if
+// release 1.1 let it become unlogged, and its dump must still restore.
 void bind_segment(const OpenSequence &sequence, Origin origin, Blockers &blockers)
 {
     refuse_snowflake_sequence(sequence.relid());
@@ -142,9 +145,14 @@ void bind_segment(const OpenSequence &sequence, Origin origin, Blockers &blocker
 
 void unbind(const OpenSequence &sequence, const Binding &old)
 {
+    unbinding_transaction = local_transaction_id();
     if (old.kind == Binding::snowflake) {
         restart_after(sequence, std::clamp(highest_possible_id(old.layout), sequence.rules.min,
                                            sequence.rules.max));
+        note_unsealing(sequence.relid(), old.layout, [](const Layout &layout, int64 value) {
+            if (is_within_reach(layout, value))
+                move_ids_above(layout, value);
+        });
     } else if (sequence.is_parked()) {
         ereport(
             NOTICE,
@@ -166,6 +174,8 @@ Blockers try_change_binding(Oid relid, const Binding &wanted, Origin origin)
     Blockers blockers;
     if (!lock_to_change_binding(relid, wanted))
         return blockers;
+    if (wanted.kind != Binding::none)
+        log_sequence_of_unlogged_table(relid);
 
     const OpenSequence sequence = OpenSequence::open(relid);
     const Binding old = binding_of(relid);
@@ -347,8 +357,10 @@ void bind_if_wanted(Oid relid)
 {
     // An event trigger may have bound it already.
     if (bind_new == Binding::none || creating_extension || IsBinaryUpgrade || is_running_a_dump() ||
-        get_rel_persistence(relid) != RELPERSISTENCE_PERMANENT ||
         binding_of(relid).kind != Binding::none)
+        return;
+    log_sequence_of_unlogged_table(relid);
+    if (get_rel_persistence(relid) != RELPERSISTENCE_PERMANENT)
         return;
 
     if (const Blockers blockers = try_to_bind(relid); blockers.has_any())

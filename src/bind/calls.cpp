@@ -5,6 +5,7 @@
 #include "pg/transaction.h"
 #include "segment/generator.h"
 #include "sequence/lastval.h"
+#include "sequence/old_files.h"
 #include "snowflake/generator.h"
 
 namespace snowflake
@@ -74,6 +75,7 @@ int64 next_native(CallSite &site, SessionSequence &sequence)
 int64 next_snowflake(CallSite &site, SessionSequence &session, const Layout &layout)
 {
     ServedState &state = session.served;
+    bool has_new_file = false;
     if (!state.check.holds(site)) {
         if (state.check.begin(site, session.lock) != SequenceCheck::unchanged) {
             const OpenSequence sequence = OpenSequence::open(session.relid());
@@ -82,12 +84,19 @@ int64 next_snowflake(CallSite &site, SessionSequence &session, const Layout &lay
             site.require_may_draw();
             state.check.watch(keep_sealed(sequence, layout));
             state.increment = sequence.rules.increment;
+            has_new_file = sequence.has_new_file();
             sequence.close();
         }
         state.check.pass();
     }
 
     const int64 id = next_id(site, layout, state.increment);
+    if (unlikely(has_new_file)) {
+        const OpenSequence sequence = OpenSequence::open(session.relid());
+        if (raise_old_files_near(sequence, id))
+            state.check.reset(); // so that the next ID comes here too
+        sequence.close();
+    }
     if (!state.check.holds(site)) // a catalog has changed meanwhile
         site.close_fast_path();
     return id;
@@ -108,6 +117,11 @@ pg_noinline Datum draw_with_checks(FunctionCallInfo fcinfo, Via via)
     const Binding &binding = sequence.binding();
     if (binding.kind == Binding::none) {
         const int64 value = next_native(site, sequence);
+        if (unlikely(may_undo_unbinding())) {
+            const OpenSequence open = OpenSequence::open(sequence.relid());
+            raise_old_files(open, value, value);
+            open.close();
+        }
         sequence.served.has_value = false;
         last_served = &sequence;
         PG_RETURN_INT64(value);

@@ -5,6 +5,7 @@
 #include "bind/serve.h"
 #include "pg/catalog.h"
 #include "sequence/label.h"
+#include "sequence/old_files.h"
 #include "sequence/page.h"
 
 namespace snowflake
@@ -41,7 +42,8 @@ TargetEntry *native_draw_in(const PlannedStmt &plan)
 
 bool is_free_of_bindings()
 {
-    return !has_bindings.get(announcements, has_bound_sequences) && !has_bound_values;
+    return !has_bindings.get(announcements, has_bound_sequences) && !has_bound_values &&
+           !may_undo_unbinding();
 }
 
 const TargetEntry *native_draw_of(const Query &query, int cursor_options)

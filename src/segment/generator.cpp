@@ -16,6 +16,7 @@
 #include "segment/keys_ahead.h"
 #include "segment/margin.h"
 #include "sequence/durability.h"
+#include "sequence/old_files.h"
 #include "sequence/standbys.h"
 
 namespace snowflake
@@ -136,6 +137,13 @@ static void take_new_slice(CallSite &site, SessionSequence &session, const Perio
         cursor.last_value = periods == nullptr && !IsInParallelMode()
                                 ? nextval_internal(session.relid(), false)
                                 : claim_uncached(request, await_durable_at_commit);
+    }
+    if (unlikely(sequence.has_new_file())) {
+        const int64 first = cursor.last_value;
+        raise_old_files(sequence, first,
+                        sequence.is_parked() ? cursor.slice.value_at(cursor.slice.end - 1) : first,
+                        periods != nullptr ? std::optional{periods->after(sequence, first - 1).last}
+                                           : std::nullopt);
     }
     sequence.close();
 }
@@ -336,6 +344,7 @@ SQL_FUNCTION(segment_reserve)
     const Range block{sequence.is_cacheable() ? claim_cached(request, cursor).values.first
                                               : claim_uncached(request, await_durable),
                       sequence.is_parked() ? 1 : sequence.rules.increment, count};
+    raise_old_files(sequence, block.first, block.last());
     sequence.close();
     cursor.last_value = block.last();
     cursor.transaction = local_transaction_id();

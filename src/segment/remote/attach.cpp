@@ -10,6 +10,7 @@
 #include "segment/remote/connections.h"
 #include "segment/remote/sharing.h"
 #include "segment/remote/triggers.h"
+#include "sequence/altering.h"
 #include "sequence/key_columns.h"
 #include "sequence/label.h"
 #include "sequence/open_sequence.h"
@@ -166,6 +167,7 @@ void attach(Oid relid, const char *key, ArrayType *servers, int64 stripe)
     require_sequence_owner(relid, "segment_attach()");
     lock_key_tables(relid);
     add_truncate_trigger(relid);
+    log_sequence_of_unlogged_table(relid);
     const OpenSequence sequence = OpenSequence::open_to_alter(relid);
     check_attachable(sequence);
     Attachment attachment;
