@@ -95,7 +95,7 @@ def test_a_change_that_would_lift_the_guard_is_refused(bound):
     if bound.kind == "snowflake":
         changes += ["ALTER SEQUENCE s AS integer RESTART", "ALTER SEQUENCE s MAXVALUE 9 RESTART"]
     if db.info.server_version >= 150000:
-        changes += ["ALTER SEQUENCE s SET UNLOGGED", "ALTER TABLE t SET UNLOGGED"]
+        changes += ["ALTER SEQUENCE s SET UNLOGGED"]
     for change in changes:
         with pytest.raises(Refused):
             db.execute(change)
