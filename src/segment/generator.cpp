@@ -32,6 +32,8 @@ static CacheClaim claim_cached(const CacheRequest &request, SegmentCursor &curso
 static CacheClaim claim_local(const CacheRequest &request, SegmentCursor &cursor);
 static void reserve_range(LockedSlot &locked, const Range &rest, int64 at_least);
 static int64 claim_uncached(const CacheRequest &request, void (*await)(XLogRecPtr));
+static void cover_rollback(const CacheRequest &request, SegmentCursor &cursor, int64 first,
+                           int64 last);
 static Range rest_of_page(const CacheRequest &request, const SequenceState &state,
                           std::optional<int64> next_cached);
 
@@ -138,13 +140,10 @@ static void take_new_slice(CallSite &site, SessionSequence &session, const Perio
                                 ? nextval_internal(session.relid(), false)
                                 : claim_uncached(request, await_durable_at_commit);
     }
-    if (unlikely(sequence.has_new_file())) {
-        const int64 first = cursor.last_value;
-        raise_old_files(sequence, first,
-                        sequence.is_parked() ? cursor.slice.value_at(cursor.slice.end - 1) : first,
-                        periods != nullptr ? std::optional{periods->after(sequence, first - 1).last}
-                                           : std::nullopt);
-    }
+    if (unlikely(sequence.has_new_file()))
+        cover_rollback(request, cursor, cursor.last_value,
+                       sequence.is_parked() ? cursor.slice.value_at(cursor.slice.end - 1)
+                                            : cursor.last_value);
     sequence.close();
 }
 
@@ -259,6 +258,19 @@ static int64 claim_uncached(const CacheRequest &request, void (*await)(XLogRecPt
     return rest.first;
 }
 
+// If this transaction has altered the sequence, a rollback or a failover brings an old file back.
+static void cover_rollback(const CacheRequest &request, SegmentCursor &cursor, int64 first,
+                           int64 last)
+{
+    const OpenSequence &sequence = request.sequence;
+    const Raised raised = raise_old_files(
+        sequence, first, last,
+        request.periods != nullptr ? std::optional{request.periods->after(sequence, first - 1).last}
+                                   : std::nullopt);
+    if (raised.lsn != InvalidXLogRecPtr && !sequence.is_parked())
+        StandbyCheck(request).await_old_files(cursor, first, raised);
+}
+
 // The values that a draw may still take from the page. For a dated serial, they are those of the
 // period that its next number is in.
 static Range rest_of_page(const CacheRequest &request, const SequenceState &state,
@@ -344,7 +356,7 @@ SQL_FUNCTION(segment_reserve)
     const Range block{sequence.is_cacheable() ? claim_cached(request, cursor).values.first
                                               : claim_uncached(request, await_durable),
                       sequence.is_parked() ? 1 : sequence.rules.increment, count};
-    raise_old_files(sequence, block.first, block.last());
+    cover_rollback(request, cursor, block.first, block.last());
     sequence.close();
     cursor.last_value = block.last();
     cursor.transaction = local_transaction_id();

@@ -177,7 +177,7 @@ bool StandbyCheck::begin(CacheSlot &slot, bool may_reserve)
     return limit_ || !(lacks_limit || may_reserve);
 }
 
-void StandbyCheck::look_up_limit(SegmentCursor &cursor)
+int64 StandbyCheck::look_up_limit(SegmentCursor &cursor)
 {
     const OpenSequence &sequence = request_.sequence;
     const int64 value = request_.periods != nullptr
@@ -194,6 +194,7 @@ void StandbyCheck::look_up_limit(SegmentCursor &cursor)
                           return std::pair{value, nearest_limit(sequence, value)};
                       })
                  .second;
+    return *limit_;
 }
 
 void StandbyCheck::note_reservation(CacheSlot &slot) const
@@ -208,24 +209,43 @@ XLogRecPtr StandbyCheck::confine(CacheSlot &slot, RangeBuffer::Claim &claim) con
 {
     if (claim.lsn <= flushed_)
         return InvalidXLogRecPtr;
-    if (slot.copies.known_lsn() > flushed_ || !slot.copies.has_limit())
-        return claim.lsn;
-
-    const OpenSequence &sequence = request_.sequence;
-    const int64 step = sequence.rules.increment;
-    const Standing least =
-        request_.periods != nullptr
-            ? standing_of(sequence, 0, request_.periods->after(sequence, claim.first - 1))
-            : standing_of(sequence, step > 0 ? INT64_MIN : INT64_MAX, std::nullopt);
-    const int64 reach = slot.copies.reach(least, segment_settings.margin);
-
-    const int64 allowed = earlier_of(claim.first, reach, step) == claim.first
-                              ? steps_between(claim.first, reach, step) + 1
-                              : 0;
+    const int64 allowed = allowed_from(slot, claim.first);
     if (allowed < request_.count)
         return claim.lsn;
     claim.slice.shorten(allowed);
     return InvalidXLogRecPtr;
+}
+
+void StandbyCheck::await_old_files(SegmentCursor &cursor, int64 first, const Raised &raised)
+{
+    if (raised.lsn <= flushed_)
+        return;
+    const int64 step = request_.sequence.rules.increment;
+    value_ = first;
+    const int64 limit = look_up_limit(cursor);
+
+    LockedSlot locked(request_);
+    locked.slot.copies.observe({raised.lsn, first}, step, flushed_, has_evicted_);
+    locked.slot.copies.note_limit({raised.lsn, first}, limit, flushed_);
+    const bool is_within =
+        steps_between(first, raised.value, step) < allowed_from(locked.slot, first);
+    locked.release();
+    if (!is_within)
+        standbys->await(InvalidXLogRecPtr, raised.lsn, request_.sequence.relid());
+}
+
+int64 StandbyCheck::allowed_from(const CacheSlot &slot, int64 first) const
+{
+    if (slot.copies.known_lsn() > flushed_ || !slot.copies.has_limit())
+        return 0;
+    const OpenSequence &sequence = request_.sequence;
+    const int64 step = sequence.rules.increment;
+    const Standing least =
+        request_.periods != nullptr
+            ? standing_of(sequence, 0, request_.periods->after(sequence, first - 1))
+            : standing_of(sequence, step > 0 ? INT64_MIN : INT64_MAX, std::nullopt);
+    const int64 reach = slot.copies.reach(least, segment_settings.margin);
+    return earlier_of(first, reach, step) == first ? steps_between(first, reach, step) + 1 : 0;
 }
 
 } // namespace snowflake

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "segment/cache.h"
+#include "sequence/old_files.h"
 #include "sequence/session.h"
 
 namespace snowflake
@@ -24,7 +25,7 @@ public:
     // Each time that the slot has been locked. If this returns false, the caller must unlock the
     // slot, call look_up_limit(), and lock it again.
     bool begin(CacheSlot &slot, bool may_reserve);
-    void look_up_limit(SegmentCursor &cursor);
+    int64 look_up_limit(SegmentCursor &cursor);
 
     // After a reservation.
     void note_reservation(CacheSlot &slot) const;
@@ -33,7 +34,14 @@ public:
     // the record that the standbys must have before the claim is used, if any.
     XLogRecPtr confine(CacheSlot &slot, RangeBuffer::Claim &claim) const;
 
+    // In place of all those, for a draw of `first` that has bypassed the cache because this
+    // transaction has altered the sequence. Waits if the old files were raised beyond the margin.
+    void await_old_files(SegmentCursor &cursor, int64 first, const Raised &raised);
+
 private:
+    // How many values from `first` on are within the margin.
+    int64 allowed_from(const CacheSlot &slot, int64 first) const;
+
     const CacheRequest &request_;
     XLogRecPtr flushed_; // by all standbys that count
     bool has_evicted_;

@@ -208,11 +208,11 @@ int64 moved(const OldFile &file, int64 from, uint64 by)
 }
 
 // Raises the file past `value`, which lies within its limits, and by up to `lead` more.
-void raise(const OpenSequence &sequence, OldFile &file, int64 value, uint64 lead,
-           std::optional<int64> end)
+Raised raise(const OpenSequence &sequence, OldFile &file, int64 value, uint64 lead,
+             std::optional<int64> end)
 {
     if (file.raised_to && !file.is_beyond(value, *file.raised_to))
-        return;
+        return {};
     const int64 limit = file.rises() ? file.rules.max : file.rules.min;
     const uint64 room = std::min(distance(value, limit), distance(value, end.value_or(limit)));
     const int64 target = moved(file, value, std::min(lead, room / 64));
@@ -237,6 +237,7 @@ void raise(const OpenSequence &sequence, OldFile &file, int64 value, uint64 lead
     if (is_sealed && file.unsealing.pass != nullptr)
         file.unsealing.pass(file.unsealing.layout, target);
     file.raised_to = target;
+    return {lsn, target};
 }
 
 // The lead grows with the draws, so that a long migration flushes seldom and a short one that is
@@ -249,20 +250,25 @@ uint64 next_lead(NewFile &file, uint64 step)
 
 } // namespace
 
-void raise_old_files(const OpenSequence &sequence, int64 first, int64 last,
-                     std::optional<int64> end)
+Raised raise_old_files(const OpenSequence &sequence, int64 first, int64 last,
+                       std::optional<int64> end)
 {
     NewFile *file = file_with_history(sequence);
+    Raised latest;
     if (file == nullptr)
-        return;
+        return latest;
     const uint64 lead = next_lead(*file, stride(sequence.rules));
     foreach_ptr(OldFile, old, file->old_files) {
         // A file cannot give a value beyond its limits, and must not be used up for one.
         const int64 low = std::max(std::min(first, last), old->rules.min);
         const int64 high = std::min(std::max(first, last), old->rules.max);
-        if (low <= high)
-            raise(sequence, *old, old->rises() ? high : low, lead, end);
+        if (low > high)
+            continue;
+        if (const Raised raised = raise(sequence, *old, old->rises() ? high : low, lead, end);
+            raised.lsn > latest.lsn)
+            latest = raised;
     }
+    return latest;
 }
 
 bool raise_old_files_near(const OpenSequence &sequence, int64 id)

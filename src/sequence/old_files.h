@@ -11,11 +11,17 @@
 namespace snowflake
 {
 
+// The last record that a call has written, if any, and the value that it covers.
+struct Raised {
+    XLogRecPtr lsn = InvalidXLogRecPtr;
+    int64 value = 0;
+};
+
 // Call this before returning the values from `first` to `last`. It makes them count as used,
 // durably, in each file that a rollback could bring back. Those files are raised a little further,
 // but never as far as `end`. The caller holds no lightweight lock.
-void raise_old_files(const OpenSequence &sequence, int64 first, int64 last,
-                     std::optional<int64> end = std::nullopt);
+Raised raise_old_files(const OpenSequence &sequence, int64 first, int64 last,
+                       std::optional<int64> end = std::nullopt);
 
 // The same for a Snowflake ID, but only in files whose own values are of that size. Returns whether
 // there is such a file.

@@ -28,10 +28,10 @@ def freeze_standbys(primary):
     return senders
 
 
-def draw_until_blocked(server, call):
+def draw_until_blocked(server, call, first=""):
     connection, values = server.connect(), []
     connection.add_notice_handler(lambda notice: values.append(int(notice.message_primary)))
-    Blocked(server, connection, f"""DO $$ BEGIN
+    Blocked(server, connection, f"""DO $$ BEGIN {first}
         FOR n IN 1..100000 LOOP RAISE NOTICE '%', {call}; END LOOP; END $$""").cancel()
     return values
 
@@ -66,6 +66,15 @@ def test_callers_wait_exactly_where_the_slowest_standby_would_go_on(fleet, prima
             assert after[0] - lost[call][-1] < 15, call
 
 
+def test_a_transaction_that_has_altered_the_sequence_stays_within_the_margin_too(fleet, primary):
+    standby = add_standby(fleet, primary, clock=NOON)
+    primary.connect().draw(NEXT)
+    freeze_standbys(primary)
+    lost = draw_until_blocked(primary, NEXT, "ALTER SEQUENCE s MAXVALUE 1000000000;")
+    assert len(lost) > MARGIN / 2
+    assert_rising(lost + take_over(primary, standby).draw(NEXT))
+
+
 def test_a_frozen_standby_holds_up_nothing_within_the_margin(fleet, primary):
     add_standby(fleet, primary, clock=NOON)
     freeze_standbys(primary)
@@ -80,7 +89,7 @@ def test_a_frozen_standby_holds_up_nothing_within_the_margin(fleet, primary):
     assert span(connection, NEXT, 10 * MARGIN)[1] > 10 * MARGIN
 
 
-def test_a_standby_is_given_up_after_a_minute_and_counts_again_once_it_has_caught_up(fleet, primary):
+def test_a_standby_is_given_up_after_a_minute_until_it_has_caught_up(fleet, primary):
     add_standby(fleet, primary, clock=NOON)
     [sender] = freeze_standbys(primary)
     outrun = f"SELECT max({NEXT}) FROM generate_series(1, {10 * MARGIN})"
