@@ -69,6 +69,7 @@ extern "C" {
 #include "catalog/pg_subscription.h"
 #include "catalog/pg_subscription_rel.h"
 #include "catalog/pg_trigger.h"
+#include "catalog/pg_tablespace.h"
 #include "catalog/pg_type.h"
 #include "catalog/pg_user_mapping.h"
 #include "commands/copy.h"
@@ -128,6 +129,7 @@ extern "C" {
 #include "storage/procsignal.h"
 #include "storage/shmem.h"
 #include "storage/sinvaladt.h"
+#include "storage/smgr.h"
 #include "storage/spin.h"
 #include "tcop/pquery.h"
 #include "tcop/tcopprot.h"
@@ -229,6 +231,7 @@ inline TimeLineID current_timeline()
 
 // Release 16 renamed the fields that say which file a relation has.
 #if PG_VERSION_NUM < 160000
+using RelFileLocator = RelFileNode;
 #define rd_locator rd_node
 #define relNumber relNode
 #define rd_firstRelfilelocatorSubid rd_firstRelfilenodeSubid
@@ -251,6 +254,28 @@ inline void make_sequence_logged(Oid relid)
 {
 #if PG_VERSION_NUM >= 150000
     SequenceChangePersistence(relid, RELPERSISTENCE_PERMANENT);
+#endif
+}
+
+#if PG_VERSION_NUM < 170000
+#define INVALID_PROC_NUMBER InvalidBackendId
+#endif
+
+inline Buffer read_permanent_buffer(RelFileLocator file, BlockNumber block)
+{
+#if PG_VERSION_NUM >= 150000
+    return ReadBufferWithoutRelcache(file, MAIN_FORKNUM, block, RBM_NORMAL, nullptr, true);
+#else
+    return ReadBufferWithoutRelcache(file, MAIN_FORKNUM, block, RBM_NORMAL, nullptr);
+#endif
+}
+
+inline XLogRecPtr flushed_lsn()
+{
+#if PG_VERSION_NUM >= 150000
+    return GetFlushRecPtr(nullptr);
+#else
+    return GetFlushRecPtr();
 #endif
 }
 

@@ -8,7 +8,7 @@ CREATE OR REPLACE FUNCTION shared_sequence() RETURNS regclass STABLE
 COMMENT ON FUNCTION shared_sequence IS 'the sequence segment_shared';
 
 CREATE OR REPLACE FUNCTION ceiling_time() RETURNS timestamptz
-    RETURN (SELECT to_timestamp(last_value / 1000.0) FROM @extschema@.snowflake_ceiling);
+    RETURN (SELECT time_of_ceiling(last_value) FROM @extschema@.snowflake_ceiling);
 COMMENT ON FUNCTION ceiling_time IS 'the time in snowflake_ceiling';
 
 CREATE OR REPLACE FUNCTION to_layout(layout text) RETURNS @extschema@.snowflake_layout
