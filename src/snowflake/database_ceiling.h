@@ -1,8 +1,8 @@
 // Each database's durable ceiling: no ID there has a tick that starts after it.
 //
-// The ceiling is the value of the sequence snowflake_ceiling, in Unix milliseconds. Shared memory
-// adds what the page cannot say: which value this server found there, which is the floor, and which
-// WAL record wrote each later value.
+// The ceiling is in the value of the sequence snowflake_ceiling, and the page's mark has the clock
+// of the server that wrote it. Shared memory adds what the page cannot say: which value this server
+// found there, which is the floor, and which WAL record wrote each later value.
 #pragma once
 
 #include "core/clock.h"
@@ -36,12 +36,9 @@ Coverage read_database_ceiling(Oid sequence);
 // Whether a caller who has found the sequence as it was can go on with what it has read before.
 bool is_current(const Coverage &coverage);
 
-// Raises the ceiling if it is low, and waits until `tick_start` is durably covered.
-Coverage raise_database_ceiling(Oid sequence, UnixTime now, UnixTime tick_start);
-
-// Lowers this database's ceiling to `limit` now, and each other database's when it is next used.
-// Returns the LSN that makes this database's change durable.
-XLogRecPtr rewind_database_ceilings(Oid sequence, UnixTime limit);
+// Raises the ceiling if it is low, and waits until `tick_start` is durably covered. The server's
+// ceiling must cover it already. Raises nothing if `rewinds` is out of date.
+Coverage raise_database_ceiling(Oid sequence, UnixTime now, UnixTime tick_start, uint32 rewinds);
 
 constexpr const char *ceiling_sequence_name = "snowflake_ceiling";
 

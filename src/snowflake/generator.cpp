@@ -13,6 +13,7 @@
 #include "sequence/session.h"
 #include "snowflake/database_ceiling.h"
 #include "snowflake/layout_type.h"
+#include "snowflake/position.h"
 #include "snowflake/server_ceiling.h"
 #include "snowflake/source.h"
 
@@ -43,7 +44,10 @@ static pg_noinline Datum sharded_id_with_checks(FunctionCallInfo fcinfo);
 static LocalCounter &checked_counter(CallSite &site, const Layout &layout);
 static void check_ceiling(CallSite &site);
 static void take_chunk(LocalCounter &counter, int64 clock, int64 block);
-static DrawRequest make_request(const LocalCounter &counter, int64 block);
+static ServerBounds read_bounds();
+static DrawRequest make_request(const LocalCounter &counter, const ServerBounds &server,
+                                int64 block);
+static bool is_overtaken(CounterSlot &slot, const Draw &draw);
 static bool extend_limits(LocalCounter &counter, const Draw &draw);
 static Regression explain_regression(const DrawRequest &request, const Draw &draw);
 static WorkerGrant grant(const Layout &layout, UnixTime tick_start = distant_past);
@@ -154,11 +158,11 @@ static void take_chunk(LocalCounter &counter, int64 clock, int64 block)
     for (bool has_waited = false;; clock = coarse_clock()) {
         if (unlikely(!counter.grant.is_current()))
             counter.grant = grant(counter.layout);
-        const DrawRequest request = make_request(counter, block);
+        const DrawRequest request = make_request(counter, read_bounds(), block);
         const Draw draw = counter.slot->counter.take(counter.layout, request, system_clock);
 
         // The worker id must still be the server's now that the IDs are taken.
-        if (unlikely(!counter.grant.is_current()))
+        if (unlikely(is_overtaken(*counter.slot, draw)) || unlikely(!counter.grant.is_current()))
             continue;
         const Regression regression = explain_regression(request, draw);
         watch_clock(*counter.slot, counter.layout, draw, regression);
@@ -169,7 +173,9 @@ static void take_chunk(LocalCounter &counter, int64 clock, int64 block)
             Assert(draw.ids.count > 0 &&
                    counter.layout.decode(draw.ids.next).worker == counter.grant.worker);
             // If extend_limits() had to wait, these IDs now lag the clock, so draw again.
-            if (extend_limits(counter, draw) && coarse_clock() != clock)
+            if (const uint32 rewinds = coverage.rewinds;
+                (extend_limits(counter, draw) && coarse_clock() != clock) ||
+                (!is_standby && unlikely(server_ceiling->rewinds() != rewinds)))
                 break;
             counter.chunk = draw.ids;
             counter.taken_at = clock;
@@ -198,9 +204,35 @@ static void take_chunk(LocalCounter &counter, int64 clock, int64 block)
     }
 }
 
-static DrawRequest make_request(const LocalCounter &counter, int64 block)
+// Also brings `coverage` up to date with a rewind.
+static ServerBounds read_bounds()
 {
-    const ServerBounds server = is_standby ? ServerBounds::unbounded() : server_ceiling->bounds();
+    if (is_standby)
+        return ServerBounds::unbounded();
+    for (;;) {
+        const ServerBounds server = server_ceiling->bounds();
+        if (likely(server.rewinds == coverage.rewinds))
+            return server;
+        coverage = read_database_ceiling(ceiling_lock.relid);
+        ceiling_check.watch(coverage.page);
+    }
+}
+
+// Whether a rewind has made the draw void. This rewinds if the clock has come back from a jump.
+static bool is_overtaken(CounterSlot &slot, const Draw &draw)
+{
+    if (is_standby)
+        return false;
+    if (unlikely(draw.regression > Millis{0}))
+        rewind_if_clock_is_back();
+    return unlikely(draw.status == Draw::Status::beyond_limit ||
+                    server_ceiling->rewinds() != coverage.rewinds) &&
+           server_ceiling->repeat_rewind(slot, coverage.rewinds);
+}
+
+static DrawRequest make_request(const LocalCounter &counter, const ServerBounds &server,
+                                int64 block)
+{
     const SnowflakeSettings &settings = snowflake_settings();
     const WorkerGrant &worker = counter.grant;
     const UnixTime inherited = std::max(coverage.floor, server.floor);
@@ -208,14 +240,19 @@ static DrawRequest make_request(const LocalCounter &counter, int64 block)
     // A leased worker id needs no failover floor, because no other server can have had that id for
     // the same ticks.
     const UnixTime worker_floor = worker.is_leased ? worker.floor : server.failover_floor;
+
+    // Unlike a ceiling, the failover floor has no slack for the first draw to wait out.
+    Uptime floor_since = std::max(coverage.floor_since, server.since);
+    if (!worker.is_leased && worker_floor > inherited)
+        floor_since = server.failover_since - ceiling_max_slack;
     return {worker.worker,
             block > 1 ? block : chunk_size(counter.streak),
             std::max({inherited, worker_floor, counter.slot->floor.load()}),
-            std::min({coverage.durable, server.ceiling, worker.limit}),
-            inherited - ceiling_max_lead(settings.max_drift(), server.failover_lead),
+            std::min({coverage.durable, server.limit, worker.limit}),
+            inherited - ceiling_max_lead(settings.max_drift(), server.allowed_lead),
             settings.max_drift(),
             settings.on_clock_regression == regression_continue,
-            std::max(coverage.floor_since, server.since),
+            floor_since,
             block};
 }
 
@@ -232,16 +269,20 @@ static bool extend_limits(LocalCounter &counter, const Draw &draw)
     if (is_standby)
         return lease_is_low;
 
+    // The server's ceiling comes first, so that a rewind finds no database's far above it.
+    const bool has_waited = server_ceiling->cover(draw, counter.grant, coverage.rewinds);
+
     // Slack matters only to a tick that is ahead, and working it out reads a clock.
     const Millis slack =
         draw.tick_start > draw.now ? ceiling_slack(elapsed_since(coverage.floor_since)) : Millis{0};
     const bool needs_ceiling = draw.tick_start > coverage.durable ||
                                ceiling_is_low(coverage.reserved, draw.now, draw.tick_start, slack);
     if (needs_ceiling) {
-        coverage = raise_database_ceiling(ceiling_lock.relid, draw.now, draw.tick_start);
+        coverage =
+            raise_database_ceiling(ceiling_lock.relid, draw.now, draw.tick_start, coverage.rewinds);
         ceiling_check.watch(coverage.page);
     }
-    return server_ceiling->cover(draw.now, draw.tick_start) || lease_is_low || needs_ceiling;
+    return has_waited || lease_is_low || needs_ceiling;
 }
 
 // Finds the cause of a regression: a clock that has gone back, or a database's ceiling that was put
@@ -291,9 +332,8 @@ const char *regression_remedy(Oid raised_in)
                "snowflake_rewind().";
     // This hint mentions the clock too, because a server that has no ceiling of its own yet cannot
     // tell the two causes apart.
-    return "Leave snowflake_ceiling out of scripts that raise sequences. If the clock is wrong, "
-           "correct it. If not, wait for it to catch up, or give the server a new worker id and "
-           "call snowflake_rewind() in each database.";
+    return "If the clock is wrong, correct it. If not, a restored dump or a setval() has put the "
+           "sequence ahead: wait for the clock to catch up.";
 }
 
 // Counts clock regressions, and warns of them and of a layout's last year.

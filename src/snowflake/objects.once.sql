@@ -43,5 +43,3 @@ COMMENT ON OPERATOR CLASS @extschema@.snowflake_layout_ops USING hash IS 'groups
 CREATE SEQUENCE @extschema@.snowflake_ceiling MINVALUE 0;
 GRANT SELECT ON @extschema@.snowflake_ceiling TO PUBLIC;
 SELECT pg_catalog.pg_extension_config_dump('@extschema@.snowflake_ceiling', '');
-COMMENT ON SEQUENCE @extschema@.snowflake_ceiling IS
-    'Unix milliseconds; no Snowflake ID of this database has a later time';

@@ -5,6 +5,7 @@
 #include "pg/catalog.h"
 #include "pg/transaction.h"
 #include "sequence/durability.h"
+#include "sequence/standbys.h"
 #include "snowflake/database_ceiling.h"
 #include "snowflake/generator.h"
 #include "snowflake/layout_type.h"
@@ -21,7 +22,7 @@ static Oid ceiling_sequence()
 int64 highest_possible_id(const Layout &layout)
 {
     const UnixTime floor = read_database_ceiling(ceiling_sequence()).floor;
-    const ServerBounds server = server_ceiling->bounds();
+    const ServerCeiling::Report server = server_ceiling->report();
     const CounterSlot &slot = *local_counter(layout).slot;
     return layout.max_id_at(std::max({wall_time(), floor, server.floor, server.failover_floor,
                                       slot.floor.load(), slot.position()}));
@@ -44,10 +45,35 @@ void move_ids_above(const Layout &layout, int64 past_id)
     if (past_id < 0)
         return;
     distrust_snowflake_checks();
+    const Oid sequence = ceiling_sequence();
     const UnixTime tick_start = layout.start_of(layout.decode(past_id).tick);
-    raise_database_ceiling(ceiling_sequence(), wall_time(), tick_start);
-    server_ceiling->cover(wall_time(), tick_start);
-    local_counter(layout).slot->counter.advance(past_id);
+    uint32 rewinds = 0;
+    do {
+        rewinds = read_database_ceiling(sequence).rewinds;
+        raise_database_ceiling(sequence, wall_time(), server_ceiling->advance(tick_start), rewinds);
+        local_counter(layout).slot->counter.advance(past_id);
+    } while (rewinds != server_ceiling->rewinds());
+}
+
+// A standby takes the time of the last commit for the old server's clock, so leave a newer one.
+static void leave_commit()
+{
+    if (!IsInParallelMode())
+        GetTopTransactionId();
+}
+
+void rewind_if_clock_is_back()
+{
+    if (server_ceiling->rewind(ServerCeiling::Rewind::if_clock_is_back))
+        leave_commit();
+}
+
+// The records that matter may be another backend's, but all have been flushed or are our last.
+static void await_standbys()
+{
+    const XLogRecPtr lsn = std::max(XactLastRecEnd, flushed_lsn());
+    await_durable(lsn);
+    await_counted_standbys(lsn);
 }
 
 // As move_ids_above(), for any ID.
@@ -71,29 +97,37 @@ SQL_FUNCTION(advance)
                           format_iso_time(layout.start_of(tick)).data()),
                 errhint("If the ID or the layout was wrong, see snowflake_rewind()."));
     move_ids_above(layout, past_id);
+    await_standbys();
     PG_RETURN_VOID();
 }
 
-// Lowers the ceilings, floors and counters that are too far ahead of the clock.
+// Whether an earlier rewind has done all that there is to do.
+static bool is_rewound(UnixTime now)
+{
+    const ServerCeiling::Report server = server_ceiling->report();
+    const UnixTime reach = now + greatest_lead() + ceiling_lead;
+    return server.used.first_after(server.floor) &&
+           server.ceiling <= std::max(reach, server.used.rewound_to());
+}
+
 SQL_FUNCTION(rewind)
 {
     require_writable("snowflake_rewind()");
     distrust_snowflake_checks();
 
-    // Wait for this database's transactions that have drawn an ID. Their statements rely on the
-    // ceiling that they have read.
+    // The first reading may void the skipped spans, and the second lowers the database's ceiling.
     const Oid sequence = ceiling_sequence();
-    LockRelationOid(sequence, ExclusiveLock);
-
-    // IDs from before the clock jumped can legitimately be this far ahead, and must not come again.
-    const Millis failover_lead = server_ceiling->bounds().failover_lead;
-    const Millis lead = std::max(ordinary_lead(snowflake_settings().max_drift()), failover_lead);
-    const UnixTime now = wall_time();
-    const UnixTime limit = now + lead;
-    server_ceiling->rewind(limit);
-    const XLogRecPtr lowered = rewind_database_ceilings(sequence, limit);
-    counter_table->rewind(limit, now);
-    await_durable(lowered);
+    read_database_ceiling(sequence);
+    if (!server_ceiling->rewind(ServerCeiling::Rewind::on_request) && !is_rewound(wall_time()))
+        ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+                errmsg("cannot rewind Snowflake IDs to %s", format_iso_time(wall_time()).data()),
+                errdetail("That time is in no span that this server has skipped since its last "
+                          "takeover or change of worker id, so its IDs may have been issued."),
+                errhint("If the clock is behind, correct it. IDs that are ahead of the clock stay "
+                        "unique."));
+    read_database_ceiling(sequence);
+    leave_commit();
+    await_standbys();
     PG_RETURN_VOID();
 }
 

@@ -1,15 +1,9 @@
 #include "snowflake/server_ceiling.h"
 
-#include <fcntl.h>
-
-#include "core/atomics.h"
 #include "core/iso_time.h"
-#include "core/store.h"
-#include "core/tick_counter.h"
-#include "pg/clock.h"
 #include "pg/files.h"
 #include "sequence/takeover.h"
-#include "snowflake/worker_id.h"
+#include "snowflake/rewind_page.h"
 
 namespace snowflake
 {
@@ -19,142 +13,193 @@ Shared<ServerCeiling> server_ceiling{"server ceiling"};
 namespace
 {
 
-struct ServerRecord {
-    Lineage lineage; // under which it was written
-    UnixTime ceiling = distant_past;
-    UnixTime failover_floor = distant_past;
-    Millis failover_lead{0};    // how far ahead that floor was put; 0 once IDs are back to normal
-    Oid raised_in = InvalidOid; // a database whose own ceiling has taken the server ahead
-};
+// How long after a takeover draws may be held back, so that its lead can shrink to greatest_lead().
+constexpr Millis longest_hold{1000};
 
-// The file is one line of text, padded to a fixed size and ended by a checksum. Like pg_control it
-// is overwritten in place, and is small enough for a disk to write whole or not at all.
-constexpr const char *server_record_file = "pg_snowflake.state";
-constexpr int record_size = 256;
-constexpr int fields_size = record_size - std::string_view{"checksum=4294967295 \n"}.size();
+// So many takeovers in a row are each allowed max_clock_skew, though they left no ceiling behind.
+constexpr int most_takeovers = 3;
 
-// The file has 0 for "never".
-long long time_to_field(UnixTime time)
+Millis clock_offset(UnixTime now)
 {
-    return std::max<int64>(to_unix_ms(time), 0);
+    return now.time_since_epoch() - std::chrono::floor<Millis>(uptime().time_since_epoch());
 }
 
-UnixTime time_from_field(int64 unix_ms)
+uint32 worker_checksum(const SnowflakeSettings &settings)
 {
-    return unix_ms == 0 ? distant_past : from_unix_ms(unix_ms);
+    const std::array<int, 4> words{settings.worker_id, settings.datacenter_id, settings.machine_id,
+                                   settings.has_coordinator ? 1 : 0};
+    return checksum_of({reinterpret_cast<const char *>(words.data()), sizeof words});
 }
 
-// The caller is not in recovery.
-Lineage current_lineage()
+// The latest tick that any counter has issued.
+UnixTime latest_position()
 {
-    // Recovery gives the label this name once it has read it.
-    FileBuffer buffer;
-    const auto label = read_file(BACKUP_LABEL_OLD, buffer);
-    return {current_timeline(), label ? checksum_of(*label) : 0};
+    UnixTime latest = counter_table->evicted_time();
+    counter_table->for_each(
+        [&](const CounterSlot &slot) { latest = std::max(latest, slot.position()); });
+    return latest;
 }
 
-// Returns a new cluster's record if there is no file, and nothing if the file is damaged.
-std::optional<ServerRecord> read_server_record()
+// A lead beyond what takeovers explain comes from a clock, and so stays a regression.
+void raise_failover_floor(ServerState &state, UnixTime floor, UnixTime now, Millis lead)
 {
-    FileBuffer buffer;
-    const auto text = read_file(server_record_file, buffer);
-    if (!text)
-        return ServerRecord{};
-
-    const auto number = [&text](std::string_view name) { return record_number(*text, name); };
-    if (number("checksum") != checksum_of(text->substr(0, fields_size)))
-        return std::nullopt;
-    return ServerRecord{{static_cast<TimeLineID>(number("timeline").value_or(0)),
-                         static_cast<uint32>(number("backup").value_or(0))},
-                        time_from_field(number("ceiling").value_or(0)),
-                        time_from_field(number("failover_floor").value_or(0)),
-                        Millis{number("failover_lead").value_or(0)},
-                        static_cast<Oid>(number("raised_in").value_or(0))};
-}
-
-// Returns once the record is on disk. The caller keeps other writers out.
-void write_server_record(const ServerRecord &record)
-{
-    char fields[fields_size + 1];
-    snprintf(fields, sizeof fields,
-             "%s ceiling=%lld timeline=%u backup=%u failover_floor=%lld failover_lead=%lld "
-             "raised_in=%u%*s",
-             record_format.data(), time_to_field(record.ceiling), record.lineage.timeline,
-             record.lineage.backup, time_to_field(record.failover_floor),
-             static_cast<long long>(record.failover_lead.count()), record.raised_in, fields_size,
-             "");
-    char text[record_size + 1];
-    snprintf(text, sizeof text, "%schecksum=%010u \n", fields, checksum_of(fields));
-
-    write_and_close(open_file(server_record_file, O_WRONLY | O_CREAT), server_record_file,
-                    {text, record_size});
-}
-
-struct Start {
-    ServerRecord record;
-    const char *takeover; // why the server must reckon with IDs that it has no record of, if so
-};
-
-// What the server would go on from, if its first ID since the start were drawn now.
-Start plan_start(const SnowflakeSettings &settings, UnixTime now)
-{
-    const Lineage lineage = current_lineage();
-    const std::optional<ServerRecord> found = read_server_record();
-    Start start{found.value_or(ServerRecord{}), nullptr};
-    ServerRecord &record = start.record;
-
-    // A backup_label.old that has been deleted since the last start is no sign of a takeover.
-    const bool is_from_backup = lineage.backup != 0 && lineage.backup != record.lineage.backup;
-    const bool has_new_timeline = lineage.timeline != record.lineage.timeline;
-    if (is_from_backup)
-        start.takeover = "The server was started from a base backup.";
-    else if (!found)
-        start.takeover = psprintf("File \"%s\" is damaged.", server_record_file);
-    else if (has_new_timeline)
-        start.takeover = "The server is on a new timeline.";
-
-    // Recovery has gone on past the base backup, so the file may have missed a snowflake_rewind()
-    // on the old server. Ignore the file.
-    if (is_from_backup && has_new_timeline)
-        record = {};
-
-    record.lineage = lineage;
-    if (start.takeover != nullptr) {
-        record.failover_lead = ordinary_lead(settings.max_drift()) + max_clock_skew();
-        record.failover_floor = std::max(record.failover_floor, now + record.failover_lead);
-    }
-    return start;
+    state.failover_floor = std::max(state.failover_floor, floor);
+    state.allowed_lead = std::max(state.allowed_lead,
+                                  std::min(floor - now, lead + most_takeovers * max_clock_skew()));
 }
 
 } // namespace
 
+Millis greatest_lead()
+{
+    return ordinary_lead(snowflake_settings().max_drift()) + max_clock_skew();
+}
+
+// Starting.
+
+void ServerCeiling::lock(LWLockMode mode)
+{
+    if (unlikely(!is_loaded_))
+        load();
+    LWLockAcquire(&lock_, mode);
+}
+
+// The file need not be written here or in begin(). Every tick to come is above the ceiling, so
+// cover() writes the file before any ID is issued.
 void ServerCeiling::load()
 {
-    const SnowflakeSettings &settings = snowflake_settings();
+    const int64 takeover = last_takeover().id;
+    const uint32 worker = worker_checksum(snowflake_settings());
     LWLockAcquire(&lock_, LW_EXCLUSIVE);
-    if (is_loaded_) {
+    if (!is_loaded_) {
+        const std::optional<ServerState> found = read_state_file();
+        used_ = read_rewind_page();
+        state_ = found.value_or(ServerState{});
+        is_damaged_ = !found;
+        is_new_ = found && found->ceiling == distant_past;
+        has_takeover_ = takeover != 0 && takeover != state_.takeover;
+
+        // The file may be older than a rewind on the old server.
+        if (has_takeover_) {
+            state_.skipped = {};
+            if (used_.holds(state_.ceiling, used_.rewound_to()))
+                state_ = {};
+        }
+        state_.ceiling = std::max(state_.ceiling, used_.rewound_to());
+        if (state_.worker == 0) {
+            state_.worker = worker;
+            if (state_.ceiling == distant_past)
+                state_.own_from = to_unix_time(PgStartTime);
+        }
+
+        // The monotonic clock read at least 0 at the start, so this understates any jump since.
+        clock_offset_ = to_unix_time(PgStartTime).time_since_epoch();
+        loaded_at_ = uptime();
+        floor_ = state_.ceiling;
+        raised_in_ = state_.raised_in;
+        publish();
+        is_loaded_ = true;
+    }
+    LWLockRelease(&lock_);
+}
+
+// `lead` is greatest_lead(). load() has made sure that last_takeover() takes no lock.
+UnixTime ServerCeiling::planned_failover_floor(UnixTime now, Millis lead) const
+{
+    if (!has_takeover_) {
+        if (is_new_)
+            return distant_past;
+        const UnixTime start = is_damaged_ ? now : std::min(to_unix_time(PgStartTime), now);
+        return used_.end_with_hops({start, start + lead});
+    }
+
+    const Takeover &takeover = last_takeover();
+    const UnixTime at = std::min(takeover.at, now);
+    UnixTime latest = std::max(now, at + max_clock_skew());
+
+    // A commit from beyond the start of a used span was made under the clock that was rewound.
+    const std::optional<Span> used = used_.first_after(now);
+    if (!used || takeover.last_commit <= used->from)
+        latest = std::max(latest, takeover.last_commit);
+    return used_.end_with_hops({at - takeover.missed, latest + lead});
+}
+
+void ServerCeiling::begin()
+{
+    const Millis lead = greatest_lead();
+    lock(LW_EXCLUSIVE);
+    if (has_begun_) {
         LWLockRelease(&lock_);
         return;
     }
 
-    // The file need not be written here. Every tick to come is above the ceiling, so cover() writes
-    // the file before any ID is issued.
-    const auto [record, takeover] = plan_start(settings, wall_time());
-    lineage_ = record.lineage;
-    loaded_at_ = uptime();
-    floor_ = ceiling_ = record.ceiling;
-    failover_floor_ = record.failover_floor;
-    failover_lead_ = record.failover_lead;
-    raised_in_ = record.raised_in;
-    is_loaded_ = true;
+    const UnixTime now = wall_time();
+    raise_failover_floor(state_, planned_failover_floor(now, lead), now, lead);
+    failover_since_ = loaded_at_;
+    if (has_takeover_) {
+        const Takeover &takeover = last_takeover();
+        const Millis hold = std::min(max_clock_skew(), longest_hold);
+        failover_since_ = uptime() + std::clamp(takeover.at + hold - now, Millis{0}, hold);
+        state_.takeover = takeover.id;
+    }
+    const UnixTime floor = state_.failover_floor;
+    if (has_takeover_ || is_damaged_) // as a standby it may have drawn under a lease
+        state_.disown_until(std::max(floor, latest_position()));
+    publish();
+    has_begun_ = true;
     LWLockRelease(&lock_);
 
-    if (takeover != nullptr)
+    if (has_takeover_ || is_damaged_)
         ereport(LOG,
                 errmsg("Snowflake IDs without a leased worker id go on after %s",
-                       format_iso_time(record.failover_floor).data()),
-                errdetail("%s", takeover), errhidestmt(true));
+                       format_iso_time(floor).data()),
+                is_damaged_ ? errdetail("File \"%s\" is damaged.", state_file_name) : 0,
+                errhidestmt(true));
 }
+
+void ServerCeiling::allow_for(const FoundCeiling &found)
+{
+    const Takeover &takeover = last_takeover();
+    const Millis lead = greatest_lead();
+    const UnixTime now = wall_time();
+    const bool is_inherited = takeover.id != 0 && found.lsn <= takeover.lsn;
+    if (!is_inherited && found.written_at)
+        return;
+
+    UnixTime floor = distant_past;
+    Span way{distant_past, distant_past};
+    if (is_inherited) {
+        const Backlog backlog = backlog_since(found.lsn);
+        const Millis skews = std::min(backlog.takeovers, most_takeovers) * max_clock_skew();
+        const UnixTime at = std::min(takeover.at, now);
+        floor = at + lead + skews;
+
+        // The writer went on at most at the pace of time, in the history that we lack.
+        if (found.written_at) {
+            const Millis unseen = std::clamp(at - *found.written_at, Millis{0}, backlog.missed);
+            way = {found.ceiling, found.ceiling + unseen + skews};
+            floor = std::max(floor, *found.written_at + lead);
+        }
+    }
+
+    lock(LW_EXCLUSIVE);
+    floor = std::max(floor, used_.end_with_hops(way));
+    if (std::max(floor, found.ceiling) > state_.own_from || floor > state_.failover_floor) {
+        ServerState state = state_;
+        raise_failover_floor(state, floor, now, lead);
+        state.disown_until(std::max(floor, found.ceiling));
+        // A server that has drawn nothing learns all this again after a restart.
+        if (state.ceiling != distant_past) {
+            save(state);
+        } else {
+            state_ = state;
+            publish();
+        }
+    }
+    LWLockRelease(&lock_);
+}
+
+// Going ahead.
 
 bool ServerCeiling::is_low(UnixTime now, UnixTime tick_start) const
 {
@@ -163,53 +208,207 @@ bool ServerCeiling::is_low(UnixTime now, UnixTime tick_start) const
     return ceiling_is_low(ceiling_, now, tick_start, slack);
 }
 
-bool ServerCeiling::cover(UnixTime now, UnixTime tick_start)
+// One layout can still be at the clock while another has gone far ahead.
+bool ServerCeiling::is_skipped(UnixTime tick_start)
 {
-    const bool is_needed = tick_start > bounds().ceiling;
+    if (likely(tick_start > last_skipped_.load()))
+        return false;
+    lock(LW_SHARED);
+    const bool is_held = state_.skipped.holds(tick_start);
+    LWLockRelease(&lock_);
+    return is_held;
+}
+
+bool ServerCeiling::cover(const Draw &draw, const WorkerGrant &grant, uint32 rewinds)
+{
+    const bool is_needed = draw.tick_start > limit_.load() || grant.edition != edition_.load() ||
+                           is_skipped(draw.tick_start);
+    if (!is_needed && !is_low(draw.now, draw.tick_start))
+        return false;
+    const uint32 worker = worker_checksum(snowflake_settings());
+    const Millis lead = greatest_lead();
     if (is_needed)
-        LWLockAcquire(&lock_, LW_EXCLUSIVE);
-    else if (!is_low(now, tick_start) || !LWLockConditionalAcquire(&lock_, LW_EXCLUSIVE))
+        lock(LW_EXCLUSIVE);
+    else if (!LWLockConditionalAcquire(&lock_, LW_EXCLUSIVE))
         return false;
 
-    if (is_low(now, tick_start)) {
-        const Millis running = elapsed_since(loaded_at_);
-        const UnixTime ceiling =
-            std::max(ceiling_.load(), ceiling_target(now, tick_start, ceiling_slack(running)));
-        if (ceiling <= now + ceiling_lead) {
-            // The monotonic clock says when the failover's lead has passed, since the wall clock
-            // may have jumped ahead.
-            if (running >= failover_lead_.load())
-                failover_lead_ = Millis{0};
-            if (raised_to_.load() <= now)
-                raised_in_ = InvalidOid;
-        }
-        save(ceiling);
+    if (rewinds == rewinds_ && pass_used_spans(draw.now, draw.tick_start) == draw.tick_start) {
+        ServerState state = state_;
+        if (std::exchange(state.worker, worker) != worker)
+            state.disown_until(std::max(state.ceiling, draw.now + lead));
+        state.disown_until(grant.floor);
+        if (state.worker != state_.worker || state.own_from != state_.own_from ||
+            state.skipped.holds(draw.tick_start) || is_low(draw.now, draw.tick_start))
+            use(state, draw.now, draw.tick_start);
+        edition_ = grant.edition;
     }
     LWLockRelease(&lock_);
     return true;
 }
 
-void ServerCeiling::rewind(UnixTime limit)
+UnixTime ServerCeiling::advance(UnixTime tick_start)
 {
-    Assert(is_loaded_);
-    LWLockAcquire(&lock_, LW_EXCLUSIVE);
-    for (std::atomic<UnixTime> *time : {&ceiling_, &floor_, &failover_floor_})
-        lower_to(*time, limit);
-    raised_in_ = InvalidOid;
-    raised_to_ = distant_past;
-    save(ceiling_);
+    const Millis lead = greatest_lead();
+    lock(LW_EXCLUSIVE);
+    const UnixTime now = wall_time();
+    tick_start = pass_used_spans(now, tick_start);
+
+    // Whoever gave that ID may have used all time up to the present. What lies ahead counts as
+    // skipped, so that a mistaken advance can be rewound.
+    ServerState state = state_;
+    state.disown_until(std::min(tick_start, now + lead));
+    use(state, now, std::max(tick_start, now));
     LWLockRelease(&lock_);
+    return tick_start;
 }
 
-void ServerCeiling::save(UnixTime ceiling)
+// Raises the floor over each used span that the tick has reached. Returns the first time from
+// `tick_start` on that is in none.
+UnixTime ServerCeiling::pass_used_spans(UnixTime now, UnixTime tick_start)
+{
+    for (const Span &span : used_) {
+        if (span.to <= floor_.load() || tick_start <= span.from - ceiling_max_slack)
+            continue;
+        if (tick_start <= span.to) {
+            tick_start = span.to + Millis{1};
+            allowed_lead_ = state_.allowed_lead = std::max(state_.allowed_lead, tick_start - now);
+        }
+        floor_ = span.to;
+        publish();
+    }
+    return tick_start;
+}
+
+// Saves `state`, changed so that it allows for this tick and those that will soon follow.
+void ServerCeiling::use(ServerState &state, UnixTime now, UnixTime tick_start)
+{
+    const Millis running = elapsed_since(loaded_at_);
+    const UnixTime target = ceiling_target(now, tick_start, ceiling_slack(running));
+    const Span used{tick_start - Millis{1}, target};
+    const Millis offset = clock_offset(now);
+    state.skipped.remove(used);
+    state.skipped.add({{std::max(state.ceiling, state.own_from), used.from},
+                       {clock_offset_, offset - clock_offset_}});
+    state.ceiling = std::max(state.ceiling, target);
+
+    if (state.ceiling <= now + ceiling_lead) {
+        // The monotonic clock says when the lead has passed, since the wall clock may have jumped.
+        if (running >= state.allowed_lead)
+            state.allowed_lead = Millis{0};
+        if (raised_to_.load() <= now)
+            raised_in_ = InvalidOid;
+    }
+    save(state);
+    clock_offset_ = offset;
+}
+
+void ServerCeiling::save(ServerState state)
 {
     Assert(LWLockHeldByMeInMode(&lock_, LW_EXCLUSIVE));
-    write_server_record({lineage_, ceiling, failover_floor_, failover_lead_, raised_in_});
-    if (!has_synced_directory_)
-        fsync_fname(".", true);
-    has_synced_directory_ = true;
-    ceiling_ = ceiling;
+    state.raised_in = raised_in_;
+    write_state_file(state, has_file_);
+    has_file_ = true;
+    state_ = state;
+    publish();
 }
+
+// Ticks stop short of a used span by a ceiling's slack, so that no later ceiling of a server that
+// is ahead of its clock lies in the span, where it would be taken for a rewound one.
+void ServerCeiling::publish()
+{
+    const std::optional<Span> used = used_.first_after(floor_);
+    failover_floor_ = state_.failover_floor;
+    allowed_lead_ = state_.allowed_lead;
+    last_skipped_ = state_.skipped.last_time();
+    ceiling_ = state_.ceiling;
+    limit_ = std::min(state_.ceiling, used ? used->from - ceiling_max_slack : distant_future);
+}
+
+// Going back.
+
+bool ServerCeiling::rewind(Rewind kind)
+{
+    const auto find_target = [&](UnixTime now) {
+        const auto undone = state_.skipped.undone(now, clock_offset(now));
+        return undone || kind == Rewind::if_clock_is_back ? undone : state_.skipped.around(now);
+    };
+    lock(LW_SHARED);
+    const bool has_target = find_target(wall_time()).has_value();
+    LWLockRelease(&lock_);
+    if (!has_target)
+        return false;
+
+    const uint32 worker = worker_checksum(snowflake_settings());
+    const Millis lead = greatest_lead();
+    lock(LW_EXCLUSIVE);
+    const UnixTime now = wall_time();
+    const std::optional<Skip> target = find_target(now);
+    if (!target || worker != state_.worker) {
+        LWLockRelease(&lock_);
+        return false;
+    }
+
+    // Once the page is written it is safe to stop at any step. Others draw on meanwhile, but only
+    // up to the ceiling, which the page holds.
+    const UnixTime ceiling = state_.ceiling;
+    UsedSpans used = used_;
+    used.rewind(state_.skipped, *target, ceiling);
+    write_rewind_page(used);
+
+    ServerState state = state_;
+    state.ceiling = target->from;
+    state.skipped.remove({target->from, distant_future});
+    state.failover_floor = std::min(state.failover_floor, std::max(target->from, now + lead));
+    state.allowed_lead = std::max(lead, target->from - now);
+    state.raised_in = InvalidOid;
+    write_state_file(state, false);
+
+    // Nothing here can fail.
+    ++rewinds_;
+    state_ = state;
+    used_ = used;
+    floor_ = target->from;
+    clock_offset_ = clock_offset(now);
+    raised_in_ = InvalidOid;
+    raised_to_ = distant_past;
+    publish();
+    counter_table->rewind(target->from, now);
+    ++rewinds_;
+    LWLockRelease(&lock_);
+
+    ereport(LOG,
+            errmsg("Snowflake IDs go back from %s to %s", format_iso_time(ceiling).data(),
+                   format_iso_time(std::max(target->from, now)).data()),
+            kind == Rewind::if_clock_is_back
+                ? errdetail("The clock had jumped ahead, and has come back.")
+                : errdetail("snowflake_rewind() was called."),
+            errhidestmt(true));
+    return true;
+}
+
+uint32 ServerCeiling::await_rewind()
+{
+    lock(LW_SHARED);
+    const uint32 count = rewinds_;
+    LWLockRelease(&lock_);
+    return count;
+}
+
+// No tick beyond the limit has been issued since the rewind, and the lock holds the limit still.
+bool ServerCeiling::repeat_rewind(CounterSlot &slot, uint32 rewinds)
+{
+    if (likely(rewinds_ == 0))
+        return false;
+    lock(LW_SHARED);
+    const UnixTime limit = std::max(limit_.load(), floor_.load());
+    const bool is_void = rewinds != rewinds_ || slot.position() > limit;
+    if (is_void)
+        slot.counter.rewind(slot.layout, limit, wall_time());
+    LWLockRelease(&lock_);
+    return is_void;
+}
+
+// Reports.
 
 void ServerCeiling::compare_with_database(UnixTime database_floor)
 {
@@ -220,18 +419,21 @@ void ServerCeiling::compare_with_database(UnixTime database_floor)
     }
 }
 
-ServerCeiling::Report ServerCeiling::report(UnixTime now)
+ServerCeiling::Report ServerCeiling::report()
 {
-    const SnowflakeSettings &settings = snowflake_settings();
-    LWLockAcquire(&lock_, LW_SHARED);
-    const ServerRecord record =
-        is_loaded_ ? ServerRecord{lineage_, ceiling_, failover_floor_, failover_lead_, raised_in_}
-                   : plan_start(settings, now).record;
-    const UnixTime floor = is_loaded_ ? floor_.load() : record.ceiling;
+    const Millis lead = greatest_lead();
+    lock(LW_SHARED);
+    const UnixTime now = wall_time();
+    const UnixTime planned = has_begun_ ? distant_past : planned_failover_floor(now, lead);
+    const bool is_ahead = std::max(state_.ceiling, raised_to_.load()) > now + ceiling_lead;
+    const Report report{rewinds_,
+                        floor_,
+                        std::max(state_.failover_floor, planned),
+                        state_.ceiling,
+                        is_ahead ? raised_in_.load() : InvalidOid,
+                        used_};
     LWLockRelease(&lock_);
-
-    const bool is_ahead = std::max(record.ceiling, raised_to_.load()) > now + ceiling_lead;
-    return {floor, record.failover_lead > Millis{0}, is_ahead ? record.raised_in : InvalidOid};
+    return report;
 }
 
 } // namespace snowflake

@@ -1,55 +1,83 @@
-// The whole server's ceiling, and the lead that it takes after a failover.
+// The whole server's ceiling and floors: where IDs go on after a start or a takeover, and how they
+// go back after a jump of the clock. src/snowflake/README.md has the argument.
 //
-// No ID of any database has a tick that starts after this ceiling, and after a restart only such
-// ticks are issued. src/snowflake/README.md has the argument for both that and the failover.
-//
-// The ceiling is kept in a file in the data directory. No WAL record carries it, so a standby has
-// the copy that its base backup made.
+// None of this may be used during recovery, or with a lightweight lock held.
 #pragma once
 
-#include "core/clock.h"
 #include "pg/shared_memory.h"
+#include "snowflake/counters.h"
+#include "snowflake/state_file.h"
 
 namespace snowflake
 {
 
-// Identifies a data directory's history. It changes when the directory takes over from another
-// server, or is restored to an earlier state of its own.
-struct Lineage {
-    TimeLineID timeline = 1;
-    uint32 backup = 0; // the checksum of the last backup_label that it started from; 0 for none
-};
-
 struct ServerBounds {
-    UnixTime floor;          // the ceiling that the server started with
+    uint32 rewinds;          // the rest holds only while ServerCeiling::rewinds() gives this
+    UnixTime limit;          // the ceiling, or the edge of a used span before it
+    UnixTime floor;          // the ceiling at the start or a rewind, or the end of a used span
     UnixTime failover_floor; // a server that it replaced may have issued ticks up to here
-    Millis failover_lead;    // a ceiling may be this far ahead with no fault of the clock's
-    Uptime since;            // when the floors were learnt
-    UnixTime ceiling;
+    Millis allowed_lead;     // a ceiling may be this far ahead with no fault of the clock's
+    Uptime since;            // when the floor was learnt
+    Uptime failover_since;   // when IDs may go on from the failover floor
 
-    static ServerBounds unbounded() { return {distant_past, distant_past, {}, {}, distant_future}; }
+    static ServerBounds unbounded()
+    {
+        return {0, distant_future, distant_past, distant_past, {}, {}, {}};
+    }
 };
+
+// A database's ceiling that this run of the server has not written.
+struct FoundCeiling {
+    UnixTime ceiling;
+    std::optional<UnixTime> written_at; // by the writer's clock; none if setval() wrote it
+    XLogRecPtr lsn;
+};
+
+// No server's ticks are further ahead of its clock than this, unless its ceilings show it.
+Millis greatest_lead();
 
 class ServerCeiling
 {
 public:
     explicit ServerCeiling(int tranche) { LWLockInitialize(&lock_, tranche); }
 
-    // The first call after a start reads the file, and is the moment from which a failover's lead
-    // counts. The caller is not in recovery.
+    // Only for a draw, because the old server must have stopped before the first call.
     ServerBounds bounds()
     {
-        if (unlikely(!is_loaded_))
-            load();
-        return {floor_, failover_floor_, failover_lead_, loaded_at_, ceiling_};
+        if (unlikely(!has_begun_))
+            begin();
+        return {rewinds(),     limit_,     floor_,         failover_floor_,
+                allowed_lead_, loaded_at_, failover_since_};
     }
 
-    // Makes sure that the ceiling on disk covers `tick_start`, and raises the ceiling if it is low.
-    // Returns whether it took the lock, and so may have waited.
-    bool cover(UnixTime now, UnixTime tick_start);
+    // Changes with each rewind, and waits for one that is under way.
+    uint32 rewinds()
+    {
+        const uint32 count = rewinds_;
+        return likely(count % 2 == 0) ? count : await_rewind();
+    }
 
-    // Lowers the ceiling and the floors to `limit`, on disk too.
-    void rewind(UnixTime limit);
+    // Makes sure that the file allows for the draw's tick, and raises the ceiling if it is low. If
+    // the tick is in a used span, it raises the floor instead. Does nothing if `rewinds` is out of
+    // date. Returns whether it may have waited.
+    bool cover(const Draw &draw, const WorkerGrant &grant, uint32 rewinds);
+
+    // The same for a tick that others may have got to. Returns it, or a time just after the used
+    // span that holds it.
+    UnixTime advance(UnixTime tick_start);
+
+    // Allows for what the writer of this database's ceiling may have issued.
+    void allow_for(const FoundCeiling &found);
+
+    enum class Rewind { if_clock_is_back, on_request };
+
+    // Goes back into a skipped span, if there is one. The databases' ceilings follow when they are
+    // next read.
+    bool rewind(Rewind kind);
+
+    // A draw that overlapped a rewind may have put its counter ahead again. This takes the counter
+    // back, and returns true, if the caller's draw was such a one or has followed one.
+    bool repeat_rewind(CounterSlot &slot, uint32 rewinds);
 
     // If this database's floor is more than ceiling_lead above the server's ceiling, notes the
     // database, so that messages can blame its ceiling and not the clock.
@@ -58,37 +86,59 @@ public:
     // The database that was last noted in that way, until the clock has caught up with its ceiling.
     Oid raised_in() const { return raised_in_; }
 
-    // Monitoring uses report() and not bounds(), because the first call of bounds() fixes the
-    // failover floor, which a status query must not do.
+    // Unlike bounds(), this fixes nothing.
     struct Report {
+        uint32 rewinds;
         UnixTime floor;
-        bool has_failover_lead;
+        UnixTime failover_floor; // as it would be for a draw now
+        UnixTime ceiling;
         Oid raised_in;
+        UsedSpans used;
     };
-    Report report(UnixTime now);
+    Report report();
 
 private:
+    void lock(LWLockMode mode);
     void load();
+    void begin();
+    uint32 await_rewind();
+    UnixTime planned_failover_floor(UnixTime now, Millis lead) const;
     bool is_low(UnixTime now, UnixTime tick_start) const;
-    void save(UnixTime ceiling);
+    bool is_skipped(UnixTime tick_start);
+    UnixTime pass_used_spans(UnixTime now, UnixTime tick_start);
+    void use(ServerState &state, UnixTime now, UnixTime tick_start);
+    void save(ServerState state);
+    void publish();
 
-    // The lock is held while the file is read or written. A draw whose tick is already covered
-    // never waits for it.
+    // The lock guards the members that are not atomic, and is held while the file is written. A
+    // draw whose tick is covered, and later than every skipped span, never waits for it.
     LWLock lock_{};
-    bool has_synced_directory_ = false;
+    ServerState state_;
+    UsedSpans used_;
+    bool has_file_ = false;     // that this run has written
+    bool is_damaged_ = false;   // the file that this run found
+    bool is_new_ = false;       // it found none
+    bool has_takeover_ = false; // that the file did not allow for
+    Millis clock_offset_{};     // of the wall clock from the monotonic one, at the last raise
 
-    // These two are set once, before is_loaded_.
-    Lineage lineage_;
-    Uptime loaded_at_{};
+    Uptime loaded_at_{};      // set once, before is_loaded_
+    Uptime failover_since_{}; // set once, before has_begun_
 
-    // All are sequentially consistent. ceiling_ rises only after the file holds the new value, and
-    // falls before the file does, so it is never above the file's. A reader that misses the fall of
-    // a floor merely starts at a later tick.
+    // All are sequentially consistent, and change under the lock. limit_ rises only after the file
+    // holds the new ceiling and floor_ has passed the used spans below it, and is read before
+    // floor_. They fall only while rewinds_ is odd.
     std::atomic<bool> is_loaded_{false};
-    std::atomic<UnixTime> ceiling_{};
+    std::atomic<bool> has_begun_{false};
+    std::atomic<uint32> rewinds_{0};
+    std::atomic<UnixTime> limit_{};
     std::atomic<UnixTime> floor_{};
+    std::atomic<Publication::Edition> edition_{}; // under which the worker id was last compared
+
+    // Copies of state_, for readers without the lock.
+    std::atomic<UnixTime> ceiling_{};
     std::atomic<UnixTime> failover_floor_{};
-    std::atomic<Millis> failover_lead_{};
+    std::atomic<Millis> allowed_lead_{};
+    std::atomic<UnixTime> last_skipped_{};
 
     // These only choose the words of a report.
     std::atomic<Oid> raised_in_{InvalidOid};

@@ -71,7 +71,14 @@ COMMENT ON FUNCTION @extschema@.snowflake_advance(bigint, @extschema@.snowflake_
 CREATE OR REPLACE FUNCTION @extschema@.snowflake_rewind() RETURNS void
     AS 'MODULE_PATHNAME', 'pg_snowflake_rewind' LANGUAGE C VOLATILE;
 COMMENT ON FUNCTION @extschema@.snowflake_rewind() IS
-    'brings IDs that are far ahead back to the clock; the IDs that were ahead can recur later';
+    'brings IDs that are far ahead back to the clock, if the server has skipped that time';
+
+CREATE OR REPLACE FUNCTION time_of_ceiling(value bigint) RETURNS timestamptz
+    IMMUTABLE STRICT PARALLEL SAFE
+    RETURN to_timestamp(CASE WHEN value >> 60 > 0 THEN value >> 20 ELSE value END / 1000.0);
+COMMENT ON FUNCTION time_of_ceiling IS 'the time in a value of snowflake_ceiling';
+COMMENT ON SEQUENCE @extschema@.snowflake_ceiling IS
+    'Unix milliseconds, then 20 check bits; no Snowflake ID of this database has a later time';
 
 CREATE OR REPLACE FUNCTION @extschema@.snowflake_status_rows(
     OUT layout text, OUT worker_id bigint, OUT worker_source text, OUT lease_state text,

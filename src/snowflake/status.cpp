@@ -83,7 +83,7 @@ SQL_FUNCTION(lead_status)
 
     const SnowflakeSettings settings = snowflake_settings();
     const bool is_leased = worker_source(settings) == WorkerSource::lease;
-    const ServerCeiling::Report server = server_ceiling->report(wall_time());
+    const ServerCeiling::Report server = server_ceiling->report();
 
     // `latest` is the latest tick that may have been issued, and `unleased` the latest of those
     // that no lease protects.
@@ -98,7 +98,7 @@ SQL_FUNCTION(lead_status)
         clock_is_behind |= slot.clock_is_behind.load();
     });
 
-    const UnixTime reach = wall_time() + ordinary_lead(settings.max_drift());
+    const UnixTime reach = wall_time() + greatest_lead();
     Row row;
     row.add(BoolGetDatum(unleased <= reach));
     if (server.raised_in != InvalidOid)
@@ -108,7 +108,7 @@ SQL_FUNCTION(lead_status)
     else if (clock_is_behind)
         row.add_text("clock").add_text(regression_remedy(InvalidOid));
     else
-        row.add_text(server.has_failover_lead ? "failover" : "other")
+        row.add_text(server.failover_floor + ceiling_lead > reach ? "failover" : "other")
             .add_text("Wait for the clock to catch up.");
     return row.to_datum(fcinfo);
 }

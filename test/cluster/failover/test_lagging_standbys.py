@@ -3,6 +3,7 @@
 Both servers have one worker id. Their clocks are frozen, so the same milliseconds recur.
 """
 
+import signal
 import time
 
 import psycopg
@@ -10,7 +11,8 @@ import pytest
 
 from cluster import FROZEN, PRELOADED
 from drawing import (
-    NARROW, NARROW_ID, SHARDED, SNOWFLAKE, assert_distinct, assert_rising, lead_ms, span, status,
+    NARROW, NARROW_ID, SHARDED, SNOWFLAKE, Blocked, assert_distinct, assert_rising, lead_ms, span,
+    status,
 )
 from leasing import await_status, configure, frozen, qualified
 from replication import add_standby, await_catch_up, follow, stall_replication, take_over
@@ -36,7 +38,7 @@ def test_borrowed_ids_survive_failover_to_a_standby_that_was_cut_off(cut_off_pai
     primary, standby = cut_off_pair()
     ids = span(primary.connect(), generator, 800000)
     assert_rising(ids + span(take_over(primary, standby), generator, 50000))
-    assert "The server was started from a base backup" in standby.log()
+    assert "Snowflake IDs without a leased worker id go on after" in standby.log()
 
 
 def test_ids_survive_failover_to_a_standby_that_lags(fleet, frozen_server):
@@ -101,7 +103,7 @@ def test_the_lead_is_no_clock_regression_even_after_a_restart(cut_off_pair, mode
     primary, standby = cut_off_pair(on_clock_regression=mode, max_drift=0, max_clock_skew="1min")
     ids = primary.connect().draw(SNOWFLAKE, 100)
     connection = take_over(primary, standby)
-    assert lead_ms(connection) == 63001
+    assert lead_ms(connection) == 123001
     for _ in range(2):
         ids += connection.draw(SNOWFLAKE, 10000)
         assert status(connection, f"clock_regressions, {COVERAGE}") == (0, False, "failover")
@@ -117,19 +119,17 @@ def test_a_clock_set_back_is_noticed_again_once_the_lead_has_passed(cut_off_pair
     time.sleep(3)
     standby.set_clock(frozen(10))
     connection.draw(SNOWFLAKE)
-    standby.set_clock(frozen(9))
+    standby.set_clock(frozen(6))
     with pytest.raises(psycopg.errors.ObjectNotInPrerequisiteState, match="gone back"):
         standby.restart().connect().draw(SNOWFLAKE)
 
 
-def test_a_restart_of_a_promoted_server_gains_no_lead(cut_off_pair):
+def test_a_later_restart_takes_its_lead_from_the_start_and_not_from_the_first_id(cut_off_pair):
     primary, standby = cut_off_pair()
-    assert lead_ms(take_over(primary, standby)) == 11001
+    assert lead_ms(take_over(primary, standby)) == 12001
     standby.set_clock(frozen(60))
-    assert lead_ms(standby.restart().connect()) == 0
-    (standby.data / "backup_label.old").unlink()
-    standby.set_clock(frozen(120))
-    assert lead_ms(standby.restart().connect()) == 0
+    standby.restart().set_clock(frozen(70))
+    assert lead_ms(standby.connect()) == 1001
 
 
 def test_monitoring_does_not_start_the_lead_early(cut_off_pair):
@@ -147,20 +147,43 @@ def test_monitoring_does_not_start_the_lead_early(cut_off_pair):
     assert_rising(ids + watcher.draw(NARROW_ID, 100))
 
 
-def test_a_second_failover_is_covered_once_the_status_says_so(fleet, cut_off_pair):
+@pytest.mark.parametrize("is_cut_off", [False, True])
+def test_a_second_failover_at_once_is_covered(fleet, cut_off_pair, is_cut_off):
     first, second = cut_off_pair()
-    ids = first.connect().draw(NARROW_ID, ALL_TEN_SECONDS)
-    assert status(first.connect(), COVERAGE) == (True, None)
     connection = take_over(first, second)
+    ids = [] if is_cut_off else connection.draw(NARROW_ID)
     third = add_standby(fleet, second, clock=FROZEN)
     third.stop()
-
     ids += connection.draw(NARROW_ID, 400)
-    for clock, expected in (1, (False, "failover")), (2, (True, None)):
-        second.set_clock(frozen(clock))
-        assert status(connection, COVERAGE) == expected
-    third.set_clock(frozen(1))  # as far behind as max_clock_skew allows
     assert_rising(ids + take_over(second, third).draw(NARROW_ID, 400))
+
+
+def test_a_standby_that_has_replayed_a_commit_from_its_future_starts_above_it(fleet, frozen_server):
+    primary = frozen_server()
+    standby = fleet.standby(primary, clock=FROZEN)
+    primary.set_clock(frozen(8))
+    connection = primary.connect()
+    connection.execute("CREATE TABLE committed ()")
+    await_catch_up(primary)
+    stall_replication(primary)
+    ids = connection.draw(NARROW_ID, ALL_TEN_SECONDS)
+    assert_rising(ids + take_over(primary, standby).draw(NARROW_ID, 100))
+
+
+def test_an_advance_waits_for_the_standby_which_then_allows_for_later_ids(fleet, frozen_server):
+    primary = frozen_server()
+    standby = fleet.standby(primary, clock=FROZEN)
+    connection = primary.connect()
+    advance = f"SELECT snowflake_advance(snowflake_max_id(now() + %s, '{NARROW}'), '{NARROW}')"
+    connection.execute(advance % "'1 hour'")
+    stall_replication(primary)
+    blocked = Blocked(primary, connection, advance % "'1 day'")
+    primary.signal_all(signal.SIGCONT)
+    blocked.result()
+
+    stall_replication(primary)
+    ids = connection.draw(NARROW_ID, 1600)  # more than the ceiling's slack
+    assert_rising(ids + take_over(primary, standby).draw(NARROW_ID, 100))
 
 
 def test_lowering_max_drift_uncovers_borrowed_time_until_the_clock_catches_up(frozen_server):
@@ -169,7 +192,7 @@ def test_lowering_max_drift_uncovers_borrowed_time_until_the_clock_catches_up(fr
     connection.draw(NARROW_ID, ALL_TEN_SECONDS)
     configure(server, max_drift="5s")
     assert status(connection, COVERAGE) == (False, "other")
-    assert status(server.restart().connect(), COVERAGE) == (False, "other")
+    assert not status(server.restart().connect(), "failover_covered")
     server.set_clock(frozen(6))
     assert status(server.connect(), COVERAGE) == (True, None)
 
@@ -203,44 +226,9 @@ def test_ids_survive_failing_back_to_a_primary_that_was_rewound(fleet, frozen_se
     connection.execute("CHECKPOINT")  # flushes the WAL up to where the rewound server is consistent
     follow(first, second).stop()
     for server in first, second:
-        server.set_clock(frozen(5))
+        server.set_clock(frozen(7))
     ids += connection.draw(NARROW_ID, 15000)
     assert_rising(ids + take_over(second, first).draw(NARROW_ID, 100))
-
-
-@pytest.mark.parametrize("draw_first", [False, True])
-def test_rewind_stays_above_the_lead(cut_off_pair, draw_first):
-    primary, standby = cut_off_pair(max_clock_skew="1min")
-    primary.set_clock(frozen(60))
-    ids = primary.connect().draw(NARROW_ID, ALL_TEN_SECONDS)
-    connection = take_over(primary, standby)
-    if draw_first:
-        ids += connection.draw(NARROW_ID, 100)
-    standby.set_clock(frozen(1))
-    connection.execute("SELECT snowflake_rewind()")
-    assert_rising(ids + connection.draw(NARROW_ID, 100)
-                  + standby.restart().connect().draw(NARROW_ID, 100))
-
-
-def test_rewind_takes_back_a_lead_that_was_counted_from_a_wrong_clock(cut_off_pair):
-    primary, standby = cut_off_pair()
-    standby.set_clock("2046-01-01 00:00:00")
-    connection = take_over(primary, standby)
-    connection.draw(SNOWFLAKE)
-    standby.set_clock(FROZEN)
-    connection.execute("SELECT snowflake_rewind()")
-    assert lead_ms(standby.restart().connect()) == 11001
-
-
-def test_a_standby_that_was_made_before_a_rewind_does_not_undo_it(fleet, frozen_server):
-    primary = frozen_server()
-    primary.set_clock("2046-01-01 00:00:00")
-    primary.connect().draw(SNOWFLAKE)
-    primary.set_clock(FROZEN)
-    standby = fleet.standby(primary, clock=FROZEN)
-    primary.connect().execute("SELECT snowflake_rewind()")
-    await_catch_up(primary)
-    assert lead_ms(take_over(primary, standby)) == 11001
 
 
 def test_a_bound_sequence_goes_on_and_unbinds_above_the_old_primary(fleet, frozen_server):
@@ -271,7 +259,7 @@ def test_a_leased_worker_id_takes_the_lead_only_without_a_worker_field(cut_off_p
     assert_distinct(ids, connection.draw(NARROW_ID, ALL_TEN_SECONDS - 10))
     configure(standby, max_drift=0)
     assert status(connection, "failover_covered")
-    assert lead_ms(connection, "mastodon") == 11001
+    assert lead_ms(connection, "mastodon") == 12001
     assert not status(connection, "failover_covered")
 
 

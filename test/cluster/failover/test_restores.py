@@ -1,5 +1,7 @@
 """Snowflake IDs after a server has been put back in time. The clock is frozen."""
 
+import shutil
+
 import pytest
 
 from cluster import FROZEN, wait_until
@@ -62,14 +64,38 @@ def test_a_backup_that_is_recovered_no_further_keeps_the_server_s_ceiling(fleet,
     assert_rising(ids + restored.connect("other").draw(NARROW_ID, 100))
 
 
-def test_a_cold_copy_is_covered_if_it_starts_with_recovery_signal(fleet, frozen_server):
+def test_a_snapshot_that_looks_like_a_restart_is_covered(frozen_server):
     server = frozen_server()
     ids = server.connect().draw(NARROW_ID, 100)
     server.stop()
-    copy = cold_copy(fleet, server)
-    ids += server.start().connect().draw(NARROW_ID, 1000)
+    snapshot = (server.data / STATE_FILE).read_bytes()
+
+    # The IDs come from a database that the snapshot lacks, so nothing else remembers them.
+    server.start().set_clock(frozen(20))
+    with server.create_database("later") as connection:
+        ids += connection.draw(NARROW_ID, 40000)
     server.kill()
-    assert_rising(ids + recover(copy).draw(NARROW_ID, 100))
+    (server.data / STATE_FILE).write_bytes(snapshot)
+    assert_rising(ids + server.start().connect().draw(NARROW_ID, 100))
+    assert "takeover" not in server.log()
+
+
+def test_a_failover_to_the_timeline_that_a_copied_file_names_is_covered(fleet, frozen_server):
+    """The file has been copied into a new cluster, as the manual of 1.1 said for pg_upgrade."""
+    old = frozen_server()
+    old.stop()
+    recover(old).draw(SNOWFLAKE)
+    primary = frozen_server()
+    shutil.copy(old.data / STATE_FILE, primary.data)
+    (primary.data / STATE_FILE).chmod(0o666)
+    primary.stop()
+    standby = cold_copy(fleet, primary, frozen(60))
+
+    primary.set_clock(frozen(40))
+    primary.start().set_clock(frozen(60))
+    ids = primary.connect().draw(NARROW_ID, 1000)
+    primary.kill()
+    assert_rising(ids + recover(standby).draw(NARROW_ID, 100))
 
 
 @pytest.mark.parametrize("damage", [
@@ -86,9 +112,8 @@ def test_a_damaged_record_counts_as_a_failover(frozen_server, damage):
     connection = server.start().connect("other")
     assert_rising(ids + connection.draw(NARROW_ID, 100))
     assert lead_ms(connection) == 11001
-    assert f'File "{STATE_FILE}" is damaged' in server.log()
-    server.set_clock(frozen(60))
-    assert lead_ms(server.restart().connect()) == 0
+    server.restart().connect().draw(SNOWFLAKE)
+    assert server.log().count(f'File "{STATE_FILE}" is damaged') == 1
 
 
 def test_a_standby_of_release_1_0_is_covered_once_it_has_the_new_library(release_1_0, fleet):
@@ -109,4 +134,4 @@ def test_an_upgrade_takes_the_lead_only_on_a_server_that_has_been_recovered(rele
 
     server.set_clock(frozen(60))
     assert lead_ms(release_1_0.load_new_library(server.start()).connect()) == 0
-    assert lead_ms(release_1_0.load_new_library(copy).connect()) == 11001
+    assert 11001 <= lead_ms(release_1_0.load_new_library(copy).connect()) <= 12001

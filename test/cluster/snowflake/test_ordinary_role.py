@@ -5,6 +5,7 @@ import pytest
 
 from cluster import FROZEN
 from drawing import SNOWFLAKE, Blocked, assert_rising, in_parallel, lead_ms
+from leasing import configure
 
 MADE_UP = "'time=45 worker=10 sequence=1 unit=1ms epoch=' || "
 
@@ -35,7 +36,7 @@ def test_thousands_of_made_up_layouts_lock_nobody_out_and_take_no_memory(fleet):
     assert_rising(ids + connection.draw(own))
     assert lead_ms(connection) <= 0
     assert lead_ms(connection, "time=44 worker=4 sequence=12 unit=1ms epoch=2022-01-01") <= 100
-    assert lead_ms(server.restart().connect()) <= 3001
+    assert lead_ms(server.restart().connect()) <= 4001
 
 
 def test_an_evicted_counter_does_not_start_again(fleet):
@@ -51,6 +52,7 @@ def test_an_evicted_counter_does_not_start_again(fleet):
 @pytest.mark.parametrize("unit", ["1ms", "1s"])
 def test_a_tiny_sequence_field_and_a_huge_n_stop_at_the_drift_limit(fleet, unit):
     server = server_with_guest(fleet, {"pg_snowflake.max_drift": "5s"}, clock=FROZEN)
+    configure(server, max_clock_skew=0)
     layout = f"time=50 worker=10 sequence=1 unit={unit} epoch=0"
     hog = Blocked(server, server.connect(user="guest"),
                   f"SELECT count(*) FROM (SELECT snowflake_ids(1000000000000, '{layout}')) ids")

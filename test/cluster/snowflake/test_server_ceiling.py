@@ -1,14 +1,17 @@
 """The ceiling of the whole server, and changes to that of a database. The clock is frozen."""
 
+import subprocess
+
 import psycopg
 import pytest
 
-from cluster import FROZEN
-from drawing import (NARROW, NARROW_ID, SNOWFLAKE, assert_distinct, assert_rising, lead_ms, span,
-                     status)
+from cluster import AS_SERVER, FROZEN
+from drawing import NARROW_ID, SNOWFLAKE, assert_rising, lead_ms, span, status
 from leasing import configure, frozen
 
-RAISE_CEILING = "SELECT setval('snowflake_ceiling', last_value + 1000000) FROM snowflake_ceiling"
+# As a dump of release 1.1 does, which has plain milliseconds.
+RAISE_CEILING = """
+    SELECT setval('snowflake_ceiling', extract(epoch FROM now())::bigint * 1000 + 1003000)"""
 BLAME = 'sequence snowflake_ceiling of database "postgres" is 1003.'
 
 
@@ -75,32 +78,22 @@ def test_a_raised_ceiling_is_named_instead_of_the_clock(server):
         connection.add_notice_handler(lambda n: notices.append((n.message_primary, n.message_hint)))
         assert lead_ms(connection) > 1000000
         [(message, hint)] = notices
-        assert BLAME in message and "snowflake_rewind()" in hint
+        assert BLAME in message and "restored dump" in hint
         assert status(connection, "clock_regressions, failover_covered, lead_cause, remedy") == (
             0, False, "snowflake_ceiling", hint)
         server.restart()
     assert "clock has gone back" not in server.log()
 
 
-def test_either_remedy_for_a_raised_ceiling_works(server):
+def test_a_raised_ceiling_cannot_be_rewound_and_passes_with_time(server):
     connection = server.connect()
-    ids = connection.draw(NARROW_ID)
-    connection.execute(RAISE_CEILING)
-    ids += connection.draw(NARROW_ID, 100)
-
-    configure(server, worker_id=2)
-    for database in "postgres", "other":
-        server.connect(database).execute("SELECT snowflake_rewind()")
-    server.set_clock(frozen(1))
-    assert lead_ms(connection, NARROW) == 9001
-    server.set_clock(frozen(1003))
-    assert_distinct(ids, connection.draw(NARROW_ID, 1000))
-    assert status(connection, "lead_cause") is None
-
+    connection.draw(NARROW_ID)
     connection.execute(RAISE_CEILING)
     connection.draw(NARROW_ID)
     assert status(connection, "lead_cause") == "snowflake_ceiling"
-    server.set_clock(frozen(2010))
+    with pytest.raises(psycopg.errors.ObjectNotInPrerequisiteState, match="cannot rewind"):
+        connection.execute("SELECT snowflake_rewind()")
+    server.set_clock(frozen(1010))
     assert status(connection, "lead_cause") is None
     connection.draw(NARROW_ID)
     server.set_clock(FROZEN)
@@ -120,6 +113,34 @@ def test_error_mode_refuses_a_raised_ceiling_by_its_name(server):
     server.set_clock(frozen(5))
     assert lead_ms(server.connect("other")) == 0
     assert status(connection, "lead_cause") == "snowflake_ceiling"
-    connection.execute("SELECT snowflake_rewind()")
-    server.set_clock(frozen(6))
-    assert lead_ms(connection) == 9001
+
+
+def test_adding_to_the_ceiling_moves_no_id_but_a_dump_s_value_does(fleet, server):
+    read = "SELECT last_value FROM snowflake_ceiling"
+    write = "SELECT setval('snowflake_ceiling', %s)"
+    old, new = server.connect(), fleet.server(clock=FROZEN).connect()
+    old.draw(SNOWFLAKE)
+    value = old.value(read)
+    for margin in 1000, 10**6, 10**12:
+        for connection in old, new:
+            connection.execute(write, [value + margin])
+            assert lead_ms(connection) == 0
+
+    old.execute("SELECT snowflake_advance(snowflake_max_id(now() + '1 day'))")
+    ids = old.draw(SNOWFLAKE)
+    new.execute(write, [old.value(read)])
+    assert_rising(ids + new.draw(SNOWFLAKE))
+
+
+def test_a_full_disk_at_the_first_id_leaves_no_damaged_file(frozen_server):
+    server = frozen_server()
+    connection = server.connect()
+    connection.execute("SET log_min_messages = panic; SELECT FROM snowflake_status")
+    # Under this limit the backend can create a file, but write only a part of it.
+    subprocess.run(["prlimit", f"--pid={connection.info.backend_pid}", "--fsize=100"], check=True,
+                   **AS_SERVER)
+    with pytest.raises(psycopg.errors.DiskFull, match="pg_snowflake.state"):
+        connection.draw(SNOWFLAKE)
+    server.kill()
+    assert lead_ms(server.start().connect()) == 0
+    assert "damaged" not in server.log()
