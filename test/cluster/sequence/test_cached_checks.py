@@ -136,7 +136,7 @@ def test_a_ceiling_that_a_restore_raises_counts_from_the_next_statement(fleet):
     server = fleet.server(clock=FROZEN)
     first, second = server.connect(), server.connect()
     settle(first, SNOWFLAKE)
-    raised = second.value("SELECT setval('snowflake_ceiling', last_value + 1000) "
+    raised = second.value("SELECT setval('snowflake_ceiling', (last_value >> 20) + 1000) "
                           "FROM snowflake_ceiling")
     assert first.value(f"SELECT extract(epoch FROM snowflake_timestamp({SNOWFLAKE})) * 1000"
                        ) > raised
