@@ -213,7 +213,8 @@ Reading update(Oid sequence, const std::optional<Need> &need)
         page.unlock();
         slot->header.unlock();
         const ServerCeiling::Report server = server_ceiling->report();
-        const Context context{server, limit_of_trust(relation, server.ceiling),
+        const UnixTime reached = std::max(server.floor, need ? need->tick_start : distant_past);
+        const Context context{server, limit_of_trust(relation, reached),
                               catalog_knows_check_bits()};
         rewinds = server.rewinds;
         slot = &ceilings->lock(key, slot_hint, LW_EXCLUSIVE);

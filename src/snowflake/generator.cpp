@@ -13,7 +13,6 @@
 #include "sequence/session.h"
 #include "snowflake/database_ceiling.h"
 #include "snowflake/layout_type.h"
-#include "snowflake/position.h"
 #include "snowflake/server_ceiling.h"
 #include "snowflake/source.h"
 
@@ -224,7 +223,7 @@ static bool is_overtaken(CounterSlot &slot, const Draw &draw)
     if (is_standby)
         return false;
     if (unlikely(draw.regression > Millis{0}))
-        rewind_if_clock_is_back();
+        server_ceiling->rewind(ServerCeiling::Rewind::if_clock_is_back);
     return unlikely(draw.status == Draw::Status::beyond_limit ||
                     server_ceiling->rewinds() != coverage.rewinds) &&
            server_ceiling->repeat_rewind(slot, coverage.rewinds);

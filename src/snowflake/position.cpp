@@ -49,23 +49,10 @@ void move_ids_above(const Layout &layout, int64 past_id)
     const UnixTime tick_start = layout.start_of(layout.decode(past_id).tick);
     uint32 rewinds = 0;
     do {
-        rewinds = read_database_ceiling(sequence).rewinds;
+        rewinds = server_ceiling->rewinds();
         raise_database_ceiling(sequence, wall_time(), server_ceiling->advance(tick_start), rewinds);
         local_counter(layout).slot->counter.advance(past_id);
     } while (rewinds != server_ceiling->rewinds());
-}
-
-// A standby takes the time of the last commit for the old server's clock, so leave a newer one.
-static void leave_commit()
-{
-    if (!IsInParallelMode())
-        GetTopTransactionId();
-}
-
-void rewind_if_clock_is_back()
-{
-    if (server_ceiling->rewind(ServerCeiling::Rewind::if_clock_is_back))
-        leave_commit();
 }
 
 // The records that matter may be another backend's, but all have been flushed or are our last.
@@ -126,7 +113,6 @@ SQL_FUNCTION(rewind)
                 errhint("If the clock is behind, correct it. IDs that are ahead of the clock stay "
                         "unique."));
     read_database_ceiling(sequence);
-    leave_commit();
     await_standbys();
     PG_RETURN_VOID();
 }

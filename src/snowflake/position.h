@@ -16,7 +16,4 @@ bool is_within_reach(const Layout &layout, int64 id);
 // Makes later IDs greater than `past_id`, durably. The caller has checked is_within_reach().
 void move_ids_above(const Layout &layout, int64 past_id);
 
-// Goes back into the span that a jump of the clock has skipped, if the clock has come back.
-void rewind_if_clock_is_back();
-
 } // namespace snowflake

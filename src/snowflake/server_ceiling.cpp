@@ -376,6 +376,9 @@ bool ServerCeiling::rewind(Rewind kind)
     ++rewinds_;
     LWLockRelease(&lock_);
 
+    // A standby takes the time of the last commit for the old server's clock, so leave a newer one.
+    if (!IsInParallelMode())
+        GetTopTransactionId();
     ereport(LOG,
             errmsg("Snowflake IDs go back from %s to %s", format_iso_time(ceiling).data(),
                    format_iso_time(std::max(target->from, now)).data()),
