@@ -154,7 +154,7 @@ def test_a_second_failover_at_once_is_covered(fleet, cut_off_pair, is_cut_off):
     ids = [] if is_cut_off else connection.draw(NARROW_ID)
     third = add_standby(fleet, second, clock=FROZEN)
     third.stop()
-    ids += connection.draw(NARROW_ID, 400)
+    ids += connection.draw(NARROW_ID, 1600)  # more than a ceiling's slack
     assert_rising(ids + take_over(second, third).draw(NARROW_ID, 400))
 
 
