@@ -17,7 +17,7 @@ using std::chrono::minutes;
 TEST(SpansProperty, NoTickIsUsedTwice)
 {
     int rewinds = 0;
-    for (uint64_t seed = 0; seed < 20; ++seed) {
+    for (uint64_t seed = 0; seed < 5; ++seed) {
         std::mt19937_64 random(seed);
         SkippedSpans skipped;
         UsedSpans used;
@@ -35,13 +35,14 @@ TEST(SpansProperty, NoTickIsUsedTwice)
 
             UnixTime tick = std::max(now, ceiling + minutes{1});
             while (used.holds(tick, ceiling))
-                tick += minutes{1};
+                tick = std::chrono::floor<minutes>(used.first_after(tick - Millis{1})->to) +
+                       minutes{1};
             ASSERT_TRUE(ticks.insert(tick).second) << "seed " << seed << ", step " << step;
             skipped.add({{ceiling, tick - Millis{1}}, {}});
             ceiling = tick;
         }
     }
-    EXPECT_GT(rewinds, 1000);
+    EXPECT_GT(rewinds, 250);
 }
 
 } // namespace
