@@ -34,17 +34,12 @@ def test_a_promoted_server_with_no_standby_serves_every_key_and_leaves_it_room(f
     assert 20260101000001 < new["dated"][0] < 20260101016000
 
 
-@pytest.mark.parametrize("takeover", ["promotion", "copy"])
-def test_a_frozen_standby_does_not_hold_up_the_first_insert(fleet, takeover):
+def test_a_frozen_standby_does_not_hold_up_the_first_insert_after_a_promotion(fleet):
     old = fleet.server(PRELOADED)
     keys = Keys(old.connect())
     keys.insert(old.connect())
-    if takeover == "promotion":
-        new = fleet.standby(old)
-        take_over(old, new)
-    else:
-        old.stop()
-        new = fleet.blank(PRELOADED).copy_data(old.data).start()
+    new = fleet.standby(old)
+    take_over(old, new)
     fleet.standby(new)
     await_catch_up(new)
     stall_replication(new)

@@ -126,3 +126,13 @@ def test_a_promoted_server_counts_on_its_frozen_standby_to_skip_as_well(fleet, p
     connection = take_over(first, second)
     for call, values in lost.items():
         assert_rising(values + connection.draw(call))
+
+
+def test_a_copy_waits_until_its_standby_has_the_skip(fleet, primary):
+    primary.stop()
+    copy = fleet.blank(primary.settings, clock=NOON).copy_data(primary.data).start()
+    add_standby(fleet, copy, clock=NOON)
+    [sender] = freeze_standbys(copy)
+    blocked = Blocked(copy, copy.connect(), f"SELECT {NEXT}")
+    send_signal(sender, signal.SIGCONT)
+    assert blocked.result()[0] > MARGIN
