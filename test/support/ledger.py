@@ -21,6 +21,11 @@ class Runs:
         self.lasts.frombytes(ids[numpy.append(breaks, -1)].tobytes())
         self.count += len(ids)
 
+    def add_range(self, first, last):
+        self.firsts.append(first)
+        self.lasts.append(last)
+        self.count += last - first + 1
+
     def repeats(self):
         """The runs of repeated IDs, as an array of first IDs and an array of last IDs.
 
@@ -60,6 +65,14 @@ class Ledger:
             self.spaces[space].add(ids, steps)
             self.total += len(ids)
         return ids
+
+    def record_range(self, space, site, first, last):
+        """For a site with one client. A range takes no work to give, so `total` leaves it out."""
+        with self.lock:
+            if first <= (floor := self.floor(space, site)):
+                self.out_of_order.append(f"{space} on {site}: {first}... after {floor}")
+            self.highest[space, site] = max(floor, last)
+            self.spaces[space].add_range(first, last)
 
     def audit(self):
         """Each space with its number of IDs and of repeats. Clients may go on recording."""

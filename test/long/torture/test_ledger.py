@@ -34,6 +34,14 @@ def test_runs_that_touch_or_interleave_are_no_repeats():
     assert ledger_of(range(1, 10), range(10, 20), [20, 22], [21, 23]).audit() == [("ids", 23, 0)]
 
 
+def test_a_range_is_audited_like_its_ids():
+    ledger = ledger_of([10**9])
+    ledger.record_range("ids", "west", 1, 2 * 10**9)
+    assert ledger.audit() == [("ids", 2 * 10**9 + 1, 1)] and not ledger.out_of_order
+    ledger.record_range("ids", "west", 2 * 10**9 - 1, 2 * 10**9 + 1)
+    assert ledger.audit() == [("ids", 2 * 10**9 + 4, 3)] and ledger.out_of_order
+
+
 def test_audits_between_draws_agree_with_a_set():
     random = numpy.random.default_rng(1)
     ledger, drawn = Ledger(), []
