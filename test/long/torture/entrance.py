@@ -1,30 +1,34 @@
 """How clients reach a site's servers, and how what they receive gets into the ledger."""
 
 import contextlib
+from dataclasses import dataclass
+
+import numpy
 
 from cluster import Connection, wait_until
-from loads import DRAWS
+from loads import LOCAL_DRAWS
 from worker_ids import LAYOUTS
 
 
 class Entrance:
-    """One server, and what may be drawn there. A site makes a new one when either changes.
+    """One server, and whether clients are sent there. A site makes a new one when either changes.
 
-    The IDs of a space must rise within an era. A new era begins at each failover after which they
+    The IDs of a space must rise within an era. A new era begins at each takeover after which they
     are not promised to be above the earlier ones.
     """
 
-    def __init__(self, site, server):
+    def __init__(self, site, server, is_open=True):
         self.site = site
         self.server = server
-        self.draws = DRAWS
+        self.is_open = is_open
         self.eras = site.eras.copy()
 
     @contextlib.contextmanager
-    def visit(self, database):
+    def visit(self, database, synchronous_commit="on"):
         with Connection.connect(
                 host=str(self.server.folder), port=self.server.port, dbname=database,
-                user="postgres", application_name="client", autocommit=True) as connection:
+                user="postgres", application_name="client", autocommit=True,
+                options=f"-c synchronous_commit={synchronous_commit}") as connection:
             visit = self.new_visit(database, connection)
             self.site.visits.add(visit)
             try:
@@ -46,6 +50,14 @@ class StandbyEntrance(Entrance):
         return StandbyVisit(self, database, connection)
 
 
+@dataclass
+class Floor:
+    """What a statement's IDs must exceed, as of its start."""
+    phase: int  # the site's
+    near: int
+    far: int  # for IDs that are far ahead; -1 if there has been none since the last rewind
+
+
 class Visit:
     """A client's connection, which records in the ledger all that it draws."""
 
@@ -59,17 +71,48 @@ class Visit:
         return self.site.ledger_keys(space, self.entrance.eras[space])
 
     def floor(self, space):
-        return self.site.ledger.floor(*self.keys(space))
+        phase = self.site.phase
+        return Floor(phase, self.site.ledger.floor(*self.keys(space)),
+                     self.site.ledger.floor(*self.far_keys(space, phase)))
+
+    def far_keys(self, space, phase):
+        space, order = self.keys(space)
+        return space, f"{order}, after jump {phase // 2}"
 
     def record(self, space, floor, packed):
-        """Returns the IDs."""
-        ids = self.site.ledger.record(*self.keys(space), floor, packed)
-        first, last = int(ids[0]), int(ids[-1])
-        for id in (first, last) if space in LAYOUTS else ():
-            if self.site.worker_ids.is_misused(self.site.name, LAYOUTS[space], id):
-                self.entrance.server.report(
-                    f"{space} ID {id} has a worker id that the server had given up")
+        """Returns the IDs, and raises `floor` to them."""
+        ids = numpy.frombuffer(packed, ">i8")
+        if space in LAYOUTS:
+            self.record_snowflakes(space, floor, ids)
+        else:
+            ids = self.site.ledger.record(*self.keys(space), floor.near, packed)
+            for gap in self.site.gaps if space in LOCAL_DRAWS else ():
+                gap.note(space, ids)
         return ids
+
+    def record_snowflakes(self, space, floor, ids):
+        """The IDs that a jump took far ahead rise, and so do the others, right through the jump.
+
+        Only a statement that runs during a rewind may fall from the former to the latter.
+        """
+        site, layout = self.site, LAYOUTS[space]
+        is_far = ids >= layout.first_far_id()
+        near, far = (ids[~is_far], ids[is_far]) if is_far.any() else (ids, ids[:0])
+        if floor.phase % 2 or floor.phase != site.phase:
+            floor.far = -1
+        elif len(near) and (floor.far >= 0 or is_far[:len(near)].any()):
+            site.ledger.out_of_order.append(f"{space} on {site.name}: {near[-1]} without a rewind")
+
+        if len(far):
+            site.ledger.record(*self.far_keys(space, floor.phase), floor.far, far)
+            floor.far = int(far[-1])
+        if len(near):
+            site.ledger.record(*self.keys(space), floor.near, near)
+            floor.near = int(near[-1])
+            for id in int(near[0]), floor.near:
+                if site.worker_ids.is_misused(site.name, layout, id):
+                    self.entrance.server.report(
+                        f"{space} ID {id} has a worker id that the server had given up")
 
     def draw(self, space, select_list):
         floor = self.floor(space)

@@ -1,13 +1,14 @@
 """The faults that can strike a site."""
 
 import contextlib
-import signal
 import time
 
-import failovers
-from cluster import send_signal, wait_until
+import takeovers
+from cluster import wait_until
+from jumps import jump_clock
 from loads import EXPECTED_ERRORS
 from sites import GREATEST_OFFSET, JS53_RATE, LEASE_WINDOW
+from takeovers import takeover
 from zones import zone_with_midnight
 
 
@@ -58,10 +59,8 @@ def kill_standby(site):
 
 
 def pause_past_lease(site):
-    children = site.primary.signal_all(signal.SIGSTOP)
-    time.sleep(1.5 * LEASE_WINDOW)
-    for pid in [*children, site.primary.process.pid]:
-        send_signal(pid, signal.SIGCONT)
+    with site.primary.paused():
+        time.sleep(1.5 * LEASE_WINDOW)
 
 
 def kill_store(site):
@@ -165,12 +164,15 @@ FAULTS = {
     plain(step_clock): 4, plain(kill_backend): 3, plain(kill_server): 2, plain(restart_server): 1,
     plain(restart_after_borrowing): 1, plain(kill_standby): 1, plain(pause_past_lease): 1,
     plain(kill_store): 1, plain(cancel): 4, plain(switch_worker_source): 3,
-    plain(change_settings): 2, plain(run_ddl): 5, failovers.fail_over: 3,
-    plain(run_ddl_on_bound_sequences): 4, hand_worker_id_over: 1,
-    failovers.restore_old_backup: 0.7, failovers.recover_to_point_in_time: 0.4,
-    plain(keep_partitions): 3,
+    plain(change_settings): 2, plain(run_ddl): 5, plain(run_ddl_on_bound_sequences): 4,
+    hand_worker_id_over: 1, plain(keep_partitions): 3,
+    takeover(takeovers.plan_failover): 2.4, takeover(takeovers.plan_recovery): 0.4,
+    takeover(takeovers.plan_copy): 0.5, takeover(takeovers.plan_snapshot): 0.3,
+    takeovers.fail_over_at_once: 0.5, takeovers.take_backup: 0.8, jump_clock: 2.5,
 }
 
 
-def choose_fault(random):
-    return random.choices(list(FAULTS), list(FAULTS.values()))[0]
+def choose_fault(site):
+    if site.backup and site.random.random() < 0.35:
+        return takeovers.restore_backup
+    return site.random.choices(list(FAULTS), list(FAULTS.values()))[0]

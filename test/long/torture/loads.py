@@ -17,11 +17,7 @@ DATABASES = "postgres", "other", "quiet"
 # The spaces that every database draws from.
 SHARED_SPACES = "snowflake", "snowflake js53"
 
-# Each local segment's database, space and sequence.
-LOCAL_SEGMENTS = [("postgres", "segment {site}", "local"),
-                  ("postgres", "bound segment {site}", "local_rows_id_seq"),
-                  ("postgres", "dated serial {site}", "dated"),
-                  ("other", "shared segment {site}", "segment_shared")]
+DATED_SPACE = "dated serial {site}"
 
 # The tables whose identities are bound. The first shares its IDs with the functions.
 BOUND_SPACES = {"snowflake": "snowflake_rows", "bound segment {site}": "local_rows",
@@ -56,7 +52,10 @@ class Draw(NamedTuple):
 
 
 class DatedDraw(NamedTuple):
-    """It is refused once the zone has changed, or if the clock went back over an unmarked page."""
+    """It is refused once the zone has changed, or if the clock went back over an unmarked page.
+
+    One that is attached is also refused while the other site's zone is days ahead.
+    """
     database: str
     space: str
     sequence: str
@@ -70,7 +69,8 @@ class DatedDraw(NamedTuple):
             visit.connection.execute("ROLLBACK")
             if "another time zone" in str(error):
                 visit.connection.execute(f"ALTER SEQUENCE {self.sequence} NO CYCLE")
-            elif "above the numbers of this day" not in str(error):
+            elif not ("above the numbers of this day" in str(error)
+                      or "more than a day ahead" in str(error) and self.space != DATED_SPACE):
                 raise
             visit.connection.execute("BEGIN")
 
@@ -103,6 +103,11 @@ PLAIN_DRAWS = [
     Draw("other", "shared segment {site}", "segment_ids('segment_shared', {n})"),
 ]
 
+# A clock that is far ahead would leave these without a partition, or at a wrong date for good.
+CALENDAR_DRAWS = [Draw("postgres", "snowflake", "insert_events({n} / 100 + 1)"),
+                  DatedDraw("postgres", DATED_SPACE, "dated"),
+                  DatedDraw("postgres", "remote dated serial", "remote_dated")]
+
 DRAWS = [
     *PLAIN_DRAWS,
     *[Draw("postgres", space, select_list)
@@ -111,11 +116,12 @@ DRAWS = [
                           f"insert_{table}({{n}} / 10 + 1)")],
     Draw("other", "snowflake", "snowflake_ids({n})"),
     Draw("other", "snowflake js53", "snowflake_ids({n} / 100 + 1, 'js53')"),
-    Draw("postgres", "snowflake", "insert_events({n} / 100 + 1)"),
     SHARDED_DRAW,
-    DatedDraw("postgres", "dated serial {site}", "dated"),
-    DatedDraw("postgres", "remote dated serial", "remote_dated"),
+    *CALENDAR_DRAWS,
 ]
+
+# A draw from each local segment sequence, by its space.
+LOCAL_DRAWS = {draw.space: draw for draw in reversed(DRAWS) if "{site}" in draw.space}
 
 STANDBY_DRAWS = [*[draw for draw in PLAIN_DRAWS
                    if draw.database == "postgres" and draw.space in SHARED_SPACES], SHARDED_DRAW]
@@ -158,10 +164,12 @@ OBJECTS = """
 
 
 def draw_in_transaction(visit, random):
-    draws = [draw for draw in visit.entrance.draws if draw.database == visit.database]
+    draws = [draw for draw in DRAWS if draw.database == visit.database]
     visit.connection.execute("BEGIN")
     for _ in range(random.randint(1, 5)):
-        random.choice(draws).run(visit, random.choice(SIZES))
+        with visit.site.admission(draw := random.choice(draws)) as is_admitted:
+            if is_admitted:
+                draw.run(visit, random.choice(SIZES))
     # A commit that waited for the disk or the standby would do the generators' job.
     visit.connection.execute("SET LOCAL synchronous_commit = off; "
                              + random.choice(["COMMIT", "ROLLBACK"]))
@@ -176,8 +184,7 @@ def draw_in_procedure(visit, random):
 
     def receive(notice):
         if (space := notice.message_detail) in floors:
-            floors[space] = visit.record(space, floors[space],
-                                         bytes.fromhex(notice.message_primary))[-1]
+            visit.record(space, floors[space], bytes.fromhex(notice.message_primary))
             if visit.entrance.server.is_meant_to_run:
                 time.sleep(0.01)
 
@@ -196,11 +203,9 @@ def draw_on_standby(visit, random):
     time.sleep(0.02)
     connection.execute("BEGIN")
     is_standby = connection.value("SELECT pg_is_in_recovery()")
-    # Under a static worker id, a promoted server may need the operator before it opens.
-    if is_standby or site.is_leased():
-        with contextlib.suppress(psycopg.errors.ObjectNotInPrerequisiteState):
-            ids = random.choice(STANDBY_DRAWS).run(visit, random.choice(SIZES))
-            site.ids_from_standbys += len(ids) if is_standby else 0
+    with contextlib.suppress(psycopg.errors.ObjectNotInPrerequisiteState):
+        ids = random.choice(STANDBY_DRAWS).run(visit, random.choice(SIZES))
+        site.ids_from_standbys += len(ids) if is_standby else 0
     connection.execute("ROLLBACK")
 
 
@@ -214,7 +219,8 @@ CLIENTS = [(PRIMARY, "postgres", draw_in_transaction), (PRIMARY, "postgres", dra
 
 def run_client(site, entrance_of, database, step, random, done):
     while not done.is_set():
-        with contextlib.suppress(*EXPECTED_ERRORS), entrance_of(site).visit(database) as visit:
-            while not done.is_set() and visit.entrance is entrance_of(site):
-                step(visit, random)
+        if (entrance := entrance_of(site)).is_open:
+            with contextlib.suppress(*EXPECTED_ERRORS), entrance.visit(database) as visit:
+                while not done.is_set() and entrance is entrance_of(site):
+                    step(visit, random)
         time.sleep(0.05)

@@ -10,9 +10,10 @@ import signal
 import subprocess
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from cluster import Cluster, bindir, send_signal, server_folder, state_of
+from cluster import Cluster, bindir, release_shared_memory, send_signal, server_folder, state_of
 
 ALARMS = re.compile(r"PANIC:|TRAP:|Sanitizer|runtime error:|Assertion .* failed|terminate called")
 PROCESS_END = re.compile(
@@ -69,6 +70,25 @@ class Server(Cluster):
         super().stop(how)
         if self.process.returncode != 0:
             self.report(f"the postmaster stopped with status {self.process.returncode}")
+
+    @contextlib.contextmanager
+    def paused(self):
+        children = self.signal_all(signal.SIGSTOP)
+        yield
+        for pid in [*children, self.process.pid]:
+            send_signal(pid, signal.SIGCONT)
+
+    def put_back(self, copy):
+        """Overwrites the files of this dead server in place, as a block-level snapshot does."""
+        subprocess.run(["rsync", "--archive", "--inplace", "--ignore-times", "--delete",
+                        "--exclude=/postmaster.pid", "--exclude=/core*", f"{copy.data}/",
+                        self.data], check=True)
+
+    def destroy(self):
+        """Python's own removal is slow while the clients' threads compete for the interpreter."""
+        release_shared_memory(self.data, self.pg_config)
+        subprocess.run(["rm", "-rf", self.data])
+        super().destroy()
 
     def kill_backend(self, pid):
         """Skips a backend that has exited meanwhile, since no crash recovery would follow."""
@@ -129,6 +149,7 @@ class Watch:
         self.servers = []
         self.numbers = itertools.count(1)
         self.findings = []
+        self.remover = ThreadPoolExecutor(1)
         folder.mkdir()
         _, most = resource.getrlimit(resource.RLIMIT_CORE)
         resource.setrlimit(resource.RLIMIT_CORE, (most, most))
@@ -159,11 +180,12 @@ class Watch:
         for path in [*server.folder.glob("log"), *cores]:
             shutil.copy(path, self.folder / f"{server.name}.{path.name}")
         self.servers.remove(server)
-        server.destroy()
+        self.remover.submit(server.destroy)
 
     def retire_all(self):
         for server in list(self.servers):
             self.retire(server)
+        self.remover.shutdown()
 
     def keep_programs(self, server):
         """A debugger needs them to read a core, and the installation is temporary."""

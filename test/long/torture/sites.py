@@ -2,13 +2,14 @@
 
 import collections
 import contextlib
+import itertools
 import time
 
 import psycopg
 
 from cluster import PG_CONFIG, wait_until
 from entrance import Entrance, StandbyEntrance
-from loads import DATABASES, EXPECTED_ERRORS, OBJECTS, SHARED_SPACES
+from loads import CALENDAR_DRAWS, DATABASES, EXPECTED_ERRORS, LOCAL_DRAWS, OBJECTS
 from worker_ids import LAYOUTS, LEASED_IDS
 from zones import zone_with_midnight
 
@@ -28,10 +29,20 @@ class Site:
         self.peer = self.primary = self.standby = self.backup = self.entrance = None
         self.standby_entrance = None
         self.ids_from_standbys = 0
+        self.runs_old_release = False
+        self.spare_servers = []
+        self.gaps = []  # replaced and never changed, since clients read it
+        self.probe_numbers = itertools.count(1)
+        self.events, self.destinations = run.events, run.destinations
+        self.phase = 0  # rises when a rewind may begin, and again when it is over
+        self.has_calendar = True
+        self.running_draws = []
+        self.settings = run.options.set
         self.visits = set()
         self.eras = collections.Counter()
         self.offset = 0.0
         self.earliest_clock = 0.0
+        self.may_have_stray_lead = False
         self.zone = zone_with_midnight(self.clock())
         self.static_id = self.take_static_id()
 
@@ -41,13 +52,15 @@ class Site:
     def start(self):
         self.primary = self.new_server({
             "shared_preload_libraries": "pg_snowflake",
-            "wal_keep_size": "256MB",
+            "wal_keep_size": "32MB",
+            "min_wal_size": "4MB",
             "wal_retrieve_retry_interval": "50ms",
             "pg_snowflake.worker_pool": LEASED_IDS,
             "pg_snowflake.lease_window": f"{LEASE_WINDOW}s",
             "pg_snowflake.max_drift": "5s",
             "pg_snowflake.standby_ids": "on",
             **self.worker_source(is_leased=self.is_synchronous),
+            **dict(self.settings),
         }).initdb("--wal-segsize=2").start()
         for database in DATABASES[1:]:
             self.primary.create_database(database).close()
@@ -57,9 +70,8 @@ class Site:
                 connection.execute(f"ALTER DATABASE {template} IS_TEMPLATE false")
                 connection.execute(f"DROP DATABASE {template}")
             self.create_objects(connection)
-        self.primary.settings |= ({"synchronous_standby_names": "standby"} if self.is_synchronous
-                                  else {"pg_snowflake.min_standbys": 1})
-        self.primary.restart()
+        if self.is_synchronous:
+            self.primary.configure({"synchronous_standby_names": "standby"})
         self.add_standby()
         self.open()
 
@@ -85,11 +97,41 @@ class Site:
         self.standby.copy_from(self.primary, standby=True).start()
         self.standby_entrance = StandbyEntrance(self, self.standby)
 
-    def open(self):
-        """Sends the clients to the present primary."""
-        self.entrance = Entrance(self, self.primary)
+    def open(self, is_open=True):
+        """Sends the clients to the present primary, or keeps them away."""
+        self.entrance = Entrance(self, self.primary, is_open)
+
+    def admits(self, draw):
+        if draw in CALENDAR_DRAWS and not self.has_calendar:
+            return False
+        return draw.space not in LOCAL_DRAWS or all(gap.has_room(draw.space) for gap in self.gaps)
+
+    @contextlib.contextmanager
+    def admission(self, draw):
+        self.running_draws.append(draw)
+        try:
+            yield self.admits(draw)
+        finally:
+            self.running_draws.remove(draw)
+
+    @contextlib.contextmanager
+    def without_calendar(self):
+        self.has_calendar = False
+        wait_until(lambda: not any(draw in self.running_draws for draw in CALENDAR_DRAWS),
+                   "the draws that depend on the date to end")
+        yield
+        self.has_calendar = True
+
+    def draw_from_local_segments(self):
+        for database in {draw.database for draw in LOCAL_DRAWS.values()}:
+            with self.entrance.visit(database, synchronous_commit="local") as visit:
+                visit.connection.execute("BEGIN")
+                for draw in filter(self.admits, LOCAL_DRAWS.values()):
+                    if draw.database == database:
+                        draw.run(visit, 1)
 
     def configure(self, settings):
+        self.may_have_stray_lead |= "pg_snowflake.max_drift" in settings
         for server in self.primary, self.standby:
             server.configure(settings)
 
@@ -116,18 +158,20 @@ class Site:
         return space.format(site=self.name), f"{self.name} in era {era}"
 
     def highest(self, space):
-        return max(self.ledger.floor(*self.ledger_keys(space, era))
-                   for era in range(self.eras[space] + 1))
+        """Of the present era."""
+        return self.ledger.floor(*self.ledger_keys(space, self.eras[space]))
 
     def time_of_last_id(self):
-        return max(layout.seconds(self.highest(space)) for space, layout in LAYOUTS.items())
+        return max(layout.seconds(self.ledger.floor(*self.ledger_keys(space, era)))
+                   for space, layout in LAYOUTS.items() for era in range(self.eras[space] + 1))
 
     # The clock.
 
     def clock(self):
         return time.time() + self.offset
 
-    def move_clock(self, seconds):
+    def move_clock(self, seconds, is_skew=False):
+        self.may_have_stray_lead |= seconds < 0 and not is_skew
         offset = max(-GREATEST_OFFSET, min(GREATEST_OFFSET, self.offset + seconds))
         self.offset = max(offset, self.earliest_clock - time.time())
         self.primary.set_clock(f"{self.offset:+.6f}")
@@ -157,15 +201,15 @@ class Site:
             SELECT extract(epoch FROM current_setting('pg_snowflake.max_drift')::interval
                                       - max(lead))::float8 FROM snowflake_status""")
         count = int(JS53_RATE * max(0.05, min(wanted, room)))
-        with contextlib.suppress(*EXPECTED_ERRORS), self.entrance.visit(database) as visit:
+        with (contextlib.suppress(*EXPECTED_ERRORS),
+              self.entrance.visit(database, synchronous_commit="local") as visit):
             visit.draw("snowflake js53", f"snowflake_ids({count}, 'js53')")
 
-    def line_databases_up(self):
-        """Draws and discards an ID in each database, for when nothing else keeps them apart."""
-        def has_drawn(database, layout):
-            with contextlib.suppress(*EXPECTED_ERRORS), self.primary.connect(database) as other:
-                return other.value("SELECT snowflake_nextval(%s)", [layout.name])
-
-        for database in DATABASES:
-            for space in SHARED_SPACES:
-                wait_until(lambda: has_drawn(database, LAYOUTS[space]), f"an ID in {database}")
+    def has_stray_lead(self):
+        """Whether a clock that went back, or a lower max_drift, has left IDs beyond max_drift."""
+        if self.may_have_stray_lead and not self.is_leased():
+            with self.entrance.visit("quiet") as visit:
+                visit.draw("snowflake js53", "snowflake_ids(1, 'js53')")
+            max_drift = float(self.primary.settings["pg_snowflake.max_drift"].removesuffix("s"))
+            self.may_have_stray_lead = self.time_of_last_id() > self.clock() + max(max_drift, 3)
+        return self.may_have_stray_lead and not self.is_leased()

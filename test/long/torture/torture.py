@@ -18,8 +18,8 @@ from concurrent.futures import ThreadPoolExecutor
 from random import Random, SystemRandom
 
 from cluster import wait_until
-from failovers import take_backup
 from faults import choose_fault
+from jumps import Destinations
 from ledger import Ledger
 from loads import CLIENTS, DRAWS, EXPECTED_ERRORS, STANDBY_DRAWS, run_client
 from servers import Watch
@@ -43,6 +43,8 @@ class Run:
         self.sites = []
         self.upgrade = None
         self.faults = collections.Counter()
+        self.events = collections.Counter()
+        self.destinations = Destinations()
         self.fault_seconds = collections.Counter()
         self.seconds = 0.0
 
@@ -60,7 +62,6 @@ class Run:
         for site in self.sites:
             with time_limit(f"starting {site.name}"):
                 site.start()
-                take_backup(site)
 
     def progress(self):
         goals = [(self.seconds, self.options.seconds), (self.faults.total(), self.options.faults),
@@ -73,7 +74,7 @@ class Run:
     def strike(self):
         """Returns the fault's name, or None if its conditions did not hold."""
         site = self.random.choice(self.sites)
-        fault = choose_fault(self.random)
+        fault = choose_fault(site)
         if self.upgrade and (step := self.upgrade.due_step(self.progress())):
             site, fault = self.upgrade.site, step
         # Now and then the date changes around the fault.
@@ -99,7 +100,7 @@ class Run:
         print("The clients are drawing", flush=True)
         start = time.monotonic()
         while not (self.is_over() or self.has_failed() or any(c.done() for c in clients)):
-            time.sleep(self.random.uniform(0, 0.25))
+            time.sleep(self.random.uniform(0, 0.15))
             struck_at = time.monotonic()
             while not (name := self.strike()):
                 pass
@@ -159,8 +160,11 @@ class Run:
         rate = 60 * self.faults.total() / max(self.seconds, 1)
         lines = [f"{self.faults.total()} faults in {self.seconds:.0f} s, {rate:.0f} a minute"]
         lines += [f"{count:>15,} {name}, {self.fault_seconds[name] / count:.2f} s each"
-                  for name, count in self.faults.most_common()]
-        lines.append(f"{self.ledger.total:,} IDs, kept in {self.ledger.size() / 1e6:.1f} MB")
+                  for name, count in sorted(self.faults.items())]
+        lines.append("Within those faults")
+        lines += [f"{count:>15,} {name}" for name, count in sorted(self.events.items())]
+        lines.append(f"{self.ledger.total:,} IDs besides the probes' ranges, "
+                     f"kept in {self.ledger.size() / 1e6:.1f} MB")
         repeats = 0
         for space, count, repeated in self.ledger.audit():
             lowest = f", from {self.ledger.lowest_repeat(space)}" if repeated else ""
@@ -189,6 +193,9 @@ def parse_options():
                         help="begin one site on the previous release, and upgrade it")
     parser.add_argument("--sanitize", action="store_true",
                         help="run under the address and undefined-behaviour sanitizers")
+    parser.add_argument("--set", metavar="NAME=VALUE", action="append", default=[],
+                        type=lambda text: text.partition("=")[::2],
+                        help="start the servers with this setting, say to see the run fail")
     parser.add_argument("--keep", metavar="FOLDER", default=tempfile.gettempdir(),
                         help="where a failed run makes its folder (default: %(default)s)")
     return parser.parse_args()

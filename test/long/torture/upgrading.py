@@ -15,6 +15,7 @@ class Upgrade:
         self.site = site
         release = Release(PREVIOUS, OLD_BUILDS or server_folder(), is_real=True)
         site.pg_config = release.installation(stack).pg_config
+        site.runs_old_release = True
         # Each step, after the share of the run that comes before it.
         self.steps = [(0.2, self.install_files), (0.25, self.restart), (0.3, self.update)]
 
@@ -31,6 +32,7 @@ class Upgrade:
     def restart(self, site):
         site.standby.restart()
         site.primary.restart()
+        site.runs_old_release = False
         return "restart on the new files"
 
     def update(self, site):

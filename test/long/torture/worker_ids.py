@@ -1,10 +1,12 @@
 """The static worker ids, which pass between the sites as the manual allows."""
 
+import time
 from typing import NamedTuple
 
 LEASED_IDS = "0-15"
 STATIC_IDS = range(16, 32)
 LONGEST_TICK = 0.01
+FAR_AHEAD = 1800  # seconds beyond the true time, where only a jump of the clock takes an ID
 
 
 class Layout(NamedTuple):
@@ -17,6 +19,10 @@ class Layout(NamedTuple):
     def seconds(self, id):
         tick = id >> self.worker_bits + self.sequence_bits
         return (self.epoch_ms + tick * self.unit_ms) / 1000
+
+    def first_far_id(self):
+        tick = int((time.time() + FAR_AHEAD) * 1000 - self.epoch_ms) // self.unit_ms
+        return tick << self.worker_bits + self.sequence_bits
 
     def worker(self, id):
         return id >> self.sequence_bits & (1 << self.worker_bits) - 1

@@ -13,6 +13,7 @@ FIRST_DAY, LAST_DAY = -5, 6
 class Zone(NamedTuple):
     name: str
     eve: date  # the day that ends at its midnight
+    midnight: int  # in Unix seconds
 
 
 def zone_with_midnight(clock, progress=0):
@@ -22,4 +23,4 @@ def zone_with_midnight(clock, progress=0):
     minutes, seconds = divmod(abs(seconds_west), 60)
     sign = "-" if seconds_west < 0 else "+"
     return Zone(f"<X>{sign}{minutes // 60}:{minutes % 60:02}:{seconds:02}",
-                date(1970, 1, 1) + timedelta(day - 1))
+                date(1970, 1, 1) + timedelta(day - 1), math.ceil(clock))
