@@ -113,7 +113,7 @@ uint32 identify_files(const char *record)
 
 // The latest of the events that have changed the lineage.
 struct Event {
-    enum { none, copy, backup, promotion } kind = none;
+    enum { none, copy, backup, promotion, upgrade } kind = none;
     UnixTime file_time = distant_past;
     const char *cause = nullptr;
 };
@@ -130,8 +130,6 @@ Event latest_event(const std::optional<TakeoverRecord> &found, const Lineage &li
     if (const FileFacts file = facts_of(record_file); found && lineage.files != known.files)
         note({Event::copy, file.born != distant_past ? file.born : file.changed,
               "The data directory is a copy."});
-    if (const FileFacts mark = facts_of(upgrade_mark_file); mark.inode != 0)
-        note({Event::copy, mark.modified, "The data has come through pg_upgrade."});
     // A backup_label.old that has been deleted is no sign of a takeover.
     if (lineage.backup != 0 && lineage.backup != known.backup)
         note({Event::backup, facts_of(BACKUP_LABEL_OLD).changed,
@@ -141,6 +139,9 @@ Event latest_event(const std::optional<TakeoverRecord> &found, const Lineage &li
         TLHistoryFilePath(history, lineage.timeline);
         note({Event::promotion, facts_of(history).modified, "The server is on a new timeline."});
     }
+    if (const FileFacts mark = facts_of(upgrade_mark_file); mark.inode != 0)
+        note({latest.kind == Event::none ? Event::upgrade : Event::copy, mark.modified,
+              "pg_upgrade has run on the data directory."});
     return latest;
 }
 
@@ -191,7 +192,7 @@ Takeover describe(const Event &event, UnixTime history, std::string_view label)
     takeover.id = (takeover.id & INT64_MAX) | 1;
 
     // A copy may have lain unused for long after it was made.
-    takeover.at = is_in_this_run || event.kind == Event::copy
+    takeover.at = is_in_this_run || event.kind == Event::copy || event.kind == Event::upgrade
                       ? std::min(std::max(happened, to_unix_time(PgStartTime)), now)
                       : happened;
     if (const TimestampTz commit = GetLatestXTime(); commit != 0)
@@ -204,6 +205,9 @@ Takeover describe(const Event &event, UnixTime history, std::string_view label)
     if (const UnixTime checkpoint = last_checkpoint();
         event.kind == Event::copy && checkpoint + std::chrono::seconds{1} <= happened)
         history = std::max(history, checkpoint);
+    // pg_upgrade marks the old data directory too, even with --check. That lacks nothing earlier.
+    if (event.kind == Event::upgrade && history != distant_past)
+        history = std::max(history, happened);
     if (is_in_this_run || history != distant_past)
         history = std::max(history, start_of_backup(label));
     if (history != distant_past)

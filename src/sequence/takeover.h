@@ -2,7 +2,8 @@
 // after a promotion, a point-in-time recovery, a start from a base backup or a copy, or pg_upgrade.
 // README.md has the argument, and each generator's README what it does about one.
 //
-// None of these functions may be called during recovery, or with a lightweight lock held.
+// None of these functions may be called during recovery. The first call after a start, and
+// set_handled(), need a caller that holds no lightweight lock.
 #pragma once
 
 #include "core/clock.h"
