@@ -113,6 +113,13 @@ bool skip_once(const CacheRequest &request)
     return is_last;
 }
 
+// As by TRUNCATE ... RESTART IDENTITY in this transaction, which asks for all the old values again.
+bool is_restarted_at_one(const OpenSequence &sequence)
+{
+    const SequenceState state = read_sequence(sequence.relation);
+    return state.last_value == 1 && !state.is_called && !has_old_files(sequence);
+}
+
 } // namespace
 
 void skip_after_takeover(const CacheRequest &request, SegmentCursor &cursor)
@@ -129,7 +136,7 @@ void skip_after_takeover(const CacheRequest &request, SegmentCursor &cursor)
         cursor.has_skipped = true;
     } else if (sequence.has_new_file()) {
         // A rollback would undo this skip, so it counts only for this transaction.
-        if (!is_created_since_takeover(relid))
+        if (!is_created_since_takeover(relid) && !is_restarted_at_one(sequence))
             skip_once(request);
         cursor.skipped_in_file = file;
     } else if (is_created_since_takeover(relid) || skip_once(request)) {

@@ -292,6 +292,11 @@ bool raise_old_files_near(const OpenSequence &sequence, int64 id)
     return has_any;
 }
 
+bool has_old_files(const OpenSequence &sequence)
+{
+    return file_with_history(sequence) != nullptr;
+}
+
 void note_restart(Oid relid)
 {
     present_file(relid).cause = NewFile::restart;

@@ -27,6 +27,9 @@ Raised raise_old_files(const OpenSequence &sequence, int64 first, int64 last,
 // there is such a file.
 bool raise_old_files_near(const OpenSequence &sequence, int64 id);
 
+// Whether there is a file to raise. After a restart there is none.
+bool has_old_files(const OpenSequence &sequence);
+
 // The catalogs do not always tell why a sequence has its present file. These say so.
 void note_restart(Oid relid);
 void note_rewrite(Oid relid);

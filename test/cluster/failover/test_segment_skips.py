@@ -96,6 +96,21 @@ def test_a_transaction_that_alters_the_sequence_skips_and_may_roll_back(copy):
     assert connection.draw("segment_nextval('altered')")[0] > MARGIN + 100
 
 
+def test_a_table_that_is_reloaded_in_one_transaction_starts_at_one(fleet):
+    _, connection = promoted(fleet, NOT_PRELOADED,
+                             "CREATE TABLE t (id serial); CREATE SEQUENCE unused")
+    for _ in range(2):
+        connection.execute("BEGIN; TRUNCATE t RESTART IDENTITY")
+        assert connection.draw("segment_nextval('t_id_seq')", 2) == [1, 2]
+        connection.execute("COMMIT")
+
+    # Neither of these asks for old values.
+    connection.execute("BEGIN; ALTER SEQUENCE unused NO CYCLE; "
+                       "ALTER SEQUENCE t_id_seq RESTART WITH 3")
+    for name in "unused", "t_id_seq":
+        assert connection.draw(f"segment_nextval('{name}')")[0] > MARGIN
+
+
 def test_a_block_and_an_unbinding_come_after_the_skip(copy):
     connection = copy.connect()
     assert connection.value("SELECT first FROM segment_reserve('reserved', 5)") == MARGIN + 101
@@ -126,6 +141,14 @@ def test_a_copy_and_a_backup_have_missed_the_time_since_they_were_made(fleet):
     for server in backup, cold:
         assert server.start().connect().draw("segment_nextval()")[0] == pytest.approx(
             MARGIN + 3_600_000, rel=0.05)
+
+
+def test_a_server_that_pg_upgrade_has_only_checked_has_not_missed_its_own_last_run(fleet):
+    server = fleet.server({**PRELOADED, "fsync": "off"}, clock="-86400")
+    server.set_clock("+0")
+    (server.data / "pg_snowflake.upgraded").touch()
+    server.stop()
+    assert MARGIN < server.start().connect().draw("segment_nextval()")[0] < 2 * MARGIN
 
 
 def promoted(fleet, settings, set_up, promoted_at=NOON):
