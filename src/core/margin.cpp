@@ -44,12 +44,12 @@ int64_t skip_from(Standing standing, const Margin &margin)
     return standing.value;
 }
 
-void StandbyCopies::observe(const Page &page, int64_t step, Lsn flushed, bool is_in_doubt)
+void StandbyCopies::observe(const Page &page, int64_t step, Lsn flushed, int64_t assumed)
 {
     if (step_ == 0 || (step_ > 0) != (step > 0)) {
         *this = {};
-        known_ =
-            next_ = {{is_in_doubt ? page.lsn : 0, page.value}, step > 0 ? INT64_MAX : INT64_MIN};
+        next_ = {page, step > 0 ? INT64_MAX : INT64_MIN};
+        known_ = {{0, assumed}, next_.limit};
         step_ = step;
     }
     if (page.lsn <= flushed) {
@@ -67,12 +67,10 @@ void StandbyCopies::observe(const Page &page, int64_t step, Lsn flushed, bool is
         copy->value = earlier_of(copy->value, page.value, step);
 }
 
-void StandbyCopies::expect_skips(const Page &page, Lsn lsn, int takeovers)
+void StandbyCopies::expect_skips(const Page &page, int takeovers)
 {
-    if (known_.value == page.value) {
-        known_.lsn = std::max(known_.lsn, lsn);
-        takeovers_ = takeovers;
-    }
+    known_ = next_ = {page, next_.limit};
+    takeovers_ = takeovers;
 }
 
 void StandbyCopies::note_limit(const Page &page, int64_t limit, Lsn flushed)

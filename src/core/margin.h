@@ -46,12 +46,11 @@ public:
     };
 
     // Call it before each claim. All standbys that count have flushed up to `flushed`; pass 0 if
-    // none counts. Of a page that is seen for the first time, the standbys are taken to have a copy
-    // that is as good, unless `is_in_doubt`.
-    void observe(const Page &page, int64_t step, Lsn flushed, bool is_in_doubt);
+    // none counts. At the first call, those that lack the page are taken to stand at `assumed`.
+    void observe(const Page &page, int64_t step, Lsn flushed, int64_t assumed);
 
-    // A standby that has flushed `lsn` would skip so many times from the page last observed.
-    void expect_skips(const Page &page, Lsn lsn, int takeovers);
+    // A standby that has flushed the page would skip so many times from it.
+    void expect_skips(const Page &page, int takeovers);
 
     // Call the first after each reservation. reach() needs the second since then.
     void forget_limit() { has_limit_ = false; }

@@ -17,6 +17,14 @@ StandbyCopies::Page copy_of(const SequenceState &state)
     return {state.lsn, state.last_value};
 }
 
+// The earlier states of a page that is new to the cache are unknown. Native nextval() has moved it
+// only a little, but setval() or our own reservations can have taken it any distance.
+void observe(CacheSlot &slot, const OpenSequence &sequence, XLogRecPtr flushed)
+{
+    slot.copies.observe(copy_of(slot.seen), sequence.rules.increment, flushed,
+                        slot.seen.log_count > 0 ? slot.seen.last_value : sequence.start);
+}
+
 // Where a skip from this page begins, and the bounds that the sequence's definition sets. A dated
 // serial counts in `period`.
 Standing standing_of(const OpenSequence &sequence, int64 value, const std::optional<Period> &period)
@@ -69,11 +77,10 @@ XLogRecPtr skip_in_cache(const CacheRequest &request, const std::optional<Period
 
     // The slot remembers, so that a failure to note the skip on disk cannot use the sequence up.
     if (const int64 number = period ? period->first : undated; slot.skipped_in != number) {
-        slot.copies.observe(copy_of(slot.seen), request.sequence.rules.increment, InvalidXLogRecPtr,
-                            false);
+        observe(slot, request.sequence, InvalidXLogRecPtr);
         // A standby on our timeline would skip for the same promotions, and for its own.
         if (const int promotions = backlog_since(slot.seen.lsn).promotions; promotions > 0)
-            slot.copies.expect_skips(copy_of(slot.seen), takeover.lsn + 1, promotions + 1);
+            slot.copies.expect_skips({takeover.lsn + 1, slot.seen.last_value}, promotions + 1);
         slot.start_over(skip(request.sequence, locked.page, slot.seen, period, limit));
         slot.skipped_in = number;
     }
@@ -163,17 +170,14 @@ void skip_before_leaving(const OpenSequence &sequence)
 }
 
 StandbyCheck::StandbyCheck(const CacheRequest &request)
-    : request_(request), flushed_(segment_settings.margin > 0 ? standbys->poll().flushed : all_wal),
-      has_evicted_(flushed_ != all_wal && sequence_cache->has_evicted())
+    : request_(request), flushed_(segment_settings.margin > 0 ? standbys->poll().flushed : all_wal)
 {
 }
 
 // The catalogs are read only while a standby counts, and then once for each reservation.
 bool StandbyCheck::begin(CacheSlot &slot, bool may_reserve)
 {
-    // A page that is new to the cache has our own reservations only if its slot was evicted.
-    slot.copies.observe(copy_of(slot.seen), request_.sequence.rules.increment,
-                        flushed_ != all_wal ? flushed_ : InvalidXLogRecPtr, has_evicted_);
+    observe(slot, request_.sequence, flushed_ != all_wal ? flushed_ : InvalidXLogRecPtr);
     value_ = slot.seen.last_value;
     if (flushed_ == all_wal)
         return true;
@@ -232,7 +236,7 @@ void StandbyCheck::await_old_files(SegmentCursor &cursor, int64 first, const Rai
     const int64 limit = look_up_limit(cursor);
 
     LockedSlot locked(request_);
-    locked.slot.copies.observe({raised.lsn, first}, step, flushed_, has_evicted_);
+    locked.slot.copies.observe({raised.lsn, first}, step, flushed_, first);
     locked.slot.copies.note_limit({raised.lsn, first}, limit, flushed_);
     const bool is_within =
         steps_between(first, raised.value, step) < allowed_from(locked.slot, first);

@@ -44,8 +44,7 @@ private:
 
     const CacheRequest &request_;
     XLogRecPtr flushed_; // by all standbys that count
-    bool has_evicted_;
-    int64 value_ = 0; // the page's, at begin()
+    int64 value_ = 0;    // the page's, at begin()
     std::optional<int64> limit_;
 };
 

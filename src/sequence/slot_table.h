@@ -134,8 +134,6 @@ public:
         return has_freed;
     }
 
-    bool has_evicted() { return read_locked(lock_, evictions_) > 0; }
-
     SlotUsage usage()
     {
         LWLockAcquire(&lock_, LW_SHARED);

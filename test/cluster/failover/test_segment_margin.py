@@ -66,12 +66,15 @@ def test_callers_wait_exactly_where_the_slowest_standby_would_go_on(fleet, prima
             assert after[0] - lost[call][-1] < 15, call
 
 
-def test_a_transaction_that_has_altered_the_sequence_stays_within_the_margin_too(fleet, primary):
+def test_draws_after_an_alter_or_a_setval_stay_within_the_margin_too(fleet, primary):
     standby = add_standby(fleet, primary, clock=NOON)
-    primary.connect().draw(NEXT)
+    primary.connect().execute(f"SELECT {NEXT}; CREATE SEQUENCE set_ahead")
     freeze_standbys(primary)
     lost = draw_until_blocked(primary, NEXT, "ALTER SEQUENCE s MAXVALUE 1000000000;")
     assert len(lost) > MARGIN / 2
+
+    primary.connect().execute(f"SELECT setval('set_ahead', {2 * MARGIN})")
+    assert draw_until_blocked(primary, "segment_nextval('set_ahead')") == []
     assert_rising(lost + take_over(primary, standby).draw(NEXT))
 
 

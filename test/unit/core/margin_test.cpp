@@ -60,13 +60,13 @@ TEST(StandbyCopies, NeverReachBeyondWhatTheStandbyWouldSkip)
 
         for (int round = 0; round < 300; ++round) {
             Standing now = wal.back();
-            copies.observe({wal.size() - 1, now.value}, now.step, flushed, false);
+            copies.observe({wal.size() - 1, now.value}, now.step, flushed, 0);
             if (round > 0 && random.one_in(5)) {
                 now.value = std::max<int64_t>(now.value + random.between(-2000, 2000), 0);
                 now.step = random.between(1, 3);
                 now.limit = now.value + random.between(20000, 200000);
                 wal.push_back(now);
-                copies.observe({wal.size() - 1, now.value}, now.step, flushed, false);
+                copies.observe({wal.size() - 1, now.value}, now.step, flushed, 0);
             }
             now.value += now.step * random.between(1, 100);
             wal.push_back(now);
