@@ -3,7 +3,6 @@
 
 #include "segment/keys_ahead.h"
 
-#include "pg/catalog.h"
 #include "pg/spi.h"
 #include "sequence/key_columns.h"
 #include "sequence/key_limits.h"
@@ -79,14 +78,15 @@ public:
 
     // Calls visit(key, page) for the keys that the series covers, until it returns false. With an
     // index they come in order, from the series' start or from its end. Without one they come in no
-    // order, and `from_start` reads only the table's last pages.
+    // order, and `from_start` reads only the table's last pages. It also leaves out this
+    // transaction's rows, which no other server has sent.
     template <typename Visit>
     void scan(const Series &series, bool from_start, Visit visit) const
     {
         TupleTableSlot *row = table_slot_create(table_, nullptr);
         const auto offer = [&] {
             const std::optional<int64> key = key_of(row);
-            return !key || !series.covers(*key) ||
+            return !key || !series.covers(*key) || (from_start && is_own(row)) ||
                    visit(*key, ItemPointerGetBlockNumber(&row->tts_tid));
         };
 
@@ -158,6 +158,12 @@ private:
                                type == INT8OID ? Int64GetDatum(value) : to_numeric(value));
     }
 
+    static bool is_own(TupleTableSlot *row)
+    {
+        return TransactionIdIsCurrentTransactionId(
+            HeapTupleHeaderGetXmin(ExecFetchSlotHeapTuple(row, false, nullptr)->t_data));
+    }
+
     static Datum to_numeric(int64 value) { return NumericGetDatum(int64_to_numeric(value)); }
 
     std::optional<int64> key_of(TupleTableSlot *row) const
@@ -209,33 +215,23 @@ Oid owner_of(Oid relid)
     return GetSysCacheOid1(RELOID, Anum_pg_class_relowner, ObjectIdGetDatum(relid));
 }
 
-// The default segment_id() draws from segment_shared without naming it.
-List *columns_fed_by(const OpenSequence &sequence)
-{
-    List *columns = table_columns_using(sequence.relid());
-    if (strcmp(sequence.name(), "segment_shared") != 0 ||
-        !is_own_object(RelationRelationId, sequence.relid()))
-        return columns;
-    return list_concat(columns, table_columns_calling(own_function("segment_id")));
-}
-
-// Calls visit(keys, table, subscription) for each table or partition with a key column. Anyone can
-// name a sequence in a default, so another role's table counts only if a subscription of the
+// Calls visit(keys, table, subscription) for each table or partition with a key column, or for only
+// those that a subscription fills. Another role's table counts only if a subscription of the
 // database's owner fills it. A table that is locked against reading is passed over.
 template <typename Visit>
-void for_each_key_table(const OpenSequence &sequence, const List *subscriptions, Visit visit)
+void for_each_key_table(const OpenSequence &sequence, const List *subscriptions,
+                        bool only_subscribed, Visit visit)
 {
-    const List *columns = columns_fed_by(sequence);
-    foreach_ptr(const ObjectAddress, column, columns) {
-        const char *name =
-            get_attname(column->objectId, static_cast<AttrNumber>(column->objectSubId), true);
-        if (name == nullptr)
+    foreach_ptr(const FedColumn, column, fed_columns(sequence.relid())) {
+        CHECK_FOR_INTERRUPTS();
+        const char *name = get_attname(column->table, column->number, true);
+        if (name == nullptr || !gets_plain_values(*column, sequence.relid()))
             continue;
-        const bool has_same_owner =
-            owner_of(column->objectId) == sequence.relation->rd_rel->relowner;
-        foreach_oid(relid, find_all_inheritors(column->objectId, NoLock, nullptr)) {
+        const bool has_same_owner = owner_of(column->table) == sequence.relation->rd_rel->relowner;
+        foreach_oid(relid, find_all_inheritors(column->table, NoLock, nullptr)) {
             const Subscription *subscription = subscription_of(relid, subscriptions);
-            if (!(has_same_owner ||
+            if ((only_subscribed && subscription == nullptr) ||
+                !(has_same_owner ||
                   (subscription != nullptr && speaks_for_database(*subscription))) ||
                 !ConditionalLockRelationOid(relid, AccessShareLock))
                 continue;
@@ -267,6 +263,14 @@ void for_each_key_table(const OpenSequence &sequence, const List *subscriptions,
                     "with INCREMENT or MAXVALUE, or call segment_attach()."));
 }
 
+bool is_still(const CacheRequest &request, const SequenceState &state)
+{
+    LockedSlot locked(request);
+    const bool is_same = locked.slot.seen == state;
+    locked.release();
+    return is_same;
+}
+
 // Returns false if the page has changed meanwhile. The keys may then be ones that this server drew.
 bool catch_up(const CacheRequest &request, const SequenceState &state, Series series,
               bool is_first_range)
@@ -281,14 +285,19 @@ bool catch_up(const CacheRequest &request, const SequenceState &state, Series se
             subscriptions = lappend(subscriptions, subscription);
     }
 
+    // With no sign of a cut-over, other keys are seed rows, which nextval() would leave alone.
+    Series suspect = series;
+    if (!has_ever_subscribed())
+        suspect.last = series.next;
+
     Oid table_ahead = InvalidOid;
     const Subscription *running = nullptr;
     for_each_key_table(
-        sequence, subscriptions,
+        sequence, subscriptions, !is_first_range,
         [&](const Keys &keys, Oid table, const Subscription *subscription) {
-            if (running != nullptr || (subscription == nullptr && !is_first_range))
+            if (running != nullptr)
                 return;
-            keys.scan(series, true, [&](int64 key, BlockNumber page) {
+            keys.scan(suspect, true, [&](int64 key, BlockNumber page) {
                 const bool is_near = series.distance(key) / series.stride() < near_steps;
                 if (!series.gives(key) ||
                     (subscription == nullptr &&
@@ -301,11 +310,13 @@ bool catch_up(const CacheRequest &request, const SequenceState &state, Series se
         });
     if (!OidIsValid(table_ahead))
         return true;
+    if (!is_still(request, state))
+        return false;
 
     std::optional<uint64> furthest;
     if (running == nullptr) {
         series.end_before(nearest_limit(sequence, series.next));
-        for_each_key_table(sequence, subscriptions,
+        for_each_key_table(sequence, subscriptions, false,
                            [&](const Keys &keys, Oid, const Subscription *) {
                                keys.scan(series, false, [&](int64 key, BlockNumber) {
                                    furthest = std::max(furthest.value_or(0), series.distance(key));
@@ -334,32 +345,55 @@ bool catch_up(const CacheRequest &request, const SequenceState &state, Series se
     return is_unchanged;
 }
 
+struct Search {
+    SequenceState state;
+    bool is_first_range;
+};
+
+std::optional<Search> due_search(const CacheRequest &request)
+{
+    LockedSlot locked(request);
+    const CacheSlot &slot = locked.slot;
+    const Search search{slot.seen, slot.range_size == 0};
+    const bool needs_range = slot.ranges.values_left() < request.count || slot.ranges.wants_range();
+    // Of the writers that drop the cache, only nextval() leaves a log count.
+    const bool follows_nextval = slot.refills > 0 && slot.seen.log_count > 0;
+    locked.release();
+
+    if (!needs_range || follows_nextval)
+        return std::nullopt;
+    const bool is_due =
+        subscription_ids() != NIL ||
+        (search.is_first_range && (!search.state.is_called || has_ever_subscribed()));
+    return is_due ? std::optional{search} : std::nullopt;
+}
+
 } // namespace
 
 void catch_up_with_keys(const CacheRequest &request)
 {
-    if (!request.sequence.is_cacheable() || request.sequence.is_parked())
+    const OpenSequence &sequence = request.sequence;
+    if (!sequence.is_cacheable() || sequence.is_parked() || likely(!due_search(request)))
         return;
 
+    // One connection searches, and the others then find a range.
+    LockDatabaseObject(SequenceRelationId, sequence.relid(), 0, ExclusiveLock);
     for (bool is_done = false; !is_done;) {
         CHECK_FOR_INTERRUPTS();
-        LockedSlot locked(request);
-        const SequenceState state = locked.slot.seen;
-        const bool is_first_range = locked.slot.range_size == 0;
-        locked.release();
-        if (likely(!is_first_range) && subscription_ids() == NIL)
-            return;
-        const std::optional<Series> series = series_after(request, state);
-        if (!series)
-            return;
+        const std::optional<Search> search = due_search(request);
+        const std::optional<Series> series =
+            search ? series_after(request, search->state) : std::nullopt;
+        if (!search || !series)
+            break;
 
         MemoryContext work =
             AllocSetContextCreate(CurrentMemoryContext, "pg_snowflake", ALLOCSET_DEFAULT_SIZES);
         MemoryContext caller = MemoryContextSwitchTo(work);
-        is_done = catch_up(request, state, *series, is_first_range);
+        is_done = catch_up(request, search->state, *series, search->is_first_range);
         MemoryContextSwitchTo(caller);
         MemoryContextDelete(work);
     }
+    UnlockDatabaseObject(SequenceRelationId, sequence.relid(), 0, ExclusiveLock);
 }
 
 } // namespace snowflake

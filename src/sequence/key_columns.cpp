@@ -152,15 +152,6 @@ void for_each_key_column(Oid sequence, Visit visit)
     }
 }
 
-List *append_if_of_table(List *addresses, const Column &column)
-{
-    if (!column.is_table() || column.is_temporary)
-        return addresses;
-    return lappend(addresses, new (palloc(sizeof(ObjectAddress)))
-                                  ObjectAddress{RelationRelationId, column.attribute.attrelid,
-                                                column.attribute.attnum});
-}
-
 std::optional<int64> highest_in(Oid table, AttrNumber number)
 {
     LockRelationOid(table, AccessShareLock);
@@ -188,6 +179,20 @@ void warn_not_read(Oid table, AttrNumber number, Oid sequence, const char *next_
             errhint("If it holds values that the sequence did not give, call setval() with the "
                     "highest of them%s.",
                     next_step));
+}
+
+bool is_segment_function(Oid function)
+{
+    const char *found = function >= FirstNormalObjectId ? get_func_name(function) : nullptr;
+    const std::string_view name = found != nullptr ? found : "";
+    return (name == "segment_nextval" || name == "segment_id" || name == "segment_dated") &&
+           is_own_object(ProcedureRelationId, function);
+}
+
+bool is_shared_sequence(Oid sequence)
+{
+    return strcmp(get_rel_name(sequence), "segment_shared") == 0 &&
+           is_own_object(RelationRelationId, sequence);
 }
 
 // The columns that use a sequence, in tables whose owner may draw from the sequence.
@@ -260,27 +265,14 @@ bool is_key_type(Oid type)
     return base == INT2OID || base == INT4OID || base == INT8OID || base == NUMERICOID;
 }
 
-List *table_columns_using(Oid sequence)
+List *tables_using(Oid catalog, Oid object)
 {
-    List *addresses = NIL;
-    foreach_ptr(const Column, column, columns_using(RelationRelationId, sequence))
-        addresses = append_if_of_table(addresses, *column);
-    return addresses;
-}
-
-List *table_columns_calling(Oid function)
-{
-    List *addresses = NIL;
-    foreach_ptr(const Column, column, columns_using(ProcedureRelationId, function)) {
-        bool names_sequence = false;
-        for_each_link(column->holder, Towards::referenced, [&](const ObjectAddress &other, char) {
-            names_sequence |= other.classId == RelationRelationId &&
-                              get_rel_relkind(other.objectId) == RELKIND_SEQUENCE;
-        });
-        if (!names_sequence)
-            addresses = append_if_of_table(addresses, *column);
+    List *tables = NIL;
+    foreach_ptr(const Column, column, columns_using(catalog, object)) {
+        if (column->is_table() && !column->is_temporary)
+            tables = lappend_oid(tables, column->attribute.attrelid);
     }
-    return addresses;
+    return tables;
 }
 
 List *key_tables(Oid sequence)
@@ -305,18 +297,19 @@ std::optional<int64> highest_key(Oid sequence, const char *next_step)
     return highest;
 }
 
-bool is_segment_function(Oid function)
+bool is_draw(const FuncExpr &call, Oid sequence)
 {
-    const char *found = function >= FirstNormalObjectId ? get_func_name(function) : nullptr;
-    const std::string_view name = found != nullptr ? found : "";
-    return (name == "segment_nextval" || name == "segment_id" || name == "segment_dated") &&
-           is_own_object(ProcedureRelationId, function);
-}
-
-bool is_shared_sequence(Oid sequence)
-{
-    return strcmp(get_rel_name(sequence), "segment_shared") == 0 &&
-           is_own_object(RelationRelationId, sequence);
+    if (call.funcid != F_NEXTVAL && !is_segment_function(call.funcid))
+        return false;
+    if (call.args == NIL)
+        return is_shared_sequence(sequence);
+    foreach_ptr(Node, given, call.args) {
+        if (IsA(given, NamedArgExpr))
+            given = reinterpret_cast<Node *>(castNode(NamedArgExpr, given)->arg);
+        if (IsA(given, Const) && castNode(Const, given)->consttype == REGCLASSOID)
+            return DatumGetObjectId(castNode(Const, given)->constvalue) == sequence;
+    }
+    return true; // a name that is looked up at each call, in the default of the owning column
 }
 
 List *fed_columns(Oid sequence)
@@ -330,6 +323,18 @@ List *fed_columns(Oid sequence)
                                  FedColumn{table, number, default_in(column->holder)});
     }
     return list_concat(columns, partitions);
+}
+
+bool gets_plain_values(const FedColumn &column, Oid sequence)
+{
+    if (column.expression == nullptr) {
+        const Column *owner = Column::at({RelationRelationId, column.table, column.number});
+        return owner != nullptr && !owner->attribute.atthasdef;
+    }
+    Node *node = strip_implicit_coercions(column.expression);
+    while (IsA(node, FuncExpr) && castNode(FuncExpr, node)->funcformat == COERCE_EXPLICIT_CAST)
+        node = static_cast<Node *>(linitial(castNode(FuncExpr, node)->args));
+    return IsA(node, FuncExpr) && is_draw(*castNode(FuncExpr, node), sequence);
 }
 
 bool has_segment_default(Oid sequence)

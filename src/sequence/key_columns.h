@@ -23,11 +23,9 @@ ObjectAddress owning_column(Oid sequence);
 // Whether a column of this type can be a key column.
 bool is_key_type(Oid type);
 
-// The ObjectAddresses of the columns of permanent tables that use a sequence, whoever owns them.
-List *table_columns_using(Oid sequence);
-
-// The same for those whose default calls a function, and names no sequence.
-List *table_columns_calling(Oid function);
+// The OIDs of the permanent tables that use a sequence in pg_class or a function in pg_proc,
+// whoever owns them.
+List *tables_using(Oid catalog, Oid object);
 
 // The OIDs of the tables with key columns, in ascending order so that all callers lock them alike.
 List *key_tables(Oid sequence);
@@ -36,11 +34,8 @@ List *key_tables(Oid sequence);
 // it gives a warning, whose hint ends in `next_step`.
 std::optional<int64> highest_key(Oid sequence, const char *next_step);
 
-// Whether the function is segment_nextval(), segment_id() or segment_dated().
-bool is_segment_function(Oid function);
-
-// Whether this is the sequence that those draw from when they are given none.
-bool is_shared_sequence(Oid sequence);
+// Whether a call in the default of a column that the sequence feeds draws from that sequence.
+bool is_draw(const FuncExpr &call, Oid sequence);
 
 struct FedColumn {
     Oid table;
@@ -52,7 +47,10 @@ struct FedColumn {
 // last. Like the rest below, this locks no table.
 List *fed_columns(Oid sequence);
 
-// Whether one of those has a segment_ function in its default.
+// Whether the column gets the values as they are, and not something that is computed from them.
+bool gets_plain_values(const FedColumn &column, Oid sequence);
+
+// Whether a column that it feeds has a segment_ function in its default.
 bool has_segment_default(Oid sequence);
 
 struct NextColumn {

@@ -285,7 +285,7 @@ KeyValue ColumnLimits::compute(Node *node)
         return operate(*castNode(OpExpr, node));
     case T_FuncExpr: {
         const FuncExpr &function = *castNode(FuncExpr, node);
-        if (is_draw(function))
+        if (OidIsValid(sequence_) && is_draw(function, sequence_))
             return input_;
         const bool is_cast = function.funcformat == COERCE_EXPLICIT_CAST ||
                              function.funcformat == COERCE_IMPLICIT_CAST;
@@ -295,22 +295,6 @@ KeyValue ColumnLimits::compute(Node *node)
     default:
         return {};
     }
-}
-
-bool ColumnLimits::is_draw(const FuncExpr &function) const
-{
-    if (!OidIsValid(sequence_) ||
-        (function.funcid != F_NEXTVAL && !is_segment_function(function.funcid)))
-        return false;
-    if (function.args == NIL)
-        return is_shared_sequence(sequence_);
-    foreach_ptr(Node, given, function.args) {
-        if (IsA(given, NamedArgExpr))
-            given = reinterpret_cast<Node *>(castNode(NamedArgExpr, given)->arg);
-        if (IsA(given, Const) && castNode(Const, given)->consttype == REGCLASSOID)
-            return DatumGetObjectId(castNode(Const, given)->constvalue) == sequence_;
-    }
-    return true; // a name that is looked up at each call, in the default of the owning column
 }
 
 KeyValue ColumnLimits::first_varying(const List *expressions)

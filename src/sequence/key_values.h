@@ -91,7 +91,6 @@ private:
     KeyValue operate(const OpExpr &operation);
     KeyValue concatenate(const List *parts, int first);
     KeyValue first_varying(const List *expressions);
-    bool is_draw(const FuncExpr &function) const;
     Truth judge(Node *condition, bool is_negated);
     Truth compare(const OpExpr &comparison, bool is_negated);
 

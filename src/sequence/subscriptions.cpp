@@ -45,6 +45,15 @@ List *subscription_ids()
     return found;
 }
 
+// A B-tree has only its metapage until its first entry, and VACUUM never shortens it.
+bool has_ever_subscribed()
+{
+    Relation index = index_open(SubscriptionRelSrrelidSrsubidIndexId, AccessShareLock);
+    const BlockNumber pages = RelationGetNumberOfBlocks(index);
+    index_close(index, AccessShareLock);
+    return pages > 1;
+}
+
 List *subscribed_tables(Oid subscription)
 {
     return select_oids(SubscriptionRelRelationId, Anum_pg_subscription_rel_srrelid,

@@ -13,6 +13,10 @@ inline uint64 subscriptions_version = 1;
 // The OIDs of the subscriptions, enabled or not. If there is none, it costs one comparison.
 List *subscription_ids();
 
+// Whether a subscription has ever had a table here, even if it has been dropped since. Rebuilding
+// the catalogs' indexes forgets a dropped one.
+bool has_ever_subscribed();
+
 // The OIDs of the tables that a subscription fills, in ascending order.
 List *subscribed_tables(Oid subscription);
 

@@ -44,18 +44,18 @@ bool has_passed(Oid subscription)
 // With their partitions, and the tables that they are partitions of.
 List *tables_with_snowflake_keys()
 {
-    List *columns = NIL;
+    List *users = NIL;
     for (const char *name : {"snowflake_id", "snowflake_nextval", "snowflake_sharded_id"})
-        columns = list_concat(columns, table_columns_calling(own_function(name)));
+        users = list_concat(users, tables_using(ProcedureRelationId, own_function(name)));
     foreach_oid(sequence, bound_sequences()) {
         if (binding_of(sequence).kind == Binding::snowflake)
-            columns = list_concat(columns, table_columns_using(sequence));
+            users = list_concat(users, tables_using(RelationRelationId, sequence));
     }
 
     List *tables = NIL;
-    foreach_ptr(const ObjectAddress, column, columns) {
-        tables = list_concat(tables, find_all_inheritors(column->objectId, NoLock, nullptr));
-        tables = list_concat(tables, get_partition_ancestors(column->objectId));
+    foreach_oid(table, users) {
+        tables = list_concat(tables, find_all_inheritors(table, NoLock, nullptr));
+        tables = list_concat(tables, get_partition_ancestors(table));
     }
     return tables;
 }
