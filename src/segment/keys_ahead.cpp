@@ -358,9 +358,12 @@ std::optional<Search> due_search(const CacheRequest &request)
     const bool needs_range = slot.ranges.values_left() < request.count || slot.ranges.wants_range();
     // Of the writers that drop the cache, only nextval() leaves a log count.
     const bool follows_nextval = slot.refills > 0 && slot.seen.log_count > 0;
+    // Ranges double while they last under a second, which a slow search would prevent.
+    const bool is_growing = slot.range_size > 0 && slot.range_size < segment_settings.max_range &&
+                            elapsed_since(slot.refilled_at) < Millis{1000};
     locked.release();
 
-    if (!needs_range || follows_nextval)
+    if (!needs_range || follows_nextval || is_growing)
         return std::nullopt;
     const bool is_due =
         subscription_ids() != NIL ||
