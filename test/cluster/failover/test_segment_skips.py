@@ -2,7 +2,7 @@
 
 import pytest
 
-from cluster import NOT_PRELOADED, PRELOADED, Fleet
+from cluster import NOT_PRELOADED, PRELOADED, Fleet, wait_until
 from drawing import assert_distinct, in_parallel
 from replication import add_standby, await_catch_up, take_over
 
@@ -165,7 +165,7 @@ def test_missed_time_is_fixed_at_the_takeover_and_adds_to_the_skip(fleet):
     server, connection = promoted(
         fleet, PRELOADED, "CREATE SEQUENCE s; CREATE SEQUENCE d", promoted_at="2026-12-26 13:00:00")
     assert connection.draw("segment_nextval()")[0] > MARGIN
-    assert "It may lack the last 3600 s" in server.log()
+    wait_until(lambda: "It may lack the last 3600 s" in server.log(), "the log to say so")
 
     server.set_clock("2026-12-27 12:00:00")
     connection = server.restart().connect()
