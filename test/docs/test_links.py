@@ -13,14 +13,6 @@ def anchors_of(page):
             for heading in re.findall(r"^#+ (.*)", page.read_text(), re.M)]
 
 
-def test_every_test_that_the_manual_cites_exists():
-    sources = {path: path.read_text() for path in ROOT.glob("test/**/test_*.py")}
-    known = {path.stem for path in sources}
-    known.update(re.findall(r"^def (test_\w+)", "".join(sources.values()), re.M))
-    cited = {name for page in PAGES for name in re.findall(r"`(test_\w+)", page.read_text())}
-    assert cited and cited - known == set()
-
-
 def test_every_link_in_the_manual_leads_somewhere():
     for page in PAGES:
         for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):

@@ -79,6 +79,7 @@ def test_a_value_ahead_advances_the_generator_within_max_drift(fleet, move):
 
     db.execute(move.format(near))
     server.kill()
+    server.set_clock("2025-12-31 23:59:00")  # or the lead of the start would pass it anyway
     assert near < server.start().connect().value("SELECT nextval('s')") < far
 
 
