@@ -266,7 +266,14 @@ inline Buffer read_permanent_buffer(RelFileLocator file, BlockNumber block)
 #if PG_VERSION_NUM >= 150000
     return ReadBufferWithoutRelcache(file, MAIN_FORKNUM, block, RBM_NORMAL, nullptr, true);
 #else
-    return ReadBufferWithoutRelcache(file, MAIN_FORKNUM, block, RBM_NORMAL, nullptr);
+    // That function is only for recovery here. The storage manager points at the entry, which must
+    // therefore outlast an error.
+    MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
+    Relation relation = CreateFakeRelcacheEntry(file);
+    MemoryContextSwitchTo(caller);
+    const Buffer buffer = ReadBuffer(relation, block);
+    FreeFakeRelcacheEntry(relation);
+    return buffer;
 #endif
 }
 
