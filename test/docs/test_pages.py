@@ -1,8 +1,11 @@
 """The examples of the README, and of the pages that the guides lead to, run as shown."""
 
+from datetime import timedelta
+
 import pytest
 
 from cluster import PRELOADED
+from leasing import frozen
 from manual import check_examples, code_blocks, example, examples
 from services import HOST
 
@@ -44,6 +47,19 @@ def test_the_examples_of_failover_and_worker_ids_run(fleet):
     server = fleet.server()
     check_examples(server, examples("docs/failover.md") + examples("docs/leases.md"))
     assert server.wait_ready().connect().value("SELECT snowflake_worker(snowflake_id())") == 7
+
+
+def test_the_examples_of_the_clock_run(frozen_server):
+    server = frozen_server()
+    connection = server.connect()
+    for seconds in 0, 5 * 3600:
+        server.set_clock(frozen(seconds))
+        wild = connection.value("SELECT snowflake_id()")
+    server.set_clock(frozen(60))
+    rewind, ceiling = examples("docs/clock.md")
+    rewind.check(server)
+    assert connection.value("SELECT snowflake_id()") < wild
+    assert connection.value(ceiling.sql) - connection.value("SELECT now()") == timedelta(seconds=3)
 
 
 def test_the_examples_of_remote_ranges_run(fleet):
