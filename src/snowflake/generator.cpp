@@ -11,6 +11,7 @@
 #include "core/iso_time.h"
 #include "pg/wait.h"
 #include "sequence/session.h"
+#include "sequence/takeover.h"
 #include "snowflake/database_ceiling.h"
 #include "snowflake/layout_type.h"
 #include "snowflake/server_ceiling.h"
@@ -242,8 +243,12 @@ static DrawRequest make_request(const LocalCounter &counter, const ServerBounds 
 
     // Unlike a ceiling, the failover floor has no slack for the first draw to wait out.
     Uptime floor_since = std::max(coverage.floor_since, server.since);
-    if (!worker.is_leased && worker_floor > inherited)
+    if (!worker.is_leased && worker_floor > inherited) {
         floor_since = server.failover_since - ceiling_max_slack;
+        // A tick of a second is not waited out in full, on top of a takeover's other waits.
+        if (server.has_takeover)
+            floor_since -= std::min(counter.layout.unit() / 2, max_clock_skew());
+    }
     return {worker.worker,
             block > 1 ? block : chunk_size(counter.streak),
             std::max({inherited, worker_floor, counter.slot->floor.load()}),

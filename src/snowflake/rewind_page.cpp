@@ -8,8 +8,8 @@ namespace
 // A file gets the OID of a catalog, or one of at least FirstNormalObjectId. A type's is neither.
 constexpr RelFileLocator file{GLOBALTABLESPACE_OID, InvalidOid, INT8OID};
 
-constexpr size_t contents_end = MAXALIGN(SizeOfPageHeaderData) + sizeof(UsedSpans);
-static_assert(std::is_trivially_copyable_v<UsedSpans> && contents_end <= BLCKSZ);
+constexpr size_t contents_end = MAXALIGN(SizeOfPageHeaderData) + sizeof(RewindPage);
+static_assert(std::is_trivially_copyable_v<RewindPage> && contents_end <= BLCKSZ);
 
 SMgrRelation storage()
 {
@@ -30,19 +30,21 @@ Buffer lock_page()
 
 } // namespace
 
-UsedSpans read_rewind_page()
+std::pair<RewindPage, XLogRecPtr> read_rewind_page()
 {
-    UsedSpans spans;
+    RewindPage contents;
     if (!has_page())
-        return spans;
+        return {contents, InvalidXLogRecPtr};
     const Buffer buffer = lock_page();
-    if (Page page = BufferGetPage(buffer); !PageIsNew(page))
-        memcpy(&spans, PageGetContents(page), sizeof spans);
+    Page page = BufferGetPage(buffer);
+    if (!PageIsNew(page))
+        memcpy(&contents, PageGetContents(page), sizeof contents);
+    const XLogRecPtr lsn = PageGetLSN(page);
     UnlockReleaseBuffer(buffer);
-    return spans;
+    return {contents, lsn};
 }
 
-void write_rewind_page(const UsedSpans &spans)
+void write_rewind_page(const RewindPage &contents)
 {
     // Replay needs no record of this, since it creates a file that is missing.
     if (!has_page()) {
@@ -55,7 +57,7 @@ void write_rewind_page(const UsedSpans &spans)
     Page page = BufferGetPage(buffer);
     START_CRIT_SECTION();
     PageInit(page, BLCKSZ, 0);
-    memcpy(PageGetContents(page), &spans, sizeof spans);
+    memcpy(PageGetContents(page), &contents, sizeof contents);
     reinterpret_cast<PageHeader>(page)->pd_lower = contents_end;
     MarkBufferDirty(buffer);
     const XLogRecPtr lsn = log_newpage_buffer(buffer, true);

@@ -48,6 +48,26 @@ void raise_failover_floor(ServerState &state, UnixTime floor, UnixTime now, Mill
                                   std::min(floor - now, lead + most_takeovers * max_clock_skew()));
 }
 
+struct Inheritance {
+    UnixTime floor = distant_past;
+    Span way{distant_past, distant_past}; // that the writer's ticks may have gone on along
+};
+
+// What follows from a ceiling that was written before the last takeover.
+Inheritance inherit(const FoundCeiling &found, UnixTime now, Millis lead)
+{
+    const Backlog backlog = backlog_since(found.lsn);
+    const Millis skews = std::min(backlog.takeovers, most_takeovers) * max_clock_skew();
+    const UnixTime at = std::min(last_takeover().at, now);
+    if (!found.written_at)
+        return {at + lead + skews};
+
+    // The writer went on at most at the pace of time, in the history that we lack.
+    const Millis unseen = std::clamp(at - *found.written_at, Millis{0}, backlog.missed);
+    return {std::max(at + skews, *found.written_at) + lead,
+            {found.ceiling, found.ceiling + unseen + skews}};
+}
+
 } // namespace
 
 Millis greatest_lead()
@@ -73,7 +93,10 @@ void ServerCeiling::load()
     LWLockAcquire(&lock_, LW_EXCLUSIVE);
     if (!is_loaded_) {
         const std::optional<ServerState> found = read_state_file();
-        used_ = read_rewind_page();
+        const auto [page, lsn] = read_rewind_page();
+        used_ = page.used;
+        found_on_page_ = {page.ceiling, page.written_at, lsn};
+        logged_ = page.ceiling;
         state_ = found.value_or(ServerState{});
         is_damaged_ = !found;
         is_new_ = found && found->ceiling == distant_past;
@@ -121,7 +144,10 @@ UnixTime ServerCeiling::planned_failover_floor(UnixTime now, Millis lead) const
     const std::optional<Span> used = used_.first_after(now);
     if (!used || takeover.last_commit <= used->from)
         latest = std::max(latest, takeover.last_commit);
-    return used_.end_with_hops({at - takeover.missed, latest + lead});
+    const UnixTime floor = used_.end_with_hops({at - takeover.missed, latest + lead});
+    if (found_on_page_.ceiling == distant_past)
+        return floor;
+    return std::max(floor, used_.end_with_hops(inherit(found_on_page_, now, lead).way));
 }
 
 void ServerCeiling::begin()
@@ -166,24 +192,9 @@ void ServerCeiling::allow_for(const FoundCeiling &found)
     if (!is_inherited && found.written_at)
         return;
 
-    UnixTime floor = distant_past;
-    Span way{distant_past, distant_past};
-    if (is_inherited) {
-        const Backlog backlog = backlog_since(found.lsn);
-        const Millis skews = std::min(backlog.takeovers, most_takeovers) * max_clock_skew();
-        const UnixTime at = std::min(takeover.at, now);
-        floor = at + lead + skews;
-
-        // The writer went on at most at the pace of time, in the history that we lack.
-        if (found.written_at) {
-            const Millis unseen = std::clamp(at - *found.written_at, Millis{0}, backlog.missed);
-            way = {found.ceiling, found.ceiling + unseen + skews};
-            floor = std::max(floor, *found.written_at + lead);
-        }
-    }
-
+    const Inheritance inherited = is_inherited ? inherit(found, now, lead) : Inheritance{};
     lock(LW_EXCLUSIVE);
-    floor = std::max(floor, used_.end_with_hops(way));
+    const UnixTime floor = std::max(inherited.floor, used_.end_with_hops(inherited.way));
     if (std::max(floor, found.ceiling) > state_.own_from || floor > state_.failover_floor) {
         ServerState state = state_;
         raise_failover_floor(state, floor, now, lead);
@@ -219,10 +230,22 @@ bool ServerCeiling::is_skipped(UnixTime tick_start)
     return is_held;
 }
 
+// A takeover's floor allows for ceiling_lead under any settings, and each start has a lead of its
+// own. A standby learns of any other lead from the page.
+bool ServerCeiling::is_unlogged(UnixTime now, UnixTime tick_start) const
+{
+    return tick_start > now + ceiling_lead && tick_start > logged_.load() &&
+           (tick_start > failover_floor_.load() + ceiling_lead ||
+            tick_start > now + greatest_lead());
+}
+
 bool ServerCeiling::cover(const Draw &draw, const WorkerGrant &grant, uint32 rewinds)
 {
-    const bool is_needed = draw.tick_start > limit_.load() || grant.edition != edition_.load() ||
-                           is_skipped(draw.tick_start);
+    // After the clock has gone back, the ceiling also speaks for layouts that are not drawn from.
+    const UnixTime latest = std::max(draw.tick_start, ceiling_.load() - ceiling_lead);
+    const bool must_log = is_unlogged(draw.now, latest);
+    const bool is_needed = must_log || draw.tick_start > limit_.load() ||
+                           grant.edition != edition_.load() || is_skipped(draw.tick_start);
     if (!is_needed && !is_low(draw.now, draw.tick_start))
         return false;
     const uint32 worker = worker_checksum(snowflake_settings());
@@ -240,6 +263,8 @@ bool ServerCeiling::cover(const Draw &draw, const WorkerGrant &grant, uint32 rew
         if (state.worker != state_.worker || state.own_from != state_.own_from ||
             state.skipped.holds(draw.tick_start) || is_low(draw.now, draw.tick_start))
             use(state, draw.now, draw.tick_start);
+        if (must_log)
+            log_ceiling(draw.now, latest);
         edition_ = grant.edition;
     }
     LWLockRelease(&lock_);
@@ -258,6 +283,8 @@ UnixTime ServerCeiling::advance(UnixTime tick_start)
     ServerState state = state_;
     state.disown_until(std::min(tick_start, now + lead));
     use(state, now, std::max(tick_start, now));
+    if (tick_start > now + ceiling_lead)
+        log_ceiling(now, tick_start);
     LWLockRelease(&lock_);
     return tick_start;
 }
@@ -300,6 +327,16 @@ void ServerCeiling::use(ServerState &state, UnixTime now, UnixTime tick_start)
     }
     save(state);
     clock_offset_ = offset;
+}
+
+// The ceiling must cover the tick.
+void ServerCeiling::log_ceiling(UnixTime now, UnixTime tick_start)
+{
+    Assert(LWLockHeldByMeInMode(&lock_, LW_EXCLUSIVE) && tick_start <= state_.ceiling);
+    if (tick_start <= logged_.load())
+        return;
+    write_rewind_page({used_, state_.ceiling, now});
+    logged_ = state_.ceiling;
 }
 
 void ServerCeiling::save(ServerState state)
@@ -353,7 +390,8 @@ bool ServerCeiling::rewind(Rewind kind)
     const UnixTime ceiling = state_.ceiling;
     UsedSpans used = used_;
     used.rewind(state_.skipped, *target, ceiling);
-    write_rewind_page(used);
+    logged_ = distant_past;
+    write_rewind_page({used});
 
     ServerState state = state_;
     state.ceiling = target->from;
@@ -367,6 +405,7 @@ bool ServerCeiling::rewind(Rewind kind)
     ++rewinds_;
     state_ = state;
     used_ = used;
+    found_on_page_.ceiling = distant_past;
     floor_ = target->from;
     clock_offset_ = clock_offset(now);
     raised_in_ = InvalidOid;

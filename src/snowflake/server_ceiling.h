@@ -19,14 +19,15 @@ struct ServerBounds {
     Millis allowed_lead;     // a ceiling may be this far ahead with no fault of the clock's
     Uptime since;            // when the floor was learnt
     Uptime failover_since;   // when IDs may go on from the failover floor
+    bool has_takeover;       // in this run
 
     static ServerBounds unbounded()
     {
-        return {0, distant_future, distant_past, distant_past, {}, {}, {}};
+        return {0, distant_future, distant_past, distant_past, {}, {}, {}, false};
     }
 };
 
-// A database's ceiling that this run of the server has not written.
+// A ceiling that this run of the server has not written.
 struct FoundCeiling {
     UnixTime ceiling;
     std::optional<UnixTime> written_at; // by the writer's clock; none if setval() wrote it
@@ -46,8 +47,8 @@ public:
     {
         if (unlikely(!has_begun_))
             begin();
-        return {rewinds(),     limit_,     floor_,         failover_floor_,
-                allowed_lead_, loaded_at_, failover_since_};
+        return {rewinds(),     limit_,     floor_,          failover_floor_,
+                allowed_lead_, loaded_at_, failover_since_, has_takeover_};
     }
 
     // Changes with each rewind, and waits for one that is under way.
@@ -105,23 +106,29 @@ private:
     UnixTime planned_failover_floor(UnixTime now, Millis lead) const;
     bool is_low(UnixTime now, UnixTime tick_start) const;
     bool is_skipped(UnixTime tick_start);
+    bool is_unlogged(UnixTime now, UnixTime tick_start) const;
     UnixTime pass_used_spans(UnixTime now, UnixTime tick_start);
     void use(ServerState &state, UnixTime now, UnixTime tick_start);
+    void log_ceiling(UnixTime now, UnixTime tick_start);
     void save(ServerState state);
     void publish();
 
     // The lock guards the members that are not atomic, and is held while the file is written. A
-    // draw whose tick is covered, and later than every skipped span, never waits for it.
+    // draw whose tick is covered, logged if need be, and later than every skipped span, never waits
+    // for it.
     LWLock lock_{};
     ServerState state_;
     UsedSpans used_;
-    bool has_file_ = false;     // that this run has written
-    bool is_damaged_ = false;   // the file that this run found
-    bool is_new_ = false;       // it found none
-    bool has_takeover_ = false; // that the file did not allow for
-    Millis clock_offset_{};     // of the wall clock from the monotonic one, at the last raise
+    FoundCeiling found_on_page_{}; // when this run began
+    bool has_file_ = false;        // that this run has written
+    bool is_damaged_ = false;      // the file that this run found
+    bool is_new_ = false;          // it found none
+    Millis clock_offset_{};        // of the wall clock from the monotonic one, at the last raise
 
-    Uptime loaded_at_{};      // set once, before is_loaded_
+    // These are set once, before is_loaded_.
+    Uptime loaded_at_{};
+    bool has_takeover_ = false; // that the file did not allow for
+
     Uptime failover_since_{}; // set once, before has_begun_
 
     // All are sequentially consistent, and change under the lock. limit_ rises only after the file
@@ -132,6 +139,7 @@ private:
     std::atomic<uint32> rewinds_{0};
     std::atomic<UnixTime> limit_{};
     std::atomic<UnixTime> floor_{};
+    std::atomic<UnixTime> logged_{};              // the ceiling on the rewind page
     std::atomic<Publication::Edition> edition_{}; // under which the worker id was last compared
 
     // Copies of state_, for readers without the lock.

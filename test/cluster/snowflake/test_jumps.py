@@ -8,7 +8,7 @@ import pytest
 from cluster import FROZEN, wait_until
 from drawing import NARROW, NARROW_ID, SNOWFLAKE, assert_distinct, assert_rising, lead_ms, status
 from leasing import configure, frozen
-from replication import await_catch_up, take_over
+from replication import await_catch_up, follow, take_over
 
 HOUR = 3600
 DAY = 24 * HOUR
@@ -122,6 +122,36 @@ def test_a_promoted_standby_has_the_rewind_in_every_database(fleet, frozen_serve
     honest += draw_at(standby, 20 * YEAR + 60, "other")
     assert_rising(honest)
     assert_distinct(honest, wild)
+
+
+def test_the_global_page_comes_through_postgresql_s_tools(fleet):
+    first = fleet.blank({"wal_keep_size": "128MB"}, clock=FROZEN).init("--data-checksums").start()
+    first.connect().execute("CREATE EXTENSION pg_snowflake")
+    second = fleet.standby(first, clock=FROZEN)
+    honest = draw_at(first, 0) + draw_at(first.restart(), 1)
+    assert not (first.data / "global/20").exists()
+
+    wild = draw_at(first, YEAR)
+    honest += draw_at(first, 60)
+    wait_until((second.data / "global/20").exists, "replay to create the file")
+    await_catch_up(first)
+    second.promote()
+    first.connect().execute("SELECT snowflake_advance(snowflake_max_id(now() + '2 years'))")
+    first.stop()
+    first.run("pg_checksums", "--check", "-D", first.data)
+    honest += draw_at(second, 60)
+
+    second.connect().execute("CHECKPOINT")
+    first.run("pg_rewind", "--no-sync", "-D", first.data, "--source-server", second.conninfo)
+    second.connect().execute("CHECKPOINT")  # flushes the WAL that makes `first` consistent
+    follow(first, second)
+    third = fleet.blank(clock=FROZEN).copy_from(second)  # this verifies the checksums too
+    await_catch_up(second)
+    take_over(second, first)
+    for server in first, third.start():
+        assert max(draw_at(server, 120)) < min(wild)
+        assert_distinct(honest, wild, draw_at(server, YEAR))
+        server.kill()
 
 
 def test_a_takeover_voids_the_skipped_span(fleet, frozen_server):
