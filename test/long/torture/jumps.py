@@ -90,7 +90,7 @@ def jump_clock(site):
     between = site.random.choice([None, None, "restart", "failover"])
     if between == "restart":
         site.primary.restart()
-    elif between == "failover" and takeovers.may_take_over(site):
+    elif between == "failover":
         takeovers.carry_out(site, takeovers.plan_failover(site))
     go_and_return(site, destination, crashes=False)
     site.events["jumps to a time that IDs had used"] += 1

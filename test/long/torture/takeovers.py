@@ -232,14 +232,10 @@ def draw_first_id(site):
             visit.draw("snowflake js53", "snowflake_ids(100, 'js53')")
 
 
-def may_take_over(site):
-    return not (site.runs_old_release or site.has_stray_lead())
-
-
 def takeover(make_plan):
     def strike(site):
         # This much needs no operator in the previous release either.
-        if not (make_plan is plan_failover and site.is_leased() or may_take_over(site)):
+        if site.runs_old_release and not (make_plan is plan_failover and site.is_leased()):
             return None
         plan = make_plan(site)
         return plan.name if carry_out(site, plan) else CALLED_OFF
@@ -248,7 +244,7 @@ def takeover(make_plan):
 
 def fail_over_at_once(site):
     """The second successor has seen neither a skip nor an ID of the first."""
-    if not may_take_over(site):
+    if site.runs_old_release:
         return None
     first = site.random.choice([plan_failover, plan_failover, plan_recovery, plan_copy])(site)
     site.watch.note(f"first: {first.name}")
