@@ -16,7 +16,7 @@ namespace snowflake
 // These bytes are stored.
 struct RewindPage {
     UsedSpans used;
-    UnixTime ceiling = distant_past;    // none since the last rewind, or ever
+    UnixTime ceiling = distant_past;    // or the time that the last rewind went to
     UnixTime written_at = distant_past; // of the ceiling, by the writer's clock
 };
 

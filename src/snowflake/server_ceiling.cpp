@@ -62,8 +62,13 @@ Inheritance inherit(const FoundCeiling &found, UnixTime now, Millis lead)
     if (!found.written_at)
         return {at + lead + skews};
 
-    // The writer went on at most at the pace of time, in the history that we lack.
-    const Millis unseen = std::clamp(at - *found.written_at, Millis{0}, backlog.missed);
+    // The writer went on at most at the pace of time, in the history that we lack. What another
+    // server missed at its takeover is unknown, and is taken to be no longer than the writer's
+    // lead.
+    const Millis missed = backlog.takeovers > 1
+                              ? std::max(backlog.missed, found.ceiling - *found.written_at)
+                              : backlog.missed;
+    const Millis unseen = std::clamp(at - *found.written_at, Millis{0}, missed);
     return {std::max(at + skews, *found.written_at) + lead,
             {found.ceiling, found.ceiling + unseen + skews}};
 }
@@ -90,12 +95,12 @@ void ServerCeiling::load()
 {
     const int64 takeover = last_takeover().id;
     const uint32 worker = worker_checksum(snowflake_settings());
+    const Millis lead = greatest_lead();
     LWLockAcquire(&lock_, LW_EXCLUSIVE);
     if (!is_loaded_) {
         const std::optional<ServerState> found = read_state_file();
         const auto [page, lsn] = read_rewind_page();
         used_ = page.used;
-        found_on_page_ = {page.ceiling, page.written_at, lsn};
         logged_ = page.ceiling;
         state_ = found.value_or(ServerState{});
         is_damaged_ = !found;
@@ -113,6 +118,15 @@ void ServerCeiling::load()
             state_.worker = worker;
             if (state_.ceiling == distant_past)
                 state_.own_from = to_unix_time(PgStartTime);
+        }
+
+        // An advance or a rewind may replace the page before the first draw.
+        if (has_takeover_ && page.ceiling != distant_past) {
+            const UnixTime now = wall_time();
+            const UnixTime floor =
+                used_.end_with_hops(inherit({page.ceiling, page.written_at, lsn}, now, lead).way);
+            raise_failover_floor(state_, floor, now, lead);
+            state_.disown_until(floor);
         }
 
         // The monotonic clock read at least 0 at the start, so this understates any jump since.
@@ -144,10 +158,7 @@ UnixTime ServerCeiling::planned_failover_floor(UnixTime now, Millis lead) const
     const std::optional<Span> used = used_.first_after(now);
     if (!used || takeover.last_commit <= used->from)
         latest = std::max(latest, takeover.last_commit);
-    const UnixTime floor = used_.end_with_hops({at - takeover.missed, latest + lead});
-    if (found_on_page_.ceiling == distant_past)
-        return floor;
-    return std::max(floor, used_.end_with_hops(inherit(found_on_page_, now, lead).way));
+    return used_.end_with_hops({at - takeover.missed, latest + lead});
 }
 
 void ServerCeiling::begin()
@@ -335,7 +346,8 @@ void ServerCeiling::log_ceiling(UnixTime now, UnixTime tick_start)
     Assert(LWLockHeldByMeInMode(&lock_, LW_EXCLUSIVE) && tick_start <= state_.ceiling);
     if (tick_start <= logged_.load())
         return;
-    write_rewind_page({used_, state_.ceiling, now});
+    // The page has more than used_ if a rewind has failed after writing it.
+    write_rewind_page({read_rewind_page().first.used, state_.ceiling, now});
     logged_ = state_.ceiling;
 }
 
@@ -391,7 +403,7 @@ bool ServerCeiling::rewind(Rewind kind)
     UsedSpans used = used_;
     used.rewind(state_.skipped, *target, ceiling);
     logged_ = distant_past;
-    write_rewind_page({used});
+    write_rewind_page({used, target->from, now});
 
     ServerState state = state_;
     state.ceiling = target->from;
@@ -405,7 +417,6 @@ bool ServerCeiling::rewind(Rewind kind)
     ++rewinds_;
     state_ = state;
     used_ = used;
-    found_on_page_.ceiling = distant_past;
     floor_ = target->from;
     clock_offset_ = clock_offset(now);
     raised_in_ = InvalidOid;

@@ -119,11 +119,10 @@ private:
     LWLock lock_{};
     ServerState state_;
     UsedSpans used_;
-    FoundCeiling found_on_page_{}; // when this run began
-    bool has_file_ = false;        // that this run has written
-    bool is_damaged_ = false;      // the file that this run found
-    bool is_new_ = false;          // it found none
-    Millis clock_offset_{};        // of the wall clock from the monotonic one, at the last raise
+    bool has_file_ = false;   // that this run has written
+    bool is_damaged_ = false; // the file that this run found
+    bool is_new_ = false;     // it found none
+    Millis clock_offset_{};   // of the wall clock from the monotonic one, at the last raise
 
     // These are set once, before is_loaded_.
     Uptime loaded_at_{};

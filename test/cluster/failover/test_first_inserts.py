@@ -1,7 +1,5 @@
 """The first insert after a takeover or a long pause just works, under default settings."""
 
-import pytest
-
 from cluster import PRELOADED
 from drawing import lead_ms
 from every_key import Keys

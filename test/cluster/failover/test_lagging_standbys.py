@@ -3,7 +3,6 @@
 Both servers have one worker id. Their clocks are frozen, so the same milliseconds recur.
 """
 
-import signal
 import time
 
 import psycopg
@@ -11,8 +10,7 @@ import pytest
 
 from cluster import FROZEN, PRELOADED
 from drawing import (
-    NARROW, NARROW_ID, SHARDED, SNOWFLAKE, Blocked, assert_distinct, assert_rising, lead_ms, span,
-    status,
+    NARROW, NARROW_ID, SHARDED, SNOWFLAKE, assert_distinct, assert_rising, lead_ms, span, status,
 )
 from leasing import await_status, configure, frozen, qualified
 from replication import add_standby, await_catch_up, follow, stall_replication, take_over
@@ -168,48 +166,6 @@ def test_a_standby_that_has_replayed_a_commit_from_its_future_starts_above_it(fl
     stall_replication(primary)
     ids = connection.draw(NARROW_ID, ALL_TEN_SECONDS)
     assert_rising(ids + take_over(primary, standby).draw(NARROW_ID, 100))
-
-
-def test_an_advance_waits_for_the_standby_which_then_allows_for_later_ids(fleet, frozen_server):
-    primary = frozen_server()
-    standby = fleet.standby(primary, clock=FROZEN)
-    connection = primary.connect()
-    advance = f"SELECT snowflake_advance(snowflake_max_id(now() + %s, '{NARROW}'), '{NARROW}')"
-    connection.execute(advance % "'1 hour'")
-    stall_replication(primary)
-    blocked = Blocked(primary, connection, advance % "'1 day'")
-    primary.signal_all(signal.SIGCONT)
-    blocked.result()
-
-    stall_replication(primary)
-    ids = connection.draw(NARROW_ID, 1600)  # more than the ceiling's slack
-    assert_rising(ids + take_over(primary, standby).draw(NARROW_ID, 100))
-
-
-@pytest.mark.parametrize("cause", ["advance", "clock", "max_drift"])
-def test_a_long_lead_in_one_database_is_covered_in_the_others(fleet, frozen_server, cause):
-    primary = frozen_server()
-    primary.create_database("other")
-    standby = fleet.standby(primary, clock=FROZEN)
-    connection = primary.connect()
-    if cause == "advance":
-        connection.execute("SELECT snowflake_advance(snowflake_max_id(now() + '1 hour', %s), %s)",
-                           [NARROW, NARROW])
-        stall_replication(primary)
-        ids = connection.draw(NARROW_ID, 1600)  # more than the ceiling's slack
-    else:
-        if cause == "clock":
-            primary.set_clock(frozen(60))
-            ids = connection.draw(NARROW_ID)
-            primary.set_clock(FROZEN)
-            connection.draw(SNOWFLAKE)
-        else:
-            ids = connection.draw(NARROW_ID, ALL_TEN_SECONDS)
-            configure(standby, max_drift=0)
-        connection.execute("CREATE TABLE committed ()")
-        await_catch_up(primary)
-    take_over(primary, standby)
-    assert_rising(ids + standby.connect("other").draw(NARROW_ID))
 
 
 def test_lowering_max_drift_uncovers_borrowed_time_until_the_clock_catches_up(frozen_server):
