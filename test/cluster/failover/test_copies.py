@@ -10,6 +10,7 @@ from psycopg import errors
 from cluster import NOT_PRELOADED, PG_CONFIG, bindir, wait_until
 from leasing import await_error, configure, draw, draw_now, refusal, worker_of
 from replication import add_standby
+from services import PostgresStore
 
 LOGICAL = {"wal_level": "logical"}
 ORDERS = "CREATE TABLE orders (id bigint PRIMARY KEY DEFAULT snowflake_id())"
@@ -161,11 +162,12 @@ def test_what_pg_createsubscriber_makes_repeats_nothing(fleet):
     assert new.value("SELECT count(*) FROM orders WHERE snowflake_worker(id) = 2") == 1000
 
 
-def test_a_standby_does_not_lease_its_primary_s_static_id(fleet, clones, etcd):
+def test_a_standby_does_not_lease_its_primary_s_static_id(fleet, clones):
+    store = fleet.enter_context(PostgresStore())
     first = clones.first
     primary = clones.start(None, at=None, worker_id=first)
     standby = add_standby(fleet, primary, {
-        "pg_snowflake.worker_id": None, "pg_snowflake.coordinator": etcd.url,
+        "pg_snowflake.worker_id": None, "pg_snowflake.coordinator": store.url,
         "pg_snowflake.standby_ids": "on"})
     assert worker_of(draw(standby)) == first + 1
 

@@ -79,7 +79,7 @@ TEST(StandbyCopies, NeverReachBeyondWhatTheStandbyWouldSkip)
                     << seed << " " << round;
             useful += reach >= now.value ? 1 : 0;
             if (random.one_in(2))
-                flushed = random.between(flushed, wal.size() - 1);
+                flushed += random.between(0, static_cast<int64_t>(wal.size() - 1 - flushed));
         }
         EXPECT_GT(useful, 100);
     }
