@@ -21,11 +21,16 @@ class Destinations:
 
     def __init__(self):
         self.hours = 0.0
+        self.days = time.time() + 3 * DAY
         self.years = time.time() + 20 * 365 * DAY
 
     def within_a_day(self):
         self.hours = max(self.hours + 60, time.time() + 2 * FAR_AHEAD)
         return self.hours if self.hours < time.time() + 0.9 * DAY else None
+
+    def in_days(self):
+        self.days += 600
+        return self.days
 
     def in_years(self):
         self.years += DAY
@@ -79,9 +84,13 @@ def jump_clock(site):
     # A backup would not know which times the jump has used.
     if site.is_leased() or site.runs_old_release or site.backup:
         return None
-    hours = site.random.random() < 0.4 and site.destinations.within_a_day()
-    destination = hours or site.destinations.in_years()
-    name = f"jump the clock by {'hours' if hours else 'years'}"
+    if site.random.random() < 0.4 and (destination := site.destinations.within_a_day()):
+        name = "jump the clock by hours"
+    elif site.value("SHOW debug_assertions") == "on":
+        # PostgreSQL's own timeouts fail an assertion if the clock goes back by 2^31 ms.
+        name, destination = "jump the clock by days", site.destinations.in_days()
+    else:
+        name, destination = "jump the clock by years", site.destinations.in_years()
     go_and_return(site, destination, crashes=site.random.random() < 0.2)
     site.events["jumps to a new time"] += 1
     if site.random.random() < 0.5:
