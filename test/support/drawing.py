@@ -45,6 +45,7 @@ bound_or_not_and_identities = _both_generators_and(
 # Four IDs a tick, so that a few hundred IDs borrow a visible amount of time.
 NARROW = "time=45 worker=10 sequence=2 unit=1ms epoch=2020-01-01"
 NARROW_ID = f"snowflake_nextval('{NARROW}')"
+ALL_TEN_SECONDS = 40000  # so many IDs of NARROW borrow the whole default max_drift
 
 
 @pytest.fixture(name="frozen_server")

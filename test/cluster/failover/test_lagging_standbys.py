@@ -10,12 +10,12 @@ import pytest
 
 from cluster import FROZEN, PRELOADED
 from drawing import (
-    NARROW, NARROW_ID, SHARDED, SNOWFLAKE, assert_distinct, assert_rising, lead_ms, span, status,
+    ALL_TEN_SECONDS, NARROW, NARROW_ID, SHARDED, SNOWFLAKE, assert_distinct, assert_rising, lead_ms,
+    span, status,
 )
 from leasing import await_status, configure, frozen, qualified
 from replication import add_standby, await_catch_up, follow, stall_replication, take_over
 
-ALL_TEN_SECONDS = 40000  # so many IDs of NARROW borrow the whole default max_drift
 COVERAGE = "failover_covered, lead_cause"
 
 

@@ -6,7 +6,7 @@ import pytest
 from psycopg.errors import ObjectNotInPrerequisiteState
 
 from cluster import FROZEN
-from drawing import NARROW, NARROW_ID, SNOWFLAKE, Blocked, assert_rising, lead_ms
+from drawing import ALL_TEN_SECONDS, NARROW, NARROW_ID, SNOWFLAKE, Blocked, assert_rising, lead_ms
 from leasing import configure, frozen
 from replication import add_standby, await_catch_up, follow, stall_replication, take_over
 
@@ -59,7 +59,7 @@ def test_a_long_lead_in_one_database_is_covered_in_the_others(pair, cause):
             primary.set_clock(FROZEN)
             connection.draw(SNOWFLAKE)
         else:
-            ids = connection.draw(NARROW_ID, 40000)  # the whole of max_drift
+            ids = connection.draw(NARROW_ID, ALL_TEN_SECONDS)
             configure(standby, max_drift=0)
         connection.execute("CREATE TABLE committed ()")
         await_catch_up(primary)

@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from cluster import FROZEN, wait_until
-from drawing import NARROW_ID, SNOWFLAKE, assert_rising, lead_ms
+from drawing import ALL_TEN_SECONDS, NARROW_ID, SNOWFLAKE, assert_rising, lead_ms
 from leasing import frozen
 from replication import recover, take_over
 
@@ -73,7 +73,7 @@ def test_a_snapshot_that_looks_like_a_restart_is_covered(frozen_server):
     # The IDs come from a database that the snapshot lacks, so nothing else remembers them.
     server.start().set_clock(frozen(20))
     with server.create_database("later") as connection:
-        ids += connection.draw(NARROW_ID, 40000)
+        ids += connection.draw(NARROW_ID, ALL_TEN_SECONDS)
     server.kill()
     (server.data / STATE_FILE).write_bytes(snapshot)
     assert_rising(ids + server.start().connect().draw(NARROW_ID, 100))
@@ -104,7 +104,7 @@ def test_a_failover_to_the_timeline_that_a_copied_file_names_is_covered(fleet, f
 def test_a_damaged_record_counts_as_a_failover(frozen_server, damage):
     server = frozen_server()
     server.create_database("other")
-    ids = server.connect().draw(NARROW_ID, 40000)
+    ids = server.connect().draw(NARROW_ID, ALL_TEN_SECONDS)
     server.stop()
     file = server.data / STATE_FILE
     file.write_text(damage(file.read_text()))
@@ -120,7 +120,7 @@ def test_a_standby_of_release_1_0_is_covered_once_it_has_the_new_library(release
     primary = release_1_0.server(fleet, clock=FROZEN)
     standby = fleet.standby(primary, clock=FROZEN, pg_config=primary.pg_config)
     standby.stop()
-    ids = primary.connect().draw(NARROW_ID, 40000)
+    ids = primary.connect().draw(NARROW_ID, ALL_TEN_SECONDS)
     release_1_0.replace_files(standby)
     assert_rising(ids + take_over(primary, standby).draw(NARROW_ID, 100))
 
