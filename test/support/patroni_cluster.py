@@ -92,14 +92,19 @@ class Patroni(Service):
                 if entry.get("state") in ("running", "streaming")}
 
     def probe(self):
-        """Ready means that a leader streams to all the others that run."""
+        """Ready means that a leader streams to all the others that run, and can be replaced.
+
+        While NOFAILOVER is the only standby, Patroni makes it the synchronous one. Until Patroni
+        has handed that on, no member may take over.
+        """
         roles = self.roles()
         running = sum(process.running for process in self.processes)
         with contextlib.suppress(psycopg.OperationalError), self.connect() as connection:
             states = connection.column(
                 "SELECT sync_state FROM pg_stat_replication WHERE state = 'streaming'")
             leader = self.ports.index(connection.info.port)
-            has_sync = "sync" in states and "sync_standby" in roles.values()
+            has_sync = "sync" in states and any(
+                role == "sync_standby" for member, role in roles.items() if member != NOFAILOVER)
             if (len(roles) == running == len(states) + 1 and roles.get(leader) == "leader"
                     and has_sync == self.synchronous):
                 return
