@@ -1,5 +1,6 @@
 #include "bind/bind.h"
 
+#include "bind/blockers.h"
 #include "bind/locking.h"
 #include "bind/lone_insert.h"
 #include "bind/replacements.h"
@@ -20,50 +21,6 @@ namespace snowflake
 {
 namespace
 {
-
-// Whether this connection runs a dump. Migrations turn check_function_bodies off too, but pg_dump
-// also empties the search path and turns row_security off. Either of those will do, because people
-// edit out the first, and --enable-row-security leaves out the second.
-bool is_running_a_dump()
-{
-    return !check_function_bodies &&
-           (namespace_search_path[0] == '\0' ||
-            strcmp(GetConfigOption("row_security", false, false), "off") == 0);
-}
-
-// A label in a dump was accepted once, and must restore although some checks would now refuse it.
-enum class Origin { request, dump };
-
-void add_blockers_from(const char *function, const OpenSequence &sequence, int64 id,
-                       Blockers &blockers)
-{
-    foreach_ptr(NullableDatum, row,
-                select_rows(psprintf("SELECT snowflake_internal.%s('%u'::regclass, " INT64_FORMAT
-                                     "::bigint)",
-                                     function, sequence.relid(), id)))
-        blockers.add(TextDatumGetCString(row[0].value));
-}
-
-// The catalog of release 1.1 lacks the function.
-void add_partition_blockers(const OpenSequence &sequence, const Layout &layout, Blockers &blockers)
-{
-    constexpr const char *function = "bind_partition_blockers";
-    const Oid schema = get_namespace_oid(replacement_schema, false);
-    if (OidIsValid(find_function(schema, function, {REGCLASSOID, INT8OID})))
-        add_blockers_from(function, sequence, highest_possible_id(layout), blockers);
-}
-
-// Such a default may count on values that are much shorter than a Snowflake ID.
-void warn_of_computed_defaults(Oid relid)
-{
-    foreach_ptr(
-        NullableDatum, row,
-        select_rows(psprintf("SELECT snowflake_internal.computed_defaults('%u'::regclass)", relid)))
-        ereport(WARNING,
-                errmsg("the default of column %s computes something from sequence %s",
-                       TextDatumGetCString(row[0].value), shown_name(relid)),
-                errhint("Make sure that it neither overflows nor cuts off a Snowflake ID."));
-}
 
 int64 highest_given_so_far(const OpenSequence &sequence, const Binding &old, Origin origin)
 {
@@ -108,9 +65,7 @@ void bind_snowflake(const OpenSequence &sequence, const Binding &old, const Layo
 {
     refuse_shard_field(layout);
     add_definition_blockers(sequence, layout, blockers);
-    add_blockers_from("snowflake_bind_blockers", sequence, layout.max_id(), blockers);
-    if (origin != Origin::dump)
-        add_partition_blockers(sequence, layout, blockers);
+    add_key_blockers(sequence, layout, origin, blockers);
 
     const int64 given = highest_given_so_far(sequence, old, origin);
     if (!is_within_reach(layout, given))
@@ -127,7 +82,6 @@ void bind_snowflake(const OpenSequence &sequence, const Binding &old, const Layo
     if (blockers.has_any())
         return;
 
-    warn_of_computed_defaults(sequence.relid());
     if (const int64 highest = std::max(given, stored); highest > 0)
         move_ids_above(layout, highest);
     restart_after(sequence, sequence.rules.max);
@@ -166,37 +120,7 @@ void unbind(const OpenSequence &sequence, const Binding &old)
     }
 }
 
-// Prepares the sequence for its new binding, and leaves it to the caller to store the label. The
-// caller has checked the ownership. If the binding is `wanted` already, this does nothing. If there
-// are blockers, it returns them and changes nothing.
-Blockers try_change_binding(Oid relid, const Binding &wanted, Origin origin)
-{
-    Blockers blockers;
-    if (!lock_to_change_binding(relid, wanted))
-        return blockers;
-    if (wanted.kind != Binding::none)
-        log_sequence_of_unlogged_table(relid);
-
-    const OpenSequence sequence = OpenSequence::open(relid);
-    const Binding old = binding_of(relid);
-    if (wanted.kind != Binding::none && OidIsValid(getExtensionOfObject(RelationRelationId, relid)))
-        blockers.add("It belongs to an extension, so dumps would lose the binding.");
-
-    if (wanted.kind == Binding::snowflake)
-        bind_snowflake(sequence, old, wanted.layout, origin, blockers);
-    else if (wanted.kind == Binding::segment)
-        bind_segment(sequence, origin, blockers);
-    else if (old.kind != Binding::none)
-        unbind(sequence, old);
-
-    // Nothing else tells other connections of a label.
-    CacheInvalidateRelcache(sequence.relation);
-    announce_binding();
-    sequence.close();
-    return blockers;
-}
-
-// The same, but raises an error that lists the blockers.
+// As try_change_binding(), but raises an error that lists the blockers.
 void change_binding(Oid relid, const Binding &wanted, Origin origin)
 {
     if (const Blockers blockers = try_change_binding(relid, wanted, origin); blockers.has_any())
@@ -249,41 +173,6 @@ void lock_ahead(const SecLabelStmt &statement)
     }
 }
 
-int bind_new = Binding::none;
-
-// The type of the column that owns the sequence, or else the sequence's own type.
-Oid key_type(Oid relid)
-{
-    if (const ObjectAddress owner = owning_column(relid); OidIsValid(owner.objectId))
-        return getBaseType(get_atttype(owner.objectId, static_cast<AttrNumber>(owner.objectSubId)));
-    return GetSysCacheOid1(SEQRELID, Anum_pg_sequence_seqtypid, ObjectIdGetDatum(relid));
-}
-
-// A coordinator counts even if the server has no lease at the moment. The lease will come, and the
-// sequence must not be left native because of a short outage.
-bool has_worker_id(const Layout &layout)
-{
-    return worker_source(snowflake_settings()) == WorkerSource::lease || current_worker(layout);
-}
-
-Blockers try_to_bind(Oid relid)
-{
-    const Binding binding = bind_new == Binding::snowflake && key_type(relid) == INT8OID
-                                ? Binding{Binding::snowflake, presets[0].layout}
-                                : Binding{Binding::segment, {}};
-    Blockers blockers;
-    if (!replacements())
-        blockers.add("This database does not have pg_snowflake 1.1 or later.");
-    if (binding.kind == Binding::snowflake && !has_worker_id(binding.layout))
-        blockers.add("This server has no worker id for the default layout. Set "
-                     "pg_snowflake.worker_id.");
-    if (!blockers.has_any())
-        blockers = try_change_binding(relid, binding, Origin::request);
-    if (!blockers.has_any())
-        store_binding(relid, binding);
-    return blockers;
-}
-
 // People name the table where its sequence is wanted. The hint repeats their call, with
 // `other_arguments`, for each sequence that the table owns or that a default of it names.
 void refuse_table(Oid relid, const char *function, const char *other_arguments = "")
@@ -321,9 +210,43 @@ bool may_see_position(Oid relid)
 
 } // namespace
 
-void set_binding(Oid relid, const Binding &wanted)
+bool is_running_a_dump()
 {
-    change_binding(relid, wanted, Origin::request);
+    return !check_function_bodies &&
+           (namespace_search_path[0] == '\0' ||
+            strcmp(GetConfigOption("row_security", false, false), "off") == 0);
+}
+
+Blockers try_change_binding(Oid relid, const Binding &wanted, Origin origin)
+{
+    Blockers blockers;
+    if (!lock_to_change_binding(relid, wanted))
+        return blockers;
+    if (wanted.kind != Binding::none)
+        log_sequence_of_unlogged_table(relid);
+
+    const OpenSequence sequence = OpenSequence::open(relid);
+    const Binding old = binding_of(relid);
+    if (wanted.kind != Binding::none && OidIsValid(getExtensionOfObject(RelationRelationId, relid)))
+        blockers.add("It belongs to an extension, so dumps would lose the binding.");
+
+    if (wanted.kind == Binding::snowflake)
+        bind_snowflake(sequence, old, wanted.layout, origin, blockers);
+    else if (wanted.kind == Binding::segment)
+        bind_segment(sequence, origin, blockers);
+    else if (old.kind != Binding::none)
+        unbind(sequence, old);
+
+    // Nothing else tells other connections of a label.
+    CacheInvalidateRelcache(sequence.relation);
+    announce_binding();
+    sequence.close();
+    return blockers;
+}
+
+void set_binding(Oid relid, const Binding &wanted, Origin origin)
+{
+    change_binding(relid, wanted, origin);
     store_binding(relid, wanted);
 }
 
@@ -340,34 +263,6 @@ void prepare_for_label(const SecLabelStmt &statement)
         lock_ahead(statement);
 }
 
-void define_bind_new_setting()
-{
-    static const config_enum_entry values[] = {
-        {"off", Binding::none, false},
-        {"segment", Binding::segment, false},
-        {"snowflake", Binding::snowflake, false},
-        {nullptr, 0, false},
-    };
-    DefineCustomEnumVariable("pg_snowflake.bind_new", "What new sequences are bound to.", nullptr,
-                             &bind_new, Binding::none, values, PGC_SUSET, allow_in_parallel,
-                             nullptr, nullptr, nullptr);
-}
-
-void bind_if_wanted(Oid relid)
-{
-    // An event trigger may have bound it already.
-    if (bind_new == Binding::none || creating_extension || IsBinaryUpgrade || is_running_a_dump() ||
-        binding_of(relid).kind != Binding::none)
-        return;
-    log_sequence_of_unlogged_table(relid);
-    if (get_rel_persistence(relid) != RELPERSISTENCE_PERMANENT)
-        return;
-
-    if (const Blockers blockers = try_to_bind(relid); blockers.has_any())
-        ereport(NOTICE, errmsg("sequence %s stays native", shown_name(relid)),
-                errdetail("%s", blockers.text()));
-}
-
 SQL_FUNCTION(bind)
 {
     const Oid relid = sequence_argument(fcinfo);
@@ -379,7 +274,9 @@ SQL_FUNCTION(bind)
 
     // A server that cannot generate says so here, and not in the application's next insert.
     require_usable_layout(layout);
-    set_binding(relid, {Binding::snowflake, layout});
+    // The catalog of release 1.1 has no third argument.
+    const bool is_forced = PG_NARGS() > 2 && DatumGetBool(required_argument(fcinfo, 2, "force"));
+    set_binding(relid, {Binding::snowflake, layout}, is_forced ? Origin::force : Origin::request);
     PG_RETURN_VOID();
 }
 

@@ -29,29 +29,6 @@ void require_served(Oid native_function)
         require_function_execute(native_function);
 }
 
-void remember(ServedState &state, int64 value)
-{
-    state.value = value;
-    state.value_at = unserved_calls;
-    state.has_value = has_bound_values = true;
-}
-
-// Takes the sequence's lock. Any other relation gives false, and is left to PostgreSQL's own error.
-// A made-up OID gets that error here, before PostgreSQL has kept an entry for it.
-bool is_parked(Oid relid)
-{
-    lock_as_nextval(relid);
-    relation_close(relation_open(relid, NoLock), NoLock);
-    HeapTuple row = SearchSysCacheCopy1(SEQRELID, ObjectIdGetDatum(relid));
-    if (row == nullptr ||
-        reinterpret_cast<Form_pg_sequence>(GETSTRUCT(row))->seqincrement != parked_increment)
-        return false;
-    const OpenSequence sequence = OpenSequence::open(relid);
-    const bool result = sequence.is_parked();
-    sequence.close();
-    return result;
-}
-
 // nextval() checks the privilege for each value. Checking it only once in a statement makes up for
 // the cost of the replacement.
 int64 next_native(CallSite &site, SessionSequence &sequence)
@@ -186,41 +163,6 @@ Datum read_value(SessionSequence &session, bool is_lastval)
     PG_RETURN_INT64(session.served.value);
 }
 
-// Opens the sequence with the checks of setval().
-OpenSequence open_to_set(Oid relid, int64 value)
-{
-    const OpenSequence sequence = OpenSequence::open(relid);
-    sequence.require_privilege(ACL_UPDATE);
-    require_writable("setval()");
-    if (value < sequence.rules.min || value > sequence.rules.max)
-        ereport(ERROR, errcode(ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE),
-                errmsg("value %lld is outside the limits of sequence \"%s\"",
-                       static_cast<long long>(value), sequence.name()),
-                errdetail("They are %lld and %lld.", static_cast<long long>(sequence.rules.min),
-                          static_cast<long long>(sequence.rules.max)));
-    return sequence;
-}
-
-// PostgreSQL's setval() would unseal the sequence, if only for a moment.
-void set_snowflake(Oid relid, const Layout &layout, int64 value, bool is_called)
-{
-    const OpenSequence sequence = open_to_set(relid, value);
-    continue_after(sequence, layout, value, is_called);
-    seal(sequence);
-    sequence.close();
-}
-
-// Where PostgreSQL's setval() would unpark the sequence, this writes the page as repark() would
-// leave it. So no nextval() can come in between.
-void set_parked(Oid relid, int64 value)
-{
-    const OpenSequence sequence = open_to_set(relid, value);
-    GetTopTransactionId(); // so that the commit flushes the record
-    write_sequence(sequence.relation, std::min(std::max<int64>(value, 1), sequence.rules.max),
-                   first_unused);
-    sequence.close();
-}
-
 } // namespace
 
 SQL_FUNCTION(served_nextval)
@@ -262,26 +204,25 @@ SQL_FUNCTION(served_lastval)
     return read_value(*last_served, true);
 }
 
-SQL_FUNCTION(served_setval)
+void remember(ServedState &state, int64 value)
 {
-    require_function_execute(PG_NARGS() < 3 ? F_SETVAL_REGCLASS_INT8 : F_SETVAL_REGCLASS_INT8_BOOL);
-    SessionSequence &sequence = SessionSequence::of(PG_GETARG_OID(0));
-    const int64 value = PG_GETARG_INT64(1);
-    const bool is_called = PG_NARGS() < 3 || PG_GETARG_BOOL(2);
+    state.value = value;
+    state.value_at = unserved_calls;
+    state.has_value = has_bound_values = true;
+}
 
-    const Binding binding = is_preloaded ? sequence.binding() : Binding{};
-    if (binding.kind == Binding::snowflake)
-        set_snowflake(sequence.relid(), binding.layout, value, is_called);
-    else if ((!is_called || value < 1) && is_parked(sequence.relid()))
-        set_parked(sequence.relid(), value);
-    else
-        (PG_NARGS() < 3 ? setval_oid : setval3_oid)(fcinfo);
-
-    if (binding.kind == Binding::segment)
-        sequence.segment.check.reset();
-    if (is_called && (sequence.served.has_value || binding.kind == Binding::snowflake))
-        remember(sequence.served, value);
-    PG_RETURN_INT64(value);
+bool is_parked(Oid relid)
+{
+    lock_as_nextval(relid);
+    relation_close(relation_open(relid, NoLock), NoLock);
+    HeapTuple row = SearchSysCacheCopy1(SEQRELID, ObjectIdGetDatum(relid));
+    if (row == nullptr ||
+        reinterpret_cast<Form_pg_sequence>(GETSTRUCT(row))->seqincrement != parked_increment)
+        return false;
+    const OpenSequence sequence = OpenSequence::open(relid);
+    const bool result = sequence.is_parked();
+    sequence.close();
+    return result;
 }
 
 bool is_lastval_bound()

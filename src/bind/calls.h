@@ -1,14 +1,21 @@
-// What the replacements of nextval(), currval(), lastval() and setval() do.
+// What the replacements of nextval(), currval() and lastval() do.
 //
 // PostgreSQL keeps currval() and lastval() where no extension can set them. So the values drawn
 // from bound sequences are kept in each SessionSequence, and every served call records whether
 // PostgreSQL's value or ours is the current one.
 #pragma once
 
-#include "pg/compat.h"
+#include "sequence/session.h"
 
 namespace snowflake
 {
+
+// Makes `value` the currval() of a sequence.
+void remember(ServedState &state, int64 value);
+
+// Takes the sequence's lock. Any other relation gives false, and is left to PostgreSQL's own error.
+// A made-up OID gets that error here, before PostgreSQL has kept an entry for it.
+bool is_parked(Oid relid);
 
 // Whether PostgreSQL's own currval() or lastval() may be out of date.
 inline bool has_bound_values;

@@ -2,6 +2,7 @@
 
 #include "bind/bind.h"
 #include "bind/calls.h"
+#include "bind/new_keys.h"
 #include "bind/replacements.h"
 #include "bind/snowflake_sequence.h"
 #include "pg/catalog.h"

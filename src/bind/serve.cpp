@@ -1,5 +1,6 @@
 #include "bind/serve.h"
 
+#include "bind/last_value.h"
 #include "bind/replacements.h"
 #include "pg/catalog.h"
 
@@ -67,6 +68,8 @@ void serve_call(const Pass &pass, FuncExpr &call)
             call.funcid = functions->replacement_of(call.funcid);
             note_sequence(pass, call.args);
         }
+    } else {
+        serve_last_value(call);
     }
 }
 
@@ -78,8 +81,10 @@ bool serve_in_place(Node *node, void *context)
     auto &pass = *static_cast<Pass *>(context);
     if (node == nullptr || IsA(node, Var) || IsA(node, Const))
         return false;
-    if (IsA(node, Query))
+    if (IsA(node, Query)) {
+        serve_last_values(*castNode(Query, node));
         return query_tree_walker(castNode(Query, node), tree_callback(serve_in_place), context, 0);
+    }
 
     if (IsA(node, FuncExpr)) {
         serve_call(pass, *castNode(FuncExpr, node));

@@ -7,10 +7,11 @@ SQL_PARTS = $(patsubst %,src/%.sql,pg/names pg/calendar \
 	$(addprefix snowflake/,layout_shell.once layout_type objects.once layouts snowflake) \
 	$(addprefix segment/,objects.once segment) \
 	$(addprefix segment/remote/,remote objects.once attachments) segment/status \
-	$(addprefix bind/,replacements bind) \
+	$(addprefix bind/,last_value replacements bind) \
 	$(addprefix tools/,calls statements keys) \
 	$(addprefix tools/widening/,records.once columns properties rights definitions dependents) \
 	$(addprefix tools/widening/,materialized statements bodies blockers lookalikes warnings widen) \
+	$(addprefix bind/,blockers ddl bind_all) \
 	$(addprefix tools/adoption/,statements blockers adopt) \
 	$(addprefix tools/partitions/,records.once properties retention partitions) \
 	$(addprefix extension/,settings old_dumps grants.once grants))

@@ -17,11 +17,14 @@ BEGIN
 END
 $$;
 
--- This gains a last argument, whose name and default come with today's code. To drop and create it
+-- These gain a last argument, whose name and default come with today's code. To drop and create one
 -- would lose its grants, and fail under a user's view. A stored call gets the default.
-UPDATE pg_proc SET pronargs = 2, proargnames = NULL,
+UPDATE pg_proc p SET pronargs = pronargs + 1, proargnames = NULL,
+    pronargdefaults = 0, proargdefaults = NULL,
     proargtypes = format('%s %s', proargtypes, 'bool'::regtype::oid)::oidvector
-WHERE oid = '@extschema@.segment_detach(regclass)'::regprocedure;
+FROM pg_extension e JOIN pg_depend ON refclassid = e.tableoid AND refobjid = e.oid AND deptype = 'e'
+WHERE extname = 'pg_snowflake' AND classid = p.tableoid AND objid = p.oid
+    AND proname IN ('segment_detach', 'snowflake_bind', 'snowflake_unbind', 'snowflake_widen');
 
 -- These are gone, or have other arguments or results.
 DROP FUNCTION IF EXISTS adoption_highest_key, adoption_warn_of_half_identity,

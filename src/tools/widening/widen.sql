@@ -140,7 +140,8 @@ COMMENT ON FUNCTION hold_names IS 'keeps the schemas of what a plan changes from
 -- The sequences are altered before the tables are rewritten. Otherwise a writer that holds a
 -- sequence's lock and waits for a table would deadlock with the widening after all the rewrites.
 CREATE OR REPLACE FUNCTION @extschema@.snowflake_widen(
-    tables regclass[] DEFAULT every_table(), dry_run boolean DEFAULT false
+    tables regclass[] DEFAULT every_table(), dry_run boolean DEFAULT false,
+    all_integers boolean DEFAULT false
 ) RETURNS SETOF text
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
 AS $$
@@ -188,7 +189,7 @@ BEGIN
     END LOOP;
 END
 $$;
-COMMENT ON FUNCTION @extschema@.snowflake_widen(regclass[], boolean) IS
+COMMENT ON FUNCTION @extschema@.snowflake_widen(regclass[], boolean, boolean) IS
     'makes generated keys and their references bigint, and returns the statements that do it';
 
 CREATE OR REPLACE FUNCTION @extschema@.snowflake_check(tables regclass[] DEFAULT every_table())

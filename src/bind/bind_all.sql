@@ -1,0 +1,1 @@
+-- Binding every key of a database.

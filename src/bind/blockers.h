@@ -1,0 +1,18 @@
+// What the columns that get a sequence's values have against Snowflake IDs.
+#pragma once
+
+#include "bind/snowflake_sequence.h"
+
+namespace snowflake
+{
+
+enum class Origin {
+    request,
+    force, // overrides the guesses, and never a certain failure
+    dump,  // a label that was accepted once, and must restore although it might now be refused
+};
+
+void add_key_blockers(const OpenSequence &sequence, const Layout &layout, Origin origin,
+                      Blockers &blockers);
+
+} // namespace snowflake

@@ -1,0 +1,14 @@
+// Showing where a Snowflake sequence stands, though its page is sealed.
+#pragma once
+
+#include "pg/compat.h"
+
+namespace snowflake
+{
+
+// The walk in serve.cpp passes on each query before it looks inside, and each call of a built-in
+// function that is no sequence call. These may change what they are given.
+void serve_last_values(Query &query);
+void serve_last_value(FuncExpr &call);
+
+} // namespace snowflake

@@ -1,0 +1,1 @@
+-- What shows where a Snowflake sequence stands.
