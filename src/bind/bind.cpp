@@ -127,7 +127,10 @@ void change_binding(Oid relid, const Binding &wanted, Origin origin)
         ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
                 errmsg("cannot bind sequence %s", shown_name(relid)),
                 errdetail("%s", blockers.text()),
-                errhint("Nothing has changed. Remove each of these blockers, and try again."));
+                blockers.are_all_guesses()
+                    ? errhint("Nothing has changed. These are guesses. Mend those that are right, "
+                              "and call snowflake_bind() with force => true.")
+                    : errhint("Nothing has changed. Remove each of these blockers, and try again."));
 }
 
 // As parse_label(), but a bad layout raises its own error.

@@ -7,6 +7,20 @@
 namespace snowflake
 {
 
+const char *Blockers::text() const
+{
+    constexpr int most_shown = 20;
+    List *reasons = list_concat_copy(certain_, guesses_);
+    if (const int others = list_length(reasons) - most_shown; others > 1)
+        reasons = lappend(list_truncate(reasons, most_shown),
+                          psprintf("There are %d more, which snowflake_check() lists.", others));
+
+    const char *lines = nullptr;
+    foreach_ptr(const char, reason, reasons)
+        lines = lines != nullptr ? psprintf("%s\n%s", lines, reason) : reason;
+    return lines;
+}
+
 void add_guarantee_blockers(const OpenSequence &sequence, Blockers &blockers)
 {
     if (sequence.relation->rd_rel->relpersistence == RELPERSISTENCE_TEMP)

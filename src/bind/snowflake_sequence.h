@@ -11,15 +11,20 @@ class Blockers
 {
 public:
     // A reason and its remedy, in sentences.
-    void add(const char *reason) { text_ = has_any() ? psprintf("%s\n%s", text_, reason) : reason; }
+    void add(const char *reason) { certain_ = lappend(certain_, pstrdup(reason)); }
 
-    bool has_any() const { return text_ != nullptr; }
+    // The same for one that `force` overrides.
+    void add_guess(const char *reason) { guesses_ = lappend(guesses_, pstrdup(reason)); }
 
-    // The reasons, one on each line.
-    const char *text() const { return text_; }
+    bool has_any() const { return certain_ != NIL || guesses_ != NIL; }
+    bool are_all_guesses() const { return certain_ == NIL; }
+
+    // The first reasons, one on each line. Guesses come last.
+    const char *text() const;
 
 private:
-    const char *text_ = nullptr;
+    List *certain_ = NIL;
+    List *guesses_ = NIL;
 };
 
 // Adds the properties that would let the sequence give a value twice, whichever generator it is
