@@ -60,13 +60,10 @@ void restart_after(const OpenSequence &sequence, int64 value)
     write_sequence(sequence.relation, value);
 }
 
-void bind_snowflake(const OpenSequence &sequence, const Binding &old, const Layout &layout,
-                    Origin origin, Blockers &blockers)
+// Returns the highest value that IDs must go on above.
+int64 add_value_blockers(const OpenSequence &sequence, const Binding &old, const Layout &layout,
+                         Origin origin, Blockers &blockers)
 {
-    refuse_shard_field(layout);
-    add_definition_blockers(sequence, layout, blockers);
-    add_key_blockers(sequence, layout, origin, blockers);
-
     const int64 given = highest_given_so_far(sequence, old, origin);
     if (!is_within_reach(layout, given))
         blockers.add(
@@ -79,10 +76,27 @@ void bind_snowflake(const OpenSequence &sequence, const Binding &old, const Layo
                               "layout \"%s\". Use the layout that made the keys, or have a "
                               "superuser call snowflake_advance().",
                               static_cast<long long>(stored), layout_name(layout).data()));
+    return std::max(given, stored);
+}
+
+void add_extension_blocker(Oid relid, Blockers &blockers)
+{
+    if (OidIsValid(getExtensionOfObject(RelationRelationId, relid)))
+        blockers.add("It belongs to an extension, so dumps would lose the binding.");
+}
+
+void bind_snowflake(const OpenSequence &sequence, const Binding &old, const Layout &layout,
+                    Origin origin, Keys keys, Blockers &blockers)
+{
+    refuse_shard_field(layout);
+    add_definition_blockers(sequence, layout, blockers);
+    if (keys == Keys::unchecked)
+        add_key_blockers(sequence, layout, origin, blockers);
+    const int64 highest = add_value_blockers(sequence, old, layout, origin, blockers);
     if (blockers.has_any())
         return;
 
-    if (const int64 highest = std::max(given, stored); highest > 0)
+    if (highest > 0)
         move_ids_above(layout, highest);
     restart_after(sequence, sequence.rules.max);
 }
@@ -121,16 +135,17 @@ void unbind(const OpenSequence &sequence, const Binding &old)
 }
 
 // As try_change_binding(), but raises an error that lists the blockers.
-void change_binding(Oid relid, const Binding &wanted, Origin origin)
+void change_binding(Oid relid, const Binding &wanted, Origin origin, Keys keys)
 {
-    if (const Blockers blockers = try_change_binding(relid, wanted, origin); blockers.has_any())
-        ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-                errmsg("cannot bind sequence %s", shown_name(relid)),
-                errdetail("%s", blockers.text()),
-                blockers.are_all_guesses()
-                    ? errhint("Nothing has changed. These are guesses. Mend those that are right, "
-                              "and call snowflake_bind() with force => true.")
-                    : errhint("Nothing has changed. Remove each of these blockers, and try again."));
+    if (const Blockers blockers = try_change_binding(relid, wanted, origin, keys);
+        blockers.has_any())
+        ereport(
+            ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+            errmsg("cannot bind sequence %s", shown_name(relid)), errdetail("%s", blockers.text()),
+            blockers.are_all_guesses()
+                ? errhint("Nothing has changed. These are guesses. Mend those that are right, "
+                          "and call snowflake_bind() with force => true.")
+                : errhint("Nothing has changed. Remove each of these blockers, and try again."));
 }
 
 // As parse_label(), but a bad layout raises its own error.
@@ -160,7 +175,7 @@ void relabel(const ObjectAddress *object, const char *label)
     // A restore keeps the binding even if this server has yet to get a worker id.
     if (binding.kind == Binding::snowflake && origin != Origin::dump)
         require_usable_layout(binding.layout);
-    change_binding(object->objectId, binding, origin);
+    change_binding(object->objectId, binding, origin, Keys::unchecked);
 }
 
 // Takes the binding's locks before PostgreSQL runs the command. PostgreSQL takes a weak lock before
@@ -220,7 +235,46 @@ bool is_running_a_dump()
             strcmp(GetConfigOption("row_security", false, false), "off") == 0);
 }
 
-Blockers try_change_binding(Oid relid, const Binding &wanted, Origin origin)
+// Rolling the subtransaction back releases the locks on the tables, their indexes and their
+// schemas.
+Blockers own_blockers(Oid relid, const Layout &layout)
+{
+    refuse_shard_field(layout);
+    MemoryContext memory = CurrentMemoryContext;
+    ResourceOwner owner = CurrentResourceOwner;
+    const auto roll_back = [&] {
+        RollbackAndReleaseCurrentSubTransaction();
+        MemoryContextSwitchTo(memory);
+        CurrentResourceOwner = owner;
+    };
+
+    Blockers blockers;
+    BeginInternalSubTransaction(nullptr);
+    MemoryContextSwitchTo(memory);
+    PG_TRY();
+    {
+        const OpenSequence sequence = OpenSequence::open(relid);
+        if (const Binding old = binding_of(relid); !(old == Binding{Binding::snowflake, layout})) {
+            add_extension_blocker(relid, blockers);
+            add_definition_blockers(sequence, layout, blockers);
+            add_value_blockers(sequence, old, layout, Origin::request, blockers);
+        }
+        sequence.close_and_unlock();
+    }
+    PG_CATCH();
+    {
+        MemoryContextSwitchTo(memory);
+        ErrorData *error = CopyErrorData();
+        FlushErrorState();
+        roll_back();
+        ReThrowError(error);
+    }
+    PG_END_TRY();
+    roll_back();
+    return blockers;
+}
+
+Blockers try_change_binding(Oid relid, const Binding &wanted, Origin origin, Keys keys)
 {
     Blockers blockers;
     if (!lock_to_change_binding(relid, wanted))
@@ -230,11 +284,11 @@ Blockers try_change_binding(Oid relid, const Binding &wanted, Origin origin)
 
     const OpenSequence sequence = OpenSequence::open(relid);
     const Binding old = binding_of(relid);
-    if (wanted.kind != Binding::none && OidIsValid(getExtensionOfObject(RelationRelationId, relid)))
-        blockers.add("It belongs to an extension, so dumps would lose the binding.");
+    if (wanted.kind != Binding::none)
+        add_extension_blocker(relid, blockers);
 
     if (wanted.kind == Binding::snowflake)
-        bind_snowflake(sequence, old, wanted.layout, origin, blockers);
+        bind_snowflake(sequence, old, wanted.layout, origin, keys, blockers);
     else if (wanted.kind == Binding::segment)
         bind_segment(sequence, origin, blockers);
     else if (old.kind != Binding::none)
@@ -247,9 +301,9 @@ Blockers try_change_binding(Oid relid, const Binding &wanted, Origin origin)
     return blockers;
 }
 
-void set_binding(Oid relid, const Binding &wanted, Origin origin)
+void set_binding(Oid relid, const Binding &wanted, Origin origin, Keys keys)
 {
-    change_binding(relid, wanted, origin);
+    change_binding(relid, wanted, origin, keys);
     store_binding(relid, wanted);
 }
 

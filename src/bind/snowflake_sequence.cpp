@@ -1,6 +1,7 @@
 #include "bind/snowflake_sequence.h"
 
 #include "pg/spi.h"
+#include "sequence/key_columns.h"
 #include "snowflake/generator.h"
 #include "snowflake/position.h"
 
@@ -21,11 +22,18 @@ const char *Blockers::text() const
     return lines;
 }
 
+// Binding makes such a sequence logged, and follow_alter() keeps it so.
+static bool has_unlogged_table(const OpenSequence &sequence)
+{
+    const Oid table = owning_column(sequence.relid()).objectId;
+    return OidIsValid(table) && get_rel_persistence(table) == RELPERSISTENCE_UNLOGGED;
+}
+
 void add_guarantee_blockers(const OpenSequence &sequence, Blockers &blockers)
 {
     if (sequence.relation->rd_rel->relpersistence == RELPERSISTENCE_TEMP)
         blockers.add("It is temporary. Use a permanent sequence.");
-    else if (!sequence.is_logged())
+    else if (!sequence.is_logged() && !has_unlogged_table(sequence))
         blockers.add("It is unlogged, so a crash restarts it. Alter it to SET LOGGED.");
     if (sequence.cycles)
         blockers.add("It has CYCLE, so its values come again. Give it NO CYCLE.");

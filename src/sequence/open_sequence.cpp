@@ -44,6 +44,15 @@ void OpenSequence::close() const
     relation_close(relation, NoLock);
 }
 
+void OpenSequence::close_and_unlock() const
+{
+    const Oid locked = relid();
+    close();
+    ResourceOwner owner = std::exchange(CurrentResourceOwner, TopTransactionResourceOwner);
+    UnlockRelationOid(locked, RowExclusiveLock);
+    CurrentResourceOwner = owner;
+}
+
 void OpenSequence::require_privilege(AclMode any_of) const
 {
     const AclResult result = pg_class_aclcheck(relid(), GetUserId(), any_of);

@@ -37,6 +37,10 @@ struct OpenSequence {
 
     void close() const;
 
+    // For a caller of open() that has only looked, and may look at more sequences than the lock
+    // table has room for.
+    void close_and_unlock() const;
+
     Oid relid() const { return RelationGetRelid(relation); }
     const char *name() const { return RelationGetRelationName(relation); }
     bool is_parked() const { return rules.increment == parked_increment && !cycles && is_logged(); }
