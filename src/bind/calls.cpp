@@ -13,9 +13,26 @@ namespace snowflake
 namespace
 {
 
-uint64 last_served_at; // unserved_calls when last_served gave its value, if it was bound
-uint64 unserved_calls; // how many have been compiled and can no longer run
-uint64 live_unserved_calls;
+// A draw that is not served changes PostgreSQL's lastval() and tells nobody. So wherever one may
+// follow a bound value, the marker of lastval.h is drawn in between, and shows later whether it
+// has.
+enum class Sequel {
+    none,    // no unserved draw can have followed the last bound value
+    marked,  // one has unless the marker is still the last
+    unknown, // one is likely, and the catalog of release 1.1 has no marker
+};
+Sequel sequel;
+
+LocalTransactionId unserved_in = InvalidLocalTransactionId;
+Odds unserved_odds;
+uint64 unserved_expected; // counts the calls of expect_unserved_draws()
+
+void mark_bound_value()
+{
+    sequel = draw_marker()                                    ? Sequel::marked
+             : unserved_odds == Odds::likely && !XactReadOnly ? Sequel::unknown
+                                                              : Sequel::none;
+}
 
 // nextval() and currval() need a preloaded library, because no other hears of a changed binding.
 // The caller also needs EXECUTE on PostgreSQL's function, which is the one that the user wrote.
@@ -107,7 +124,11 @@ pg_noinline Datum draw_with_checks(FunctionCallInfo fcinfo, Via via)
                                   ? next_value(site, sequence)
                                   : next_snowflake(site, sequence, binding.layout));
     last_served = &sequence;
-    last_served_at = unserved_calls;
+    sequel = Sequel::none;
+    if (unlikely(may_draw_unserved())) {
+        mark_bound_value();
+        site.close_fast_path();
+    }
     PG_RETURN_INT64(sequence.served.value);
 }
 
@@ -140,19 +161,58 @@ inline Datum draw(FunctionCallInfo fcinfo, Via via)
     return draw_with_checks(fcinfo, via);
 }
 
-bool may_have_drawn_unserved(uint64 since)
+// PostgreSQL can say that a sequence has no currval() only by raising an error.
+std::optional<int64> native_currval(Oid relid)
 {
-    return live_unserved_calls > 0 || unserved_calls != since;
+    MemoryContext memory = CurrentMemoryContext;
+    ResourceOwner owner = CurrentResourceOwner;
+    volatile int64 value = 0;
+    volatile bool is_defined = true;
+    BeginInternalSubTransaction(nullptr);
+    PG_TRY();
+    {
+        value = DatumGetInt64(DirectFunctionCall1(currval_oid, ObjectIdGetDatum(relid)));
+    }
+    PG_CATCH();
+    {
+        MemoryContextSwitchTo(memory);
+        if (geterrcode() != ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE)
+            PG_RE_THROW();
+        FlushErrorState();
+        is_defined = false;
+    }
+    PG_END_TRY();
+    RollbackAndReleaseCurrentSubTransaction();
+    MemoryContextSwitchTo(memory);
+    CurrentResourceOwner = owner;
+    return is_defined ? std::optional<int64>{value} : std::nullopt;
 }
 
-// `is_lastval` says that an unserved draw from any sequence would make the value wrong.
+bool has_native_cache(Oid relid)
+{
+    HeapTuple row = SearchSysCacheCopy1(SEQRELID, ObjectIdGetDatum(relid));
+    return reinterpret_cast<Form_pg_sequence>(GETSTRUCT(row))->seqcache > 1;
+}
+
+// Of the bound sequences, only a local segment sequence answers a native draw. It does so with a
+// value beyond all that it has given, unless PostgreSQL has a cache of its own for it.
+bool may_have_given_native_value(SessionSequence &session, const OpenSequence &sequence)
+{
+    const ServedState &state = session.served;
+    if (state.value_at == unserved_expected || sequence.is_parked() ||
+        session.binding().kind == Binding::snowflake)
+        return false;
+    const std::optional<int64> native = native_currval(session.relid());
+    return native && *native != state.value &&
+           (has_native_cache(session.relid()) || sequence.cycles ||
+            (*native > state.value) == (sequence.rules.increment > 0));
+}
+
 Datum read_value(SessionSequence &session, bool is_lastval)
 {
     const OpenSequence sequence = OpenSequence::open(session.relid());
     sequence.require_privilege(ACL_SELECT | ACL_USAGE);
-    if (is_lastval ? may_have_drawn_unserved(last_served_at)
-                   : may_have_drawn_unserved(session.served.value_at) && !sequence.is_parked() &&
-                         session.binding().kind != Binding::snowflake)
+    if (is_lastval ? sequel == Sequel::unknown : may_have_given_native_value(session, sequence))
         ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
                 errmsg("the last value of this session is not known"),
                 errdetail("After a value of bound sequence \"%s\", the session may have drawn one "
@@ -207,7 +267,8 @@ SQL_FUNCTION(served_lastval)
 void remember(ServedState &state, int64 value)
 {
     state.value = value;
-    state.value_at = unserved_calls;
+    // An expected draw may still come, even if nothing expects another.
+    state.value_at = unserved_expected - (may_draw_unserved() ? 1 : 0);
     state.has_value = has_bound_values = true;
 }
 
@@ -227,25 +288,26 @@ bool is_parked(Oid relid)
 
 bool is_lastval_bound()
 {
-    return last_served != nullptr && last_served->served.has_value;
+    if (last_served == nullptr || !last_served->served.has_value)
+        return false;
+    if (sequel == Sequel::marked && !is_marker_last())
+        last_served = nullptr;
+    return last_served != nullptr;
 }
 
-void expect_unserved_draws()
+void expect_unserved_draws(Odds odds)
 {
-    auto *callback = static_cast<MemoryContextCallback *>(palloc0(sizeof(MemoryContextCallback)));
-    callback->func = [](void *) {
-        --live_unserved_calls;
-        ++unserved_calls;
-        CallSite::close_fast_paths();
-    };
-    MemoryContextRegisterResetCallback(CurrentMemoryContext, callback);
-    ++live_unserved_calls;
-}
-
-void doubt_lastval()
-{
-    last_served_at = unserved_calls - 1;
+    unserved_odds = may_draw_unserved() ? std::max(unserved_odds, odds) : odds;
+    unserved_in = local_transaction_id();
+    ++unserved_expected;
     CallSite::close_fast_paths();
+    if (sequel == Sequel::none && is_lastval_bound())
+        mark_bound_value();
+}
+
+bool may_draw_unserved()
+{
+    return unserved_in == local_transaction_id();
 }
 
 void discard_bound_values()

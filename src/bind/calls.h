@@ -21,13 +21,13 @@ bool is_parked(Oid relid);
 inline bool has_bound_values;
 bool is_lastval_bound();
 
-// Call it when a nextval() that is not served is being compiled in the current memory context. That
-// call may draw from any sequence until the context is reset.
-void expect_unserved_draws();
+// Call it before code runs that may draw natively, from any sequence, at any time in the rest of
+// this transaction.
+enum class Odds { possible, likely };
+void expect_unserved_draws(Odds odds);
+bool may_draw_unserved();
 
-// Notes that an unbound sequence may have given the latest value, so that lastval() fails instead
-// of returning an older bound one.
-void doubt_lastval();
+inline void doubt_lastval() {}
 
 // For DISCARD SEQUENCES.
 void discard_bound_values();

@@ -1,11 +1,9 @@
 #include "bind/copy.h"
 
-#include "bind/calls.h"
+#include "bind/first_binding.h"
 #include "bind/replacements.h"
 #include "bind/serve.h"
 #include "pg/catalog.h"
-#include "sequence/label.h"
-#include "sequence/page.h"
 
 namespace snowflake
 {
@@ -14,8 +12,7 @@ namespace
 
 struct ServedDefaults {
     Node **of_column; // by attribute number; null where COPY has no default to compile
-    AttrNumber last;  // the last column whose default has a sequence call
-    List *sequences;
+    AttrNumber last;  // the last column whose default has a served call, or 0
 };
 
 // With the option DEFAULT, a row can ask for the default of any column.
@@ -34,30 +31,18 @@ ServedDefaults serve_defaults(Relation table, const CopyStmt &statement)
     const List *given =
         may_use_any_default(statement) ? NIL : CopyGetAttnums(columns, table, statement.attlist);
 
-    ServedDefaults served{static_cast<Node **>(palloc0((columns->natts + 1) * sizeof(Node *))), 0,
-                          NIL};
+    ServedDefaults served{static_cast<Node **>(palloc0((columns->natts + 1) * sizeof(Node *))), 0};
     for (int number = 1; number <= columns->natts; ++number) {
         const Form_pg_attribute column = TupleDescAttr(columns, number - 1);
         if (column->attisdropped || column->attgenerated != '\0' || list_member_int(given, number))
             continue;
-        const int calls = list_length(served.sequences);
+        bool is_changed = false;
         served.of_column[number] =
-            serve_copy_default(build_column_default(table, number), served.sequences);
-        if (list_length(served.sequences) > calls)
+            serve_copy_default(build_column_default(table, number), is_changed);
+        if (is_changed)
             served.last = static_cast<AttrNumber>(number);
     }
     return served;
-}
-
-// Whether COPY can keep its native calls, because nothing is bound. The locks keep these sequences
-// from being bound, however long COPY waits for a row.
-bool can_stay_native(const List *sequences)
-{
-    if (list_member_oid(sequences, InvalidOid) || has_bound_values)
-        return false;
-    foreach_oid(relid, sequences)
-        lock_as_nextval(relid);
-    return !has_bound_sequences();
 }
 
 void set_default(TupleDesc columns, AttrNumber number, const char *expression)
@@ -126,10 +111,6 @@ void ServedCopy::end()
         restore();
     if (substitute_ != nullptr)
         drop_reference(substitute_);
-    // A trigger may have drawn from a sequence that was bound during the COPY. Whether that draw or
-    // COPY's last native one came later is unknown.
-    if (draws_natively_)
-        doubt_lastval();
     current_ = outer_;
 }
 
@@ -148,15 +129,12 @@ void ServedCopy::privileges_checked(const List *range_table)
 void ServedCopy::substitute_if_needed(Oid relid)
 {
     const CopyStmt &statement = *std::exchange(statement_, nullptr);
-    if (!may_have_replacements())
+    if (!serves_calls(Effect::writes))
         return;
 
     Relation table = relation_open(relid, NoLock);
     const ServedDefaults served = serve_defaults(table, statement);
-    draws_natively_ = served.sequences != NIL && can_stay_native(served.sequences);
-    const bool is_needed = served.sequences != NIL && !draws_natively_;
-    const std::optional<Replacements> functions = is_needed ? replacements() : std::nullopt;
-    if (!functions) {
+    if (served.last == 0) {
         relation_close(table, NoLock);
         return;
     }
@@ -167,7 +145,7 @@ void ServedCopy::substitute_if_needed(Oid relid)
     });
 
     // Simplifying this call is what restores the original.
-    const Oid marker = functions->find("last_copy_default", {ANYELEMENTOID, INTERNALOID});
+    const Oid marker = find_replacement("last_copy_default", {ANYELEMENTOID, INTERNALOID});
     Node *&last = served.of_column[served.last];
     last = reinterpret_cast<Node *>(make_internal_call(marker, exprType(last), lappend(NIL, last)));
 

@@ -37,8 +37,7 @@ private:
 
     ServedCopy *outer_ = nullptr;
     const CopyStmt *statement_ = nullptr; // until its privileges have been checked
-    bool draws_natively_ = false;
-    Relation table_ = nullptr; // while the substitute is in its entry
+    Relation table_ = nullptr;            // while the substitute is in its entry
     TupleDesc original_ = nullptr;
     TupleDesc substitute_ = nullptr; // COPY goes on reading it after restore()
 };

@@ -1,16 +1,17 @@
 // Where PostgreSQL calls into bindings. Each hook passes every call on to the one before it, so the
 // order of shared_preload_libraries does not matter.
 
+#include "bind/hooks.h"
+
+#include "bind/arguments.h"
 #include "bind/bind.h"
 #include "bind/calls.h"
 #include "bind/copy.h"
 #include "bind/ddl.h"
-#include "bind/locking.h"
-#include "bind/lone_insert.h"
+#include "bind/first_binding.h"
 #include "bind/replacements.h"
 #include "bind/serve.h"
-#include "sequence/lastval.h"
-#include "sequence/session.h"
+#include "bind/unserved.h"
 
 namespace snowflake
 {
@@ -18,11 +19,11 @@ namespace
 {
 
 planner_hook_type next_planner;
-ExecutorStart_hook_type next_executor_start;
 ProcessUtility_hook_type next_utility;
 ExecutorCheckPerms_hook_type next_privilege_check;
 object_access_hook_type next_object_access;
 needs_fmgr_hook_type next_needs_fmgr;
+emit_log_hook_type next_emit_log;
 
 // After DROP EXTENSION, no replacement answers currval() and lastval(), and PostgreSQL's own values
 // are out of date. Forget both sets, so that those functions fail instead of giving an old value.
@@ -36,22 +37,24 @@ PlannedStmt *plan(Query *query, const char *source, int options, ParamListInfo p
 {
     if (has_bound_values && unlikely(!replacements()))
         forget_last_values();
-    if (may_have_replacements())
-        query = serve_query(query, native_draw_of(*query, options));
+    // Without the extension nothing is looked at, and so any plan may draw.
+    if (may_have_replacements() || serves_calls(Effect::writes))
+        query = serve_query(query);
     return next_planner(query, source, options, parameters);
-}
-
-void start_executor(QueryDesc *query, int flags)
-{
-    if ((flags & EXEC_FLAG_EXPLAIN_ONLY) == 0)
-        query->plannedstmt = serve_late_if_needed(query->plannedstmt);
-    next_executor_start(query, flags);
 }
 
 bool needs_fmgr(Oid function)
 {
+    check_unserved_trigger(function);
     return (next_needs_fmgr != nullptr && next_needs_fmgr(function)) ||
            must_not_be_inlined(function);
+}
+
+void emit_log(ErrorData *error)
+{
+    explain_unserved_draw(*error);
+    if (next_emit_log != nullptr)
+        next_emit_log(error);
 }
 
 // The other arguments differ between versions.
@@ -64,35 +67,14 @@ bool check_privileges(List *range_table, Rest... rest)
     return true;
 }
 
-// PostgreSQL is about to run one of its own sequence functions, in a call that is not served.
-void guard_unserved_call(Oid function)
-{
-    if (function == F_NEXTVAL) {
-        if (may_have_replacements() && !is_free_of_bindings())
-            expect_unserved_draws();
-        return;
-    }
-
-    const bool could_be_wrong = function == F_CURRVAL   ? has_bound_values
-                                : function == F_LASTVAL ? is_lastval_bound()
-                                                        : replacements() && has_bound_sequences();
-    if (could_be_wrong)
-        ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-                errmsg("%s() cannot be used here with bound sequences", get_func_name(function)),
-                errdetail("pg_snowflake does not see which sequence this call is about."),
-                errhint("Call it in a query, or wrap it in a function."));
-    if (function == F_LASTVAL)
-        refuse_lastval_of_key();
-}
-
 void access_object(ObjectAccessType access, Oid catalog, Oid object, int column, void *argument)
 {
     if (next_object_access != nullptr)
         next_object_access(access, catalog, object, column, argument);
 
-    if (access == OAT_FUNCTION_EXECUTE && is_sequence_function(object))
-        guard_unserved_call(object);
-    else if (catalog == RelationRelationId && column == 0)
+    if (access == OAT_FUNCTION_EXECUTE)
+        check_unserved_call(object);
+    else if (is_preloaded && catalog == RelationRelationId && column == 0)
         WatchedStatement::relation_accessed(access, object);
 }
 
@@ -116,6 +98,11 @@ void run_utility(PlannedStmt *planned, const char *source, bool is_read_only,
                  ProcessUtilityContext context, ParamListInfo parameters,
                  QueryEnvironment *environment, DestReceiver *receiver, QueryCompletion *completion)
 {
+    check_unserved_statement(planned->utilityStmt);
+    if (PlannedStmt *served = serve_arguments(planned, source); served != planned) {
+        planned = served;
+        is_read_only = false;
+    }
     const auto run = [&] {
         next_utility(planned, source, is_read_only, context, parameters, environment, receiver,
                      completion);
@@ -136,47 +123,40 @@ void run_utility(PlannedStmt *planned, const char *source, bool is_read_only,
         run();
         if (target == DISCARD_ALL || target == DISCARD_SEQUENCES)
             discard_bound_values();
-    } else if (IsA(statement, CreateExtensionStmt) || IsA(statement, AlterExtensionStmt)) {
-        const bool had_replacements = replacements().has_value();
-        run();
-        CommandCounterIncrement();
-        if (!had_replacements && replacements())
-            announce_extension();
     } else if (IsA(statement, SecLabelStmt)) {
         prepare_for_label(*castNode(SecLabelStmt, statement));
         run();
     } else {
-        if (has_unplanned_arguments(statement) && may_have_replacements()) {
-            if (std::exchange(is_read_only, false))
-                planned = static_cast<PlannedStmt *>(copyObjectImpl(planned));
-            serve_arguments(planned->utilityStmt, source);
-        }
         run();
     }
 }
 
 } // namespace
 
-void install_binding_hooks()
+void install_hooks()
 {
-    enable_replacements();
+    watch_functions();
+    prepare_to_serve();
     next_planner = planner_hook != nullptr ? planner_hook : standard_planner;
     planner_hook = plan;
-    next_executor_start =
-        ExecutorStart_hook != nullptr ? ExecutorStart_hook : standard_ExecutorStart;
-    ExecutorStart_hook = start_executor;
+    next_object_access = std::exchange(object_access_hook, access_object);
+    next_needs_fmgr = std::exchange(needs_fmgr_hook, needs_fmgr);
+    if (!is_preloaded) {
+        ResetPlanCache(); // earlier plans are not served
+        return;
+    }
+
     next_utility = ProcessUtility_hook != nullptr ? ProcessUtility_hook : standard_ProcessUtility;
     ProcessUtility_hook = run_utility;
     next_privilege_check = ExecutorCheckPerms_hook;
     ExecutorCheckPerms_hook = check_privileges;
-    next_object_access = std::exchange(object_access_hook, access_object);
-    next_needs_fmgr = std::exchange(needs_fmgr_hook, needs_fmgr);
+    next_emit_log = std::exchange(emit_log_hook, emit_log);
 
+    watch_for_first_binding();
     CacheRegisterRelcacheCallback(
-        [](Datum, Oid relid) {
+        [](Datum, Oid) {
             note_catalog_change(); // a new label comes with no other invalidation
             ServedCopy::relation_invalidated();
-            forget_announced_bindings(relid);
         },
         0);
 }

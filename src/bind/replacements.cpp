@@ -8,11 +8,14 @@ namespace snowflake
 namespace
 {
 
-constexpr std::array sequence_function_names{"nextval", "currval", "lastval", "setval"};
+struct Installed {
+    Oid schema;
+    Oid nextval; // the others are looked up on demand, since most connections need none
+};
 
 // Each answer holds while no function of the database has changed since it was looked up.
 Cached<bool> has_schema;
-Cached<std::optional<Replacements>> known;
+Cached<Installed> known;
 
 // Whether the function is written in C and has this symbol, which proves that it is ours. In a
 // database without the extension, an ordinary role can create a schema and a function with our
@@ -23,22 +26,24 @@ bool has_symbol(Oid function, const char *symbol)
     HeapTuple row = SearchSysCache1(PROCOID, ObjectIdGetDatum(function));
     if (!HeapTupleIsValid(row))
         return false;
-    bool is_null = false;
-    const Datum source = SysCacheGetAttr(PROCOID, row, Anum_pg_proc_prosrc, &is_null);
     const bool result = reinterpret_cast<Form_pg_proc>(GETSTRUCT(row))->prolang == ClanguageId &&
-                        strcmp(TextDatumGetCString(source), symbol) == 0;
+                        strcmp(source_of(row), symbol) == 0;
     ReleaseSysCache(row);
     return result;
 }
 
 // The extension's script creates the replacement for nextval() last, so if it exists, they all do.
-std::optional<Replacements> look_up()
+Installed look_up()
 {
     const Oid schema = get_namespace_oid(replacement_schema, true);
     const Oid nextval = find_function(schema, "nextval", {REGCLASSOID});
-    if (!has_symbol(nextval, "pg_snowflake_served_nextval"))
-        return std::nullopt;
-    return Replacements{schema, nextval};
+    return has_symbol(nextval, "pg_snowflake_served_nextval") ? Installed{schema, nextval}
+                                                              : Installed{};
+}
+
+const Installed &installed()
+{
+    return known.get(function_changes, look_up);
 }
 
 bool is_part_of_name(char c)
@@ -48,72 +53,29 @@ bool is_part_of_name(char c)
 
 } // namespace
 
-Oid Replacements::find(const char *name, std::initializer_list<Oid> types) const
+void watch_functions()
 {
-    const Oid function = find_function(schema, name, types);
-    if (!OidIsValid(function))
-        elog(ERROR, "function %s.%s is missing", replacement_schema, name);
-    return function;
-}
-
-Oid Replacements::replacement_of(Oid function) const
-{
-    switch (function) {
-    case F_CURRVAL:
-        return find("currval", {REGCLASSOID});
-    case F_LASTVAL:
-        return find("lastval", {});
-    case F_SETVAL_REGCLASS_INT8:
-        return find("setval", {REGCLASSOID, INT8OID});
-    case F_SETVAL_REGCLASS_INT8_BOOL:
-        return find("setval", {REGCLASSOID, INT8OID, BOOLOID});
-    default:
-        Assert(function == F_NEXTVAL);
-        return nextval;
-    }
-}
-
-bool is_sequence_function(Oid function)
-{
-    return function == F_NEXTVAL || function == F_CURRVAL || function == F_LASTVAL ||
-           function == F_SETVAL_REGCLASS_INT8 || function == F_SETVAL_REGCLASS_INT8_BOOL;
-}
-
-bool mentions_sequence_function(std::string_view text)
-{
-    for (auto begin = text.begin(); begin != text.end();) {
-        const auto end = std::find_if_not(begin, text.end(), is_part_of_name);
-        const std::string_view word = text.substr(begin - text.begin(), end - begin);
-        if (std::any_of(sequence_function_names.begin(), sequence_function_names.end(),
-                        [word](const char *name) { return equals_ignoring_case(word, name); }))
-            return true;
-        begin = std::find_if(end, text.end(), is_part_of_name);
-    }
-    return false;
-}
-
-void enable_replacements()
-{
-    is_preloaded = true;
+    is_preloaded = process_shared_preload_libraries_in_progress;
     CacheRegisterSyscacheCallback(
         PROCOID, [](Datum, int, uint32) { ++function_changes; }, 0);
 }
 
+const char *source_of(HeapTuple function)
+{
+    bool is_null = false;
+    return TextDatumGetCString(SysCacheGetAttr(PROCOID, function, Anum_pg_proc_prosrc, &is_null));
+}
+
 bool may_have_replacements()
 {
-    return is_preloaded && !IsBinaryUpgrade && has_schema.get(function_changes, [] {
+    return !IsBinaryUpgrade && has_schema.get(function_changes, [] {
         return OidIsValid(get_namespace_oid(replacement_schema, true));
     });
 }
 
-std::optional<Replacements> replacements()
+bool has_replacements()
 {
-    return may_have_replacements() ? known.get(function_changes, look_up) : std::nullopt;
-}
-
-std::optional<Replacements> replacements_without_preloading()
-{
-    return IsBinaryUpgrade ? std::nullopt : look_up();
+    return may_have_replacements() && OidIsValid(installed().nextval);
 }
 
 void require_served_database()
@@ -137,14 +99,72 @@ void require_served_database()
                                                        : "CREATE EXTENSION pg_snowflake"));
 }
 
-TransactionId installed_by(const Replacements &functions)
+Oid find_replacement(const char *name, std::initializer_list<Oid> types)
 {
-    HeapTuple row = SearchSysCache1(PROCOID, ObjectIdGetDatum(functions.nextval));
+    const Oid function = find_function(installed().schema, name, types);
+    if (!OidIsValid(function))
+        elog(ERROR, "function %s.%s is missing", replacement_schema, name);
+    return function;
+}
+
+Oid replacement_of(Oid sequence_function)
+{
+    switch (sequence_function) {
+    case F_CURRVAL:
+        return find_replacement("currval", {REGCLASSOID});
+    case F_LASTVAL:
+        return find_replacement("lastval", {});
+    case F_SETVAL_REGCLASS_INT8:
+        return find_replacement("setval", {REGCLASSOID, INT8OID});
+    case F_SETVAL_REGCLASS_INT8_BOOL:
+        return find_replacement("setval", {REGCLASSOID, INT8OID, BOOLOID});
+    default:
+        Assert(sequence_function == F_NEXTVAL);
+        if (const Oid nextval = installed().nextval; OidIsValid(nextval))
+            return nextval;
+        return find_replacement("nextval", {REGCLASSOID}); // for its error
+    }
+}
+
+bool are_replacements_new()
+{
+    const Oid nextval = replacement_of(F_NEXTVAL);
+    HeapTuple row = SearchSysCache1(PROCOID, ObjectIdGetDatum(nextval));
     if (!HeapTupleIsValid(row))
-        elog(ERROR, "cache lookup failed for function %u", functions.nextval);
-    const TransactionId result = HeapTupleHeaderGetXmin(row->t_data);
+        elog(ERROR, "cache lookup failed for function %u", nextval);
+    const bool result = TransactionIdIsCurrentTransactionId(HeapTupleHeaderGetXmin(row->t_data));
     ReleaseSysCache(row);
     return result;
+}
+
+bool is_sequence_function(Oid function)
+{
+    return function == F_NEXTVAL || function == F_CURRVAL || function == F_LASTVAL ||
+           function == F_SETVAL_REGCLASS_INT8 || function == F_SETVAL_REGCLASS_INT8_BOOL;
+}
+
+Oid sequence_function_named(std::string_view name)
+{
+    constexpr std::pair<const char *, Oid> functions[] = {{"nextval", F_NEXTVAL},
+                                                          {"currval", F_CURRVAL},
+                                                          {"lastval", F_LASTVAL},
+                                                          {"setval", F_SETVAL_REGCLASS_INT8}};
+    for (const auto &[known_name, function] : functions) {
+        if (equals_ignoring_case(name, known_name))
+            return function;
+    }
+    return InvalidOid;
+}
+
+SequenceFunctions SequenceFunctions::mentioned_in(std::string_view text)
+{
+    SequenceFunctions found;
+    for (auto begin = text.begin(); begin != text.end();) {
+        const auto end = std::find_if_not(begin, text.end(), is_part_of_name);
+        found.add(sequence_function_named(text.substr(begin - text.begin(), end - begin)));
+        begin = std::find_if(end, text.end(), is_part_of_name);
+    }
+    return found;
 }
 
 } // namespace snowflake

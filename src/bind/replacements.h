@@ -1,10 +1,7 @@
 // The functions that replace PostgreSQL's nextval(), currval(), lastval() and setval().
 //
 // A call is "served" once it has been redirected to a replacement. A replacement finds out at run
-// time whether the sequence is bound. Calls are served in every database that has the extension,
-// even if nothing is bound there: a statement that was planned before the first binding may be
-// waiting for the sequence's lock, and must not fail when it gets the lock. See lone_insert.h for
-// the one exception.
+// time whether the sequence is bound.
 #pragma once
 
 #include "pg/compat.h"
@@ -14,47 +11,76 @@ namespace snowflake
 
 constexpr const char *replacement_schema = "snowflake_internal";
 
-// The replacements' OIDs. Most connections need only one or two, so the others are looked up on
-// demand.
-struct Replacements {
-    Oid schema;
-    Oid nextval;
+// That of every C function of ours. See SQL_FUNCTION.
+constexpr std::string_view symbol_prefix = "pg_snowflake_";
 
-    // For a function that is_sequence_function() accepts.
-    Oid replacement_of(Oid function) const;
-
-    Oid find(const char *name, std::initializer_list<Oid> types) const;
-    Oid identity_nextval() const { return find("identity_nextval", {REGCLASSOID, INTERNALOID}); }
-};
-
-// Whether the function is PostgreSQL's own nextval(), currval(), lastval() or setval().
-bool is_sequence_function(Oid function);
-
-// Whether the text has the name of one of those four as a whole word.
-bool mentions_sequence_function(std::string_view text);
-
-// Makes replacements() work. Call it while the library is being preloaded.
-void enable_replacements();
+// Call it while the library loads.
+void watch_functions();
 inline bool is_preloaded;
 
 // A counter that moves whenever a function of the database changes.
 inline uint64 function_changes = 1;
 
-// Returns nothing if no call is served here: the library is not preloaded, the database does not
-// have release 1.1 or later, or pg_upgrade is at work.
-std::optional<Replacements> replacements();
+// The text or the symbol in a row of pg_proc.
+const char *source_of(HeapTuple function);
 
-// A cheaper test than replacements(), which a new connection can make without opening more
-// catalogs. If it is false, there are no replacements.
+// Whether the database has release 1.1 or later, and pg_upgrade is not at work.
+bool has_replacements();
+
+// A cheaper test, which a new connection can make without opening more catalogs. If it is false,
+// there are no replacements.
 bool may_have_replacements();
 
-// For late_hooks.cpp. Of these, only lastval() and setval() can be called.
-std::optional<Replacements> replacements_without_preloading();
+// Whether a sequence can be bound here. For that the library must also be preloaded.
+inline bool replacements()
+{
+    return is_preloaded && has_replacements();
+}
 
-// Raises an error, with a hint, unless there are replacements.
+// Raises an error, with a hint, unless it can.
 void require_served_database();
 
-// The transaction that created the replacements, which may be the current one.
-TransactionId installed_by(const Replacements &functions);
+// The rest are for a database that has replacements.
+Oid replacement_of(Oid sequence_function);
+Oid find_replacement(const char *name, std::initializer_list<Oid> types);
+
+inline Oid identity_replacement()
+{
+    return find_replacement("identity_nextval", {REGCLASSOID, INTERNALOID});
+}
+
+// Whether this transaction has created the replacements, so that no other can see them.
+bool are_replacements_new();
+
+// Whether the function is PostgreSQL's own nextval(), currval(), lastval() or setval().
+bool is_sequence_function(Oid function);
+
+// One of those, or else InvalidOid.
+Oid sequence_function_named(std::string_view name);
+
+// A set of those.
+class SequenceFunctions
+{
+public:
+    // The functions whose name the text has as a whole word.
+    static SequenceFunctions mentioned_in(std::string_view text);
+
+    // Any other function is ignored.
+    void add(Oid function)
+    {
+        if (is_sequence_function(function) && !any([=](Oid known) { return known == function; }))
+            members_[count_++] = function;
+    }
+
+    template <typename Test>
+    bool any(Test test) const
+    {
+        return std::any_of(members_.begin(), members_.begin() + count_, test);
+    }
+
+private:
+    std::array<Oid, 5> members_{};
+    int count_ = 0;
+};
 
 } // namespace snowflake

@@ -1,17 +1,54 @@
 #include "bind/serve.h"
 
+#include "bind/first_binding.h"
 #include "bind/last_value.h"
 #include "bind/replacements.h"
 #include "pg/catalog.h"
+#include "sequence/lastval.h"
+#include "sequence/open_sequence.h"
+#include "sequence/session.h"
 
 namespace snowflake
 {
 namespace
 {
 
+bool makes_keys;
+
+// A plan depends on a sequence that it names by a constant, but not on one that it computes.
+bool has_native_setval_of_any;
+
+// Looks at one sequence, or at all if `relid` is InvalidOid.
+bool has_parked_increment(Oid relid)
+{
+    ScanKeyData key;
+    ScanKeyInit(&key, Anum_pg_sequence_seqrelid, BTEqualStrategyNumber, F_OIDEQ,
+                ObjectIdGetDatum(relid));
+    Relation catalog = table_open(SequenceRelationId, AccessShareLock);
+    SysScanDesc scan = systable_beginscan(catalog, SequenceRelidIndexId, OidIsValid(relid), nullptr,
+                                          OidIsValid(relid) ? 1 : 0, &key);
+    bool found = false;
+    for (HeapTuple row; !found && (row = systable_getnext(scan)) != nullptr;)
+        found =
+            reinterpret_cast<Form_pg_sequence>(GETSTRUCT(row))->seqincrement == parked_increment;
+    systable_endscan(scan);
+    table_close(catalog, AccessShareLock);
+    return found;
+}
+
+bool may_be_parked(Oid relid)
+{
+    if (OidIsValid(relid))
+        return has_parked_increment(relid);
+    static Cached<bool> has_any;
+    const bool result =
+        has_any.get(catalog_version, [] { return has_parked_increment(InvalidOid); });
+    has_native_setval_of_any |= !result;
+    return result;
+}
+
 struct Pass {
-    List **copy_sequences = nullptr; // set only for a default of COPY
-    const TargetEntry *spared = nullptr;
+    bool is_changed = false;
     bool has_identity_left = false;
 };
 
@@ -24,52 +61,68 @@ Oid constant_sequence(const List *arguments)
                : InvalidOid;
 }
 
-void note_sequence(const Pass &pass, const List *arguments)
+Expr *identity_call(Pass &pass, NextValueExpr &identity)
 {
-    if (pass.copy_sequences != nullptr)
-        *pass.copy_sequences = lappend_oid(*pass.copy_sequences, constant_sequence(arguments));
-}
-
-Expr *identity_call(const Pass &pass, NextValueExpr &identity)
-{
-    const std::optional<Replacements> functions = replacements();
-    if (!functions)
+    if (!is_served(F_NEXTVAL, identity.seqid))
         return &identity.xpr;
 
     Const *sequence = makeConst(REGCLASSOID, -1, InvalidOid, sizeof(Oid),
                                 ObjectIdGetDatum(identity.seqid), false, true);
-    FuncExpr *call =
-        make_internal_call(functions->identity_nextval(), INT8OID, lappend(NIL, sequence));
-    note_sequence(pass, call->args);
+    FuncExpr *call = make_internal_call(identity_replacement(), INT8OID, lappend(NIL, sequence));
     if (identity.typeId != INT8OID)
         call = makeFuncExpr(identity.typeId == INT4OID ? F_INT4_INT8 : F_INT2_INT8, identity.typeId,
                             lappend(NIL, call), InvalidOid, InvalidOid, COERCE_IMPLICIT_CAST);
+    pass.is_changed = true;
     return &call->xpr;
 }
 
 // A default argument can hold a sequence call. The planner would add the defaults too, but only
-// after this pass.
-void add_default_arguments(FuncExpr &call)
+// after this pass. Returns NIL if the call leaves none out.
+List *with_default_arguments(const FuncExpr &call)
 {
+    if (call.funcid < FirstNormalObjectId)
+        return NIL;
     HeapTuple row = SearchSysCache1(PROCOID, ObjectIdGetDatum(call.funcid));
     if (!HeapTupleIsValid(row))
         elog(ERROR, "cache lookup failed for function %u", call.funcid);
-    if (list_length(call.args) < reinterpret_cast<Form_pg_proc>(GETSTRUCT(row))->pronargs)
-        call.args = expand_function_arguments(call.args, false, call.funcresulttype, row);
+    List *all = list_length(call.args) < reinterpret_cast<Form_pg_proc>(GETSTRUCT(row))->pronargs
+                    ? expand_function_arguments(call.args, false, call.funcresulttype, row)
+                    : NIL;
     ReleaseSysCache(row);
+    return all;
 }
 
-void serve_call(const Pass &pass, FuncExpr &call)
+bool is_call_to_serve(const FuncExpr &call)
 {
-    if (call.funcid >= FirstNormalObjectId) {
-        add_default_arguments(call);
-    } else if (is_sequence_function(call.funcid)) {
-        if (const std::optional<Replacements> functions = replacements()) {
-            call.funcid = functions->replacement_of(call.funcid);
-            note_sequence(pass, call.args);
-        }
-    } else {
+    return is_sequence_function(call.funcid) &&
+           is_served(call.funcid, constant_sequence(call.args));
+}
+
+bool finds_call_to_serve(Node *node, void *context)
+{
+    if (node == nullptr)
+        return false;
+    if (IsA(node, Query))
+        return query_tree_walker(castNode(Query, node), tree_callback(finds_call_to_serve), context,
+                                 0);
+    if (IsA(node, FuncExpr)) {
+        if (is_call_to_serve(*castNode(FuncExpr, node)))
+            return true;
+        if (List *all = with_default_arguments(*castNode(FuncExpr, node)); all != NIL)
+            node = reinterpret_cast<Node *>(all);
+    }
+    return expression_tree_walker(node, tree_callback(finds_call_to_serve), context);
+}
+
+void serve_call(Pass &pass, FuncExpr &call)
+{
+    if (is_call_to_serve(call)) {
+        call.funcid = replacement_of(call.funcid);
+        pass.is_changed = true;
+    } else if (call.funcid < FirstNormalObjectId) {
         serve_last_value(call);
+    } else if (List *all = with_default_arguments(call); has_call_to_serve(all)) {
+        call.args = all;
     }
 }
 
@@ -89,14 +142,12 @@ bool serve_in_place(Node *node, void *context)
     if (IsA(node, FuncExpr)) {
         serve_call(pass, *castNode(FuncExpr, node));
     } else if (IsA(node, TargetEntry)) {
-        if (castNode(TargetEntry, node) == pass.spared)
-            return false;
         if (Expr *&value = castNode(TargetEntry, node)->expr; IsA(value, NextValueExpr)) {
             value = identity_call(pass, *castNode(NextValueExpr, value));
             return false;
         }
     } else if (IsA(node, NextValueExpr)) {
-        pass.has_identity_left = true;
+        pass.has_identity_left = is_served(F_NEXTVAL, InvalidOid);
     }
     return expression_tree_walker(node, tree_callback(serve_in_place), context);
 }
@@ -114,28 +165,24 @@ Node *serve_identities(Node *node, void *context)
     return expression_tree_mutator(node, tree_callback(serve_identities), context);
 }
 
-Node *serve(void *tree, Pass pass)
+Node *serve(void *tree, Pass &pass)
 {
     auto *node = static_cast<Node *>(tree);
     serve_in_place(node, &pass);
     return pass.has_identity_left ? serve_identities(node, &pass) : node;
 }
 
-bool serve_lastval_and_setval(Node *node, void *context)
+// For a query that the planner has begun to change.
+bool serve_late(Node *node, void *context)
 {
     if (node == nullptr)
         return false;
     if (IsA(node, Query))
-        return query_tree_walker(castNode(Query, node), tree_callback(serve_lastval_and_setval),
-                                 context, 0);
-    if (IsA(node, FuncExpr)) {
-        Oid &function = castNode(FuncExpr, node)->funcid;
-        if (is_sequence_function(function) && function != F_NEXTVAL && function != F_CURRVAL) {
-            if (const std::optional<Replacements> functions = replacements_without_preloading())
-                function = functions->replacement_of(function);
-        }
-    }
-    return expression_tree_walker(node, tree_callback(serve_lastval_and_setval), context);
+        return query_tree_walker(castNode(Query, node), tree_callback(serve_late), context, 0);
+    if (auto *call = reinterpret_cast<FuncExpr *>(node);
+        IsA(node, FuncExpr) && is_call_to_serve(*call))
+        call->funcid = replacement_of(call->funcid);
+    return expression_tree_walker(node, tree_callback(serve_late), context);
 }
 
 // The expression under PostgreSQL's own casts, each of which evaluates it once.
@@ -159,78 +206,39 @@ Node *under_casts(Node *node)
 // replaced with copy_nextval(), which is declared STABLE. That is safe only if the draw is the
 // whole default: within a larger expression, the planner could copy a stable call to each place
 // where an inlined function uses its argument.
-void allow_batches(Node *expression, const Replacements &functions)
+void allow_batches(Node *expression)
 {
     auto *call = reinterpret_cast<FuncExpr *>(under_casts(expression));
     if (!IsA(call, FuncExpr))
         return;
-    const bool is_identity = call->funcid == functions.identity_nextval();
-    if (is_identity || call->funcid == functions.nextval)
+    const bool is_identity = call->funcid == identity_replacement();
+    if (is_identity || call->funcid == replacement_of(F_NEXTVAL))
         *call = *make_internal_call(
-            functions.find("copy_nextval", {REGCLASSOID, BOOLOID, INTERNALOID}), INT8OID,
+            find_replacement("copy_nextval", {REGCLASSOID, BOOLOID, INTERNALOID}), INT8OID,
             lappend(lappend(NIL, linitial(call->args)), makeBoolConst(is_identity, false)));
 }
 
-// The arguments of EXECUTE are still raw parse trees, so a call is served by putting the
-// replacements' schema into its name. The parser is asked first whether the name leads to
-// PostgreSQL's function. If it does, the replacement of the same name takes the same arguments.
-bool serve_by_name(Node *node, void *parse_state)
-{
-    if (node == nullptr || IsA(node, SubLink)) // EXECUTE refuses a subquery
-        return false;
-    if (IsA(node, FuncCall)) {
-        FuncCall *call = castNode(FuncCall, node);
-        void *name = llast(call->funcname);
-        if (mentions_sequence_function(strVal(name))) {
-            Node *parsed = transformExpr(static_cast<ParseState *>(parse_state),
-                                         static_cast<Node *>(copyObjectImpl(call)),
-                                         EXPR_KIND_EXECUTE_PARAMETER);
-            if (IsA(parsed, FuncExpr) && is_sequence_function(castNode(FuncExpr, parsed)->funcid) &&
-                replacements())
-                call->funcname =
-                    lappend(lappend(NIL, makeString(pstrdup(replacement_schema))), name);
-        }
-    }
-    return raw_expression_tree_walker(node, tree_callback(serve_by_name), parse_state);
-}
-
-// The EXECUTE that a statement is or holds, or null.
-ExecuteStmt *execute_in(Node *statement)
-{
-    switch (statement != nullptr ? nodeTag(statement) : T_Invalid) {
-    case T_ExecuteStmt:
-        return castNode(ExecuteStmt, statement);
-    case T_ExplainStmt:
-        return execute_in(castNode(ExplainStmt, statement)->query);
-    case T_CreateTableAsStmt:
-        return execute_in(castNode(CreateTableAsStmt, statement)->query);
-    case T_Query:
-        return execute_in(castNode(Query, statement)->utilityStmt);
-    default:
-        return nullptr;
-    }
-}
-
-bool has_sequence_call(Node *node, void *context)
+bool collect_sequence_calls(Node *node, void *found)
 {
     if (node == nullptr)
         return false;
     if (IsA(node, Query))
-        return query_tree_walker(castNode(Query, node), tree_callback(has_sequence_call), context,
-                                 0);
-    return (IsA(node, FuncExpr) && is_sequence_function(castNode(FuncExpr, node)->funcid)) ||
-           expression_tree_walker(node, tree_callback(has_sequence_call), context);
+        return query_tree_walker(castNode(Query, node), tree_callback(collect_sequence_calls),
+                                 found, 0);
+    if (IsA(node, FuncExpr))
+        static_cast<SequenceFunctions *>(found)->add(castNode(FuncExpr, node)->funcid);
+    return expression_tree_walker(node, tree_callback(collect_sequence_calls), found);
 }
 
-bool may_have_sequence_call(HeapTuple function)
+SequenceFunctions sequence_calls_in(HeapTuple function)
 {
     bool is_null = false;
     const Datum tree = SysCacheGetAttr(PROCOID, function, Anum_pg_proc_prosqlbody, &is_null);
-    if (!is_null)
-        return has_sequence_call(static_cast<Node *>(stringToNode(TextDatumGetCString(tree))),
-                                 nullptr);
-    const Datum source = SysCacheGetAttr(PROCOID, function, Anum_pg_proc_prosrc, &is_null);
-    return mentions_sequence_function(TextDatumGetCString(source));
+    if (is_null)
+        return SequenceFunctions::mentioned_in(source_of(function));
+    SequenceFunctions found;
+    collect_sequence_calls(static_cast<Node *>(stringToNode(TextDatumGetCString(tree))), &found);
+    return found;
 }
 
 // The planner inlines no body that is more volatile than its function is declared to be, except
@@ -242,71 +250,54 @@ bool may_inline_volatile_body(HeapTuple function)
            (definition->provolatile == PROVOLATILE_VOLATILE) != definition->proretset;
 }
 
-bool could_hide_a_call(Oid function)
+SequenceFunctions calls_that_inlining_hides(Oid function)
 {
     HeapTuple row = SearchSysCache1(PROCOID, ObjectIdGetDatum(function));
     if (!HeapTupleIsValid(row))
-        return false;
-
-    const bool result =
-        may_inline_volatile_body(row) &&
-        (is_preloaded ? may_have_replacements() && may_have_sequence_call(row) && replacements()
-                      : may_have_sequence_call(row) && replacements_without_preloading());
+        return {};
+    const SequenceFunctions result =
+        may_inline_volatile_body(row) ? sequence_calls_in(row) : SequenceFunctions{};
     ReleaseSysCache(row);
     return result;
 }
 
 } // namespace
 
-Oid sequence_drawn_by(const TargetEntry *entry)
+bool is_served(Oid function, Oid sequence)
 {
-    Node *value = under_casts(reinterpret_cast<Node *>(entry->expr));
-    if (IsA(value, NextValueExpr))
-        return castNode(NextValueExpr, value)->seqid;
-    if (IsA(value, FuncExpr) && castNode(FuncExpr, value)->funcid == F_NEXTVAL)
-        return constant_sequence(castNode(FuncExpr, value)->args);
-    return InvalidOid;
+    const bool is_setval =
+        function == F_SETVAL_REGCLASS_INT8 || function == F_SETVAL_REGCLASS_INT8_BOOL;
+    if (serves_calls(function == F_NEXTVAL || is_setval ? Effect::writes : Effect::reads))
+        return true;
+    if (is_setval)
+        return has_replacements() && (!is_preloaded || may_be_parked(sequence));
+    return function == F_LASTVAL && makes_keys && has_replacements();
 }
 
-Query *serve_query(Query *query, const TargetEntry *spared)
+Query *serve_query(Query *query)
 {
-    return reinterpret_cast<Query *>(serve(query, {nullptr, spared}));
+    Pass pass;
+    return reinterpret_cast<Query *>(serve(query, pass));
 }
 
-void serve_planned_draw(TargetEntry &entry)
+bool has_call_to_serve(void *expression)
 {
-    entry.expr = reinterpret_cast<Expr *>(serve(entry.expr, {}));
+    return finds_call_to_serve(static_cast<Node *>(expression), nullptr);
 }
 
-void serve_without_preloading(Query *query)
+void serve_expression(void *expression)
 {
-    serve_lastval_and_setval(reinterpret_cast<Node *>(query), nullptr);
+    Pass pass;
+    serve(expression, pass);
 }
 
-bool has_unplanned_arguments(Node *statement)
+Node *serve_copy_default(Node *expression, bool &is_changed)
 {
-    const ExecuteStmt *execute = execute_in(statement);
-    return IsA(statement, CallStmt) || (execute != nullptr && execute->params != NIL);
-}
-
-void serve_arguments(Node *statement, const char *source)
-{
-    if (IsA(statement, CallStmt)) {
-        serve(castNode(CallStmt, statement)->funcexpr->args, {});
-        return;
-    }
-    ParseState *parse_state = make_parsestate(nullptr);
-    parse_state->p_sourcetext = source;
-    serve_by_name(reinterpret_cast<Node *>(execute_in(statement)->params), parse_state);
-    free_parsestate(parse_state);
-}
-
-Node *serve_copy_default(Node *expression, List *&sequences)
-{
-    const int calls = list_length(sequences);
-    expression = serve(expression, {&sequences});
-    if (const auto functions = list_length(sequences) > calls ? replacements() : std::nullopt)
-        allow_batches(expression, *functions);
+    Pass pass;
+    expression = serve(expression, pass);
+    is_changed = pass.is_changed;
+    if (is_changed)
+        allow_batches(expression);
     return expression;
 }
 
@@ -314,14 +305,28 @@ Node *serve_copy_default(Node *expression, List *&sequences)
 // includes the generators and the replacements.
 bool must_not_be_inlined(Oid function)
 {
-    if (!is_preloaded) // nothing counts function_changes
-        return could_hide_a_call(function);
+    static CachedForLast<SequenceFunctions> hidden;
+    return may_have_replacements() &&
+           hidden.get(function, function_changes, calls_that_inlining_hides).any([](Oid called) {
+               return is_served(called, InvalidOid);
+           });
+}
 
-    static Oid last_function;
-    static Cached<bool> answer;
-    if (std::exchange(last_function, function) != function)
-        answer = {};
-    return answer.get(function_changes, [function] { return could_hide_a_call(function); });
+void prepare_to_serve()
+{
+    CacheRegisterSyscacheCallback(
+        SEQRELID,
+        [](Datum, int, uint32) {
+            if (std::exchange(has_native_setval_of_any, false))
+                ResetPlanCache();
+        },
+        0);
+
+    first_key_hook = [](Query *query) {
+        makes_keys = true;
+        ResetPlanCache();
+        serve_late(reinterpret_cast<Node *>(query), nullptr);
+    };
 }
 
 } // namespace snowflake

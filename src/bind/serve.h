@@ -1,8 +1,7 @@
 // Redirecting the sequence calls in a statement to their replacements.
 //
-// Each function changes the tree that it is given, and looks the replacements up only when it finds
-// a sequence call. If the database has no replacements, the call stays as it is. Stored expressions
-// are never touched, so views and defaults read as they were written.
+// Each function changes the tree that it is given, and only where is_served() says so. Stored
+// expressions are never touched, so views and defaults read as they were written.
 #pragma once
 
 #include "pg/compat.h"
@@ -10,29 +9,29 @@
 namespace snowflake
 {
 
-// If the entry is a native draw, which is an identity or an unserved nextval() of a constant,
-// returns its sequence. Otherwise returns InvalidOid.
-Oid sequence_drawn_by(const TargetEntry *entry);
+// Whether a call of one of PostgreSQL's sequence functions is to be served. `sequence` is its
+// argument, or InvalidOid if that is not known.
+//
+// In a database with bindings, every call is. Elsewhere there are two exceptions. A setval() is
+// served if it could unpark an attached sequence, and lastval() once the connection makes keys with
+// our own functions.
+bool is_served(Oid function, Oid sequence);
 
-// Serves a query that is about to be planned. One native draw may be `spared`, and
-// serve_planned_draw() can then serve it in the finished plan.
-Query *serve_query(Query *query, const TargetEntry *spared);
-void serve_planned_draw(TargetEntry &entry);
+// For a query that is about to be planned.
+Query *serve_query(Query *query);
 
-// Serves only lastval() and setval(). See late_hooks.cpp.
-void serve_without_preloading(Query *query);
+// For an expression that has no identity, or a list of them.
+bool has_call_to_serve(void *expression);
+void serve_expression(void *expression);
 
-// For a utility statement whose arguments PostgreSQL evaluates without the planner: CALL, and
-// EXECUTE alone or within another statement.
-bool has_unplanned_arguments(Node *statement);
-void serve_arguments(Node *statement, const char *source);
-
-// For a default that COPY is about to evaluate. It adds the OID of each call's sequence to
-// `sequences`, or InvalidOid where that is not a constant.
-Node *serve_copy_default(Node *expression, List *&sequences);
+// For a default that COPY is about to evaluate. Sets `is_changed` if it serves a call.
+Node *serve_copy_default(Node *expression, bool &is_changed);
 
 // The planner inlines SQL functions after serve_query() has run, so a call in an inlined body would
 // not be served. A function that is not inlined is planned as a query of its own, and served then.
 bool must_not_be_inlined(Oid function);
+
+// Call it while the library loads.
+void prepare_to_serve();
 
 } // namespace snowflake

@@ -1,6 +1,6 @@
 // Loading the library, and telling a script which release it is.
 
-#include "bind/bind.h"
+#include "bind/hooks.h"
 #include "bind/new_keys.h"
 #include "segment/cache.h"
 #include "segment/remote/claim.h"
@@ -28,15 +28,14 @@ extern "C" PGDLLEXPORT void _PG_init()
     reserve_setting_prefix("pg_snowflake");
 
     watch_catalogs();
+    watch_callers();
     remote_claim_hook = claim_remote;
     ask_sources_hook = ask_sources;
     if (process_shared_preload_libraries_in_progress) {
         hold_stores_module();
         register_lease_worker();
-        install_binding_hooks();
-    } else {
-        install_late_hooks();
     }
+    install_hooks();
 }
 
 SQL_FUNCTION(require_release)

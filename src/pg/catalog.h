@@ -86,4 +86,25 @@ private:
     T value_{};
 };
 
+// The same for an answer about one object, the last that was asked about.
+template <typename T>
+class CachedForLast
+{
+public:
+    T get(Oid object, uint64 changes, T (*look_up)(Oid))
+    {
+        if (object != object_ || changes != looked_up_at_) {
+            value_ = look_up(object);
+            object_ = object;
+            looked_up_at_ = changes;
+        }
+        return value_;
+    }
+
+private:
+    Oid object_ = InvalidOid;
+    uint64 looked_up_at_ = 0;
+    T value_{};
+};
+
 } // namespace snowflake

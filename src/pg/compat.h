@@ -81,6 +81,7 @@ extern "C" {
 #include "commands/proclang.h"
 #include "commands/seclabel.h"
 #include "commands/sequence.h"
+#include "commands/tablecmds.h"
 #include "commands/trigger.h"
 #include "common/controldata_utils.h"
 #include "common/hashfn.h"
@@ -112,6 +113,7 @@ extern "C" {
 #include "postmaster/bgworker.h"
 #include "postmaster/interrupt.h"
 #include "postmaster/postmaster.h"
+#include "replication/logicalworker.h"
 #include "replication/syncrep.h"
 #include "replication/walsender.h"
 #include "replication/walsender_private.h"
@@ -198,12 +200,12 @@ inline bool holds_no_lightweight_lock()
     return InterruptHoldoffCount == 0;
 }
 
-inline LocalTransactionId local_transaction_id()
+inline LocalTransactionId local_transaction_id(const PGPROC *process = MyProc)
 {
 #if PG_VERSION_NUM >= 170000
-    return MyProc->vxid.lxid;
+    return process->vxid.lxid;
 #else
-    return MyProc->lxid;
+    return process->lxid;
 #endif
 }
 
@@ -424,21 +426,25 @@ constexpr int allow_in_parallel = GUC_ALLOW_IN_PARALLEL;
 constexpr int allow_in_parallel = 0;
 #endif
 
+// Null if there is neither such a setting nor a placeholder for it.
+inline config_generic *find_setting(const char *name)
+{
+#if PG_VERSION_NUM >= 160000
+    return find_option(name, false, true, ERROR);
+#else
+    config_generic **all = get_guc_variables(), **end = all + GetNumConfigOptions();
+    config_generic **found = std::find_if(all, end, [name](const config_generic *setting) {
+        return pg_strcasecmp(setting->name, name) == 0;
+    });
+    return found != end ? *found : nullptr;
+#endif
+}
+
 // Where the reset value of a setting that is not defined yet came from.
 inline GucSource placeholder_source_of(const char *name)
 {
-#if PG_VERSION_NUM >= 160000
-    const config_generic *setting = find_option(name, false, true, ERROR);
+    const config_generic *setting = find_setting(name);
     return setting != nullptr ? setting->reset_source : PGC_S_DEFAULT;
-#else
-    config_generic **all = get_guc_variables();
-    for (int index = GetNumConfigOptions() - 1; index >= 0; --index) {
-        if ((all[index]->flags & GUC_CUSTOM_PLACEHOLDER) != 0 &&
-            pg_strcasecmp(all[index]->name, name) == 0)
-            return all[index]->reset_source;
-    }
-    return PGC_S_DEFAULT;
-#endif
 }
 
 // Memory that a check hook can hand to the settings machinery, or null.

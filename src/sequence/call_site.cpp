@@ -76,7 +76,30 @@ Node *keep_volatile(FuncExpr *call)
     return reinterpret_cast<Node *>(whole);
 }
 
+// PostgreSQL has no hook for a change of settings, but each setting has a place for one.
+template <typename Setting, typename Value, const char *name>
+void expire_stamps_on_change()
+{
+    auto *setting = reinterpret_cast<Setting *>(find_setting(name));
+    static const auto next = setting->assign_hook;
+    setting->assign_hook = [](Value value, void *extra) {
+        if (next != nullptr)
+            next(value, extra);
+        CallSite::expire_stamps();
+    };
+}
+
 } // namespace
+
+void watch_callers()
+{
+    static constexpr char role[] = "role", user[] = "session_authorization",
+                          commit[] = "synchronous_commit", read_only[] = "transaction_read_only";
+    expire_stamps_on_change<config_string, const char *, role>();
+    expire_stamps_on_change<config_string, const char *, user>();
+    expire_stamps_on_change<config_enum, int, commit>();
+    expire_stamps_on_change<config_bool, bool, read_only>();
+}
 
 Stamp CallSite::stamp_checks()
 {

@@ -89,6 +89,10 @@ private:
     uint64 fast_path_ = 0;
 };
 
+// Makes all stamps expire when a statement changes its own role, its synchronous_commit, or whether
+// it may write. Call it while the library loads.
+void watch_callers();
+
 // Discards a generator's checks. Never clear a Stamp in another way, or a fast path would go on
 // relying on it.
 inline void distrust(Stamp &checked)

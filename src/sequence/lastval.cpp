@@ -31,6 +31,13 @@ Oid find_marker()
     return marker;
 }
 
+int64 native_lastval()
+{
+    LOCAL_FCINFO(no_arguments, 0);
+    InitFunctionCallInfoData(*no_arguments, nullptr, 0, InvalidOid, nullptr, nullptr);
+    return DatumGetInt64(lastval(no_arguments));
+}
+
 bool calls_nextval(Node *node, void *context)
 {
     return node != nullptr &&
@@ -65,11 +72,11 @@ FuncExpr *plan_key_call(const PlannerInfo &root, const FuncExpr &call)
         has_native_key(rt_fetch(query->resultRelation, query->rtable)->relid))
         return nullptr;
 
-    if (first_key_call_hook != nullptr) {
+    if (first_key_hook != nullptr) {
         const PlannerInfo *top = &root;
         while (top->parent_root != nullptr)
             top = top->parent_root;
-        std::exchange(first_key_call_hook, nullptr)(top->parse);
+        std::exchange(first_key_hook, nullptr)(top->parse);
     }
     FuncExpr *noted = makeNode(FuncExpr);
     *noted = call;
@@ -84,32 +91,38 @@ bool is_key_call(const FmgrInfo &function)
            reinterpret_cast<const FuncExpr *>(call)->location == key_call_location;
 }
 
+bool draw_marker()
+{
+    // nextval() would fail.
+    const Oid relid = XactReadOnly || IsInParallelMode() ? InvalidOid : find_marker();
+    if (OidIsValid(relid))
+        marker_value = nextval_internal(relid, false);
+    return OidIsValid(relid);
+}
+
+bool is_marker_last()
+{
+    if (marker_value && *marker_value != as_role(BOOTSTRAP_SUPERUSERID, native_lastval))
+        marker_value.reset();
+    return marker_value.has_value();
+}
+
 void note_key_drawn()
 {
-    if (XactReadOnly || IsInParallelMode()) // nextval() would fail
-        return;
-    if (const Oid relid = find_marker(); OidIsValid(relid)) {
-        marker_value = nextval_internal(relid, false);
+    if (unlikely(first_key_hook != nullptr))
+        std::exchange(first_key_hook, nullptr)(nullptr);
+    if (draw_marker())
         last_served = nullptr;
-    }
 }
 
 void refuse_lastval_of_key()
 {
-    if (!marker_value)
-        return;
-    const int64 value = as_role(BOOTSTRAP_SUPERUSERID, [] {
-        LOCAL_FCINFO(no_arguments, 0);
-        InitFunctionCallInfoData(*no_arguments, nullptr, 0, InvalidOid, nullptr, nullptr);
-        return DatumGetInt64(lastval(no_arguments));
-    });
-    if (value == *marker_value)
+    if (is_marker_last())
         ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
                 errmsg("lastval() does not know the last key of this session"),
                 errdetail("The key came from a function of pg_snowflake, not from nextval()."),
                 errhint("Use INSERT ... RETURNING, or call snowflake_currval() or "
                         "segment_currval() in the transaction of the insert."));
-    forget_key_drawn();
 }
 
 void forget_key_drawn()

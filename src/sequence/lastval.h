@@ -24,10 +24,17 @@ inline SessionSequence *last_served;
 FuncExpr *plan_key_call(const PlannerInfo &root, const FuncExpr &call);
 bool is_key_call(const FmgrInfo &function);
 
-// Called once, with the whole query, when this connection first plans such a call.
-inline void (*first_key_call_hook)(Query *query);
+// Called once, before this connection's first key. It gets the whole query if one is being planned.
+inline void (*first_key_hook)(Query *query);
 
-// Makes the marker the sequence of lastval(). It reads the marker's page once in a thousand calls.
+// Makes the marker the sequence of PostgreSQL's lastval(), and returns whether it could. It reads
+// the marker's page once in a thousand calls.
+bool draw_marker();
+
+// Whether the marker still is that sequence, so that nothing has been drawn natively since.
+bool is_marker_last();
+
+// Draws the marker, in place of a value that lastval() cannot give.
 void note_key_drawn();
 
 // Raises an error if the marker is the sequence of lastval().

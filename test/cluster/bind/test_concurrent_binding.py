@@ -73,17 +73,12 @@ def behind(preloading_server, preloaded, client):
 
 @pytest.mark.parametrize("statement", [
     "INSERT INTO t DEFAULT VALUES RETURNING id", "SELECT nextval('t_id_seq')",
-    "INSERT INTO other VALUES (nextval('t_id_seq')) RETURNING id::bigint",
-    "INSERT INTO other VALUES (nextval('t_id_seq') + 1) RETURNING id::bigint",
-    "INSERT INTO other (second) VALUES (nextval('t_id_seq')) RETURNING second",
-    "SELECT scroll()"])
+    "SELECT inlined()", "SELECT argument()"])
 def test_a_draw_that_waits_for_the_first_binding_gets_an_id(preloaded, client, behind, statement):
     preloaded.execute("""
         CREATE TABLE t (id bigint GENERATED ALWAYS AS IDENTITY);
-        CREATE TABLE other (id numeric(30), second bigint);
-        CREATE FUNCTION scroll() RETURNS bigint LANGUAGE plpgsql AS 'DECLARE c refcursor; BEGIN
-            OPEN c SCROLL FOR INSERT INTO t DEFAULT VALUES RETURNING id; MOVE c;
-            RETURN max(id) FROM t; END'""")
+        CREATE FUNCTION inlined() RETURNS bigint RETURN nextval('t_id_seq');
+        CREATE FUNCTION argument(id bigint DEFAULT nextval('t_id_seq')) RETURNS bigint RETURN id""")
     client.execute(f"PREPARE take AS {statement}; EXECUTE take")
     value = behind("SELECT snowflake_bind('t_id_seq')", client.value, "EXECUTE take")
     assert is_snowflake_id(value)
@@ -93,31 +88,21 @@ DRAWERS = """
     CREATE SEQUENCE s; CREATE TABLE t (id bigserial PRIMARY KEY, x integer);
     CREATE FUNCTION draw() RETURNS bigint RETURN nextval('s');
     CREATE FUNCTION audit() RETURNS trigger LANGUAGE plpgsql AS
-        'BEGIN PERFORM draw(); RETURN NULL; END';"""
-TRIGGER = "CREATE TRIGGER audit BEFORE {} ON t EXECUTE FUNCTION audit()"
+        'BEGIN PERFORM draw(); RETURN NULL; END';
+    CREATE TRIGGER audit BEFORE INSERT ON t EXECUTE FUNCTION audit()"""
 
 
-@pytest.mark.parametrize("schema, insert", [
-    (TRIGGER.format("INSERT"), "INSERT INTO t DEFAULT VALUES"),
-    (TRIGGER.format("UPDATE"), "INSERT INTO t DEFAULT VALUES ON CONFLICT (id) DO UPDATE SET x = 1"),
-    ("CREATE TABLE u (a bigint, id bigserial)", "INSERT INTO u VALUES (draw())"),
-    ("CREATE TABLE u (a bigint); CREATE RULE r AS ON INSERT TO u WHERE draw() > 0 "
-     "DO ALSO INSERT INTO t DEFAULT VALUES", "INSERT INTO u VALUES (1)"),
-], ids=["trigger", "update trigger", "earlier column", "rule"])
-def test_lastval_is_the_key_of_an_insert_that_meets_the_first_binding(preloaded, client, behind,
-                                                                      schema, insert):
-    preloaded.execute(DRAWERS + schema)
-    behind("SELECT snowflake_bind('s')", client.execute, insert)
+def test_lastval_is_the_key_of_an_insert_that_meets_the_first_binding(preloaded, client, behind):
+    preloaded.execute(DRAWERS)
+    behind("SELECT snowflake_bind('s')", client.execute, "INSERT INTO t DEFAULT VALUES")
     assert is_snowflake_id(client.value("SELECT currval('s')"))
     assert client.value("SELECT lastval()") == 1
 
 
-def test_lastval_does_not_guess_after_a_copy_that_meets_the_first_binding(preloaded, client,
-                                                                          behind):
-    preloaded.execute(DRAWERS + TRIGGER.format("INSERT"))
+def test_lastval_is_the_key_of_a_copy_that_meets_the_first_binding(preloaded, client, behind):
+    preloaded.execute(DRAWERS)
     behind("SELECT snowflake_bind('s')", copy_in, client, "t (x)", [1])
-    with pytest.raises(errors.ObjectNotInPrerequisiteState, match="not known"):
-        client.execute("SELECT lastval()")
+    assert client.value("SELECT lastval()") == 1
 
 
 def test_an_insert_that_waits_for_the_extension_and_its_binding_gets_an_id(preloaded, client,

@@ -10,7 +10,7 @@ from psycopg import errors
 
 from binding import copy_in, keys_of, snowflake_kind
 from cluster import bindir, wait_until
-from drawing import wait_for_lock, worker_id_of
+from drawing import Blocked, wait_for_lock, worker_id_of
 from shards import acting_as, create_role
 
 TARGETS = {
@@ -141,8 +141,7 @@ def test_the_first_binding_waits_for_a_copy_that_waits_for_its_first_row(preload
         wait_until(lambda: observer.rows(
             "SELECT FROM pg_stat_progress_copy WHERE pid = %s", [preloaded.info.backend_pid]),
             "the COPY to start")
-        binding = pool.submit(binder.execute, "SELECT snowflake_bind('t_id_seq')")
-        wait_for_lock(observer, binder, binding)
+        binding = Blocked(preloading_server, binder, "SELECT snowflake_bind('t_id_seq')")
         may_send.set()
         loading.result()
         binding.result()

@@ -93,15 +93,37 @@ def test_an_unserved_call_fails_after_a_bound_draw(bound):
 
 @snowflake_kind
 @pytest.mark.parametrize("column", ["serial", "integer GENERATED ALWAYS AS IDENTITY"])
-def test_lastval_does_not_guess_after_an_unserved_draw(bound, column):
+def test_lastval_is_native_after_a_new_column_was_filled(bound, column):
     db = bound.db
-    db.execute("CREATE TABLE old AS SELECT")
-    value = db.value("SELECT nextval('s')")
+    db.execute("CREATE TABLE old AS SELECT FROM generate_series(1, 2); CREATE TABLE empty ()")
+    value = db.column("SELECT nextval('s') FROM generate_series(1, 5)")[-1]
+    db.execute(f"ALTER TABLE empty ADD id {column}")
+    assert db.value("SELECT lastval()") == value
     db.execute(f"ALTER TABLE old ADD id {column}")
-    with pytest.raises(Undefined, match="not known"):
-        db.execute("SELECT lastval()")
-    assert db.value("SELECT currval('s')") == value
+    assert db.rows("SELECT lastval(), currval('s')") == [(2, value)]
     assert db.value("SELECT nextval('s')") == db.value("SELECT lastval()")
+
+
+def test_lastval_follows_a_draw_in_another_librarys_code(bound):
+    db = bound.db
+    db.execute("""
+        CREATE EXTENSION autoinc; CREATE SEQUENCE n; CREATE TABLE counted (id integer);
+        CREATE TRIGGER count BEFORE INSERT ON counted FOR EACH ROW EXECUTE FUNCTION autoinc(id, n);
+        CREATE FUNCTION alias(regclass) RETURNS bigint LANGUAGE internal AS 'nextval_oid'""")
+    keys = "INSERT INTO t SELECT FROM generate_series(1, 3) RETURNING id"
+    counts = "INSERT INTO counted VALUES (NULL) RETURNING id"
+    for begin in "SELECT", "BEGIN":
+        db.execute(begin)
+        for draw in [keys, counts, keys, keys, "SELECT alias('n')", counts, keys]:
+            assert db.column(draw)[-1] == db.value("SELECT lastval()")
+    db.execute("COMMIT")
+
+    for draws in "nextval('s'), alias('n')", "alias('n'), nextval('s')":
+        last = db.rows(f"SELECT {draws} FROM generate_series(1, 4)")[-1][1]
+        assert db.value("SELECT lastval()") == last
+    value = db.value(keys.replace("3", "1"))
+    db.execute("INSERT INTO counted VALUES (77)")
+    assert db.rows("SELECT lastval(), currval('s')") == [(value, value)]
 
 
 def test_currval_of_a_local_segment_does_not_guess_after_an_unserved_draw(preloaded):
@@ -110,17 +132,17 @@ def test_currval_of_a_local_segment_does_not_guess_after_an_unserved_draw(preloa
     unserved_nextval(preloaded)
     with pytest.raises(Undefined, match="not known"):
         preloaded.execute("SELECT currval('s')")
+    value = preloaded.value("SELECT nextval('s')")
+    preloaded.execute("CREATE SEQUENCE n")
+    unserved_nextval(preloaded, "n")
+    assert preloaded.value("SELECT currval('s')") == value
 
 
 @snowflake_kind
-def test_lastval_does_not_guess_while_an_unserved_call_can_run(bound):
+def test_lastval_follows_a_check_that_draws(bound):
     bound.db.execute("CREATE SEQUENCE n; CREATE TABLE checked (id bigint CHECK (nextval('n') > 0))")
-    with pytest.raises(Undefined, match="not known"):
-        bound.db.execute("INSERT INTO checked SELECT nextval('s') FROM generate_series(1, 2) "
-                         "RETURNING lastval()")
-    bound.db.execute("INSERT INTO checked SELECT nextval('s') FROM generate_series(1, 2)")
-    with pytest.raises(Undefined, match="not known"):
-        bound.db.execute("SELECT lastval()")
+    assert bound.db.column("INSERT INTO checked SELECT nextval('s') FROM generate_series(1, 3) "
+                           "RETURNING lastval()") == [1, 2, 3]
 
 
 def test_ddl_that_draws_nothing_leaves_them_known(bound):

@@ -187,12 +187,17 @@ def test_a_read_only_transaction_cannot_draw_or_set(bound):
 
 
 @guarded_kinds
-def test_a_path_that_is_not_served_fails(bound):
+def test_a_path_that_is_not_served_fails_and_names_the_binding(bound):
     bound.db.execute("CREATE TABLE checked (x integer CHECK (nextval('s') > 0))")
-    with pytest.raises(errors.SequenceGeneratorLimitExceeded):
+    with pytest.raises(errors.SequenceGeneratorLimitExceeded, match="(?s)is bound.*into a function"):
         bound.db.execute("INSERT INTO checked VALUES (1)")
-    with pytest.raises(errors.SequenceGeneratorLimitExceeded):
+    with pytest.raises(errors.SequenceGeneratorLimitExceeded, match="is bound"):
         unserved_nextval(bound.db)
+
+    bound.db.execute("CREATE SEQUENCE n MAXVALUE 2")
+    with pytest.raises(errors.SequenceGeneratorLimitExceeded) as used_up:
+        bound.db.execute("SELECT nextval('n') FROM generate_series(1, 3)")
+    assert used_up.value.diag.message_detail is None
 
 
 def test_a_path_that_is_not_served_repeats_no_value_of_a_local_segment(preloaded):
@@ -202,15 +207,40 @@ def test_a_path_that_is_not_served_repeats_no_value_of_a_local_segment(preloaded
     assert values == sorted(set(values))
 
 
-def test_a_function_serves_a_tables_rewrite(bound):
-    bound.db.execute("""
+def test_a_tables_rewrite_is_served_and_stores_what_was_written(bound):
+    db = bound.db
+    db.execute("""
         CREATE TABLE old AS SELECT generate_series(1, 3) x;
-        CREATE FUNCTION new_key() RETURNS bigint RETURN nextval('s');
-        ALTER TABLE old ADD id bigint DEFAULT new_key()""")
-    bound.assert_next(keys_of(bound.db, "old"))
+        CREATE TABLE child () INHERITS (old);
+        ALTER TABLE old ADD id bigint DEFAULT nextval('s') NOT NULL""")
+    bound.assert_next(keys_of(db, "old"))
+    db.execute("ALTER TABLE old ALTER id TYPE bigint USING coalesce(nextval('s'), id)")
+    bound.assert_next(keys_of(db, "old"))
+
+    db.execute("""
+        ALTER TABLE old ADD IF NOT EXISTS id bigint DEFAULT nextval('s') + 1;
+        ALTER TABLE IF EXISTS missing ADD id bigint DEFAULT nextval('missing_seq')""")
+    assert db.column("SELECT pg_get_expr(adbin, adrelid) FROM pg_attrdef") == [
+        "nextval('s'::regclass)"] * 3
+    db.execute("DROP EXTENSION pg_snowflake CASCADE")
+    assert db.value("SELECT count(*) FROM pg_attrdef") == 3
 
 
-def test_a_subscribers_default_is_served_through_a_function(fleet):
+def test_a_partitions_bounds_and_the_where_of_copy_are_served(bound):
+    db = bound.db
+    db.execute("""
+        CREATE TABLE p (id bigint) PARTITION BY RANGE (id);
+        CREATE TABLE p1 PARTITION OF p FOR VALUES FROM (MINVALUE) TO (nextval('s'));
+        CREATE TABLE p2 (LIKE p);
+        ALTER TABLE p ATTACH PARTITION p2 FOR VALUES FROM (currval('s')) TO (MAXVALUE)""")
+    bound.assert_next(db.value("SELECT lastval()"))
+    assert db.column("INSERT INTO p VALUES (lastval() - 1), (lastval()) "
+                     "RETURNING tableoid::regclass::text") == ["p1", "p2"]
+    copy_in(db, "p", [1], "WHERE nextval('s') > 0")
+    bound.assert_next(db.value("SELECT lastval()"))
+
+
+def test_a_subscribers_default_is_served_through_a_function_or_names_the_binding(fleet):
     server = fleet.server({**PRELOADED, "wal_level": "logical"})
     publisher, subscriber = server.connect(), server.create_database("copy")
     publisher.execute("CREATE TABLE t AS SELECT 1 x; CREATE PUBLICATION shop FOR TABLE t")
@@ -225,6 +255,10 @@ def test_a_subscribers_default_is_served_through_a_function(fleet):
     publisher.execute("INSERT INTO t VALUES (2)")
     wait_until(lambda: len(keys_of(subscriber)) == 2, "the change")
     assert subscriber.column("SELECT snowflake_worker(id) FROM t") == [1, 1]
+
+    subscriber.execute("ALTER TABLE t ALTER id SET DEFAULT nextval('s')")
+    publisher.execute("INSERT INTO t VALUES (3)")
+    wait_until(lambda: "If the sequence is bound" in server.log(), "the worker's error")
 
 
 def test_the_catalogs_show_nothing_of_a_binding(bound):
@@ -282,6 +316,7 @@ def test_hardening_our_schema_fails_no_insert(preloaded, privilege):
     assert db.notices == ["PUBLIC keeps the use of schema snowflake_internal and its functions"]
     with acting_as(db, create_role(db, "app")):
         db.execute("CREATE TABLE t (id bigserial); PREPARE echo (bigint) AS SELECT $1")
+        db.execute("SELECT segment_bind('t_id_seq')")
         assert db.value("INSERT INTO t DEFAULT VALUES RETURNING id") == 1
         assert db.value("EXECUTE echo(nextval('t_id_seq'))") == 2
 
@@ -293,9 +328,26 @@ def test_a_privilege_on_an_unbound_sequence_can_end_within_a_statement(preloaded
     db = preloaded
     roles = {name: create_role(db, name) for name in ["stranger", "holder", "member"]}
     db.execute("""
+        CREATE SEQUENCE s; SELECT segment_bind('s');
         CREATE SEQUENCE n; GRANT USAGE ON n TO {holder}; GRANT {holder} TO {member};
         CREATE FUNCTION run(command text) RETURNS text SECURITY DEFINER LANGUAGE plpgsql AS
             'BEGIN EXECUTE command; RETURN 1; END'""".format(**roles))
     with acting_as(db, roles["member"]):
         with pytest.raises(errors.InsufficientPrivilege, match="sequence n"):
             db.execute(f"SELECT nextval('n'), {loss.format(**roles)} FROM generate_series(1, 2)")
+
+
+@pytest.mark.parametrize("setting, value, error", [
+    ("role", "stranger", errors.InsufficientPrivilege),
+    ("session_authorization", "stranger", errors.InsufficientPrivilege),
+    ("transaction_read_only", "on", errors.ReadOnlySqlTransaction)])
+def test_a_setting_that_a_statement_changes_counts_from_its_next_draw(preloaded, setting, value,
+                                                                      error):
+    db = preloaded
+    db.execute("CREATE SEQUENCE s; CREATE SEQUENCE n; CREATE SEQUENCE own; "
+               "SELECT snowflake_bind('s'), segment_bind('n')")
+    value = create_role(db, value) if value == "stranger" else value
+    for draw in "nextval('s')", "nextval('n')", "segment_nextval('own')":
+        with pytest.raises(error):
+            db.execute(f"SELECT {draw}, CASE i WHEN 5 THEN set_config(%s, %s, true) END "
+                       "FROM generate_series(1, 6) i", [setting, value])

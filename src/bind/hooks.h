@@ -1,0 +1,10 @@
+#pragma once
+
+namespace snowflake
+{
+
+// Call it while the library loads. Unless that is a preloading, no binding works, and the hooks
+// only guard setval() and lastval().
+void install_hooks();
+
+} // namespace snowflake
