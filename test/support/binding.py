@@ -103,10 +103,11 @@ def label_of(connection, seq="s"):
 
 
 def unserved_nextval(connection, seq="s"):
-    """Calls PostgreSQL's own nextval(), through the rewrite of a table, which is not served."""
+    """Calls PostgreSQL's own nextval(), through a domain's default in the rewrite of a table."""
     connection.execute(f"""
         CREATE TEMP TABLE rewritten AS SELECT;
-        ALTER TABLE rewritten ADD id bigint DEFAULT nextval('{seq}')""")
-    value = connection.value("SELECT id FROM rewritten")
-    connection.execute("DROP TABLE rewritten")
+        CREATE DOMAIN pg_temp.drawn AS bigint DEFAULT nextval('{seq}');
+        ALTER TABLE rewritten ADD id pg_temp.drawn""")
+    value = connection.value("SELECT id::bigint FROM rewritten")
+    connection.execute("DROP TABLE rewritten; DROP DOMAIN pg_temp.drawn")
     return value
