@@ -48,4 +48,10 @@ void continue_after(const OpenSequence &sequence, const Layout &layout, int64 va
 // Returns a watch on the page if it was still sealed, and otherwise an empty watch.
 PageWatch keep_sealed(const OpenSequence &sequence, const Layout &layout);
 
+// The same before a draw.
+inline PageWatch ready_to_draw(const OpenSequence &sequence, const Layout &layout)
+{
+    return keep_sealed(sequence, layout);
+}
+
 } // namespace snowflake
