@@ -22,7 +22,8 @@ struct Walk {
 // among several, but it can be asked only where the arguments name no column.
 Oid native_function(const FuncCall &call, ParseState *parse_state)
 {
-    if (sequence_function_named(strVal(llast(call.funcname))) == InvalidOid)
+    const std::string_view name = strVal(llast(call.funcname));
+    if (name != "nextval" && name != "currval" && name != "lastval" && name != "setval")
         return InvalidOid;
     if (parse_state != nullptr) {
         Node *parsed = transformExpr(parse_state, static_cast<Node *>(copyObjectImpl(&call)),

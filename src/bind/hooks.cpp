@@ -9,6 +9,7 @@
 #include "bind/copy.h"
 #include "bind/ddl.h"
 #include "bind/first_binding.h"
+#include "bind/inlining.h"
 #include "bind/replacements.h"
 #include "bind/serve.h"
 #include "bind/unserved.h"

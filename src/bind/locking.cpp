@@ -63,7 +63,8 @@ bool lock_to_change_binding(Oid relid, const Binding &wanted)
     LockRelationOid(relid, ShareUpdateExclusiveLock);
     if (get_rel_relkind(relid) != RELKIND_SEQUENCE)
         relation_close(lock_sequence(relid), NoLock); // for its error
-    if (binding_of(relid) == wanted)
+    const Binding old = binding_of(relid);
+    if (old == wanted)
         return false;
     const bool has_users = !is_new(relid);
     UnlockRelationOid(relid, ShareUpdateExclusiveLock);
@@ -76,15 +77,18 @@ bool lock_to_change_binding(Oid relid, const Binding &wanted)
     }
     announce_binding();
 
-    if (wanted.kind != Binding::snowflake) {
+    if (wanted.kind == Binding::snowflake) {
+        if (has_users)
+            require_no_native_plans();
+        // While other connections cannot see the extension, their new plans are not served either.
+        // So lock the tables against writes: an insert that has waited for one is planned again.
+        lock_with_key_tables(relid,
+                             are_replacements_new() ? ShareRowExclusiveLock : AccessShareLock);
+    } else if (old.kind == Binding::snowflake) {
+        lock_with_key_tables(relid, AccessShareLock);
+    } else {
         LockRelationOid(relid, ShareRowExclusiveLock);
-        return true;
     }
-    if (has_users)
-        require_no_native_plans();
-    // While other connections cannot see the extension, their new plans are not served either. So
-    // lock the tables against writes: an insert that has waited for its table is planned again.
-    lock_with_key_tables(relid, are_replacements_new() ? ShareRowExclusiveLock : AccessShareLock);
     return true;
 }
 

@@ -1,6 +1,5 @@
 #include "bind/replacements.h"
 
-#include "core/text.h"
 #include "pg/catalog.h"
 
 namespace snowflake
@@ -44,11 +43,6 @@ Installed look_up()
 const Installed &installed()
 {
     return known.get(function_changes, look_up);
-}
-
-bool is_part_of_name(char c)
-{
-    return c == '_' || IS_HIGHBIT_SET(c) || isalnum(c) != 0;
 }
 
 } // namespace
@@ -141,30 +135,6 @@ bool is_sequence_function(Oid function)
 {
     return function == F_NEXTVAL || function == F_CURRVAL || function == F_LASTVAL ||
            function == F_SETVAL_REGCLASS_INT8 || function == F_SETVAL_REGCLASS_INT8_BOOL;
-}
-
-Oid sequence_function_named(std::string_view name)
-{
-    constexpr std::pair<const char *, Oid> functions[] = {{"nextval", F_NEXTVAL},
-                                                          {"currval", F_CURRVAL},
-                                                          {"lastval", F_LASTVAL},
-                                                          {"setval", F_SETVAL_REGCLASS_INT8}};
-    for (const auto &[known_name, function] : functions) {
-        if (equals_ignoring_case(name, known_name))
-            return function;
-    }
-    return InvalidOid;
-}
-
-SequenceFunctions SequenceFunctions::mentioned_in(std::string_view text)
-{
-    SequenceFunctions found;
-    for (auto begin = text.begin(); begin != text.end();) {
-        const auto end = std::find_if_not(begin, text.end(), is_part_of_name);
-        found.add(sequence_function_named(text.substr(begin - text.begin(), end - begin)));
-        begin = std::find_if(end, text.end(), is_part_of_name);
-    }
-    return found;
 }
 
 } // namespace snowflake

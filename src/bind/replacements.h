@@ -55,32 +55,4 @@ bool are_replacements_new();
 // Whether the function is PostgreSQL's own nextval(), currval(), lastval() or setval().
 bool is_sequence_function(Oid function);
 
-// One of those, or else InvalidOid.
-Oid sequence_function_named(std::string_view name);
-
-// A set of those.
-class SequenceFunctions
-{
-public:
-    // The functions whose name the text has as a whole word.
-    static SequenceFunctions mentioned_in(std::string_view text);
-
-    // Any other function is ignored.
-    void add(Oid function)
-    {
-        if (is_sequence_function(function) && !any([=](Oid known) { return known == function; }))
-            members_[count_++] = function;
-    }
-
-    template <typename Test>
-    bool any(Test test) const
-    {
-        return std::any_of(members_.begin(), members_.begin() + count_, test);
-    }
-
-private:
-    std::array<Oid, 5> members_{};
-    int count_ = 0;
-};
-
 } // namespace snowflake

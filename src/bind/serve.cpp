@@ -218,49 +218,6 @@ void allow_batches(Node *expression)
             lappend(lappend(NIL, linitial(call->args)), makeBoolConst(is_identity, false)));
 }
 
-bool collect_sequence_calls(Node *node, void *found)
-{
-    if (node == nullptr)
-        return false;
-    if (IsA(node, Query))
-        return query_tree_walker(castNode(Query, node), tree_callback(collect_sequence_calls),
-                                 found, 0);
-    if (IsA(node, FuncExpr))
-        static_cast<SequenceFunctions *>(found)->add(castNode(FuncExpr, node)->funcid);
-    return expression_tree_walker(node, tree_callback(collect_sequence_calls), found);
-}
-
-SequenceFunctions sequence_calls_in(HeapTuple function)
-{
-    bool is_null = false;
-    const Datum tree = SysCacheGetAttr(PROCOID, function, Anum_pg_proc_prosqlbody, &is_null);
-    if (is_null)
-        return SequenceFunctions::mentioned_in(source_of(function));
-    SequenceFunctions found;
-    collect_sequence_calls(static_cast<Node *>(stringToNode(TextDatumGetCString(tree))), &found);
-    return found;
-}
-
-// The planner inlines no body that is more volatile than its function is declared to be, except
-// that of a function which returns a set.
-bool may_inline_volatile_body(HeapTuple function)
-{
-    const auto *definition = reinterpret_cast<Form_pg_proc>(GETSTRUCT(function));
-    return definition->prolang == SQLlanguageId &&
-           (definition->provolatile == PROVOLATILE_VOLATILE) != definition->proretset;
-}
-
-SequenceFunctions calls_that_inlining_hides(Oid function)
-{
-    HeapTuple row = SearchSysCache1(PROCOID, ObjectIdGetDatum(function));
-    if (!HeapTupleIsValid(row))
-        return {};
-    const SequenceFunctions result =
-        may_inline_volatile_body(row) ? sequence_calls_in(row) : SequenceFunctions{};
-    ReleaseSysCache(row);
-    return result;
-}
-
 } // namespace
 
 bool is_served(Oid function, Oid sequence)
@@ -299,17 +256,6 @@ Node *serve_copy_default(Node *expression, bool &is_changed)
     if (is_changed)
         allow_batches(expression);
     return expression;
-}
-
-// The last answer is kept, because every statement asks about each function that it calls, and that
-// includes the generators and the replacements.
-bool must_not_be_inlined(Oid function)
-{
-    static CachedForLast<SequenceFunctions> hidden;
-    return may_have_replacements() &&
-           hidden.get(function, function_changes, calls_that_inlining_hides).any([](Oid called) {
-               return is_served(called, InvalidOid);
-           });
 }
 
 void prepare_to_serve()

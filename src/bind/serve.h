@@ -9,7 +9,7 @@
 namespace snowflake
 {
 
-// Whether a call of one of PostgreSQL's sequence functions is to be served. `sequence` is its
+// Whether a call of one of PostgreSQL's functions on sequences is to be served. `sequence` is its
 // argument, or InvalidOid if that is not known.
 //
 // In a database with bindings, every call is. Elsewhere there are two exceptions. A setval() is
@@ -26,10 +26,6 @@ void serve_expression(void *expression);
 
 // For a default that COPY is about to evaluate. Sets `is_changed` if it serves a call.
 Node *serve_copy_default(Node *expression, bool &is_changed);
-
-// The planner inlines SQL functions after serve_query() has run, so a call in an inlined body would
-// not be served. A function that is not inlined is planned as a query of its own, and served then.
-bool must_not_be_inlined(Oid function);
 
 // Call it while the library loads.
 void prepare_to_serve();
