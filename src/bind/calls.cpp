@@ -76,7 +76,7 @@ int64 next_snowflake(CallSite &site, SessionSequence &session, const Layout &lay
             if (site.via != Via::identity)
                 sequence.require_privilege(ACL_USAGE | ACL_UPDATE);
             site.require_may_draw();
-            state.check.watch(keep_sealed(sequence, layout));
+            state.check.watch(ready_to_draw(sequence, layout));
             state.increment = sequence.rules.increment;
             has_new_file = sequence.has_new_file();
             sequence.close();

@@ -17,6 +17,8 @@ SCRIPTS = {
     # As Hibernate does it: the sequence first, and then the table.
     "own draw": "BEGIN;\nSELECT nextval('orders_id_seq') AS id \\gset\n"
                 "INSERT INTO orders VALUES (:id);\nSELECT 1 / (lastval() = :id)::integer;\nEND",
+    # A connection that has no bound value goes back to native plans when nothing is bound.
+    "forget": "DISCARD SEQUENCES;\nINSERT INTO orders SELECT FROM pg_sleep(0.002)",
 }
 
 
@@ -36,10 +38,11 @@ def test_binding_and_unbinding_under_pgbench_fails_nothing(preloading_server, pr
         rounds = 0
         while pgbench.poll() is None or rounds == 0:
             rounds += 1
-            for function in ["segment_bind", "snowflake_unbind", "segment_bind", "snowflake_bind",
-                             "snowflake_unbind"]:
+            for function in ["segment_bind", "snowflake_bind", "snowflake_unbind", "snowflake_bind",
+                             "snowflake_unbind", "segment_bind", "snowflake_unbind"]:
                 for seq in ["orders_id_seq", "items_id_seq"]:
                     db.execute(f"SELECT {function}('{seq}')")
+                db.execute("SELECT pg_sleep(0.02)")
         output = pgbench.stdout.read()
 
     # A repeat would have violated a primary key.
