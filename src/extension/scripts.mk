@@ -14,6 +14,7 @@ SQL_PARTS = $(patsubst %,src/%.sql,pg/names pg/calendar \
 	$(addprefix bind/,blockers ddl bind_all) \
 	$(addprefix tools/adoption/,statements blockers adopt) \
 	$(addprefix tools/partitions/,records.once properties retention partitions) \
+	$(addprefix doctor/,remedies server copies stores privileges keys doctor) \
 	$(addprefix extension/,settings old_dumps grants.once grants))
 
 UPDATES = src/extension/updates

@@ -2,6 +2,10 @@
 
 #include "pg/spi.h"
 
+extern "C" {
+#include "commands/comment.h"
+}
+
 namespace snowflake
 {
 namespace
@@ -51,6 +55,14 @@ void store_binding(Oid relid, const Binding &binding)
     const ObjectAddress sequence{RelationRelationId, relid, 0};
     SetSecurityLabel(&sequence, label_provider,
                      binding.kind != Binding::none ? label_text(binding).data() : nullptr);
+    CommandCounterIncrement();
+}
+
+// A comment on a column of the sequence is dropped with it, and pg_dump does not look there. So a
+// schema that was bound and unbound dumps as it did before.
+void mark_as_unbound(Oid relid)
+{
+    CreateComments(relid, RelationRelationId, SEQ_COL_LASTVAL, "left native by snowflake_unbind()");
     CommandCounterIncrement();
 }
 

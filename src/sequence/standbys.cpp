@@ -131,6 +131,16 @@ Standbys::Poll Standbys::poll(XLogRecPtr awaited)
     return result;
 }
 
+bool Standbys::has_given_up(pid_t sender)
+{
+    LWLockAcquire(&lock_, LW_SHARED);
+    const bool found = std::any_of(senders(), senders() + max_wal_senders, [&](const Sender &each) {
+        return each.pid == sender && each.is_given_up;
+    });
+    LWLockRelease(&lock_);
+    return found;
+}
+
 static void end_wait(int /*code*/, Datum word)
 {
     *reinterpret_cast<std::atomic<SlotKey> *>(DatumGetPointer(word)) = 0;

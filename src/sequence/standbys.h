@@ -45,6 +45,9 @@ public:
     // Looks at the standbys. A caller that is about to wait for them names the record.
     Poll poll(XLogRecPtr awaited = InvalidXLogRecPtr);
 
+    // Whether the last poll() found the standby of this WAL sender given up.
+    bool has_given_up(pid_t sender);
+
     // Waits until min_standbys have the first record, and all standbys that count the second.
     // Either may be invalid. The caller has flushed both, and holds no lightweight lock.
     void await(XLogRecPtr by_minimum, XLogRecPtr by_all, Oid sequence);

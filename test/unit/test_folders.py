@@ -28,7 +28,8 @@ MAY_INCLUDE = {
     "bind": BASE | {"sequence", "snowflake", "segment"},
     "tools": BASE,
 }
-MAY_INCLUDE["extension"] = {*MAY_INCLUDE, SERVER}
+# Nothing includes these two.
+MAY_INCLUDE["doctor"] = MAY_INCLUDE["extension"] = {*MAY_INCLUDE, SERVER}
 
 
 def includes():

@@ -1,0 +1,159 @@
+-- The doctor's checks of the servers around this one: standbys, sources and subscribers.
+
+CREATE OR REPLACE FUNCTION cached_sequences()
+    RETURNS TABLE (seq regclass, is_local boolean, standby_waiters bigint)
+BEGIN ATOMIC
+    SELECT seq, key IS NULL, standby_waiters FROM @extschema@.segment_status;
+END;
+COMMENT ON FUNCTION cached_sequences IS 'reads the view segment_status';
+
+CREATE OR REPLACE FUNCTION has_given_up(sender integer) RETURNS boolean
+    AS 'MODULE_PATHNAME', 'pg_snowflake_has_given_up' LANGUAGE C STRICT;
+COMMENT ON FUNCTION has_given_up IS 'whether the standby of a WAL sender has been given up';
+
+CREATE OR REPLACE FUNCTION doctor_standbys(layouts text[])
+    RETURNS TABLE (severity text, object text, problem text, remedy text)
+    LANGUAGE sql SET search_path = pg_catalog, pg_temp
+AS $$
+    WITH cached AS (
+        SELECT * FROM snowflake_internal.cached_sequences() WHERE is_local
+    ), local_segments AS (
+        SELECT FROM cached
+        UNION ALL
+        SELECT FROM pg_seclabel WHERE provider = 'pg_snowflake' AND label = 'segment'
+            AND objoid NOT IN (SELECT seq FROM snowflake_internal.segment_attachment)
+        UNION ALL
+        SELECT FROM unnest('{segment_id, segment_nextval, segment_dated}'::name[]) name,
+            snowflake_internal.columns_using('pg_proc', snowflake_internal.own_function(name))
+        WHERE NOT EXISTS (SELECT FROM snowflake_internal.column_sequences(tbl, col)
+            JOIN snowflake_internal.segment_attachment USING (seq))
+    ), server AS (
+        SELECT current_setting('pg_snowflake.min_standbys')::integer AS wanted,
+            snowflake_internal.segment_standbys() AS streaming
+        WHERE EXISTS (TABLE local_segments) AND NOT pg_is_in_recovery()
+    )
+    SELECT 'warning', 'setting pg_snowflake.segment_margin',
+        'is 0: after a failover or a restore, local segment sequences can repeat values',
+        snowflake_internal.setting_remedy('pg_snowflake.segment_margin', '{1000000}')
+    WHERE current_setting('pg_snowflake.segment_margin') = '0' AND EXISTS (TABLE local_segments)
+    UNION ALL
+    SELECT 'error', 'setting pg_snowflake.min_standbys',
+        format('cannot be met: draws wait for %s standbys, and there are %s', wanted, streaming),
+        snowflake_internal.setting_remedy('pg_snowflake.min_standbys', ARRAY[streaming::text],
+            'Or bring the standbys back.')
+    FROM server WHERE wanted > streaming
+    UNION ALL
+    SELECT 'error', 'sequence ' || seq, 'waits for standbys: they are too far behind',
+        snowflake_internal.advice('Mend or stop the standby that lags in pg_stat_replication.')
+    FROM cached, server WHERE standby_waiters > 0 AND wanted <= streaming
+    UNION ALL
+    SELECT 'warning', 'standby ' || quote_ident(application_name),
+        'was given up: until it has caught up, a failover to it can repeat values',
+        snowflake_internal.advice('Mend it, or keep your cluster manager from promoting it.')
+    FROM server, pg_stat_replication WHERE snowflake_internal.has_given_up(pid)
+    UNION ALL
+    SELECT 'warning', 'replication slot ' || slot_name,
+        'was given up: its standby is away, and a failover to that can repeat values',
+        snowflake_internal.advice(format('Start the standby. If it is gone for good, run: '
+            'SELECT pg_drop_replication_slot(%L);', slot_name))
+    FROM server, pg_replication_slots
+    WHERE slot_type = 'physical' AND NOT active AND restart_lsn IS NOT NULL
+$$;
+COMMENT ON FUNCTION doctor_standbys IS
+    'the doctor''s check of what protects local segment sequences in a failover';
+
+-- The subscription is 0 for the server that primary_conninfo names, which is always asked.
+CREATE OR REPLACE FUNCTION ask_sources(subscriptions oid[], layouts text[])
+    RETURNS TABLE (subscription oid, address text, layout text, is_twin boolean)
+    AS 'MODULE_PATHNAME', 'pg_snowflake_ask_sources' LANGUAGE C STRICT ROWS 2;
+COMMENT ON FUNCTION ask_sources IS
+    'for each source that answers and each layout, whether it would give this server''s IDs';
+
+CREATE OR REPLACE FUNCTION subscribed_tables() RETURNS TABLE (subscription oid, tbl regclass)
+    LANGUAGE sql SET search_path = pg_catalog, pg_temp
+AS $$
+    WITH RECURSIVE below (subscription, tbl) AS (
+        SELECT srsubid, srrelid FROM pg_subscription_rel
+        UNION
+        SELECT subscription, inhrelid FROM below JOIN pg_inherits ON inhparent = tbl
+    )
+    SELECT subscription, tbl::regclass FROM below
+    UNION
+    SELECT srsubid, pg_partition_ancestors(srrelid) FROM pg_subscription_rel
+$$;
+COMMENT ON FUNCTION subscribed_tables IS
+    'the tables that each subscription fills, with their partitions and their parents';
+
+-- After a failover, primary_conninfo names a server that is gone. So only a publisher's silence is
+-- worth a row.
+CREATE OR REPLACE FUNCTION doctor_sources(layouts text[])
+    RETURNS TABLE (severity text, object text, problem text, remedy text)
+    LANGUAGE sql SET search_path = pg_catalog, pg_temp
+AS $$
+    WITH subscriptions AS (
+        SELECT oid AS subscription, 'subscription ' || quote_ident(subname) AS object
+        FROM pg_subscription
+        WHERE subenabled AND oid IN (SELECT subscription FROM snowflake_internal.subscribed_tables()
+            JOIN snowflake_internal.snowflake_columns() USING (tbl))
+    ), answers AS (
+        SELECT * FROM snowflake_internal.ask_sources(
+            ARRAY(SELECT subscription FROM subscriptions), layouts)
+    )
+    SELECT DISTINCT 'error', coalesce(object, 'setting primary_conninfo'),
+        format('names a primary that gives the same IDs: %s has this server''s worker id%s', address,
+            CASE WHEN worker IS NULL THEN format(', as layout "%s" has no field for one', layout) END),
+        CASE WHEN worker IS NULL THEN snowflake_internal.advice(
+                'Stop that server. If their IDs will never meet, clear primary_conninfo.')
+            WHEN worker_source = 'coordinator' THEN snowflake_internal.advice(
+                format('Leave id %s out of pg_snowflake.worker_pool, or stop that server.', worker))
+            ELSE snowflake_internal.setting_remedy(name, ARRAY[(current_setting(name)::int # 1)::text],
+                'Take an id that no other server has, or stop that server.') END
+    FROM answers LEFT JOIN subscriptions USING (subscription), snowflake_internal.server_status(),
+        snowflake_internal.worker_in(snowflake_internal.to_layout(layout)) worker,
+        concat('pg_snowflake.', substring(worker_source FROM '[a-z_]+$')) name
+    WHERE is_twin AND layouts <> '{}' AND NOT pg_is_in_recovery()
+    UNION ALL
+    SELECT 'warning', object, 'was not checked: its publisher has not said which worker id it has',
+        snowflake_internal.advice('Check that the publisher runs, and can be reached from here.')
+    FROM subscriptions
+    WHERE NOT pg_is_in_recovery() AND subscription NOT IN (SELECT subscription FROM answers)
+$$;
+COMMENT ON FUNCTION doctor_sources IS
+    'the doctor''s check that no source of this server has its worker id';
+
+-- No command takes a table out of such a publication. If it is replaced in one transaction, its
+-- subscribers miss nothing.
+CREATE OR REPLACE FUNCTION doctor_publications(layouts text[])
+    RETURNS TABLE (severity text, object text, problem text, remedy text)
+    LANGUAGE sql SET search_path = pg_catalog, pg_temp
+AS $$
+    WITH tables AS (
+        SELECT oid::regclass::text COLLATE "C" AS tbl, relnamespace::regnamespace::text AS schema
+        FROM pg_class
+        WHERE relkind IN ('r', 'p') AND relpersistence = 'p' AND oid >= 16384
+            AND relnamespace <> 'snowflake_internal'::regnamespace
+    ), contents (clause) AS (
+        SELECT CASE WHEN current_setting('server_version_num')::integer >= 150000
+            THEN ' FOR TABLES IN SCHEMA ' || string_agg(DISTINCT schema, ', ')
+            ELSE ' FOR TABLE ' || string_agg(tbl, ', ' ORDER BY tbl) END
+        FROM tables
+    )
+    SELECT 'warning', 'publication ' || quote_ident(pubname),
+        'has the extension''s own table: a subscriber that lacks the extension fails on it',
+        format('BEGIN; DROP PUBLICATION %1$I; CREATE PUBLICATION %1$I%2$s WITH (publish = %3$L, '
+            'publish_via_partition_root = %4$s%5$s); ALTER PUBLICATION %1$I OWNER TO %6$s; '
+            'COMMIT; %7$s',
+            pubname, (TABLE contents),
+            concat_ws(', ', CASE WHEN pubinsert THEN 'insert' END,
+                CASE WHEN pubupdate THEN 'update' END, CASE WHEN pubdelete THEN 'delete' END,
+                CASE WHEN pubtruncate THEN 'truncate' END),
+            pubviaroot::text,
+            CASE WHEN to_jsonb(p) ->> 'pubgencols' = 's'
+                THEN ', publish_generated_columns = stored' END,
+            pubowner::regrole,
+            snowflake_internal.advice('Not if its subscribers are to get the attachments, as in a '
+                'cut-over. Add to it whatever you create later and it does not cover.'))
+    FROM pg_publication p WHERE puballtables
+$$;
+COMMENT ON FUNCTION doctor_publications IS
+    'the doctor''s check for publications that include the extension''s table';

@@ -1,0 +1,237 @@
+// Comparing a sequence with the highest key that its tables hold.
+//
+// A member of pg_monitor may not read those tables, and no query can give up a table's lock. So the
+// key is read from the end of an index without SQL, and the caller learns only a verdict.
+
+#include "pg/catalog.h"
+#include "pg/function.h"
+#include "sequence/key_columns.h"
+#include "sequence/label.h"
+#include "sequence/open_sequence.h"
+#include "snowflake/layout_type.h"
+#include "snowflake/rewind_page.h"
+#include "snowflake/worker_id.h"
+
+extern "C" {
+#include "catalog/pg_opfamily.h"
+#include "utils/rls.h"
+}
+
+using namespace snowflake;
+
+namespace
+{
+
+// An index can end in any number of dead rows.
+constexpr int most_index_entries = 1000;
+
+constexpr std::chrono::hours day{24};
+
+// keys.sql lists the names.
+struct Verdict {
+    const char *name = nullptr;
+    const char *layout = nullptr;
+};
+
+bool is_monitor()
+{
+    return has_privs_of_role(GetUserId(), ROLE_PG_MONITOR);
+}
+
+bool may_read(Oid relid)
+{
+    bool is_missing = false;
+    return is_monitor() ||
+           (pg_class_aclcheck_ext(relid, GetUserId(), ACL_SELECT, &is_missing) == ACLCHECK_OK &&
+            check_enable_rls(relid, InvalidOid, true) != RLS_ENABLED);
+}
+
+// Null if the relation is locked against reading, is gone, or has no rows that we can see here.
+// Closing it with AccessShareLock releases the lock.
+Relation open_if_free(Oid relid)
+{
+    if (!ConditionalLockRelationOid(relid, AccessShareLock))
+        return nullptr;
+    Relation relation = try_relation_open(relid, AccessShareLock);
+    UnlockRelationOid(relid, AccessShareLock);
+    if (relation != nullptr && !RelationIsPermanent(relation) &&
+        (RecoveryInProgress() || RelationUsesLocalBuffers(relation))) {
+        relation_close(relation, AccessShareLock);
+        return nullptr;
+    }
+    return relation;
+}
+
+bool is_ordered_by(Relation index, AttrNumber column)
+{
+    return index->rd_rel->relam == BTREE_AM_OID && index->rd_index->indisvalid &&
+           index->rd_index->indkey.values[0] == column &&
+           index->rd_opfamily[0] == INTEGER_BTREE_FAM_OID &&
+           heap_attisnull(index->rd_indextuple, Anum_pg_index_indpred, nullptr);
+}
+
+std::optional<int64> last_key(Relation table, Relation index, AttrNumber column)
+{
+    ScanKeyData not_null;
+    ScanKeyEntryInitialize(&not_null, SK_ISNULL | SK_SEARCHNOTNULL, 1, InvalidStrategy, InvalidOid,
+                           InvalidOid, InvalidOid, 0);
+    const ScanDirection direction = (index->rd_indoption[0] & INDOPTION_DESC) != 0
+                                        ? ForwardScanDirection
+                                        : BackwardScanDirection;
+    TupleTableSlot *row = table_slot_create(table, nullptr);
+    IndexScanDesc scan = begin_index_scan(table, index, GetActiveSnapshot(), 1);
+    index_rescan(scan, &not_null, 1, nullptr, 0);
+
+    std::optional<int64> key;
+    for (int left = most_index_entries;
+         !key && left-- > 0 && index_getnext_tid(scan, direction) != nullptr;) {
+        if (!index_fetch_heap(scan, row))
+            continue;
+        bool is_null = false;
+        const Datum value = slot_getattr(row, column, &is_null);
+        const Oid type = index->rd_opcintype[0];
+        key = type == INT2OID   ? DatumGetInt16(value)
+              : type == INT4OID ? DatumGetInt32(value)
+                                : DatumGetInt64(value);
+    }
+    index_endscan(scan);
+    ExecDropSingleTupleTableSlot(row);
+    return key;
+}
+
+struct HighestKey {
+    int64 key = 0;
+    Oid table = InvalidOid; // until a positive key is found
+    AttrNumber column = InvalidAttrNumber;
+    bool is_hidden = false; // some table is not the caller's to read
+
+    // Also reads the table's partitions, and on request the columns that reference the column.
+    void search(Oid relid, AttrNumber number, bool with_references)
+    {
+        check_stack_depth();
+        CHECK_FOR_INTERRUPTS();
+        if (!may_read(relid))
+            is_hidden = true;
+        else if (get_rel_relkind(relid) == RELKIND_RELATION)
+            read(relid, number);
+        foreach_ptr(const NextColumn, next, next_columns(relid, number)) {
+            if (next->link == NextColumn::inherits ||
+                (next->link == NextColumn::references && with_references))
+                search(next->table, next->number, false);
+        }
+    }
+
+private:
+    void read(Oid relid, AttrNumber number)
+    {
+        Relation relation = open_if_free(relid);
+        if (relation == nullptr)
+            return;
+        std::optional<int64> found;
+        foreach_oid(id, RelationGetIndexList(relation)) {
+            if (Relation index = found ? nullptr : open_if_free(id)) {
+                if (is_ordered_by(index, number))
+                    found = last_key(relation, index, number);
+                relation_close(index, AccessShareLock);
+            }
+        }
+        relation_close(relation, AccessShareLock);
+        if (found > key)
+            *this = {*found, relid, number, is_hidden};
+    }
+};
+
+// Any large number decodes to some time. So a key counts as an ID only if that time is not ahead,
+// and not in the first 16th of the layout's life so far, where a counter's values would lie too.
+bool looks_like_id(int64 key, const Layout &layout)
+{
+    const int64 latest = layout.max_id_at(wall_time() + day);
+    return key > latest / 16 && key <= latest && latest < layout.max_id();
+}
+
+Verdict judge_native(int64 key, ArrayType *likely_layouts)
+{
+    Datum element = 0;
+    bool is_null = false;
+    for (ArrayIterator names = array_create_iterator(likely_layouts, 0, nullptr);
+         array_iterate(names, &element, &is_null) && !is_null;) {
+        if (const char *name = TextDatumGetCString(element);
+            looks_like_id(key, layout_from_text(name)))
+            return {"ids", name};
+    }
+    for (const Preset &preset : presets) {
+        if (looks_like_id(key, preset.layout))
+            return {"ids", pstrdup(layout_name(preset.layout).data())};
+    }
+    return {};
+}
+
+// The generator hops over the time that was used before a rewind. A key that is more than a day
+// ahead is no other server's ID, and matters only if this server would give that very number.
+Verdict judge_snowflake(int64 key, const Layout &layout, UnixTime reach)
+{
+    if (key <= layout.max_id_at(reach) || key >= layout.max_id())
+        return {};
+    const IdFields fields = layout.decode(key);
+    const UnixTime time = layout.start_of(fields.tick);
+    if (read_rewind_page().first.used.holds(time, wall_time()))
+        return {};
+    if (time <= reach + day)
+        return {"ahead"};
+    return fields.worker == current_worker(layout).value_or(0) ? Verdict{"far ahead"} : Verdict{};
+}
+
+// Whether a sequence that counts up has yet to give the key. Servers that take turns by INCREMENT
+// fill the gaps between each other's values.
+bool will_give(const FormData_pg_sequence &rules, const SequenceState &state, int64 key)
+{
+    return rules.seqincrement > 0 && key <= rules.seqmax &&
+           (key > state.last_value || (key == state.last_value && !state.is_called)) &&
+           (static_cast<uint64>(key) - state.last_value) % rules.seqincrement == 0;
+}
+
+} // namespace
+
+SQL_FUNCTION(compare_with_keys)
+{
+    const Oid relid = PG_GETARG_OID(0);
+    Relation sequence = get_rel_relkind(relid) == RELKIND_SEQUENCE ? open_if_free(relid) : nullptr;
+    if (sequence == nullptr)
+        PG_RETURN_NULL();
+    const SequenceState state = read_sequence(sequence);
+    HeapTuple row = SearchSysCacheCopy1(SEQRELID, ObjectIdGetDatum(relid));
+    const auto &rules = *reinterpret_cast<Form_pg_sequence>(GETSTRUCT(row));
+    const Binding binding = binding_of(relid);
+    relation_close(sequence, AccessShareLock);
+
+    HighestKey highest;
+    highest.is_hidden = !may_read(relid);
+    foreach_ptr(const FedColumn, column, fed_columns(relid)) {
+        if (gets_plain_values(*column, relid))
+            highest.search(column->table, column->number, binding.kind == Binding::none);
+    }
+
+    Verdict verdict;
+    if (highest.is_hidden) {
+        verdict = {"hidden"};
+        highest = {};
+    } else if (binding.kind == Binding::snowflake) {
+        verdict = state.is_called && state.last_value == rules.seqmax
+                      ? judge_snowflake(highest.key, binding.layout,
+                                        to_unix_time(PG_GETARG_TIMESTAMPTZ(2)))
+                      : Verdict{"unsealed"};
+    } else if (binding.kind == Binding::segment || has_segment_default(relid)) {
+        if (OidIsValid(highest.table) && will_give(rules, state, highest.key))
+            verdict = {"behind"};
+    } else if (highest.key / 2 > state.last_value) {
+        verdict = judge_native(highest.key, PG_GETARG_ARRAYTYPE_P(1));
+    }
+
+    const bool has_column = verdict.name != nullptr && OidIsValid(highest.table);
+    return Row{}
+        .add_text(verdict.name)
+        .add(ObjectIdGetDatum(highest.table), has_column)
+        .add_text(has_column ? get_attname(highest.table, highest.column, true) : nullptr)
+        .add_text(verdict.layout)
+        .to_datum(fcinfo);
+}

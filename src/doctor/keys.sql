@@ -1,0 +1,219 @@
+-- The doctor's checks of this database's keys.
+
+CREATE OR REPLACE FUNCTION snowflake_sequences() RETURNS TABLE (seq regclass, layout text)
+    LANGUAGE sql SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT objoid::regclass, layout FROM pg_seclabel, snowflake_internal.binding(objoid)
+    WHERE provider = 'pg_snowflake' AND layout IS NOT NULL
+$$;
+COMMENT ON FUNCTION snowflake_sequences IS 'the sequences that are bound to give Snowflake IDs';
+
+CREATE OR REPLACE FUNCTION snowflake_columns() RETURNS TABLE (tbl regclass, col name, layout text)
+    LANGUAGE sql SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT tbl, col, layout
+    FROM snowflake_internal.snowflake_sequences(), snowflake_internal.columns_using('pg_class', seq)
+    UNION
+    SELECT tbl, col, layout FROM snowflake_internal.generator_calls() WHERE layout IS NOT NULL
+$$;
+COMMENT ON FUNCTION snowflake_columns IS 'the columns that get Snowflake IDs';
+
+-- This is the database's own rule, whatever the caller's role or connection has set.
+CREATE OR REPLACE FUNCTION layout_for_new_keys() RETURNS text
+    LANGUAGE sql SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT snowflake_internal.to_layout(coalesce(nullif(trim(rule[1]), ''), 'default'))::text
+    FROM pg_db_role_setting JOIN pg_database d ON d.oid = setdatabase, unnest(setconfig) entry,
+        regexp_match(entry, '^pg_snowflake[.]bind_new= *snowflake(.*)', 'i') rule
+    WHERE datname = current_database() AND setrole = 0 AND rule IS NOT NULL
+$$;
+COMMENT ON FUNCTION layout_for_new_keys IS 'the layout that this database gives new keys, if any';
+
+CREATE OR REPLACE FUNCTION keys_near_limit()
+    RETURNS TABLE (seq regclass, tbl regclass, col name, used_share float8, limited_by text)
+BEGIN ATOMIC
+    SELECT seq, tbl, col, used_share, limited_by FROM @extschema@.snowflake_keys()
+    WHERE (used_share > 0.8 OR used_share IS NULL) AND generator <> 'snowflake';
+END;
+COMMENT ON FUNCTION keys_near_limit IS
+    'the keys that count, and have used four fifths of their room or may have';
+
+-- A standby has no unlogged sequence to read.
+CREATE OR REPLACE FUNCTION doctor_limits(layouts text[])
+    RETURNS TABLE (severity text, object text, problem text, remedy text)
+    LANGUAGE sql SET search_path = pg_catalog, pg_temp
+AS $$
+    WITH near AS (
+        SELECT * FROM snowflake_internal.keys_near_limit()
+        JOIN pg_sequence ON seqrelid = seq JOIN pg_class c ON c.oid = seq
+    )
+    SELECT CASE WHEN used_share >= 1 THEN 'error' ELSE 'warning' END,
+        coalesce('column ' || tbl || '.' || quote_ident(col), 'sequence ' || seq),
+        format('nears its limit: it has used %s%% of what %s holds', floor(used_share * 100),
+            limited_by),
+        CASE WHEN limited_by LIKE 'sequence %' AND CASE WHEN seqincrement > 0
+                THEN seqmax < 9223372036854775807 ELSE seqmin > -9223372036854775807 END
+            THEN format('ALTER SEQUENCE %s AS bigint NO %s;', seq,
+                CASE WHEN seqincrement > 0 THEN 'MAXVALUE' ELSE 'MINVALUE' END)
+        WHEN limited_by LIKE 'column %'
+            AND (SELECT min(highest) FROM snowflake_internal.column_limits(tbl, col))
+                < 9223372036854775807
+            THEN format('SELECT %s; %s',
+                snowflake_internal.own_call('snowflake_widen', ARRAY[tbl]::text, 'false', 'false'),
+                snowflake_internal.advice('This locks and rewrites the tables.'))
+        ELSE snowflake_internal.advice('No integer type is wider. Move to another kind of key.') END
+    FROM near WHERE used_share IS NOT NULL AND NOT (seqcycle AND limited_by LIKE 'sequence %')
+    UNION ALL
+    SELECT 'warning', 'limits', 'was not checked: this role may not read every sequence',
+        snowflake_internal.privilege_remedy()
+    WHERE EXISTS (SELECT FROM near
+        WHERE used_share IS NULL AND NOT pg_has_role('pg_monitor', 'USAGE'))
+$$;
+COMMENT ON FUNCTION doctor_limits IS 'the doctor''s check for keys that are running out';
+
+-- The verdict is NULL if all is well, or else:
+--   hidden     the caller may not read the sequence or one of its tables;
+--   unsealed   it is bound to give Snowflake IDs, and native nextval() would not fail on it;
+--   ahead      it gives Snowflake IDs, and a key's time is later than `reach`;
+--   far ahead  the same, by more than a day;
+--   behind     it is a segment sequence, and has yet to give a key that is taken;
+--   ids        it is native, and far below a key that is an ID of `layout`.
+CREATE OR REPLACE FUNCTION compare_with_keys(
+    seq regclass, likely_layouts text[], reach timestamptz,
+    OUT verdict text, OUT tbl regclass, OUT col text, OUT layout text
+) AS 'MODULE_PATHNAME', 'pg_snowflake_compare_with_keys' LANGUAGE C STRICT;
+COMMENT ON FUNCTION compare_with_keys IS 'how a sequence stands to the highest key of its tables';
+
+-- A native sequence is suspect for one of three reasons, and the first is the best guide to its
+-- layout. The comment that excuses it is that of mark_as_unbound().
+CREATE OR REPLACE FUNCTION doctor_keys(layouts text[])
+    RETURNS TABLE (severity text, object text, problem text, remedy text)
+    LANGUAGE sql SET search_path = pg_catalog, pg_temp
+AS $$
+    WITH bound AS (
+        SELECT * FROM snowflake_internal.snowflake_sequences()
+    ), native AS (
+        SELECT seqrelid::regclass AS seq FROM pg_sequence JOIN pg_class c ON c.oid = seqrelid
+        WHERE relpersistence <> 't' AND seqincrement BETWEEN 1 AND 9223372036854775806
+            AND seqtypid = 'int8'::regtype
+        EXCEPT
+        SELECT objoid FROM pg_seclabel WHERE provider = 'pg_snowflake'
+        EXCEPT
+        SELECT objoid FROM pg_description WHERE classoid = 'pg_class'::regclass AND objsubid = 1
+    ), subscribed AS (
+        SELECT seq FROM snowflake_internal.subscribed_tables()
+        JOIN pg_attribute ON attrelid = tbl AND attnum > 0,
+            snowflake_internal.column_sequences(tbl, attname)
+        EXCEPT
+        SELECT seq FROM snowflake_internal.segment_attachment
+    ), compared AS (
+        SELECT * FROM (
+            SELECT seq FROM bound
+            UNION SELECT seq FROM subscribed
+            UNION SELECT seq FROM native WHERE (SELECT snowflake_internal.has_drawn_ids())
+        ) sequences, snowflake_internal.compare_with_keys(seq, layouts, (
+            SELECT greatest(snowflake_internal.database_ceiling(), clock_timestamp())
+                + current_setting('pg_snowflake.max_drift')::interval + interval '1 minute'))
+        WHERE verdict IS NOT NULL
+    ), lost (seq, rank, layout, reason) AS (
+        SELECT other.seq, 1, layout, format('it feeds %s.%I in place of %s', tbl, col, bound.seq)
+        FROM bound, snowflake_internal.columns_using('pg_class', bound.seq) owner,
+            snowflake_internal.column_sequences(tbl, CASE WHEN holder IS NULL THEN col END) other
+        WHERE other.link = 'n'
+        UNION ALL
+        SELECT seq, 2, layout, format('%s.%I holds Snowflake IDs far above it', tbl, col)
+        FROM compared WHERE verdict = 'ids'
+        UNION ALL
+        SELECT seq, 3, layout, 'it feeds a primary key, which pg_snowflake.bind_new would bind'
+        FROM snowflake_internal.layout_for_new_keys() layout, native
+        WHERE layout IS NOT NULL AND seq IN (SELECT k.seq FROM pg_constraint
+            JOIN pg_attribute ON attrelid = conrelid AND attnum = ANY (conkey),
+                snowflake_internal.column_sequences(attrelid, attname) k
+            WHERE contype = 'p' AND atttypid = 'int8'::regtype)
+            AND NOT EXISTS (SELECT FROM snowflake_internal.fed_columns(seq) WHERE has_segment_default)
+    ), findings (severity, seq, problem, remedy) AS (
+        (SELECT DISTINCT ON (seq) 'warning', seq, 'is not bound: ' || reason,
+            format('SELECT %s; %s',
+                snowflake_internal.own_call('snowflake_bind', seq::text, layout, 'false'),
+                snowflake_internal.advice(format('If it is meant to be native, run instead: SELECT %s;',
+                    snowflake_internal.own_call('snowflake_unbind', seq::text, 'false'))))
+        FROM lost JOIN native USING (seq) ORDER BY seq, rank)
+        UNION ALL
+        SELECT 'error', seq, 'has lost its seal: a call that is not served gets a native value',
+            format('SELECT nextval(%L::regclass); %s', seq,
+                snowflake_internal.advice('Run this on a primary that preloads the library.'))
+        FROM compared WHERE verdict = 'unsealed'
+        UNION ALL
+        SELECT 'warning', seq,
+            format('is behind its keys: %s.%I holds an ID whose time is still to come', tbl, col),
+            CASE verdict WHEN 'ahead' THEN statement ELSE snowflake_internal.advice(
+                'Change that key. Or, to take all IDs more than a day ahead, run: ' || statement) END
+        FROM compared JOIN bound USING (seq),
+            format('SELECT %s(max(%I)::bigint, %L::%s) FROM %s;',
+                snowflake_internal.own_function('snowflake_advance'), col, bound.layout,
+                pg_typeof(snowflake_internal.to_layout(NULL)), tbl) statement
+        WHERE verdict LIKE '%ahead'
+        UNION ALL
+        SELECT 'warning', seq,
+            format('is behind its keys: a subscription has brought higher ones to %s', tbl),
+            format('SELECT setval(%L::regclass, max(%I)::bigint) FROM %s; %s', seq, col, tbl,
+                snowflake_internal.advice('Stop the publisher''s clients first. If its sequence '
+                    'stands higher, use that value.'))
+        FROM compared JOIN subscribed USING (seq) WHERE verdict = 'behind'
+        UNION ALL
+        SELECT 'error', objoid::regclass, 'is unlogged: a crash restarts it',
+            format('ALTER SEQUENCE %s SET LOGGED;', objoid::regclass)
+        FROM pg_seclabel JOIN pg_class c ON c.oid = objoid
+        WHERE provider = 'pg_snowflake' AND relpersistence = 'u'
+    )
+    SELECT severity, 'sequence ' || seq, problem, remedy FROM findings
+    UNION ALL
+    SELECT 'warning', 'keys', 'was not checked: this role may not read every table and sequence',
+        snowflake_internal.privilege_remedy()
+    WHERE EXISTS (SELECT FROM compared WHERE verdict = 'hidden')
+$$;
+COMMENT ON FUNCTION doctor_keys IS
+    'the doctor''s check for lost bindings, and for sequences that their keys have left behind';
+
+-- A table is in time while it has half of its last partition's length left, or a week. So a job
+-- that keeps one period ahead gives no row. Without snowflake_partition(), rows in a default
+-- partition may be just what the owner wants.
+CREATE OR REPLACE FUNCTION doctor_partitions(layouts text[])
+    RETURNS TABLE (severity text, object text, problem text, remedy text)
+    LANGUAGE sql SET search_path = pg_catalog, pg_temp
+AS $$
+    WITH tables AS MATERIALIZED (
+        SELECT tbl, partdefid <> 0 AS has_default, current_id,
+            nullif(snowflake_internal.min_id(now() + interval '24 hours', layout) - current_id, 0)
+                ::float8 AS ids_per_day
+        FROM pg_partitioned_table
+        JOIN pg_attribute ON attrelid = partrelid AND attnum = partattrs[0]
+        JOIN snowflake_internal.snowflake_columns() ON tbl = attrelid AND col = attname,
+            snowflake_internal.min_id(now(), layout) current_id
+        WHERE partstrat = 'r' AND partnatts = 1 AND EXISTS (TABLE pg_partitioned_table)
+            AND NOT (SELECT relispartition FROM pg_class WHERE oid = tbl)
+    ), coverage AS (
+        SELECT tbl, has_default, days_each,
+            (lower(multirange(int8range(current_id, NULL)) - covered) - current_id) / ids_per_day
+                AS days_left
+        FROM tables, LATERAL (
+            SELECT coalesce(range_agg(ids), '{}') AS covered, bool_or(is_managed) AS is_managed,
+                coalesce((array_agg(upper(ids)::float8 - lower(ids) ORDER BY ids DESC))[1]
+                    / ids_per_day, 30) AS days_each
+            FROM snowflake_internal.range_partitions(tbl)) partitions
+        WHERE is_managed OR NOT has_default
+    )
+    SELECT CASE WHEN days_left > 0 OR has_default THEN 'warning' ELSE 'error' END, 'table ' || tbl,
+        'runs out of partitions: ' || CASE WHEN days_left > 0
+            THEN format('they end at %s', date_trunc('minute', now() + days_left * interval '24 hours'))
+            ELSE 'none takes the next ID' END,
+        format('SELECT %s; %s',
+            snowflake_internal.own_call('snowflake_partition', tbl::text,
+                CASE WHEN days_each < 0.5 THEN 'hour' WHEN days_each < 4 THEN 'day'
+                    WHEN days_each < 15 THEN 'week' WHEN days_each < 180 THEN 'month' ELSE 'year' END,
+                '3', NULL, 'UTC', 'false'),
+            snowflake_internal.advice('Give the zone that you use, and have a job repeat the call.'))
+    FROM coverage WHERE days_left < least(days_each / 2, 7)
+$$;
+COMMENT ON FUNCTION doctor_partitions IS
+    'the doctor''s check that tables partitioned by Snowflake IDs have partitions to come';

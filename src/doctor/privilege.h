@@ -1,0 +1,22 @@
+// Every role can call an internal function, so those that show the server's state check for
+// themselves.
+#pragma once
+
+#include "pg/catalog.h"
+
+namespace snowflake
+{
+
+inline bool may_see_status()
+{
+    return may_call_own_function("snowflake_status_rows");
+}
+
+// The words are those that the view snowflake_status would fail with.
+inline void require_status_privilege()
+{
+    if (!may_see_status())
+        aclcheck_error(ACLCHECK_NO_PRIV, OBJECT_FUNCTION, "snowflake_status_rows");
+}
+
+} // namespace snowflake

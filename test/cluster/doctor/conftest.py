@@ -1,0 +1,1 @@
+from doctoring import healthy_server, patient  # noqa: F401
