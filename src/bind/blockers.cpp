@@ -1,8 +1,8 @@
 #include "bind/blockers.h"
 
 #include "bind/replacements.h"
-#include "pg/catalog.h"
 #include "pg/spi.h"
+#include "sequence/key_failures.h"
 #include "snowflake/position.h"
 
 namespace snowflake
@@ -10,35 +10,23 @@ namespace snowflake
 namespace
 {
 
-void add_blockers_from(const char *function, const OpenSequence &sequence, int64 id,
-                       Blockers &blockers)
+// What key_findings() asks of SQL, beside key_failures(). The catalog of release 1.1 has none of
+// these functions. Each row says whether it is certain, the problem, and the remedy.
+List *other_findings(Oid relid, const Layout &layout, bool wants_guesses)
 {
-    foreach_ptr(NullableDatum, row,
-                select_rows(psprintf("SELECT snowflake_internal.%s('%u'::regclass, " INT64_FORMAT
-                                     "::bigint)",
-                                     function, sequence.relid(), id)))
-        blockers.add(TextDatumGetCString(row[0].value));
-}
-
-// The catalog of release 1.1 lacks the function.
-void add_partition_blockers(const OpenSequence &sequence, const Layout &layout, Blockers &blockers)
-{
-    constexpr const char *function = "bind_partition_blockers";
     const Oid schema = get_namespace_oid(replacement_schema, false);
-    if (OidIsValid(find_function(schema, function, {REGCLASSOID, INT8OID})))
-        add_blockers_from(function, sequence, highest_possible_id(layout), blockers);
-}
-
-// Such a default may count on values that are much shorter than a Snowflake ID.
-void warn_of_computed_defaults(Oid relid)
-{
-    foreach_ptr(
-        NullableDatum, row,
-        select_rows(psprintf("SELECT snowflake_internal.computed_defaults('%u'::regclass)", relid)))
-        ereport(WARNING,
-                errmsg("the default of column %s computes something from sequence %s",
-                       TextDatumGetCString(row[0].value), shown_name(relid)),
-                errhint("Make sure that it neither overflows nor cuts off a Snowflake ID."));
+    if (!SearchSysCacheExists2(TYPENAMENSP, CStringGetDatum("key_holder"),
+                               ObjectIdGetDatum(schema)) ||
+        (!wants_guesses && !OidIsValid(get_extension_oid("pg_partman", true))))
+        return NIL;
+    return select_rows(psprintf(R"(
+        SELECT found.* FROM snowflake_internal.key_holders('{%u}', '{%lld}') keys, LATERAL (
+            SELECT is_certain, problem, remedy FROM snowflake_internal.partman_findings(keys)
+            UNION
+            SELECT false, problem, remedy FROM snowflake_internal.key_guesses(keys, '{}') WHERE %s
+        ) found ORDER BY problem COLLATE "C")",
+                                relid, static_cast<long long>(layout.max_id()),
+                                wants_guesses ? "true" : "false"));
 }
 
 } // namespace
@@ -46,11 +34,22 @@ void warn_of_computed_defaults(Oid relid)
 void add_key_blockers(const OpenSequence &sequence, const Layout &layout, Origin origin,
                       Blockers &blockers)
 {
-    add_blockers_from("snowflake_bind_blockers", sequence, layout.max_id(), blockers);
-    if (origin != Origin::dump)
-        add_partition_blockers(sequence, layout, blockers);
-    if (!blockers.has_any())
-        warn_of_computed_defaults(sequence.relid());
+    if (origin == Origin::dump)
+        return;
+    const bool wants_guesses = origin != Origin::force;
+    const auto add = [&](bool is_certain, const char *problem, const char *remedy) {
+        if (is_certain)
+            blockers.add(psprintf("%s %s", problem, remedy));
+        else if (wants_guesses)
+            blockers.add_guess(psprintf("%s %s", problem, remedy));
+    };
+
+    foreach_ptr(const KeyFailure, failure,
+                key_failures(sequence.relid(), {highest_possible_id(layout), layout.max_id()}))
+        add(failure->is_certain, failure->problem, failure->remedy);
+    foreach_ptr(NullableDatum, row, other_findings(sequence.relid(), layout, wants_guesses))
+        add(DatumGetBool(row[0].value), TextDatumGetCString(row[1].value),
+            TextDatumGetCString(row[2].value));
 }
 
 } // namespace snowflake

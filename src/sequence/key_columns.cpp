@@ -3,62 +3,13 @@
 #include "pg/catalog.h"
 #include "pg/function.h"
 #include "pg/spi.h"
+#include "sequence/key_catalogs.h"
+#include "sequence/key_defaults.h"
 
 namespace snowflake
 {
 namespace
 {
-
-enum class Towards { dependents, referenced };
-
-// Calls visit(other, type) for each row of pg_depend that links `object` to another. If `object` is
-// a column, only the rows of that column count.
-template <typename Visit>
-void for_each_link(const ObjectAddress &object, Towards towards, Visit visit)
-{
-    const bool is_up = towards == Towards::dependents;
-    const AttrNumber first = is_up ? Anum_pg_depend_refclassid : Anum_pg_depend_classid;
-    ScanKeyData keys[3];
-    ScanKeyInit(&keys[0], first, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(object.classId));
-    ScanKeyInit(&keys[1], static_cast<AttrNumber>(first + 1), BTEqualStrategyNumber, F_OIDEQ,
-                ObjectIdGetDatum(object.objectId));
-    ScanKeyInit(&keys[2], static_cast<AttrNumber>(first + 2), BTEqualStrategyNumber, F_INT4EQ,
-                Int32GetDatum(object.objectSubId));
-
-    Relation catalog = table_open(DependRelationId, AccessShareLock);
-    SysScanDesc scan = systable_beginscan(
-        catalog, is_up ? DependReferenceIndexId : DependDependerIndexId, true, nullptr, 3, keys);
-    while (HeapTuple tuple = systable_getnext(scan)) {
-        const auto *row = reinterpret_cast<Form_pg_depend>(GETSTRUCT(tuple));
-        visit(is_up ? ObjectAddress{row->classid, row->objid, row->objsubid}
-                    : ObjectAddress{row->refclassid, row->refobjid, row->refobjsubid},
-              row->deptype);
-    }
-    systable_endscan(scan);
-    table_close(catalog, AccessShareLock);
-}
-
-// Calls visit(row, descriptor) for each row of a catalog whose `column`, the first of `index`, is
-// `value`.
-template <typename Visit>
-void for_each_row(Oid catalog_id, Oid index, AttrNumber column, Oid value, Visit visit)
-{
-    ScanKeyData key;
-    ScanKeyInit(&key, column, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(value));
-    Relation catalog = table_open(catalog_id, AccessShareLock);
-    SysScanDesc scan = systable_beginscan(catalog, index, true, nullptr, 1, &key);
-    while (HeapTuple row = systable_getnext(scan))
-        visit(row, RelationGetDescr(catalog));
-    systable_endscan(scan);
-    table_close(catalog, AccessShareLock);
-}
-
-Node *node_in(HeapTuple row, TupleDesc descriptor, AttrNumber column)
-{
-    bool is_null = false;
-    const Datum stored = heap_getattr(row, column, descriptor, &is_null);
-    return is_null ? nullptr : static_cast<Node *>(stringToNode(TextDatumGetCString(stored)));
-}
 
 struct Column {
     FormData_pg_attribute attribute;
@@ -109,25 +60,28 @@ List *columns_using(Oid catalog, Oid object)
     List *columns = NIL;
     Column *owner = catalog == RelationRelationId ? Column::at(owning_column(object)) : nullptr;
 
-    for_each_link(
-        {catalog, object, 0}, Towards::dependents, [&](const ObjectAddress &holder, char) {
-            if (holder.classId != AttrDefaultRelationId && holder.classId != TypeRelationId)
-                return;
-            // A default depends on its column, and a column on its domain.
-            const bool is_domain = holder.classId == TypeRelationId;
-            for_each_link(holder, is_domain ? Towards::dependents : Towards::referenced,
-                          [&](const ObjectAddress &other, char type) {
-                              Column *column = Column::at(other);
-                              if (column == nullptr || (!is_domain && type != DEPENDENCY_AUTO) ||
-                                  !column->has_default_in(holder.classId) ||
-                                  !column->takes_rows() || column->is_temporary)
-                                  return;
-                              column->holder = holder;
-                              columns = lappend(columns, column);
-                              if (owner != nullptr && owner->place() == column->place())
-                                  owner = nullptr;
-                          });
-        });
+    const auto add_columns_of = [&](const ObjectAddress &holder, char) {
+        if (holder.classId != AttrDefaultRelationId && holder.classId != TypeRelationId)
+            return;
+        // A default depends on its column, and a column on its domain.
+        const bool is_domain = holder.classId == TypeRelationId;
+        for_each_link(holder, is_domain ? Towards::dependents : Towards::referenced,
+                      [&](const ObjectAddress &other, char type) {
+                          Column *column = Column::at(other);
+                          if (column == nullptr || (!is_domain && type != DEPENDENCY_AUTO) ||
+                              !column->has_default_in(holder.classId) || !column->takes_rows() ||
+                              column->is_temporary)
+                              return;
+                          column->holder = holder;
+                          columns = lappend(columns, column);
+                          if (owner != nullptr && owner->place() == column->place())
+                              owner = nullptr;
+                      });
+    };
+    for_each_link({catalog, object, 0}, Towards::dependents, add_columns_of);
+    foreach_ptr(const ObjectAddress, holder,
+                catalog == RelationRelationId ? defaults_naming_by_text(object) : NIL)
+        add_columns_of(*holder, DEPENDENCY_NORMAL);
 
     if (owner != nullptr)
         columns = lappend(columns, owner);
@@ -152,7 +106,7 @@ void for_each_key_column(Oid sequence, Visit visit)
     }
 }
 
-std::optional<int64> highest_in(Oid table, AttrNumber number)
+std::optional<int64> highest_in(Oid table, AttrNumber number, int64 at_most)
 {
     LockRelationOid(table, AccessShareLock);
     if (!OidIsValid(get_atttype(table, number))) // dropped while we waited
@@ -162,8 +116,9 @@ std::optional<int64> highest_in(Oid table, AttrNumber number)
     // A numeric column can hold values that no sequence could give again.
     const List *rows = select_rows(psprintf(R"(
         SELECT max(key)::bigint FROM (SELECT %s FROM %s) keys (key)
-        WHERE key BETWEEN -9223372036854775808 AND 9223372036854775807 HAVING max(key) IS NOT NULL)",
-                                            quote_identifier(name), stable_name(table)));
+        WHERE key BETWEEN -9223372036854775808 AND %lld HAVING max(key) IS NOT NULL)",
+                                            quote_identifier(name), stable_name(table),
+                                            static_cast<long long>(at_most)));
     if (rows == NIL)
         return std::nullopt;
     return DatumGetInt64(static_cast<NullableDatum *>(linitial(rows))->value);
@@ -217,35 +172,120 @@ List *columns_fed_by(Oid sequence)
     return fed;
 }
 
-// Null if there is no holder, or it has just been dropped.
-Node *default_in(const ObjectAddress &holder)
+// The object that holds a column's default: a row of pg_attrdef, or else its domain.
+ObjectAddress holder_of(const Column &column)
 {
-    Node *expression = nullptr;
-    if (holder.classId == AttrDefaultRelationId)
-        for_each_row(AttrDefaultRelationId, AttrDefaultOidIndexId, Anum_pg_attrdef_oid,
-                     holder.objectId, [&](HeapTuple row, TupleDesc descriptor) {
-                         expression = node_in(row, descriptor, Anum_pg_attrdef_adbin);
+    ObjectAddress holder{};
+    if (column.has_default_in(TypeRelationId) && column.attribute.atttypid >= FirstNormalObjectId)
+        holder = {TypeRelationId, column.attribute.atttypid, 0};
+    else if (column.has_default_in(AttrDefaultRelationId))
+        for_each_row(AttrDefaultRelationId, AttrDefaultIndexId, Anum_pg_attrdef_adrelid,
+                     column.attribute.attrelid, [&](HeapTuple row, TupleDesc) {
+                         const auto *form = reinterpret_cast<Form_pg_attrdef>(GETSTRUCT(row));
+                         if (form->adnum == column.attribute.attnum)
+                             holder = {AttrDefaultRelationId, form->oid, 0};
                      });
-    else if (holder.classId == TypeRelationId)
-        for_each_row(TypeRelationId, TypeOidIndexId, Anum_pg_type_oid, holder.objectId,
-                     [&](HeapTuple row, TupleDesc descriptor) {
-                         expression = node_in(row, descriptor, Anum_pg_type_typdefaultbin);
-                     });
-    return expression;
+    return holder;
 }
 
-// The column of a foreign key that references the given one, or InvalidAttrNumber.
-AttrNumber referencing_column(HeapTuple constraint, Oid table, AttrNumber number)
+bool is_sequence(const ObjectAddress &object)
+{
+    return object.classId == RelationRelationId &&
+           get_rel_relkind(object.objectId) == RELKIND_SEQUENCE;
+}
+
+// Calls visit(sequence, type of link) for the links of columns_using(), followed from the column.
+template <typename Visit>
+void for_each_sequence_of(const Column &column, Visit visit)
+{
+    const auto [table, number] = column.place();
+    for_each_link({RelationRelationId, table, number}, Towards::dependents,
+                  [&](const ObjectAddress &other, char type) {
+                      if (is_sequence(other))
+                          visit(other.objectId, type);
+                  });
+    foreach_oid(sequence, sequences_in_default(holder_of(column)))
+        visit(sequence, DEPENDENCY_NORMAL);
+}
+
+template <typename Test>
+bool default_calls(const ObjectAddress &holder, Test test)
+{
+    bool found = false;
+    if (OidIsValid(holder.objectId))
+        for_each_link(holder, Towards::referenced, [&](const ObjectAddress &other, char) {
+            found |= other.classId == ProcedureRelationId && test(other.objectId);
+        });
+    return found;
+}
+
+// Whether a column only owns the sequence, and its default draws from somewhere else.
+bool draws_elsewhere(const Column &column)
+{
+    if (OidIsValid(column.holder.objectId) || !column.attribute.atthasdef)
+        return false;
+    const ObjectAddress holder = holder_of(column);
+    return sequences_in_default(holder) != NIL || default_calls(holder, [](Oid function) {
+               return is_own_object(ProcedureRelationId, function);
+           });
+}
+
+FedColumn *as_fed(const Column &column)
+{
+    const auto [table, number] = column.place();
+    return new (palloc(sizeof(FedColumn)))
+        FedColumn{table, number, default_in(column.holder),
+                  default_calls(column.holder, is_segment_function)};
+}
+
+// The columns that are inherited come last.
+List *as_fed(const List *columns)
+{
+    List *tops = NIL;
+    List *children = NIL;
+    foreach_ptr(const Column, column, columns) {
+        List *&list = column->attribute.attinhcount > 0 ? children : tops;
+        list = lappend(list, as_fed(*column));
+    }
+    return list_concat(tops, children);
+}
+
+// The column at the other end of a foreign key from the given one, or InvalidAttrNumber.
+AttrNumber other_end(HeapTuple constraint, Oid table, AttrNumber number, Towards towards)
 {
     const auto *form = reinterpret_cast<Form_pg_constraint>(GETSTRUCT(constraint));
-    if (form->contype != CONSTRAINT_FOREIGN || form->confrelid != table)
+    const bool is_referenced = towards == Towards::dependents;
+    if (form->contype != CONSTRAINT_FOREIGN ||
+        (is_referenced ? form->confrelid : form->conrelid) != table)
         return InvalidAttrNumber;
     int count = 0;
     std::array<AttrNumber, INDEX_MAX_KEYS> from{};
     std::array<AttrNumber, INDEX_MAX_KEYS> to{};
     foreign_key_columns(constraint, count, from.data(), to.data());
-    const auto index = std::find(to.begin(), to.begin() + count, number) - to.begin();
-    return index < count ? from[index] : AttrNumber{InvalidAttrNumber};
+    if (is_referenced)
+        std::swap(from, to);
+    const auto index = std::find(from.begin(), from.begin() + count, number) - from.begin();
+    return index < count ? to[index] : AttrNumber{InvalidAttrNumber};
+}
+
+List *with_column(List *columns, const NextColumn &column)
+{
+    return column.number == InvalidAttrNumber
+               ? columns
+               : lappend(columns, new (palloc(sizeof column)) NextColumn(column));
+}
+
+bool is_in_primary_key(Oid table, AttrNumber number)
+{
+    bool found = false;
+    for_each_row(IndexRelationId, IndexIndrelidIndexId, Anum_pg_index_indrelid, table,
+                 [&](HeapTuple row, TupleDesc) {
+                     const auto *index = reinterpret_cast<Form_pg_index>(GETSTRUCT(row));
+                     const int16 *keys = index->indkey.values;
+                     found |= index->indisprimary &&
+                              std::count(keys, keys + index->indnkeyatts, number) > 0;
+                 });
+    return found;
 }
 
 } // namespace
@@ -285,13 +325,13 @@ List *key_tables(Oid sequence)
     return tables;
 }
 
-std::optional<int64> highest_key(Oid sequence, const char *next_step)
+std::optional<int64> highest_key(Oid sequence, const char *next_step, int64 at_most)
 {
     std::optional<int64> highest;
     for_each_key_column(sequence, [&](Oid table, AttrNumber number, bool has_same_owner) {
         if (has_same_owner)
-            highest = std::max(highest, highest_in(table, number));
-        else
+            highest = std::max(highest, highest_in(table, number, at_most));
+        else if (next_step != nullptr)
             warn_not_read(table, number, sequence, next_step);
     });
     return highest;
@@ -314,15 +354,38 @@ bool is_draw(const FuncExpr &call, Oid sequence)
 
 List *fed_columns(Oid sequence)
 {
+    return as_fed(columns_fed_by(sequence));
+}
+
+List *all_fed_columns(Oid sequence)
+{
     List *columns = NIL;
-    List *partitions = NIL;
-    foreach_ptr(const Column, column, columns_fed_by(sequence)) {
-        const auto [table, number] = column->place();
-        List *&list = get_rel_relispartition(table) ? partitions : columns;
-        list = lappend(list, new (palloc(sizeof(FedColumn)))
-                                 FedColumn{table, number, default_in(column->holder)});
+    foreach_ptr(Column, column, columns_using(RelationRelationId, sequence)) {
+        if (!draws_elsewhere(*column))
+            columns = lappend(columns, column);
     }
-    return list_concat(columns, partitions);
+    return as_fed(columns);
+}
+
+List *column_sequences(Oid table, AttrNumber number)
+{
+    List *sequences = NIL;
+    if (const Column *column = Column::at({RelationRelationId, table, number}))
+        for_each_sequence_of(*column, [&](Oid sequence, char) {
+            sequences = list_append_unique_oid(sequences, sequence);
+        });
+    return sequences;
+}
+
+FedColumn *fed_column(Oid table, AttrNumber number, Oid sequence)
+{
+    Column *column = Column::at({RelationRelationId, table, number});
+    if (column == nullptr)
+        return nullptr;
+    if (const ObjectAddress holder = holder_of(*column);
+        list_member_oid(sequences_in_default(holder), sequence))
+        column->holder = holder;
+    return draws_elsewhere(*column) ? nullptr : as_fed(*column);
 }
 
 bool gets_plain_values(const FedColumn &column, Oid sequence)
@@ -337,64 +400,113 @@ bool gets_plain_values(const FedColumn &column, Oid sequence)
     return IsA(node, FuncExpr) && is_draw(*castNode(FuncExpr, node), sequence);
 }
 
+bool feeds_primary_key(Oid sequence)
+{
+    foreach_ptr(const FedColumn, column, all_fed_columns(sequence)) {
+        const Oid type = get_atttype(column->table, column->number);
+        if (OidIsValid(type) && getBaseType(type) == INT8OID && !column->has_segment_default &&
+            gets_plain_values(*column, sequence) &&
+            is_in_primary_key(column->table, column->number))
+            return true;
+    }
+    return false;
+}
+
 bool has_segment_default(Oid sequence)
 {
-    bool found = false;
     foreach_ptr(const Column, column, columns_fed_by(sequence)) {
-        if (!found && OidIsValid(column->holder.objectId))
-            for_each_link(column->holder, Towards::referenced,
-                          [&](const ObjectAddress &other, char) {
-                              found |= other.classId == ProcedureRelationId &&
-                                       is_segment_function(other.objectId);
-                          });
+        if (default_calls(column->holder, is_segment_function))
+            return true;
     }
-    return found;
+    return false;
 }
 
 List *next_columns(Oid table, AttrNumber number)
 {
     List *columns = NIL;
-    const auto add = [&](const NextColumn &column) {
-        if (column.number != InvalidAttrNumber)
-            columns = lappend(columns, new (palloc(sizeof column)) NextColumn(column));
-    };
-
-    for_each_link({RelationRelationId, table, number}, Towards::dependents,
-                  [&](const ObjectAddress &other, char type) {
-                      if (other.classId != ConstraintRelationId || type != DEPENDENCY_NORMAL)
-                          return;
-                      if (HeapTuple row =
-                              SearchSysCacheCopy1(CONSTROID, ObjectIdGetDatum(other.objectId))) {
-                          const auto *key = reinterpret_cast<Form_pg_constraint>(GETSTRUCT(row));
-                          add({key->conrelid, referencing_column(row, table, number),
-                               OidIsValid(key->conparentid) && get_rel_relispartition(key->conrelid)
-                                   ? NextColumn::references_as_partition
-                                   : NextColumn::references});
-                      }
-                  });
+    for_each_link(
+        {RelationRelationId, table, number}, Towards::dependents,
+        [&](const ObjectAddress &other, char type) {
+            if (other.classId != ConstraintRelationId || type != DEPENDENCY_NORMAL)
+                return;
+            if (HeapTuple row = SearchSysCacheCopy1(CONSTROID, ObjectIdGetDatum(other.objectId))) {
+                const auto *key = reinterpret_cast<Form_pg_constraint>(GETSTRUCT(row));
+                columns = with_column(
+                    columns, {key->conrelid, other_end(row, table, number, Towards::dependents),
+                              OidIsValid(key->conparentid) && get_rel_relispartition(key->conrelid)
+                                  ? NextColumn::references_as_partition
+                                  : NextColumn::references});
+            }
+        });
 
     if (const char *name = get_attname(table, number, true))
         for_each_row(InheritsRelationId, InheritsParentIndexId, Anum_pg_inherits_inhparent, table,
                      [&](HeapTuple row, TupleDesc) {
-                         const Oid child =
-                             reinterpret_cast<Form_pg_inherits>(GETSTRUCT(row))->inhrelid;
-                         add({child, get_attnum(child, name), NextColumn::inherits});
+                         const auto *child = reinterpret_cast<Form_pg_inherits>(GETSTRUCT(row));
+                         columns = with_column(columns,
+                                               {child->inhrelid, get_attnum(child->inhrelid, name),
+                                                NextColumn::inherits, child->inhdetachpending});
                      });
     return columns;
+}
+
+List *previous_columns(Oid table, AttrNumber number)
+{
+    List *columns = NIL;
+    for_each_row(ConstraintRelationId, ConstraintRelidTypidNameIndexId, Anum_pg_constraint_conrelid,
+                 table, [&](HeapTuple row, TupleDesc) {
+                     const auto *key = reinterpret_cast<Form_pg_constraint>(GETSTRUCT(row));
+                     if (!OidIsValid(key->conparentid))
+                         columns = with_column(columns,
+                                               {key->confrelid,
+                                                other_end(row, table, number, Towards::referenced),
+                                                NextColumn::references});
+                 });
+
+    if (const char *name = get_attname(table, number, true))
+        for_each_row(InheritsRelationId, InheritsRelidSeqnoIndexId, Anum_pg_inherits_inhrelid,
+                     table, [&](HeapTuple row, TupleDesc) {
+                         const Oid parent =
+                             reinterpret_cast<Form_pg_inherits>(GETSTRUCT(row))->inhparent;
+                         columns = with_column(
+                             columns, {parent, get_attnum(parent, name), NextColumn::inherits});
+                     });
+    return columns;
+}
+
+List *tables_using_domain(Oid domain)
+{
+    List *tables = NIL;
+    List *domains = list_make1_oid(domain);
+    for (int index = 0; index < list_length(domains); ++index)
+        for_each_link({TypeRelationId, list_nth_oid(domains, index), 0}, Towards::dependents,
+                      [&](const ObjectAddress &other, char) {
+                          if (other.classId == TypeRelationId &&
+                              get_typtype(other.objectId) == TYPTYPE_DOMAIN)
+                              domains = list_append_unique_oid(domains, other.objectId);
+                          else if (const Column *column = Column::at(other);
+                                   column != nullptr && column->takes_rows())
+                              tables = lappend_oid(tables, other.objectId);
+                      });
+    list_sort(tables, list_oid_cmp);
+    list_deduplicate_oid(tables);
+    return tables;
 }
 
 List *checks_of(Oid catalog, Oid object)
 {
     const bool is_domain = catalog == TypeRelationId;
-    List *conditions = NIL;
-    for_each_row(ConstraintRelationId,
-                 is_domain ? ConstraintTypidIndexId : ConstraintRelidTypidNameIndexId,
-                 is_domain ? Anum_pg_constraint_contypid : Anum_pg_constraint_conrelid, object,
-                 [&](HeapTuple row, TupleDesc descriptor) {
-                     if (Node *condition = node_in(row, descriptor, Anum_pg_constraint_conbin))
-                         conditions = lappend(conditions, condition);
-                 });
-    return conditions;
+    List *checks = NIL;
+    for_each_row(
+        ConstraintRelationId, is_domain ? ConstraintTypidIndexId : ConstraintRelidTypidNameIndexId,
+        is_domain ? Anum_pg_constraint_contypid : Anum_pg_constraint_conrelid, object,
+        [&](HeapTuple row, TupleDesc descriptor) {
+            const auto *form = reinterpret_cast<Form_pg_constraint>(GETSTRUCT(row));
+            if (Node *condition = node_in(row, descriptor, Anum_pg_constraint_conbin))
+                checks = lappend(checks, new (palloc(sizeof(Check))) Check{form->conname, condition,
+                                                                           form->coninhcount > 0});
+        });
+    return checks;
 }
 
 SQL_FUNCTION(next_columns)
@@ -429,34 +541,35 @@ SQL_FUNCTION(columns_using)
     return 0;
 }
 
-// The links of columns_using(), followed from the column.
+SQL_FUNCTION(fed_columns)
+{
+    begin_table(fcinfo);
+    foreach_ptr(const Column, column, columns_using(RelationRelationId, PG_GETARG_OID(0))) {
+        if (!draws_elsewhere(*column))
+            Row{}
+                .add(ObjectIdGetDatum(column->attribute.attrelid))
+                .add(NameGetDatum(&column->attribute.attname))
+                .add(BoolGetDatum(default_calls(column->holder, is_segment_function)))
+                .append_to_table(fcinfo);
+    }
+    return 0;
+}
+
 SQL_FUNCTION(column_sequences)
 {
     begin_table(fcinfo);
     const Oid table = PG_GETARG_OID(0);
-    const ObjectAddress address{RelationRelationId, table,
-                                get_attnum(table, NameStr(*PG_GETARG_NAME(1)))};
-    const Column *column = Column::at(address);
-    if (column == nullptr)
-        return 0;
-
-    const auto add_if_sequence = [&](const ObjectAddress &other, char type) {
-        if (other.classId == RelationRelationId &&
-            get_rel_relkind(other.objectId) == RELKIND_SEQUENCE)
-            Row{}
-                .add(ObjectIdGetDatum(other.objectId))
-                .add(CharGetDatum(type))
-                .append_to_table(fcinfo);
-    };
-    for_each_link(address, Towards::dependents, [&](const ObjectAddress &other, char type) {
-        add_if_sequence(other, type);
-        if (type == DEPENDENCY_AUTO && column->has_default_in(other.classId))
-            for_each_link(other, Towards::referenced, add_if_sequence);
-    });
-    if (column->has_default_in(TypeRelationId))
-        for_each_link({TypeRelationId, column->attribute.atttypid, 0}, Towards::referenced,
-                      add_if_sequence);
+    const AttrNumber number = get_attnum(table, NameStr(*PG_GETARG_NAME(1)));
+    if (const Column *column = Column::at({RelationRelationId, table, number}))
+        for_each_sequence_of(*column, [&](Oid sequence, char type) {
+            Row{}.add(ObjectIdGetDatum(sequence)).add(CharGetDatum(type)).append_to_table(fcinfo);
+        });
     return 0;
+}
+
+SQL_FUNCTION(feeds_primary_key)
+{
+    PG_RETURN_BOOL(feeds_primary_key(PG_GETARG_OID(0)));
 }
 
 } // namespace snowflake

@@ -1,9 +1,10 @@
 // The columns that a sequence feeds, and the keys that they hold already.
 //
-// A column *uses* a sequence if it owns the sequence, or if its default names it. A column's
-// default is its own, or else its domain's; an identity and a generated column have none. This is
-// the one definition: key_columns.sql gives it to SQL, from either end. A search from the sequence
-// leaves out the defaults of temporary tables, and those that a view has only from a domain.
+// A column *uses* a sequence if it owns the sequence, or if its default names it, even by text
+// (key_defaults.h). A column's default is its own, or else its domain's; an identity and a
+// generated column have none. This is the one definition: key_columns.sql gives it to SQL, from
+// either end. A search from the sequence leaves out the defaults of temporary tables, and those
+// that a view has only from a domain.
 //
 // A *key column* is an integer or numeric column of a permanent table that uses the sequence. A
 // sequence must start above those keys once it is attached or bound. Only the tables of the
@@ -30,9 +31,9 @@ List *tables_using(Oid catalog, Oid object);
 // The OIDs of the tables with key columns, in ascending order so that all callers lock them alike.
 List *key_tables(Oid sequence);
 
-// The highest committed key, read with the caller's rights. For each column of another role's table
-// it gives a warning, whose hint ends in `next_step`.
-std::optional<int64> highest_key(Oid sequence, const char *next_step);
+// The highest committed key up to `at_most`, read with the caller's rights. Unless `next_step` is
+// null, each column of another role's table gives a warning, whose hint ends in that.
+std::optional<int64> highest_key(Oid sequence, const char *next_step, int64 at_most = INT64_MAX);
 
 // Whether a call in the default of a column that the sequence feeds draws from that sequence.
 bool is_draw(const FuncExpr &call, Oid sequence);
@@ -41,14 +42,29 @@ struct FedColumn {
     Oid table;
     AttrNumber number;
     Node *expression; // the default that names the sequence, or null if the column only owns it
+    bool has_segment_default;
 };
 
-// The columns that use the sequence, in tables whose owner may draw from it. Partitions come
+// The columns that use the sequence, in tables whose owner may draw from it. Inherited ones come
 // last. Like the rest below, this locks no table.
 List *fed_columns(Oid sequence);
 
+// The same in anybody's tables. A column that owns a sequence counts even if no default names the
+// sequence, since the application or a trigger may fill it from there. It does not count if its
+// default draws from somewhere else.
+List *all_fed_columns(Oid sequence);
+
+// The OIDs of the sequences that a column uses.
+List *column_sequences(Oid table, AttrNumber number);
+
+// A column as all_fed_columns() has it for one of those, or null.
+FedColumn *fed_column(Oid table, AttrNumber number, Oid sequence);
+
 // Whether the column gets the values as they are, and not something that is computed from them.
 bool gets_plain_values(const FedColumn &column, Oid sequence);
+
+// Whether a bigint column of a primary key gets them as they are, from nextval() or as an identity.
+bool feeds_primary_key(Oid sequence);
 
 // Whether a column that it feeds has a segment_ function in its default.
 bool has_segment_default(Oid sequence);
@@ -61,12 +77,25 @@ struct NextColumn {
         references,
         references_as_partition, // through its parent's foreign key
     } link;
+    bool is_detaching = false;
 };
 
 // The columns that get a column's values.
 List *next_columns(Oid table, AttrNumber number);
 
-// The conditions of the CHECK constraints of a table in pg_class, or of a domain in pg_type.
+// The columns from which a column gets values, in the same form.
+List *previous_columns(Oid table, AttrNumber number);
+
+// The OIDs of the tables with a column of a domain, or of a domain over it.
+List *tables_using_domain(Oid domain);
+
+struct Check {
+    NameData name;
+    Node *condition;
+    bool is_inherited;
+};
+
+// The CHECK constraints of a table in pg_class, or of a domain in pg_type.
 List *checks_of(Oid catalog, Oid object);
 
 } // namespace snowflake

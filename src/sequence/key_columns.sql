@@ -31,29 +31,29 @@ END
 $$;
 COMMENT ON FUNCTION column_default IS 'the default of a column, or else that of its domain';
 
--- A column that owns a sequence counts even if no default names the sequence, since the application
--- or a trigger may fill it from there. It does not count if its default draws from somewhere else.
 CREATE OR REPLACE FUNCTION fed_columns(seq regclass)
     RETURNS TABLE (tbl regclass, col name, has_segment_default boolean)
-    LANGUAGE sql STABLE STRICT SET search_path = pg_catalog, pg_temp
-AS $$
-    SELECT tbl, col, EXISTS (
-        SELECT FROM pg_depend
-        JOIN pg_proc p ON refclassid = 'pg_proc'::regclass AND p.oid = refobjid
-        WHERE classid = holder_catalog AND objid = holder
-            AND proname IN ('segment_id', 'segment_nextval', 'segment_dated')
-            AND p.oid = snowflake_internal.own_function(proname))
-    FROM snowflake_internal.columns_using('pg_class', seq)
-    WHERE holder IS NOT NULL OR NOT EXISTS (
-        SELECT FROM pg_attribute JOIN pg_attrdef ad ON adrelid = tbl AND adnum = attnum
-        JOIN pg_depend ON classid = 'pg_attrdef'::regclass AND objid = ad.oid
-        LEFT JOIN pg_sequence ON refclassid = 'pg_class'::regclass AND seqrelid = refobjid
-        LEFT JOIN pg_proc p ON refclassid = 'pg_proc'::regclass AND p.oid = refobjid
-        WHERE attrelid = tbl AND attname = col
-            AND (seqrelid IS NOT NULL OR p.oid = snowflake_internal.own_function(proname))
-        OFFSET 0)
-$$;
+    AS 'MODULE_PATHNAME', 'pg_snowflake_fed_columns' LANGUAGE C STABLE STRICT ROWS 2;
 COMMENT ON FUNCTION fed_columns IS 'the columns that get their values from a sequence';
+
+CREATE OR REPLACE FUNCTION feeds_primary_key(seq regclass) RETURNS boolean
+    AS 'MODULE_PATHNAME', 'pg_snowflake_feeds_primary_key' LANGUAGE C STABLE STRICT;
+COMMENT ON FUNCTION feeds_primary_key IS
+    'whether a bigint column of a primary key gets a sequence''s values as they are';
+
+CREATE OR REPLACE FUNCTION primary_key_sequences() RETURNS SETOF regclass
+    LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT oid::regclass FROM pg_class
+    WHERE CASE WHEN relkind = 'S' AND relpersistence <> 't'
+        THEN snowflake_internal.feeds_primary_key(oid) END
+    EXCEPT
+    SELECT objid::regclass FROM pg_depend
+    WHERE classid = 'pg_class'::regclass AND refclassid = 'pg_extension'::regclass AND deptype = 'e'
+    ORDER BY 1
+$$;
+COMMENT ON FUNCTION primary_key_sequences IS
+    'the application''s sequences that feed a bigint primary key directly';
 
 CREATE OR REPLACE FUNCTION base_type(type regtype) RETURNS regtype
     LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp
@@ -94,3 +94,11 @@ END
 $$;
 COMMENT ON FUNCTION column_limits IS
     'the highest key that fits in a column, and in each column that references or inherits it';
+
+-- key_failures.h explains it. With `once_widened`, integer columns count as bigint.
+CREATE OR REPLACE FUNCTION key_failures(
+    seq regclass, next_id bigint, last_id bigint, once_widened boolean DEFAULT false
+) RETURNS TABLE (kind text, is_certain boolean, object text, problem text, remedy text)
+    AS 'MODULE_PATHNAME', 'pg_snowflake_key_failures' LANGUAGE C STABLE STRICT ROWS 1;
+COMMENT ON FUNCTION key_failures IS
+    'what would refuse or cut short a sequence''s values, if they were Snowflake IDs';

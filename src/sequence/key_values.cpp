@@ -118,6 +118,13 @@ struct Picture {
     }
 };
 
+bool is_currval(const FuncExpr &call, Oid sequence)
+{
+    const Node *named = argument(call.args, 0);
+    return call.funcid == F_CURRVAL && IsA(named, Const) &&
+           DatumGetObjectId(reinterpret_cast<const Const *>(named)->constvalue) == sequence;
+}
+
 KeyValue as_text(KeyValue value)
 {
     value.kind = KeyValue::text;
@@ -176,19 +183,28 @@ Real type_limit(Oid type, int32 modifier)
     }
 }
 
-void ColumnLimits::end_at(Real last)
+void ColumnLimits::end_at(Real last, bool is_doubtful)
 {
     last = std::max(last, window_.first - 1);
-    if (last >= position_ && last < window_.last)
-        nearest_ = std::min(nearest_, last);
+    Real &limit = jump_ && is_doubtful ? doubtful_ : nearest_;
+    if (last < window_.last && (jump_ ? window_.last > position_ : last >= position_))
+        limit = std::min(limit, last);
 }
 
 KeyValue ColumnLimits::read_default(Node *expression, Oid sequence, const KeyValue &drawn)
 {
     sequence_ = sequence;
-    const KeyValue value = read_expression(expression, InvalidAttrNumber, drawn);
+    const KeyValue value = read_generated(expression, InvalidAttrNumber, drawn);
     sequence_ = InvalidOid;
     return value;
+}
+
+KeyValue ColumnLimits::read_generated(Node *expression, AttrNumber number, const KeyValue &value)
+{
+    is_stored_ = true;
+    const KeyValue result = read_expression(expression, number, value);
+    is_stored_ = false;
+    return result;
 }
 
 KeyValue ColumnLimits::read_expression(Node *expression, AttrNumber number, const KeyValue &value)
@@ -215,30 +231,32 @@ KeyValue ColumnLimits::convert(KeyValue value, Oid type, int32 modifier)
     if (value.kind != KeyValue::number && value.kind != KeyValue::text)
         return {};
 
-    const Real highest = type_limit(base, modifier);
+    const bool is_widened = jump_ && jump_->ignores_integers && is_integer(base);
+    const Real highest = type_limit(is_widened ? INT8OID : base, modifier);
     if (is_string(base)) {
         value = as_text(value);
         if (modifier >= VARHDRSZ)
-            end_at(value.fitting(modifier - VARHDRSZ).last);
+            end_at(value.fitting(modifier - VARHDRSZ).last, value.is_assumed);
     } else if (!is_number(base)) {
         return {};
     } else if (value.prefix + value.suffix > 0) { // other digits, which make it another number
-        end_at(value.fitting(std::ceil(std::log10(highest))).last);
+        end_at(value.fitting(std::ceil(std::log10(highest))).last, value.is_assumed);
         return {};
     } else {
         value.kind = KeyValue::number;
         const Real lowest = base == OIDOID ? 0 : is_integer(base) ? -highest - 1 : -highest;
-        end_at(value.between(lowest, highest).last);
+        end_at(value.between(lowest, highest).last, value.is_assumed);
     }
 
     // A domain's check can convert to that same domain.
     for (; type != base && OidIsValid(type) && !is_in_domain_;
          type = GetSysCacheOid1(TYPEOID, Anum_pg_type_typbasetype, ObjectIdGetDatum(type))) {
-        ColumnLimits domain(position_, window_);
+        ColumnLimits domain(position_, window_, jump_);
         domain.is_in_domain_ = true;
-        foreach_ptr(Node, condition, checks_of(TypeRelationId, type))
-            domain.read_check(condition, InvalidAttrNumber, value);
+        foreach_ptr(const Check, check, checks_of(TypeRelationId, type))
+            domain.read_check(check->condition, InvalidAttrNumber, value);
         end_at(domain.nearest());
+        end_at(domain.doubtful(), true);
     }
     return value;
 }
@@ -248,8 +266,16 @@ KeyValue ColumnLimits::evaluate(Node *node)
 {
     check_stack_depth();
     const KeyValue value = node != nullptr ? compute(node) : KeyValue{};
-    return value.kind == KeyValue::unknown ? value
-                                           : convert(value, exprType(node), exprTypmod(node));
+    if (value.kind == KeyValue::unknown ||
+        (jump_ && (IsA(node, Var) || IsA(node, CoerceToDomainValue)))) // converted already
+        return value;
+
+    const Oid type = exprType(node);
+    if (!minds_loss() && (type == FLOAT4OID || type == FLOAT8OID))
+        return convert(value, NUMERICOID, -1);
+    if (!minds_loss() && is_string(type) && exprTypmod(node) >= 0)
+        return {};
+    return convert(value, type, exprTypmod(node));
 }
 
 KeyValue ColumnLimits::compute(Node *node)
@@ -274,18 +300,16 @@ KeyValue ColumnLimits::compute(Node *node)
         return inner(castNode(CollateExpr, node)->arg);
     case T_NamedArgExpr:
         return inner(castNode(NamedArgExpr, node)->arg);
-    case T_CaseWhen:
-        return inner(castNode(CaseWhen, node)->result);
     case T_CaseExpr:
-        return first_varying(lappend(list_copy(castNode(CaseExpr, node)->args),
-                                     castNode(CaseExpr, node)->defresult));
+        return choose(*castNode(CaseExpr, node));
     case T_CoalesceExpr:
         return first_varying(castNode(CoalesceExpr, node)->args);
     case T_OpExpr:
         return operate(*castNode(OpExpr, node));
     case T_FuncExpr: {
         const FuncExpr &function = *castNode(FuncExpr, node);
-        if (OidIsValid(sequence_) && is_draw(function, sequence_))
+        if (OidIsValid(sequence_) &&
+            (is_draw(function, sequence_) || is_currval(function, sequence_)))
             return input_;
         const bool is_cast = function.funcformat == COERCE_EXPLICIT_CAST ||
                              function.funcformat == COERCE_IMPLICIT_CAST;
@@ -305,6 +329,18 @@ KeyValue ColumnLimits::first_varying(const List *expressions)
             found = value;
     }
     return found;
+}
+
+// The conditions may keep large values from a branch.
+KeyValue ColumnLimits::choose(const CaseExpr &choice)
+{
+    List *results = NIL;
+    foreach_ptr(const CaseWhen, branch, choice.args)
+        results = lappend(results, branch->result);
+    const bool was_assumed = std::exchange(input_.is_assumed, true);
+    const KeyValue value = first_varying(lappend(results, choice.defresult));
+    input_.is_assumed = was_assumed;
+    return value;
 }
 
 // The parts from the `first`th on.
@@ -334,15 +370,11 @@ KeyValue ColumnLimits::call(Oid function, const List *arguments, Oid type)
         return value;
     }
 
-    // Any other function is taken to keep the size of a number that it makes from a number, or of a
-    // text that it makes from a text.
     const bool is_known =
         is_one_of(name, {"length", "char_length", "character_length", "octet_length", "to_char",
                          "lpad", "rpad", "left", "right", "substr", "substring"});
-    if (!is_known) {
-        const KeyValue value = first_varying(arguments);
-        return (value.kind == KeyValue::text) == is_string(type) ? value : KeyValue{};
-    }
+    if (!is_known)
+        return call_unknown(function, arguments, type);
 
     KeyValue value = evaluate(argument(arguments, 0));
     if (!value.varies())
@@ -351,12 +383,14 @@ KeyValue ColumnLimits::call(Oid function, const List *arguments, Oid type)
         value.kind = KeyValue::length;
         return value;
     }
+    if (!minds_loss())
+        return {};
     if (name == "to_char") {
         const char *text = string_of(argument(arguments, 1));
         const Picture picture(text != nullptr ? text : "");
         if (picture.digits == 0)
             return {};
-        end_at(value.between(-nines(picture.digits), nines(picture.digits)).last);
+        end_at(value.between(-nines(picture.digits), nines(picture.digits)).last, value.is_assumed);
         value.prefix = picture.others;
         return as_text(value);
     }
@@ -367,8 +401,26 @@ KeyValue ColumnLimits::call(Oid function, const List *arguments, Oid type)
         return value;
     if (name == "right") // cuts off the prefix first, which is there as padding
         value.prefix = 0;
-    end_at(value.fitting(size.offset).last);
-    return value;
+    // A generated column may well be meant to hold a part of the key.
+    const bool is_part = !OidIsValid(sequence_) && !is_one_of(name, {"lpad", "rpad"});
+    const Real last = value.fitting(size.offset).last;
+    end_at(last, value.is_assumed || is_part);
+    return jump_ && last <= position_ ? KeyValue{} : value;
+}
+
+// Such a function is taken to keep the size of a number that it makes from a number, or of a text
+// that it makes from a text. That is too little to go by for a jump.
+KeyValue ColumnLimits::call_unknown(Oid function, const List *arguments, Oid type)
+{
+    const KeyValue value = first_varying(arguments);
+    if (jump_ && !is_one_of(builtin_name(function, get_func_name),
+                            {"abs", "btrim", "ceil", "floor", "lower", "round", "upper"})) {
+        if (value.varies() && function >= FirstNormalObjectId &&
+            !is_own_object(ProcedureRelationId, function))
+            end_at(position_, true);
+        return {};
+    }
+    return (value.kind == KeyValue::text) == is_string(type) ? value : KeyValue{};
 }
 
 KeyValue ColumnLimits::operate(const OpExpr &operation)
@@ -388,8 +440,10 @@ KeyValue ColumnLimits::operate(const OpExpr &operation)
     if (right.varies() && is_one_of(name, {"+", "-", "*", "|"}))
         std::swap(left, right);
     // An operand that cannot be known, such as a server's number, is taken to be small.
-    if (right.kind != KeyValue::constant)
-        return left.varies() ? left : KeyValue{};
+    if (right.kind != KeyValue::constant) {
+        left.is_assumed |= name != "+";
+        return left.varies() && (!jump_ || is_one_of(name, {"+", "-"})) ? left : KeyValue{};
+    }
 
     if (is_one_of(name, {"+", "-", "|"})) {
         left.offset += right.offset * left.divisor;
@@ -410,7 +464,7 @@ KeyValue ColumnLimits::operate(const OpExpr &operation)
         return scaled({KeyValue::constant, 0, 1}, std::pow(left.offset, right.offset));
     if (name == "%" && left.varies()) {
         // Up to here it changes nothing, and in a check nobody minds that it wraps round.
-        if (!OidIsValid(sequence_))
+        if (!OidIsValid(sequence_) || jump_)
             return {};
         end_at(left.between(1 - std::abs(right.offset), std::abs(right.offset) - 1).last);
         return left;
@@ -428,8 +482,10 @@ ColumnLimits::Truth ColumnLimits::judge(Node *condition, bool is_negated)
         return {!evaluate(reinterpret_cast<Node *>(test.arg)).varies() ||
                 (test.nulltesttype == IS_NULL) == is_negated};
     }
-    if (!IsA(condition, BoolExpr))
+    if (!IsA(condition, BoolExpr)) {
+        evaluate(condition); // for the casts in it
         return {};
+    }
 
     const BoolExpr &logic = *castNode(BoolExpr, condition);
     if (logic.boolop == NOT_EXPR)
@@ -448,8 +504,10 @@ ColumnLimits::Truth ColumnLimits::judge(Node *condition, bool is_negated)
 ColumnLimits::Truth ColumnLimits::compare(const OpExpr &comparison, bool is_negated)
 {
     const std::string_view name = builtin_name(comparison.opno, get_opname);
-    if (!is_one_of(name, {"<", "<=", ">", ">=", "="}) || (name == "=" && is_negated))
+    if (!is_one_of(name, {"<", "<=", ">", ">=", "="}) || (name == "=" && is_negated)) {
+        match(comparison);
         return {};
+    }
     KeyValue value = evaluate(argument(comparison.args, 0));
     KeyValue bound = evaluate(argument(comparison.args, 1));
     bool is_upper = (name[0] == '<') != is_negated;
@@ -459,6 +517,9 @@ ColumnLimits::Truth ColumnLimits::compare(const OpExpr &comparison, bool is_nega
         is_upper = !is_upper;
     }
     if (bound.kind != KeyValue::constant || !value.varies() || value.kind == KeyValue::text)
+        return {};
+    if (jump_ && (value.is_assumed ||
+                  (jump_->is_reference && name == "=" && value.kind == KeyValue::number)))
         return {};
 
     const Real high = is_strict ? std::ceil(bound.offset) - 1 : std::floor(bound.offset);
@@ -472,9 +533,20 @@ ColumnLimits::Truth ColumnLimits::compare(const OpExpr &comparison, bool is_nega
         span = is_upper ? value.between(-unlimited, high) : value.between(low, unlimited);
 
     if (span.last < position_)
-        return {false};
+        return {false, jump_ ? span.last : unlimited};
     const Real next = std::max(position_ + 1, window_.first);
     return {span.first <= next && next <= span.last, span.last};
+}
+
+// A regular expression that counts characters may not allow for more digits.
+void ColumnLimits::match(const OpExpr &comparison)
+{
+    const KeyValue value = first_varying(comparison.args);
+    const char *pattern = string_of(argument(comparison.args, 1));
+    if (jump_ && value.kind == KeyValue::text && pattern != nullptr &&
+        strchr(pattern, '{') != nullptr &&
+        is_one_of(builtin_name(comparison.opno, get_opname), {"~", "~*"}))
+        end_at(position_, true);
 }
 
 // For a type that sets no limit, the result is NULL or lies beyond bigint.

@@ -18,6 +18,8 @@ constexpr Real unlimited = HUGE_VALL;
 struct Span {
     Real first = -unlimited;
     Real last = unlimited;
+
+    bool holds(Real count) const { return first <= count && count <= last; }
 };
 
 // What an expression gives, for the number `(scale * count + offset) / divisor`, rounded down.
@@ -36,6 +38,7 @@ struct KeyValue {
     Real divisor = 1;
     int prefix = 0;
     int suffix = 0;
+    bool is_assumed = false; // it may well be smaller
 
     bool varies() const { return kind != unknown && kind != constant; }
 
@@ -55,24 +58,38 @@ struct KeyValue {
 // The highest integer that a type holds with no gap below it, through any domains.
 Real type_limit(Oid type, int32 modifier);
 
+// Asks about values that jump to far above the present ones, as at a binding.
+struct Jump {
+    bool ignores_integers = false; // smallint and integer count as bigint
+    bool is_reference = false;     // the column may be meant for one particular key
+};
+
 // Collects the limits that one column's expressions and type put on the count.
 class ColumnLimits
 {
 public:
     // Only the counts of `window` reach the column, as in a partition.
-    ColumnLimits(Real position, Span window) : position_(position), window_(window) {}
+    //
+    // A jump goes to the count after `position`. The limits that it has passed count too, and one
+    // that rests on an assumption is only doubtful.
+    ColumnLimits(Real position, Span window, std::optional<Jump> jump = {})
+        : position_(position), window_(window), jump_(jump)
+    {
+    }
 
     // The last count before the first that fails, or `unlimited`.
     Real nearest() const { return nearest_; }
+    Real doubtful() const { return doubtful_; }
 
     // Says that the count after `last` fails.
-    void end_at(Real last);
+    void end_at(Real last, bool is_doubtful = false);
 
     // A default, in which each draw from the sequence gives `drawn`.
     KeyValue read_default(Node *expression, Oid sequence, const KeyValue &drawn);
 
     // An expression of a table in which the column `number` holds `value`.
     KeyValue read_expression(Node *expression, AttrNumber number, const KeyValue &value);
+    KeyValue read_generated(Node *expression, AttrNumber number, const KeyValue &value);
     void read_check(Node *condition, AttrNumber number, const KeyValue &value);
 
     // Converts a value to a type, with the checks of its domains.
@@ -88,20 +105,29 @@ private:
     KeyValue evaluate(Node *node);
     KeyValue compute(Node *node);
     KeyValue call(Oid function, const List *arguments, Oid type);
+    KeyValue call_unknown(Oid function, const List *arguments, Oid type);
+    KeyValue choose(const CaseExpr &choice);
     KeyValue operate(const OpExpr &operation);
     KeyValue concatenate(const List *parts, int first);
     KeyValue first_varying(const List *expressions);
     Truth judge(Node *condition, bool is_negated);
     Truth compare(const OpExpr &comparison, bool is_negated);
+    void match(const OpExpr &comparison);
+
+    // Where a result is not stored, it may be cut short or rounded.
+    bool minds_loss() const { return !jump_ || is_stored_; }
 
     Real position_;
     Span window_;
+    std::optional<Jump> jump_;
     Real nearest_ = unlimited;
+    Real doubtful_ = unlimited;
 
     // What stands for `input_`: a draw from this sequence, or else this column or a domain's VALUE.
     Oid sequence_ = InvalidOid;
     AttrNumber column_ = InvalidAttrNumber;
     KeyValue input_;
+    bool is_stored_ = false;
     bool is_in_domain_ = false;
 };
 

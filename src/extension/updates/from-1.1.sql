@@ -38,6 +38,15 @@ DROP FUNCTION IF EXISTS adoption_highest_key, adoption_warn_of_half_identity,
     with_quoted_body;
 DROP FUNCTION IF EXISTS dependent_blockers, materialized_under, moves_to_end, objects_used_by,
     position_problems, search_path_warnings;
+DROP FUNCTION IF EXISTS computed_defaults, key_named, key_names, lookalike_columns,
+    lookalike_functions, name_words, narrow_uses, partman_warnings, plan_for_tables,
+    snowflake_bind_blockers;
+
+CREATE TYPE key_holder AS (
+    seq regclass, rel regclass, attnum smallint, attname name, is_generated boolean,
+    is_inherited boolean, last_id bigint
+);
+COMMENT ON TYPE key_holder IS 'a column that will hold large keys';
 
 -- This sequence is new, and nobody gets a privilege on it.
 CREATE SEQUENCE key_without_lastval MINVALUE -9223372036854775808 CACHE 1000 CYCLE;

@@ -1,95 +1,74 @@
--- Integers that seem to hold a key, though the catalogs do not say so.
+-- Narrow columns and variables that seem to hold a key, though the catalogs do not say so.
 --
--- These are guesses, from names and from the text of functions, and so only ever warnings.
+-- These are guesses, from names (lookalikes.cpp) and from the text of functions. A `place` is a
+-- subscript of `keys`.
 
-CREATE OR REPLACE FUNCTION name_words(name text) RETURNS text[] IMMUTABLE
-    RETURN array_remove(regexp_split_to_array(
-        lower(regexp_replace(name, '([[:lower:]])([[:upper:]])', E'\\1_\\2', 'g')),
-        '[^[:alnum:]]+'), '');
-COMMENT ON FUNCTION name_words IS 'the words of a name such as order_id or orderId';
+-- The place is NULL for a column that can point into any table.
+CREATE OR REPLACE FUNCTION columns_named_like(keys key_holder[])
+    RETURNS TABLE (rel oid, number smallint, limiting_type oid, place integer)
+    AS 'MODULE_PATHNAME', 'pg_snowflake_columns_named_like' LANGUAGE C STABLE STRICT ROWS 10;
+COMMENT ON FUNCTION columns_named_like IS
+    'the columns of limited types whose names seem to stand for a key';
 
--- For orders.id, the names are orders_id and order_id, which match the end of a name, and =order,
--- which matches only a whole name. A column's own name counts too if it has several words. The
--- result spells all of them without underscores.
-CREATE OR REPLACE FUNCTION key_names(columns key_column[]) RETURNS jsonb
+CREATE OR REPLACE FUNCTION keys_named(names text[], keys key_holder[])
+    RETURNS TABLE (name text, place integer)
+    AS 'MODULE_PATHNAME', 'pg_snowflake_keys_named' LANGUAGE C STABLE STRICT ROWS 10;
+COMMENT ON FUNCTION keys_named IS 'the key that each of some names seems to stand for';
+
+-- A subscript would walk through the array, whose elements differ in size.
+CREATE OR REPLACE FUNCTION keys_by_place(keys key_holder[]) RETURNS jsonb
     LANGUAGE sql STABLE STRICT SET search_path = pg_catalog, pg_temp
 AS $$
-    SELECT coalesce(jsonb_object_agg(key_name, format('%s.%I', rel, attname)
-        ORDER BY is_generated, rel::text COLLATE "C" DESC), '{}')
-    FROM unnest(columns) JOIN pg_class ON oid = rel
-    CROSS JOIN LATERAL (
-        SELECT array_to_string(snowflake_internal.name_words(relname::text), ''),
-            snowflake_internal.name_words(attname::text),
-            attname IN (SELECT snowflake_internal.generated_key_names(rel))
-        OFFSET 0
-    ) parts (plural, words, is_generated)
-    CROSS JOIN LATERAL (
-        SELECT array_to_string(words, '') WHERE cardinality(words) > 1
-        UNION ALL
-        SELECT unnest(ARRAY[thing || array_to_string(words, ''),
-            CASE WHEN thing NOT LIKE '%s' THEN '=' || thing END])
-        FROM unnest(ARRAY[plural, rtrim(plural, 's'), regexp_replace(plural, 'es$', ''),
-            regexp_replace(plural, 'ies$', 'y')]) thing
-        WHERE is_generated
-    ) names (key_name)
-    WHERE NOT is_inherited AND key_name IS NOT NULL
+    SELECT jsonb_agg(jsonb_build_object('seq', seq::oid, 'last_id', last_id,
+        'label', coalesce(rel::text || '.' || quote_ident(attname), seq::text)) ORDER BY ordinality)
+    FROM unnest(keys) WITH ORDINALITY
 $$;
-COMMENT ON FUNCTION key_names IS
-    'the names that people give to copies of some columns, each with its column';
+COMMENT ON FUNCTION keys_by_place IS 'each key''s sequence, last ID and name, as an array from 0';
 
--- A name may have more words in front, as in p_order_id, and be a plural, as in order_ids.
-CREATE OR REPLACE FUNCTION key_named(name text, key_names jsonb) RETURNS text
-    LANGUAGE plpgsql IMMUTABLE STRICT SET search_path = pg_catalog, pg_temp
+CREATE OR REPLACE FUNCTION is_known_key(tbl oid, number smallint, col name) RETURNS boolean
+    LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp
 AS $$
-DECLARE
-    words text[] := snowflake_internal.name_words(name);
-    key text := key_names ->> ('=' || array_to_string(words, ''));
-    ending text;
 BEGIN
-    FOR place IN 1 .. cardinality(words) LOOP
-        EXIT WHEN key IS NOT NULL;
-        ending := array_to_string(words[place:], '');
-        key := coalesce(key_names ->> ending, key_names ->> rtrim(ending, 's'));
-    END LOOP;
-    RETURN key;
+    RETURN EXISTS (SELECT FROM snowflake_internal.column_sequences(tbl, col))
+        OR EXISTS (SELECT FROM pg_constraint
+            WHERE conrelid = tbl AND contype = 'f' AND number = ANY (conkey));
 END
 $$;
-COMMENT ON FUNCTION key_named IS 'the column that a name seems to stand for, or NULL';
+COMMENT ON FUNCTION is_known_key IS 'whether a column has a sequence or a foreign key';
 
--- A column id in table orders_history or old_orders is read as orders_id. A pair of columns such as
--- owner_id and owner_type can point into any table.
-CREATE OR REPLACE FUNCTION lookalike_columns(new_types jsonb, key_names jsonb) RETURNS SETOF finding
+CREATE OR REPLACE FUNCTION lookalike_columns(keys key_holder[], new_types jsonb)
+    RETURNS TABLE (seq regclass, tbl regclass, col name, guess finding)
     LANGUAGE sql STABLE STRICT SET search_path = pg_catalog, pg_temp
 AS $$
-    SELECT format('column %s.%I', attrelid::regclass, attname),
+    WITH known AS MATERIALIZED (
+        SELECT snowflake_internal.keys_by_place(keys) AS places,
+            (SELECT max(last_id) FROM unnest(keys) WHERE is_generated AND rel IS NOT NULL) AS highest
+    )
+    SELECT (key ->> 'seq')::oid::regclass, rel::regclass, attname, (
+        format('column %s.%I', rel::regclass, attname),
         format('Column %s.%I has type %s and no foreign key, but seems to hold %s.',
-            attrelid::regclass, attname, atttypid::regtype, key),
-        CASE WHEN relkind IN ('r', 'p') AND typcategory <> 'A'
+            rel::regclass, attname, format_type(atttypid, atttypmod),
+            coalesce('the values of ' || (key ->> 'label'), 'keys of several tables')),
+        CASE WHEN relkind IN ('r', 'p') AND key IS NOT NULL
+                AND snowflake_internal.is_narrow(atttypid)
             THEN 'If it does, add a foreign key, even a NOT VALID one, or make it bigint yourself.'
-            ELSE 'If it does, make it bigint yourself.' END
-    FROM pg_class c
-    JOIN pg_attribute a ON attrelid = c.oid AND attnum > 0 AND attinhcount = 0
-    JOIN pg_type t ON t.oid = atttypid
+            ELSE 'If it does, make it bigint yourself.' END)::snowflake_internal.finding
+    FROM snowflake_internal.columns_named_like(keys)
+    CROSS JOIN LATERAL (SELECT places -> (place - 1), highest FROM known OFFSET 0) k (key, highest)
+    CROSS JOIN LATERAL (SELECT * FROM pg_class WHERE oid = rel OFFSET 0) c
     CROSS JOIN LATERAL (
-        SELECT coalesce(
-            'the values of ' || coalesce(snowflake_internal.key_named(attname::text, key_names),
-                (SELECT min(snowflake_internal.key_named(original || '_' || attname, key_names))
-                FROM unnest(ARRAY[relname, regexp_replace(relname, '_[^_]+$', '')]) original)),
-            (SELECT 'keys of several tables' FROM pg_attribute WHERE attrelid = c.oid
-                AND attname = (substring(a.attname FROM '^(.+)_id$') || '_type')::name))
-        WHERE snowflake_internal.holds_narrow(atttypid)
-            AND NOT new_types ? snowflake_internal.column_key(attrelid, attnum)
-    ) guess (key)
-    WHERE relkind IN ('r', 'p', 'f', 'c') AND key IS NOT NULL
-        AND snowflake_internal.is_application_object(
-            CASE relkind WHEN 'c' THEN 'pg_type' ELSE 'pg_class' END::regclass,
-            CASE relkind WHEN 'c' THEN reltype ELSE c.oid END, relnamespace)
-        AND NOT EXISTS (SELECT FROM pg_constraint
-            WHERE conrelid = c.oid AND contype = 'f' AND attnum = ANY (conkey))
-        AND NOT EXISTS (SELECT FROM snowflake_internal.column_sequences(attrelid, attname))
+        SELECT * FROM pg_attribute WHERE attrelid = rel AND attnum = number OFFSET 0) a
+    WHERE CASE WHEN relkind IN ('r', 'p', 'f', 'c')
+            AND NOT new_types ? snowflake_internal.column_key(rel, attnum)
+            AND snowflake_internal.type_limit(limiting_type, atttypmod)
+                < coalesce((key ->> 'last_id')::bigint, highest)
+        THEN NOT snowflake_internal.is_known_key(rel, attnum, attname)
+            AND snowflake_internal.is_application_object(
+                CASE relkind WHEN 'c' THEN 'pg_type' ELSE 'pg_class' END::regclass,
+                CASE relkind WHEN 'c' THEN reltype ELSE rel END, relnamespace) END
 $$;
 COMMENT ON FUNCTION lookalike_columns IS
-    'the narrow columns that are named like a key, and that a plan does not reach';
+    'the columns that are named like a key, have no foreign key, and are too narrow for it';
 
 -- No index can serve IS NOT DISTINCT FROM. With =, the planner might search pg_depend by classid
 -- alone, and read the rows of every trigger.
@@ -146,10 +125,11 @@ COMMENT ON FUNCTION clauses_of IS 'a function''s text, cut at its keywords';
 
 -- A function seems to treat a key as an integer where one clause has both a key column and
 -- something narrow: a variable, a cast, the function's result or a call. A key column counts only
--- if the function names its table, or is run by a trigger on it.
+-- if the function names its table, or is run by a trigger on it. Each narrow variable is listed
+-- with no place as well, since its name may be a key's.
 CREATE OR REPLACE FUNCTION narrow_uses(
-    p pg_proc, new_types jsonb, key_names jsonb, table_keys jsonb, narrow_functions jsonb
-) RETURNS TABLE (key text, word text)
+    p pg_proc, new_types jsonb, table_keys jsonb, narrow_functions jsonb
+) RETURNS TABLE (place integer, word text)
     LANGUAGE plpgsql STABLE ROWS 2 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
@@ -166,9 +146,7 @@ BEGIN
     SELECT array_agg(name) FILTER (WHERE is_narrow),
             array_agg(lower(name)) FILTER (WHERE NOT is_narrow)
         INTO narrow, wide FROM snowflake_internal.function_variables(p, source, new_types);
-    RETURN QUERY SELECT named, name
-        FROM unnest(narrow) name, snowflake_internal.key_named(name, key_names) named
-        WHERE named IS NOT NULL;
+    RETURN QUERY SELECT NULL::integer, unnest(narrow);
 
     narrow := ARRAY(SELECT lower(unnest(narrow))) || '{smallint, integer, int, int2, int4}'::text[];
     IF 'int8'::regtype <> ALL (results) AND EXISTS (SELECT FROM unnest(results) type
@@ -184,7 +162,7 @@ BEGIN
         FROM snowflake_internal.triggers_of(p.oid) JOIN pg_class c ON c.oid = tgrelid
     ) mentioned (name), jsonb_each(table_keys -> name) held;
 
-    RETURN QUERY SELECT keys ->> key_word, narrow_word
+    RETURN QUERY SELECT (keys ->> key_word)::integer, narrow_word
     FROM snowflake_internal.clauses_of(lower(source)) clause
     CROSS JOIN regexp_split_to_array(clause, '[^\w$]+') words
     CROSS JOIN unnest(words) key_word
@@ -198,29 +176,39 @@ $$;
 COMMENT ON FUNCTION narrow_uses IS
     'the keys that a function seems to treat as integers, and the words by which it does';
 
-CREATE OR REPLACE FUNCTION lookalike_functions(plan widening, key_names jsonb) RETURNS SETOF finding
-    LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
+CREATE OR REPLACE FUNCTION lookalike_functions(keys key_holder[], new_types jsonb)
+    RETURNS TABLE (seq regclass, object text, problem text, remedy text)
+    LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
-    new_types jsonb := plan.new_types;
+    -- The OIDs below 16384 are PostgreSQL's own.
     functions oid[] := ARRAY(SELECT oid FROM pg_proc
-        WHERE pronamespace <> 'pg_catalog'::regnamespace
-            AND snowflake_internal.is_application_object('pg_proc', oid, pronamespace));
+        WHERE oid >= 16384 AND CASE WHEN pronamespace <> 'snowflake_internal'::regnamespace
+            THEN snowflake_internal.is_application_object('pg_proc', oid, pronamespace) END);
+    places jsonb;
     table_keys jsonb;
     narrow_functions jsonb;
 BEGIN
-    -- table_keys maps the name of each table to its key columns. A sequence counts as a table with
-    -- one key column, which has the sequence's name.
-    SELECT jsonb_object_agg(name, keys) INTO table_keys FROM (
-        SELECT lower(relname), jsonb_object_agg(lower(word), format('%s.%I', rel, attname))
-        FROM unnest(plan.columns) CROSS JOIN LATERAL (
-            SELECT relname, attname FROM pg_class WHERE oid = rel
+    IF functions = '{}' THEN
+        RETURN;
+    END IF;
+    places := snowflake_internal.keys_by_place(keys);
+    -- table_keys maps the name of each table to the places of its key columns, for one of which
+    -- lastval() stands too. A sequence counts as a table with one key column, which has its name.
+    SELECT jsonb_object_agg(name, held) INTO table_keys FROM (
+        SELECT lower(relname), jsonb_object_agg(lower(word), place)
+        FROM unnest(keys) WITH ORDINALITY
+            k (sequence, rel, attnum, attname, is_generated, is_inherited, last_id, place)
+        CROSS JOIN LATERAL (
+            SELECT relname, unnest(ARRAY[attname, CASE WHEN is_generated THEN 'lastval'::name END])
+            FROM pg_class WHERE oid = rel
             UNION ALL
-            SELECT relname, relname FROM snowflake_internal.column_sequences(rel, attname)
-            JOIN pg_class ON oid = seq
+            SELECT relname, relname FROM pg_class
+            WHERE oid = sequence AND is_generated AND NOT is_inherited
+            OFFSET 0
         ) words (relname, word)
-        GROUP BY 1
-    ) tables (name, keys);
+        WHERE word IS NOT NULL GROUP BY 1
+    ) tables (name, held);
     -- narrow_functions has each function name with an overload that takes a narrow type, and none
     -- that takes a bigint.
     SELECT jsonb_object_agg(name, overloads) INTO narrow_functions FROM (
@@ -231,29 +219,41 @@ BEGIN
             AND NOT bool_or(type IN ('int8'::regtype, 'int8[]'::regtype))
     ) named (name, overloads);
 
-    RETURN QUERY WITH uses AS (
-        SELECT p.oid AS function, used.key, used.word, CASE
+    RETURN QUERY WITH found AS (
+        SELECT p.oid AS function, used.place, used.word
+        FROM unnest(functions) oid JOIN pg_proc p USING (oid)
+        CROSS JOIN snowflake_internal.narrow_uses(p, new_types, table_keys, narrow_functions) used
+    ), named (words) AS MATERIALIZED (
+        SELECT jsonb_object_agg(name, place) FROM snowflake_internal.keys_named(
+            ARRAY(SELECT DISTINCT word FROM found WHERE place IS NULL), keys)
+    ), uses AS (
+        SELECT function, (held ->> 'seq')::oid AS sequence, key, word, CASE
             WHEN narrow_functions ? word THEN format('passes %s to %s()', key, word)
             WHEN word IN ('return', 'returning', 'select') THEN format('returns %s', key)
             WHEN word ~ '^(smallint|integer|int[24]?)$' THEN format('casts or declares %s', key)
             ELSE format('keeps %s in %s', key, word) END AS use
-        FROM unnest(functions) oid JOIN pg_proc p USING (oid)
-        CROSS JOIN snowflake_internal.narrow_uses(
-            p, new_types, key_names, table_keys, narrow_functions) used
-    ), suspects (function, use) AS (
-        SELECT function, min(use COLLATE "C") FROM (
-            SELECT function, use FROM uses
+        FROM found
+        CROSS JOIN LATERAL (
+            SELECT places -> (coalesce(place, (words ->> word)::integer) - 1) FROM named) k (held)
+        CROSS JOIN LATERAL (SELECT held ->> 'label') label (key)
+        WHERE held IS NOT NULL
+    ), suspects (function, sequence, use) AS (
+        SELECT function, sequence, min(use COLLATE "C") FROM (
+            SELECT function, sequence, use FROM uses
             UNION ALL
-            SELECT called::oid, use FROM (
-                SELECT word, min(format('takes %s from function %s', key, function::regprocedure)
-                    COLLATE "C")
-                FROM uses GROUP BY word
-            ) calls (word, use), jsonb_array_elements_text(narrow_functions -> word) called
-        ) all_uses GROUP BY function
+            SELECT called::oid, sequence, use FROM (
+                SELECT word, sequence,
+                    min(format('takes %s from function %s', key, function::regprocedure)
+                        COLLATE "C")
+                FROM uses GROUP BY word, sequence
+            ) calls (word, sequence, use), jsonb_array_elements_text(narrow_functions -> word) called
+        ) all_uses GROUP BY function, sequence
     )
-    SELECT description, format('%s %s as an integer, by the look of it.', subject, use),
-        format('If it does, make that bigint in %s, in the transaction of the widening.',
-            pg_describe_object('pg_proc'::regclass, function, 0))
+    SELECT sequence::regclass, description,
+        format('%s %s as an integer, by the look of it.', subject, use),
+        format('If it does, make that bigint in %s%s.',
+            pg_describe_object('pg_proc'::regclass, function, 0),
+            CASE WHEN new_types <> '{}' THEN ', in the transaction of the widening' END)
     FROM suspects CROSS JOIN LATERAL (
         SELECT pg_describe_object('pg_proc'::regclass, function, 0),
             format('Function %s', function::regprocedure)

@@ -61,6 +61,19 @@ CREATE TYPE widening AS (
 );
 COMMENT ON TYPE widening IS 'the plan of a widening';
 
+-- A column that gets the values of a sequence, or with no `seq` of a generator. A sequence that
+-- feeds no column is there with none. `last_id` is the highest key to come.
+CREATE TYPE key_holder AS (
+    seq regclass,
+    rel regclass,
+    attnum smallint,
+    attname name,
+    is_generated boolean,  -- it has the values at first hand
+    is_inherited boolean,
+    last_id bigint
+);
+COMMENT ON TYPE key_holder IS 'a column that will hold large keys';
+
 CREATE TYPE finding AS (object text, problem text, remedy text);
 COMMENT ON TYPE finding IS 'a blocker or a warning, in full sentences';
 

@@ -125,34 +125,6 @@ struct NarrowCasts {
     int overflows = 0; // the places where a bigint, or what is compared with one, is made narrow
 };
 
-// A conversion to smallint or integer.
-struct NarrowCast {
-    Node *argument;
-    Oid result;
-    int location; // of its "::" in the definition, or -1 if the parser has added it
-
-    static std::optional<NarrowCast> of(Node *node)
-    {
-        NarrowCast cast{};
-        if (IsA(node, RelabelType)) {
-            const RelabelType *relabel = castNode(RelabelType, node);
-            cast = {reinterpret_cast<Node *>(relabel->arg), relabel->resulttype, relabel->location};
-        } else if (IsA(node, CoerceViaIO)) {
-            const CoerceViaIO *input = castNode(CoerceViaIO, node);
-            cast = {reinterpret_cast<Node *>(input->arg), input->resulttype, input->location};
-        } else if (IsA(node, FuncExpr)) {
-            if (const FuncExpr *call = castNode(FuncExpr, node);
-                call->funcformat == COERCE_EXPLICIT_CAST ||
-                call->funcformat == COERCE_IMPLICIT_CAST)
-                cast = {static_cast<Node *>(linitial(call->args)), call->funcresulttype,
-                        call->location};
-        }
-        if (cast.result != INT2OID && cast.result != INT4OID)
-            return std::nullopt;
-        return cast;
-    }
-};
-
 struct CastSearch {
     const NewTypes &new_types;
     NarrowCasts &found;

@@ -1,4 +1,4 @@
--- What a widening costs, and what may break once keys are large.
+-- What a widening costs, and what it leaves narrow. findings.sql has the other warnings.
 
 -- Until it ends, a transaction keeps a lock on each relation that it rewrites, on the new copy of
 -- that relation, and on each object that it drops. The numbers of locks for each kind are measured.
@@ -68,36 +68,6 @@ $$;
 COMMENT ON FUNCTION replication_warnings IS
     'the tables of a plan that logical replication sends or receives';
 
-CREATE OR REPLACE FUNCTION partman_warnings(plan widening) RETURNS SETOF finding
-    LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
-AS $$
-DECLARE
-    settings regclass := (
-        SELECT c.oid FROM pg_extension JOIN pg_class c ON relnamespace = extnamespace
-        WHERE extname = 'pg_partman' AND relname = 'part_config'
-            AND snowflake_internal.extension_of('pg_class', c.oid) = extname);
-BEGIN
-    IF settings IS NULL THEN
-        RETURN;
-    END IF;
-    -- pg_partman stores a table's name without quotes.
-    RETURN QUERY EXECUTE format($query$
-        SELECT 'table ' || rel,
-            format('pg_partman partitions table %%s by %%I, in steps of %%s. Its maintenance '
-                'cannot follow the jump to Snowflake IDs.', rel, attname, partition_interval),
-            'Keep that key a segment. Or delete the table''s row from part_config, and make its '
-                'partitions by time, with bounds from snowflake_min_id().'
-        FROM unnest($1) JOIN pg_class c ON c.oid = rel JOIN pg_namespace n ON n.oid = relnamespace
-        JOIN %s ON parent_table = nspname || '.' || relname AND control = attname
-        WHERE epoch = 'none'$query$, settings) USING plan.columns;
-EXCEPTION WHEN insufficient_privilege THEN
-    RETURN NEXT ('extension pg_partman'::text,
-        'pg_partman may partition a table by its key, and its settings are closed to you.'::text,
-        format('Check again as a role that may read %s.', settings));
-END
-$$;
-COMMENT ON FUNCTION partman_warnings IS 'the tables that pg_partman partitions by a key';
-
 CREATE OR REPLACE FUNCTION sequence_warnings(seq regclass) RETURNS SETOF finding
     LANGUAGE plpgsql STABLE STRICT ROWS 2 SET search_path = pg_catalog, pg_temp
 AS $$
@@ -121,6 +91,7 @@ $$;
 COMMENT ON FUNCTION sequence_warnings IS
     'why a sequence will run out or repeat keys, though it is bigint';
 
+-- The columns that a sequence reaches are left to key_findings(), which knows its layout.
 CREATE OR REPLACE FUNCTION column_warnings(plan widening) RETURNS SETOF finding
     LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp
 AS $$
@@ -131,6 +102,8 @@ AS $$
     FROM unnest(plan.columns) c JOIN pg_attribute a ON attrelid = rel AND a.attnum = c.attnum
     CROSS JOIN snowflake_internal.type_limit(atttypid, atttypmod) highest
     WHERE NOT is_narrow AND NOT is_inherited AND highest < 9223372036854775807
+        AND EXISTS (SELECT FROM pg_attrdef WHERE adrelid = rel AND adnum = c.attnum)
+        AND NOT EXISTS (SELECT FROM snowflake_internal.column_sequences(rel, c.attname))
     UNION ALL
     SELECT format('column %s.%I', tbl, attname),
         format('Generated column %s.%I stays %s, and is computed from a key.',
@@ -142,16 +115,12 @@ AS $$
         AND NOT plan.new_types ? snowflake_internal.column_key(attrelid, attnum)
     UNION ALL
     SELECT format('column %s.%I', rel, attname),
-        format('The default of column %s.%I %s.', rel, attname, problem), remedy
-    FROM unnest(plan.columns) JOIN pg_attrdef ON adrelid = rel AND adnum = attnum
-    CROSS JOIN snowflake_internal.wide_default(pg_get_expr(adbin, rel)) expression
-    CROSS JOIN LATERAL (VALUES
-        ('::regclass[)]+::(integer|smallint)', 'casts the value of a sequence to a narrow type',
-            'Give it a default that computes in bigint.'),
-        ('nextval[(][(].*::text[)]::regclass[)]', 'names its sequence by text, which hides it',
-            'Write nextval(''name'') without ::text, so that the sequence is widened too.')
-    ) cases (pattern, problem, remedy)
-    WHERE NOT is_inherited AND expression ~ pattern
+        format('The default of column %s.%I casts the value of a sequence to a narrow type.',
+            rel, attname),
+        'Give it a default that computes in bigint.'
+    FROM unnest(plan.narrow) JOIN pg_attrdef ON adrelid = rel AND adnum = attnum
+    WHERE NOT is_inherited AND snowflake_internal.wide_default(pg_get_expr(adbin, rel))
+        ~ '::regclass[)]+::(integer|smallint)'
     UNION ALL
     SELECT 'domain ' || type,
         format('Domain %s stays narrow for its other columns, and the keys get its copy %s.',
@@ -186,21 +155,16 @@ CREATE OR REPLACE FUNCTION widening_warnings(plan widening) RETURNS SETOF findin
     LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
     SET plan_cache_mode = force_generic_plan SET enable_seqscan = off
 AS $$
-DECLARE
-    key_names jsonb := snowflake_internal.key_names(plan.columns);
 BEGIN
     IF plan.columns = '{}' THEN
         RETURN;
     END IF;
     RETURN QUERY SELECT * FROM snowflake_internal.cost_warnings(plan)
         UNION SELECT * FROM snowflake_internal.replication_warnings(plan)
-        UNION SELECT * FROM snowflake_internal.partman_warnings(plan)
         UNION SELECT * FROM snowflake_internal.column_warnings(plan)
         UNION SELECT * FROM snowflake_internal.dependent_warnings(plan)
-        UNION SELECT * FROM snowflake_internal.lookalike_columns(plan.new_types, key_names)
-        UNION SELECT * FROM snowflake_internal.lookalike_functions(plan, key_names)
         UNION SELECT w.* FROM snowflake_internal.widening_sequences(plan.columns) seq,
             snowflake_internal.sequence_warnings(seq) w;
 END
 $$;
-COMMENT ON FUNCTION widening_warnings IS 'all the warnings about a plan';
+COMMENT ON FUNCTION widening_warnings IS 'the warnings about a plan itself';

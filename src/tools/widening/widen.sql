@@ -67,13 +67,12 @@ COMMENT ON FUNCTION every_table IS 'what stands for all tables in a list of tabl
 
 -- A table stands for its children too, and a partition for its whole tree, because any of those may
 -- have the key's sequence.
-CREATE OR REPLACE FUNCTION plan_for_tables(tables regclass[]) RETURNS widening
+CREATE OR REPLACE FUNCTION chosen_tables(tables regclass[]) RETURNS SETOF regclass
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
     SET plan_cache_mode = force_generic_plan SET enable_seqscan = off
 AS $$
 DECLARE
     is_all boolean := tables = snowflake_internal.every_table();
-    names name[];
 BEGIN
     IF tables IS NULL THEN
         RAISE null_value_not_allowed USING MESSAGE = 'tables must not be null',
@@ -83,7 +82,7 @@ BEGIN
         tables := '{}';
     END IF;
     PERFORM snowflake_internal.require_table(tbl) FROM unnest(tables) tbl;
-    WITH RECURSIVE chosen (relid) AS (
+    RETURN QUERY WITH RECURSIVE chosen (relid) AS (
         SELECT coalesce(pg_partition_root(tbl), tbl)::oid FROM unnest(tables) tbl
         UNION
         SELECT oid FROM pg_class WHERE is_all AND relkind IN ('r', 'p')
@@ -91,14 +90,30 @@ BEGIN
         UNION
         SELECT inhrelid FROM chosen JOIN pg_inherits ON inhparent = relid WHERE NOT is_all
     )
-    SELECT coalesce(array_agg(relid::regclass), '{}'), coalesce(array_agg(name), '{}')
-        INTO tables, names
-        FROM chosen, snowflake_internal.generated_key_names(relid::regclass) name;
+    SELECT relid::regclass FROM chosen;
+END
+$$;
+COMMENT ON FUNCTION chosen_tables IS 'the tables that the argument `tables` selects';
+
+CREATE OR REPLACE FUNCTION plan_for_tables(tables regclass[], all_integers boolean DEFAULT false)
+    RETURNS widening
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
+    SET plan_cache_mode = force_generic_plan SET enable_seqscan = off
+AS $$
+DECLARE
+    chosen regclass[] := ARRAY(SELECT snowflake_internal.chosen_tables(tables));
+    names name[];
+BEGIN
+    SELECT coalesce(array_agg(tbl), '{}'), coalesce(array_agg(col), '{}') INTO tables, names FROM (
+        SELECT tbl, snowflake_internal.generated_key_names(tbl) FROM unnest(chosen) tbl
+        UNION ALL
+        SELECT * FROM snowflake_internal.possible_keys(chosen) WHERE all_integers
+    ) columns (tbl, col);
     RETURN snowflake_internal.widening_plan(tables, names, true);
 END
 $$;
 COMMENT ON FUNCTION plan_for_tables IS
-    'plans the widening of the generated keys of some tables';
+    'plans the widening of the generated keys of some tables, or of all their integers';
 
 CREATE OR REPLACE FUNCTION all_blockers(plan widening) RETURNS SETOF finding
     LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp
@@ -151,13 +166,14 @@ DECLARE
     taken text[];
     step snowflake_internal.step;
 BEGIN
-    PERFORM snowflake_internal.refuse_nulls('{dry_run}', ARRAY[dry_run IS NULL]);
+    PERFORM snowflake_internal.refuse_nulls('{dry_run, all_integers}',
+        ARRAY[dry_run IS NULL, all_integers IS NULL]);
     IF NOT dry_run THEN
         PERFORM snowflake_internal.require_read_committed('widen keys', 'objects');
     END IF;
 
     LOOP
-        plan := snowflake_internal.plan_for_tables(tables);
+        plan := snowflake_internal.plan_for_tables(tables, all_integers);
         PERFORM snowflake_internal.refuse_if_blocked('cannot widen the keys',
             ARRAY(SELECT problem || ' ' || remedy FROM snowflake_internal.all_blockers(plan)));
         -- Making a foreign key again locks the tables at both of its ends.
@@ -192,6 +208,22 @@ $$;
 COMMENT ON FUNCTION @extschema@.snowflake_widen(regclass[], boolean, boolean) IS
     'makes generated keys and their references bigint, and returns the statements that do it';
 
+-- A sequence can be bound although it feeds only a text, or no column at all.
+CREATE OR REPLACE FUNCTION checked_sequences(tables regclass[], plan widening) RETURNS SETOF regclass
+    LANGUAGE sql SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT snowflake_internal.widening_sequences(plan.columns)
+    UNION
+    SELECT oid FROM pg_class WHERE tables = snowflake_internal.every_table() AND CASE relkind
+        WHEN 'S' THEN snowflake_internal.is_application_object('pg_class', oid, relnamespace) END
+    UNION
+    SELECT seq FROM snowflake_internal.chosen_tables(tables) tbl CROSS JOIN LATERAL (
+        SELECT seq FROM pg_attribute, snowflake_internal.column_sequences(tbl, attname)
+        WHERE attrelid = tbl AND attnum > 0 OFFSET 0) used
+    WHERE tables <> snowflake_internal.every_table()
+$$;
+COMMENT ON FUNCTION checked_sequences IS 'the sequences that a check of some tables is about';
+
 CREATE OR REPLACE FUNCTION @extschema@.snowflake_check(tables regclass[] DEFAULT every_table())
     RETURNS TABLE (severity text, object text, problem text, remedy text)
     LANGUAGE sql SET search_path = pg_catalog, pg_temp
@@ -200,6 +232,9 @@ AS $$
         SELECT 'blocker', * FROM snowflake_internal.all_blockers(plan)
         UNION ALL
         SELECT 'warning', * FROM snowflake_internal.widening_warnings(plan)
+        UNION
+        SELECT 'warning', object, problem, remedy FROM snowflake_internal.key_findings(
+            ARRAY(SELECT snowflake_internal.checked_sequences(tables, plan)), NULL, plan)
     ) findings (severity, object, problem, remedy)
     ORDER BY severity, object COLLATE "C", problem COLLATE "C"
 $$;

@@ -335,17 +335,6 @@ def test_dropping_the_extensions_schema_unbinds_too(preloaded):
     assert db.rows("TABLE pg_seclabel") == [] and db.value("SELECT nextval('app.s')") > value
 
 
-def test_a_default_that_computes_from_the_value_gets_a_warning(preloaded):
-    preloaded.execute("""
-        CREATE SEQUENCE "it's";
-        CREATE TABLE t (plain bigint DEFAULT nextval('"it''s"'),
-            cast_only text DEFAULT nextval('"it''s"')::text,
-            cut text DEFAULT lpad(nextval('"it''s"')::text, 8, '0'));
-        SELECT snowflake_bind('"it''s"')""")
-    assert preloaded.notices == [
-        """the default of column public.t.cut computes something from sequence public."it's\""""]
-
-
 def test_a_layout_that_cannot_generate_is_refused(preloaded):
     preloaded.execute("CREATE SEQUENCE s")
     for epoch in ["2001-01-01", "2090-01-01"]:

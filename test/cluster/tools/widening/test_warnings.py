@@ -97,8 +97,7 @@ def test_what_comes_back_but_stays_narrow_or_changes_its_type_is_named(schemas):
     warnings = findings(db, "warning")
     assert set(warnings) == {
         "policy narrow on table public.orders", "rule narrow on table public.orders",
-        "view public.mean", "column public.odd.shifted", "column public.odd.late",
-        f"database {db.info.dbname}"}
+        "view public.mean", "column public.odd.shifted", f"database {db.info.dbname}"}
     assert "from bigint to numeric" in warnings["view public.mean"]
 
 

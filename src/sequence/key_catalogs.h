@@ -1,0 +1,85 @@
+// Reading the catalogs that describe keys, through their indexes and with no lock on any table.
+#pragma once
+
+#include "pg/compat.h"
+
+namespace snowflake
+{
+
+enum class Towards { dependents, referenced };
+
+// Calls visit(other, type) for each row of pg_depend that links `object` to another. If `object` is
+// a column, only the rows of that column count.
+template <typename Visit>
+void for_each_link(const ObjectAddress &object, Towards towards, Visit visit)
+{
+    const bool is_up = towards == Towards::dependents;
+    const AttrNumber first = is_up ? Anum_pg_depend_refclassid : Anum_pg_depend_classid;
+    ScanKeyData keys[3];
+    ScanKeyInit(&keys[0], first, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(object.classId));
+    ScanKeyInit(&keys[1], static_cast<AttrNumber>(first + 1), BTEqualStrategyNumber, F_OIDEQ,
+                ObjectIdGetDatum(object.objectId));
+    ScanKeyInit(&keys[2], static_cast<AttrNumber>(first + 2), BTEqualStrategyNumber, F_INT4EQ,
+                Int32GetDatum(object.objectSubId));
+
+    Relation catalog = table_open(DependRelationId, AccessShareLock);
+    SysScanDesc scan = systable_beginscan(
+        catalog, is_up ? DependReferenceIndexId : DependDependerIndexId, true, nullptr, 3, keys);
+    while (HeapTuple tuple = systable_getnext(scan)) {
+        const auto *row = reinterpret_cast<Form_pg_depend>(GETSTRUCT(tuple));
+        visit(is_up ? ObjectAddress{row->classid, row->objid, row->objsubid}
+                    : ObjectAddress{row->refclassid, row->refobjid, row->refobjsubid},
+              row->deptype);
+    }
+    systable_endscan(scan);
+    table_close(catalog, AccessShareLock);
+}
+
+// Calls visit(row, descriptor) for each row of a catalog whose `column`, the first of `index`, is
+// `value`.
+template <typename Visit>
+void for_each_row(Oid catalog_id, Oid index, AttrNumber column, Oid value, Visit visit)
+{
+    ScanKeyData key;
+    ScanKeyInit(&key, column, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(value));
+    Relation catalog = table_open(catalog_id, AccessShareLock);
+    SysScanDesc scan = systable_beginscan(catalog, index, true, nullptr, 1, &key);
+    while (HeapTuple row = systable_getnext(scan))
+        visit(row, RelationGetDescr(catalog));
+    systable_endscan(scan);
+    table_close(catalog, AccessShareLock);
+}
+
+inline Node *node_in(HeapTuple row, TupleDesc descriptor, AttrNumber column)
+{
+    bool is_null = false;
+    const Datum stored = heap_getattr(row, column, descriptor, &is_null);
+    return is_null ? nullptr : static_cast<Node *>(stringToNode(TextDatumGetCString(stored)));
+}
+
+// A node that a catalog stores as text, or null.
+inline Node *cached_node(int cache, Oid object, AttrNumber column)
+{
+    HeapTuple row = SearchSysCache1(cache, ObjectIdGetDatum(object));
+    if (row == nullptr)
+        return nullptr;
+    bool is_null = false;
+    const Datum stored = SysCacheGetAttr(cache, row, column, &is_null);
+    void *node = is_null ? nullptr : stringToNode(TextDatumGetCString(stored));
+    ReleaseSysCache(row);
+    return static_cast<Node *>(node);
+}
+
+// Calls visit(attribute) for each of a relation's own columns that is not dropped.
+template <typename Visit>
+void for_each_attribute(Oid relation, Visit visit)
+{
+    for_each_row(AttributeRelationId, AttributeRelidNumIndexId, Anum_pg_attribute_attrelid,
+                 relation, [&](HeapTuple row, TupleDesc) {
+                     const auto *column = reinterpret_cast<Form_pg_attribute>(GETSTRUCT(row));
+                     if (column->attnum > 0 && !column->attisdropped)
+                         visit(*column);
+                 });
+}
+
+} // namespace snowflake

@@ -1,0 +1,495 @@
+// Guessing from a name which key a column or a variable holds. A name is read as its words, so
+// order_id, "orderId" and orderid are alike.
+//
+// This is in C because each binding has to look at every column of the database.
+
+#include "pg/function.h"
+
+extern "C" {
+#include "parser/parse_coerce.h"
+}
+
+namespace snowflake
+{
+namespace
+{
+
+using Text = std::string_view;
+
+bool is_one_of(Text name, std::initializer_list<Text> names)
+{
+    return std::find(names.begin(), names.end(), name) != names.end();
+}
+
+bool ends_in(Text name, Text ending)
+{
+    return name.size() >= ending.size() && name.substr(name.size() - ending.size()) == ending;
+}
+
+Text without(Text name, Text ending)
+{
+    return ends_in(name, ending) ? name.substr(0, name.size() - ending.size()) : name;
+}
+
+const char *joined(Text first, Text second)
+{
+    return psprintf("%.*s%.*s", static_cast<int>(first.size()), first.data(),
+                    static_cast<int>(second.size()), second.data());
+}
+
+// A name in lower case and without separators, and where each of its words begins.
+class Words
+{
+public:
+    explicit Words(Text name)
+    {
+        const auto is_lower = [](char c) { return c >= 'a' && c <= 'z'; };
+        const auto is_upper = [](char c) { return c >= 'A' && c <= 'Z'; };
+        bool is_in_word = false;
+        char last = '\0';
+        for (const char c : name.substr(0, letters_.size())) {
+            const bool is_letter =
+                is_lower(c) || is_upper(c) || (c >= '0' && c <= '9') || IS_HIGHBIT_SET(c);
+            if (is_letter && (!is_in_word || (is_upper(c) && is_lower(last))))
+                starts_[count_++] = size_;
+            if (is_letter)
+                letters_[size_++] = static_cast<char>(pg_ascii_tolower(c));
+            is_in_word = is_letter;
+            last = c;
+        }
+        starts_[count_] = size_;
+    }
+
+    int count() const { return count_; }
+
+    // The words from `first` up to `end`, or as many of those as there are.
+    Text part(int first, int end = NAMEDATALEN) const
+    {
+        const size_t from = starts_[std::clamp(first, 0, count_)];
+        return {&letters_[from],
+                std::max<size_t>(starts_[std::clamp(end, 0, count_)], from) - from};
+    }
+
+    Text all() const { return part(0); }
+    Text last() const { return part(count_ - 1); }
+
+private:
+    std::array<char, NAMEDATALEN> letters_{};
+    std::array<uint8, NAMEDATALEN + 1> starts_{};
+    uint8 size_ = 0;
+    int count_ = 0;
+};
+
+// A column with such a name is a number in its own right, even if there is a table of those.
+bool is_measure(Text thing)
+{
+    return is_one_of(thing,
+                     {"amount", "balance",  "count",    "credit", "day",    "discount", "duration",
+                      "grade",  "kind",     "level",    "limit",  "month",  "number",   "position",
+                      "price",  "priority", "quantity", "rank",   "rate",   "rating",   "revision",
+                      "score",  "sequence", "size",     "state",  "step",   "stock",    "type",
+                      "value",  "version",  "vote",     "week",   "weight", "year",     "order"});
+}
+
+// An element of a key_holder[]: see records.once.sql.
+struct Key {
+    int place; // in the array, from 1
+    Oid sequence;
+    Oid table;
+    const char *name;
+    bool is_generated;
+};
+
+// The names that people give to copies of some keys.
+class KeyNames
+{
+public:
+    enum Use : char {
+        ending = ' ',       // order_id, as in last_order_id
+        whole = '=',        // customer, with nothing in front
+        after_prefix = '~', // page, as in rev_page in a table whose columns begin with rev_
+        in_table = '.',     // the keys that a table holds, under an empty name
+    };
+
+    // The references to a sequence's key come before the columns that the sequence feeds.
+    explicit KeyNames(Datum holders)
+    {
+        HASHCTL options{};
+        options.keysize = sizeof(Entry::text);
+        options.entrysize = sizeof(Entry);
+        options.hcxt = CurrentMemoryContext;
+        names_ =
+            hash_create("names of keys", 64, &options, HASH_ELEM | HASH_STRINGS | HASH_CONTEXT);
+
+        ArrayIterator elements = array_create_iterator(DatumGetArrayTypeP(holders), 0, nullptr);
+        Datum element = 0;
+        bool is_null = false;
+        for (int place = 1; array_iterate(elements, &element, &is_null); ++place) {
+            CHECK_FOR_INTERRUPTS();
+            const auto field = [&](const char *name) {
+                bool is_absent = false;
+                const Datum value =
+                    GetAttributeByName(DatumGetHeapTupleHeader(element), name, &is_absent);
+                return is_absent ? Datum{0} : value;
+            };
+            if (!is_null && field("attname") != 0 && !DatumGetBool(field("is_inherited")))
+                add(new (palloc(sizeof(Key)))
+                        Key{place, DatumGetObjectId(field("seq")), DatumGetObjectId(field("rel")),
+                            pstrdup(NameStr(*DatumGetName(field("attname")))),
+                            DatumGetBool(field("is_generated"))});
+        }
+    }
+
+    // The Keys of a schema that have this name, or else those of other schemas. A name that a
+    // generated key has itself does not stand for the columns that reference others.
+    List *find(Use use, Text name, Oid relation) const
+    {
+        const Entry *anywhere = entry(use, InvalidOid, name, HASH_FIND);
+        if (anywhere == nullptr || !OidIsValid(relation))
+            return anywhere != nullptr ? anywhere->best() : NIL;
+        const Oid schema = get_rel_namespace(relation);
+        if (const Entry *near = entry(use, schema, name, HASH_FIND))
+            return near->best();
+
+        // Where each customer has a schema, the name means that schema's own table.
+        List *keys = NIL;
+        foreach_ptr(Key, key, anywhere->best()) {
+            const char *table = get_rel_name(key->table);
+            if (table != nullptr && !OidIsValid(get_relname_relid(table, schema)))
+                keys = lappend(keys, key);
+            if (list_length(keys) > most_keys)
+                break;
+        }
+        return keys;
+    }
+
+    // A name may be a plural, as in order_ids.
+    List *find_ending(Text name, Oid relation) const
+    {
+        List *keys = find(ending, name, relation);
+        return keys != NIL ? keys : find(ending, without(name, "s"), relation);
+    }
+
+    List *held_by(Oid table, bool is_generated) const
+    {
+        const Entry *held = entry(in_table, table, "", HASH_FIND);
+        return held == nullptr ? NIL : is_generated ? held->generated : held->references;
+    }
+
+    // A name that stands for more keys than this is said to hold keys of several tables.
+    static constexpr int most_keys = 8;
+
+private:
+    struct Entry {
+        std::array<char, size_t{3} * NAMEDATALEN> text;
+        List *generated;
+        List *references;
+
+        List *best() const { return generated != NIL ? generated : references; }
+    };
+
+    Entry *entry(Use use, Oid place, Text name, HASHACTION action) const
+    {
+        decltype(Entry::text) text;
+        snprintf(text.data(), text.size(), "%u%c%.*s", place, use, static_cast<int>(name.size()),
+                 name.data());
+        bool exists = false;
+        auto *found = static_cast<Entry *>(hash_search(names_, text.data(), action, &exists));
+        if (found != nullptr && !exists)
+            found->generated = found->references = NIL;
+        return found;
+    }
+
+    void file(Key *key, Use use, Text name)
+    {
+        for (const Oid schema : {Oid{InvalidOid}, get_rel_namespace(key->table)}) {
+            Entry *named = entry(use, schema, name, HASH_ENTER);
+            List *&keys = key->is_generated ? named->generated : named->references;
+            const auto *last = keys != NIL ? static_cast<Key *>(llast(keys)) : nullptr;
+            if (last != key &&
+                (last == nullptr || !OidIsValid(key->sequence) || last->sequence != key->sequence))
+                keys = lappend(keys, key);
+        }
+    }
+
+    void add(Key *key)
+    {
+        const char *table_name = get_rel_name(key->table);
+        if (table_name == nullptr)
+            return;
+        Entry *held = entry(in_table, key->table, "", HASH_ENTER);
+        List *&keys = key->is_generated ? held->generated : held->references;
+        keys = lappend(keys, key);
+
+        const Words own(key->name);
+        if (own.count() > 1)
+            file(key, ending, own.all());
+        if (!key->is_generated) {
+            if (own.last() == "id")
+                referenced_as_id_ = key->sequence;
+            return;
+        }
+
+        const Words table(table_name);
+        const Text plural = table.all();
+        const char *with_y = ends_in(plural, "ies") ? joined(without(plural, "ies"), "y") : "";
+        const bool is_id = own.last() == "id";
+        for (const Text thing :
+             {plural, without(plural, "s"), without(plural, "es"), Text{with_y}}) {
+            if (thing.empty())
+                continue;
+            file(key, ending, joined(thing, own.all()));
+            if (is_id)
+                file(key, ending, joined(thing, "id"));
+            if (ends_in(thing, "s") || is_measure(thing))
+                continue;
+            file(key, after_prefix, thing);
+            // Where the references are called role_id, a column role is something else.
+            if (!OidIsValid(key->sequence) || key->sequence != referenced_as_id_)
+                file(key, whole, thing);
+        }
+        if (is_id && own.count() == 2 && !is_measure(own.part(0, 1)))
+            file(key, after_prefix, own.part(0, 1));
+        // Django puts the application's name in front of a table's, as in shop_order.
+        if (own.all() == "id" && table.count() == 2 && !ends_in(plural, "s"))
+            file(key, ending, joined(table.last(), "id"));
+    }
+
+    HTAB *names_;
+    Oid referenced_as_id_ = InvalidOid;
+};
+
+struct Column {
+    AttrNumber number;
+    Oid type;
+    int32 modifier;
+    bool is_inherited;
+    Words words;
+};
+
+// What a column seems to hold.
+struct Guess {
+    List *keys = NIL;
+    bool is_any_key = false;
+};
+
+// The columns of one relation.
+class Table
+{
+public:
+    Table(Oid relid, const List *columns, const KeyNames &names)
+        : relid_(relid), columns_(columns), names_(names)
+    {
+    }
+
+    // Without "id", only an integer seems to be a key. A short text is more likely a code.
+    Guess guess(const Column &column, bool is_integer) const
+    {
+        const Words &words = column.words;
+        const bool says_id = ends_in(without(words.all(), "s"), "id");
+        if (is_integer && points_anywhere(column))
+            return {NIL, true};
+        if (words.part(words.count() - 2) == "parentid") {
+            if (List *own = names_.held_by(relid_, true); own != NIL || named("id") != nullptr)
+                return {own};
+        }
+
+        List *keys = NIL;
+        for (int first = 0; keys == NIL && first < (is_integer || says_id ? words.count() : 1);
+             ++first)
+            keys = names_.find_ending(words.part(first), relid_);
+        if (keys == NIL && words.count() == 1 && (is_integer || says_id))
+            keys = copied_key(words.all());
+        if (keys != NIL || !(is_integer || says_id))
+            return {keys};
+
+        keys = names_.find(KeyNames::whole, words.all(), relid_);
+        for (int first = 0; keys == NIL && first < words.count() && has_prefix(words); ++first)
+            keys = names_.find(KeyNames::after_prefix, words.part(first), relid_);
+        return {keys != NIL ? keys : keys_of_sibling(words)};
+    }
+
+private:
+    const Column *named(Text name) const
+    {
+        foreach_ptr(const Column, column, columns_) {
+            if (column->words.all() == name)
+                return column;
+        }
+        return nullptr;
+    }
+
+    // Whether most of the table's columns begin with this one's first word.
+    bool has_prefix(const Words &words) const
+    {
+        int count = 0;
+        foreach_ptr(const Column, column, columns_)
+            count += column->words.count() > 1 && column->words.part(0, 1) == words.part(0, 1);
+        return count > 1 && 2 * count > list_length(columns_);
+    }
+
+    // As owner_id does beside owner_type, Django's object_id, or pl_from in a table of links.
+    bool points_anywhere(const Column &column) const
+    {
+        const Words &words = column.words;
+        const Text stem = words.part(0, words.count() - 1);
+        if (words.last() == "id" && !stem.empty()) {
+            const Column *kind = named(joined(stem, "type"));
+            return (kind != nullptr && TypeCategory(kind->type) == TYPCATEGORY_STRING) ||
+                   (stem == "object" && named("contenttypeid") != nullptr);
+        }
+        if (words.count() != 2 || words.last() != "from" || !has_prefix(words))
+            return false;
+        const Column *other_end = named(joined(stem, "to")); // of a range, if it is a number too
+        return other_end == nullptr || other_end->type != column.type;
+    }
+
+    // A column id in table orders_history or old_orders is read as orders_id.
+    List *copied_key(Text column) const
+    {
+        const char *name = get_rel_name(relid_);
+        const Words table(name != nullptr ? name : "");
+        for (int end = table.count(); end >= std::max(table.count() - 1, 1); --end) {
+            for (int first = 0; first < end; ++first) {
+                if (List *keys = names_.find(KeyNames::ending,
+                                             joined(table.part(first, end), column), relid_))
+                    return keys;
+            }
+        }
+        return NIL;
+    }
+
+    // As retire_event beside a create_event that references a key, or updated_by_id beside
+    // created_by_id.
+    List *keys_of_sibling(const Words &words) const
+    {
+        const int shared = words.last() == "id" ? 2 : 1;
+        foreach_ptr(Key, key, words.count() > shared ? names_.held_by(relid_, false) : NIL) {
+            const Words sibling(key->name);
+            if (sibling.count() > shared &&
+                sibling.part(sibling.count() - shared) == words.part(words.count() - shared))
+                return lappend(NIL, key);
+        }
+        return NIL;
+    }
+
+    Oid relid_;
+    const List *columns_;
+    const KeyNames &names_;
+};
+
+// The type that limits a column's values, or InvalidOid if it has room for any key.
+Oid limiting_type(const Column &column)
+{
+    int32 modifier = column.modifier;
+    const Oid base = getBaseTypeAndTypmod(column.type, &modifier);
+    const Oid element = get_element_type(base);
+    switch (OidIsValid(element) ? getBaseTypeAndTypmod(element, &modifier) : base) {
+    case BPCHAROID:
+    case NUMERICOID:
+    case VARCHAROID:
+        if (modifier < 0)
+            return InvalidOid;
+        [[fallthrough]];
+    case FLOAT4OID:
+    case FLOAT8OID:
+    case INT2OID:
+    case INT4OID:
+        return OidIsValid(element) ? element : column.type;
+    default:
+        return InvalidOid;
+    }
+}
+
+void add_guesses(FunctionCallInfo fcinfo, Oid relid, const List *columns, const KeyNames &names)
+{
+    const Table table(relid, columns, names);
+    foreach_ptr(const Column, column, columns) {
+        const Oid type = column->is_inherited ? InvalidOid : limiting_type(*column);
+        if (!OidIsValid(type))
+            continue;
+        const auto add_row = [&](const Key *key) {
+            Row{}
+                .add(ObjectIdGetDatum(relid))
+                .add(Int16GetDatum(column->number))
+                .add(ObjectIdGetDatum(type))
+                .add(Int32GetDatum(key != nullptr ? key->place : 0), key != nullptr)
+                .append_to_table(fcinfo);
+        };
+        const Oid base = getBaseType(type);
+        const Guess guess = table.guess(*column, base == INT2OID || base == INT4OID);
+        if (guess.is_any_key || list_length(guess.keys) > KeyNames::most_keys) {
+            add_row(nullptr);
+        } else {
+            foreach_ptr(const Key, key, guess.keys)
+                add_row(key);
+        }
+    }
+}
+
+} // namespace
+
+SQL_FUNCTION(columns_named_like)
+{
+    begin_table(fcinfo);
+    const KeyNames names(PG_GETARG_DATUM(0));
+    // The macro for the sizes multiplies ints. NOLINTNEXTLINE(bugprone-implicit-widening-*)
+    MemoryContext memory =
+        AllocSetContextCreate(CurrentMemoryContext, "lookalikes", ALLOCSET_DEFAULT_SIZES);
+    MemoryContext caller = CurrentMemoryContext;
+    Oid relid = InvalidOid;
+    List *columns = NIL;
+    const auto finish_table = [&] {
+        CHECK_FOR_INTERRUPTS();
+        add_guesses(fcinfo, relid, std::exchange(columns, NIL), names);
+        MemoryContextReset(memory);
+    };
+
+    ScanKeyData keys[2];
+    ScanKeyInit(&keys[0], Anum_pg_attribute_attrelid, BTGreaterEqualStrategyNumber, F_OIDGE,
+                ObjectIdGetDatum(FirstNormalObjectId));
+    ScanKeyInit(&keys[1], Anum_pg_attribute_attnum, BTGreaterStrategyNumber, F_INT2GT,
+                Int16GetDatum(0));
+    Relation catalog = table_open(AttributeRelationId, AccessShareLock);
+    SysScanDesc scan =
+        systable_beginscan(catalog, AttributeRelidNumIndexId, true, nullptr, 2, keys);
+    while (HeapTuple row = systable_getnext(scan)) {
+        const auto *form = reinterpret_cast<Form_pg_attribute>(GETSTRUCT(row));
+        MemoryContextSwitchTo(memory);
+        if (form->attrelid != relid)
+            finish_table();
+        relid = form->attrelid;
+        if (!form->attisdropped)
+            columns = lappend(columns, new (palloc(sizeof(Column))) Column{
+                                           form->attnum, form->atttypid, form->atttypmod,
+                                           form->attinhcount > 0, Words(NameStr(form->attname))});
+        MemoryContextSwitchTo(caller);
+    }
+    finish_table();
+    systable_endscan(scan);
+    table_close(catalog, AccessShareLock);
+    MemoryContextDelete(memory);
+    return 0;
+}
+
+SQL_FUNCTION(keys_named)
+{
+    begin_table(fcinfo);
+    const KeyNames names(PG_GETARG_DATUM(1));
+    ArrayIterator elements = array_create_iterator(PG_GETARG_ARRAYTYPE_P(0), 0, nullptr);
+    Datum name = 0;
+    for (bool is_null = false; array_iterate(elements, &name, &is_null);) {
+        const Words words(is_null ? "" : TextDatumGetCString(name));
+        List *keys = names.find(KeyNames::whole, words.all(), InvalidOid);
+        for (int first = 0; keys == NIL && first < words.count(); ++first)
+            keys = names.find_ending(words.part(first), InvalidOid);
+        if (keys != NIL)
+            Row{}
+                .add(name)
+                .add(Int32GetDatum(static_cast<Key *>(linitial(keys))->place))
+                .append_to_table(fcinfo);
+    }
+    return 0;
+}
+
+} // namespace snowflake
