@@ -41,10 +41,10 @@ def test_lastval_is_the_latest_from_any_sequence(bound):
     value = db.value("SELECT nextval('s')")
     db.execute("SELECT setval('n', 900)")
     assert db.value("SELECT lastval()") == value
-    db.execute("SELECT setval('s', 5000)")
-    assert db.rows("SELECT lastval(), currval('s'), currval('n')") == [(5000, 5000, 900)]
-    db.execute("SELECT setval('s', 6000, false)")
-    assert db.value("SELECT currval('s')") == 5000
+    db.execute("SELECT setval('s', 5000000)")
+    assert db.rows("SELECT lastval(), currval('s'), currval('n')") == [(5000000, 5000000, 900)]
+    db.execute("SELECT setval('s', 6000000, false)")
+    assert db.value("SELECT currval('s')") == 5000000
 
 
 def test_discard_clears_them(bound):
