@@ -2,16 +2,15 @@
 
 #include "bind/blockers.h"
 #include "bind/locking.h"
-#include "bind/lone_insert.h"
 #include "bind/replacements.h"
 #include "bind/snowflake_sequence.h"
+#include "bind/unbind.h"
 #include "pg/catalog.h"
 #include "pg/function.h"
 #include "pg/spi.h"
 #include "segment/margin.h"
 #include "sequence/altering.h"
 #include "sequence/key_columns.h"
-#include "sequence/old_files.h"
 #include "snowflake/generator.h"
 #include "snowflake/layout_type.h"
 #include "snowflake/position.h"
@@ -35,47 +34,49 @@ int64 highest_given_so_far(const OpenSequence &sequence, const Binding &old, Ori
     return highest_given(sequence, state.last_value, state.is_called);
 }
 
-int64 highest_stored(const OpenSequence &sequence, Blockers &blockers)
+// Keys from before a rewind can lie far ahead. The generator never goes there again, so it need not
+// move above them.
+int64 highest_key_to_pass(const OpenSequence &sequence, const Layout &layout, Blockers &blockers)
 {
-    const Oid owner = sequence.relation->rd_rel->relowner;
-    foreach_oid(table, key_tables(sequence.relid())) {
-        if (pg_class_aclcheck(table, owner, ACL_SELECT) != ACLCHECK_OK ||
-            !may_use_schema(get_rel_namespace(table), owner)) {
-            blockers.add(psprintf("Its owner may not read the keys of table %s. Grant SELECT on "
-                                  "that, and USAGE on its schema.",
-                                  shown_name(table)));
-            return -1;
-        }
-    }
-    return as_role(owner, [&] { return highest_key(sequence.relid(), ""); }).value_or(-1);
+    int64 key = highest_stored(sequence, blockers, INT64_MAX, "").value_or(-1);
+    while (const std::optional<int64> bound = last_before_rewound(layout, key))
+        key = highest_stored(sequence, blockers, *bound).value_or(-1);
+    return key;
 }
 
-// Gives the sequence a new file, and sets it to `value`. The new file lets a rollback undo the
-// change, and voids the values that native nextval() has cached in other connections.
-void restart_after(const OpenSequence &sequence, int64 value)
+Bookmark bookmark_for_binding(const OpenSequence &sequence, const Binding &old)
 {
-    ResetSequence(sequence.relid());
-    CommandCounterIncrement();
-    note_rewrite(sequence.relid());
-    write_sequence(sequence.relation, value);
+    const auto [state, found] = read_with_bookmark(sequence.relation);
+    if (old.kind == Binding::snowflake)
+        return bookmark_of_bound(sequence, state, found);
+    if (stands_among_ids(state, found))
+        return *found;
+    return {state.last_value, found ? found->lowest_id : Bookmark::no_id, state.is_called, true};
 }
 
 // Returns the highest value that IDs must go on above.
 int64 add_value_blockers(const OpenSequence &sequence, const Binding &old, const Layout &layout,
                          Origin origin, Blockers &blockers)
 {
-    const int64 given = highest_given_so_far(sequence, old, origin);
+    int64 given = highest_given_so_far(sequence, old, origin);
+    if (old.kind != Binding::snowflake && last_before_rewound(layout, given))
+        given = -1;
     if (!is_within_reach(layout, given))
         blockers.add(
             psprintf("It has reached %lld, which is above the next ID of layout \"%s\". Use "
                      "the layout that made its values, or set it back with setval().",
                      static_cast<long long>(given), layout_name(layout).data()));
-    const int64 stored = highest_stored(sequence, blockers);
+    const int64 stored = highest_key_to_pass(sequence, layout, blockers);
     if (!is_within_reach(layout, stored))
         blockers.add(psprintf("A column that it feeds holds %lld, which is above the next ID of "
                               "layout \"%s\". Use the layout that made the keys, or have a "
                               "superuser call snowflake_advance().",
                               static_cast<long long>(stored), layout_name(layout).data()));
+
+    // A sequence may go back in order to take a layout with lower IDs, so this is no blocker.
+    if (const std::optional<Bookmark> bookmark = read_with_bookmark(sequence.relation).second;
+        bookmark && is_within_reach(layout, bookmark->came_back_from))
+        given = std::max(given, bookmark->came_back_from);
     return std::max(given, stored);
 }
 
@@ -98,7 +99,9 @@ void bind_snowflake(const OpenSequence &sequence, const Binding &old, const Layo
 
     if (highest > 0)
         move_ids_above(layout, highest);
-    restart_after(sequence, sequence.rules.max);
+    if (old.kind == Binding::segment)
+        skip_before_leaving(sequence);
+    rewrite(sequence, sequence.rules.max, true, bookmark_for_binding(sequence, old));
 }
 
 // A restore skips the blockers. A bound sequence stays bound if it is later made CYCLE, or if
@@ -109,29 +112,6 @@ void bind_segment(const OpenSequence &sequence, Origin origin, Blockers &blocker
     if (origin != Origin::dump || sequence.relation->rd_islocaltemp)
         add_guarantee_blockers(sequence, blockers);
     repark(sequence.relid());
-}
-
-void unbind(const OpenSequence &sequence, const Binding &old)
-{
-    unbinding_transaction = local_transaction_id();
-    if (old.kind == Binding::snowflake) {
-        restart_after(sequence, std::clamp(highest_possible_id(old.layout), sequence.rules.min,
-                                           sequence.rules.max));
-        note_unsealing(sequence.relid(), old.layout, [](const Layout &layout, int64 value) {
-            if (is_within_reach(layout, value))
-                move_ids_above(layout, value);
-        });
-    } else if (sequence.is_parked()) {
-        ereport(
-            NOTICE,
-            errmsg("sequence %s is still attached to remote stores", shown_name(sequence.relid())),
-            errdetail("Plain nextval() fails on it."),
-            errhint("To draw its values locally, call segment_detach()."));
-    } else {
-        skip_before_leaving(sequence);
-        if (const SequenceState state = read_sequence(sequence.relation); state.is_called)
-            restart_after(sequence, state.last_value);
-    }
 }
 
 // As try_change_binding(), but raises an error that lists the blockers.
@@ -168,7 +148,7 @@ void relabel(const ObjectAddress *object, const char *label)
                 errmsg("%s is not a sequence", getObjectDescription(object, false)),
                 errdetail("A label for provider \"%s\" binds a sequence.", label_provider));
 
-    // pg_upgrade brings the sequence's page along, and allows no new file.
+    // pg_upgrade allows no new file. Its setval() seals the sequence.
     if (IsBinaryUpgrade)
         return;
     const Origin origin = is_running_a_dump() ? Origin::dump : Origin::request;
@@ -218,12 +198,6 @@ void refuse_table(Oid relid, const char *function, const char *other_arguments =
             ? errhint("Name the table's sequence: %s.", calls)
             : errhint(
                   "No column of the table has a sequence. snowflake_keys() lists those that do."));
-}
-
-bool may_see_position(Oid relid)
-{
-    return pg_class_aclcheck(relid, GetUserId(), ACL_SELECT | ACL_USAGE) == ACLCHECK_OK ||
-           has_privs_of_role(GetUserId(), ROLE_PG_MONITOR);
 }
 
 } // namespace
@@ -296,7 +270,6 @@ Blockers try_change_binding(Oid relid, const Binding &wanted, Origin origin, Key
 
     // Nothing else tells other connections of a label.
     CacheInvalidateRelcache(sequence.relation);
-    announce_binding();
     sequence.close();
     return blockers;
 }
@@ -352,7 +325,12 @@ SQL_FUNCTION(unbind)
     const Oid relid = sequence_argument(fcinfo);
     refuse_table(relid, "snowflake_unbind");
     require_sequence_owner(relid, "snowflake_unbind()");
+    // The catalog of release 1.1 has no second argument.
+    const bool goes_back = PG_NARGS() > 1 && DatumGetBool(required_argument(fcinfo, 1, "back"));
     set_binding(relid, {});
+    if (goes_back)
+        go_back(relid);
+    mark_as_unbound(relid);
     PG_RETURN_VOID();
 }
 
@@ -364,25 +342,6 @@ SQL_FUNCTION(binding)
         .add_text(generators[binding.kind])
         .add_text(binding.kind == Binding::snowflake ? layout_name(binding.layout).data() : nullptr)
         .to_datum(fcinfo);
-}
-
-// Unlike pg_sequence_last_value(), it keeps no lock: a database can have more sequences than the
-// lock table has room for.
-SQL_FUNCTION(sequence_position)
-{
-    Relation sequence = try_relation_open(PG_GETARG_OID(0), RowExclusiveLock);
-    if (sequence == nullptr)
-        PG_RETURN_NULL();
-
-    const bool is_readable = sequence->rd_rel->relkind == RELKIND_SEQUENCE &&
-                             !RELATION_IS_OTHER_TEMP(sequence) &&
-                             (RelationIsPermanent(sequence) || !RecoveryInProgress()) &&
-                             may_see_position(RelationGetRelid(sequence));
-    const SequenceState state = is_readable ? read_sequence(sequence) : SequenceState{};
-    relation_close(sequence, RowExclusiveLock);
-    if (!is_readable)
-        PG_RETURN_NULL();
-    return Row{}.add_bigint(state.last_value).add(BoolGetDatum(state.is_called)).to_datum(fcinfo);
 }
 
 } // namespace snowflake

@@ -33,10 +33,4 @@ void set_binding(Oid relid, const Binding &wanted, Origin origin = Origin::reque
 // Call it before PostgreSQL runs any SECURITY LABEL statement.
 void prepare_for_label(const SecLabelStmt &statement);
 
-// Call it while the library is being preloaded.
-void install_binding_hooks();
-
-// Call it instead if the library is loaded later.
-void install_late_hooks();
-
 } // namespace snowflake

@@ -4,12 +4,6 @@ CREATE OR REPLACE FUNCTION binding(seq regclass, OUT generator text, OUT layout 
     AS 'MODULE_PATHNAME', 'pg_snowflake_binding' LANGUAGE C STABLE STRICT;
 COMMENT ON FUNCTION binding IS 'the generator and the layout that a sequence is bound to';
 
-CREATE OR REPLACE FUNCTION sequence_position(
-    seq regclass, OUT last_value bigint, OUT is_called boolean
-) AS 'MODULE_PATHNAME', 'pg_snowflake_sequence_position' LANGUAGE C VOLATILE STRICT;
-COMMENT ON FUNCTION sequence_position IS
-    'where a sequence stands, or NULL if the caller may not know';
-
 CREATE OR REPLACE FUNCTION @extschema@.snowflake_bind(
     seq regclass, layout @extschema@.snowflake_layout DEFAULT 'default', force boolean DEFAULT false
 ) RETURNS void
@@ -26,4 +20,4 @@ CREATE OR REPLACE FUNCTION @extschema@.snowflake_unbind(seq regclass, back boole
     RETURNS void
     AS 'MODULE_PATHNAME', 'pg_snowflake_unbind' LANGUAGE C VOLATILE;
 COMMENT ON FUNCTION @extschema@.snowflake_unbind(regclass, boolean) IS
-    'makes a bound sequence native again, above every value that it gave';
+    'makes a bound sequence native again, above its IDs or back where it was bound';

@@ -11,4 +11,8 @@ namespace snowflake
 void serve_last_values(Query &query);
 void serve_last_value(FuncExpr &call);
 
+// For the planner hook while pg_upgrade is at work, and nothing else is served. It serves what
+// reads and sets a Snowflake sequence; see upgrading.h.
+void serve_upgrade(Query &query);
+
 } // namespace snowflake

@@ -1,1 +1,8 @@
--- What shows where a Snowflake sequence stands.
+-- What shows where a sequence stands.
+
+-- Plans also call this function with a second argument; see last_value.cpp.
+CREATE OR REPLACE FUNCTION sequence_position(
+    seq regclass, OUT last_value bigint, OUT is_called boolean
+) AS 'MODULE_PATHNAME', 'pg_snowflake_sequence_position' LANGUAGE C VOLATILE STRICT;
+COMMENT ON FUNCTION sequence_position IS
+    'what a sequence''s page holds, or NULL if the caller may not know';

@@ -1,11 +1,16 @@
 // What the replacement of setval() does.
 
+#include "bind/bind.h"
 #include "bind/calls.h"
 #include "bind/replacements.h"
 #include "bind/snowflake_sequence.h"
+#include "bind/upgrading.h"
 #include "pg/catalog.h"
+#include "pg/spi.h"
 #include "pg/transaction.h"
-#include "sequence/call_site.h"
+#include "segment/generator.h"
+#include "snowflake/generator.h"
+#include "snowflake/position.h"
 
 namespace snowflake
 {
@@ -27,13 +32,131 @@ OpenSequence open_to_set(Oid relid, int64 value)
     return sequence;
 }
 
-// PostgreSQL's setval() would unseal the sequence, if only for a moment.
-void set_snowflake(Oid relid, const Layout &layout, int64 value, bool is_called)
+// Blocks. A program that calls nextval() and then setval() a little higher means to use the values
+// in between. Here those may belong to another server or connection.
+
+// The end of the values from currval() on that are this connection's, if it has drawn currval().
+// `increment` is 0 if it has not drawn from this kind of sequence.
+std::optional<int64> end_of_own_values(const ServedState &state, int64 increment)
 {
-    const OpenSequence sequence = open_to_set(relid, value);
-    continue_after(sequence, layout, value, is_called);
-    seal(sequence);
+    if (!state.has_value || increment == 0 || is_running_a_dump())
+        return std::nullopt;
+    if (state.value_after_setval == state.value)
+        return state.own_after_setval;
+    return state.value + (increment - 1);
+}
+
+// The last value of the block, if the position is above currval() by less than a tick's span.
+std::optional<int64> end_of_block(const ServedState &state, Position position, const Layout &layout)
+{
+    if (position.last_value <= state.value)
+        return std::nullopt;
+    const int64 last = position.last_value - (position.is_called ? 0 : 1);
+    if (last == state.value || (last - __int128{state.value}) >> layout.time_shift() != 0)
+        return std::nullopt;
+    return last;
+}
+
+// Frameworks and scripts set a sequence to its highest key, or to one more. They want no block.
+bool follows_keys(const OpenSequence &sequence, int64 last)
+{
+    Blockers unreadable;
+    const std::optional<int64> key = highest_stored(sequence, unreadable);
+    return key == last || key == last - 1;
+}
+
+[[noreturn]] void report_no_block(const OpenSequence &sequence, const ServedState &state,
+                                  int64 last)
+{
+    ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+            errmsg("cannot take the values of sequence %s from %lld to %lld",
+                   shown_name(sequence.relid()), static_cast<long long>(state.value),
+                   static_cast<long long>(last)),
+            errdetail("A setval() just above currval() takes the values in between, and another "
+                      "server or another draw may have some of these."),
+            errhint("%s. If you want no block, run DISCARD SEQUENCES first.",
+                    sequence.is_parked() ? "Take a block with segment_reserve()"
+                                         : "Give the sequence an INCREMENT of the block's size, so "
+                                           "that each nextval() takes a block"));
+}
+
+// Snowflake sequences.
+
+// A dump sets the key before the ceiling that covers it, and must restore whatever it holds.
+void restore_position(const OpenSequence &sequence, const Layout &layout, Position position)
+{
+    const int64 highest = highest_given(sequence, position.last_value, position.is_called);
+    if (is_within_reach(layout, highest) || (superuser() && is_within_takeover(layout, highest)))
+        move_ids_above(layout, highest);
+    else
+        ereport(WARNING,
+                errmsg("restored sequence %s stood at %lld, which is too far above its next ID",
+                       shown_name(sequence.relid()), static_cast<long long>(position.last_value)),
+                errdetail("Unless the dump restores snowflake_ceiling too, later IDs are lower."),
+                errhint("If this server's clock is right, have a superuser run: SELECT "
+                        "snowflake_advance(%lld, '%s');",
+                        static_cast<long long>(highest), layout_name(layout).data()));
+}
+
+// PostgreSQL's setval() would unseal the sequence, if only for a moment.
+void move_snowflake(const OpenSequence &sequence, const Layout &layout, Position position)
+{
+    // Release 1.1 showed the sealed page, so its dumps set MAXVALUE. That is not an ID.
+    const bool is_restore = is_running_a_dump();
+    if (position.last_value != sequence.rules.max && !is_passed(layout, position.last_value)) {
+        if (is_restore)
+            restore_position(sequence, layout, position);
+        else
+            continue_after(sequence, layout, position.last_value, position.is_called);
+    }
+    seal_at(sequence, position, is_restore);
+}
+
+// Each of these returns the new end_of_own_values().
+
+std::optional<int64> set_snowflake(const SessionSequence &session, const Layout &layout,
+                                   Position position)
+{
+    const OpenSequence sequence = open_to_set(session.relid(), position.last_value);
+    const ServedState &state = session.served;
+    std::optional<int64> own = end_of_own_values(state, state.increment);
+    const std::optional<int64> last = own ? end_of_block(state, position, layout) : std::nullopt;
+
+    if (IsBinaryUpgrade) {
+        restore_in_upgrade(sequence, layout, position);
+    } else if (last && *last > *own) {
+        const int64 end = highest_given(sequence, position.last_value, position.is_called);
+        if (take_id_block(layout, *own, end)) {
+            own = end;
+        } else if (position.last_value == shown_id(layout) || follows_keys(sequence, *last)) {
+            move_snowflake(sequence, layout, position);
+            own.reset();
+        } else {
+            report_no_block(sequence, state, *last);
+        }
+    } else if (!last) {
+        move_snowflake(sequence, layout, position);
+        if (position.is_called && position.last_value != state.value)
+            own.reset();
+    }
     sequence.close();
+    return own;
+}
+
+// An attached sequence has no tick, and goes by the default layout's. Returns nothing unless it has
+// taken a block, which leaves the page and the cache as they are.
+std::optional<int64> take_attached_block(SessionSequence &session, int64 own, Position position)
+{
+    const std::optional<int64> last = end_of_block(session.served, position, presets[0].layout);
+    if (!last || !is_parked(session.relid()))
+        return std::nullopt;
+
+    const OpenSequence sequence = open_to_set(session.relid(), position.last_value);
+    const bool is_taken = take_cached_block(sequence, session.segment, own, *last);
+    if (!is_taken && !follows_keys(sequence, *last))
+        report_no_block(sequence, session.served, *last);
+    sequence.close();
+    return is_taken ? std::optional{std::max(own, *last)} : std::nullopt;
 }
 
 // Where PostgreSQL's setval() would unpark the sequence, this writes the page as repark() would
@@ -47,28 +170,49 @@ void set_parked(Oid relid, int64 value)
     sequence.close();
 }
 
+std::optional<int64> set_other(SessionSequence &session, const Binding &binding, Position position,
+                               FunctionCallInfo fcinfo)
+{
+    const bool is_segment = binding.kind == Binding::segment;
+    const std::optional<int64> own = end_of_own_values(session.served, is_segment ? 1 : 0);
+    if (const auto end = own ? take_attached_block(session, *own, position) : std::nullopt)
+        return end;
+
+    if ((!position.is_called || position.last_value < 1) && is_parked(session.relid()))
+        set_parked(session.relid(), position.last_value);
+    else
+        (PG_NARGS() < 3 ? setval_oid : setval3_oid)(fcinfo);
+    if (is_segment)
+        session.segment.check.reset();
+    return !position.is_called || position.last_value == session.served.value ? own : std::nullopt;
+}
+
+// Without preloading, a connection hears of no change of binding, and so cannot keep one.
+Binding binding_for_setval(SessionSequence &session)
+{
+    if (is_preloaded)
+        return session.binding();
+    session.lock.acquire();
+    return binding_of(session.relid());
+}
+
 } // namespace
 
 SQL_FUNCTION(served_setval)
 {
     require_function_execute(PG_NARGS() < 3 ? F_SETVAL_REGCLASS_INT8 : F_SETVAL_REGCLASS_INT8_BOOL);
-    SessionSequence &sequence = SessionSequence::of(PG_GETARG_OID(0));
-    const int64 value = PG_GETARG_INT64(1);
-    const bool is_called = PG_NARGS() < 3 || PG_GETARG_BOOL(2);
+    SessionSequence &session = SessionSequence::of(PG_GETARG_OID(0));
+    const Position position{PG_GETARG_INT64(1), PG_NARGS() < 3 || PG_GETARG_BOOL(2)};
 
-    const Binding binding = is_preloaded ? sequence.binding() : Binding{};
-    if (binding.kind == Binding::snowflake)
-        set_snowflake(sequence.relid(), binding.layout, value, is_called);
-    else if ((!is_called || value < 1) && is_parked(sequence.relid()))
-        set_parked(sequence.relid(), value);
-    else
-        (PG_NARGS() < 3 ? setval_oid : setval3_oid)(fcinfo);
-
-    if (binding.kind == Binding::segment)
-        sequence.segment.check.reset();
-    if (is_called && (sequence.served.has_value || binding.kind == Binding::snowflake))
-        remember(sequence.served, value);
-    PG_RETURN_INT64(value);
+    const Binding binding = binding_for_setval(session);
+    const bool is_snowflake = binding.kind == Binding::snowflake;
+    ServedState &state = session.served;
+    state.own_after_setval = is_snowflake ? set_snowflake(session, binding.layout, position)
+                                          : set_other(session, binding, position, fcinfo);
+    if (position.is_called && (state.has_value || is_snowflake))
+        remember(state, position.last_value);
+    state.value_after_setval = state.value;
+    PG_RETURN_INT64(position.last_value);
 }
 
 } // namespace snowflake

@@ -1,7 +1,10 @@
 #include "bind/snowflake_sequence.h"
 
+#include "pg/catalog.h"
 #include "pg/spi.h"
+#include "sequence/durability.h"
 #include "sequence/key_columns.h"
+#include "sequence/old_files.h"
 #include "snowflake/generator.h"
 #include "snowflake/position.h"
 
@@ -71,13 +74,61 @@ int64 highest_given(const OpenSequence &sequence, int64 value, bool is_called)
     return std::min(value, INT64_MAX - margin) + margin;
 }
 
+std::optional<int64> highest_stored(const OpenSequence &sequence, Blockers &blockers, int64 at_most,
+                                    const char *next_step)
+{
+    const Oid owner = sequence.relation->rd_rel->relowner;
+    foreach_oid(table, key_tables(sequence.relid())) {
+        if (pg_class_aclcheck(table, owner, ACL_SELECT) != ACLCHECK_OK ||
+            !may_use_schema(get_rel_namespace(table), owner)) {
+            blockers.add(psprintf("Its owner may not read the keys of table %s. Grant SELECT on "
+                                  "that, and USAGE on its schema.",
+                                  shown_name(table)));
+            return std::nullopt;
+        }
+    }
+    return as_role(owner, [&] { return highest_key(sequence.relid(), next_step, at_most); });
+}
+
+// A sequence that has given no ID is set to one in a restore or a cut-over. It then stands for a
+// sequence elsewhere, whose count did not come along.
+static void follow(Bookmark &bookmark, Position position, int64 increment, bool is_restore)
+{
+    if (bookmark.is_count(position.last_value)) {
+        bookmark.count_to(position.last_value, position.is_called, increment);
+    } else {
+        bookmark.is_known &= bookmark.has_given_ids() && !is_restore;
+        bookmark.note_id(position.last_value);
+    }
+}
+
+// Release 1.1 left no bookmark.
+Bookmark bookmark_of_bound(const OpenSequence &sequence, const SequenceState &state,
+                           const std::optional<Bookmark> &found)
+{
+    Bookmark bookmark = found.value_or(Bookmark::unknown());
+    if (!is_sealed(sequence, state))
+        follow(bookmark, {state.last_value, state.is_called}, sequence.rules.increment, false);
+    return bookmark;
+}
+
+void rewrite(const OpenSequence &sequence, int64 last_value, bool is_called,
+             const std::optional<Bookmark> &bookmark)
+{
+    ResetSequence(sequence.relid());
+    CommandCounterIncrement();
+    note_rewrite(sequence.relid());
+
+    SequencePage page(sequence.relation);
+    page.lock_to_write();
+    if (bookmark)
+        page.set_bookmark(*bookmark);
+    page.write(last_value, 0, is_called);
+    page.release();
+}
+
 void continue_after(const OpenSequence &sequence, const Layout &layout, int64 value, bool is_called)
 {
-    // A dump finds the sequence sealed, and so restores it with a setval() to MAXVALUE. That value
-    // is not an ID.
-    if (value == sequence.rules.max)
-        return;
-
     const int64 highest = highest_given(sequence, value, is_called);
     if (!is_within_reach(layout, highest))
         ereport(ERROR, errcode(ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE),
@@ -91,7 +142,38 @@ void continue_after(const OpenSequence &sequence, const Layout &layout, int64 va
     move_ids_above(layout, highest);
 }
 
-PageWatch keep_sealed(const OpenSequence &sequence, const Layout &layout)
+// Calls change(bookmark) if there is one.
+template <typename Change>
+static void seal(const OpenSequence &sequence, Change change)
+{
+    SequencePage page(sequence.relation);
+    SequenceState state = page.lock_to_write();
+    bool must_write = !is_sealed(sequence, state);
+    if (const std::optional<Bookmark> found = page.bookmark()) {
+        Bookmark bookmark = *found;
+        if (must_write && bookmark.is_count(state.last_value))
+            bookmark.count_to(state.last_value, state.is_called, sequence.rules.increment);
+        change(bookmark);
+        page.set_bookmark(bookmark);
+        must_write |= !(bookmark == *found);
+    }
+    if (must_write)
+        state = page.write(sequence.rules.max);
+    page.release();
+
+    // A new file is made durable by its commit.
+    if (!sequence.has_new_file())
+        await_durable(state.lsn);
+}
+
+void seal_at(const OpenSequence &sequence, Position position, bool is_restore)
+{
+    seal(sequence, [&](Bookmark &bookmark) {
+        follow(bookmark, position, sequence.rules.increment, is_restore);
+    });
+}
+
+void keep_sealed(const OpenSequence &sequence, const Layout &layout)
 {
     Blockers blockers;
     add_definition_blockers(sequence, layout, blockers);
@@ -101,19 +183,44 @@ PageWatch keep_sealed(const OpenSequence &sequence, const Layout &layout)
                 errdetail("%s", blockers.text()),
                 errhint("To change it in this way, call snowflake_unbind() first."));
 
-    SequencePage page(sequence.relation);
-    const SequenceState state = page.lock_to_read();
-    const PageWatch watch = page.watch();
-    page.release();
+    const SequenceState state = read_sequence(sequence.relation);
     if (likely(is_sealed(sequence, state)))
-        return watch;
+        return;
 
     // No ID reaches the layout's end. So a value at or above the end is an earlier MAXVALUE, at
     // which the sequence was sealed, and IDs need not move above it.
-    if (!state.is_called || state.last_value < layout.max_id())
+    if (state.last_value == sequence.rules.max ||
+        (state.is_called && state.last_value >= layout.max_id())) {
+        seal(sequence, [](Bookmark &) {});
+        return;
+    }
+
+    // Unless the page is as a restart has left it, native nextval() may have given values from it.
+    if (state.is_called || !is_passed(layout, state.last_value))
         continue_after(sequence, layout, state.last_value, state.is_called);
-    seal(sequence);
-    return {};
+    seal_at(sequence, {state.last_value, state.is_called});
+}
+
+PageWatch ready_to_draw(const OpenSequence &sequence, const Layout &layout)
+{
+    keep_sealed(sequence, layout);
+    SequencePage page(sequence.relation);
+    const SequenceState state = page.lock_to_read();
+    const std::optional<Bookmark> bookmark = page.bookmark();
+    const PageWatch watch = page.watch();
+    page.release();
+
+    if (bookmark && !bookmark->has_given_ids()) {
+        require_usable_layout(layout); // a draw that is sure to fail gives nothing
+        const int64 lowest = layout.min_id_at(wall_time());
+        seal(sequence, [lowest](Bookmark &changed) { changed.note_id(lowest); });
+        return {};
+    }
+
+    // Another backend may have made the note, and not have flushed it yet.
+    if (!sequence.has_new_file())
+        await_durable(state.lsn);
+    return is_sealed(sequence, state) ? watch : PageWatch{};
 }
 
 } // namespace snowflake

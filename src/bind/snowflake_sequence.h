@@ -39,19 +39,47 @@ void add_definition_blockers(const OpenSequence &sequence, const Layout &layout,
 // INCREMENT n, a client may have taken the n - 1 above the last value for itself.
 int64 highest_given(const OpenSequence &sequence, int64 value, bool is_called);
 
-// Does what setval() asks, except that it never moves back: later IDs will be above `value`.
+// The highest key, up to `at_most`, in the columns that the sequence feeds. They are read with the
+// rights of its owner. If those do not suffice, this adds a blocker. With a `next_step` it also
+// warns of other roles' tables, as highest_key() does.
+std::optional<int64> highest_stored(const OpenSequence &sequence, Blockers &blockers,
+                                    int64 at_most = INT64_MAX, const char *next_step = nullptr);
+
+// What a sequence shows, or what setval() asks for.
+struct Position {
+    int64 last_value;
+    bool is_called;
+};
+
+// The bookmark of a sequence that is bound to give Snowflake IDs, given what its page holds.
+Bookmark bookmark_of_bound(const OpenSequence &sequence, const SequenceState &state,
+                           const std::optional<Bookmark> &found);
+
+// Whether a sequence that is no longer bound goes on from its IDs, and not from its own count.
+inline bool stands_among_ids(const SequenceState &state, const std::optional<Bookmark> &found)
+{
+    return found && found->has_given_ids() && state.last_value >= found->lowest_id;
+}
+
+// Gives the sequence a new file with these contents. Without a bookmark, the old one stays. The new
+// file lets a rollback undo the change, and voids the values that native nextval() has cached in
+// other connections.
+void rewrite(const OpenSequence &sequence, int64 last_value, bool is_called,
+             const std::optional<Bookmark> &bookmark);
+
+// Makes later IDs greater than what a sequence at `value` has given, or raises an error.
 void continue_after(const OpenSequence &sequence, const Layout &layout, int64 value,
                     bool is_called);
 
-// If a command has unsealed the sequence, moves later IDs above the value that the command set, and
-// seals the sequence again. Raises an error if the sequence can no longer give the layout's IDs.
-// Returns a watch on the page if it was still sealed, and otherwise an empty watch.
-PageWatch keep_sealed(const OpenSequence &sequence, const Layout &layout);
+// Seals the sequence, and notes in its bookmark that it was set to `position`.
+void seal_at(const OpenSequence &sequence, Position position, bool is_restore = false);
 
-// The same before a draw.
-inline PageWatch ready_to_draw(const OpenSequence &sequence, const Layout &layout)
-{
-    return keep_sealed(sequence, layout);
-}
+// If a command has unsealed the sequence, follows the value that the command set, and seals the
+// sequence again. Raises an error if the sequence can no longer give the layout's IDs.
+void keep_sealed(const OpenSequence &sequence, const Layout &layout);
+
+// The same before a draw. It also notes, durably, that the sequence has given an ID. Returns a
+// watch on the page, which is empty if the page had to be changed.
+PageWatch ready_to_draw(const OpenSequence &sequence, const Layout &layout);
 
 } // namespace snowflake

@@ -95,6 +95,10 @@ public:
     // Makes later IDs greater than `id`.
     void advance(int64_t id) { raise_to(last_id_, id); }
 
+    // Takes the IDs after `id` up to `last`, if `id` is still the last one issued. The caller keeps
+    // both within one tick and one worker id.
+    bool extend(int64_t id, int64_t last) { return last_id_.compare_exchange_strong(id, last); }
+
     // Forgets the ticks that start after `limit`, and clock readings after `now`.
     void rewind(const Layout &layout, UnixTime limit, UnixTime now);
 

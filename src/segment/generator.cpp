@@ -363,6 +363,28 @@ SQL_FUNCTION(segment_reserve)
     return Row{}.add_bigint(block.first).add_bigint(block.last()).to_datum(fcinfo);
 }
 
+bool take_cached_block(const OpenSequence &sequence, SegmentCursor &cursor, int64 own, int64 last)
+{
+    cursor.check.reset();
+    if (const Chunk rest = std::exchange(cursor.chunk, {}); rest.count > 0 && rest.next - 1 == own)
+        own += rest.count;
+    if (last <= own)
+        return true;
+
+    const CacheRequest request{sequence, nullptr, last - own, cursor.slot_index};
+    LockedSlot locked(request);
+    const std::optional<CacheClaim> claim =
+        locked.slot.ranges.peek() == own + 1 ? locked.claim(request.count) : std::nullopt;
+    locked.release();
+
+    // Others claim without the lock. And no range may be used before the page records it.
+    if (!claim || claim->values.first != own + 1 || claim->values.lsn == InvalidXLogRecPtr)
+        return false;
+    await_durable(claim->values.lsn);
+    cover_rollback(request, cursor, own + 1, last);
+    return true;
+}
+
 SQL_FUNCTION(segment_currval)
 {
     const OpenSequence sequence = OpenSequence::open(sequence_argument(fcinfo));

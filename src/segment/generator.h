@@ -24,4 +24,8 @@ inline bool take_ready_value(SegmentCursor &cursor)
 // Given `periods`, this draws a dated serial, and so do the calls of the fast path that follow.
 int64 next_value(CallSite &site, SessionSequence &sequence, const Periods *periods = nullptr);
 
+// Takes every value after `own`, which this backend has taken, up to `last`, if they are the next
+// ones in the cache of an attached sequence.
+bool take_cached_block(const OpenSequence &sequence, SegmentCursor &cursor, int64 own, int64 last);
+
 } // namespace snowflake

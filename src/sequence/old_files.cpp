@@ -223,6 +223,12 @@ Raised raise(const OpenSequence &sequence, OldFile &file, int64 value, uint64 le
         const bool is_parked = file.rules.increment == parked_increment;
         is_sealed = state.is_called && state.last_value == file.rules.max;
         page.set_mark(state.mark);
+        // The value may come from a count that this transaction has gone back to.
+        if (auto bookmark = page.bookmark();
+            bookmark && file.rises() && bookmark->is_count(target)) {
+            bookmark->pass(target, is_parked ? 1 : file.rules.increment);
+            page.set_bookmark(*bookmark);
+        }
         if (!file.is_beyond(state.last_value, target)) {
             // Whole steps keep the sequence's values apart from those of one with another offset.
             const uint64 step = stride(file.rules);

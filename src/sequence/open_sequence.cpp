@@ -1,7 +1,6 @@
 #include "sequence/open_sequence.h"
 
 #include "pg/spi.h"
-#include "sequence/durability.h"
 #include "sequence/label.h"
 
 namespace snowflake
@@ -16,11 +15,9 @@ void set_increment(Oid relid, int64 increment)
         psprintf("ALTER SEQUENCE %s INCREMENT BY " INT64_FORMAT, stable_name(relid), increment));
 }
 
-} // namespace
-
-OpenSequence OpenSequence::open(Oid relid)
+OpenSequence with_definition(Relation relation)
 {
-    Relation relation = lock_sequence(relid);
+    const Oid relid = RelationGetRelid(relation);
     HeapTuple row = SearchSysCache1(SEQRELID, ObjectIdGetDatum(relid));
     if (!HeapTupleIsValid(row))
         elog(ERROR, "cache lookup failed for sequence %u", relid);
@@ -31,6 +28,18 @@ OpenSequence OpenSequence::open(Oid relid)
                                 definition->seqcycle};
     ReleaseSysCache(row);
     return sequence;
+}
+
+} // namespace
+
+OpenSequence OpenSequence::open(Oid relid)
+{
+    return with_definition(lock_sequence(relid));
+}
+
+OpenSequence OpenSequence::open_to_read(Oid relid)
+{
+    return with_definition(relation_open(relid, NoLock));
 }
 
 OpenSequence OpenSequence::open_to_alter(Oid relid)
@@ -123,20 +132,6 @@ void repark(Oid relid)
         page.release();
     }
     sequence.close();
-}
-
-void seal(const OpenSequence &sequence)
-{
-    SequencePage page(sequence.relation);
-    SequenceState state = page.lock_to_write();
-    const bool was_sealed = is_sealed(sequence, state);
-    if (!was_sealed)
-        state = page.write(sequence.rules.max);
-    page.release();
-
-    // A new file is made durable by its commit.
-    if (!was_sealed && !sequence.has_new_file())
-        await_durable(state.lsn);
 }
 
 } // namespace snowflake

@@ -35,6 +35,9 @@ struct OpenSequence {
     // value.
     static OpenSequence open_to_alter(Oid relid);
 
+    // For a caller that holds some lock on the sequence, and will not write its page.
+    static OpenSequence open_to_read(Oid relid);
+
     void close() const;
 
     // For a caller of open() that has only looked, and may look at more sequences than the lock
@@ -80,13 +83,10 @@ SequenceState repark(const OpenSequence &sequence, SequencePage &page, const Seq
 // The same after a setval() or a restart. It does nothing unless the sequence is parked.
 void repark(Oid relid);
 
-// The page of a sequence that gives Snowflake IDs holds no state. It is "sealed", which means set
-// to its MAXVALUE.
+// The page of a sequence that gives Snowflake IDs is "sealed", which means set to its MAXVALUE.
 inline bool is_sealed(const OpenSequence &sequence, const SequenceState &state)
 {
     return state.is_called && state.last_value == sequence.rules.max;
 }
-
-void seal(const OpenSequence &sequence);
 
 } // namespace snowflake

@@ -9,6 +9,13 @@ namespace snowflake
 // count of a parked sequence.
 constexpr int64 mark_scale = 8;
 
+// A tuple that has a bookmark.
+struct LongTuple {
+    alignas(int64) std::array<char, MAXALIGN(SizeofHeapTupleHeader)> header;
+    FormData_pg_sequence_data values;
+    Bookmark bookmark;
+};
+
 void lock_as_nextval(Oid relid)
 {
     ResourceOwner owner = CurrentResourceOwner;
@@ -62,6 +69,15 @@ SequenceState read_sequence(Relation sequence)
     return state;
 }
 
+std::pair<SequenceState, std::optional<Bookmark>> read_with_bookmark(Relation sequence)
+{
+    SequencePage page(sequence);
+    const SequenceState state = page.lock_to_read();
+    const std::optional<Bookmark> bookmark = page.bookmark();
+    page.release();
+    return {state, bookmark};
+}
+
 void write_sequence(Relation sequence, int64 last_value, int64 log_count)
 {
     SequencePage page(sequence);
@@ -72,7 +88,8 @@ void write_sequence(Relation sequence, int64 last_value, int64 log_count)
 
 SequenceState SequencePage::lock(bool exclusive)
 {
-    Assert(CheckRelationLockedByMe(sequence_, RowExclusiveLock, true));
+    Assert(
+        CheckRelationLockedByMe(sequence_, exclusive ? RowExclusiveLock : AccessShareLock, true));
     LockBuffer(buffer_, exclusive ? BUFFER_LOCK_EXCLUSIVE : BUFFER_LOCK_SHARE);
     is_locked_to_write_ = exclusive;
     if (PageGetMaxOffsetNumber(BufferGetPage(buffer_)) != FirstOffsetNumber)
@@ -82,22 +99,24 @@ SequenceState SequencePage::lock(bool exclusive)
     return state();
 }
 
-SequenceState SequencePage::write(int64 last_value, int64 log_count)
+SequenceState SequencePage::write(int64 last_value, int64 log_count, bool is_called)
 {
     Assert(is_locked_to_write_);
     Assert(!RecoveryInProgress());
     Assert(mark_ == 0 || log_count < mark_scale);
-    HeapTupleData row = tuple();
-    auto *values = reinterpret_cast<Form_pg_sequence_data>(GETSTRUCT(&row));
     xl_seq_rec header{sequence_->rd_locator};
     const bool logged = RelationNeedsWAL(sequence_);
 
     // Replay rebuilds the page from the tuple in the record. No transaction id is needed, because
     // callers flush the record themselves instead of leaving that to a commit.
     START_CRIT_SECTION();
+    if (bookmark_)
+        store_bookmark();
+    HeapTupleData row = tuple();
+    auto *values = reinterpret_cast<Form_pg_sequence_data>(GETSTRUCT(&row));
     values->last_value = last_value;
     values->log_cnt = mark_ != 0 ? -(mark_ * mark_scale + log_count) : log_count;
-    values->is_called = true;
+    values->is_called = is_called;
     MarkBufferDirty(buffer_);
     if (logged) {
         XLogBeginInsert();
@@ -115,6 +134,27 @@ SequenceState SequencePage::write(int64 last_value, int64 log_count)
     if (logged)
         XLogSetAsyncXactLSN(written.lsn);
     return written;
+}
+
+std::optional<Bookmark> SequencePage::bookmark() const
+{
+    const HeapTupleData row = tuple();
+    if (row.t_len != sizeof(LongTuple))
+        return std::nullopt;
+    return reinterpret_cast<const LongTuple *>(row.t_data)->bookmark;
+}
+
+void SequencePage::store_bookmark()
+{
+    const HeapTupleData row = tuple();
+    Assert(row.t_data->t_hoff == offsetof(LongTuple, values));
+    LongTuple changed;
+    memset(static_cast<void *>(&changed), 0, sizeof changed);
+    memcpy(static_cast<void *>(&changed), row.t_data, std::min<size_t>(row.t_len, sizeof changed));
+    changed.bookmark = *bookmark_;
+    if (!PageIndexTupleOverwrite(BufferGetPage(buffer_), FirstOffsetNumber,
+                                 reinterpret_cast<Item>(&changed), sizeof changed))
+        elog(PANIC, "no room for a bookmark on a sequence's page");
 }
 
 PageWatch SequencePage::watch() const

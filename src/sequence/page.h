@@ -4,6 +4,7 @@
 // Lock order: the sequence's RowExclusiveLock, then a slot's lock, then the page's lock.
 #pragma once
 
+#include "sequence/bookmark.h"
 #include "sequence/page_watch.h"
 
 namespace snowflake
@@ -56,12 +57,19 @@ public:
     // Marks every value up to `last_value` as used, and writes a WAL record. A log count of 0 makes
     // a later nextval() write a record of its own. Any other count is only for a parked sequence,
     // on which nextval() fails.
-    SequenceState write(int64 last_value, int64 log_count = 0);
+    SequenceState write(int64 last_value, int64 log_count = 0, bool is_called = true);
 
     // Makes write() leave a positive number of up to 59 bits on the page. It is as durable as the
     // value, and lasts until anything else writes the page: nextval(), setval() or most forms of
     // ALTER SEQUENCE.
     void set_mark(int64 mark) { mark_ = mark; }
+
+    // The caller holds the page's lock.
+    std::optional<Bookmark> bookmark() const;
+
+    // Makes write() store this. A page's first bookmark moves its tuple, so it must go into a file
+    // that nobody else can be reading.
+    void set_bookmark(const Bookmark &bookmark) { bookmark_ = bookmark; }
 
     // Starts a watch on the page as it is now. The caller holds the page's lock.
     PageWatch watch() const;
@@ -77,16 +85,19 @@ public:
 
 private:
     SequenceState lock(bool exclusive);
+    void store_bookmark();
     HeapTupleData tuple() const;
     SequenceState state() const;
 
     Relation sequence_;
     Buffer buffer_;
     int64 mark_ = 0;
+    std::optional<Bookmark> bookmark_;
     bool is_locked_to_write_ = false;
 };
 
 SequenceState read_sequence(Relation sequence);
+std::pair<SequenceState, std::optional<Bookmark>> read_with_bookmark(Relation sequence);
 void write_sequence(Relation sequence, int64 last_value, int64 log_count = 0);
 
 } // namespace snowflake

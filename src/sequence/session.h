@@ -109,6 +109,10 @@ struct ServedState {
     uint64 value_at; // the count of unserved calls when it was set
     bool has_value;  // otherwise PostgreSQL has currval()
 
+    // What the last setval() left, which holds until the next draw. See bind/setval.cpp.
+    std::optional<int64> value_after_setval;
+    std::optional<int64> own_after_setval;
+
     // For a native sequence.
     Stamp permitted;
     Cached<bool> is_parked;

@@ -262,6 +262,14 @@ Coverage read_database_ceiling(Oid sequence)
     return coverage_of(update(sequence, std::nullopt));
 }
 
+UnixTime stored_database_ceiling(Oid sequence)
+{
+    Relation relation = relation_open(sequence, AccessShareLock);
+    const SequenceState state = read_sequence(relation);
+    relation_close(relation, AccessShareLock);
+    return ceiling_in(state);
+}
+
 Coverage raise_database_ceiling(Oid sequence, UnixTime now, UnixTime tick_start, uint32 rewinds)
 {
     const Reading slot = update(sequence, Need{now, tick_start, rewinds});

@@ -33,6 +33,9 @@ struct Coverage {
 // not raise a low ceiling, and does not wait for a flush.
 Coverage read_database_ceiling(Oid sequence);
 
+// The ceiling as the page has it. This writes nothing, keeps no lock, and works on a standby.
+UnixTime stored_database_ceiling(Oid sequence);
+
 // Whether a caller who has found the sequence as it was can go on with what it has read before.
 bool is_current(const Coverage &coverage);
 

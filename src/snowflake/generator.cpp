@@ -466,6 +466,18 @@ bool allows_increment(const Layout &layout, int64 increment)
            (layout.sequence_shift() == 0 && increment - 1 <= layout.max_sequence() / 2);
 }
 
+// The ceilings and the lease cover whole ticks, and so cover the block already.
+bool take_id_block(const Layout &layout, int64 own, int64 last)
+{
+    if (layout.sequence_shift() != 0 || own >> layout.sequence_bits != last >> layout.sequence_bits)
+        return false;
+    LocalCounter &counter = local_counter(layout);
+    if (const Chunk rest = std::exchange(counter.chunk, {}); rest.step == 1 && rest.next - 1 == own)
+        own += rest.count;
+    return last <= own || (counter.slot->counter.extend(own, last) &&
+                           worker_grant(layout).worker == layout.decode(last).worker);
+}
+
 void require_usable_layout(const Layout &layout)
 {
     require_server_settings();

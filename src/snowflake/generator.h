@@ -25,6 +25,10 @@ inline bool take_ready_id(const CallSite &site)
 int64 next_id(CallSite &site, const Layout &layout, int64 increment = 1);
 bool allows_increment(const Layout &layout, int64 increment);
 
+// Takes every ID after `own`, which this backend has taken, up to `last`. Returns false if another
+// draw, on any server, could have got one of them.
+bool take_id_block(const Layout &layout, int64 own, int64 last);
+
 // Raises the error that a draw would, if this server has no worker id that fits the layout or the
 // time lies outside it.
 void require_usable_layout(const Layout &layout);

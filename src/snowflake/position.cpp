@@ -6,6 +6,7 @@
 #include "pg/transaction.h"
 #include "sequence/durability.h"
 #include "sequence/standbys.h"
+#include "sequence/takeover.h"
 #include "snowflake/database_ceiling.h"
 #include "snowflake/generator.h"
 #include "snowflake/layout_type.h"
@@ -26,6 +27,37 @@ int64 highest_possible_id(const Layout &layout)
     const CounterSlot &slot = *local_counter(layout).slot;
     return layout.max_id_at(std::max({wall_time(), floor, server.floor, server.failover_floor,
                                       slot.floor.load(), slot.position()}));
+}
+
+int64 shown_id(const Layout &layout)
+{
+    return layout.max_id_at(std::max(wall_time(), stored_database_ceiling(ceiling_sequence())));
+}
+
+bool is_passed(const Layout &layout, int64 value)
+{
+    return value < 0 || layout.decode(value).tick - 1 <= layout.decode(shown_id(layout)).tick;
+}
+
+std::optional<int64> last_before_rewound(const Layout &layout, int64 id)
+{
+    if (id < 0 || id > layout.max_id())
+        return std::nullopt;
+    const ServerCeiling::Report server = server_ceiling->report();
+    const UnixTime time = layout.start_of(layout.decode(id).tick);
+    for (const Span &span : server.used) {
+        if (span.holds(time) && span.to > server.floor && span.from >= layout.epoch())
+            return layout.max_id_at(span.from);
+    }
+    return std::nullopt;
+}
+
+bool is_within_takeover(const Layout &layout, int64 id)
+{
+    const Tick tick = layout.decode(id).tick;
+    return tick < layout.last_tick() &&
+           layout.start_of(tick) - wall_time() <=
+               greatest_lead() + most_takeovers * max_clock_skew() + ceiling_lead;
 }
 
 bool is_within_reach(const Layout &layout, int64 id)

@@ -16,9 +16,6 @@ namespace
 // How long after a takeover draws may be held back, so that its lead can shrink to greatest_lead().
 constexpr Millis longest_hold{1000};
 
-// So many takeovers in a row are each allowed max_clock_skew, though they left no ceiling behind.
-constexpr int most_takeovers = 3;
-
 Millis clock_offset(UnixTime now)
 {
     return now.time_since_epoch() - std::chrono::floor<Millis>(uptime().time_since_epoch());

@@ -34,6 +34,9 @@ struct FoundCeiling {
     XLogRecPtr lsn;
 };
 
+// So many takeovers in a row are each allowed max_clock_skew, though they left no ceiling behind.
+constexpr int most_takeovers = 3;
+
 // No server's ticks are further ahead of its clock than this, unless its ceilings show it.
 Millis greatest_lead();
 

@@ -54,6 +54,8 @@ def assert_goes_on(connection, before):
     if LATER_GENERATORS[0] in before:
         assert connection.rows("SELECT generator, layout::text FROM snowflake_keys() WHERE bound "
                                "ORDER BY 1") == [("segment", None), ("snowflake", LAYOUT)]
+        shown = connection.value("SELECT last_value FROM bound_snowflake")
+        assert after[LATER_GENERATORS[0]][-1] <= shown < 2**52
     connection.execute("TRUNCATE orders RESTART IDENTITY")
     with pytest.raises(errors.SequenceGeneratorLimitExceeded):
         connection.execute("SELECT nextval('attached')")

@@ -45,8 +45,8 @@ def test_a_reset_moves_a_local_segment_as_it_does_a_native_sequence(preloaded):
 @segment_kinds
 def test_a_segment_follows_setval_within_the_statement(bound):
     assert bound.db.rows("""
-        SELECT nextval('s') > 50000, CASE WHEN n = 1 THEN setval('s', 50000) END
-        FROM generate_series(1, 2) n""") == [(False, 50000), (True, None)]
+        SELECT nextval('s') > 5000000, CASE WHEN n = 1 THEN setval('s', 5000000) END
+        FROM generate_series(1, 2) n""") == [(False, 5000000), (True, None)]
 
 
 @snowflake_kind

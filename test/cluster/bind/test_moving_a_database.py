@@ -72,8 +72,7 @@ def test_a_cycling_segment_comes_through_a_dump(preloading_server, preloaded):
     assert label_of(preloaded) == "segment"
 
 
-def test_a_dump_restores_without_the_library_as_the_manual_says(preloading_server, preloaded,
-                                                                fleet):
+def test_a_dump_restores_without_the_library_above_every_key(preloading_server, preloaded, fleet):
     preloaded.execute("CREATE TABLE t (id bigserial); SELECT snowflake_bind('t_id_seq')")
     values = preloaded.column(INSERT.format("t"))
     dump = ["pg_dump", "-t", "t", preloaded.info.dbname]
@@ -81,12 +80,8 @@ def test_a_dump_restores_without_the_library_as_the_manual_says(preloading_serve
     with pytest.raises(RuntimeError, match='provider "pg_snowflake" is not loaded'):
         target.run_script(preloading_server.run(*dump).stdout, "-1")
 
-    target.run_script(preloading_server.run(*dump, "--no-security-labels").stdout)
-    db = target.connect()
-    with pytest.raises(errors.SequenceGeneratorLimitExceeded):
-        db.execute(INSERT.format("t"))
-    db.execute("SELECT setval('t_id_seq', coalesce(max(id), 1)) FROM t")
-    assert_rising(values + db.column(INSERT.format("t")))
+    target.run_script(preloading_server.run(*dump).stdout, "-v", "ON_ERROR_STOP=0")
+    assert_rising(values + target.connect().column(INSERT.format("t")))
 
 
 def test_bindings_survive_pg_upgrade(fleet, stores):
@@ -146,7 +141,12 @@ def test_a_server_that_has_not_preloaded_gives_no_wrong_value(fleet, stores):
             db.execute(INSERT.format(kind))
     assert_rising(before["segment"] + db.column(INSERT.format("segment")))
 
-    # Only setval() lifts the guard on such a server, and the next served draw puts it back.
+    # Only setval() lifts the guard on such a server, in a connection that has not loaded the
+    # library. The next served draw puts it back.
+    db.execute("SELECT setval('snowflake_id_seq', max(id)) FROM snowflake")
+    with pytest.raises(errors.SequenceGeneratorLimitExceeded):
+        db.execute(INSERT.format("snowflake"))
+    db = server.connect()
     db.execute("SELECT setval('snowflake_id_seq', 5)")
     assert db.value("SELECT nextval('snowflake_id_seq')") == 6
     server.settings.update(PRELOADED)

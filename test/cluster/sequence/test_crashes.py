@@ -174,6 +174,9 @@ def test_a_new_binding_survives_a_crash_and_unbinds_above_the_lost_ids(quiet_ser
     assert connection.rows("SELECT generator, bound FROM snowflake_keys()") == [(kind, True)]
     connection.execute("SELECT snowflake_unbind('ids')")
     assert_rising(ids + connection.draw("nextval('ids')", 3))
+    if kind == "snowflake":
+        connection.execute("SELECT snowflake_unbind('ids', back => true)")
+        assert connection.draw("nextval('ids')") == [4]
 
 
 @both_generators

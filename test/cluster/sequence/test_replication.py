@@ -114,6 +114,8 @@ def test_bindings_reach_the_standby_and_unbind_there_above_the_primarys_ids(pair
     for kind in kinds:
         connection.execute(f"SELECT snowflake_unbind('{kind}_keys')")
         assert_rising(ids[kind] + connection.draw(f"nextval('{kind}_keys')", 3))
+    connection.execute("SELECT snowflake_unbind('snowflake_keys', back => true)")
+    assert connection.draw("nextval('snowflake_keys')") == [1]
 
 
 def test_an_id_that_had_to_wait_for_the_standby_does_not_lag_the_clock(pair):

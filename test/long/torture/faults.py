@@ -9,7 +9,6 @@ from jumps import jump_clock
 from loads import EXPECTED_ERRORS
 from sites import GREATEST_OFFSET, JS53_RATE, LEASE_WINDOW
 from takeovers import takeover
-from worker_ids import LAYOUTS
 from zones import zone_with_midnight
 
 
@@ -132,12 +131,10 @@ def run_ddl_on_bound_sequences(site):
                                       ("remote_rows", "segment_bind")])
     sequence = f"{table}_id_seq"
     unbind = f"SELECT snowflake_unbind('{sequence}')"
-    # A binding is refused while the table holds keys from before a rewind.
-    purge = f"DELETE FROM {table} WHERE id >= {LAYOUTS['snowflake'].first_far_id()}"
     site.execute(*site.random.choice([
         [f"ALTER SEQUENCE {sequence} CACHE 1"],
         ["BEGIN", unbind, "ROLLBACK"],
-        ["BEGIN", unbind, purge, f"SELECT {bind}('{sequence}')", "COMMIT"],
+        ["BEGIN", unbind, f"SELECT {bind}('{sequence}')", "COMMIT"],
         ["BEGIN", f"TRUNCATE {table} RESTART IDENTITY", "ROLLBACK"],
         # Only a local segment would go back.
         [f"TRUNCATE {table} {'CONTINUE' if table == 'local_rows' else 'RESTART'} IDENTITY"],

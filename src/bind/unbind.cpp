@@ -1,0 +1,135 @@
+#include "bind/unbind.h"
+
+#include "bind/snowflake_sequence.h"
+#include "pg/spi.h"
+#include "segment/margin.h"
+#include "sequence/old_files.h"
+#include "snowflake/position.h"
+
+namespace snowflake
+{
+namespace
+{
+
+// Moves the count past the keys that it did not give: explicit ones, or a publisher's. Returns
+// whether it is then so far below all IDs that it will never reach one.
+bool pass_small_keys(const OpenSequence &sequence, Bookmark &bookmark, Blockers &blockers)
+{
+    const std::optional<int64> key = highest_stored(sequence, blockers, bookmark.horizon());
+    if (key)
+        bookmark.pass(*key, sequence.rules.increment);
+    return !blockers.has_any() && bookmark.horizon() < bookmark.lowest_id &&
+           bookmark.last_value < sequence.rules.max &&
+           (!key || highest_stored(sequence, blockers, bookmark.horizon()) == key);
+}
+
+// From here on the page has the count, and the bookmark falls behind it.
+void resume_count(const OpenSequence &sequence, Bookmark bookmark)
+{
+    bookmark.count_to(sequence.rules.min, false, 0);
+    bookmark.is_known = false;
+    rewrite(sequence, bookmark.last_value, bookmark.is_called, bookmark);
+}
+
+// Returns the count to go on from, unless the sequence must go on above IDs up to `highest`. It
+// must also if its tables hold IDs from elsewhere, as a subscriber's do: its count is then not the
+// one that gave their small keys.
+std::optional<Bookmark> count_if_unused(const OpenSequence &sequence, Bookmark count, int64 highest)
+{
+    if (count.has_given_ids())
+        return std::nullopt;
+    Blockers unreadable;
+    const std::optional<int64> key = highest_stored(sequence, unreadable);
+    if (unreadable.has_any() || (key && !count.is_count(*key)))
+        return std::nullopt;
+    if (key)
+        count.pass(*key, sequence.rules.increment);
+
+    // A failover or a rollback can lose the note of the first ID. That does no harm as long as the
+    // count cannot reach the layout's IDs.
+    return count.horizon() < highest ? std::optional{count} : std::nullopt;
+}
+
+void unbind_snowflake(const OpenSequence &sequence, const Layout &layout)
+{
+    const auto [state, found] = read_with_bookmark(sequence.relation);
+    Bookmark bookmark = bookmark_of_bound(sequence, state, found);
+    const int64 highest = std::clamp(std::max({highest_possible_id(layout), bookmark.last_value,
+                                               is_sealed(sequence, state) ? 0 : state.last_value}),
+                                     sequence.rules.min, sequence.rules.max);
+
+    if (const std::optional<Bookmark> count = count_if_unused(sequence, bookmark, highest)) {
+        resume_count(sequence, *count);
+    } else {
+        bookmark.note_id(highest);
+        rewrite(sequence, highest, true, bookmark);
+    }
+    note_unsealing(sequence.relid(), layout, [](const Layout &layout, int64 value) {
+        if (is_within_reach(layout, value))
+            move_ids_above(layout, value);
+    });
+}
+
+[[noreturn]] void report_no_way_back(Oid relid, const char *detail, const char *hint)
+{
+    ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+            errmsg("sequence %s cannot go back to where it was bound", shown_name(relid)),
+            errdetail("%s", detail), errhint("%s", hint));
+}
+
+} // namespace
+
+void unbind(const OpenSequence &sequence, const Binding &old)
+{
+    unbinding_transaction = local_transaction_id();
+    if (old.kind == Binding::snowflake) {
+        unbind_snowflake(sequence, old.layout);
+    } else if (sequence.is_parked()) {
+        ereport(
+            NOTICE,
+            errmsg("sequence %s is still attached to remote stores", shown_name(sequence.relid())),
+            errdetail("Plain nextval() fails on it."),
+            errhint("To draw its values locally, call segment_detach()."));
+    } else {
+        skip_before_leaving(sequence);
+        if (const SequenceState state = read_sequence(sequence.relation); state.is_called)
+            rewrite(sequence, state.last_value, true, std::nullopt);
+    }
+}
+
+void go_back(Oid relid)
+{
+    const OpenSequence sequence = OpenSequence::open_to_alter(relid);
+    const auto [state, found] = read_with_bookmark(sequence.relation);
+    if (!stands_among_ids(state, found) || sequence.rules.increment < 0 || sequence.is_parked() ||
+        binding_of(relid).kind != Binding::none) {
+        sequence.close();
+        return;
+    }
+
+    Bookmark count = *found;
+    Blockers blockers;
+    constexpr const char *do_without = "Call snowflake_unbind() without \"back\".";
+    if (!pass_small_keys(sequence, count, blockers))
+        report_no_way_back(relid,
+                           blockers.has_any() ? blockers.text()
+                                              : "From there it could count up to IDs that it has "
+                                                "given, or to keys that are stored.",
+                           do_without);
+    if (!count.is_known)
+        report_no_way_back(
+            relid,
+            "That place is not known: the sequence was restored, set to an ID from elsewhere, or "
+            "bound by release 1.1.",
+            psprintf("%s Then, to go on above the highest small key, run SELECT setval(%s, %lld). "
+                     "Use a higher value if it gave keys that are gone, or they will come again.",
+                     do_without, quote_literal_cstr(shown_name(relid)),
+                     static_cast<long long>(std::max(count.last_value, sequence.rules.min))));
+
+    unbinding_transaction = local_transaction_id();
+    count.came_back_from = highest_given(sequence, state.last_value, state.is_called);
+    resume_count(sequence, count);
+    sequence.close();
+}
+
+} // namespace snowflake
