@@ -10,6 +10,7 @@
 #include "bind/ddl.h"
 #include "bind/first_binding.h"
 #include "bind/inlining.h"
+#include "bind/last_value.h"
 #include "bind/replacements.h"
 #include "bind/serve.h"
 #include "bind/unserved.h"
@@ -36,6 +37,8 @@ void forget_last_values()
 
 PlannedStmt *plan(Query *query, const char *source, int options, ParamListInfo parameters)
 {
+    if (unlikely(IsBinaryUpgrade))
+        serve_upgrade(*query);
     if (has_bound_values && unlikely(!replacements()))
         forget_last_values();
     // Without the extension nothing is looked at, and so any plan may draw.

@@ -1,3 +1,0 @@
-#pragma once
-
-#include "bind/first_binding.h"
