@@ -145,29 +145,23 @@ $$;
 COMMENT ON FUNCTION adoption_source IS
     'the sequence that segment_adopt() gives a column, or NULL if it must create one';
 
--- Bound to Snowflake IDs, the sequence could neither keep its position nor serve segment_id().
-CREATE OR REPLACE FUNCTION adoption_create(statement text) RETURNS SETOF text
+-- OWNED BY demands that the sequence and the table have the same owner.
+CREATE OR REPLACE FUNCTION adoption_give(tbl regclass, seq text) RETURNS SETOF text
     LANGUAGE sql STABLE STRICT SET search_path = pg_catalog, pg_temp
 AS $$
-    SELECT unnest(CASE current_setting('pg_snowflake.bind_new', true) WHEN 'snowflake'
-        THEN ARRAY['SET LOCAL pg_snowflake.bind_new = off', statement,
-            'SET LOCAL pg_snowflake.bind_new = snowflake']
-        ELSE ARRAY[statement] END)
+    SELECT format('ALTER SEQUENCE %s OWNER TO %s', seq, relowner::regrole)
+    FROM pg_class WHERE oid = tbl AND pg_get_userbyid(relowner) <> current_user
 $$;
-COMMENT ON FUNCTION adoption_create IS
-    'the statements that run a CREATE SEQUENCE without binding the sequence to Snowflake IDs';
+COMMENT ON FUNCTION adoption_give IS 'the statement that gives a new sequence to a table''s owner';
 
--- OWNED BY demands that the sequence and the table have the same owner.
+-- This comes after the new default. Until then the sequence would pass for a new key's, and
+-- bind_new would bind it.
 CREATE OR REPLACE FUNCTION adoption_own(tbl regclass, col name, seq text) RETURNS SETOF text
-    LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp
+    LANGUAGE sql STABLE STRICT SET search_path = pg_catalog, pg_temp
 AS $$
-BEGIN
-    RETURN QUERY SELECT format('ALTER SEQUENCE %s OWNER TO %s', seq, relowner::regrole)
-        FROM pg_class WHERE oid = tbl AND pg_get_userbyid(relowner) <> current_user;
-    RETURN NEXT format('ALTER SEQUENCE %s OWNED BY %s.%I', seq, tbl, col);
-END
+    SELECT format('ALTER SEQUENCE %s OWNED BY %s.%I', seq, tbl, col)
 $$;
-COMMENT ON FUNCTION adoption_own IS 'the statements that tie a new sequence to a column';
+COMMENT ON FUNCTION adoption_own IS 'the statement that ties a new sequence to a column';
 
 -- A new sequence gets the default privileges of whichever role runs the statements. Where no role
 -- has any, and the owner keeps all of its own, granting the rest is enough.
@@ -214,16 +208,16 @@ DECLARE
     qualified text := format('%s.%I', original.relnamespace::regnamespace, original.relname);
 BEGIN
     RETURN NEXT format('ALTER SEQUENCE %s RENAME TO %I', qualified, retired);
-    RETURN QUERY SELECT snowflake_internal.adoption_create(format(
+    RETURN QUERY SELECT format(
             'CREATE %sSEQUENCE %s AS %s INCREMENT %s MINVALUE %s MAXVALUE %s START %s CACHE %s%s',
             CASE original.relpersistence WHEN 'u' THEN 'UNLOGGED ' END, qualified,
             seqtypid::regtype, seqincrement, seqmin, seqmax, seqstart, seqcache,
-            CASE WHEN seqcycle THEN ' CYCLE' END))
+            CASE WHEN seqcycle THEN ' CYCLE' END)
         FROM pg_sequence WHERE seqrelid = seq;
     RETURN NEXT format('SELECT pg_catalog.setval(%L, last_value, is_called) FROM %s.%I',
         qualified, original.relnamespace::regnamespace, retired);
     RETURN NEXT format('ALTER TABLE %s ALTER COLUMN %I DROP IDENTITY', tbl, col);
-    RETURN QUERY SELECT snowflake_internal.adoption_own(tbl, col, qualified);
+    RETURN QUERY SELECT snowflake_internal.adoption_give(tbl, qualified);
 
     RETURN QUERY SELECT snowflake_internal.adoption_privileges(qualified,
         coalesce(original.relacl, acldefault('s', original.relowner)), original.relowner,
@@ -233,7 +227,7 @@ BEGIN
 END
 $$;
 COMMENT ON FUNCTION adoption_drop_identity IS
-    'the statements that turn an identity into an ordinary owned sequence';
+    'the statements that turn an identity into an ordinary sequence';
 
 -- If another role has overloaded the generator, an argument without a type could fit that overload
 -- better, so the call then spells the type. A call with no argument is at worst ambiguous.
@@ -270,6 +264,8 @@ BEGIN
             tbl, col, snowflake_internal.adoption_call('snowflake_id', new_layout, false))
         WHERE EXISTS (SELECT FROM snowflake_internal.adoption_columns(tbl, col)
             WHERE (generator, layout) IS DISTINCT FROM ('snowflake_id', new_layout));
+    RETURN QUERY SELECT snowflake_internal.adoption_own(rel, col, owned::text)
+        FROM snowflake_internal.adoption_columns(tbl, col) WHERE identity IS NOT NULL;
 END
 $$;
 COMMENT ON FUNCTION adoption_snowflake_statements IS 'the statements of snowflake_adopt()';
@@ -304,10 +300,10 @@ BEGIN
         SELECT format('%s.%I', relnamespace::regnamespace,
                 snowflake_internal.free_name(relnamespace, concat(relname, '_', col), '_seq'))
             INTO source_name FROM pg_class WHERE oid = tbl;
-        RETURN QUERY SELECT snowflake_internal.adoption_create(format('CREATE SEQUENCE %s AS %s',
-                source_name, snowflake_internal.base_type(atttypid::regtype)))
+        RETURN QUERY SELECT format('CREATE SEQUENCE %s AS %s',
+                source_name, snowflake_internal.base_type(atttypid::regtype))
             FROM pg_attribute WHERE attrelid = tbl AND attname = col;
-        RETURN QUERY SELECT snowflake_internal.adoption_own(tbl, col, source_name);
+        RETURN QUERY SELECT snowflake_internal.adoption_give(tbl, source_name);
         RETURN QUERY SELECT snowflake_internal.adoption_privileges(source_name,
                 snowflake_internal.adoption_default_privileges(relowner, relnamespace), relowner,
                 relnamespace)
@@ -343,6 +339,10 @@ BEGIN
                 'segment_id', coalesce(drawn::text, source_name), false))
         FROM snowflake_internal.adoption_columns(tbl, col)
         WHERE generator IS DISTINCT FROM 'segment_id';
+    RETURN QUERY SELECT snowflake_internal.adoption_own(rel, col, owned::text)
+        FROM snowflake_internal.adoption_columns(tbl, col) WHERE identity IS NOT NULL;
+    RETURN QUERY SELECT snowflake_internal.adoption_own(tbl, col, source_name)
+        WHERE source.seq IS NULL;
 END
 $$;
 COMMENT ON FUNCTION adoption_segment_statements IS 'the statements of segment_adopt()';
