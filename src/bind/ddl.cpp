@@ -1,31 +1,25 @@
 #include "bind/ddl.h"
 
 #include "bind/bind.h"
-#include "bind/calls.h"
+#include "bind/ddl_targets.h"
+#include "bind/dropping.h"
+#include "bind/first_binding.h"
+#include "bind/key_guard.h"
 #include "bind/new_keys.h"
 #include "bind/replacements.h"
+#include "bind/rule.h"
 #include "bind/snowflake_sequence.h"
-#include "pg/catalog.h"
 #include "pg/function.h"
 #include "pg/spi.h"
+#include "pg/transaction.h"
 #include "sequence/altering.h"
+#include "sequence/key_columns.h"
 #include "sequence/open_sequence.h"
-#include "snowflake/database_ceiling.h"
 
 namespace snowflake
 {
 namespace
 {
-
-bool adds_column(Node *statement)
-{
-    foreach_ptr(AlterTableCmd, command,
-                IsA(statement, AlterTableStmt) ? castNode(AlterTableStmt, statement)->cmds : NIL) {
-        if (command->subtype == AT_AddColumn)
-            return true;
-    }
-    return false;
-}
 
 template <typename Visit>
 void for_each_sequence(const List *relations, Visit visit)
@@ -51,13 +45,6 @@ void keep_guarded(Oid relid)
     }
 }
 
-bool is_ceiling(Oid relid)
-{
-    const char *name = get_rel_name(relid);
-    return name != nullptr && strcmp(name, ceiling_sequence_name) == 0 &&
-           is_own_object(RelationRelationId, relid);
-}
-
 } // namespace
 
 WatchedStatement *WatchedStatement::current_;
@@ -65,19 +52,25 @@ WatchedStatement *WatchedStatement::current_;
 bool WatchedStatement::is_needed_for(Node *statement)
 {
     switch (nodeTag(statement)) {
+    case T_AlterDatabaseSetStmt:
+    case T_AlterDomainStmt:
     case T_AlterSeqStmt:
     case T_AlterTableStmt:
     case T_CreateForeignTableStmt:
     case T_CreateSchemaStmt:
     case T_CreateSeqStmt:
     case T_CreateStmt:
+    case T_IndexStmt:
         return true;
+    case T_RenameStmt:
+        return castNode(RenameStmt, statement)->renameType == OBJECT_TABLE;
     case T_TruncateStmt:
         return castNode(TruncateStmt, statement)->restart_seqs;
     case T_DropStmt:
-        return castNode(DropStmt, statement)->removeType == OBJECT_EXTENSION;
+        return castNode(DropStmt, statement)->removeType == OBJECT_TABLE ||
+               may_drop_extension(statement);
     default:
-        return false;
+        return may_drop_extension(statement);
     }
 }
 
@@ -85,13 +78,22 @@ void WatchedStatement::begin(Node *statement, bool is_subcommand)
 {
     statement_ = statement;
     memory_ = CurrentMemoryContext;
-    outer_ = std::exchange(current_, this);
+    outer_ = current_;
     whole_ = is_subcommand && outer_ != nullptr ? outer_->whole_ : this;
+
+    if (IsA(statement, AlterDatabaseSetStmt))
+        open_rule_to_owner(true);
+    else if (may_drop_extension(statement))
+        expect_drop(statement);
+    else if (!XactReadOnly && !creating_extension && !IsBinaryUpgrade && !is_running_a_dump())
+        look_before();
+    current_ = this;
 }
 
 void WatchedStatement::end()
 {
     current_ = outer_;
+    open_rule_to_owner(false);
 }
 
 void WatchedStatement::note(List *&relations, Oid relid) const
@@ -101,59 +103,120 @@ void WatchedStatement::note(List *&relations, Oid relid) const
     MemoryContextSwitchTo(caller);
 }
 
+// An event trigger's statement would take what the outer one has done for what was there before.
+bool WatchedStatement::is_left_to_outer(Oid table) const
+{
+    return outer_ != nullptr &&
+           (list_member_oid(outer_->tables_, table) || outer_->is_left_to_outer(table));
+}
+
+// PostgreSQL changes a parse tree as it runs it, so all that is needed of it is read here.
+void WatchedStatement::look_before()
+{
+    if (whole_ == this) {
+        rule_ = rule_for_new_keys();
+        has_bindings_ = serves_calls(Effect::reads);
+        follows_keys_ = has_bindings_ || rule_.kind == Binding::snowflake || remembers_keys();
+    }
+    if (!whole_->follows_keys_)
+        return;
+
+    if (IsA(statement_, AlterSeqStmt))
+        refuse_lower_maximum(*castNode(AlterSeqStmt, statement_));
+    identity_originals_ = tables_copied_by(statement_, CREATE_TABLE_LIKE_IDENTITY);
+    foreach_oid(original, tables_copied_by(statement_, 0))
+        whole_->note(whole_->originals_, original);
+    if (whole_ != this)
+        return;
+
+    foreach_oid(table, tables_changed_by(statement_)) {
+        if (!is_left_to_outer(table))
+            note(tables_, table);
+    }
+    if (const Oid partition = table_attached_by(statement_); OidIsValid(partition))
+        note(partitions_, partition);
+    foreach_oid(table, list_concat(parents_named_by(statement_), tables_))
+        remember_keys(table);
+
+    // Dropping a table breaks no key, and a new name would make its failures look new.
+    has_bindings_ &= !IsA(statement_, DropStmt) && !IsA(statement_, RenameStmt);
+    if (has_bindings_)
+        failures_before_ = failures_in(tables_);
+    if (IsA(statement_, IndexStmt) && castNode(IndexStmt, statement_)->concurrent)
+        before_commit([](Datum) { check_early(); }, 0);
+}
+
 void WatchedStatement::relation_accessed(ObjectAccessType access, Oid relid)
 {
-    if (access == OAT_DROP && is_ceiling(relid))
-        extension_dropped();
+    if (access == OAT_DROP)
+        relation_dropped(relid);
     if (current_ == nullptr)
         return;
 
+    WatchedStatement *whole = current_->whole_;
     const NodeTag command = nodeTag(current_->statement_);
-    if (access == OAT_POST_CREATE && command == T_CreateSeqStmt)
-        current_->whole_->note(current_->whole_->created_, relid);
-    else if (access == OAT_POST_ALTER && command == T_AlterSeqStmt)
+    if (access == OAT_POST_CREATE && command == T_CreateSeqStmt) {
+        whole->note(whole->created_sequences_, relid);
+    } else if (access == OAT_POST_CREATE && !OidIsValid(current_->created_table_) &&
+               (command == T_CreateStmt || command == T_CreateForeignTableStmt)) {
+        current_->created_table_ = relid; // its indexes and its TOAST table come later
+        whole->note(whole->tables_, relid);
+        whole->note(whole->partitions_, relid);
+    } else if (access == OAT_POST_ALTER && command == T_AlterSeqStmt) {
         current_->note(current_->altered_, relid);
-    else if (access == OAT_TRUNCATE && command == T_TruncateStmt)
+    } else if (access == OAT_TRUNCATE && command == T_TruncateStmt) {
         current_->note(current_->restarted_tables_, relid);
+    }
+}
+
+void WatchedStatement::check_early()
+{
+    if (const WatchedStatement *whole = current_ != nullptr ? current_->whole_ : nullptr;
+        whole != nullptr && whole->has_bindings_)
+        refuse_new_failures(whole->tables_, whole->failures_before_, whole->originals_,
+                            Doubts::ignore);
 }
 
 void WatchedStatement::succeeded()
 {
     foreach_oid(table, restarted_tables_)
         altered_ = list_concat(altered_, getOwnedSequences(table));
-    if (altered_ == NIL && created_ == NIL)
+    if (altered_ == NIL && !whole_->follows_keys_ && rule_.kind == Binding::none)
         return;
 
     CommandCounterIncrement();
-    if (replacements())
+    if (altered_ != NIL && replacements())
         for_each_sequence(altered_, keep_guarded);
-    for_each_sequence(created_, bind_if_wanted);
-
-    // A new identity column has been filled with native values.
-    if (created_ != NIL && adds_column(statement_))
-        doubt_lastval();
+    foreach_oid(original, OidIsValid(created_table_) ? identity_originals_ : NIL)
+        bind_copied_identities(created_table_, original);
+    if (whole_ == this)
+        look_after();
 }
 
-// Called when the ceiling's sequence is about to be dropped. That happens whichever command drops
-// the extension, and at this point the sequence still exists for the unbinding to use.
-void WatchedStatement::extension_dropped()
+void WatchedStatement::look_after()
 {
-    const List *bound = bound_sequences();
-    if (bound == NIL)
-        return;
+    if (has_bindings_) {
+        refuse_new_failures(tables_, failures_before_, originals_, Doubts::warn);
+        foreach_oid(partition, partitions_)
+            refuse_native_range(partition);
+    }
 
-    if (current_ != nullptr && IsA(current_->statement_, DropStmt) &&
-        castNode(DropStmt, current_->statement_)->behavior == DROP_RESTRICT)
-        ereport(ERROR, errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
-                errmsg("cannot drop extension pg_snowflake while sequences are bound"),
-                errdetail("Sequence %s is one of them, and snowflake_keys() lists all.",
-                          shown_name(linitial_oid(bound))),
-                errhint("Call snowflake_unbind() for each. DROP ... CASCADE does that too, but it "
-                        "also drops the defaults and views that use the extension."));
+    // A new sequence can be a key's at once, through OWNED BY or a default that names it by text.
+    if (follows_keys_) {
+        foreach_oid(sequence, IsA(statement_, CreateSeqStmt) ? created_sequences_ : NIL)
+            tables_ = list_concat(tables_, tables_using(RelationRelationId, sequence));
+        bind_new_keys(tables_, rule_);
+    }
+    if (rule_.kind == Binding::segment)
+        for_each_sequence(created_sequences_, bind_new_segment);
+}
 
-    ereport(NOTICE, errmsg_plural("drop unbinds %d sequence", "drop unbinds %d sequences",
-                                  list_length(bound), list_length(bound)));
-    for_each_sequence(bound, [](Oid relid) { set_binding(relid, {}); });
+// A table's rewrite would fail on the first ID, with an error that names no binding.
+SQL_FUNCTION(check_rewrite)
+{
+    triggering_statement(fcinfo);
+    WatchedStatement::check_early();
+    PG_RETURN_VOID();
 }
 
 } // namespace snowflake

@@ -1,7 +1,7 @@
 // Following the commands that create, change or drop what bindings depend on.
 #pragma once
 
-#include "pg/compat.h"
+#include "sequence/label.h"
 
 namespace snowflake
 {
@@ -12,7 +12,8 @@ class WatchedStatement
 public:
     static bool is_needed_for(Node *statement);
 
-    // Call end() when the statement has ended or failed, and then succeeded() if it has not failed.
+    // If begin() raises no error, call end() when the statement has ended or failed, and then
+    // succeeded() if it has not failed.
     void begin(Node *statement, bool is_subcommand);
     void end();
     void succeeded();
@@ -20,9 +21,14 @@ public:
     // What the object access hook passes on.
     static void relation_accessed(ObjectAccessType access, Oid relid);
 
+    // Refuses the running statement now, if the catalogs show that succeeded() would.
+    static void check_early();
+
 private:
     void note(List *&relations, Oid relid) const;
-    static void extension_dropped();
+    void look_before();
+    void look_after();
+    bool is_left_to_outer(Oid table) const;
 
     static WatchedStatement *current_;
 
@@ -30,9 +36,20 @@ private:
     WatchedStatement *whole_ = nullptr; // the statement that the user wrote
     Node *statement_ = nullptr;
     MemoryContext memory_ = nullptr;
-    List *created_ = NIL;
     List *altered_ = NIL;
     List *restarted_tables_ = NIL;
+    List *identity_originals_ = NIL;
+    Oid created_table_ = InvalidOid;
+
+    // These count only in the whole statement.
+    Binding rule_{};
+    bool has_bindings_ = false;
+    bool follows_keys_ = false;
+    List *tables_ = NIL; // that it changes or creates
+    List *originals_ = NIL;
+    List *partitions_ = NIL; // that it may have added
+    List *created_sequences_ = NIL;
+    List *failures_before_ = NIL;
 };
 
 } // namespace snowflake

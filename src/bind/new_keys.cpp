@@ -2,11 +2,14 @@
 
 #include "bind/bind.h"
 #include "bind/replacements.h"
-#include "pg/settings.h"
 #include "pg/spi.h"
+#include "pg/transaction_table.h"
 #include "sequence/altering.h"
+#include "sequence/key_catalogs.h"
 #include "sequence/key_columns.h"
+#include "sequence/key_failures.h"
 #include "snowflake/generator.h"
+#include "snowflake/position.h"
 #include "snowflake/worker_id.h"
 
 namespace snowflake
@@ -14,14 +17,63 @@ namespace snowflake
 namespace
 {
 
-int bind_new = Binding::none;
+// A column by its name, which outlasts its table.
+struct Place {
+    Oid schema;
+    NameData table;
+    NameData column;
 
-// The type of the column that owns the sequence, or else the sequence's own type.
-Oid key_type(Oid relid)
+    static Place of(Oid relid, AttrNumber number)
+    {
+        Place place{get_rel_namespace(relid), {}, {}};
+        const char *table = get_rel_name(relid);
+        const char *column = get_attname(relid, number, true);
+        if (table != nullptr && column != nullptr) { // unless it was dropped meanwhile
+            namestrcpy(&place.table, table);
+            namestrcpy(&place.column, column);
+        }
+        return place;
+    }
+};
+
+// What this transaction has seen before its statements.
+struct OldSequence {
+    Oid key;
+};
+struct OldKey {
+    Place key;
+    Oid sequence;
+    Binding binding;
+};
+TransactionTable<OldSequence> old_sequences;
+TransactionTable<OldKey> old_keys;
+
+// Calls visit(number, sequence) for each key.
+template <typename Visit>
+void for_each_key(Oid table, Visit visit)
 {
-    if (const ObjectAddress owner = owning_column(relid); OidIsValid(owner.objectId))
-        return getBaseType(get_atttype(owner.objectId, static_cast<AttrNumber>(owner.objectSubId)));
-    return GetSysCacheOid1(SEQRELID, Anum_pg_sequence_seqtypid, ObjectIdGetDatum(relid));
+    Oid constraint = InvalidOid;
+    const Bitmapset *columns = get_primary_key_attnos(table, true, &constraint);
+    for (int member = -1; (member = bms_next_member(columns, member)) >= 0;) {
+        const auto number = static_cast<AttrNumber>(member + FirstLowInvalidHeapAttributeNumber);
+        foreach_oid(sequence, column_sequences(table, number)) {
+            const FedColumn *fed = fed_column(table, number, sequence);
+            if (fed != nullptr && !fed->has_segment_default && gets_plain_values(*fed, sequence))
+                visit(number, sequence);
+        }
+    }
+}
+
+bool is_key_elsewhere(Oid sequence, const List *tables)
+{
+    List *others = NIL;
+    foreach_ptr(const FedColumn, column, fed_columns(sequence)) {
+        bool is_key = false;
+        for_each_key(column->table, [&](AttrNumber, Oid its) { is_key |= its == sequence; });
+        if (is_key)
+            others = lappend_oid(others, column->table);
+    }
+    return list_difference_oid(others, tables) != NIL;
 }
 
 // A coordinator counts even if the server has no lease at the moment. The lease will come, and the
@@ -31,52 +83,149 @@ bool has_worker_id(const Layout &layout)
     return worker_source(snowflake_settings()) == WorkerSource::lease || current_worker(layout);
 }
 
-Blockers try_to_bind(Oid relid)
+// Whether it gave values before this transaction, so that other columns may hold them already.
+bool is_in_use(Oid relid)
 {
-    const Binding binding = bind_new == Binding::snowflake && key_type(relid) == INT8OID
-                                ? Binding{Binding::snowflake, presets[0].layout}
-                                : Binding{Binding::segment, {}};
+    const OpenSequence sequence = OpenSequence::open(relid);
+    const bool result = sequence.relation->rd_createSubid == InvalidSubTransactionId &&
+                        read_sequence(sequence.relation).is_called;
+    sequence.close_and_unlock();
+    return result;
+}
+
+enum class Reason : uint8 { rule, predecessor };
+
+// The guesses that read the whole schema are made only for a sequence that is in use. A key that
+// follows a bound one needs no guess, and like a restored one no worker id.
+Blockers try_to_bind(Oid relid, const Binding &binding, Reason reason)
+{
     Blockers blockers;
-    if (!replacements())
+    Origin origin = Origin::force;
+    if (!replacements()) {
         blockers.add("This database does not have pg_snowflake 1.1 or later.");
-    if (binding.kind == Binding::snowflake && !has_worker_id(binding.layout))
-        blockers.add("This server has no worker id for the default layout. Set "
-                     "pg_snowflake.worker_id.");
+    } else if (!object_ownercheck(RelationRelationId, relid, GetUserId())) {
+        blockers.add("It belongs to another role. Have that role bind it.");
+    } else if (binding.kind == Binding::snowflake && reason == Reason::rule) {
+        const Layout &layout = binding.layout;
+        if (!has_worker_id(layout))
+            blockers.add(psprintf("This server has no worker id for layout \"%s\". Set "
+                                  "pg_snowflake.worker_id.",
+                                  layout_name(layout).data()));
+        else if (is_in_use(relid))
+            origin = Origin::request;
+        else
+            foreach_ptr(const KeyFailure, failure,
+                        key_failures(relid, {highest_possible_id(layout), layout.max_id()}))
+                blockers.add(psprintf("%s %s", failure->problem, failure->remedy));
+    }
+
     if (!blockers.has_any())
-        blockers = try_change_binding(relid, binding, Origin::request);
+        blockers = try_change_binding(relid, binding, origin);
     if (!blockers.has_any())
         store_binding(relid, binding);
     return blockers;
 }
 
-} // namespace
-
-void define_bind_new_setting()
+// Returns whether it has bound the sequence.
+bool bind_if_native(Oid relid, const Binding &binding, Reason reason)
 {
-    static const config_enum_entry values[] = {
-        {"off", Binding::none, false},
-        {"segment", Binding::segment, false},
-        {"snowflake", Binding::snowflake, false},
-        {nullptr, 0, false},
-    };
-    DefineCustomEnumVariable("pg_snowflake.bind_new", "What new sequences are bound to.", nullptr,
-                             &bind_new, Binding::none, values, PGC_SUSET, allow_in_parallel,
-                             nullptr, nullptr, nullptr);
+    if (binding.kind == Binding::none || binding_of(relid).kind != Binding::none)
+        return false;
+    if (object_ownercheck(RelationRelationId, relid, GetUserId()))
+        log_sequence_of_unlogged_table(relid);
+    if (get_rel_persistence(relid) != RELPERSISTENCE_PERMANENT)
+        return false;
+
+    const Blockers blockers = try_to_bind(relid, binding, reason);
+    if (blockers.has_any())
+        ereport(reason == Reason::rule ? NOTICE : WARNING,
+                errmsg("sequence %s stays native", shown_name(relid)),
+                errdetail("%s", blockers.text()));
+    return !blockers.has_any();
 }
 
-void bind_if_wanted(Oid relid)
+// A schema that an extension has made holds that extension's work, such as the logs of pg_repack.
+Binding binding_by_rule(Oid table, AttrNumber number, const Binding &rule)
 {
-    // An event trigger may have bound it already.
-    if (bind_new == Binding::none || creating_extension || IsBinaryUpgrade || is_running_a_dump() ||
-        binding_of(relid).kind != Binding::none)
+    if (rule.kind != Binding::snowflake ||
+        OidIsValid(getExtensionOfObject(NamespaceRelationId, get_rel_namespace(table))))
+        return {};
+    const Oid type = getBaseType(get_atttype(table, number));
+    if (type == INT8OID)
+        return rule;
+    return {type == INT2OID || type == INT4OID ? Binding::segment : Binding::none, {}};
+}
+
+void bind_new_key(Oid table, AttrNumber number, Oid sequence, const List *tables,
+                  const Binding &rule)
+{
+    if (binding_of(sequence).kind != Binding::none)
         return;
-    log_sequence_of_unlogged_table(relid);
-    if (get_rel_persistence(relid) != RELPERSISTENCE_PERMANENT)
+    const OldKey *old = old_keys.find(Place::of(table, number));
+    const Binding inherited =
+        old != nullptr && old->sequence != sequence ? old->binding : Binding{};
+    const Binding ruled =
+        old_sequences.find(sequence) == nullptr ? binding_by_rule(table, number, rule) : Binding{};
+    if (inherited.kind == Binding::none && ruled.kind == Binding::none)
         return;
 
-    if (const Blockers blockers = try_to_bind(relid); blockers.has_any())
-        ereport(NOTICE, errmsg("sequence %s stays native", shown_name(relid)),
-                errdetail("%s", blockers.text()));
+    // One answer holds for all the partitions that share the sequence.
+    old_sequences.put({sequence});
+    if (is_key_elsewhere(sequence, tables))
+        return;
+    if (inherited.kind != Binding::snowflake && ruled.kind != Binding::none)
+        bind_if_native(sequence, ruled, Reason::rule);
+    else if (bind_if_native(sequence, inherited, Reason::predecessor))
+        ereport(NOTICE,
+                errmsg("sequence %s is bound like the one that it replaces", shown_name(sequence)));
+}
+
+} // namespace
+
+void remember_keys(Oid table)
+{
+    AttrNumber bound_column = InvalidAttrNumber;
+    for_each_key(table, [&](AttrNumber number, Oid sequence) {
+        old_sequences.put({sequence});
+        if (number == bound_column) // a column can own several sequences
+            return;
+        const Binding binding = binding_of(sequence);
+        old_keys.put({Place::of(table, number), sequence, binding});
+        if (binding.kind != Binding::none)
+            bound_column = number;
+    });
+}
+
+bool remembers_keys()
+{
+    return !old_keys.is_empty();
+}
+
+void bind_new_keys(const List *tables, const Binding &rule)
+{
+    foreach_oid(table, tables) {
+        for_each_key(table, [&](AttrNumber number, Oid sequence) {
+            bind_new_key(table, number, sequence, tables, rule);
+        });
+    }
+}
+
+void bind_copied_identities(Oid table, Oid original)
+{
+    foreach_oid(sequence, getOwnedSequences(original)) {
+        Oid owner = InvalidOid;
+        int32 number = 0;
+        if (!sequenceIsOwned(sequence, DEPENDENCY_INTERNAL, &owner, &number))
+            continue;
+        const char *name = get_attname(original, static_cast<AttrNumber>(number), false);
+        foreach_oid(copy, column_sequences(table, get_attnum(table, name)))
+            bind_if_native(copy, binding_of(sequence), Reason::predecessor);
+    }
+}
+
+void bind_new_segment(Oid sequence)
+{
+    bind_if_native(sequence, {Binding::segment, {}}, Reason::rule);
 }
 
 } // namespace snowflake

@@ -17,17 +17,101 @@ CREATIONS = """
     CREATE SCHEMA app CREATE SEQUENCE inside;
     DO 'BEGIN CREATE SEQUENCE in_block; END';
     CREATE TEMP TABLE scratch (id bigserial)"""
-WIDE = ["alone", "t_a_seq", "t_c_seq", "t_d_seq", "t_f_seq", "app.inside", "in_block"]
-NARROW = ["narrow", "t_b_seq", "for_integer"]
+KEYS = {
+    "serial": "CREATE TABLE {t} (id bigserial PRIMARY KEY, counter bigserial, other serial)",
+    "composite": "CREATE TABLE {t} (id bigserial, day date DEFAULT now(), PRIMARY KEY (id, day))",
+    "late_key": "CREATE TABLE {t} (id bigserial); ALTER TABLE {t} ADD PRIMARY KEY (id)",
+    "late_index": """CREATE TABLE {t} (id bigserial); CREATE UNIQUE INDEX {t}_i ON {t} (id);
+        ALTER TABLE {t} ADD PRIMARY KEY USING INDEX {t}_i""",
+    "late_column": "CREATE TABLE {t} (); ALTER TABLE {t} ADD id bigserial PRIMARY KEY",
+    "late_identity": """CREATE TABLE {t} (id bigint PRIMARY KEY);
+        ALTER TABLE {t} ALTER id ADD GENERATED ALWAYS AS IDENTITY""",
+    "late_default": """CREATE TABLE {t} (id bigint PRIMARY KEY); CREATE SEQUENCE {t}_id_seq;
+        ALTER TABLE {t} ALTER id SET DEFAULT nextval('{t}_id_seq')""",
+    "by_text": """CREATE SEQUENCE {t}_id_seq;
+        CREATE TABLE {t} (id bigint PRIMARY KEY DEFAULT nextval('{t}_id_seq'::text))""",
+    "late_text": """CREATE TABLE {t} (id bigint PRIMARY KEY DEFAULT nextval('{t}_id_seq'::text));
+        CREATE SEQUENCE {t}_id_seq""",
+    "owned": """CREATE TABLE {t} (id bigint PRIMARY KEY); CREATE SEQUENCE {t}_id_seq;
+        ALTER SEQUENCE {t}_id_seq OWNED BY {t}.id""",
+}
 
 
-@pytest.mark.parametrize("setting, wide", [("segment", "segment"),
-                                           ("snowflake", "snowflake default")])
-def test_each_permanent_sequence_is_bound(preloaded, setting, wide):
-    preloaded.execute(f"SET pg_snowflake.bind_new = {setting}; {CREATIONS}")
-    assert dict(preloaded.rows(LABELS)) == {
-        **dict.fromkeys(WIDE, wide), **dict.fromkeys(NARROW, "segment")}
+def test_segment_binds_each_permanent_sequence(preloaded):
+    preloaded.execute(f"SET pg_snowflake.bind_new = segment; {CREATIONS}")
+    assert dict(preloaded.rows(LABELS)) == dict.fromkeys(
+        ["alone", "narrow", "for_integer", "app.inside", "in_block",
+         *(f"t_{column}_seq" for column in "abcdf")], "segment")
     assert preloaded.notices == []
+
+
+def test_snowflake_binds_a_key_in_the_statement_that_makes_it_one(preloaded):
+    db = preloaded
+    db.execute("SET pg_snowflake.bind_new = 'snowflake js53'")
+    for table, migration in KEYS.items():
+        for statement in migration.format(t=table).split(";"):
+            db.execute(statement)
+    db.execute("""
+        CREATE SCHEMA app CREATE TABLE inside (id bigserial PRIMARY KEY);
+        CREATE TABLE narrow (id serial PRIMARY KEY);
+        CREATE TEMP TABLE scratch (id bigserial PRIMARY KEY);
+        CREATE SEQUENCE invoices;
+        CREATE TABLE padded (no text PRIMARY KEY DEFAULT lpad(nextval('invoices')::text, 8, '0'));
+        CREATE SCHEMA tool; ALTER EXTENSION plpgsql ADD SCHEMA tool;
+        CREATE TABLE tool.log (id bigserial PRIMARY KEY)""")
+    assert dict(db.rows(LABELS)) == {
+        **{f"{table}_id_seq": "snowflake js53" for table in [*KEYS, "app.inside"]},
+        "narrow_id_seq": "segment"}
+    assert db.notices == []
+
+
+def test_a_key_that_was_unbound_stays_so(preloaded):
+    db = preloaded
+    db.execute("""
+        SET pg_snowflake.bind_new = snowflake;
+        CREATE TABLE t (id bigserial PRIMARY KEY, x integer) PARTITION BY HASH (id)""")
+    db.execute("SELECT snowflake_unbind('t_id_seq')")
+    for statement in [
+        "ALTER TABLE t ADD CHECK (x > 0), ALTER x TYPE bigint",
+        "CREATE TABLE part PARTITION OF t FOR VALUES WITH (MODULUS 2, REMAINDER 0)",
+        "CREATE TABLE copy (LIKE t INCLUDING ALL)",
+        "DROP TABLE copy",
+        "ALTER TABLE t DROP CONSTRAINT t_pkey; ALTER TABLE t ADD PRIMARY KEY (id)",
+        "ALTER TABLE t RENAME TO u",
+    ]:
+        db.execute(statement)
+        assert db.rows(LABELS) == [], statement
+
+
+def test_an_event_trigger_that_alters_each_new_table_hides_no_key(preloaded):
+    preloaded.execute("""
+        CREATE FUNCTION stamp() RETURNS event_trigger LANGUAGE plpgsql
+            AS 'BEGIN ALTER TABLE t ADD created timestamptz DEFAULT now(); END';
+        CREATE EVENT TRIGGER stamp ON ddl_command_end WHEN TAG IN ('CREATE TABLE')
+            EXECUTE FUNCTION stamp();
+        SET pg_snowflake.bind_new = snowflake; CREATE TABLE t (id bigserial PRIMARY KEY)""")
+    assert label_of(preloaded, "t_id_seq") == "snowflake default"
+
+
+def test_another_role_s_sequence_is_not_bound(preloaded):
+    role = create_role(preloaded, "app")
+    preloaded.execute(f"CREATE SEQUENCE s; GRANT USAGE ON s TO {role}; "
+                      "SET pg_snowflake.bind_new = snowflake")
+    with acting_as(preloaded, role):
+        preloaded.execute("CREATE TABLE t (id bigint PRIMARY KEY DEFAULT nextval('s'))")
+    assert (label_of(preloaded), preloaded.notices) == (None, ["sequence public.s stays native"])
+
+
+def test_it_takes_a_layout_and_shows_one_spelling(preloaded):
+    for written, shown in [("OFF", "off"), ("Segment", "segment"), ("SNOWFLAKE", "snowflake"),
+                           ("snowflake default", "snowflake"),
+                           (" snowflake  JS53", "snowflake js53")]:
+        preloaded.execute(f"SET pg_snowflake.bind_new = '{written}'")
+        assert preloaded.value("SHOW pg_snowflake.bind_new") == shown
+    for written in ["", "on", "js53", "snowflake js54", "segment js53",
+                    "snowflake time=41 worker=6 sequence=8 shard=8"]:
+        with pytest.raises(errors.InvalidParameterValue):
+            preloaded.execute(f"SET pg_snowflake.bind_new = '{written}'")
 
 
 def test_a_superuser_sets_it_for_a_database(preloading_server, preloaded):
@@ -38,7 +122,7 @@ def test_a_superuser_sets_it_for_a_database(preloading_server, preloaded):
     preloaded.execute(f"ALTER DATABASE {name} SET pg_snowflake.bind_new = snowflake; "
                       f"ALTER ROLE {role} LOGIN")
     app = preloading_server.connect(name, role)
-    app.execute("BEGIN; CREATE TABLE t (id bigserial)")
+    app.execute("BEGIN; CREATE TABLE t (id bigserial PRIMARY KEY)")
     assert app.value("INSERT INTO t DEFAULT VALUES RETURNING snowflake_worker(id)") == 1
 
 
@@ -46,7 +130,7 @@ def test_a_new_column_is_filled_before_its_sequence_is_bound(preloaded):
     preloaded.execute("""
         SET pg_snowflake.bind_new = snowflake;
         CREATE TABLE t AS SELECT generate_series(1, 2) x;
-        ALTER TABLE t ADD id bigint GENERATED ALWAYS AS IDENTITY;
+        ALTER TABLE t ADD id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY;
         INSERT INTO t VALUES (3)""")
     assert preloaded.column("SELECT least(id, 1e9) FROM t ORDER BY x") == [1, 2, 10**9]
 
@@ -54,11 +138,12 @@ def test_a_new_column_is_filled_before_its_sequence_is_bound(preloaded):
 def test_a_sequence_that_cannot_be_bound_stays_native_with_a_notice(preloaded):
     preloaded.execute("""
         SET pg_snowflake.bind_new = snowflake;
-        CREATE SEQUENCE round CYCLE; CREATE SEQUENCE short MAXVALUE 9;
-        DROP EXTENSION pg_snowflake; CREATE SEQUENCE orphan""")
+        CREATE TABLE round (id bigint GENERATED ALWAYS AS IDENTITY (CYCLE) PRIMARY KEY);
+        CREATE TABLE short (id bigserial PRIMARY KEY CHECK (id < 8e18));
+        DROP EXTENSION pg_snowflake; CREATE TABLE orphan (id bigserial PRIMARY KEY)""")
     assert preloaded.notices == [
-        f"sequence public.{name} stays native" for name in ["round", "short", "orphan"]]
-    assert preloaded.rows("SELECT nextval('round'), nextval('short')") == [(1, 1)]
+        f"sequence public.{name}_id_seq stays native" for name in ["round", "short", "orphan"]]
+    assert preloaded.rows("SELECT nextval('round_id_seq'), nextval('short_id_seq')") == [(1, 1)]
 
 
 def test_extensions_and_restores_are_left_alone(preloading_server, preloaded):
@@ -83,5 +168,5 @@ def test_a_table_that_its_owner_may_not_read_is_still_created(preloaded):
     preloaded.execute(f"SET pg_snowflake.bind_new = snowflake; ALTER DEFAULT PRIVILEGES "
                       f"FOR ROLE {role} REVOKE SELECT ON TABLES FROM {role}")
     with acting_as(preloaded, role):
-        preloaded.execute("CREATE TABLE t (id bigserial)")
+        preloaded.execute("CREATE TABLE t (id bigserial PRIMARY KEY)")
     assert preloaded.notices == ["sequence public.t_id_seq stays native"]

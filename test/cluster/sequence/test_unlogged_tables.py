@@ -74,7 +74,7 @@ def test_a_strangers_default_does_not_keep_a_sequence_logged(db):
 
 def test_bind_new_binds_the_serial_of_an_unlogged_table(preloaded):
     preloaded.execute("SET pg_snowflake.bind_new = snowflake")
-    preloaded.execute("CREATE UNLOGGED TABLE t (id bigserial)")
+    preloaded.execute("CREATE UNLOGGED TABLE t (id bigserial PRIMARY KEY)")
     assert is_logged(preloaded, "t_id_seq")
     assert preloaded.value("INSERT INTO t DEFAULT VALUES RETURNING id") > 2**53
 

@@ -1,0 +1,227 @@
+#include "bind/key_guard.h"
+
+#include "pg/spi.h"
+#include "pg/transaction_table.h"
+#include "sequence/key_columns.h"
+#include "sequence/key_failures.h"
+#include "sequence/key_walk.h"
+#include "sequence/label.h"
+#include "snowflake/position.h"
+
+namespace snowflake
+{
+namespace
+{
+
+constexpr int most_failures = 10;
+
+// The sequences of which this transaction has removed a certain failure. One failure can hide
+// others, as a narrow type hides a check, and a tool may drop an object only to create it again. So
+// what turns up later in the transaction may have been there before, and gets only a warning.
+struct Repair {
+    Oid key;
+};
+TransactionTable<Repair> repairs;
+
+std::optional<IdRange> ids_of(Oid sequence)
+{
+    const Binding binding = binding_of(sequence);
+    if (binding.kind != Binding::snowflake)
+        return std::nullopt;
+    return IdRange{highest_possible_id(binding.layout), binding.layout.max_id()};
+}
+
+// A failure stays the same one if its column's type goes from too narrow to less so.
+int compare(const ListCell *a, const ListCell *b)
+{
+    const auto *left = static_cast<KeyFailure *>(lfirst(a));
+    const auto *right = static_cast<KeyFailure *>(lfirst(b));
+    if (const int order = strcmp(left->object, right->object); order != 0)
+        return order;
+    return left->kind != right->kind ? left->kind - right->kind
+                                     : int{left->is_certain} - int{right->is_certain};
+}
+
+// Each once. Both lists are sorted.
+List *failures_except(const List *failures, const List *others)
+{
+    List *rest = NIL;
+    int other = 0;
+    for (int index = 0; index < list_length(failures); ++index) {
+        const ListCell *failure = list_nth_cell(failures, index);
+        while (other < list_length(others) && compare(list_nth_cell(others, other), failure) < 0)
+            ++other;
+        if ((other == list_length(others) || compare(list_nth_cell(others, other), failure) > 0) &&
+            (rest == NIL || compare(list_last_cell(rest), failure) != 0))
+            rest = lappend(rest, lfirst(failure));
+    }
+    return rest;
+}
+
+bool has_the_like(const List *failures, const KeyFailure &wanted)
+{
+    foreach_ptr(const KeyFailure, failure, failures) {
+        if (failure->sequence == wanted.sequence && failure->kind == wanted.kind &&
+            failure->is_certain == wanted.is_certain)
+            return true;
+    }
+    return false;
+}
+
+const char *describe(const List *failures)
+{
+    StringInfo text = makeStringInfo();
+    for (int index = 0; index < std::min(list_length(failures), most_failures); ++index) {
+        const auto *failure = static_cast<KeyFailure *>(list_nth(failures, index));
+        appendStringInfo(text, "%s%s %s", index > 0 ? "\n" : "", failure->problem, failure->remedy);
+    }
+    if (list_length(failures) > most_failures)
+        appendStringInfo(text, "\nThere are %d more.", list_length(failures) - most_failures);
+    return text->data;
+}
+
+Oid first_sequence(const List *failures)
+{
+    return static_cast<KeyFailure *>(linitial(failures))->sequence;
+}
+
+[[noreturn]] void refuse(Oid sequence, const char *detail, const char *cure)
+{
+    const char *name = shown_name(sequence);
+    ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+            errmsg("statement would break sequence %s, which is bound to give Snowflake IDs", name),
+            errdetail("%s", detail),
+            errhint("%s, or first call snowflake_unbind(%s).", cure, quote_literal_cstr(name)));
+}
+
+// The value below which the rows of a range partition lie, if that is a bigint.
+std::optional<int64> upper_bound_of(Oid table)
+{
+    const PartitionBoundSpec *bound = get_rel_relispartition(table) ? bound_of(table) : nullptr;
+    if (bound == nullptr || bound->upperdatums == NIL)
+        return std::nullopt;
+    const Const *value =
+        castNode(Const, linitial_node(PartitionRangeDatum, bound->upperdatums)->value);
+    if (value == nullptr || getBaseType(value->consttype) != INT8OID)
+        return std::nullopt;
+    return DatumGetInt64(value->constvalue);
+}
+
+// The Snowflake sequence of a column, or of one that it references.
+Oid sequence_behind(Oid table, AttrNumber number)
+{
+    NextColumn itself{table, number, NextColumn::inherits};
+    foreach_ptr(const NextColumn, column, lcons(&itself, previous_columns(table, number))) {
+        foreach_oid(sequence, column_sequences(column->table, column->number)) {
+            if (binding_of(sequence).kind == Binding::snowflake)
+                return sequence;
+        }
+    }
+    return InvalidOid;
+}
+
+} // namespace
+
+// Partitions come and go one statement at a time, so a missing one does not count here.
+List *failures_in(const List *tables)
+{
+    List *failures = NIL;
+    foreach_oid(table, tables) {
+        foreach_ptr(KeyFailure, failure, key_failures_from(table, ids_of)) {
+            if (failure->kind != KeyFailure::no_partition)
+                failures = lappend(failures, failure);
+        }
+    }
+    list_sort(failures, compare);
+    return failures;
+}
+
+void refuse_new_failures(const List *tables, const List *before, const List *copied, Doubts doubts)
+{
+    const List *after = failures_in(tables);
+    foreach_ptr(const KeyFailure, gone, failures_except(before, after)) {
+        if (gone->is_certain)
+            repairs.put({gone->sequence});
+    }
+
+    const List *added = failures_except(after, before);
+    const List *in_originals = added != NIL ? failures_in(copied) : NIL;
+    List *certain = NIL;
+    List *doubtful = NIL;
+    foreach_ptr(KeyFailure, failure, added) {
+        if (has_the_like(in_originals, *failure))
+            continue;
+        List *&list =
+            failure->is_certain && repairs.find(failure->sequence) == nullptr ? certain : doubtful;
+        list = lappend(list, failure);
+    }
+
+    if (certain != NIL)
+        refuse(first_sequence(certain), describe(certain), "Make that change in the statement");
+    if (doubtful != NIL && doubts == Doubts::warn)
+        ereport(WARNING,
+                errmsg("Snowflake IDs of sequence %s may not fit",
+                       shown_name(first_sequence(doubtful))),
+                errdetail("%s", describe(doubtful)));
+}
+
+// A range that ends below a thousandth of the next ID is taken to be for native values. Any other
+// may be one of the past periods of a table that is still being set up.
+void refuse_native_range(Oid table)
+{
+    const std::optional<int64> end = upper_bound_of(table);
+    if (!end)
+        return;
+    const Oid parent = get_partition_parent(table, true);
+    HeapTuple row = SearchSysCacheCopy1(PARTRELID, ObjectIdGetDatum(parent));
+    const AttrNumber number =
+        reinterpret_cast<Form_pg_partitioned_table>(GETSTRUCT(row))->partattrs.values[0];
+    const Oid sequence = number != InvalidAttrNumber ? sequence_behind(parent, number) : InvalidOid;
+    const std::optional<IdRange> ids = OidIsValid(sequence) ? ids_of(sequence) : std::nullopt;
+    if (!ids || *end >= ids->next / 1000)
+        return;
+
+    foreach_ptr(const KeyFailure, failure, key_failures_from(parent, ids_of)) {
+        if (failure->kind == KeyFailure::no_partition && failure->is_certain)
+            refuse(failure->sequence, failure->problem,
+                   "Add that partition before this one, as snowflake_partition() does");
+    }
+}
+
+void refuse_lower_maximum(const AlterSeqStmt &statement)
+{
+    const Oid relid = RangeVarGetRelid(statement.sequence, NoLock, true);
+    HeapTuple row = SearchSysCacheCopy1(SEQRELID, ObjectIdGetDatum(relid));
+    const Binding binding = row != nullptr ? binding_of(relid) : Binding{};
+    if (binding.kind != Binding::snowflake ||
+        !object_ownercheck(RelationRelationId, relid, GetUserId()))
+        return;
+
+    const int64 old_maximum = reinterpret_cast<Form_pg_sequence>(GETSTRUCT(row))->seqmax;
+    int64 maximum = old_maximum;
+    bool restarts = false;
+    foreach_ptr(DefElem, option, statement.options) {
+        const std::string_view name = option->defname;
+        const Oid type =
+            name == "as" ? typenameTypeId(nullptr, defGetTypeName(option)) : InvalidOid;
+        if (type == INT2OID || type == INT4OID)
+            refuse(relid, psprintf("Type %s is too narrow for the layout.", format_type_be(type)),
+                   "Keep bigint");
+        if (name == "maxvalue" && option->arg != nullptr)
+            maximum = defGetInt64(option);
+        restarts |= name == "restart";
+    }
+
+    if (maximum >= old_maximum)
+        return;
+    if (maximum < binding.layout.max_id())
+        refuse(relid,
+               psprintf("IDs of layout \"%s\" go up to " INT64_FORMAT ".",
+                        layout_name(binding.layout).data(), binding.layout.max_id()),
+               "Keep MAXVALUE at least that high");
+    if (!restarts)
+        refuse(relid, "It is kept at its MAXVALUE, so that native nextval() fails.",
+               "Add RESTART, which moves no ID back");
+}
+
+} // namespace snowflake

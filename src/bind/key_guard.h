@@ -1,0 +1,29 @@
+// Holding DDL to the rule that a binding was held to: the next insert must not fail, and must not
+// store another value than the ID.
+//
+// Only what the statement itself has broken counts, so this compares the failures before and after.
+#pragma once
+
+#include "pg/compat.h"
+
+namespace snowflake
+{
+
+// The KeyFailures of bound keys in these tables, and in those that get values from them.
+List *failures_in(const List *tables);
+
+enum class Doubts : uint8 { warn, ignore };
+
+// Raises an error if the tables have a certain failure that they had not `before`, and that none of
+// the tables has that they were `copied` from.
+void refuse_new_failures(const List *tables, const List *before, const List *copied, Doubts doubts);
+
+// Raises an error if the table is a partition that was made for native values of a bound key, and
+// its parent has none for the next ID.
+void refuse_native_range(Oid table);
+
+// Call it before the statement runs. PostgreSQL would refuse to lower a sealed sequence's maximum
+// with an error about RESTART.
+void refuse_lower_maximum(const AlterSeqStmt &statement);
+
+} // namespace snowflake

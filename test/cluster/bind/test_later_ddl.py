@@ -1,0 +1,181 @@
+"""DDL after a binding: what is refused, what keeps the binding, and dropping the extension."""
+
+import pytest
+from psycopg import errors
+from psycopg.errors import ObjectNotInPrerequisiteState as Refused
+
+from binding import label_of
+from cluster import PRELOADED
+from shards import acting_as, create_role
+
+SCHEMA = """
+    CREATE DOMAIN key AS bigint; CREATE DOMAIN subkey AS key; CREATE DOMAIN small AS integer;
+    CREATE TABLE t (id bigserial PRIMARY KEY, x integer);
+    CREATE TABLE ident (id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY);
+    CREATE TABLE refs (a bigint REFERENCES t, b subkey REFERENCES t, c integer);
+    CREATE TABLE parent (a bigint);
+    CREATE TABLE child (FOREIGN KEY (a) REFERENCES t) INHERITS (parent);
+    CREATE TABLE parted (a bigint REFERENCES t, x integer) PARTITION BY LIST (x);
+    CREATE TABLE part PARTITION OF parted FOR VALUES IN (1);
+    CREATE TABLE loose (a bigint CHECK (a < 100), x integer);
+    CREATE TYPE shape AS (a bigint); CREATE TABLE typed OF shape (FOREIGN KEY (a) REFERENCES t);
+    CREATE TABLE middle (a bigint UNIQUE); CREATE TABLE far (a integer REFERENCES middle (a));
+    CREATE TABLE ranged (id bigserial PRIMARY KEY) PARTITION BY RANGE (id);
+    SELECT snowflake_bind(s) FROM unnest('{t_id_seq, ident_id_seq, ranged_id_seq}'::regclass[]) s;
+    INSERT INTO ident DEFAULT VALUES"""
+HARMFUL = [
+    "ALTER TABLE t ALTER id TYPE integer",
+    "ALTER TABLE ident ALTER id TYPE integer",
+    "ALTER SEQUENCE t_id_seq AS integer",
+    "ALTER SEQUENCE t_id_seq MAXVALUE 1000000",
+    "ALTER TABLE ident ALTER id SET MAXVALUE 1000000",
+    "ALTER SEQUENCE t_id_seq OWNED BY refs.c",
+    "ALTER TABLE refs ALTER a TYPE small",
+    "ALTER TABLE parent ALTER a TYPE integer",
+    "ALTER TABLE parted ALTER a TYPE integer",
+    "ALTER TYPE shape ALTER ATTRIBUTE a TYPE integer CASCADE",
+    "ALTER TABLE refs ADD FOREIGN KEY (c) REFERENCES t NOT VALID",
+    "ALTER TABLE refs ADD d integer REFERENCES t",
+    "ALTER TABLE middle ADD FOREIGN KEY (a) REFERENCES t",
+    "CREATE TABLE new (a integer REFERENCES t)",
+    "CREATE SCHEMA app CREATE TABLE new (a integer REFERENCES public.t)",
+    "CREATE TABLE new (a integer DEFAULT nextval('t_id_seq'::text))",
+    "ALTER TABLE t ADD CHECK (id < 1e9)",
+    "ALTER DOMAIN key ADD CHECK (VALUE < 1e9)",
+    "ALTER TABLE t ALTER id SET DEFAULT nextval('t_id_seq') * 100",
+    "ALTER TABLE t ADD no text DEFAULT lpad(nextval('t_id_seq')::text, 8, '0')",
+    "ALTER TABLE t ADD y integer GENERATED ALWAYS AS (id) STORED",
+    "CREATE INDEX ON t ((id::integer))",
+    "CREATE INDEX CONCURRENTLY ON t ((id::integer))",
+    "ALTER TABLE parted ATTACH PARTITION loose FOR VALUES IN (2)",
+    "CREATE TABLE first PARTITION OF ranged FOR VALUES FROM (1) TO (1000000)",
+    "INSERT INTO t DEFAULT VALUES; ALTER TABLE t ALTER id TYPE integer",
+]
+
+
+def bind_as_restored(db, seq):
+    """Binds with no look at the columns, as if an earlier release had let them become narrow."""
+    db.execute(f"""
+        SET LOCAL check_function_bodies = off; SET LOCAL row_security = off;
+        SECURITY LABEL FOR pg_snowflake ON SEQUENCE {seq} IS 'snowflake default'""")
+
+
+def test_ddl_that_would_break_a_bound_key_is_refused(preloaded):
+    db = preloaded
+    db.execute(SCHEMA)
+    for statement in HARMFUL:
+        with pytest.raises(Refused, match=r"(?s)_id_seq, which is bound.*snowflake_unbind\("):
+            db.execute(statement)
+            pytest.fail(statement)
+    db.execute("INSERT INTO t DEFAULT VALUES; INSERT INTO refs SELECT id, id FROM t")
+
+
+def test_harmless_ddl_passes_and_a_doubt_is_a_warning(preloaded):
+    db = preloaded
+    db.execute(SCHEMA)
+    db.notices.clear()
+    db.execute("""
+        CREATE TABLE new (a bigint REFERENCES t CHECK (a > 0)); CREATE INDEX ON t ((id % 16));
+        ALTER TABLE t ALTER x TYPE smallint;
+        CREATE TABLE past PARTITION OF ranged
+            FOR VALUES FROM (1000000) TO (snowflake_min_id(now() - interval '1 year'));
+        SELECT snowflake_partition('ranged');
+        CREATE TABLE first PARTITION OF ranged FOR VALUES FROM (1) TO (1000000)""")
+    assert [notice for notice in db.notices if "Snowflake" in notice] == []
+    db.execute("ALTER TABLE t ADD CHECK (id < 8e18)")
+    assert db.notices[-1] == "Snowflake IDs of sequence public.t_id_seq may not fit"
+
+
+def test_an_old_problem_blocks_neither_other_ddl_nor_its_cure(preloaded):
+    db = preloaded
+    db.execute("""
+        CREATE TABLE t (id bigserial PRIMARY KEY);
+        CREATE TABLE refs (n serial PRIMARY KEY, a smallint REFERENCES t CHECK (a < 9));
+        CREATE TABLE ranged (id bigint DEFAULT nextval('t_id_seq') CHECK (id < 9))
+            PARTITION BY RANGE (id)""")
+    bind_as_restored(db, "t_id_seq")
+    with pytest.raises(Refused, match=r"refs\.b") as refusal:
+        db.execute("ALTER TABLE refs ADD b integer REFERENCES t")
+    assert "refs.a" not in refusal.value.diag.message_detail
+
+    for statement in ["ALTER TABLE t ADD x serial UNIQUE",
+                      "ALTER TABLE refs RENAME TO items",
+                      "SELECT snowflake_widen('{items}')",
+                      "SELECT snowflake_partition('ranged')",
+                      "ALTER TABLE items ALTER a TYPE integer",
+                      "ALTER TABLE items ALTER a TYPE bigint",
+                      "ALTER TABLE items DROP CONSTRAINT refs_a_check"]:
+        db.execute(statement)
+    db.execute("INSERT INTO t DEFAULT VALUES; INSERT INTO items (a) SELECT id FROM t")
+
+
+def test_a_restore_meets_no_refusal(preloading_server, preloaded):
+    db, name = preloaded, preloaded.info.dbname
+    db.execute("CREATE TABLE t (id bigserial PRIMARY KEY); CREATE TABLE r (a integer REFERENCES t)")
+    bind_as_restored(db, "t_id_seq")
+    dump = preloading_server.run("pg_dump", name).stdout
+    db.execute("DROP TABLE r, t")
+    preloading_server.run_script(dump, name)
+    assert label_of(db, "t_id_seq") == "snowflake default"
+    assert db.value("SELECT count(*) FROM pg_constraint WHERE confrelid = 't'::regclass") == 1
+
+
+def test_like_gives_a_bound_copy_of_an_identity(preloaded):
+    db = preloaded
+    db.execute("""
+        CREATE TABLE t (a bigint GENERATED ALWAYS AS IDENTITY,
+            b integer GENERATED ALWAYS AS IDENTITY, c bigint GENERATED ALWAYS AS IDENTITY);
+        SELECT snowflake_bind('t_a_seq', 'js53'), segment_bind('t_b_seq')""")
+    db.execute("""
+        CREATE TABLE u (x integer, LIKE t INCLUDING IDENTITY); CREATE TABLE v (LIKE t);
+        CREATE TEMP TABLE w (LIKE t INCLUDING ALL); INSERT INTO w DEFAULT VALUES""")
+    assert [label_of(db, f"u_{column}_seq") for column in "abc"] == [
+        "snowflake js53", "segment", None]
+    assert db.notices == []
+
+
+def test_a_key_that_takes_a_bound_one_s_place_is_bound(preloaded):
+    db = preloaded
+    db.execute("CREATE TABLE t (id bigserial PRIMARY KEY)")
+    db.execute("SELECT snowflake_bind('t_id_seq', 'js53')")
+    for migration in [
+        # A copy that gets a sequence of its own, and is swapped in later.
+        ["CREATE TABLE new (LIKE t INCLUDING ALL)", "CREATE SEQUENCE new_seq OWNED BY new.id",
+         "ALTER TABLE new ALTER id SET DEFAULT nextval('new_seq')",
+         "DROP TABLE t", "ALTER TABLE new RENAME TO t"],
+        ["""ALTER TABLE t ALTER id DROP DEFAULT; DROP SEQUENCE new_seq;
+            ALTER TABLE t ALTER id ADD GENERATED ALWAYS AS IDENTITY"""],
+        ["ALTER TABLE t RENAME TO old; CREATE TABLE t (id bigserial PRIMARY KEY); DROP TABLE old"],
+        ["DROP TABLE t; CREATE TABLE t (id bigserial PRIMARY KEY)"],
+        ["CREATE TABLE new (id bigserial PRIMARY KEY)",
+         "DROP TABLE t; ALTER TABLE new RENAME TO t"],
+    ]:
+        for transaction in migration:
+            db.execute(transaction)
+        assert db.column("SELECT label FROM pg_seclabel") == ["snowflake js53"], migration
+        assert db.value("INSERT INTO t DEFAULT VALUES RETURNING id") > 2**40
+
+
+@pytest.mark.parametrize("is_preloaded", [True])
+def test_no_command_drops_the_extension_under_a_bound_sequence(fleet, is_preloaded):
+    server = fleet.server(PRELOADED)
+    db = server.connect()
+    role = create_role(db, "installer")
+    db.execute(f"ALTER ROLE {role} SUPERUSER; DROP EXTENSION pg_snowflake; CREATE SCHEMA ids")
+    with acting_as(db, role):
+        db.execute("CREATE EXTENSION pg_snowflake SCHEMA ids")
+    db.execute("CREATE SEQUENCE s; SELECT ids.snowflake_bind('s')")
+    last = db.value("SELECT nextval('s')")
+    if not is_preloaded:
+        server.settings["shared_preload_libraries"] = ""
+        server.restart()
+
+    for command in ["DROP EXTENSION pg_snowflake", f"DROP OWNED BY {role}"]:
+        with pytest.raises(errors.DependentObjectsStillExist, match="while sequences are bound"):
+            server.connect().execute(command)
+    for command in ["DROP EXTENSION pg_snowflake", f"DROP OWNED BY {role}", "DROP SCHEMA ids",
+                    "DROP EXTENSION plpgsql"]:
+        with server.connect() as fresh:
+            fresh.execute(f"BEGIN; {command} CASCADE")
+            assert label_of(fresh) is None and fresh.value("SELECT nextval('s')") > last
+            fresh.execute("ROLLBACK")
