@@ -1,0 +1,254 @@
+// snowflake_bind_all(), which checks every key of the database, and then binds one at a time.
+//
+// A database can have more keys than the lock table has room for. So the checks keep no lock, and
+// each binding commits, which also lets the application go on with that table.
+
+#include "bind/bind.h"
+#include "bind/replacements.h"
+#include "bind/rule.h"
+#include "pg/catalog.h"
+#include "pg/spi.h"
+#include "pg/transaction.h"
+#include "sequence/page.h"
+#include "snowflake/generator.h"
+#include "snowflake/layout_type.h"
+
+extern "C" {
+#include "catalog/pg_database.h"
+}
+
+namespace snowflake
+{
+namespace
+{
+
+constexpr int most_names = 10;
+constexpr int most_blockers = 100;
+
+bool owns_database()
+{
+#if PG_VERSION_NUM >= 160000
+    return object_ownercheck(DatabaseRelationId, MyDatabaseId, GetUserId());
+#else
+    return pg_database_ownercheck(MyDatabaseId, GetUserId());
+#endif
+}
+
+// Calls visit(relid) for each relation, and frees what it has allocated after each.
+template <typename Visit>
+void for_each_in_scratch(const List *relations, Visit visit)
+{
+    MemoryContext scratch =
+        AllocSetContextCreate(CurrentMemoryContext, "one key", ALLOCSET_SMALL_SIZES);
+    MemoryContext caller = MemoryContextSwitchTo(scratch);
+    foreach_oid(relid, relations) {
+        CHECK_FOR_INTERRUPTS();
+        visit(relid);
+        MemoryContextReset(scratch);
+    }
+    MemoryContextSwitchTo(caller);
+    MemoryContextDelete(scratch);
+}
+
+const char *some_names(const List *relations)
+{
+    StringInfo names = makeStringInfo();
+    for (int index = 0; index < std::min(list_length(relations), most_names); ++index)
+        appendStringInfo(names, "%s%s", index > 0 ? ", " : "",
+                         shown_name(list_nth_oid(relations, index)));
+    if (list_length(relations) > most_names)
+        appendStringInfo(names, " and %d more", list_length(relations) - most_names);
+    return names->data;
+}
+
+// The sequences of the bigint primary keys, by what becomes of them.
+struct Sequences {
+    List *to_bind = NIL; // native ones, and local segments
+    List *bound_already = NIL;
+    List *of_other_layouts = NIL;
+    List *attached = NIL;
+};
+
+bool is_attached(Oid relid)
+{
+    HeapTuple row = SearchSysCacheCopy1(SEQRELID, ObjectIdGetDatum(relid));
+    return row != nullptr &&
+           reinterpret_cast<Form_pg_sequence>(GETSTRUCT(row))->seqincrement == parked_increment;
+}
+
+Sequences find_sequences(const Binding &wanted)
+{
+    Sequences found;
+    foreach_ptr(NullableDatum, row,
+                select_rows("SELECT snowflake_internal.primary_key_sequences()")) {
+        const Oid relid = DatumGetObjectId(row[0].value);
+        const Binding binding = binding_of(relid);
+        List *&list = binding == wanted                    ? found.bound_already
+                      : binding.kind == Binding::snowflake ? found.of_other_layouts
+                      : is_attached(relid)                 ? found.attached
+                                                           : found.to_bind;
+        list = lappend_oid(list, relid);
+    }
+    return found;
+}
+
+// The lines of the one error.
+class Refusal
+{
+public:
+    void add(const char *reason, bool is_certain)
+    {
+        certain_ += is_certain ? 1 : 0;
+        if (++count_ <= most_blockers)
+            appendStringInfo(text_, "%s%s", count_ > 1 ? "\n" : "", reason);
+    }
+
+    void raise_if_any() const
+    {
+        if (count_ == 0)
+            return;
+        if (count_ > most_blockers)
+            appendStringInfo(text_, "\nThere are %d more, which the next call will list.",
+                             count_ - most_blockers);
+        ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+                errmsg("cannot bind the keys of database \"%s\"", get_database_name(MyDatabaseId)),
+                errdetail("%s", text_->data),
+                certain_ > 0 ? errhint("Nothing has changed. Remove each of these blockers, and "
+                                       "try again.")
+                             : errhint("Nothing has changed. These are guesses: mend those that "
+                                       "are right, and pass force => true if any are left."));
+    }
+
+private:
+    StringInfo text_ = makeStringInfo();
+    int count_ = 0;
+    int certain_ = 0;
+};
+
+void check_sequence(Oid relid, const Layout &layout, Refusal &refusal)
+{
+    const Oid owner = GetSysCacheOid1(RELOID, Anum_pg_class_relowner, ObjectIdGetDatum(relid));
+    if (!OidIsValid(owner)) // dropped meanwhile
+        return;
+    if (!has_privs_of_role(GetUserId(), owner))
+        refusal.add(psprintf("Sequence %s belongs to role %s. Have that role call snowflake_bind() "
+                             "for it first, or have a superuser make this call.",
+                             shown_name(relid), quote_identifier(GetUserNameFromId(owner, false))),
+                    true);
+    else if (const Blockers blockers = own_blockers(relid, layout); blockers.has_any())
+        refusal.add(psprintf("Sequence %s: %s", shown_name(relid), blockers.text()), true);
+}
+
+void check_columns(const List *sequences, const Layout &layout, bool is_forced, Refusal &refusal)
+{
+    StringInfo oids = makeStringInfo();
+    foreach_oid(relid, sequences)
+        appendStringInfo(oids, "%s%u", oids->len > 0 ? "," : "", relid);
+    const List *rows =
+        select_rows(psprintf(R"(
+        SELECT DISTINCT (problem || ' ' || remedy) COLLATE "C", is_certain
+        FROM snowflake_internal.key_findings('{%s}', %s) ORDER BY is_certain DESC, 1)",
+                             oids->data, quote_literal_cstr(layout_name(layout).data())));
+    foreach_ptr(NullableDatum, row, rows) {
+        if (const bool is_certain = DatumGetBool(row[1].value); is_certain || !is_forced)
+            refusal.add(TextDatumGetCString(row[0].value), is_certain);
+    }
+}
+
+void check(const List *sequences, const Layout &layout, bool is_forced)
+{
+    Refusal refusal;
+    for_each_in_scratch(sequences, [&](Oid relid) { check_sequence(relid, layout, refusal); });
+    if (sequences != NIL)
+        check_columns(sequences, layout, is_forced, refusal);
+    refusal.raise_if_any();
+}
+
+// The rule commits with the first key, so that it covers the tables that are created during the
+// rest of the call, and a call that cannot get its first lock changes nothing.
+int bind_each(const List *sequences, const Binding &wanted, bool may_commit)
+{
+    int count = 0;
+    for_each_in_scratch(sequences, [&](Oid relid) {
+        if (get_rel_relkind(relid) != RELKIND_SEQUENCE) // dropped meanwhile
+            return;
+        PushActiveSnapshot(GetTransactionSnapshot());
+        require_sequence_owner(relid, "snowflake_bind_all()");
+        set_binding(relid, wanted, Origin::force);
+        if (++count == 1)
+            set_database_rule(wanted);
+        PopActiveSnapshot();
+        if (may_commit)
+            SPI_commit_and_chain();
+    });
+    if (count == 0)
+        set_database_rule(wanted);
+    return count;
+}
+
+void report_left(const List *relations, int level, const char *what, const char *hint)
+{
+    if (relations != NIL)
+        ereport(level, errmsg("%s: %s", what, some_names(relations)), errhint("%s", hint));
+}
+
+void report(int count, const Sequences &sequences, const Layout &layout)
+{
+    ereport(NOTICE,
+            errmsg_plural("bound %d key to layout \"%s\", which is now the rule for new keys",
+                          "bound %d keys to layout \"%s\", which is now the rule for new keys",
+                          count, count, layout_name(layout).data()),
+            sequences.bound_already != NIL
+                ? errdetail_plural("%d key was bound already.", "%d keys were bound already.",
+                                   list_length(sequences.bound_already),
+                                   list_length(sequences.bound_already))
+                : 0);
+
+    List *narrow = NIL;
+    List *adopted = NIL;
+    foreach_ptr(NullableDatum, row, select_rows("SELECT * FROM snowflake_internal.keys_left()")) {
+        List *&list = DatumGetBool(row[1].value) ? adopted : narrow;
+        list = lappend_oid(list, DatumGetObjectId(row[0].value));
+    }
+    report_left(narrow, NOTICE, "left the keys that are narrower than bigint",
+                psprintf("To bind them too, run SELECT %s.snowflake_widen(), which locks and "
+                         "rewrites their tables, and repeat this call.",
+                         quote_identifier(get_namespace_name(install_schema()))));
+    report_left(adopted, NOTICE, "left the keys whose defaults call pg_snowflake",
+                "To bind one, put nextval() in its default, and call snowflake_bind() in the same "
+                "transaction.");
+    report_left(sequences.attached, NOTICE, "left the sequences that are attached to stores",
+                "To bind one to Snowflake IDs, call segment_detach(), and repeat this call.");
+    report_left(sequences.of_other_layouts, WARNING,
+                "left the sequences that are bound to another layout",
+                "snowflake_bind() changes the layout to one whose IDs are higher.");
+}
+
+} // namespace
+
+SQL_FUNCTION(bind_all)
+{
+    const Binding wanted{Binding::snowflake, layout_argument(fcinfo, 0)};
+    const bool is_forced = DatumGetBool(required_argument(fcinfo, 1, "force"));
+    require_writable("snowflake_bind_all()");
+    if (!owns_database())
+        ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+                errmsg("must be owner of database %s", get_database_name(MyDatabaseId)),
+                errdetail("snowflake_bind_all() sets the database's rule for new keys."),
+                errhint("To bind a sequence of your own, call snowflake_bind()."));
+    require_served_database();
+    refuse_shard_field(wanted.layout);
+    require_usable_layout(wanted.layout);
+
+    const bool may_commit = fcinfo->context != nullptr && IsA(fcinfo->context, CallContext) &&
+                            !castNode(CallContext, fcinfo->context)->atomic && !IsSubTransaction();
+    SPI_connect_ext(may_commit ? SPI_OPT_NONATOMIC : 0);
+    const Sequences sequences = find_sequences(wanted);
+    check(sequences.to_bind, wanted.layout, is_forced);
+    const int count = bind_each(sequences.to_bind, wanted, may_commit);
+    report(count, sequences, wanted.layout);
+    SPI_finish();
+    PG_RETURN_VOID();
+}
+
+} // namespace snowflake
