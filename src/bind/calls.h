@@ -27,8 +27,6 @@ enum class Odds { possible, likely };
 void expect_unserved_draws(Odds odds);
 bool may_draw_unserved();
 
-inline void doubt_lastval() {}
-
 // For DISCARD SEQUENCES.
 void discard_bound_values();
 

@@ -78,7 +78,7 @@ void access_object(ObjectAccessType access, Oid catalog, Oid object, int column,
 
     if (access == OAT_FUNCTION_EXECUTE)
         check_unserved_call(object);
-    else if (is_preloaded && catalog == RelationRelationId && column == 0)
+    else if (catalog == RelationRelationId && column == 0)
         WatchedStatement::relation_accessed(access, object);
 }
 

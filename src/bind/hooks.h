@@ -4,7 +4,7 @@ namespace snowflake
 {
 
 // Call it while the library loads. Unless that is a preloading, no binding works, and the hooks
-// only guard setval() and lastval().
+// only guard setval(), lastval() and the dropping of the extension.
 void install_hooks();
 
 } // namespace snowflake

@@ -1,7 +1,7 @@
 // Loading the library, and telling a script which release it is.
 
 #include "bind/hooks.h"
-#include "bind/new_keys.h"
+#include "bind/rule.h"
 #include "segment/cache.h"
 #include "segment/remote/claim.h"
 #include "sequence/session.h"
