@@ -66,8 +66,8 @@ END
 $$;
 COMMENT ON FUNCTION partman_findings IS 'the tables that pg_partman partitions by a key';
 
--- `own_table` is the table of a policy, a trigger or a rule's condition. `passed_on` has the numbers
--- of the columns in which a view shows the key.
+-- `own_table` is the table of a policy, a trigger or a rule's condition. `passed_on` has the
+-- numbers of the columns in which a view shows the key.
 CREATE OR REPLACE FUNCTION uses_of_key(
     tree pg_node_tree, own_table oid, tbl oid, number smallint,
     OUT is_narrowed boolean, OUT passed_on oid[]
@@ -134,7 +134,7 @@ BEGIN
 END
 $$;
 COMMENT ON FUNCTION unexplained_integers IS
-    'the narrow integers of a table that are indexed, and have neither a sequence nor a foreign key';
+    'the narrow integers of a table that are indexed, and have no sequence and no foreign key';
 
 -- Such a schema keeps its references in columns that only the application knows of. Rows are not
 -- read, since small integers match every key.
@@ -151,26 +151,32 @@ DECLARE
     foreign_keys jsonb := (SELECT jsonb_object_agg(conrelid, count) FROM (
         SELECT conrelid, count(*) FROM pg_constraint WHERE contype = 'f' AND conparentid = 0
         GROUP BY 1) counts);
+    members jsonb := (SELECT jsonb_object_agg(objid, true) FROM pg_depend
+        WHERE refclassid = 'pg_extension'::regclass AND deptype = 'e'
+            AND classid IS NOT DISTINCT FROM 'pg_class'::regclass);
+    -- Few tables have an index on an integer at all, once their keys are wide.
+    indexed jsonb := (SELECT jsonb_object_agg(indrelid, true) FROM pg_index
+        WHERE indclass::oid[] && ARRAY(
+            SELECT oid FROM pg_opclass WHERE opcintype IN ('int2'::regtype, 'int4'::regtype)));
     schema record;
     example text;
 BEGIN
     FOR schema IN
-        SELECT relnamespace::regnamespace AS name, array_agg(oid ORDER BY relname) AS tables,
+        SELECT relnamespace::regnamespace AS name, count(*) AS tables,
+            array_agg(oid ORDER BY relname) FILTER (WHERE indexed ? oid::text) AS suspects,
             sum(coalesce((foreign_keys ->> oid::text)::integer, 0)) AS links
         FROM pg_class
         WHERE relkind IN ('r', 'p') AND NOT relispartition AND sequences ? relnamespace::text
-            AND oid NOT IN (SELECT objid FROM pg_depend
-                WHERE refclassid = 'pg_extension'::regclass AND classid = 'pg_class'::regclass
-                    AND deptype = 'e')
+            AND (members ? oid::text) IS NOT TRUE
         GROUP BY relnamespace HAVING count(*) >= 10
     LOOP
-        CONTINUE WHEN schema.links * 10 >= cardinality(schema.tables);
+        CONTINUE WHEN schema.links * 10 >= schema.tables;
         example := (SELECT format('%s.%I', tbl::regclass, col)
-            FROM unnest(schema.tables) tbl, snowflake_internal.unexplained_integers(tbl) col
+            FROM unnest(schema.suspects) tbl, snowflake_internal.unexplained_integers(tbl) col
             LIMIT 1);
         RETURN QUERY SELECT listed::oid::regclass, 'schema ' || schema.name,
             format('Schema %s cannot be judged. It has %s tables and %s, so integers such as %s '
-                'may hold keys.', schema.name, cardinality(schema.tables),
+                'may hold keys.', schema.name, schema.tables,
                 schema.links || CASE schema.links WHEN 1 THEN ' foreign key'
                     ELSE ' foreign keys' END, example),
             'Widen them all, with snowflake_widen(all_integers => true).'
@@ -268,4 +274,4 @@ AS $$
         FROM pg_attribute WHERE attrelid = tbl AND attname = col)
 $$;
 COMMENT ON FUNCTION possible_keys IS
-    'the integer columns of some tables, and the smallint ones that are indexed or named like a key';
+    'the integer columns of some tables, and the smallint ones that may hold a key';

@@ -104,22 +104,22 @@ struct Key {
 class KeyNames
 {
 public:
-    enum Use : char {
-        ending = ' ',       // order_id, as in last_order_id
-        whole = '=',        // customer, with nothing in front
-        after_prefix = '~', // page, as in rev_page in a table whose columns begin with rev_
-        in_table = '.',     // the keys that a table holds, under an empty name
+    enum Use : uint8 {
+        ending,       // order_id, as in last_order_id
+        whole,        // customer, with nothing in front
+        after_prefix, // page, as in rev_page in a table whose columns begin with rev_
+        own_name,     // id
+        in_table,     // the keys that a table holds, under an empty name
     };
 
     // The references to a sequence's key come before the columns that the sequence feeds.
     explicit KeyNames(Datum holders)
     {
         HASHCTL options{};
-        options.keysize = sizeof(Entry::text);
+        options.keysize = sizeof(Entry::hash);
         options.entrysize = sizeof(Entry);
         options.hcxt = CurrentMemoryContext;
-        names_ =
-            hash_create("names of keys", 64, &options, HASH_ELEM | HASH_STRINGS | HASH_CONTEXT);
+        names_ = hash_create("names of keys", 64, &options, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
 
         ArrayIterator elements = array_create_iterator(DatumGetArrayTypeP(holders), 0, nullptr);
         Datum element = 0;
@@ -181,7 +181,7 @@ public:
 
 private:
     struct Entry {
-        std::array<char, size_t{3} * NAMEDATALEN> text;
+        uint64 hash; // of the use, the place and the name
         List *generated;
         List *references;
 
@@ -190,11 +190,11 @@ private:
 
     Entry *entry(Use use, Oid place, Text name, HASHACTION action) const
     {
-        decltype(Entry::text) text;
-        snprintf(text.data(), text.size(), "%u%c%.*s", place, use, static_cast<int>(name.size()),
-                 name.data());
+        const uint64 hash =
+            hash_bytes_extended(reinterpret_cast<const unsigned char *>(name.data()),
+                                static_cast<int>(name.size()), uint64{place} << 8 | use);
         bool exists = false;
-        auto *found = static_cast<Entry *>(hash_search(names_, text.data(), action, &exists));
+        auto *found = static_cast<Entry *>(hash_search(names_, &hash, action, &exists));
         if (found != nullptr && !exists)
             found->generated = found->references = NIL;
         return found;
@@ -230,6 +230,7 @@ private:
             return;
         }
 
+        file(key, own_name, own.all());
         const Words table(table_name);
         const Text plural = table.all();
         const char *with_y = ends_in(plural, "ies") ? joined(without(plural, "ies"), "y") : "";
@@ -304,9 +305,11 @@ public:
             return {keys};
 
         keys = names_.find(KeyNames::whole, words.all(), relid_);
-        for (int first = 0; keys == NIL && first < words.count() && has_prefix(words); ++first)
+        if (keys != NIL)
+            return {keys};
+        for (int first = 0; keys == NIL && first < words.count(); ++first)
             keys = names_.find(KeyNames::after_prefix, words.part(first), relid_);
-        return {keys != NIL ? keys : keys_of_sibling(words)};
+        return {keys != NIL && has_prefix(words) ? keys : keys_of_sibling(words)};
     }
 
 private:
@@ -347,6 +350,8 @@ private:
     // A column id in table orders_history or old_orders is read as orders_id.
     List *copied_key(Text column) const
     {
+        if (names_.find(KeyNames::own_name, column, InvalidOid) == NIL)
+            return NIL;
         const char *name = get_rel_name(relid_);
         const Words table(name != nullptr ? name : "");
         for (int end = table.count(); end >= std::max(table.count() - 1, 1); --end) {
@@ -381,6 +386,8 @@ private:
 // The type that limits a column's values, or InvalidOid if it has room for any key.
 Oid limiting_type(const Column &column)
 {
+    if (column.type == INT8OID || column.type == TEXTOID)
+        return InvalidOid;
     int32 modifier = column.modifier;
     const Oid base = getBaseTypeAndTypmod(column.type, &modifier);
     const Oid element = get_element_type(base);

@@ -42,7 +42,8 @@ CREATE OR REPLACE FUNCTION lookalike_columns(keys key_holder[], new_types jsonb)
 AS $$
     WITH known AS MATERIALIZED (
         SELECT snowflake_internal.keys_by_place(keys) AS places,
-            (SELECT max(last_id) FROM unnest(keys) WHERE is_generated AND rel IS NOT NULL) AS highest
+            max(last_id) FILTER (WHERE is_generated AND rel IS NOT NULL) AS highest
+        FROM unnest(keys)
     )
     SELECT (key ->> 'seq')::oid::regclass, rel::regclass, attname, (
         format('column %s.%I', rel::regclass, attname),
@@ -127,6 +128,9 @@ COMMENT ON FUNCTION clauses_of IS 'a function''s text, cut at its keywords';
 -- something narrow: a variable, a cast, the function's result or a call. A key column counts only
 -- if the function names its table, or is run by a trigger on it. Each narrow variable is listed
 -- with no place as well, since its name may be a key's.
+--
+-- A variable that is named after another column of those tables, as p_total is, holds that column.
+-- Nor does one hold a key because it is the next argument of a call.
 CREATE OR REPLACE FUNCTION narrow_uses(
     p pg_proc, new_types jsonb, table_keys jsonb, narrow_functions jsonb
 ) RETURNS TABLE (place integer, word text)
@@ -142,35 +146,48 @@ DECLARE
     narrow text[];
     wide text[];
     keys jsonb;
+    others text[];
 BEGIN
     SELECT array_agg(name) FILTER (WHERE is_narrow),
             array_agg(lower(name)) FILTER (WHERE NOT is_narrow)
         INTO narrow, wide FROM snowflake_internal.function_variables(p, source, new_types);
     RETURN QUERY SELECT NULL::integer, unnest(narrow);
 
-    narrow := ARRAY(SELECT lower(unnest(narrow))) || '{smallint, integer, int, int2, int4}'::text[];
-    IF 'int8'::regtype <> ALL (results) AND EXISTS (SELECT FROM unnest(results) type
-        WHERE snowflake_internal.holds_narrow(type) AND NOT new_types ? type::text)
-    THEN
-        narrow := narrow || '{return, returning, select}'::text[];
-    END IF;
-    SELECT jsonb_object_agg(held.key, held.value) INTO keys
+    SELECT jsonb_object_agg(held.key, held.value ORDER BY held.value <> 'null') INTO keys
     FROM (
         SELECT regexp_split_to_table(lower(source), '[^\w$]+')
         UNION
         SELECT lower(relname)
         FROM snowflake_internal.triggers_of(p.oid) JOIN pg_class c ON c.oid = tgrelid
     ) mentioned (name), jsonb_each(table_keys -> name) held;
+    IF keys IS NULL THEN
+        RETURN;
+    END IF;
+    others := ARRAY(SELECT lower(name) FROM unnest(narrow) name WHERE name ~ '^\w+$'
+        AND keys -> regexp_replace(lower(name), '^(a|in|p|v)?_', '') = 'null');
+    source := regexp_replace(source, format('\m(%s)::(smallint|int\w*)',
+        array_to_string(others || '\d+'::text, '|')), '', 'gi');
+
+    narrow := ARRAY(SELECT lower(unnest(narrow)) EXCEPT SELECT unnest(others))
+        || '{smallint, integer, int, int2, int4}'::text[];
+    IF 'int8'::regtype <> ALL (results) AND EXISTS (SELECT FROM unnest(results) type
+        WHERE snowflake_internal.holds_narrow(type) AND NOT new_types ? type::text)
+    THEN
+        narrow := narrow || '{return, returning, select}'::text[];
+    END IF;
 
     RETURN QUERY SELECT (keys ->> key_word)::integer, narrow_word
     FROM snowflake_internal.clauses_of(lower(source)) clause
     CROSS JOIN regexp_split_to_array(clause, '[^\w$]+') words
     CROSS JOIN unnest(words) key_word
     CROSS JOIN unnest(words) narrow_word
-    WHERE keys ? key_word AND (words && wide) IS NOT TRUE
-        AND (narrow_word = ANY (narrow)
-            OR narrow_functions ? narrow_word
-                AND strpos(regexp_replace(clause, '[\s"]+[(]', '(', 'g'), narrow_word || '(') > 0);
+    WHERE keys ->> key_word IS NOT NULL AND (words && wide) IS NOT TRUE AND CASE
+        WHEN narrow_word = ANY (narrow) THEN clause !~ format(
+            '\m(?!(values|in|coalesce|greatest|least|nullif|row)\M)\w+\s*[(][^()]*'
+                '(%1$s\M[^()]*,[^()]*%2$s|%2$s\M[^()]*,[^()]*%1$s)\M',
+            replace(key_word, '$', '[$]'), replace(narrow_word, '$', '[$]'))
+        WHEN narrow_functions ? narrow_word
+            THEN strpos(regexp_replace(clause, '[\s"]+[(]', '(', 'g'), narrow_word || '(') > 0 END;
 END
 $$;
 COMMENT ON FUNCTION narrow_uses IS
@@ -193,21 +210,23 @@ BEGIN
         RETURN;
     END IF;
     places := snowflake_internal.keys_by_place(keys);
-    -- table_keys maps the name of each table to the places of its key columns, for one of which
-    -- lastval() stands too. A sequence counts as a table with one key column, which has its name.
+    -- table_keys maps the name of each table to its columns, each with its place if it is a key.
+    -- lastval() stands for a generated one. A sequence counts as a table with one key column, which
+    -- has the sequence's name.
     SELECT jsonb_object_agg(name, held) INTO table_keys FROM (
-        SELECT lower(relname), jsonb_object_agg(lower(word), place)
+        SELECT lower(relname), jsonb_object_agg(lower(word), CASE WHEN is_key THEN place END
+            ORDER BY is_key, place)
         FROM unnest(keys) WITH ORDINALITY
-            k (sequence, rel, attnum, attname, is_generated, is_inherited, last_id, place)
+            k (sequence, rel, number, col, is_generated, is_inherited, last_id, place)
         CROSS JOIN LATERAL (
-            SELECT relname, unnest(ARRAY[attname, CASE WHEN is_generated THEN 'lastval'::name END])
-            FROM pg_class WHERE oid = rel
+            SELECT relname, attname, attnum = number
+            FROM pg_class c, pg_attribute WHERE c.oid = rel AND attrelid = rel AND attnum > 0
             UNION ALL
-            SELECT relname, relname FROM pg_class
-            WHERE oid = sequence AND is_generated AND NOT is_inherited
+            SELECT relname, CASE oid WHEN rel THEN 'lastval' ELSE relname END, true
+            FROM pg_class WHERE oid IN (rel, sequence) AND is_generated AND NOT is_inherited
             OFFSET 0
-        ) words (relname, word)
-        WHERE word IS NOT NULL GROUP BY 1
+        ) words (relname, word, is_key)
+        GROUP BY 1
     ) tables (name, held);
     -- narrow_functions has each function name with an overload that takes a narrow type, and none
     -- that takes a bigint.
@@ -246,7 +265,8 @@ BEGIN
                     min(format('takes %s from function %s', key, function::regprocedure)
                         COLLATE "C")
                 FROM uses GROUP BY word, sequence
-            ) calls (word, sequence, use), jsonb_array_elements_text(narrow_functions -> word) called
+            ) calls (word, sequence, use)
+            CROSS JOIN jsonb_array_elements_text(narrow_functions -> word) called
         ) all_uses GROUP BY function, sequence
     )
     SELECT sequence::regclass, description,

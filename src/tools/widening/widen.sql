@@ -209,7 +209,8 @@ COMMENT ON FUNCTION @extschema@.snowflake_widen(regclass[], boolean, boolean) IS
     'makes generated keys and their references bigint, and returns the statements that do it';
 
 -- A sequence can be bound although it feeds only a text, or no column at all.
-CREATE OR REPLACE FUNCTION checked_sequences(tables regclass[], plan widening) RETURNS SETOF regclass
+CREATE OR REPLACE FUNCTION checked_sequences(tables regclass[], plan widening)
+    RETURNS SETOF regclass
     LANGUAGE sql SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT snowflake_internal.widening_sequences(plan.columns)

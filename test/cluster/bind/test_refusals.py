@@ -129,6 +129,11 @@ HARMLESS = {
         CREATE TABLE b PARTITION OF t FOR VALUES FROM (1000000) TO (MAXVALUE)""",
     "no partitions yet": fed(KEY, "PARTITION BY RANGE (id)"),
     "views": ORDERS + "CREATE VIEW v AS SELECT count(id)::int, max(id) FROM orders WHERE id > 5",
+    "integers near a key in functions": fed(f"{KEY}, total int") + """
+        CREATE FUNCTION f(bigint, int) RETURNS bigint RETURN $1;
+        CREATE FUNCTION g(int) RETURNS bigint LANGUAGE sql AS 'SELECT f(id, $1) FROM t';
+        CREATE PROCEDURE p(p_total int) LANGUAGE sql
+            AS 'INSERT INTO t (id, total) VALUES (DEFAULT, p_total::int2 + 1::int2)'""",
     "wide lookalikes": ORDERS + """CREATE TABLE t (order_id bigint, a_order_id numeric(19),
         b_order_id varchar(19), c_order_id text, d_order_id numeric)""",
     "measures": """
