@@ -51,7 +51,7 @@ install_test_packages() {
         python3-numpy git openssl etcd-server etcd-client zookeeper redis-server \
         python3-django python3-sqlalchemy python3-alembic ruby-activerecord ruby-pg \
         php-cli php-pgsql pgbouncer patroni python3-etcd python3-yaml pgbackrest rsync \
-        prometheus prometheus-postgres-exporter "$@"
+        prometheus prometheus-sql-exporter "$@"
 }
 
 # shellcheck disable=SC2034 # for scripts/lint and .ci/run

@@ -1,120 +1,70 @@
-# Prometheus's alert rules for the metrics of queries.yaml. operations.md, one folder up, says what
-# to do about each alert.
+# Prometheus's alert rules for the rows of snowflake_doctor(), as exporter.yaml exports them.
 groups:
   - name: pg_snowflake
     rules:
-      # Every server reports the layout "default", even one that uses only segment sequences. So the
-      # "unless" excuses a server on which no worker id is set and no column needs one.
+      # An alert has the severity of its row. It outlasts a check that could not run for a while.
       - alert: SnowflakeNoWorkerId
-        expr: |
-          pg_snowflake_layout_lacks_worker_id == 1
-          unless (
-            pg_snowflake_layout_lacks_worker_id{layout="default", worker_source="unset"}
-            and on (instance, server)
-            sum by (instance, server) (pg_snowflake_keys_needing_worker_id) == 0
-          )
-        for: 1m
-        labels: {severity: critical}
-        annotations:
-          summary: "{{ $labels.instance }} has no worker id for layout {{ $labels.layout }}"
-
+        expr: sql_pg_snowflake_doctor{problem="has no worker id"}
+        <<: &row
+          for: 1m
+          keep_firing_for: 5m
+          annotations:
+            summary: "{{ $labels.object }} {{ $labels.problem }}"
+            description: >-
+              For the details and the remedy, call snowflake_doctor() in {{ $labels.database }} on
+              {{ $labels.instance }}.
       - alert: SnowflakeWorkerIdDoesNotFit
-        expr: pg_snowflake_keys_not_fitting_worker_id > 0
-        labels: {severity: critical}
-        annotations:
-          summary: >-
-            The worker id of {{ $labels.instance }} does not fit the layout of a key in
-            {{ $labels.datname }}
-
-      # A server renews its lease when half of the window is left.
+        expr: sql_pg_snowflake_doctor{problem="has no room for the worker id"}
+        <<: *row
       - alert: SnowflakeLeaseEnding
-        expr: pg_snowflake_server_lease_left_seconds < pg_snowflake_server_lease_window_seconds / 4
-        labels: {severity: critical}
-        annotations:
-          summary: "The lease of {{ $labels.instance }} is about to end, or has ended"
-
+        expr: sql_pg_snowflake_doctor{problem="has a lease that is ending"}
+        <<: *row
       - alert: SnowflakeCoordinatorDown
-        expr: pg_snowflake_server_coordinator_up == 0
-        for: 1m
-        labels: {severity: critical}
-        annotations:
-          summary: "{{ $labels.instance }} cannot use the store that holds its lease"
-
-      # A server does not try the stores of an idle sequence, so it would report an old failure for
-      # ever. The "and" asks whether anyone has drawn a value lately, or has tried to.
+        expr: sql_pg_snowflake_doctor{problem=~"is down|is refused", object="coordinator"}
+        <<: *row
       - alert: SnowflakeStoreDown
-        expr: |
-          pg_snowflake_store_up == 0
-          and (
-            changes(pg_snowflake_store_values_left[15m]) > 0
-            or changes(pg_snowflake_store_stalls[15m]) > 0
-          )
-        for: 1m
-        labels: {severity: critical}
-        annotations:
-          summary: >-
-            {{ $labels.instance }} cannot use the store {{ $labels.store }} of {{ $labels.datname }}
-
+        expr: sql_pg_snowflake_doctor{problem=~"is down|is refused", object!="coordinator"}
+        <<: *row
       - alert: SnowflakeStoreFilling
-        expr: pg_snowflake_server_coordinator_warns == 1 or pg_snowflake_store_warns == 1
-        for: 5m
-        labels: {severity: warning}
-        annotations:
-          summary: "A store of {{ $labels.instance }} is running out of space"
-
-      # The lead that a failover gives has passed long before the five minutes have.
+        expr: sql_pg_snowflake_doctor{problem="is filling up"}
+        <<: *row
       - alert: SnowflakeAheadOfClock
-        expr: |
-          pg_snowflake_server_too_far_ahead == 1
-          or max without (layout, worker_source) (pg_snowflake_layout_lead_seconds) > 60
-        for: 5m
-        labels: {severity: warning}
-        annotations:
-          summary: "The IDs of {{ $labels.instance }} are ahead of its clock"
-
+        expr: sql_pg_snowflake_doctor{problem="is ahead of the clock"}
+        <<: *row
       - alert: SnowflakeKeyNearLimit
-        expr: pg_snowflake_key_used_ratio > 0.8
-        labels: {severity: warning}
-        annotations:
-          summary: >-
-            {{ $labels.key }} in {{ $labels.datname }} has used {{ $value | humanizePercentage }} of
-            what {{ $labels.limited_by }} holds
-
+        expr: sql_pg_snowflake_doctor{problem="nears its limit"}
+        <<: *row
       - alert: SnowflakeLayoutOutOfTime
-        expr: |
-          pg_snowflake_layout_time_left_seconds < 2 * 365 * 86400
-          or pg_snowflake_layout_age_seconds < 0
-        labels: {severity: warning}
-        annotations:
-          summary: "Layout {{ $labels.layout }} runs out within two years, or has not begun"
-
+        expr: sql_pg_snowflake_doctor{problem=~"runs out|has not begun"}
+        <<: *row
       - alert: SnowflakeWaitingForStandbys
-        expr: pg_snowflake_segments_standby_waiters > 0
-        for: 1m
-        labels: {severity: critical}
-        annotations:
-          summary: "Draws in {{ $labels.datname }} on {{ $labels.instance }} wait for standbys"
-
+        expr: sql_pg_snowflake_doctor{problem=~"waits for standbys|cannot be met"}
+        <<: *row
       - alert: SnowflakeNotPreloaded
-        expr: pg_snowflake_keys_not_served > 0
-        labels: {severity: critical}
-        annotations:
-          summary: "{{ $labels.instance }} has bound sequences, but does not preload pg_snowflake"
-
+        expr: sql_pg_snowflake_doctor{problem="lacks pg_snowflake"}
+        <<: *row
       - alert: SnowflakeSequenceNotAttached
-        expr: pg_snowflake_keys_not_attached > 0
-        labels: {severity: critical}
-        annotations:
-          summary: "A sequence in {{ $labels.datname }} has lost its attachment to a store"
+        expr: sql_pg_snowflake_doctor{problem="is parked but not attached"}
+        <<: *row
 
-      # A query that fails gives no samples, and the alerts above would then stay silent.
+      # Every row that no rule above has taken.
+      - alert: SnowflakeProblem
+        expr: |
+          sql_pg_snowflake_doctor{severity!="none", problem!="was not checked"}
+          unless on (instance, database, object, problem)
+          ALERTS{alertname=~"Snowflake.+", alertname!="SnowflakeProblem"}
+        <<: *row
+
+      # The doctor cannot check everything, has stopped answering, or has never answered.
       - alert: SnowflakeNotMonitored
         expr: |
-          pg_snowflake_extension_installed unless (
-            pg_snowflake_segments_cached and pg_snowflake_keys_needing_worker_id
-            and on (instance, server) pg_snowflake_server_too_far_ahead
+          group by (instance, database) (
+            sql_pg_snowflake_doctor{problem="was not checked"}
+            or changes(sql_pg_snowflake_doctor{severity="none"}[3m]) == 0
+            or sql_exporter_last_scrape_failed{sql_job="pg_snowflake"} == 1
+            or (up{job="pg_snowflake"} unless on (instance) sql_pg_snowflake_doctor)
           )
-        for: 15m
+        for: 10m
         labels: {severity: warning}
         annotations:
-          summary: "The queries fail in {{ $labels.datname }} on {{ $labels.instance }}"
+          summary: "snowflake_doctor() does not check {{ $labels.instance }} {{ $labels.database }}"

@@ -35,8 +35,8 @@ DECLARE
     refusal text;
 BEGIN
     FOREACH subject IN ARRAY '{settings, preloading, worker_id, layouts, clock, standbys, sources,
-        publications, lease, stores, privileges, partition_privileges, limits, keys, partitions}'
-        ::text[]
+        publications, lease, stores, privileges, partition_privileges, limits, bound_columns, keys,
+        partitions}'::text[]
     LOOP
         BEGIN
             RETURN QUERY EXECUTE format('SELECT * FROM snowflake_internal.doctor_%s($1)', subject)

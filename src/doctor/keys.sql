@@ -29,40 +29,44 @@ AS $$
 $$;
 COMMENT ON FUNCTION layout_for_new_keys IS 'the layout that this database gives new keys, if any';
 
+-- Other checks report a layout that runs out, and what fails on the IDs of a bound sequence.
 CREATE OR REPLACE FUNCTION keys_near_limit()
     RETURNS TABLE (seq regclass, tbl regclass, col name, used_share float8, limited_by text)
 BEGIN ATOMIC
     SELECT seq, tbl, col, used_share, limited_by FROM @extschema@.snowflake_keys()
-    WHERE (used_share > 0.8 OR used_share IS NULL) AND generator <> 'snowflake';
+    WHERE CASE WHEN generator = 'snowflake' THEN NOT bound AND used_share > 1
+            AND limited_by LIKE 'column %'
+        ELSE seq IS NOT NULL AND (used_share <= 0.8) IS NOT TRUE END;
 END;
-COMMENT ON FUNCTION keys_near_limit IS
-    'the keys that count, and have used four fifths of their room or may have';
+COMMENT ON FUNCTION keys_near_limit IS 'the keys that have used four fifths of their room, or may have';
 
--- A standby has no unlogged sequence to read.
+CREATE OR REPLACE FUNCTION widening_remedy(tables regclass[]) RETURNS text STABLE
+    RETURN format('SELECT %s; %s', own_call('snowflake_widen', tables::text, 'false', 'false'),
+        advice('This locks and rewrites the tables.'));
+COMMENT ON FUNCTION widening_remedy IS 'the statement that widens the keys of some tables';
+
+-- A share is also unknown for an unlogged sequence on a standby, which has nothing to read.
 CREATE OR REPLACE FUNCTION doctor_limits(layouts text[])
     RETURNS TABLE (severity text, object text, problem text, remedy text)
     LANGUAGE sql SET search_path = pg_catalog, pg_temp
 AS $$
     WITH near AS (
-        SELECT * FROM snowflake_internal.keys_near_limit()
-        JOIN pg_sequence ON seqrelid = seq JOIN pg_class c ON c.oid = seq
+        SELECT * FROM snowflake_internal.keys_near_limit() LEFT JOIN pg_sequence ON seqrelid = seq
     )
     SELECT CASE WHEN used_share >= 1 THEN 'error' ELSE 'warning' END,
         coalesce('column ' || tbl || '.' || quote_ident(col), 'sequence ' || seq),
-        format('nears its limit: it has used %s%% of what %s holds', floor(used_share * 100),
-            limited_by),
+        format('nears its limit: it has used %s%% of what %s holds',
+            least(floor(used_share * 100), 100), limited_by),
         CASE WHEN limited_by LIKE 'sequence %' AND CASE WHEN seqincrement > 0
                 THEN seqmax < 9223372036854775807 ELSE seqmin > -9223372036854775807 END
             THEN format('ALTER SEQUENCE %s AS bigint NO %s;', seq,
                 CASE WHEN seqincrement > 0 THEN 'MAXVALUE' ELSE 'MINVALUE' END)
-        WHEN limited_by LIKE 'column %'
-            AND (SELECT min(highest) FROM snowflake_internal.column_limits(tbl, col))
-                < 9223372036854775807
-            THEN format('SELECT %s; %s',
-                snowflake_internal.own_call('snowflake_widen', ARRAY[tbl]::text, 'false', 'false'),
-                snowflake_internal.advice('This locks and rewrites the tables.'))
+        WHEN limited_by LIKE 'column %' AND (SELECT min(highest) < 9223372036854775807
+                FROM snowflake_internal.column_limits(tbl, col))
+            THEN snowflake_internal.widening_remedy(ARRAY[tbl])
         ELSE snowflake_internal.advice('No integer type is wider. Move to another kind of key.') END
-    FROM near WHERE used_share IS NOT NULL AND NOT (seqcycle AND limited_by LIKE 'sequence %')
+    FROM near
+    WHERE used_share IS NOT NULL AND (seqcycle AND limited_by LIKE 'sequence %') IS NOT TRUE
     UNION ALL
     SELECT 'warning', 'limits', 'was not checked: this role may not read every sequence',
         snowflake_internal.privilege_remedy()
@@ -70,6 +74,27 @@ AS $$
         WHERE used_share IS NULL AND NOT pg_has_role('pg_monitor', 'USAGE'))
 $$;
 COMMENT ON FUNCTION doctor_limits IS 'the doctor''s check for keys that are running out';
+
+-- Binding and later DDL refuse all this, but release 1.1 did not. doctor_partitions() has the
+-- partitions.
+CREATE OR REPLACE FUNCTION doctor_bound_columns(layouts text[])
+    RETURNS TABLE (severity text, object text, problem text, remedy text)
+    LANGUAGE sql SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT 'error', object, format('cannot take the IDs of its sequence: %s feeds it. %s', seq, problem),
+        CASE WHEN kind = 'narrow_column' AND object NOT IN (
+                SELECT object FROM snowflake_internal.key_failures(seq, next_id, last_id, true))
+            THEN snowflake_internal.widening_remedy(
+                ARRAY(SELECT tbl FROM snowflake_internal.fed_columns(seq)))
+            ELSE snowflake_internal.advice(remedy) END
+    FROM snowflake_internal.snowflake_sequences(),
+        snowflake_internal.max_id(now(), layout) next_id,
+        snowflake_internal.max_id('infinity'::timestamptz, layout) last_id,
+        snowflake_internal.key_failures(seq, next_id, last_id)
+    WHERE is_certain AND kind <> 'no_partition'
+$$;
+COMMENT ON FUNCTION doctor_bound_columns IS
+    'the doctor''s check for what refuses or cuts short the IDs of a bound sequence';
 
 -- The verdict is NULL if all is well, or else:
 --   hidden     the caller may not read the sequence or one of its tables;
@@ -86,6 +111,9 @@ COMMENT ON FUNCTION compare_with_keys IS 'how a sequence stands to the highest k
 
 -- A native sequence is suspect for one of three reasons, and the first is the best guide to its
 -- layout. The comment that excuses it is that of mark_as_unbound().
+--
+-- The planner cannot tell how many rows these sets have. IS TRUE makes it hash one, where a join
+-- could scan it for each row of another.
 CREATE OR REPLACE FUNCTION doctor_keys(layouts text[])
     RETURNS TABLE (severity text, object text, problem text, remedy text)
     LANGUAGE sql SET search_path = pg_catalog, pg_temp
@@ -93,13 +121,14 @@ AS $$
     WITH bound AS (
         SELECT * FROM snowflake_internal.snowflake_sequences()
     ), native AS (
-        SELECT seqrelid::regclass AS seq FROM pg_sequence JOIN pg_class c ON c.oid = seqrelid
-        WHERE relpersistence <> 't' AND seqincrement BETWEEN 1 AND 9223372036854775806
-            AND seqtypid = 'int8'::regtype
+        SELECT seqrelid::regclass AS seq FROM pg_sequence
+        WHERE seqtypid = 'int8'::regtype AND seqincrement BETWEEN 1 AND 9223372036854775806
         EXCEPT
         SELECT objoid FROM pg_seclabel WHERE provider = 'pg_snowflake'
         EXCEPT
         SELECT objoid FROM pg_description WHERE classoid = 'pg_class'::regclass AND objsubid = 1
+        EXCEPT
+        SELECT objid FROM pg_depend WHERE classid = 'pg_class'::regclass AND deptype = 'e'
     ), subscribed AS (
         SELECT seq FROM snowflake_internal.subscribed_tables()
         JOIN pg_attribute ON attrelid = tbl AND attnum > 0,
@@ -126,18 +155,15 @@ AS $$
         UNION ALL
         SELECT seq, 3, layout, 'it feeds a primary key, which pg_snowflake.bind_new would bind'
         FROM snowflake_internal.layout_for_new_keys() layout, native
-        WHERE layout IS NOT NULL AND seq IN (SELECT k.seq FROM pg_constraint
-            JOIN pg_attribute ON attrelid = conrelid AND attnum = ANY (conkey),
-                snowflake_internal.column_sequences(attrelid, attname) k
-            WHERE contype = 'p' AND atttypid = 'int8'::regtype)
-            AND NOT EXISTS (SELECT FROM snowflake_internal.fed_columns(seq) WHERE has_segment_default)
+        WHERE CASE WHEN layout IS NOT NULL THEN snowflake_internal.feeds_primary_key(seq)
+            AND (SELECT relpersistence <> 't' FROM pg_class WHERE oid = seq) END
     ), findings (severity, seq, problem, remedy) AS (
         (SELECT DISTINCT ON (seq) 'warning', seq, 'is not bound: ' || reason,
             format('SELECT %s; %s',
                 snowflake_internal.own_call('snowflake_bind', seq::text, layout, 'false'),
                 snowflake_internal.advice(format('If it is meant to be native, run instead: SELECT %s;',
                     snowflake_internal.own_call('snowflake_unbind', seq::text, 'false'))))
-        FROM lost JOIN native USING (seq) ORDER BY seq, rank)
+        FROM lost WHERE (seq IN (TABLE native)) IS TRUE ORDER BY seq, rank)
         UNION ALL
         SELECT 'error', seq, 'has lost its seal: a call that is not served gets a native value',
             format('SELECT nextval(%L::regclass); %s', seq,
@@ -148,7 +174,7 @@ AS $$
             format('is behind its keys: %s.%I holds an ID whose time is still to come', tbl, col),
             CASE verdict WHEN 'ahead' THEN statement ELSE snowflake_internal.advice(
                 'Change that key. Or, to take all IDs more than a day ahead, run: ' || statement) END
-        FROM compared JOIN bound USING (seq),
+        FROM compared, snowflake_internal.binding(seq) bound,
             format('SELECT %s(max(%I)::bigint, %L::%s) FROM %s;',
                 snowflake_internal.own_function('snowflake_advance'), col, bound.layout,
                 pg_typeof(snowflake_internal.to_layout(NULL)), tbl) statement
@@ -159,7 +185,7 @@ AS $$
             format('SELECT setval(%L::regclass, max(%I)::bigint) FROM %s; %s', seq, col, tbl,
                 snowflake_internal.advice('Stop the publisher''s clients first. If its sequence '
                     'stands higher, use that value.'))
-        FROM compared JOIN subscribed USING (seq) WHERE verdict = 'behind'
+        FROM compared WHERE verdict = 'behind' AND (seq IN (TABLE subscribed)) IS TRUE
         UNION ALL
         SELECT 'error', objoid::regclass, 'is unlogged: a crash restarts it',
             format('ALTER SEQUENCE %s SET LOGGED;', objoid::regclass)
@@ -190,7 +216,7 @@ AS $$
         JOIN pg_attribute ON attrelid = partrelid AND attnum = partattrs[0]
         JOIN snowflake_internal.snowflake_columns() ON tbl = attrelid AND col = attname,
             snowflake_internal.min_id(now(), layout) current_id
-        WHERE partstrat = 'r' AND partnatts = 1 AND EXISTS (TABLE pg_partitioned_table)
+        WHERE partstrat = 'r' AND partnatts = 1
             AND NOT (SELECT relispartition FROM pg_class WHERE oid = tbl)
     ), coverage AS (
         SELECT tbl, has_default, days_each,

@@ -9,13 +9,16 @@ COMMENT ON FUNCTION advice IS 'words as a comment in SQL';
 -- So the call has every argument, each of exactly its type.
 CREATE OR REPLACE FUNCTION own_call(name name, VARIADIC arguments text[] DEFAULT '{}') RETURNS text
     LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
+    SET plan_cache_mode = force_generic_plan
 AS $$
+DECLARE
+    called CONSTANT regproc := snowflake_internal.own_function(name);
 BEGIN
-    RETURN (SELECT format('%s(%s)', p.oid::regproc, (
-            SELECT string_agg(CASE WHEN type IN ('bool'::regtype, 'int4'::regtype) THEN argument
-                ELSE format('%L::%s', argument, type::regtype) END, ', ' ORDER BY place)
-            FROM unnest(proargtypes::oid[], arguments) WITH ORDINALITY a (type, argument, place)))
-        FROM pg_proc p WHERE p.oid = snowflake_internal.own_function(name));
+    RETURN format('%s(%s)', called, (
+        SELECT string_agg(CASE WHEN type IN ('bool'::regtype, 'int4'::regtype) THEN argument
+            ELSE format('%L::%s', argument, type::regtype) END, ', ' ORDER BY place)
+        FROM pg_proc, unnest(proargtypes::oid[], arguments) WITH ORDINALITY a (type, argument, place)
+        WHERE oid = called));
 END
 $$;
 COMMENT ON FUNCTION own_call IS 'the text of a call of one of the extension''s functions';

@@ -59,8 +59,8 @@ AS $$
     SELECT DISTINCT severity, coalesce('store ' || quote_ident(server), 'coordinator'), problem,
         remedy
     FROM snowflake_internal.store_reports(), LATERAL (
-        SELECT 'error', format('is %s: %s', fault, error), snowflake_internal.advice(
-            coalesce(nullif(hint, ''), 'Mend the store, or what this server has of its address.'))
+        SELECT 'error', CASE fault WHEN 'down' THEN 'is down: ' ELSE 'is refused: ' END || error,
+            snowflake_internal.advice(coalesce(nullif(hint, ''), 'Mend the store, or its URL.'))
         WHERE fault = 'refused' OR fault = 'down' AND since_failure < interval '15 minutes'
         UNION ALL
         SELECT 'warning', 'is filling up: it takes no writes once it is full',

@@ -104,6 +104,22 @@ def test_keys_near_a_limit_are_widened(patient):
                          ("warning", "sequence public.countdown", "nears its limit"))
 
 
+def test_what_is_too_narrow_for_snowflake_ids_is_found(patient):
+    """A restored label is the one binding that is not checked."""
+    patient.run("""
+        CREATE TABLE orders (id bigserial PRIMARY KEY CONSTRAINT small CHECK (id < 1e9));
+        CREATE TABLE events (id bigint PRIMARY KEY DEFAULT snowflake_id());
+        CREATE TABLE items (order_id integer REFERENCES orders, event_id integer REFERENCES events);
+        SET check_function_bodies = off; SET row_security = off;
+        SECURITY LABEL FOR pg_snowflake ON SEQUENCE orders_id_seq IS 'snowflake default'""")
+    problem = "cannot take the IDs of its sequence"
+    narrow = [("error", "column public.events.id", "nears its limit"),
+              ("error", "column public.items.order_id", problem)]
+    patient.assert_finds(*narrow, ("error", "constraint small on table public.orders", problem))
+    patient.run("ALTER TABLE orders DROP CONSTRAINT small")
+    patient.assert_cures(*narrow)
+
+
 def test_a_copy_of_a_table_is_bound_again_in_its_layout(shop):
     shop.run("""
         CREATE TABLE swapped (id bigserial PRIMARY KEY);

@@ -102,8 +102,11 @@ def test_a_standby_is_given_up_after_a_minute_until_it_has_caught_up(fleet, prim
     primary.clock.skip_monotonic(30)
     blocked = Blocked(primary, primary.connect(), outrun)
     assert primary.connect().value("SELECT standby_waiters FROM segment_status") == 1
+    problems = "SELECT split_part(problem, ':', 1) FROM snowflake_doctor() WHERE object !~ 'fsync'"
+    assert primary.connect().column(problems) == ["waits for standbys"]
     primary.clock.skip_monotonic(30)
     assert blocked.result()[0] > 10 * MARGIN
+    assert primary.connect().column(problems) == ["was given up"]
     assert primary.log().count("It has kept callers waiting for a minute.") == 1
 
     send_signal(sender, signal.SIGCONT)
