@@ -10,8 +10,9 @@ SQL_PARTS = $(patsubst %,src/%.sql,pg/names pg/calendar \
 	$(addprefix bind/,last_value replacements bind) \
 	$(addprefix tools/,calls statements keys) \
 	$(addprefix tools/widening/,records.once columns properties rights definitions dependents) \
-	$(addprefix tools/widening/,materialized statements bodies blockers lookalikes warnings widen) \
-	$(addprefix bind/,blockers ddl bind_all) \
+	$(addprefix tools/widening/,materialized statements bodies blockers lookalikes findings) \
+	$(addprefix tools/widening/,warnings widen) \
+	$(addprefix bind/,ddl bind_all) \
 	$(addprefix tools/adoption/,statements blockers adopt) \
 	$(addprefix tools/partitions/,records.once properties retention partitions) \
 	$(addprefix doctor/,remedies server copies stores privileges keys doctor) \
