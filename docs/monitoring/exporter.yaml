@@ -17,7 +17,8 @@ jobs:
                   split_part(problem, ':', 1) AS problem
               FROM snowflake_doctor()
           ), numbered AS (
-              SELECT *, row_number() OVER (PARTITION BY problem ORDER BY severity, object) FROM found
+              SELECT *, row_number() OVER (PARTITION BY problem ORDER BY severity, object)
+              FROM found
           )
           SELECT *, date_part('epoch', now()) AS called_at FROM (
               SELECT severity, object, problem FROM numbered WHERE row_number <= 20

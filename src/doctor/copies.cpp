@@ -22,6 +22,8 @@ SQL_FUNCTION(ask_sources)
 {
     require_status_privilege();
     begin_table(fcinfo);
+    if (RecoveryInProgress() || ARR_NDIM(PG_GETARG_ARRAYTYPE_P(1)) == 0)
+        return 0;
 
     List *sources = NIL;
     if (Source *source = physical_source())

@@ -62,7 +62,7 @@ $$;
 COMMENT ON FUNCTION doctor_standbys IS
     'the doctor''s check of what protects local segment sequences in a failover';
 
--- The subscription is 0 for the server that primary_conninfo names, which is always asked.
+-- The subscription is 0 for the server that primary_conninfo names. A standby asks nobody.
 CREATE OR REPLACE FUNCTION ask_sources(subscriptions oid[], layouts text[])
     RETURNS TABLE (subscription oid, address text, layout text, is_twin boolean)
     AS 'MODULE_PATHNAME', 'pg_snowflake_ask_sources' LANGUAGE C STRICT ROWS 2;
@@ -100,18 +100,20 @@ AS $$
             ARRAY(SELECT subscription FROM subscriptions), layouts)
     )
     SELECT DISTINCT 'error', coalesce(object, 'setting primary_conninfo'),
-        format('names a primary that gives the same IDs: %s has this server''s worker id%s', address,
-            CASE WHEN worker IS NULL THEN format(', as layout "%s" has no field for one', layout) END),
+        'names a primary that gives the same IDs: ' || CASE WHEN worker IS NULL
+            THEN format('layout "%s" has no worker field to tell %s from this one', layout, address)
+            ELSE format('%s has this server''s worker id', address) END,
         CASE WHEN worker IS NULL THEN snowflake_internal.advice(
                 'Stop that server. If their IDs will never meet, clear primary_conninfo.')
             WHEN worker_source = 'coordinator' THEN snowflake_internal.advice(
                 format('Leave id %s out of pg_snowflake.worker_pool, or stop that server.', worker))
-            ELSE snowflake_internal.setting_remedy(name, ARRAY[(current_setting(name)::int # 1)::text],
+            ELSE snowflake_internal.setting_remedy(
+                name, ARRAY[(current_setting(name)::integer # 1)::text],
                 'Take an id that no other server has, or stop that server.') END
     FROM answers LEFT JOIN subscriptions USING (subscription), snowflake_internal.server_status(),
         snowflake_internal.worker_in(snowflake_internal.to_layout(layout)) worker,
         concat('pg_snowflake.', substring(worker_source FROM '[a-z_]+$')) name
-    WHERE is_twin AND layouts <> '{}' AND NOT pg_is_in_recovery()
+    WHERE is_twin
     UNION ALL
     SELECT 'warning', object, 'was not checked: its publisher has not said which worker id it has',
         snowflake_internal.advice('Check that the publisher runs, and can be reached from here.')

@@ -38,7 +38,8 @@ BEGIN ATOMIC
             AND limited_by LIKE 'column %'
         ELSE seq IS NOT NULL AND (used_share <= 0.8) IS NOT TRUE END;
 END;
-COMMENT ON FUNCTION keys_near_limit IS 'the keys that have used four fifths of their room, or may have';
+COMMENT ON FUNCTION keys_near_limit IS
+    'the keys that have used four fifths of their room, or may have';
 
 CREATE OR REPLACE FUNCTION widening_remedy(tables regclass[]) RETURNS text STABLE
     RETURN format('SELECT %s; %s', own_call('snowflake_widen', tables::text, 'false', 'false'),
@@ -81,7 +82,8 @@ CREATE OR REPLACE FUNCTION doctor_bound_columns(layouts text[])
     RETURNS TABLE (severity text, object text, problem text, remedy text)
     LANGUAGE sql SET search_path = pg_catalog, pg_temp
 AS $$
-    SELECT 'error', object, format('cannot take the IDs of its sequence: %s feeds it. %s', seq, problem),
+    SELECT 'error', object,
+        format('cannot take the IDs of its sequence: %s feeds it. %s', seq, problem),
         CASE WHEN kind = 'narrow_column' AND object NOT IN (
                 SELECT object FROM snowflake_internal.key_failures(seq, next_id, last_id, true))
             THEN snowflake_internal.widening_remedy(
@@ -161,7 +163,8 @@ AS $$
         (SELECT DISTINCT ON (seq) 'warning', seq, 'is not bound: ' || reason,
             format('SELECT %s; %s',
                 snowflake_internal.own_call('snowflake_bind', seq::text, layout, 'false'),
-                snowflake_internal.advice(format('If it is meant to be native, run instead: SELECT %s;',
+                snowflake_internal.advice(format(
+                    'If it is meant to be native, run instead: SELECT %s;',
                     snowflake_internal.own_call('snowflake_unbind', seq::text, 'false'))))
         FROM lost WHERE (seq IN (TABLE native)) IS TRUE ORDER BY seq, rank)
         UNION ALL
@@ -173,7 +176,7 @@ AS $$
         SELECT 'warning', seq,
             format('is behind its keys: %s.%I holds an ID whose time is still to come', tbl, col),
             CASE verdict WHEN 'ahead' THEN statement ELSE snowflake_internal.advice(
-                'Change that key. Or, to take all IDs more than a day ahead, run: ' || statement) END
+                'Change that key. Or, to take IDs more than a day ahead, run: ' || statement) END
         FROM compared, snowflake_internal.binding(seq) bound,
             format('SELECT %s(max(%I)::bigint, %L::%s) FROM %s;',
                 snowflake_internal.own_function('snowflake_advance'), col, bound.layout,
@@ -231,14 +234,16 @@ AS $$
     )
     SELECT CASE WHEN days_left > 0 OR has_default THEN 'warning' ELSE 'error' END, 'table ' || tbl,
         'runs out of partitions: ' || CASE WHEN days_left > 0
-            THEN format('they end at %s', date_trunc('minute', now() + days_left * interval '24 hours'))
+            THEN format('they end at %s',
+                date_trunc('minute', now() + days_left * interval '24 hours'))
             ELSE 'none takes the next ID' END,
         format('SELECT %s; %s',
             snowflake_internal.own_call('snowflake_partition', tbl::text,
                 CASE WHEN days_each < 0.5 THEN 'hour' WHEN days_each < 4 THEN 'day'
-                    WHEN days_each < 15 THEN 'week' WHEN days_each < 180 THEN 'month' ELSE 'year' END,
+                    WHEN days_each < 15 THEN 'week' WHEN days_each < 180 THEN 'month'
+                    ELSE 'year' END,
                 '3', NULL, 'UTC', 'false'),
-            snowflake_internal.advice('Give the zone that you use, and have a job repeat the call.'))
+            snowflake_internal.advice('Give your own zone, and have a job repeat the call.'))
     FROM coverage WHERE days_left < least(days_each / 2, 7)
 $$;
 COMMENT ON FUNCTION doctor_partitions IS

@@ -17,8 +17,9 @@ AS $$
         SELECT p.oid::regprocedure::text COLLATE "C" AS signature, proname, grantee,
             proname <> 'snowflake_layout_in' AS is_guarded
         FROM pg_proc p, aclexplode(coalesce(proacl, acldefault('f', proowner)))
-        WHERE p.oid = ANY (ARRAY(SELECT snowflake_internal.own_function(unnest(
-                '{snowflake_advance, snowflake_rewind, segment_repark, snowflake_layout_in}'::name[]))))
+        WHERE p.oid = ANY (ARRAY(SELECT snowflake_internal.own_function(name) FROM unnest(ARRAY[
+                'snowflake_advance', 'snowflake_rewind', 'segment_repark', 'snowflake_layout_in'
+            ]::name[]) name))
             AND grantee <> proowner AND grantee NOT IN (TABLE superusers)
     ), owned (classid, objid, owner) AS (
         SELECT tableoid, oid, proowner FROM pg_proc
@@ -69,7 +70,8 @@ AS $$
     WHERE roleid = 'pg_write_all_data'::regrole AND member NOT IN (TABLE superusers)
         AND (layouts <> '{}' OR EXISTS (TABLE snowflake_internal.segment_attachment))
     UNION ALL
-    SELECT 'warning', 'event trigger ' || evtname, 'is disabled: it is one of the extension''s guards',
+    SELECT 'warning', 'event trigger ' || evtname,
+        'is disabled: it is one of the extension''s guards',
         format('ALTER EVENT TRIGGER %I ENABLE ALWAYS;', evtname)
     FROM members JOIN pg_event_trigger t ON classid = t.tableoid AND objid = t.oid
     WHERE evtenabled = 'D'

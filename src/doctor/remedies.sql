@@ -17,7 +17,8 @@ BEGIN
     RETURN format('%s(%s)', called, (
         SELECT string_agg(CASE WHEN type IN ('bool'::regtype, 'int4'::regtype) THEN argument
             ELSE format('%L::%s', argument, type::regtype) END, ', ' ORDER BY place)
-        FROM pg_proc, unnest(proargtypes::oid[], arguments) WITH ORDINALITY a (type, argument, place)
+        FROM pg_proc,
+            unnest(proargtypes::oid[], arguments) WITH ORDINALITY a (type, argument, place)
         WHERE oid = called));
 END
 $$;

@@ -100,7 +100,7 @@ COMMENT ON FUNCTION doctor_preloading IS
     'the doctor''s check that the library is preloaded where it must be, now and after a restart';
 
 -- A failed draw in a layout that nothing else uses may be somebody's experiment, so it counts only
--- as a sign that the server needs an id. A standby that does not draw needs one when it is promoted.
+-- as a sign that the server needs an id. A standby needs one when it is promoted.
 CREATE OR REPLACE FUNCTION doctor_worker_id(layouts text[])
     RETURNS TABLE (severity text, object text, problem text, remedy text)
     LANGUAGE sql SET search_path = pg_catalog, pg_temp
@@ -131,7 +131,8 @@ AS $$
     FROM server
     WHERE worker_source = 'unset' AND (EXISTS (TABLE used)
         OR snowflake_internal.has_drawn_ids() AND EXISTS (
-            SELECT FROM snowflake_internal.counter_layouts(), snowflake_internal.layout_facts(layout)
+            SELECT FROM snowflake_internal.counter_layouts(),
+                snowflake_internal.layout_facts(layout)
             WHERE worker_bits > 0))
     UNION ALL
     SELECT urgency, 'server',

@@ -120,6 +120,16 @@ def test_what_is_too_narrow_for_snowflake_ids_is_found(patient):
     patient.assert_cures(*narrow)
 
 
+def test_a_restored_binding_of_an_unlogged_sequence_is_found(patient):
+    if patient.connect().info.server_version < 150000:
+        pytest.skip("no sequence is unlogged before PostgreSQL 15")
+    patient.run("""
+        CREATE UNLOGGED SEQUENCE s;
+        SET check_function_bodies = off; SET row_security = off;
+        SECURITY LABEL FOR pg_snowflake ON SEQUENCE s IS 'segment'""")
+    patient.assert_cures(("error", "sequence public.s", "is unlogged"))
+
+
 def test_a_copy_of_a_table_is_bound_again_in_its_layout(shop):
     shop.run("""
         CREATE TABLE swapped (id bigserial PRIMARY KEY);
@@ -145,6 +155,8 @@ def test_the_databases_rule_finds_native_primary_keys_and_no_counter(patient):
     patient.run(f"""
         CREATE TABLE orders (id bigserial PRIMARY KEY, number bigserial);
         CREATE TABLE tags (id serial PRIMARY KEY);
+        CREATE TABLE adopted (id bigserial PRIMARY KEY);
+        SELECT segment_adopt('adopted', 'id');
         ALTER DATABASE {patient.dbname} SET pg_snowflake.bind_new = snowflake""")
     patient.assert_cures(not_bound("orders_id_seq"))
 

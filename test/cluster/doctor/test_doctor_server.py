@@ -1,5 +1,6 @@
 """What the doctor finds in a server, its standbys, its sources and its stores."""
 
+import psycopg
 import pytest
 
 from cluster import NOT_PRELOADED, PRELOADED, wait_until
@@ -8,7 +9,7 @@ from leasing import await_status, configure, frozen
 from releases import CURRENT, current_installation, folders_of
 from services import Etcd, Proxy
 from services.etcd import encode
-from shards import PASSWORD, Unreachable, insert, set_up
+from shards import PASSWORD, Unreachable, attach, insert, set_up
 
 NO_WORKER_ID = ("error", "server", "has no worker id")
 LIBRARIES = "setting shared_preload_libraries"
@@ -182,7 +183,8 @@ def test_a_lease_is_reported_from_its_first_failed_renewal(clones, etcd):
         create_orders(patient, "js53")
         patient.assert_finds(
             ("error", "layout js53", "has no room for the worker id"),
-            ("warning", "setting pg_snowflake.worker_pool", "has ids that a layout has no room for"))
+            ("warning", "setting pg_snowflake.worker_pool",
+             "has ids that a layout has no room for"))
         patient.run("DROP TABLE orders")
 
     down = ("error", "coordinator", "is down")
@@ -201,6 +203,24 @@ def test_an_etcd_that_is_half_full_is_found(patient, key):
         wait_until(lambda: int(etcd.call("maintenance/status", {})["dbSize"]) > 2 << 20, "the size")
         set_up(patient.connect(), key, etcd.url)
         patient.assert_finds(("warning", "store t1", "is filling up"))
+
+
+def test_a_store_that_has_lost_data_or_turned_unsafe_is_found(patient, own_redis, key):
+    db = patient.connect()
+    configure(patient.server, segment_max_range=1, draw_timeout="100ms")
+    set_up(db, key, own_redis.url)
+    insert(db)
+    own_redis.call("FLUSHALL")
+    with pytest.raises(psycopg.Error):
+        insert(db, 5000)
+    patient.assert_finds(
+        ("error", "sequence public.orders_id_seq", "has a store that has lost its record"))
+
+    own_redis.call("CONFIG", "SET", "appendonly", "no")
+    with pytest.raises(psycopg.Error):
+        attach(patient.connect(), key)
+    [finding] = patient.assert_finds(("error", "store t1", "is refused"))
+    assert "CONFIG SET appendonly yes" in finding.remedy
 
 
 def test_the_faults_of_an_attachment_are_found(patient, redis, closed_url, key):
