@@ -149,7 +149,9 @@ bool looks_like_id(int64 key, const Layout &layout)
     return key > latest / 16 && key <= latest && latest < layout.max_id();
 }
 
-Verdict judge_native(int64 key, ArrayType *likely_layouts)
+// A sequence that has been set above the key is no sign of anything, so only the likely layouts
+// count then.
+Verdict judge_native(int64 key, const SequenceState &state, ArrayType *likely_layouts)
 {
     Datum element = 0;
     bool is_null = false;
@@ -160,7 +162,8 @@ Verdict judge_native(int64 key, ArrayType *likely_layouts)
             return {"ids", name};
     }
     for (const Preset &preset : presets) {
-        if (looks_like_id(key, preset.layout))
+        if ((key / 2 > state.last_value || &preset == presets.data()) &&
+            looks_like_id(key, preset.layout))
             return {"ids", pstrdup(layout_name(preset.layout).data())};
     }
     return {};
@@ -223,8 +226,8 @@ SQL_FUNCTION(compare_with_keys)
     } else if (binding.kind == Binding::segment || has_segment_default(relid)) {
         if (OidIsValid(highest.table) && will_give(rules, state, highest.key))
             verdict = {"behind"};
-    } else if (highest.key / 2 > state.last_value) {
-        verdict = judge_native(highest.key, PG_GETARG_ARRAYTYPE_P(1));
+    } else if (highest.key / 2 > rules.seqstart) {
+        verdict = judge_native(highest.key, state, PG_GETARG_ARRAYTYPE_P(1));
     }
 
     const bool has_column = verdict.name != nullptr && OidIsValid(highest.table);

@@ -104,7 +104,7 @@ COMMENT ON FUNCTION doctor_bound_columns IS
 --   ahead      it gives Snowflake IDs, and a key's time is later than `reach`;
 --   far ahead  the same, by more than a day;
 --   behind     it is a segment sequence, and has yet to give a key that is taken;
---   ids        it is native, and far below a key that is an ID of `layout`.
+--   ids        it is native, and its highest key is an ID of `layout`.
 CREATE OR REPLACE FUNCTION compare_with_keys(
     seq regclass, likely_layouts text[], reach timestamptz,
     OUT verdict text, OUT tbl regclass, OUT col text, OUT layout text
@@ -141,7 +141,8 @@ AS $$
         SELECT * FROM (
             SELECT seq FROM bound
             UNION SELECT seq FROM subscribed
-            UNION SELECT seq FROM native WHERE (SELECT snowflake_internal.has_drawn_ids())
+            UNION SELECT seq FROM native
+                WHERE (SELECT layouts <> '{}' OR snowflake_internal.has_drawn_ids())
         ) sequences, snowflake_internal.compare_with_keys(seq, layouts, (
             SELECT greatest(snowflake_internal.database_ceiling(), clock_timestamp())
                 + current_setting('pg_snowflake.max_drift')::interval + interval '1 minute'))
@@ -152,7 +153,7 @@ AS $$
             snowflake_internal.column_sequences(tbl, CASE WHEN holder IS NULL THEN col END) other
         WHERE other.link = 'n'
         UNION ALL
-        SELECT seq, 2, layout, format('%s.%I holds Snowflake IDs far above it', tbl, col)
+        SELECT seq, 2, layout, format('%s.%I holds Snowflake IDs', tbl, col)
         FROM compared WHERE verdict = 'ids'
         UNION ALL
         SELECT seq, 3, layout, 'it feeds a primary key, which pg_snowflake.bind_new would bind'

@@ -137,8 +137,14 @@ def test_a_copy_of_a_table_is_bound_again_in_its_layout(shop):
         CREATE TABLE emptied (id bigserial PRIMARY KEY);
         ALTER TABLE items ADD FOREIGN KEY (id) REFERENCES emptied NOT VALID;
         CREATE TABLE seeded (id bigserial PRIMARY KEY);
-        INSERT INTO seeded VALUES (1000000000000)""")
-    emptied, swapped = shop.assert_cures(not_bound("emptied_id_seq"), not_bound("swapped_id_seq"))
+        INSERT INTO seeded VALUES (1000000000000);
+        CREATE TABLE high (id int8 GENERATED ALWAYS AS IDENTITY (START 500000000000000000) UNIQUE);
+        INSERT INTO high DEFAULT VALUES;
+        CREATE TABLE continued (id bigserial PRIMARY KEY);
+        INSERT INTO continued TABLE orders;
+        SELECT setval('continued_id_seq', max(id)) FROM continued""")
+    _, emptied, swapped = shop.assert_cures(
+        *(not_bound(f"{table}_id_seq") for table in ("continued", "emptied", "swapped")))
     assert "'default'" in emptied.remedy and "'js53'" in swapped.remedy
 
 
