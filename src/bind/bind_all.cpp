@@ -23,7 +23,6 @@ namespace
 {
 
 constexpr int most_names = 10;
-constexpr int most_blockers = 100;
 
 bool owns_database()
 {
@@ -92,76 +91,106 @@ Sequences find_sequences(const Binding &wanted)
     return found;
 }
 
-// The lines of the one error.
-class Refusal
+// What is wrong with the sequences themselves. Those with the same fault share a line, so that a
+// common fault does not crowd out the others.
+class Faults
 {
 public:
-    void add(const char *reason, bool is_certain)
+    void add(Oid relid, const char *reason)
     {
-        certain_ += is_certain ? 1 : 0;
-        if (++count_ <= most_blockers)
-            appendStringInfo(text_, "%s%s", count_ > 1 ? "\n" : "", reason);
+        MemoryContext caller = MemoryContextSwitchTo(memory_);
+        Fault *end = faults_.data() + count_;
+        Fault *fault = std::find_if(faults_.data(), end, [reason](const Fault &known) {
+            return strcmp(known.reason, reason) == 0;
+        });
+        if (fault == end && count_ < faults_.size())
+            faults_[count_++].reason = pstrdup(reason);
+        List *&sequences = fault < faults_.data() + count_ ? fault->sequences : others_;
+        sequences = lappend_oid(sequences, relid);
+        MemoryContextSwitchTo(caller);
     }
 
-    void raise_if_any() const
+    bool has_any() const { return count_ > 0; }
+
+    void describe(StringInfo text) const
     {
-        if (count_ == 0)
-            return;
-        if (count_ > most_blockers)
-            appendStringInfo(text_, "\nThere are %d more, which the next call will list.",
-                             count_ - most_blockers);
-        ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-                errmsg("cannot bind the keys of database \"%s\"", get_database_name(MyDatabaseId)),
-                errdetail("%s", text_->data),
-                certain_ > 0 ? errhint("Nothing has changed. Remove each of these blockers, and "
-                                       "try again.")
-                             : errhint("Nothing has changed. These are guesses: mend those that "
-                                       "are right, and pass force => true if any are left."));
+        for (size_t index = 0; index < count_; ++index)
+            appendStringInfo(text, "%sSequence %s: %s", index > 0 ? "\n" : "",
+                             some_names(faults_[index].sequences), faults_[index].reason);
+        if (others_ != NIL)
+            appendStringInfo(text, "\nThe next call will give the reasons for %s.",
+                             some_names(others_));
     }
 
 private:
-    StringInfo text_ = makeStringInfo();
-    int count_ = 0;
-    int certain_ = 0;
+    struct Fault {
+        const char *reason;
+        List *sequences;
+    };
+
+    MemoryContext memory_ = CurrentMemoryContext;
+    std::array<Fault, 20> faults_{};
+    size_t count_ = 0;
+    List *others_ = NIL;
 };
 
-void check_sequence(Oid relid, const Layout &layout, Refusal &refusal)
+void check_sequence(Oid relid, const Layout &layout, Faults &faults)
 {
     const Oid owner = GetSysCacheOid1(RELOID, Anum_pg_class_relowner, ObjectIdGetDatum(relid));
     if (!OidIsValid(owner)) // dropped meanwhile
         return;
     if (!has_privs_of_role(GetUserId(), owner))
-        refusal.add(psprintf("Sequence %s belongs to role %s. Have that role call snowflake_bind() "
-                             "for it first, or have a superuser make this call.",
-                             shown_name(relid), quote_identifier(GetUserNameFromId(owner, false))),
-                    true);
+        faults.add(relid, psprintf("It belongs to role %s. Have that role call snowflake_bind() "
+                                   "for it first, or have a superuser make this call.",
+                                   quote_identifier(GetUserNameFromId(owner, false))));
     else if (const Blockers blockers = own_blockers(relid, layout); blockers.has_any())
-        refusal.add(psprintf("Sequence %s: %s", shown_name(relid), blockers.text()), true);
+        faults.add(relid, blockers.text());
 }
 
-void check_columns(const List *sequences, const Layout &layout, bool is_forced, Refusal &refusal)
+// An example of each remedy comes first, since the error shows only so many.
+Blockers column_blockers(const List *sequences, const Layout &layout, bool is_forced)
 {
     StringInfo oids = makeStringInfo();
     foreach_oid(relid, sequences)
         appendStringInfo(oids, "%s%u", oids->len > 0 ? "," : "", relid);
-    const List *rows =
-        select_rows(psprintf(R"(
-        SELECT DISTINCT (problem || ' ' || remedy) COLLATE "C", is_certain
-        FROM snowflake_internal.key_findings('{%s}', %s) ORDER BY is_certain DESC, 1)",
-                             oids->data, quote_literal_cstr(layout_name(layout).data())));
-    foreach_ptr(NullableDatum, row, rows) {
-        if (const bool is_certain = DatumGetBool(row[1].value); is_certain || !is_forced)
-            refusal.add(TextDatumGetCString(row[0].value), is_certain);
+    const char *query = psprintf(R"(
+        SELECT problem || ' ' || remedy, is_certain FROM snowflake_internal.key_findings('{%s}', %s)
+        GROUP BY problem, remedy, is_certain
+        ORDER BY row_number() OVER (PARTITION BY remedy ORDER BY problem COLLATE "C"),
+            problem COLLATE "C")",
+                                 oids->data, quote_literal_cstr(layout_name(layout).data()));
+
+    Blockers blockers;
+    foreach_ptr(NullableDatum, row, select_rows(query)) {
+        if (DatumGetBool(row[1].value))
+            blockers.add(TextDatumGetCString(row[0].value));
+        else if (!is_forced)
+            blockers.add_guess(TextDatumGetCString(row[0].value));
     }
+    return blockers;
 }
 
 void check(const List *sequences, const Layout &layout, bool is_forced)
 {
-    Refusal refusal;
-    for_each_in_scratch(sequences, [&](Oid relid) { check_sequence(relid, layout, refusal); });
-    if (sequences != NIL)
-        check_columns(sequences, layout, is_forced, refusal);
-    refusal.raise_if_any();
+    if (sequences == NIL)
+        return;
+    Faults faults;
+    for_each_in_scratch(sequences, [&](Oid relid) { check_sequence(relid, layout, faults); });
+    const Blockers blockers = column_blockers(sequences, layout, is_forced);
+    if (!faults.has_any() && !blockers.has_any())
+        return;
+
+    StringInfo detail = makeStringInfo();
+    faults.describe(detail);
+    if (blockers.has_any())
+        appendStringInfo(detail, "%s%s", faults.has_any() ? "\n" : "", blockers.text());
+    ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+            errmsg("cannot bind the keys of database \"%s\"", get_database_name(MyDatabaseId)),
+            errdetail("%s", detail->data),
+            !faults.has_any() && blockers.are_all_guesses()
+                ? errhint("Nothing has changed. These are guesses. Mend those that are right, and "
+                          "repeat the call with force => true.")
+                : errhint("Nothing has changed. Remove each of these blockers, and try again."));
 }
 
 // The rule commits with the first key, so that it covers the tables that are created during the

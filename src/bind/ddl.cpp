@@ -142,7 +142,9 @@ void WatchedStatement::look_before()
     has_bindings_ &= !IsA(statement_, DropStmt) && !IsA(statement_, RenameStmt);
     if (has_bindings_)
         failures_before_ = failures_in(tables_);
-    if (IsA(statement_, IndexStmt) && castNode(IndexStmt, statement_)->concurrent)
+
+    // Such an index takes inserts before the statement ends, and would outlast its error.
+    if (has_bindings_ && IsA(statement_, IndexStmt) && castNode(IndexStmt, statement_)->concurrent)
         before_commit([](Datum) { check_early(); }, 0);
 }
 
@@ -157,9 +159,9 @@ void WatchedStatement::relation_accessed(ObjectAccessType access, Oid relid)
     const NodeTag command = nodeTag(current_->statement_);
     if (access == OAT_POST_CREATE && command == T_CreateSeqStmt) {
         whole->note(whole->created_sequences_, relid);
-    } else if (access == OAT_POST_CREATE && !OidIsValid(current_->created_table_) &&
+    } else if (access == OAT_POST_CREATE &&
                (command == T_CreateStmt || command == T_CreateForeignTableStmt)) {
-        current_->created_table_ = relid; // its indexes and its TOAST table come later
+        current_->note(current_->created_tables_, relid);
         whole->note(whole->tables_, relid);
         whole->note(whole->partitions_, relid);
     } else if (access == OAT_POST_ALTER && command == T_AlterSeqStmt) {
@@ -169,10 +171,11 @@ void WatchedStatement::relation_accessed(ObjectAccessType access, Oid relid)
     }
 }
 
+// Once is enough: a statement changes the catalogs of all its tables before it rewrites the first.
 void WatchedStatement::check_early()
 {
-    if (const WatchedStatement *whole = current_ != nullptr ? current_->whole_ : nullptr;
-        whole != nullptr && whole->has_bindings_)
+    WatchedStatement *whole = current_ != nullptr ? current_->whole_ : nullptr;
+    if (whole != nullptr && whole->has_bindings_ && !std::exchange(whole->is_checked_early_, true))
         refuse_new_failures(whole->tables_, whole->failures_before_, whole->originals_,
                             Doubts::ignore);
 }
@@ -187,8 +190,10 @@ void WatchedStatement::succeeded()
     CommandCounterIncrement();
     if (altered_ != NIL && replacements())
         for_each_sequence(altered_, keep_guarded);
-    foreach_oid(original, OidIsValid(created_table_) ? identity_originals_ : NIL)
-        bind_copied_identities(created_table_, original);
+    foreach_oid(original, identity_originals_) {
+        foreach_oid(table, created_tables_)
+            bind_copied_identities(table, original);
+    }
     if (whole_ == this)
         look_after();
 }

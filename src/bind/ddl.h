@@ -39,12 +39,13 @@ private:
     List *altered_ = NIL;
     List *restarted_tables_ = NIL;
     List *identity_originals_ = NIL;
-    Oid created_table_ = InvalidOid;
+    List *created_tables_ = NIL; // one, but also its TOAST table and what an event trigger creates
 
     // These count only in the whole statement.
     Binding rule_{};
     bool has_bindings_ = false;
     bool follows_keys_ = false;
+    bool is_checked_early_ = false;
     List *tables_ = NIL; // that it changes or creates
     List *originals_ = NIL;
     List *partitions_ = NIL; // that it may have added

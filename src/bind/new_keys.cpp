@@ -39,6 +39,7 @@ struct Place {
 // What this transaction has seen before its statements.
 struct OldSequence {
     Oid key;
+    bool is_settled; // by the running statement, for all the partitions that share it
 };
 struct OldKey {
     Place key;
@@ -159,18 +160,17 @@ Binding binding_by_rule(Oid table, AttrNumber number, const Binding &rule)
 void bind_new_key(Oid table, AttrNumber number, Oid sequence, const List *tables,
                   const Binding &rule)
 {
-    if (binding_of(sequence).kind != Binding::none)
+    const OldSequence *seen = old_sequences.find(sequence);
+    if ((seen != nullptr && seen->is_settled) || binding_of(sequence).kind != Binding::none)
         return;
     const OldKey *old = old_keys.find(Place::of(table, number));
     const Binding inherited =
         old != nullptr && old->sequence != sequence ? old->binding : Binding{};
-    const Binding ruled =
-        old_sequences.find(sequence) == nullptr ? binding_by_rule(table, number, rule) : Binding{};
+    const Binding ruled = seen == nullptr ? binding_by_rule(table, number, rule) : Binding{};
     if (inherited.kind == Binding::none && ruled.kind == Binding::none)
         return;
 
-    // One answer holds for all the partitions that share the sequence.
-    old_sequences.put({sequence});
+    old_sequences.put({sequence, true});
     if (is_key_elsewhere(sequence, tables))
         return;
     if (inherited.kind != Binding::snowflake && ruled.kind != Binding::none)
@@ -186,7 +186,7 @@ void remember_keys(Oid table)
 {
     AttrNumber bound_column = InvalidAttrNumber;
     for_each_key(table, [&](AttrNumber number, Oid sequence) {
-        old_sequences.put({sequence});
+        old_sequences.put({sequence, false});
         if (number == bound_column) // a column can own several sequences
             return;
         const Binding binding = binding_of(sequence);

@@ -5,7 +5,7 @@
 // that first makes it a key's, and one that was a key's before stays as its owner has left it.
 #pragma once
 
-#include "bind/rule.h"
+#include "sequence/label.h"
 
 namespace snowflake
 {

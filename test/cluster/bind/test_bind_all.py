@@ -58,13 +58,27 @@ def test_one_error_lists_the_blockers_and_nothing_is_bound(preloaded):
     assert (db.rows(LABELS), db.value(RULE)) == ([], "off")
 
 
-def test_the_error_is_bounded(preloaded):
+def test_the_error_is_bounded_and_has_every_remedy(preloaded):
+    identity = "id bigint GENERATED ALWAYS AS IDENTITY"
     preloaded.execute(";".join(
-        f"CREATE TABLE t{n} (id bigint GENERATED ALWAYS AS IDENTITY (CYCLE) PRIMARY KEY)"
-        for n in range(103)))
-    with pytest.raises(Refused, match="There are 3 more") as refusal:
+        f"CREATE TABLE t{n} ({identity} (CYCLE) PRIMARY KEY, up integer REFERENCES t{n})"
+        for n in range(30)))
+    preloaded.execute(f"CREATE TABLE z ({identity} (INCREMENT -1) PRIMARY KEY CHECK (id < 0))")
+    with pytest.raises(Refused) as refusal:
         preloaded.execute("CALL snowflake_bind_all()")
-    assert refusal.value.diag.message_detail.count("NO CYCLE") == 100
+    detail = refusal.value.diag.message_detail
+    assert len(detail.splitlines()) < 30
+    for remedy in "20 more: It has CYCLE", "positive INCREMENT", "to bigint", "Change or drop":
+        assert remedy in detail
+
+
+def test_a_guess_needs_force(preloaded):
+    preloaded.execute("CREATE TABLE orders (id bigserial PRIMARY KEY); "
+                      "CREATE TABLE items (order_id integer)")
+    with pytest.raises(Refused, match=r"(?s)items\.order_id.*force => true"):
+        preloaded.execute("CALL snowflake_bind_all()")
+    preloaded.execute("CALL snowflake_bind_all(force => true)")
+    assert label_of(preloaded, "orders_id_seq") == "snowflake default"
 
 
 def test_it_commits_each_key_unless_it_is_in_a_transaction_block(preloading_server, preloaded):
@@ -95,7 +109,7 @@ def test_the_owner_binds_only_its_own_keys_and_can_end_the_rule(preloaded):
             db.execute(statement)
 
     db.execute(f"ALTER DATABASE {name} OWNER TO {owner}")
-    with acting_as(db, owner), pytest.raises(Refused, match="b_id_seq belongs to role postgres"):
+    with acting_as(db, owner), pytest.raises(Refused, match="b_id_seq: It belongs to role"):
         db.execute("CALL snowflake_bind_all()")
     db.execute("SELECT snowflake_bind('b_id_seq')")
     with acting_as(db, owner):

@@ -156,7 +156,7 @@ def test_a_key_that_takes_a_bound_one_s_place_is_bound(preloaded):
         assert db.value("INSERT INTO t DEFAULT VALUES RETURNING id") > 2**40
 
 
-@pytest.mark.parametrize("is_preloaded", [True])
+@pytest.mark.parametrize("is_preloaded", [True, False])
 def test_no_command_drops_the_extension_under_a_bound_sequence(fleet, is_preloaded):
     server = fleet.server(PRELOADED)
     db = server.connect()
