@@ -12,8 +12,8 @@ namespace
 // every negative location for an unknown one.
 constexpr int key_call_location = -2;
 
-// What the marker last gave, unless a native draw is known to have followed. Its values begin at
-// the lowest bigint, where no other sequence is likely to stand.
+// What the marker last gave, unless a native draw is known to have followed. It starts where no
+// other sequence is likely to stand, and yet low enough not to alarm a monitor.
 std::optional<int64> marker_value;
 
 // InvalidOid in the catalog of a release before 1.2.
