@@ -10,14 +10,18 @@ namespace snowflake
 namespace
 {
 
-// What key_findings() asks of SQL, beside key_failures(). The catalog of release 1.1 has none of
-// these functions. Each row says whether it is certain, the problem, and the remedy.
+// The catalog of release 1.1 has neither the functions that guess, nor the argument `force`.
+bool can_guess()
+{
+    return SearchSysCacheExists2(TYPENAMENSP, CStringGetDatum("key_holder"),
+                                 ObjectIdGetDatum(get_namespace_oid(replacement_schema, false)));
+}
+
+// What key_findings() adds to key_failures(). Each row says whether it is certain, the problem, and
+// the remedy.
 List *other_findings(Oid relid, const Layout &layout, bool wants_guesses)
 {
-    const Oid schema = get_namespace_oid(replacement_schema, false);
-    if (!SearchSysCacheExists2(TYPENAMENSP, CStringGetDatum("key_holder"),
-                               ObjectIdGetDatum(schema)) ||
-        (!wants_guesses && !OidIsValid(get_extension_oid("pg_partman", true))))
+    if (!can_guess() || (!wants_guesses && !OidIsValid(get_extension_oid("pg_partman", true))))
         return NIL;
     return select_rows(psprintf(R"(
         SELECT found.* FROM snowflake_internal.key_holders('{%u}', '{%lld}') keys, LATERAL (
@@ -40,6 +44,11 @@ void add_key_blockers(const OpenSequence &sequence, const Layout &layout, Origin
     const auto add = [&](bool is_certain, const char *problem, const char *remedy) {
         if (is_certain)
             blockers.add(psprintf("%s %s", problem, remedy));
+        else if (wants_guesses && !can_guess())
+            ereport(
+                WARNING,
+                errmsg("Snowflake IDs of sequence %s may not fit", shown_name(sequence.relid())),
+                errdetail("%s %s", problem, remedy));
         else if (wants_guesses)
             blockers.add_guess(psprintf("%s %s", problem, remedy));
     };

@@ -275,6 +275,15 @@ List *with_column(List *columns, const NextColumn &column)
                : lappend(columns, new (palloc(sizeof column)) NextColumn(column));
 }
 
+bool is_enforced(const FormData_pg_constraint &constraint)
+{
+#if PG_VERSION_NUM >= 180000
+    return constraint.conenforced;
+#else
+    return true;
+#endif
+}
+
 bool is_in_primary_key(Oid table, AttrNumber number)
 {
     bool found = false;
@@ -477,7 +486,7 @@ List *previous_columns(Oid table, AttrNumber number)
 List *tables_using_domain(Oid domain)
 {
     List *tables = NIL;
-    List *domains = list_make1_oid(domain);
+    List *domains = lappend_oid(NIL, domain);
     for (int index = 0; index < list_length(domains); ++index)
         for_each_link({TypeRelationId, list_nth_oid(domains, index), 0}, Towards::dependents,
                       [&](const ObjectAddress &other, char) {
@@ -502,7 +511,8 @@ List *checks_of(Oid catalog, Oid object)
         is_domain ? Anum_pg_constraint_contypid : Anum_pg_constraint_conrelid, object,
         [&](HeapTuple row, TupleDesc descriptor) {
             const auto *form = reinterpret_cast<Form_pg_constraint>(GETSTRUCT(row));
-            if (Node *condition = node_in(row, descriptor, Anum_pg_constraint_conbin))
+            Node *condition = node_in(row, descriptor, Anum_pg_constraint_conbin);
+            if (condition != nullptr && is_enforced(*form))
                 checks = lappend(checks, new (palloc(sizeof(Check))) Check{form->conname, condition,
                                                                            form->coninhcount > 0});
         });

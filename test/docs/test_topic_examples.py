@@ -63,7 +63,8 @@ def test_the_examples_of_widening_leave_every_key_wide(server):
                    "PATH": str(bindir(server.pg_config))}
     subprocess.run(["/bin/sh", "-ec", migration], cwd=server.folder, env=environment, check=True,
                    **AS_SERVER)
-    assert db.rows("SELECT * FROM snowflake_check()") == []
+    # The partitions of events are still those for a native key.
+    assert db.column("SELECT object FROM snowflake_check()") == ["table public.events"]
     assert db.rows("SELECT snowflake_widen(dry_run => true)") == []
 
 

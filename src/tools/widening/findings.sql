@@ -196,6 +196,7 @@ CREATE OR REPLACE FUNCTION key_guesses(keys key_holder[], new_types jsonb)
     SET plan_cache_mode = force_generic_plan SET enable_seqscan = off
 AS $$
     SELECT seq, (guess).* FROM snowflake_internal.lookalike_columns(keys, new_types)
+    UNION SELECT * FROM snowflake_internal.namesake_keys(keys)
     UNION SELECT * FROM snowflake_internal.lookalike_functions(keys, new_types)
     UNION SELECT * FROM snowflake_internal.narrowing_dependents(keys)
     UNION SELECT * FROM snowflake_internal.unjudged_schemas(keys)

@@ -331,15 +331,20 @@ private:
         return count > 1 && 2 * count > list_length(columns_);
     }
 
-    // As owner_id does beside owner_type, Django's object_id, or pl_from in a table of links.
+    // As owner_id does beside owner_type, row_id beside table_name, Django's object_id, or pl_from
+    // in a table of links.
     bool points_anywhere(const Column &column) const
     {
         const Words &words = column.words;
         const Text stem = words.part(0, words.count() - 1);
         if (words.last() == "id" && !stem.empty()) {
-            const Column *kind = named(joined(stem, "type"));
-            return (kind != nullptr && TypeCategory(kind->type) == TYPCATEGORY_STRING) ||
-                   (stem == "object" && named("contenttypeid") != nullptr);
+            const auto is_text = [&](Text name) {
+                const Column *kind = named(name);
+                return kind != nullptr && TypeCategory(kind->type) == TYPCATEGORY_STRING;
+            };
+            return is_text(joined(stem, "type")) || is_text(joined(stem, "table")) ||
+                   (is_one_of(stem, {"entity", "object", "record", "row"}) &&
+                    (is_text("tablename") || named("contenttypeid") != nullptr));
         }
         if (words.count() != 2 || words.last() != "from" || !has_prefix(words))
             return false;

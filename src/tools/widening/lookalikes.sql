@@ -71,6 +71,29 @@ $$;
 COMMENT ON FUNCTION lookalike_columns IS
     'the columns that are named like a key, have no foreign key, and are too narrow for it';
 
+-- Hibernate and SQLAlchemy draw from a sequence themselves, and name it after the table.
+CREATE OR REPLACE FUNCTION namesake_keys(keys key_holder[])
+    RETURNS TABLE (seq regclass, object text, problem text, remedy text)
+    LANGUAGE sql STABLE STRICT SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT seq, format('column %s.%I', tbl, key.attname),
+        format('Column %s.%I has type %s and no sequence, but seems to get the values of %s.',
+            tbl, key.attname, format_type(atttypid, atttypmod), seq),
+        'If it does, make it bigint yourself.'
+    FROM unnest(keys) k CROSS JOIN LATERAL (
+        SELECT t.oid::regclass AS tbl, a.* FROM pg_class s
+        JOIN pg_class t ON t.relnamespace = s.relnamespace
+            AND t.relname = substring(s.relname FROM '^(.+?)(?:_id)?_(?:seq|SEQ|sequence)$')::name
+        JOIN pg_index ON indrelid = t.oid AND indisprimary AND indnkeyatts = 1
+        JOIN pg_attribute a ON attrelid = t.oid AND a.attnum = indkey[0] AND NOT atthasdef
+        WHERE s.oid = seq AND rel IS NULL OFFSET 0
+    ) key
+    WHERE snowflake_internal.type_limit(atttypid, atttypmod) < last_id
+        AND NOT snowflake_internal.is_known_key(tbl, key.attnum, key.attname)
+$$;
+COMMENT ON FUNCTION namesake_keys IS
+    'the narrow primary keys that a sequence which feeds no column seems to be named after';
+
 -- No index can serve IS NOT DISTINCT FROM. With =, the planner might search pg_depend by classid
 -- alone, and read the rows of every trigger.
 CREATE OR REPLACE FUNCTION triggers_of(function oid) RETURNS SETOF pg_trigger

@@ -3,6 +3,8 @@
 Each case runs in a transaction that is rolled back, so that all can share a database.
 """
 
+import itertools
+
 import pytest
 from psycopg import errors
 
@@ -12,10 +14,12 @@ Refused = errors.ObjectNotInPrerequisiteState
 ORDERS = "CREATE TABLE orders (id bigint PRIMARY KEY DEFAULT nextval('s'));"
 LOW_RANGE = "FOR VALUES FROM (0) TO (1000000)"
 
+_database_numbers = itertools.count()
+
 
 @pytest.fixture(scope="module")
 def shared(preloading_server):
-    with preloading_server.copy_database("refusals") as connection:
+    with preloading_server.copy_database(f"refusals{next(_database_numbers)}") as connection:
         connection.execute("CREATE SEQUENCE s")
         yield connection
 
@@ -105,9 +109,11 @@ GUESSED = {
     "policy": (ORDERS + "CREATE POLICY p ON orders USING (id = current_setting('a.b')::int)",
                "In policy p"),
     "rule": (ORDERS + "CREATE TABLE log (n int); "
-             "CREATE RULE r AS ON DELETE TO orders DO INSERT INTO log VALUES (old.id)", "In rule r"),
+             "CREATE RULE r AS ON DELETE TO orders DO INSERT INTO log VALUES (old.id)",
+             "In rule r"),
     "polymorphic": (ORDERS + 'CREATE TABLE t ("ownerId" int, "ownerType" text)', "several tables"),
     "generic relation": (ORDERS + "CREATE TABLE t (content_type_id int, object_id int)", "several"),
+    "audit trail": (ORDERS + "CREATE TABLE t (table_name name, row_id int)", "several tables"),
     "parent": (fed(f"{KEY}, parent_id int"), "public.t.parent_id"),
     "sibling": (ORDERS + "CREATE TABLE t (create_event bigint REFERENCES orders, retire_event int)",
                 "public.t.retire_event"),
@@ -178,6 +184,13 @@ def test_what_has_room_for_the_ids_needs_no_force(db, case):
     assert (refusal(db), warnings(db)) == (None, [])
 
 
+def test_a_sequence_that_feeds_no_column_is_taken_for_that_of_its_namesake(db):
+    db.execute("CREATE SEQUENCE items_seq; CREATE TABLE items (id integer PRIMARY KEY)")
+    assert refusal(db, "'items_seq'")[0].startswith("Column public.items.id has type integer")
+    db.execute("ALTER TABLE items ALTER id TYPE bigint")
+    assert refusal(db, "'items_seq'") is None
+
+
 def test_the_layout_decides_what_is_too_narrow(db):
     db.execute(ORDERS + """CREATE TABLE t (order_id float8, last_order_id varchar(16),
         o bigint REFERENCES orders CHECK (o < 2 ^ 53))""")
@@ -225,7 +238,8 @@ def test_findings_name_their_sequences_and_keep_no_lock(db):
         CREATE TABLE users (id bigserial PRIMARY KEY CHECK (id < 100), number bigserial);
         CREATE TABLE small (id serial PRIMARY KEY);
         CREATE TABLE t (order_id int, owner_id int, owner_type text)""")
-    locks = "SELECT relation, mode FROM pg_locks WHERE relation >= 16384 ORDER BY 1, 2"
+    locks = """SELECT relation, mode FROM pg_locks
+        WHERE relation >= 16384 AND pid = pg_backend_pid() ORDER BY 1, 2"""
     before = db.rows(locks)
     with acting_as(db, "pg_monitor"):
         assert db.rows("""

@@ -34,6 +34,8 @@ CASES = [
     (32767, keyed("smallint")),
     (99999, keyed("numeric(7, 2)")),
     (2**24, keyed("real")),
+    (32767, keyed("smallint", "nextval('s'::text)")),
+    (32767, keyed("smallint", f"CASE WHEN now() > '2001-01-01' THEN {NEXT} END")),
     (32767, keyed("smallint", "segment_nextval('s')")),
     (32767, keyed("smallint", "segment_id(seq => 's')")),
     (32767, "CREATE TABLE t (id smallint); ALTER SEQUENCE s OWNED BY t.id"),

@@ -166,4 +166,11 @@ def test_the_new_library_widens_binds_and_copies_in_a_database_that_is_not_updat
         SELECT snowflake_widen('{{t}}'); SELECT snowflake_bind('t_id_seq')""")
     db.execute("COPY t (n) FROM PROGRAM 'seq 100'")
     assert db.rows("SELECT count(DISTINCT id), min(snowflake_worker(id)) FROM v") == [(100, 1)]
+
+    # This catalog has no `force`, so only what is certain refuses a binding.
+    db.execute("CREATE TABLE sure (id bigserial CHECK (id < 1e9));"
+               "CREATE TABLE unsure (id bigserial CHECK (id < 8e18))")
+    with pytest.raises(errors.ObjectNotInPrerequisiteState, match="refuses keys above 999999999"):
+        db.execute("SELECT snowflake_bind('sure_id_seq')")
+    db.execute("SELECT snowflake_bind('unsure_id_seq')")
     assert version_of(db) == previous_release.version
