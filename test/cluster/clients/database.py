@@ -21,19 +21,23 @@ class Database:
         self.layout = "default"
 
     def bind_all(self, generator, layout="default"):
-        """Binds every native bigint sequence, as the manual says to."""
+        """Binds the keys, and those that later migrations create, as the manual says to."""
         self.layout = layout
-        call = {"snowflake": f"snowflake_bind(%L, ''{layout}'')", "segment": "segment_bind(%L)"}
-        statements = self.admin.column(f"""
-            SELECT DISTINCT format('SELECT {call[generator]}', seq) FROM snowflake_keys()
-            WHERE generator = 'native' AND type = 'bigint'::regtype""")
-        assert statements
-        for statement in statements:
-            self.admin.execute(statement)
+        if generator == "snowflake":
+            self.admin.execute(f"CALL snowflake_bind_all('{layout}')")
+        else:
+            self.admin.execute(f"ALTER DATABASE {self.name} SET pg_snowflake.bind_new = segment")
+            self.bind_each(generator)
 
-    def bind_new(self, generator):
-        """Applies to the applications that start afterwards."""
-        self.admin.execute(f"ALTER DATABASE {self.name} SET pg_snowflake.bind_new = {generator}")
+    def bind_each(self, generator):
+        """Binds the native sequences one by one, also those that no column draws from."""
+        for seq in self.admin.column("SELECT seq FROM snowflake_keys() WHERE generator = 'native'"):
+            self.admin.execute(f"SELECT {generator}_bind(%s)", [seq])
+
+    def give_sequences_owners(self):
+        """Hibernate's sequences, and a Sequence of SQLAlchemy's, look like counters without one."""
+        for seq in self.admin.column("SELECT seq::text FROM snowflake_keys() WHERE tbl IS NULL"):
+            self.admin.execute(f"ALTER SEQUENCE {seq} OWNED BY {seq.removesuffix('_id_seq')}.id")
 
     def stored_keys(self, table, notes):
         return dict(self.admin.rows(

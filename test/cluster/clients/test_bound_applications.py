@@ -13,6 +13,7 @@ def test_a_running_application_gets_its_rows_keys_from_sequences_bound_under_it(
     shop = start(program, database)
     shop.ask("migrate", 1)
     native = shop.insert("order_all", 50)
+    database.give_sequences_owners()
     database.bind_all(generator)
 
     for command, count in [("order", 1), ("order_all", 200), ("order", 1)]:
@@ -29,9 +30,10 @@ def test_fixtures_and_resets_move_a_segment_but_never_move_snowflake_ids_back(
         database.assert_bound_keys(generator, given)
         return [key for table in ("orders", "items") for key in given[table].values()]
 
-    database.bind_new(generator)
+    database.bind_all(generator)
     shop = start(program, database)
     shop.ask("migrate", 1)
+    database.give_sequences_owners()
     first = order()
     shop.ask("load_fixtures")
     assert database.stored_keys("items", ["fixture"]) == {"fixture": FIXTURE_KEY}
@@ -46,15 +48,17 @@ def test_fixtures_and_resets_move_a_segment_but_never_move_snowflake_ids_back(
         assert max(first) < min(after_fixtures) and max(after_fixtures) < min(after_reset)
 
 
-def test_a_further_migration_keeps_the_bindings_and_leaves_no_drift(
+def test_a_further_migration_gets_bound_keys_and_leaves_no_drift(
         start, database, program, generator):
-    database.bind_new(generator)
     shop = start(program, database)
     shop.ask("migrate", 1)
+    database.give_sequences_owners()
+    database.bind_all(generator)
     database.assert_bound_keys(generator, shop.insert("order"))
     assert "refunds" in str(shop.ask("drift")), "the schema tool must see a real difference"
 
     shop.ask("migrate", 2)
+    database.give_sequences_owners()
     database.assert_bound_keys(generator, shop.insert("refund_all", 100))
     database.assert_bound_keys(generator, shop.insert("order"))
     assert shop.ask("drift") == []

@@ -50,7 +50,7 @@ def test_pooled_clients_taking_turns_get_rising_ids(pooled, draw):
 
 @pytest.mark.parametrize("generator", ["snowflake", "segment"])
 def test_a_bound_sequence_works_through_a_pool_and_its_currval_leaks_as_native(database, generator):
-    database.admin.execute("CREATE TABLE orders (id bigserial)")
+    database.admin.execute("CREATE TABLE orders (id bigserial PRIMARY KEY)")
     database.bind_all(generator)
     with two_clients(database.server, database.admin) as (first, second):
         ids = [client.value("INSERT INTO orders DEFAULT VALUES RETURNING id")

@@ -40,11 +40,11 @@ def test_schema_rb_builds_a_native_database_once_the_extension_s_line_is_removed
     assert_keys_are_native(tested, plain_database)
 
 
-def test_schema_rb_builds_a_bound_database_under_bind_new(shop, start, preloaded_server, tmp_path):
+def test_schema_rb_builds_a_bound_database_under_the_rule(shop, start, preloaded_server, tmp_path):
     (tmp_path / "schema.rb").write_text(shop.ask("dump_schema"))
 
     target = Database(preloaded_server)
-    target.bind_new("snowflake")
+    target.bind_all("snowflake")
     tested = start("rails", target)
     tested.ask("load_schema", tmp_path / "schema.rb")
     target.assert_bound_keys("snowflake", tested.insert("order"))

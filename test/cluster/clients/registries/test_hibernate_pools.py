@@ -26,7 +26,7 @@ def test_two_instances_on_one_database_do_not_collide(start, database, optimizer
     shops[0].ask("migrate", 1)
     assert database.admin.column(
         "SELECT increment_by FROM pg_sequences WHERE schemaname = 'public'") == [50, 50]
-    database.bind_all(generator)
+    database.bind_each(generator)
     # Hibernate 3 counts on being alone while it draws a new sequence's first two values.
     shops[0].insert("order")
 
@@ -43,7 +43,7 @@ def test_instances_on_servers_with_different_worker_ids_do_not_collide(start, fl
     shops = [start("hibernate", database, OPTIMIZER=optimizer) for database in databases]
     for shop, database in zip(shops, databases):
         shop.ask("migrate", 1)
-        database.bind_all("snowflake")
+        database.bind_each("snowflake")
 
     answers = order_at_once(shops)
     for given, database in zip(answers, databases):
