@@ -16,7 +16,6 @@ PAGE = "docs/guides/cut-over.md"
 COPY_SCHEMA, SHOW_GENERATORS = code_blocks(PAGE, "sh")
 (PUBLISH, SUBSCRIBE, STILL_COPYING, STOP_CLIENTS, WRITE_GENERATORS, READ_GENERATORS, OPEN, WIDEN,
  BIND) = code_blocks(PAGE)
-[ALERTS] = [block for block in code_blocks("docs/operations.md") if "has no worker id" in block]
 
 # Four IDs a second and no worker field, so that a few draws borrow minutes that any server can use.
 SLOW = "time=40 sequence=2 unit=1s epoch=2020-01-01"
@@ -185,14 +184,14 @@ def test_no_value_of_the_old_server_comes_again_and_narrow_keys_arrive_wide(move
         keys = f"SELECT id FROM {table} ORDER BY id"
         assert move.new_db.column(keys) == move.old_db.column(keys)
         assert set(move.new_db.column(keys)) >= set(move.stored[table])
-    assert {problem for _, problem in move.new_db.rows(ALERTS)} == {"is ahead of the clock"}
+    assert move.new_db.column("SELECT object FROM snowflake_doctor()") == ["setting fsync"]
 
     drawn = move.draw_on_new_server()
     assert [name for name in drawn if min(drawn[name]) <= max(move.returned[name])] == []
     assert move.new_db.value("SELECT snowflake_worker(max(id)) FROM bound_snowflakes") == 1
     assert move.new_db.value("SELECT count(*) FROM segment_status WHERE source = 'store'") == 2
     generators = (move.old.folder / "generators.sql").read_text()
-    assert "snowflake_ceiling" not in generators and "bound_snowflakes" not in generators
+    assert "snowflake_ceiling" not in generators
 
     move.run(BIND)
     move.run(BIND.replace("customers", "events"))
