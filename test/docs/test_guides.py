@@ -38,9 +38,9 @@ def test_a_new_application_needs_a_superuser_for_its_first_step_alone(fleet):
         "INSERT INTO tickets (subject) VALUES ('late') RETURNING id") == 4
 
 
-def test_an_existing_application_is_bound_by_its_owner_and_keeps_its_schema(fleet):
+def test_an_existing_application_is_bound_and_taken_back_by_its_owner(fleet):
     page = "docs/guides/existing-application.md"
-    tables, extension, *as_owner, bind_new, migration, not_a_key = examples(page)
+    tables, extension, *as_owner, doctor, undo = examples(page)
     server = fleet.blank(NO_WORKER_ID).init().start()
     server.connect().execute("CREATE ROLE owner LOGIN")
     server.connect().execute("CREATE DATABASE shop OWNER owner")
@@ -58,9 +58,13 @@ def test_an_existing_application_is_bound_by_its_owner_and_keeps_its_schema(flee
     check_examples(server, as_owner, dbname="shop", user="owner")
     assert schema() == before
 
-    bind_new.check(server, "shop")
-    check_examples(server, [migration, not_a_key], dbname="shop", user="owner")
-    assert server.connect("shop").value("SELECT nextval('invoice_numbers')") == 1000
+    doctor.check(server, "shop")
+
+    undo.check(server, "shop", "owner")
+    db = server.connect("shop", "owner")
+    db.execute("CREATE TABLE refunds (id bigserial PRIMARY KEY)")
+    for table in "orders", "refunds":
+        assert db.value(f"INSERT INTO {table} DEFAULT VALUES RETURNING id") == 1
 
 
 def test_a_standby_that_lags_takes_over_without_a_repeat(fleet):

@@ -25,7 +25,8 @@ def test_the_readme_binds_an_existing_table_and_leaves_its_schema_alone(fleet):
     db.execute("CREATE TABLE customers (id bigserial PRIMARY KEY, name text)")
     relations = "SELECT relname FROM pg_class WHERE relnamespace = 'public'::regnamespace"
     before = set(db.column(relations))
-    examples("README.md")[0].check(server)
+    assert "(0 rows)" in examples("README.md")[0].check(server)
+    db.execute("INSERT INTO customers DEFAULT VALUES")
     assert set(db.column(relations)) == before
     assert db.column("SELECT ids.snowflake_worker(id) FROM customers") == [1]
 
@@ -73,15 +74,17 @@ def test_the_examples_of_remote_ranges_run(fleet):
     assert server.connect().value("SELECT segment_id('orders_id_seq')") == 5000001
 
 
-def test_the_examples_for_clients_run_after_the_guide_s_first_steps(fleet):
-    bind, in_one_transaction = examples("docs/clients.md")
+def test_the_examples_for_clients_run_after_the_guide_s_first_step(fleet):
     server = fleet.blank(PRELOADED).init().start()
     server.connect().execute("CREATE DATABASE shop")
     example("docs/guides/existing-application.md", "CREATE EXTENSION").check(server, "shop")
-    server.connect("shop").execute("CREATE TABLE orders (id bigserial)")
-    bind.check(server, "shop")
     db = server.connect("shop")
-    db.execute("CREATE TABLE items (id bigserial, order_id bigint)")
-    in_one_transaction.check(server, "shop")
+    db.execute("""
+        CREATE TABLE orders (id bigserial PRIMARY KEY);
+        CREATE TABLE items (id bigserial PRIMARY KEY, order_id bigint);
+        CREATE TABLE refunds (id bigint PRIMARY KEY);
+        CREATE SEQUENCE refunds_id_seq""")
+    check_examples(server, examples("docs/clients.md"), dbname="shop")
+    assert db.value("SELECT ids.snowflake_worker(nextval('refunds_id_seq'))") == 1
     assert db.rows("SELECT ids.snowflake_worker(items.id), ids.snowflake_worker(orders.id) "
                    "FROM items JOIN orders ON orders.id = order_id") == [(1, 1)]
