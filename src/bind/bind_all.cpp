@@ -9,6 +9,7 @@
 #include "pg/catalog.h"
 #include "pg/spi.h"
 #include "pg/transaction.h"
+#include "sequence/altering.h"
 #include "sequence/page.h"
 #include "snowflake/generator.h"
 #include "snowflake/layout_type.h"
@@ -68,13 +69,6 @@ struct Sequences {
     List *attached = NIL;
 };
 
-bool is_attached(Oid relid)
-{
-    HeapTuple row = SearchSysCacheCopy1(SEQRELID, ObjectIdGetDatum(relid));
-    return row != nullptr &&
-           reinterpret_cast<Form_pg_sequence>(GETSTRUCT(row))->seqincrement == parked_increment;
-}
-
 Sequences find_sequences(const Binding &wanted)
 {
     Sequences found;
@@ -84,7 +78,7 @@ Sequences find_sequences(const Binding &wanted)
         const Binding binding = binding_of(relid);
         List *&list = binding == wanted                    ? found.bound_already
                       : binding.kind == Binding::snowflake ? found.of_other_layouts
-                      : is_attached(relid)                 ? found.attached
+                      : is_set_up_for_stores(relid)        ? found.attached
                                                            : found.to_bind;
         list = lappend_oid(list, relid);
     }

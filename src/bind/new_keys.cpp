@@ -45,6 +45,7 @@ struct OldKey {
     Place key;
     Oid sequence;
     Binding binding;
+    bool is_attached;
 };
 TransactionTable<OldSequence> old_sequences;
 TransactionTable<OldKey> old_keys;
@@ -65,16 +66,22 @@ void for_each_key(Oid table, Visit visit)
     }
 }
 
-bool is_key_elsewhere(Oid sequence, const List *tables)
+// The OIDs of the tables that the sequence feeds, apart from `tables` and the children of `table`.
+List *other_tables(Oid sequence, Oid table, const List *tables)
 {
-    List *others = NIL;
-    foreach_ptr(const FedColumn, column, fed_columns(sequence)) {
-        bool is_key = false;
-        for_each_key(column->table, [&](AttrNumber, Oid its) { is_key |= its == sequence; });
-        if (is_key)
-            others = lappend_oid(others, column->table);
-    }
-    return list_difference_oid(others, tables) != NIL;
+    List *fed = NIL;
+    foreach_ptr(const FedColumn, column, fed_columns(sequence))
+        fed = lappend_oid(fed, column->table);
+    return list_difference_oid(list_difference_oid(fed, tables),
+                               find_all_inheritors(table, NoLock, nullptr));
+}
+
+bool is_key_in(const List *tables, Oid sequence)
+{
+    bool found = false;
+    foreach_oid(table, tables)
+        for_each_key(table, [&](AttrNumber, Oid its) { found |= its == sequence; });
+    return found;
 }
 
 // A coordinator counts even if the server has no lease at the moment. The lease will come, and the
@@ -157,27 +164,43 @@ Binding binding_by_rule(Oid table, AttrNumber number, const Binding &rule)
     return {type == INT2OID || type == INT4OID ? Binding::segment : Binding::none, {}};
 }
 
+void bind_successor(Oid sequence, const OldKey &old, const List *other_tables)
+{
+    const char *name = shown_name(sequence);
+    if (other_tables != NIL)
+        ereport(WARNING, errmsg("sequence %s stays native", name),
+                errdetail("It replaces a bound sequence, but also feeds table %s.",
+                          shown_name(linitial_oid(other_tables))));
+    else if (old.is_attached)
+        ereport(WARNING, errmsg("sequence %s stays native", name),
+                errdetail("It replaces a sequence that is attached to stores. Call "
+                          "segment_attach() and segment_bind() for it."));
+    else if (bind_if_native(sequence, old.binding, Reason::predecessor))
+        ereport(NOTICE, errmsg("sequence %s is bound like the one that it replaces", name));
+}
+
 void bind_new_key(Oid table, AttrNumber number, Oid sequence, const List *tables,
                   const Binding &rule)
 {
     const OldSequence *seen = old_sequences.find(sequence);
     if ((seen != nullptr && seen->is_settled) || binding_of(sequence).kind != Binding::none)
         return;
-    const OldKey *old = old_keys.find(Place::of(table, number));
-    const Binding inherited =
-        old != nullptr && old->sequence != sequence ? old->binding : Binding{};
     const Binding ruled = seen == nullptr ? binding_by_rule(table, number, rule) : Binding{};
-    if (inherited.kind == Binding::none && ruled.kind == Binding::none)
+
+    // A segment gives way to the rule, as when an integer key is created again as a bigint.
+    const OldKey *old = old_keys.find(Place::of(table, number));
+    const bool is_successor =
+        old != nullptr && old->sequence != sequence && old->binding.kind != Binding::none &&
+        (old->binding.kind == Binding::snowflake || ruled.kind != Binding::snowflake);
+    if (!is_successor && ruled.kind == Binding::none)
         return;
 
     old_sequences.put({sequence, true});
-    if (is_key_elsewhere(sequence, tables))
-        return;
-    if (inherited.kind != Binding::snowflake && ruled.kind != Binding::none)
+    const List *others = other_tables(sequence, table, tables);
+    if (is_successor)
+        bind_successor(sequence, *old, others);
+    else if (!is_key_in(others, sequence))
         bind_if_native(sequence, ruled, Reason::rule);
-    else if (bind_if_native(sequence, inherited, Reason::predecessor))
-        ereport(NOTICE,
-                errmsg("sequence %s is bound like the one that it replaces", shown_name(sequence)));
 }
 
 } // namespace
@@ -190,7 +213,7 @@ void remember_keys(Oid table)
         if (number == bound_column) // a column can own several sequences
             return;
         const Binding binding = binding_of(sequence);
-        old_keys.put({Place::of(table, number), sequence, binding});
+        old_keys.put({Place::of(table, number), sequence, binding, is_set_up_for_stores(sequence)});
         if (binding.kind != Binding::none)
             bound_column = number;
     });

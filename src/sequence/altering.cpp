@@ -17,10 +17,8 @@ bool is_unlogged(Oid relid)
 
 bool must_stay_logged(Oid relid)
 {
-    const OpenSequence sequence = OpenSequence::open(relid);
-    sequence.close();
-    return sequence.rules.increment == parked_increment ||
-           binding_of(relid).kind != Binding::none || has_segment_default(relid);
+    return is_set_up_for_stores(relid) || binding_of(relid).kind != Binding::none ||
+           has_segment_default(relid);
 }
 
 bool has_restart(const List *options)
@@ -74,6 +72,13 @@ void follow_alter(Node *statement)
         if (is_unlogged(sequence) && must_stay_logged(sequence))
             log_sequence_of_unlogged_table(sequence);
     }
+}
+
+bool is_set_up_for_stores(Oid relid)
+{
+    HeapTuple row = SearchSysCacheCopy1(SEQRELID, ObjectIdGetDatum(relid));
+    return row != nullptr &&
+           reinterpret_cast<Form_pg_sequence>(GETSTRUCT(row))->seqincrement == parked_increment;
 }
 
 void log_sequence_of_unlogged_table(Oid relid)

@@ -11,6 +11,9 @@ namespace snowflake
 // restarts. A second call for the same statement changes nothing.
 void follow_alter(Node *statement);
 
+// Whether a sequence has the increment of an attached one. This takes no lock.
+bool is_set_up_for_stores(Oid relid);
+
 // An unlogged table gives its persistence to the sequences that it owns, though nobody has asked
 // for that. This makes such a sequence logged, and leaves any other alone.
 void log_sequence_of_unlogged_table(Oid relid);

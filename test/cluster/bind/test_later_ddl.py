@@ -156,6 +156,25 @@ def test_a_key_that_takes_a_bound_one_s_place_is_bound(preloaded):
         assert db.value("INSERT INTO t DEFAULT VALUES RETURNING id") > 2**40
 
 
+def test_a_partitioned_table_that_is_renamed_into_place_is_bound(preloaded):
+    preloaded.execute("""
+        CREATE TABLE t (id bigserial PRIMARY KEY); SELECT snowflake_bind('t_id_seq');
+        CREATE TABLE new (id bigserial PRIMARY KEY) PARTITION BY HASH (id);
+        CREATE TABLE part PARTITION OF new FOR VALUES WITH (MODULUS 1, REMAINDER 0)""")
+    preloaded.execute("DROP TABLE t; ALTER TABLE new RENAME TO t")
+    assert label_of(preloaded, "new_id_seq") == "snowflake default"
+
+
+@pytest.mark.parametrize("bound, other_use", [
+    ("attached", ""), ("snowflake", "CREATE TABLE u (no bigint DEFAULT nextval('n'))")],
+    indirect=["bound"], ids=["attached", "shared"])
+def test_a_successor_that_cannot_follow_gets_a_warning(bound, other_use):
+    bound.db.execute(f"CREATE SEQUENCE n; {other_use}")
+    bound.db.execute("ALTER TABLE t ALTER id SET DEFAULT nextval('n')")
+    assert label_of(bound.db, "n") is None
+    assert bound.db.notices[-1] == "sequence public.n stays native"
+
+
 @pytest.mark.parametrize("is_preloaded", [True, False])
 def test_no_command_drops_the_extension_under_a_bound_sequence(fleet, is_preloaded):
     server = fleet.server(PRELOADED)
