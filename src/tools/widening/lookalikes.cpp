@@ -65,19 +65,20 @@ public:
     // The words from `first` up to `end`, or as many of those as there are.
     Text part(int first, int end = NAMEDATALEN) const
     {
-        const size_t from = starts_[std::clamp(first, 0, count_)];
-        return {&letters_[from],
-                std::max<size_t>(starts_[std::clamp(end, 0, count_)], from) - from};
+        const size_t from = start_of(first);
+        return {letters_.data() + from, std::max(start_of(end), from) - from};
     }
 
     Text all() const { return part(0); }
     Text last() const { return part(count_ - 1); }
 
 private:
+    size_t start_of(int word) const { return starts_[std::min<size_t>(std::max(word, 0), count_)]; }
+
     std::array<char, NAMEDATALEN> letters_{};
     std::array<uint8, NAMEDATALEN + 1> starts_{};
     uint8 size_ = 0;
-    int count_ = 0;
+    uint8 count_ = 0;
 };
 
 // A column with such a name is a number in its own right, even if there is a table of those.
