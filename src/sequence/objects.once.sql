@@ -1,5 +1,5 @@
 -- The marker of lastval.h. Default privileges must not open it to anyone.
-CREATE SEQUENCE key_without_lastval MINVALUE -9223372036854775808 CACHE 1000 CYCLE;
+CREATE SEQUENCE key_without_lastval START 31415926535897932 CACHE 1000 CYCLE;
 DO $$
 BEGIN
     EXECUTE (SELECT 'REVOKE ALL ON SEQUENCE snowflake_internal.key_without_lastval FROM PUBLIC' ||

@@ -49,7 +49,7 @@ CREATE TYPE key_holder AS (
 COMMENT ON TYPE key_holder IS 'a column that will hold large keys';
 
 -- This sequence is new, and nobody gets a privilege on it.
-CREATE SEQUENCE key_without_lastval MINVALUE -9223372036854775808 CACHE 1000 CYCLE;
+CREATE SEQUENCE key_without_lastval START 31415926535897932 CACHE 1000 CYCLE;
 DO $$
 BEGIN
     EXECUTE (SELECT 'REVOKE ALL ON SEQUENCE snowflake_internal.key_without_lastval FROM PUBLIC' ||
