@@ -5,7 +5,7 @@ from psycopg import errors
 
 from binding import KINDS, Bound, label_of, unserved_nextval
 from cluster import FROZEN, NOT_PRELOADED, OLD_PG_CONFIG, PG_CONFIG, PRELOADED, bindir, wait_until
-from drawing import assert_rising
+from drawing import assert_rising, is_snowflake_id
 from shards import create_role
 
 INSERT = "INSERT INTO {} SELECT FROM generate_series(1, 50) RETURNING id"
@@ -89,6 +89,11 @@ def test_bindings_survive_pg_upgrade(fleet, stores):
     db = old.init("--data-checksums").start().create_database("shop")
     before = bind_each_kind(old, db, stores)
     db.execute("CREATE SEQUENCE native")
+    for name in ["unused", "quiet", "busy"]:
+        db.execute(f"CREATE SEQUENCE {name}")
+        db.draw(f"nextval('{name}')", 0 if name == "unused" else 5)
+        db.execute(f"SELECT snowflake_bind('{name}')")
+    db.draw("nextval('busy')")
     old.stop()
 
     new = fleet.blank({**PRELOADED, "pg_snowflake.bind_new": "segment"}, clock=FROZEN)
@@ -98,6 +103,15 @@ def test_bindings_survive_pg_upgrade(fleet, stores):
     db = new.start().connect("shop")
     assert_goes_on(db, before)
     assert label_of(db, "native") is None
+
+    assert db.rows("SELECT last_value, is_called FROM unused UNION ALL "
+                   "SELECT last_value, is_called FROM quiet") == [(1, False), (5, True)]
+    assert is_snowflake_id(db.value("SELECT last_value FROM busy"))
+    for name, value in [("unused", 1), ("quiet", 6), ("busy", 6)]:
+        with pytest.raises(errors.SequenceGeneratorLimitExceeded):
+            unserved_nextval(db, name)
+        db.execute("SELECT snowflake_unbind(%s, back => %s)", [name, name == "busy"])
+        assert db.value("SELECT nextval(%s)", [name]) == value
 
 
 def test_a_binding_follows_renames(bound):
