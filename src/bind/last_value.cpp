@@ -13,10 +13,6 @@
 #include "sequence/label.h"
 #include "snowflake/position.h"
 
-extern "C" {
-#include "rewrite/rewriteManip.h"
-}
-
 namespace snowflake
 {
 namespace
@@ -80,6 +76,47 @@ Node *serve_column(Var *column, replace_rte_variables_context *context)
     copy->vartype = OIDOID;
     const Oid function = *static_cast<Oid *>(context->callback_arg);
     return reinterpret_cast<Node *>(field_of(position_call(function, copy, scan), column->vartype));
+}
+
+// Before 16, an expanded view is named by the first entry of its own range table.
+bool is_pg_sequences(const RangeTblEntry &entry)
+{
+    if (entry.rtekind != RTE_SUBQUERY || entry.subquery->rtable == NIL)
+        return false;
+    const Oid view =
+        OidIsValid(entry.relid) ? entry.relid : rt_fetch(1, entry.subquery->rtable)->relid;
+    return OidIsValid(view) && view < FirstNormalObjectId &&
+           view == get_relname_relid("pg_sequences", PG_CATALOG_NAMESPACE);
+}
+
+// To a monitor, the increment of a parked sequence means that no value is left. pg_dump must see
+// that increment, and reads it from the catalog.
+void hide_parked_increment(const Query &view)
+{
+    const auto bigint = [](int64 value) {
+        return &makeConst(INT8OID, -1, InvalidOid, sizeof value, Int64GetDatum(value), false,
+                          FLOAT8PASSBYVAL)
+                    ->xpr;
+    };
+    foreach_ptr(TargetEntry, target, view.targetList) {
+        const auto *column = reinterpret_cast<Var *>(target->expr);
+        if (!IsA(column, Var) || column->varattno != Anum_pg_sequence_seqincrement ||
+            column->varlevelsup != 0 ||
+            rt_fetch(column->varno, view.rtable)->relid != SequenceRelationId)
+            continue;
+        CaseWhen *parked = makeNode(CaseWhen);
+        parked->expr =
+            &makeFuncExpr(F_INT8EQ, BOOLOID,
+                          lappend(lappend(NIL, copyObjectImpl(column)), bigint(parked_increment)),
+                          InvalidOid, InvalidOid, COERCE_EXPLICIT_CALL)
+                 ->xpr;
+        parked->result = bigint(1);
+        CaseExpr *shown = makeNode(CaseExpr);
+        shown->casetype = INT8OID;
+        shown->args = lappend(NIL, parked);
+        shown->defresult = target->expr;
+        target->expr = &shown->xpr;
+    }
 }
 
 Position position_of_bound(const OpenSequence &sequence, const Layout &layout)
@@ -201,6 +238,8 @@ void serve_last_values(Query &query)
 {
     for (int index = 1; index <= list_length(query.rtable); ++index) {
         const RangeTblEntry *entry = rt_fetch(index, query.rtable);
+        if (unlikely(is_pg_sequences(*entry)) && serves_calls(Effect::reads))
+            hide_parked_increment(*entry->subquery);
         if (likely(entry->relkind != RELKIND_SEQUENCE) || entry->rtekind != RTE_RELATION ||
             index == query.resultRelation || binding_of(entry->relid).kind != Binding::snowflake)
             continue;

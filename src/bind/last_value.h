@@ -1,4 +1,4 @@
-// Showing where a Snowflake sequence stands, though its page is sealed.
+// Showing a bound sequence as a healthy native one, though it is sealed or parked.
 #pragma once
 
 #include "pg/compat.h"

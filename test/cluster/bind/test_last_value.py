@@ -59,6 +59,15 @@ def test_every_reader_follows_the_sequence_through_bindings_and_to_a_standby(fle
     assert read_every_way(reader) == {41}
 
 
+def test_pg_sequences_shows_room_for_more_values(bound):
+    bound.db.execute("CREATE SEQUENCE native INCREMENT 7")
+    assert bound.db.rows("""
+        SELECT increment_by, max_value - last_value > increment_by FROM (TABLE pg_sequences) every
+        WHERE sequencename IN ('native', 's') ORDER BY sequencename""") == [(7, None), (1, True)]
+    stored = bound.db.value("SELECT seqincrement FROM pg_sequence WHERE seqrelid = 's'::regclass")
+    assert stored == (MAXIMUM if bound.kind == "attached" else 1)
+
+
 def test_an_unused_sequence_looks_unused(preloaded):
     db = preloaded
     db.execute("CREATE SEQUENCE s START 7; CREATE SEQUENCE native; SELECT snowflake_bind('s')")
