@@ -4,7 +4,6 @@
 #include "bind/ddl_targets.h"
 #include "bind/dropping.h"
 #include "bind/first_binding.h"
-#include "bind/key_guard.h"
 #include "bind/new_keys.h"
 #include "bind/replacements.h"
 #include "bind/rule.h"
@@ -107,7 +106,7 @@ void WatchedStatement::note(List *&relations, Oid relid) const
 bool WatchedStatement::is_left_to_outer(Oid table) const
 {
     return outer_ != nullptr &&
-           (list_member_oid(outer_->tables_, table) || outer_->is_left_to_outer(table));
+           (list_member_oid(outer_->change_.tables, table) || outer_->is_left_to_outer(table));
 }
 
 // PostgreSQL changes a parse tree as it runs it, so all that is needed of it is read here.
@@ -125,23 +124,23 @@ void WatchedStatement::look_before()
         refuse_lower_maximum(*castNode(AlterSeqStmt, statement_));
     identity_originals_ = tables_copied_by(statement_, CREATE_TABLE_LIKE_IDENTITY);
     foreach_oid(original, tables_copied_by(statement_, 0))
-        whole_->note(whole_->originals_, original);
+        whole_->note(whole_->change_.originals, original);
     if (whole_ != this)
         return;
 
     foreach_oid(table, tables_changed_by(statement_)) {
         if (!is_left_to_outer(table))
-            note(tables_, table);
+            note(change_.tables, table);
     }
     if (const Oid partition = table_attached_by(statement_); OidIsValid(partition))
-        note(partitions_, partition);
-    foreach_oid(table, list_concat(parents_named_by(statement_), tables_))
+        note(change_.added_tables, partition);
+    foreach_oid(table, list_concat(parents_named_by(statement_), change_.tables))
         remember_keys(table);
 
     // Dropping a table breaks no key, and a new name would make its failures look new.
     has_bindings_ &= !IsA(statement_, DropStmt) && !IsA(statement_, RenameStmt);
     if (has_bindings_)
-        failures_before_ = failures_in(tables_);
+        change_.failures_before = failures_in(change_.tables);
 
     // Such an index takes inserts before the statement ends, and would outlast its error.
     if (has_bindings_ && IsA(statement_, IndexStmt) && castNode(IndexStmt, statement_)->concurrent)
@@ -162,8 +161,8 @@ void WatchedStatement::relation_accessed(ObjectAccessType access, Oid relid)
     } else if (access == OAT_POST_CREATE &&
                (command == T_CreateStmt || command == T_CreateForeignTableStmt)) {
         current_->note(current_->created_tables_, relid);
-        whole->note(whole->tables_, relid);
-        whole->note(whole->partitions_, relid);
+        whole->note(whole->change_.tables, relid);
+        whole->note(whole->change_.added_tables, relid);
     } else if (access == OAT_POST_ALTER && command == T_AlterSeqStmt) {
         current_->note(current_->altered_, relid);
     } else if (access == OAT_TRUNCATE && command == T_TruncateStmt) {
@@ -176,8 +175,7 @@ void WatchedStatement::check_early()
 {
     WatchedStatement *whole = current_ != nullptr ? current_->whole_ : nullptr;
     if (whole != nullptr && whole->has_bindings_ && !std::exchange(whole->is_checked_early_, true))
-        refuse_new_failures(whole->tables_, whole->failures_before_, whole->originals_,
-                            Doubts::ignore);
+        refuse_new_failures(whole->change_, Doubts::ignore);
 }
 
 void WatchedStatement::succeeded()
@@ -201,16 +199,17 @@ void WatchedStatement::succeeded()
 void WatchedStatement::look_after()
 {
     if (has_bindings_) {
-        refuse_new_failures(tables_, failures_before_, originals_, Doubts::warn);
-        foreach_oid(partition, partitions_)
-            refuse_native_range(partition);
+        refuse_new_failures(change_, Doubts::warn);
+        foreach_oid(table, change_.added_tables)
+            refuse_native_range(table);
     }
 
     // A new sequence can be a key's at once, through OWNED BY or a default that names it by text.
     if (follows_keys_) {
         foreach_oid(sequence, IsA(statement_, CreateSeqStmt) ? created_sequences_ : NIL)
-            tables_ = list_concat(tables_, tables_using(RelationRelationId, sequence));
-        bind_new_keys(tables_, rule_);
+            change_.tables =
+                list_concat(change_.tables, tables_using(RelationRelationId, sequence));
+        bind_new_keys(change_.tables, rule_);
     }
     if (rule_.kind == Binding::segment)
         for_each_sequence(created_sequences_, bind_new_segment);

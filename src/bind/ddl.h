@@ -1,6 +1,7 @@
 // Following the commands that create, change or drop what bindings depend on.
 #pragma once
 
+#include "bind/key_guard.h"
 #include "sequence/label.h"
 
 namespace snowflake
@@ -46,11 +47,8 @@ private:
     bool has_bindings_ = false;
     bool follows_keys_ = false;
     bool is_checked_early_ = false;
-    List *tables_ = NIL; // that it changes or creates
-    List *originals_ = NIL;
-    List *partitions_ = NIL; // that it may have added
+    Change change_;
     List *created_sequences_ = NIL;
-    List *failures_before_ = NIL;
 };
 
 } // namespace snowflake

@@ -2,6 +2,7 @@
 
 #include "pg/spi.h"
 #include "pg/transaction_table.h"
+#include "sequence/key_catalogs.h"
 #include "sequence/key_columns.h"
 #include "sequence/key_failures.h"
 #include "sequence/key_walk.h"
@@ -68,6 +69,23 @@ bool has_the_like(const List *failures, const KeyFailure &wanted)
     return false;
 }
 
+List *tables_referencing_parents(const List *tables)
+{
+    List *referencing = NIL;
+    foreach_oid(table, tables) {
+        if (!get_rel_relispartition(table))
+            continue;
+        const Oid parent = get_partition_parent(table, true);
+        for_each_attribute(parent, [&](const FormData_pg_attribute &column) {
+            foreach_ptr(const NextColumn, next, next_columns(parent, column.attnum)) {
+                if (next->link == NextColumn::references && next->table != parent)
+                    referencing = lappend_oid(referencing, next->table);
+            }
+        });
+    }
+    return referencing;
+}
+
 const char *describe(const List *failures)
 {
     StringInfo text = makeStringInfo();
@@ -122,30 +140,29 @@ Oid sequence_behind(Oid table, AttrNumber number)
 
 } // namespace
 
-// Partitions come and go one statement at a time, so a missing one does not count here.
 List *failures_in(const List *tables)
 {
     List *failures = NIL;
-    foreach_oid(table, tables) {
-        foreach_ptr(KeyFailure, failure, key_failures_from(table, ids_of)) {
-            if (failure->kind != KeyFailure::no_partition)
-                failures = lappend(failures, failure);
-        }
-    }
+    foreach_oid(table, tables)
+        failures = list_concat(failures, key_failures_from(table, ids_of));
     list_sort(failures, compare);
     return failures;
 }
 
-void refuse_new_failures(const List *tables, const List *before, const List *copied, Doubts doubts)
+void refuse_new_failures(const Change &change, Doubts doubts)
 {
-    const List *after = failures_in(tables);
-    foreach_ptr(const KeyFailure, gone, failures_except(before, after)) {
+    const List *after = failures_in(change.tables);
+    foreach_ptr(const KeyFailure, gone, failures_except(change.failures_before, after)) {
         if (gone->is_certain)
             repairs.put({gone->sequence});
     }
+    const List *added = failures_except(after, change.failures_before);
+    if (added == NIL)
+        return;
 
-    const List *added = failures_except(after, before);
-    const List *in_originals = added != NIL ? failures_in(copied) : NIL;
+    // A new partition takes over its parent's references, and a copy its original's definition.
+    added = failures_except(added, failures_in(tables_referencing_parents(change.added_tables)));
+    const List *in_originals = failures_in(change.originals);
     List *certain = NIL;
     List *doubtful = NIL;
     foreach_ptr(KeyFailure, failure, added) {

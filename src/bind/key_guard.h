@@ -12,11 +12,18 @@ namespace snowflake
 // The KeyFailures of bound keys in these tables, and in those that get values from them.
 List *failures_in(const List *tables);
 
+// What a statement does, in lists of OIDs.
+struct Change {
+    List *tables = NIL;       // that it alters or creates
+    List *added_tables = NIL; // those of them that it creates or attaches
+    List *originals = NIL;    // that it copies with LIKE
+    List *failures_before = NIL;
+};
+
 enum class Doubts : uint8 { warn, ignore };
 
-// Raises an error if the tables have a certain failure that they had not `before`, and that none of
-// the tables has that they were `copied` from.
-void refuse_new_failures(const List *tables, const List *before, const List *copied, Doubts doubts);
+// Raises an error if the tables have a certain failure that is the statement's own.
+void refuse_new_failures(const Change &change, Doubts doubts);
 
 // Raises an error if the table is a partition that was made for native values of a bound key, and
 // its parent has none for the next ID.

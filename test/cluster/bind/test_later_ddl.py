@@ -18,6 +18,8 @@ SCHEMA = """
     CREATE TABLE parted (a bigint REFERENCES t, x integer) PARTITION BY LIST (x);
     CREATE TABLE part PARTITION OF parted FOR VALUES IN (1);
     CREATE TABLE loose (a bigint CHECK (a < 100), x integer);
+    CREATE TABLE spans (a bigint) PARTITION BY RANGE (a);
+    CREATE TABLE span PARTITION OF spans FOR VALUES FROM (1) TO (1000000);
     CREATE TYPE shape AS (a bigint); CREATE TABLE typed OF shape (FOREIGN KEY (a) REFERENCES t);
     CREATE TABLE middle (a bigint UNIQUE); CREATE TABLE far (a integer REFERENCES middle (a));
     CREATE TABLE ranged (id bigserial PRIMARY KEY) PARTITION BY RANGE (id);
@@ -49,6 +51,7 @@ HARMFUL = [
     "CREATE INDEX CONCURRENTLY ON t ((id::integer))",
     "ALTER TABLE parted ATTACH PARTITION loose FOR VALUES IN (2)",
     "CREATE TABLE first PARTITION OF ranged FOR VALUES FROM (1) TO (1000000)",
+    "ALTER TABLE spans ADD FOREIGN KEY (a) REFERENCES t",
     "INSERT INTO t DEFAULT VALUES; ALTER TABLE t ALTER id TYPE integer",
 ]
 
@@ -91,8 +94,9 @@ def test_an_old_problem_blocks_neither_other_ddl_nor_its_cure(preloaded):
     db.execute("""
         CREATE TABLE t (id bigserial PRIMARY KEY);
         CREATE TABLE refs (n serial PRIMARY KEY, a smallint REFERENCES t CHECK (a < 9));
-        CREATE TABLE ranged (id bigint DEFAULT nextval('t_id_seq') CHECK (id < 9))
-            PARTITION BY RANGE (id)""")
+        CREATE TABLE ranged (id bigint DEFAULT nextval('t_id_seq') PRIMARY KEY CHECK (id < 9))
+            PARTITION BY RANGE (id);
+        CREATE TABLE to_ranged (a integer REFERENCES ranged)""")
     bind_as_restored(db, "t_id_seq")
     with pytest.raises(Refused, match=r"refs\.b") as refusal:
         db.execute("ALTER TABLE refs ADD b integer REFERENCES t")
@@ -102,6 +106,7 @@ def test_an_old_problem_blocks_neither_other_ddl_nor_its_cure(preloaded):
                       "ALTER TABLE refs RENAME TO items",
                       "SELECT snowflake_widen('{items}')",
                       "SELECT snowflake_partition('ranged')",
+                      "CREATE TABLE rest PARTITION OF ranged DEFAULT",
                       "ALTER TABLE items ALTER a TYPE integer",
                       "ALTER TABLE items ALTER a TYPE bigint",
                       "ALTER TABLE items DROP CONSTRAINT refs_a_check"]:
