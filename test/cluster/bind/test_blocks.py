@@ -61,8 +61,8 @@ def test_setting_a_sequence_to_its_keys_takes_no_block(bound):
 @snowflake_kind
 def test_a_block_cannot_span_other_workers_ids(bound):
     bound.db.execute("CREATE SEQUENCE n; SELECT snowflake_bind('n', 'sonyflake')")
-    with pytest.raises(Refused):
-        bound.db.execute("SELECT setval('n', nextval('n') + 2)")
+    with pytest.raises(Refused):  # though both ends have this worker id
+        bound.db.execute("SELECT setval('n', nextval('n') + 65536)")
 
 
 def test_blocks_follow_each_other_in_one_statement_and_with_an_increment(fleet):

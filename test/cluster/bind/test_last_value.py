@@ -25,11 +25,14 @@ SHOWN = """SELECT snowflake_max_id(greatest(now(), to_timestamp((last_value >> 2
 AS_A_DUMP = "SET check_function_bodies = off; SET row_security = off"
 
 
+def readers_of(db):
+    has_data = db.info.server_version >= 180000
+    return READERS + (["SELECT last_value FROM pg_get_sequence_data('s')"] if has_data else [])
+
+
 def read_every_way(db):
     """The set of answers. Each statement is prepared, so later calls use its cached plan."""
-    readers = READERS + ["SELECT last_value FROM pg_get_sequence_data('s')"] * (
-        db.info.server_version >= 180000)
-    return {db.execute(reader, prepare=True).fetchone()[0] for reader in readers}
+    return {db.execute(reader, prepare=True).fetchone()[0] for reader in readers_of(db)}
 
 
 def test_every_reader_follows_the_sequence_through_bindings_and_to_a_standby(fleet):
@@ -77,34 +80,34 @@ def test_an_unused_sequence_looks_unused(preloaded):
                      "ORDER BY sequencename") == [1, None]
 
 
-@snowflake_kind
-def test_a_reader_needs_the_privileges_that_it_needs_for_a_native_sequence(bound):
-    db, role = bound.db, create_role(bound.db, "reader")
-    db.execute("CREATE SEQUENCE native; SELECT nextval('native')")
-    readers = ["SELECT last_value FROM {0}", "SELECT pg_sequence_last_value('{0}')",
-               "SELECT last_value FROM pg_sequences WHERE sequencename = '{0}'",
-               "SELECT last_value FROM over_{0}"]
-    if db.info.server_version >= 180000:
-        readers.append("SELECT last_value FROM pg_get_sequence_data('{0}')")
+def test_a_reader_needs_the_privileges_that_it_needed_before_the_binding(preloaded):
+    db, role = preloaded, create_role(preloaded, "reader")
+    db.execute("""
+        CREATE SEQUENCE s; CREATE VIEW over_s AS SELECT last_value AS shown FROM s;
+        SELECT nextval('s')""")
 
-    def outcome(statement):
+    def outcome(reader):
         try:
-            value = db.value(statement)
+            with db.transaction():
+                value = db.value(reader)
         except errors.InsufficientPrivilege:
             return "denied"
         return value and value < MAXIMUM
 
-    db.execute("CREATE VIEW over_s AS TABLE s; CREATE VIEW over_native AS TABLE native")
-    seen = set()
-    for change in ["SELECT", f"GRANT SELECT ON over_s, over_native TO {role}",
-                   f"GRANT USAGE ON s, native TO {role}", f"GRANT SELECT ON s, native TO {role}",
-                   "REVOKE ALL ON FUNCTION pg_sequence_last_value FROM PUBLIC"]:
-        db.execute(change)
-        with acting_as(db, role):
-            ours, native = ([outcome(r.format(seq)) for r in readers] for seq in ["s", "native"])
-        assert ours == native
-        seen.update(ours)
-    assert seen == {"denied", None, True}
+    def outcomes():
+        found = []
+        with db.transaction(force_rollback=True):
+            for change in ["SELECT", f"GRANT SELECT ON over_s TO {role}",
+                           f"GRANT USAGE ON s TO {role}", f"GRANT SELECT ON s TO {role}",
+                           "REVOKE ALL ON FUNCTION pg_sequence_last_value FROM PUBLIC"]:
+                db.execute(change)
+                with acting_as(db, role):
+                    found += map(outcome, readers_of(db))
+        return found
+
+    native = outcomes()
+    db.execute("SELECT snowflake_bind('s'); SELECT nextval('s')")
+    assert outcomes() == native and set(native) == {"denied", None, True}
 
 
 @snowflake_kind
