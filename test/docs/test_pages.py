@@ -38,7 +38,7 @@ def test_the_examples_of_the_pages_for_look_up_run(fleet, page):
 
 def test_the_examples_of_binding_run(fleet):
     server = fleet.server(PRELOADED)
-    server.connect().execute("CREATE TABLE old (id bigserial)")
+    server.connect().execute("CREATE TABLE old (id bigserial PRIMARY KEY)")
     check_examples(server, examples("docs/binding.md"))
     assert server.connect().column("SELECT seq::text FROM snowflake_keys() WHERE bound") == [
         "items_id_seq", "old_id_seq", "orders_id_seq"]
