@@ -533,7 +533,7 @@ ColumnLimits::Truth ColumnLimits::compare(const OpExpr &comparison, bool is_nega
         span = is_upper ? value.between(-unlimited, high) : value.between(low, unlimited);
 
     if (span.last < position_)
-        return {false, jump_ ? span.last : unlimited};
+        return jump_ ? Truth{false, span.last} : Truth{false};
     const Real next = std::max(position_ + 1, window_.first);
     return {span.first <= next && next <= span.last, span.last};
 }

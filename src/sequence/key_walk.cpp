@@ -152,7 +152,9 @@ Real KeyWalk::divide(const Stop &parent, const KeyValue &key, const List *partit
     }
     if (catch_all != nullptr)
         catch_all->window.first = covered + 1;
-    return catch_all == nullptr && has_begun ? covered : unlimited;
+    if (catch_all != nullptr || !has_begun)
+        return unlimited;
+    return covered;
 }
 
 } // namespace snowflake

@@ -35,7 +35,7 @@ struct KeySearch {
 
         const Var *column = castNode(Var, node);
         const auto level = static_cast<int>(column->varlevelsup);
-        if (level >= list_length(queries))
+        if (queries == NIL || level >= list_length(queries))
             return own_table == table && column->varattno == number;
         const RangeTblEntry *source =
             rt_fetch(column->varno, list_nth_node(Query, queries, level)->rtable);

@@ -145,11 +145,11 @@ public:
     // generated key has itself does not stand for the columns that reference others.
     List *find(Use use, Text name, Oid relation) const
     {
-        const Entry *anywhere = entry(use, InvalidOid, name, HASH_FIND);
+        const Entry *anywhere = entry(use, InvalidOid, name);
         if (anywhere == nullptr || !OidIsValid(relation))
             return anywhere != nullptr ? anywhere->best() : NIL;
         const Oid schema = get_rel_namespace(relation);
-        if (const Entry *near = entry(use, schema, name, HASH_FIND))
+        if (const Entry *near = entry(use, schema, name))
             return near->best();
 
         // Where each customer has a schema, the name means that schema's own table.
@@ -173,7 +173,7 @@ public:
 
     List *held_by(Oid table, bool is_generated) const
     {
-        const Entry *held = entry(in_table, table, "", HASH_FIND);
+        const Entry *held = entry(in_table, table, "");
         return held == nullptr ? NIL : is_generated ? held->generated : held->references;
     }
 
@@ -189,23 +189,33 @@ private:
         List *best() const { return generated != NIL ? generated : references; }
     };
 
-    Entry *entry(Use use, Oid place, Text name, HASHACTION action) const
+    static uint64 hash_of(Use use, Oid place, Text name)
     {
-        const uint64 hash =
-            hash_bytes_extended(reinterpret_cast<const unsigned char *>(name.data()),
-                                static_cast<int>(name.size()), uint64{place} << 8 | use);
+        return hash_bytes_extended(reinterpret_cast<const unsigned char *>(name.data()),
+                                   static_cast<int>(name.size()), uint64{place} << 8 | use);
+    }
+
+    const Entry *entry(Use use, Oid place, Text name) const
+    {
+        const uint64 hash = hash_of(use, place, name);
+        return static_cast<Entry *>(hash_search(names_, &hash, HASH_FIND, nullptr));
+    }
+
+    // The list in which the key belongs under a name.
+    List *&list_for(const Key &key, Use use, Oid place, Text name)
+    {
+        const uint64 hash = hash_of(use, place, name);
         bool exists = false;
-        auto *found = static_cast<Entry *>(hash_search(names_, &hash, action, &exists));
-        if (found != nullptr && !exists)
+        auto *found = static_cast<Entry *>(hash_search(names_, &hash, HASH_ENTER, &exists));
+        if (!exists)
             found->generated = found->references = NIL;
-        return found;
+        return key.is_generated ? found->generated : found->references;
     }
 
     void file(Key *key, Use use, Text name)
     {
         for (const Oid schema : {Oid{InvalidOid}, get_rel_namespace(key->table)}) {
-            Entry *named = entry(use, schema, name, HASH_ENTER);
-            List *&keys = key->is_generated ? named->generated : named->references;
+            List *&keys = list_for(*key, use, schema, name);
             const auto *last = keys != NIL ? static_cast<Key *>(llast(keys)) : nullptr;
             if (last != key &&
                 (last == nullptr || !OidIsValid(key->sequence) || last->sequence != key->sequence))
@@ -218,8 +228,7 @@ private:
         const char *table_name = get_rel_name(key->table);
         if (table_name == nullptr)
             return;
-        Entry *held = entry(in_table, key->table, "", HASH_ENTER);
-        List *&keys = key->is_generated ? held->generated : held->references;
+        List *&keys = list_for(*key, in_table, key->table, "");
         keys = lappend(keys, key);
 
         const Words own(key->name);
