@@ -140,7 +140,7 @@ COMMENT ON FUNCTION function_variables IS
 CREATE OR REPLACE FUNCTION clauses_of(source text) RETURNS SETOF text IMMUTABLE
 BEGIN ATOMIC
     SELECT regexp_split_to_table(source, $$;|\m(and|or|from|where|on|set|then|else|loop|begin|$$
-        || $$join|limit|offset|group|order\s+by)\M$$)
+        || $$join|limit|offset|group|order\s+by)\M|\s(?=returning\M)$$)
     UNION ALL
     SELECT (regexp_split_to_array(parts[1], $$\mfrom\M$$))[1] || parts[2]
     FROM regexp_matches(source, $$\mselect\M([^;]*\mfrom\M[^;]*)\minto\M([^;]*)$$, 'g') parts;

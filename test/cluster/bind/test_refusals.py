@@ -138,6 +138,8 @@ HARMLESS = {
     "integers near a key in functions": fed(f"{KEY}, total int") + """
         CREATE FUNCTION f(bigint, int) RETURNS bigint RETURN $1;
         CREATE FUNCTION g(int) RETURNS bigint LANGUAGE sql AS 'SELECT f(id, $1) FROM t';
+        CREATE FUNCTION h(n int) RETURNS SETOF bigint LANGUAGE sql
+            AS 'INSERT INTO t SELECT FROM generate_series(1, n) RETURNING id';
         CREATE PROCEDURE p(p_total int) LANGUAGE sql
             AS 'INSERT INTO t (id, total) VALUES (DEFAULT, p_total::int2 + 1::int2)'""",
     "wide lookalikes": ORDERS + """CREATE TABLE t (order_id bigint, a_order_id numeric(19),
