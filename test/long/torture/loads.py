@@ -147,7 +147,7 @@ OBJECTS = """
         END LOOP;
     END $$;""" + "".join(f"""
     CREATE TABLE {table} (id bigint GENERATED ALWAYS AS IDENTITY);
-    CREATE FUNCTION insert_{table}(n integer) RETURNS SETOF bigint LANGUAGE sql
+    CREATE FUNCTION insert_{table}(n bigint) RETURNS SETOF bigint LANGUAGE sql
         AS 'INSERT INTO {table} SELECT FROM generate_series(1, n) RETURNING id';
     """ for table in BOUND_SPACES.values()) + """
     SELECT snowflake_bind('snowflake_rows_id_seq');
