@@ -49,16 +49,20 @@ class Patient:
             findings = self.findings()
             return [finding.summary for finding in findings] == list(summaries) and [findings]
 
-        return wait_until(look, f"the doctor to find {summaries}", 20)[0]
+        return wait_until(look, f"the doctor to find {summaries}")[0]
 
-    def assert_cures(self, *summaries):
-        """The doctor finds exactly these, and nothing once its remedies have been pasted."""
-        findings = self.assert_finds(*summaries)
+    def assert_cures(self, *summaries, patiently=False):
+        """The doctor finds exactly these, and nothing once its remedies have been pasted.
+
+        On a busy machine a source may miss the doctor's deadline, so a test with one is patient.
+        """
+        find = self.await_findings if patiently else self.assert_finds
+        findings = find(*summaries)
         script = "\n".join(finding.remedy for finding in findings)
         self.run(f"SET search_path = '';\n{script}")
         if "pg_reload_conf" in script:
             self.server.configure({})
-        self.assert_finds()
+        find()
         return findings
 
 

@@ -144,7 +144,8 @@ def test_a_standby_is_healthy_until_it_is_promoted_beside_its_primary(fleet):
     standby.assert_finds()
     configure(standby.server, worker_id=1)
     standby.assert_cures(
-        ("error", "setting primary_conninfo", "names a primary that gives the same IDs"))
+        ("error", "setting primary_conninfo", "names a primary that gives the same IDs"),
+        patiently=True)
 
     primary.run("SELECT pg_create_physical_replication_slot('away', true)")
     primary.assert_finds(("warning", "replication slot away", "was given up"))
@@ -164,8 +165,7 @@ def test_a_subscriber_is_compared_with_its_publisher(fleet, patient):
     try:
         behind = ("warning", "sequence public.tickets_id_seq", "is behind its keys")
         twin = ("error", "subscription shop", "names a primary that gives the same IDs")
-        patient.await_findings(twin, behind)
-        patient.assert_cures(twin, behind)
+        patient.assert_cures(twin, behind, patiently=True)
         publisher.kill()
         patient.assert_finds(("warning", "subscription shop", "was not checked"))
     finally:
@@ -207,13 +207,13 @@ def test_an_etcd_that_is_half_full_is_found(patient, key):
 
 def test_a_store_that_has_lost_data_or_turned_unsafe_is_found(patient, own_redis, key):
     db = patient.connect()
-    configure(patient.server, segment_max_range=1, draw_timeout="100ms")
+    configure(patient.server, segment_max_range=1)
     set_up(db, key, own_redis.url)
     insert(db)
     own_redis.call("FLUSHALL")
     with pytest.raises(psycopg.Error):
         insert(db, 5000)
-    patient.assert_finds(
+    patient.await_findings(
         ("error", "sequence public.orders_id_seq", "has a store that has lost its record"))
 
     own_redis.call("CONFIG", "SET", "appendonly", "no")
@@ -239,7 +239,6 @@ def test_the_faults_of_an_attachment_are_found(patient, redis, closed_url, key):
 
     db.execute(f"DROP USER MAPPING FOR PUBLIC SERVER t1; "
                f"ALTER SERVER t1 OPTIONS (SET url '{closed_url}')")
-    configure(patient.server, draw_timeout="100ms")
     with pytest.raises(Unreachable):
         insert(db)
     patient.assert_finds(("error", "store t1", "is down"))
