@@ -14,25 +14,12 @@
 #include "snowflake/generator.h"
 #include "snowflake/layout_type.h"
 
-extern "C" {
-#include "catalog/pg_database.h"
-}
-
 namespace snowflake
 {
 namespace
 {
 
 constexpr int most_names = 10;
-
-bool owns_database()
-{
-#if PG_VERSION_NUM >= 160000
-    return object_ownercheck(DatabaseRelationId, MyDatabaseId, GetUserId());
-#else
-    return pg_database_ownercheck(MyDatabaseId, GetUserId());
-#endif
-}
 
 // Calls visit(relid) for each relation, and frees what it has allocated after each.
 template <typename Visit>
@@ -254,7 +241,7 @@ SQL_FUNCTION(bind_all)
     const Binding wanted{Binding::snowflake, layout_argument(fcinfo, 0)};
     const bool is_forced = DatumGetBool(required_argument(fcinfo, 1, "force"));
     require_writable("snowflake_bind_all()");
-    if (!owns_database())
+    if (!object_ownercheck(DatabaseRelationId, MyDatabaseId, GetUserId()))
         ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
                 errmsg("must be owner of database %s", get_database_name(MyDatabaseId)),
                 errdetail("snowflake_bind_all() sets the database's rule for new keys."),

@@ -10,13 +10,6 @@ namespace snowflake
 namespace
 {
 
-// The catalog of release 1.1 has neither the functions that guess, nor the argument `force`.
-bool can_guess()
-{
-    return SearchSysCacheExists2(TYPENAMENSP, CStringGetDatum("key_holder"),
-                                 ObjectIdGetDatum(get_namespace_oid(replacement_schema, false)));
-}
-
 // What key_findings() adds to key_failures(). Each row says whether it is certain, the problem, and
 // the remedy.
 List *other_findings(Oid relid, const Layout &layout, bool wants_guesses)
@@ -34,6 +27,12 @@ List *other_findings(Oid relid, const Layout &layout, bool wants_guesses)
 }
 
 } // namespace
+
+bool can_guess()
+{
+    return SearchSysCacheExists2(TYPENAMENSP, CStringGetDatum("key_holder"),
+                                 ObjectIdGetDatum(get_namespace_oid(replacement_schema, true)));
+}
 
 void add_key_blockers(const OpenSequence &sequence, const Layout &layout, Origin origin,
                       Blockers &blockers)

@@ -12,6 +12,9 @@ enum class Origin {
     dump,  // a label that was accepted once, and must restore although it might now be refused
 };
 
+// The catalog of release 1.1 has neither the functions that guess, nor the argument `force`.
+bool can_guess();
+
 void add_key_blockers(const OpenSequence &sequence, const Layout &layout, Origin origin,
                       Blockers &blockers);
 

@@ -4,6 +4,7 @@
 #include "bind/ddl_targets.h"
 #include "bind/dropping.h"
 #include "bind/first_binding.h"
+#include "bind/new_columns.h"
 #include "bind/new_keys.h"
 #include "bind/replacements.h"
 #include "bind/rule.h"
@@ -139,8 +140,10 @@ void WatchedStatement::look_before()
 
     // Dropping a table breaks no key, and a new name would make its failures look new.
     has_bindings_ &= !IsA(statement_, DropStmt) && !IsA(statement_, RenameStmt);
-    if (has_bindings_)
+    if (has_bindings_) {
         change_.failures_before = failures_in(change_.tables);
+        defined_columns_ = columns_defined_by(statement_, defined_table_);
+    }
 
     // Such an index takes inserts before the statement ends, and would outlast its error.
     if (has_bindings_ && IsA(statement_, IndexStmt) && castNode(IndexStmt, statement_)->concurrent)
@@ -161,6 +164,8 @@ void WatchedStatement::relation_accessed(ObjectAccessType access, Oid relid)
     } else if (access == OAT_POST_CREATE &&
                (command == T_CreateStmt || command == T_CreateForeignTableStmt)) {
         current_->note(current_->created_tables_, relid);
+        if (!OidIsValid(whole->defined_table_))
+            whole->defined_table_ = relid;
         whole->note(whole->change_.tables, relid);
         whole->note(whole->change_.added_tables, relid);
     } else if (access == OAT_POST_ALTER && command == T_AlterSeqStmt) {
@@ -202,6 +207,7 @@ void WatchedStatement::look_after()
         refuse_new_failures(change_, Doubts::warn);
         foreach_oid(table, change_.added_tables)
             refuse_native_range(table);
+        warn_of_lookalikes(defined_table_, defined_columns_);
     }
 
     // A new sequence can be a key's at once, through OWNED BY or a default that names it by text.

@@ -49,6 +49,8 @@ private:
     bool is_checked_early_ = false;
     Change change_;
     List *created_sequences_ = NIL;
+    List *defined_columns_ = NIL;
+    Oid defined_table_ = InvalidOid;
 };
 
 } // namespace snowflake

@@ -59,12 +59,9 @@ bool concerns_keys(const AlterTableCmd &command)
     case AT_DropColumn:
     case AT_DropConstraint:
     case AT_DropIdentity:
-#if PG_VERSION_NUM >= 170000
-    case AT_SetExpression:
-#endif
         return true;
     default:
-        return false;
+        return sets_expression(command);
     }
 }
 

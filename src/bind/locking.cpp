@@ -82,8 +82,9 @@ bool lock_to_change_binding(Oid relid, const Binding &wanted)
             require_no_native_plans();
         // While other connections cannot see the extension, their new plans are not served either.
         // So lock the tables against writes: an insert that has waited for one is planned again.
+        // The weaker lock keeps out only DDL, such as a new foreign key, which the checks must see.
         lock_with_key_tables(relid,
-                             are_replacements_new() ? ShareRowExclusiveLock : AccessShareLock);
+                             are_replacements_new() ? ShareRowExclusiveLock : RowExclusiveLock);
     } else if (old.kind == Binding::snowflake) {
         lock_with_key_tables(relid, AccessShareLock);
     } else {

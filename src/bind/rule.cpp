@@ -3,11 +3,6 @@
 #include "core/text.h"
 #include "pg/spi.h"
 
-extern "C" {
-#include "catalog/pg_database.h"
-#include "catalog/pg_db_role_setting.h"
-}
-
 namespace snowflake
 {
 namespace

@@ -57,6 +57,8 @@ extern "C" {
 #include "catalog/pg_authid.h"
 #include "catalog/pg_class.h"
 #include "catalog/pg_constraint.h"
+#include "catalog/pg_database.h"
+#include "catalog/pg_db_role_setting.h"
 #include "catalog/pg_depend.h"
 #include "catalog/pg_extension.h"
 #include "catalog/pg_foreign_server.h"
@@ -104,6 +106,7 @@ extern "C" {
 #include "optimizer/optimizer.h"
 #include "optimizer/planner.h"
 #include "parser/analyze.h"
+#include "parser/parse_coerce.h"
 #include "parser/parse_expr.h"
 #include "parser/parse_func.h"
 #include "parser/parse_relation.h"
@@ -321,10 +324,12 @@ inline bool has_synchronous_standbys()
 #if PG_VERSION_NUM < 160000
 #define check_can_set_role check_is_member_of_role
 
-inline bool object_ownercheck(Oid catalog, Oid relation, Oid role)
+inline bool object_ownercheck(Oid catalog, Oid object, Oid role)
 {
+    if (catalog == DatabaseRelationId)
+        return pg_database_ownercheck(object, role);
     Assert(catalog == RelationRelationId);
-    return pg_class_ownercheck(relation, role);
+    return pg_class_ownercheck(object, role);
 }
 
 inline AclResult object_aclcheck(Oid catalog, Oid object, Oid role, AclMode mode)
@@ -354,6 +359,24 @@ inline bool is_merge(const Node *statement)
 {
 #if PG_VERSION_NUM >= 150000
     return IsA(statement, MergeStmt);
+#else
+    return false;
+#endif
+}
+
+inline bool is_enforced(const FormData_pg_constraint &constraint)
+{
+#if PG_VERSION_NUM >= 180000
+    return constraint.conenforced;
+#else
+    return true;
+#endif
+}
+
+inline bool sets_expression(const AlterTableCmd &command)
+{
+#if PG_VERSION_NUM >= 170000
+    return command.subtype == AT_SetExpression;
 #else
     return false;
 #endif

@@ -275,15 +275,6 @@ List *with_column(List *columns, const NextColumn &column)
                : lappend(columns, new (palloc(sizeof column)) NextColumn(column));
 }
 
-bool is_enforced(const FormData_pg_constraint &constraint)
-{
-#if PG_VERSION_NUM >= 180000
-    return constraint.conenforced;
-#else
-    return true;
-#endif
-}
-
 bool is_in_primary_key(Oid table, AttrNumber number)
 {
     bool found = false;

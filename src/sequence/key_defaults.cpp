@@ -2,10 +2,6 @@
 
 #include "sequence/key_catalogs.h"
 
-extern "C" {
-#include "utils/varlena.h"
-}
-
 namespace snowflake
 {
 namespace

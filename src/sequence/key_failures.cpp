@@ -5,10 +5,6 @@
 #include "sequence/key_catalogs.h"
 #include "sequence/key_walk.h"
 
-extern "C" {
-#include "commands/comment.h"
-}
-
 namespace snowflake
 {
 namespace

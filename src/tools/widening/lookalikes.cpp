@@ -5,10 +5,6 @@
 
 #include "pg/function.h"
 
-extern "C" {
-#include "parser/parse_coerce.h"
-}
-
 namespace snowflake
 {
 namespace

@@ -6,6 +6,7 @@ from psycopg.errors import ObjectNotInPrerequisiteState as Refused
 
 from binding import label_of
 from cluster import PRELOADED
+from drawing import wait_for_lock
 from shards import acting_as, create_role
 
 SCHEMA = """
@@ -203,3 +204,37 @@ def test_no_command_drops_the_extension_under_a_bound_sequence(fleet, is_preload
             fresh.execute(f"BEGIN; {command} CASCADE")
             assert label_of(fresh) is None and fresh.value("SELECT nextval('s')") > last
             fresh.execute("ROLLBACK")
+
+
+def test_a_new_narrow_column_that_is_named_like_a_key_gets_a_warning(preloaded):
+    db = preloaded
+    db.execute("""
+        CREATE TABLE orders (id bigserial PRIMARY KEY); CREATE TABLE "Entry" (LIKE orders);
+        ALTER TABLE "Entry" ADD PRIMARY KEY (id), ALTER id ADD GENERATED ALWAYS AS IDENTITY;
+        CREATE TABLE companies (id bigserial PRIMARY KEY); CREATE TABLE tags (id serial PRIMARY KEY);
+        CREATE TABLE notes (order_id bigint)""")
+    db.execute("CALL snowflake_bind_all()")
+    for statement, sequence in [
+        ("CREATE TABLE items (id bigserial PRIMARY KEY, order_id integer)", "orders_id_seq"),
+        ("ALTER TABLE items ADD last_company_id double precision", "companies_id_seq"),
+        ('ALTER TABLE items ADD "firstEntryId" varchar(12)', '"Entry_id_seq"'),
+        ("ALTER TABLE items ADD order_ids integer[]", "orders_id_seq"),
+        ("ALTER TABLE notes ALTER order_id TYPE integer", "orders_id_seq"),
+        ("ALTER TABLE notes ALTER order_id SET NOT NULL", None),
+        ("CREATE TABLE fine (order_id bigint, tag_id integer, order_count integer, s integer)", None),
+    ]:
+        db.notices.clear()
+        db.execute(statement)
+        assert db.notices == [f"Snowflake IDs of sequence public.{sequence} may not fit"
+                              ] * (sequence is not None), statement
+
+
+def test_a_binding_sees_a_foreign_key_that_was_being_added(preloading_server, preloaded, pool):
+    migration, observer = (preloading_server.connect(preloaded.info.dbname) for _ in range(2))
+    preloaded.execute("CREATE TABLE t (id bigserial PRIMARY KEY)")
+    migration.execute("BEGIN; CREATE TABLE refs (a integer REFERENCES t)")
+    binding = pool.submit(preloaded.execute, "SELECT snowflake_bind('t_id_seq')")
+    wait_for_lock(observer, preloaded, binding)
+    migration.execute("COMMIT")
+    with pytest.raises(Refused, match="refs.a"):
+        binding.result()
