@@ -12,11 +12,6 @@
 #include "snowflake/rewind_page.h"
 #include "snowflake/worker_id.h"
 
-extern "C" {
-#include "catalog/pg_opfamily.h"
-#include "utils/rls.h"
-}
-
 using namespace snowflake;
 
 namespace

@@ -10,10 +10,6 @@
 #include "snowflake/server_ceiling.h"
 #include "stores/access.h"
 
-extern "C" {
-#include "utils/varlena.h"
-}
-
 using namespace snowflake;
 
 namespace

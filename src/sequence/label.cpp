@@ -2,10 +2,6 @@
 
 #include "pg/spi.h"
 
-extern "C" {
-#include "commands/comment.h"
-}
-
 namespace snowflake
 {
 namespace
