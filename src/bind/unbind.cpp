@@ -64,9 +64,9 @@ void unbind_snowflake(const OpenSequence &sequence, const Layout &layout)
         bookmark.note_id(highest);
         rewrite(sequence, highest, true, bookmark);
     }
-    note_unsealing(sequence.relid(), layout, [](const Layout &layout, int64 value) {
-        if (is_within_reach(layout, value))
-            move_ids_above(layout, value);
+    note_unsealing(sequence.relid(), layout, [](const Layout &left, int64 value) {
+        if (is_within_reach(left, value))
+            move_ids_above(left, value);
     });
 }
 
