@@ -21,15 +21,6 @@ namespace
 // The reader is one of PostgreSQL's functions, or this for a scan of the sequence itself.
 constexpr Oid scan = InvalidOid;
 
-bool is_reader(Oid function)
-{
-#if PG_VERSION_NUM >= 180000
-    if (function == F_PG_GET_SEQUENCE_DATA)
-        return true;
-#endif
-    return function == F_PG_SEQUENCE_LAST_VALUE;
-}
-
 // Unlike find_replacement(), this works during pg_upgrade.
 Oid internal_function(const char *name, std::initializer_list<Oid> types)
 {
@@ -158,7 +149,6 @@ Datum show(Oid relid, FunctionCallInfo fcinfo)
 // who may not, in the versions where that is no error.
 Datum show_through(Oid reader, Oid relid, FunctionCallInfo fcinfo)
 {
-    require_function_execute(reader);
     FmgrInfo function;
     fmgr_info(reader, &function);
     LOCAL_FCINFO(call, 1);
@@ -251,7 +241,7 @@ void serve_last_values(Query &query)
 
 void serve_last_value(FuncExpr &call)
 {
-    if (likely(!is_reader(call.funcid)))
+    if (likely(!reads_last_value(call.funcid)))
         return;
     const Oid function = position_function();
     if (!OidIsValid(function))
@@ -281,7 +271,15 @@ SQL_FUNCTION(sequence_position)
     if (PG_NARGS() == 1)
         return show_page(relid, fcinfo);
     const Oid reader = PG_GETARG_OID(1);
-    return reader == scan ? show(relid, fcinfo) : show_through(reader, relid, fcinfo);
+    if (reader == scan)
+        return show(relid, fcinfo);
+
+    // pg_get_sequence_data() keeps no lock, since pg_dump calls it for every sequence.
+    require_function_execute(reader);
+    LockRelationOid(relid, AccessShareLock);
+    const Datum position = show_through(reader, relid, fcinfo);
+    UnlockRelationOid(relid, AccessShareLock);
+    return position;
 }
 
 } // namespace snowflake

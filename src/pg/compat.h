@@ -382,6 +382,15 @@ inline bool sets_expression(const AlterTableCmd &command)
 #endif
 }
 
+inline bool reads_last_value(Oid function)
+{
+#if PG_VERSION_NUM >= 180000
+    if (function == F_PG_GET_SEQUENCE_DATA)
+        return true;
+#endif
+    return function == F_PG_SEQUENCE_LAST_VALUE;
+}
+
 inline void make_null(A_Const *literal)
 {
 #if PG_VERSION_NUM >= 150000
