@@ -44,14 +44,16 @@ int64 highest_key_to_pass(const OpenSequence &sequence, const Layout &layout, Bl
     return key;
 }
 
-Bookmark bookmark_for_binding(const OpenSequence &sequence, const Binding &old)
+// A restored sequence stands at its START, and learns its count only from the dump's setval().
+Bookmark bookmark_for_binding(const OpenSequence &sequence, const Binding &old, Origin origin)
 {
     const auto [state, found] = read_with_bookmark(sequence.relation);
     if (old.kind == Binding::snowflake)
         return bookmark_of_bound(sequence, state, found);
     if (stands_among_ids(state, found))
         return *found;
-    return {state.last_value, found ? found->lowest_id : Bookmark::no_id, state.is_called, true};
+    return {state.last_value, found ? found->lowest_id : Bookmark::no_id, state.is_called,
+            origin != Origin::dump || state.is_called};
 }
 
 // Returns the highest value that IDs must go on above.
@@ -101,7 +103,7 @@ void bind_snowflake(const OpenSequence &sequence, const Binding &old, const Layo
         move_ids_above(layout, highest);
     if (old.kind == Binding::segment)
         skip_before_leaving(sequence);
-    rewrite(sequence, sequence.rules.max, true, bookmark_for_binding(sequence, old));
+    rewrite(sequence, sequence.rules.max, true, bookmark_for_binding(sequence, old, origin));
 }
 
 // A restore skips the blockers. A bound sequence stays bound if it is later made CYCLE, or if
@@ -327,8 +329,9 @@ SQL_FUNCTION(unbind)
     require_sequence_owner(relid, "snowflake_unbind()");
     // The catalog of release 1.1 has no second argument.
     const bool goes_back = PG_NARGS() > 1 && DatumGetBool(required_argument(fcinfo, 1, "back"));
+    const bool was_segment = binding_of(relid).kind == Binding::segment;
     set_binding(relid, {});
-    if (goes_back)
+    if (goes_back && !was_segment)
         go_back(relid);
     mark_as_unbound(relid);
     PG_RETURN_VOID();

@@ -117,6 +117,7 @@ pg_noinline Datum draw_with_checks(FunctionCallInfo fcinfo, Via via)
             open.close();
         }
         sequence.served.has_value = false;
+        sequence.served.native_value = value;
         last_served = &sequence;
         PG_RETURN_INT64(value);
     }
@@ -203,7 +204,7 @@ bool may_have_given_native_value(SessionSequence &session, const OpenSequence &s
         session.binding().kind == Binding::snowflake)
         return false;
     const std::optional<int64> native = native_currval(session.relid());
-    return native && *native != state.value &&
+    return native && native != state.value && native != state.native_value &&
            (has_native_cache(session.relid()) || sequence.cycles ||
             (*native > state.value) == (sequence.rules.increment > 0));
 }

@@ -1,6 +1,7 @@
 #include "bind/dropping.h"
 
 #include "bind/bind.h"
+#include "bind/first_binding.h"
 #include "pg/catalog.h"
 #include "pg/function.h"
 #include "pg/spi.h"
@@ -45,6 +46,10 @@ void expect_drop(Node *statement)
 // still exists for the unbinding to use.
 void relation_dropped(Oid relid)
 {
+    // It may be the last binding.
+    if (get_rel_relkind(relid) == RELKIND_SEQUENCE && binding_of(relid).kind != Binding::none)
+        announce_binding();
+
     const List *bound = is_ceiling(relid) ? bound_sequences() : NIL;
     if (bound == NIL)
         return;

@@ -14,25 +14,26 @@ namespace
 
 constexpr Millis poll_interval{10};
 
-// A bit for each backend, which says that it may run a plan with a native draw. Only the backend
-// itself changes its bit. Every access is sequentially consistent: a backend sets its bit and then
-// reads its invalidations, a binder sends one and then reads the bits, and one must see the other.
+// What each backend tells binders. Only the backend itself writes its byte. Every access is
+// sequentially consistent: a backend sets its flag and then reads its invalidations, a binder
+// sends one and then reads the flags, and one must see the other.
+enum Flag : uint8 {
+    draws_natively = 1, // it may run a plan with a native draw
+    calls_functions = 2 // its transaction has called a user's function
+};
 std::atomic<uint8> *flags;
+uint8 own_flags;
 
-bool is_flagged(const PGPROC *process)
+bool has_flag(const PGPROC &process, Flag flag)
 {
-    const auto number = process - ProcGlobal->allProcs;
-    return (flags[number / 8].load() >> number % 8 & 1) != 0;
+    return (flags[&process - ProcGlobal->allProcs].load() & flag) != 0;
 }
 
-bool own_flag;
-
-void set_own_flag(bool value)
+void set_own_flag(Flag flag, bool value)
 {
-    if (std::exchange(own_flag, value) == value)
-        return;
-    const auto number = MyProc - ProcGlobal->allProcs;
-    flags[number / 8].fetch_xor(1 << number % 8);
+    const uint8 wanted = value ? own_flags | flag : own_flags & ~flag;
+    if (std::exchange(own_flags, wanted) != wanted)
+        flags[MyProc - ProcGlobal->allProcs].store(wanted);
 }
 
 shmem_startup_hook_type next_shmem_startup;
@@ -42,12 +43,12 @@ void attach_flags()
 {
     if (next_shmem_startup != nullptr)
         next_shmem_startup();
-    const int size = MaxBackends / 8 + 1;
     bool found = false;
     LWLockAcquire(AddinShmemInitLock, LW_EXCLUSIVE);
-    flags = static_cast<std::atomic<uint8> *>(ShmemInitStruct("pg_snowflake plans", size, &found));
+    flags = static_cast<std::atomic<uint8> *>(
+        ShmemInitStruct("pg_snowflake plans", MaxBackends, &found));
     if (!found)
-        std::uninitialized_value_construct_n(flags, size);
+        std::uninitialized_value_construct_n(flags, MaxBackends);
     LWLockRelease(AddinShmemInitLock);
 }
 
@@ -127,7 +128,16 @@ void hear_announcement(Datum /*argument*/, Oid relid)
     if (std::exchange(has_native_plans, false))
         ResetPlanCache();
     if (is_between_statements())
-        set_own_flag(false);
+        set_own_flag(draws_natively, false);
+}
+
+void end_transaction(XactEvent event, void * /*argument*/)
+{
+    if (event != XACT_EVENT_COMMIT && event != XACT_EVENT_ABORT && event != XACT_EVENT_PREPARE)
+        return;
+    set_own_flag(calls_functions, false);
+    if (!has_native_plans)
+        set_own_flag(draws_natively, false);
 }
 
 // Unlike announce_binding(), this does not wait for the commit.
@@ -152,7 +162,8 @@ void for_each_flagged_process(Visit visit)
 {
     for (const PGPROC *other = ProcGlobal->allProcs; other != ProcGlobal->allProcs + MaxBackends;
          ++other) {
-        if (other != MyProc && other->databaseId == MyDatabaseId && is_flagged(other))
+        if (other != MyProc && other->databaseId == MyDatabaseId &&
+            has_flag(*other, draws_natively))
             visit(*other);
     }
 }
@@ -174,9 +185,13 @@ bool depends_on(int pid, const List *processes)
     return false;
 }
 
-// A statement locks its tables before its plan is chosen. For any other lock it waits as it runs.
-bool waits_as_it_runs(int pid)
+// A statement locks its tables before its plan is chosen, but the functions that it calls do not.
+// For any other lock it waits as it runs.
+bool waits_as_it_runs(const PGPROC &process)
 {
+    if (has_flag(process, calls_functions))
+        return true;
+    const int pid = process.pid;
     const LockData *locks = GetLockStatusData();
     return std::any_of(locks->locks, locks->locks + locks->nelements, [pid](const auto &lock) {
         return lock.pid == pid && lock.waitLockMode != NoLock &&
@@ -190,12 +205,13 @@ int passed_over;
 
 // To wait for a process that waits for this one would be a deadlock. So would two binders that
 // wait for each other.
-bool can_wait_for(int pid)
+bool can_wait_for(const PGPROC &other)
 {
+    const int pid = other.pid;
     const List *binders = lappend_int(other_binders(), MyProcPid);
     if (!depends_on(pid, binders))
         return true;
-    if (!list_member_int(binders, pid) && waits_as_it_runs(pid))
+    if (!list_member_int(binders, pid) && waits_as_it_runs(other))
         passed_over = pid;
     return false;
 }
@@ -207,13 +223,13 @@ void wait_for(const PGPROC &other, TimestampTz start)
     const LocalTransactionId transaction = local_transaction_id(&other);
     const auto is_in_the_way = [&] {
         return LocalTransactionIdIsValid(transaction) &&
-               local_transaction_id(&other) == transaction && is_flagged(&other);
+               local_transaction_id(&other) == transaction && has_flag(other, draws_natively);
     };
 
     MemoryContext scratch =
         AllocSetContextCreate(CurrentMemoryContext, "native plans", ALLOCSET_SMALL_SIZES);
     MemoryContext caller = MemoryContextSwitchTo(scratch);
-    for (int64 round = 0; is_in_the_way() && can_wait_for(pid); ++round) {
+    for (int64 round = 0; is_in_the_way() && can_wait_for(other); ++round) {
         // An idle connection gets one round to answer, however short the timeout.
         if (round > 0 && LockTimeout > 0 &&
             TimestampDifferenceExceeds(start, GetCurrentTimestamp(), LockTimeout))
@@ -254,18 +270,18 @@ bool serves_calls(Effect effect)
         return false;
 
     bool result = must_serve();
-    if (!result && effect == Effect::writes && !own_flag) {
+    if (!result && effect == Effect::writes && (own_flags & draws_natively) == 0) {
         if (static bool is_registered; !std::exchange(is_registered, true))
-            on_shmem_exit([](int, Datum) { set_own_flag(false); }, 0);
+            on_shmem_exit([](int, Datum) { set_own_flag(draws_natively, false); }, 0);
 
         // A binder that has missed the flag has announced itself by now. What this connection hears
         // here may clear the flag, and then it must begin again.
         do {
-            set_own_flag(true);
+            set_own_flag(draws_natively, true);
             AcceptInvalidationMessages();
             result = must_serve();
-        } while (!result && !own_flag);
-        set_own_flag(!result);
+        } while (!result && (own_flags & draws_natively) == 0);
+        set_own_flag(draws_natively, !result);
     }
 
     if (!result && std::exchange(has_served_plans, false))
@@ -274,22 +290,35 @@ bool serves_calls(Effect effect)
     return result;
 }
 
+void note_function_call()
+{
+    if (is_preloaded && !has_served_plans && IsTransactionState())
+        set_own_flag(calls_functions, true);
+}
+
+void expect_binding()
+{
+    if (is_binding_transaction())
+        return;
+    passed_over = 0;
+    binding_transaction = local_transaction_id();
+    if (std::exchange(has_native_plans, false))
+        ResetPlanCache();
+}
+
+// A later binder waits too, for a statement that the first has passed over.
 void wait_for_native_plans()
 {
-    if (!is_binding_transaction())
-        passed_over = 0;
-    binding_transaction = local_transaction_id();
+    expect_binding();
     const LOCKTAG tag = binders_lock();
     LockAcquire(&tag, AccessShareLock, false, false);
-    if (has_bound_sequences())
-        return;
-
-    announce_now();
-    AcceptInvalidationMessages(); // for this connection's own plans
-    for_each_flagged_process([](const PGPROC &other) { wake(other.pid); });
+    if (!has_bound_sequences()) {
+        announce_now();
+        for_each_flagged_process([](const PGPROC &other) { wake(other.pid); });
+        wake_all_afterwards();
+    }
     const TimestampTz start = GetCurrentTimestamp();
     for_each_flagged_process([start](const PGPROC &other) { wait_for(other, start); });
-    wake_all_afterwards();
 }
 
 void require_no_native_plans()
@@ -317,6 +346,7 @@ void watch_for_first_binding()
 {
     next_shmem_startup = std::exchange(shmem_startup_hook, attach_flags);
     CacheRegisterRelcacheCallback(hear_announcement, 0);
+    RegisterXactCallback(end_transaction, nullptr);
 }
 
 } // namespace snowflake

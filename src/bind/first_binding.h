@@ -17,14 +17,19 @@ enum class Effect { reads, writes };
 // its plans before a binding takes effect.
 bool serves_calls(Effect effect);
 
+// Call it when a function that is not built in is about to be called.
+void note_function_call();
+
+// Has this connection serve its calls for the rest of the transaction.
+void expect_binding();
+bool is_binding_transaction();
+
 // Call it before a sequence is locked to be bound. If that may be the database's first binding, it
 // waits, within lock_timeout, until no other connection can run a native draw.
 void wait_for_native_plans();
 
 // Raises an error if that wait, in this transaction, had to pass over a statement.
 void require_no_native_plans();
-
-bool is_binding_transaction();
 
 // Makes every connection look for bindings again when this transaction commits.
 void announce_binding();

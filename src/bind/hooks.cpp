@@ -49,6 +49,8 @@ PlannedStmt *plan(Query *query, const char *source, int options, ParamListInfo p
 
 bool needs_fmgr(Oid function)
 {
+    if (function >= FirstNormalObjectId)
+        note_function_call();
     check_unserved_trigger(function);
     return (next_needs_fmgr != nullptr && next_needs_fmgr(function)) ||
            must_not_be_inlined(function);

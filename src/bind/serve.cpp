@@ -50,6 +50,7 @@ bool may_be_parked(Oid relid)
 struct Pass {
     bool is_changed = false;
     bool has_identity_left = false;
+    bool calls_binder = false;
 };
 
 // The sequence in a call's first argument, or InvalidOid if that is not a constant.
@@ -106,7 +107,8 @@ bool finds_call_to_serve(Node *node, void *context)
         return query_tree_walker(castNode(Query, node), tree_callback(finds_call_to_serve), context,
                                  0);
     if (IsA(node, FuncExpr)) {
-        if (is_call_to_serve(*castNode(FuncExpr, node)))
+        if (is_call_to_serve(*castNode(FuncExpr, node)) ||
+            (reads_last_value(castNode(FuncExpr, node)->funcid) && serves_calls(Effect::reads)))
             return true;
         if (List *all = with_default_arguments(*castNode(FuncExpr, node)); all != NIL)
             node = reinterpret_cast<Node *>(all);
@@ -114,13 +116,39 @@ bool finds_call_to_serve(Node *node, void *context)
     return expression_tree_walker(node, tree_callback(finds_call_to_serve), context);
 }
 
+// A plan has no other place for a note. PostgreSQL takes every negative location for unknown.
+constexpr int maximum_location = -3;
+
+bool has_maximum(Node *node, void *context)
+{
+    if (node == nullptr)
+        return false;
+    if (IsA(node, Query))
+        return query_tree_walker(castNode(Query, node), tree_callback(has_maximum), context, 0);
+    return (IsA(node, Aggref) &&
+            strcmp(get_func_name(castNode(Aggref, node)->aggfnoid), "max") == 0) ||
+           expression_tree_walker(node, tree_callback(has_maximum), context);
+}
+
+// A namesake does no harm, since it only has the transaction's calls served.
+bool is_binder(Oid function)
+{
+    const std::string_view name = get_func_name(function);
+    return name == "snowflake_bind" || name == "segment_bind";
+}
+
 void serve_call(Pass &pass, FuncExpr &call)
 {
     if (is_call_to_serve(call)) {
+        if (list_length(call.args) > 1 &&
+            has_maximum(static_cast<Node *>(lsecond(call.args)), nullptr))
+            call.location = maximum_location;
         call.funcid = replacement_of(call.funcid);
         pass.is_changed = true;
     } else if (call.funcid < FirstNormalObjectId) {
         serve_last_value(call);
+    } else if (call.funcresulttype == VOIDOID && is_binder(call.funcid)) {
+        pass.calls_binder = true;
     } else if (List *all = with_default_arguments(call); has_call_to_serve(all)) {
         call.args = all;
     }
@@ -169,6 +197,13 @@ Node *serve(void *tree, Pass &pass)
 {
     auto *node = static_cast<Node *>(tree);
     serve_in_place(node, &pass);
+
+    // The statement may draw after it has made the first binding. So may the later statements of a
+    // SQL function, which before PostgreSQL 18 are all planned before the first runs.
+    if (pass.calls_binder && is_preloaded && !is_binding_transaction()) {
+        expect_binding();
+        serve_in_place(node, &pass);
+    }
     return pass.has_identity_left ? serve_identities(node, &pass) : node;
 }
 
@@ -235,6 +270,13 @@ Query *serve_query(Query *query)
 {
     Pass pass;
     return reinterpret_cast<Query *>(serve(query, pass));
+}
+
+bool sets_to_maximum(const FmgrInfo &setval)
+{
+    const Node *call = setval.fn_expr;
+    return call != nullptr && IsA(call, FuncExpr) &&
+           reinterpret_cast<const FuncExpr *>(call)->location == maximum_location;
 }
 
 bool has_call_to_serve(void *expression)

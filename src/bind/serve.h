@@ -20,6 +20,10 @@ bool is_served(Oid function, Oid sequence);
 // For a query that is about to be planned.
 Query *serve_query(Query *query);
 
+// Whether the value of a served setval() is computed from max(), as when a script sets a sequence
+// to its highest key. Such a call wants no block.
+bool sets_to_maximum(const FmgrInfo &setval);
+
 // For an expression that has no identity, or a list of them.
 bool has_call_to_serve(void *expression);
 void serve_expression(void *expression);

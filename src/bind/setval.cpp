@@ -3,6 +3,7 @@
 #include "bind/bind.h"
 #include "bind/calls.h"
 #include "bind/replacements.h"
+#include "bind/serve.h"
 #include "bind/snowflake_sequence.h"
 #include "bind/upgrading.h"
 #include "pg/catalog.h"
@@ -37,9 +38,11 @@ OpenSequence open_to_set(Oid relid, int64 value)
 
 // The end of the values from currval() on that are this connection's, if it has drawn currval().
 // `increment` is 0 if it has not drawn from this kind of sequence.
-std::optional<int64> end_of_own_values(const ServedState &state, int64 increment)
+std::optional<int64> end_of_own_values(const ServedState &state, int64 increment,
+                                       FunctionCallInfo fcinfo)
 {
-    if (!state.has_value || increment == 0 || is_running_a_dump())
+    if (!state.has_value || increment == 0 || is_running_a_dump() ||
+        sets_to_maximum(*fcinfo->flinfo))
         return std::nullopt;
     if (state.value_after_setval == state.value)
         return state.own_after_setval;
@@ -55,14 +58,6 @@ std::optional<int64> end_of_block(const ServedState &state, Position position, c
     if (last == state.value || (last - __int128{state.value}) >> layout.time_shift() != 0)
         return std::nullopt;
     return last;
-}
-
-// Frameworks and scripts set a sequence to its highest key, or to one more. They want no block.
-bool follows_keys(const OpenSequence &sequence, int64 last)
-{
-    Blockers unreadable;
-    const std::optional<int64> key = highest_stored(sequence, unreadable);
-    return key == last || key == last - 1;
 }
 
 [[noreturn]] void report_no_block(const OpenSequence &sequence, const ServedState &state,
@@ -98,12 +93,21 @@ void restore_position(const OpenSequence &sequence, const Layout &layout, Positi
                         static_cast<long long>(highest), layout_name(layout).data()));
 }
 
+// A sequence that has given no ID does not show the ceiling. An ID that it is set to comes from
+// elsewhere, and may lie between its layout's counter and a ceiling that another layout has raised.
+bool is_shown(const OpenSequence &sequence, const Layout &layout, Position position)
+{
+    const auto [state, found] = read_with_bookmark(sequence.relation);
+    return bookmark_of_bound(sequence, state, found).has_given_ids() &&
+           is_passed(layout, position.last_value);
+}
+
 // PostgreSQL's setval() would unseal the sequence, if only for a moment.
 void move_snowflake(const OpenSequence &sequence, const Layout &layout, Position position)
 {
     // Release 1.1 showed the sealed page, so its dumps set MAXVALUE. That is not an ID.
     const bool is_restore = is_running_a_dump();
-    if (position.last_value != sequence.rules.max && !is_passed(layout, position.last_value)) {
+    if (position.last_value != sequence.rules.max && !is_shown(sequence, layout, position)) {
         if (is_restore)
             restore_position(sequence, layout, position);
         else
@@ -115,11 +119,11 @@ void move_snowflake(const OpenSequence &sequence, const Layout &layout, Position
 // Each of these returns the new end_of_own_values().
 
 std::optional<int64> set_snowflake(const SessionSequence &session, const Layout &layout,
-                                   Position position)
+                                   Position position, FunctionCallInfo fcinfo)
 {
     const OpenSequence sequence = open_to_set(session.relid(), position.last_value);
     const ServedState &state = session.served;
-    std::optional<int64> own = end_of_own_values(state, state.increment);
+    std::optional<int64> own = end_of_own_values(state, state.increment, fcinfo);
     const std::optional<int64> last = own ? end_of_block(state, position, layout) : std::nullopt;
 
     if (IsBinaryUpgrade) {
@@ -128,7 +132,7 @@ std::optional<int64> set_snowflake(const SessionSequence &session, const Layout 
         const int64 end = highest_given(sequence, position.last_value, position.is_called);
         if (take_id_block(layout, *own, end)) {
             own = end;
-        } else if (position.last_value == shown_id(layout) || follows_keys(sequence, *last)) {
+        } else if (position.last_value == shown_id(layout)) {
             move_snowflake(sequence, layout, position);
             own.reset();
         } else {
@@ -152,11 +156,10 @@ std::optional<int64> take_attached_block(SessionSequence &session, int64 own, Po
         return std::nullopt;
 
     const OpenSequence sequence = open_to_set(session.relid(), position.last_value);
-    const bool is_taken = take_cached_block(sequence, session.segment, own, *last);
-    if (!is_taken && !follows_keys(sequence, *last))
+    if (!take_cached_block(sequence, session.segment, own, *last))
         report_no_block(sequence, session.served, *last);
     sequence.close();
-    return is_taken ? std::optional{std::max(own, *last)} : std::nullopt;
+    return std::max(own, *last);
 }
 
 // Where PostgreSQL's setval() would unpark the sequence, this writes the page as repark() would
@@ -170,18 +173,25 @@ void set_parked(Oid relid, int64 value)
     sequence.close();
 }
 
+void set_natively(ServedState &state, Position position, FunctionCallInfo fcinfo)
+{
+    (PG_NARGS() < 3 ? setval_oid : setval3_oid)(fcinfo);
+    if (position.is_called)
+        state.native_value = position.last_value;
+}
+
 std::optional<int64> set_other(SessionSequence &session, const Binding &binding, Position position,
                                FunctionCallInfo fcinfo)
 {
     const bool is_segment = binding.kind == Binding::segment;
-    const std::optional<int64> own = end_of_own_values(session.served, is_segment ? 1 : 0);
+    const std::optional<int64> own = end_of_own_values(session.served, is_segment ? 1 : 0, fcinfo);
     if (const auto end = own ? take_attached_block(session, *own, position) : std::nullopt)
         return end;
 
     if ((!position.is_called || position.last_value < 1) && is_parked(session.relid()))
         set_parked(session.relid(), position.last_value);
     else
-        (PG_NARGS() < 3 ? setval_oid : setval3_oid)(fcinfo);
+        set_natively(session.served, position, fcinfo);
     if (is_segment)
         session.segment.check.reset();
     return !position.is_called || position.last_value == session.served.value ? own : std::nullopt;
@@ -207,7 +217,7 @@ SQL_FUNCTION(served_setval)
     const Binding binding = binding_for_setval(session);
     const bool is_snowflake = binding.kind == Binding::snowflake;
     ServedState &state = session.served;
-    state.own_after_setval = is_snowflake ? set_snowflake(session, binding.layout, position)
+    state.own_after_setval = is_snowflake ? set_snowflake(session, binding.layout, position, fcinfo)
                                           : set_other(session, binding, position, fcinfo);
     if (position.is_called && (state.has_value || is_snowflake))
         remember(state, position.last_value);

@@ -96,6 +96,7 @@ static void follow(Bookmark &bookmark, Position position, int64 increment, bool 
 {
     if (bookmark.is_count(position.last_value)) {
         bookmark.count_to(position.last_value, position.is_called, increment);
+        bookmark.is_known |= !bookmark.has_given_ids();
     } else {
         bookmark.is_known &= bookmark.has_given_ids() && !is_restore;
         bookmark.note_id(position.last_value);

@@ -101,13 +101,17 @@ void go_back(Oid relid)
 {
     const OpenSequence sequence = OpenSequence::open_to_alter(relid);
     const auto [state, found] = read_with_bookmark(sequence.relation);
-    if (!stands_among_ids(state, found) || sequence.rules.increment < 0 || sequence.is_parked() ||
-        binding_of(relid).kind != Binding::none) {
+
+    // A dump or pg_upgrade carries no bookmark for a sequence that is unbound.
+    const bool has_lost_bookmark = !found && sequence.start < Bookmark::longest_count &&
+                                   state.last_value > Bookmark::longest_count;
+    if (!(has_lost_bookmark || stands_among_ids(state, found)) || sequence.rules.increment < 0 ||
+        sequence.is_parked() || binding_of(relid).kind != Binding::none) {
         sequence.close();
         return;
     }
 
-    Bookmark count = *found;
+    Bookmark count = found.value_or(Bookmark::unknown());
     Blockers blockers;
     constexpr const char *do_without = "Call snowflake_unbind() without \"back\".";
     if (!pass_small_keys(sequence, count, blockers))

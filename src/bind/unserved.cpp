@@ -12,7 +12,8 @@ namespace snowflake
 namespace
 {
 
-// The result type of a volatile function in C that is not ours, and otherwise InvalidOid.
+// The result type of a function in C that is not ours and may draw, and otherwise InvalidOid. It
+// must be told its sequence, so uuid_generate_v4() and its like slow no bound key down.
 Oid result_of_foreign_code(Oid function)
 {
     HeapTuple row = SearchSysCache1(PROCOID, ObjectIdGetDatum(function));
@@ -21,6 +22,7 @@ Oid result_of_foreign_code(Oid function)
     const auto *definition = reinterpret_cast<Form_pg_proc>(GETSTRUCT(row));
     const bool is_foreign =
         definition->provolatile == PROVOLATILE_VOLATILE &&
+        (definition->pronargs > 0 || definition->prorettype == TRIGGEROID) &&
         (definition->prolang == ClanguageId || definition->prolang == INTERNALlanguageId) &&
         strncmp(source_of(row), symbol_prefix.data(), symbol_prefix.size()) != 0;
     const Oid result = is_foreign ? definition->prorettype : InvalidOid;
@@ -107,11 +109,13 @@ void explain_unserved_draw(ErrorData &error)
     error.detail =
         pstrdup("If the sequence is bound to Snowflake IDs or attached to stores, it has not run "
                 "out: pg_snowflake cannot serve this call, and makes it fail.");
-    error.hint = pstrdup(
-        is_binding_transaction() && !may_draw_unserved()
-            ? "Draw in a later statement than the one that makes the database's first binding."
-            : "Put the nextval() into a function in SQL or PL/pgSQL, and call that in its place. "
-              "Or call snowflake_unbind().");
+    error.hint =
+        psprintf("%sPut the nextval() into a function in SQL or PL/pgSQL, and call that in "
+                 "its place. Or call snowflake_unbind().",
+                 is_binding_transaction()
+                     ? "If this statement has made the database's first binding, draw in a "
+                       "later one. Otherwise: "
+                     : "");
 }
 
 } // namespace snowflake

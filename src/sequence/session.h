@@ -109,6 +109,9 @@ struct ServedState {
     uint64 value_at; // the count of unserved calls when it was set
     bool has_value;  // otherwise PostgreSQL has currval()
 
+    // PostgreSQL's own currval(), as a served call has last left it.
+    std::optional<int64> native_value;
+
     // What the last setval() left, which holds until the next draw. See bind/setval.cpp.
     std::optional<int64> value_after_setval;
     std::optional<int64> own_after_setval;

@@ -43,15 +43,17 @@ def test_a_block_that_others_could_get_is_refused(bound):
 
     head = db.value("SELECT nextval('s')")
     bound.connect().execute("INSERT INTO t SELECT FROM generate_series(1, 20)")
-    with pytest.raises(Refused, match=cure):
-        db.execute("SELECT setval('s', %s)", [head + 9])
+    for last in head + 9, head + 100000:  # even if that is the highest key
+        db.execute("INSERT INTO t VALUES (%s) ON CONFLICT DO NOTHING", [last])
+        with pytest.raises(Refused, match=cure):
+            db.execute("SELECT setval('s', %s)", [last])
     db.execute(f"DISCARD SEQUENCES; SELECT setval('s', {head + 9})")
 
 
 @guarded_kinds
 def test_setting_a_sequence_to_its_keys_takes_no_block(bound):
     db = bound.db
-    for value in ["max(id)", "max(id) + 1", "max(id) + 1, false"]:
+    for value in ["max(id)", "max(id) + 1", "max(id) + 1, false", "(SELECT max(id) FROM t) - 9"]:
         db.execute("INSERT INTO t VALUES (nextval('s') + 5000)")
         db.execute(f"SELECT setval('s', {value}) FROM t")
         db.execute("DELETE FROM t")

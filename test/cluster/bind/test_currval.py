@@ -137,6 +137,11 @@ def test_currval_of_a_local_segment_does_not_guess_after_an_unserved_draw(preloa
     unserved_nextval(preloaded, "n")
     assert preloaded.value("SELECT currval('s')") == value
 
+    # PostgreSQL's own currval() is ahead here, but from no draw.
+    preloaded.execute("SELECT setval('s', 1000); ALTER SEQUENCE s RESTART; SELECT nextval('s')")
+    unserved_nextval(preloaded, "n")
+    assert preloaded.value("SELECT currval('s')") == 1
+
 
 @snowflake_kind
 def test_lastval_follows_a_check_that_draws(bound):

@@ -49,6 +49,10 @@ def test_plans_are_native_while_nothing_is_bound(db, connect):
     assert "snowflake_internal.nextval" in str(plans())
     db.execute("SELECT snowflake_unbind('t_id_seq')")
     assert plans() == native
+    db.execute("CREATE SEQUENCE s; SELECT segment_bind('s')")
+    assert plans() != native
+    db.execute("DROP SEQUENCE s")
+    assert plans() == native
 
 
 @pytest.mark.parametrize("before, after", [
@@ -121,18 +125,36 @@ def test_an_insert_that_waits_for_the_binders_table_is_planned_again(db, connect
     assert is_snowflake_id(inserting.result())
 
 
-@pytest.mark.parametrize("lock", ["ALTER SEQUENCE t_id_seq CACHE 1",
-                                  "SELECT pg_advisory_xact_lock(1)"])
-def test_the_binder_gives_way_to_a_native_draw_that_waits_for_it(db, connect, lock):
+@pytest.mark.parametrize("lock, draw", [
+    ("ALTER SEQUENCE t_id_seq CACHE 1", DRAW), ("SELECT pg_advisory_xact_lock(1)", SLOW_DRAW),
+    ("LOCK other", f"{DRAW} FROM read_other()")], ids=["sequence", "advisory", "in a function"])
+def test_the_binder_gives_way_to_a_native_draw_that_waits_for_it(db, connect, lock, draw):
+    db.execute("CREATE TABLE other (); CREATE FUNCTION read_other() RETURNS void "
+               "LANGUAGE plpgsql AS 'BEGIN PERFORM FROM other; END'")
     client, observer = connect(), connect()
     with ThreadPoolExecutor(1) as pool:
         with pytest.raises(errors.ObjectInUse, match="of its own"), db.transaction():
             db.execute(lock)
-            drawing = pool.submit(client.value, SLOW_DRAW)
+            drawing = pool.submit(client.value, draw)
             wait_for_lock(observer, client, drawing)
             db.execute(BIND)
     assert drawing.result() == 1
     db.execute(BIND)
+
+
+def test_a_later_binder_waits_for_a_draw_that_the_first_passed_over(preloading_server, db, connect):
+    client = connect()
+    with ThreadPoolExecutor(1) as pool, connect() as observer:
+        observer.execute("SELECT pg_advisory_lock(1)")
+        with db.transaction():
+            db.execute("SELECT pg_advisory_xact_lock(2)")
+            drawing = pool.submit(client.value, f"{DRAW} FROM (SELECT pg_advisory_xact_lock(2), "
+                                                "pg_advisory_xact_lock(1) OFFSET 0) locks")
+            wait_for_lock(observer, client, drawing)
+            db.execute("CREATE SEQUENCE s; SELECT segment_bind('s')")
+        binding = Blocked(preloading_server, db, BIND)
+    assert drawing.result() == 1
+    binding.result()
 
 
 def test_two_binders_do_not_wait_for_each_other(db, connect):
@@ -152,9 +174,16 @@ def test_two_binders_do_not_wait_for_each_other(db, connect):
     assert [label_of(db, seq) for seq in binders] == ["snowflake default"] * 2
 
 
-def test_a_statement_that_makes_the_first_binding_and_draws_is_told_why_it_fails(db):
-    with pytest.raises(errors.SequenceGeneratorLimitExceeded, match="in a later statement"):
-        db.execute(f"{BIND}, nextval('t_id_seq')")
+def test_the_statement_that_makes_the_first_binding_may_draw_or_is_told_why_not(db):
+    db.execute(f"""
+        CREATE FUNCTION set_up() RETURNS bigint LANGUAGE sql AS $$ {BIND}; {DRAW} $$;
+        CREATE FUNCTION hidden() RETURNS void LANGUAGE sql AS $$ {BIND} $$""")
+    with pytest.raises(errors.SequenceGeneratorLimitExceeded, match="in a later one"):
+        db.execute("SELECT hidden(), nextval('t_id_seq')")
+    for statement in "SELECT set_up()", f"{DRAW} FROM ({BIND} OFFSET 0) bound":
+        with db.transaction(force_rollback=True):
+            assert is_snowflake_id(db.value(statement))
+        db.execute("DISCARD SEQUENCES")
     db.execute(f"PREPARE take AS {DRAW}; EXECUTE take")
     db.execute("DO $$ BEGIN PERFORM snowflake_bind('t_id_seq'); EXECUTE 'EXECUTE take'; END $$")
     assert is_snowflake_id(db.value("SELECT lastval()"))

@@ -151,6 +151,19 @@ def test_after_a_restore_the_hint_leads_back(preloading_server, preloaded):
     assert db.value(INSERT) == 91
 
 
+@pytest.mark.parametrize("before, options", [("SELECT", "-sct"), (UNBIND, "-ct")],
+                         ids=["schema alone", "unbound"])
+def test_back_is_refused_after_a_restore_that_lacks_the_count(preloading_server, preloaded, before,
+                                                              options):
+    db, name = preloaded, preloaded.info.dbname
+    create_bound(db)
+    db.execute(f"{INSERT}; {before}")
+    preloading_server.run_script(preloading_server.run("pg_dump", options, "t", name).stdout, name)
+    db.execute(INSERT)
+    with pytest.raises(Refused, match="not known"):
+        db.execute(BACK)
+
+
 def test_a_new_binding_passes_all_earlier_values_but_those_from_before_a_rewind(fleet):
     server = fleet.server(PRELOADED, clock=FROZEN)
     db = server.connect()

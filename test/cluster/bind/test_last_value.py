@@ -143,3 +143,18 @@ def test_setval_to_what_is_shown_moves_nothing_and_a_restore_never_fails(fleet):
     with pytest.raises(errors.SequenceGeneratorLimitExceeded):
         unserved_nextval(db)
     assert promoted < db.value("SELECT nextval('s')") < far
+
+
+@snowflake_kind
+def test_an_argument_of_call_shows_the_position(bound):
+    bound.db.execute("CREATE PROCEDURE echo(INOUT x bigint) LANGUAGE sql AS 'SELECT x'")
+    assert bound.last["s"] <= bound.db.value("CALL echo(pg_sequence_last_value('s'))") < MAXIMUM
+
+
+def test_a_restored_position_moves_its_own_layout_under_anothers_ceiling(fleet):
+    db = fleet.server(PRELOADED, clock=FROZEN).connect()
+    db.execute("""
+        CREATE SEQUENCE a; CREATE SEQUENCE b; SELECT snowflake_bind('a'), snowflake_bind('b', 'js53');
+        SELECT setval('a', snowflake_max_id(now() + '5s'))""")
+    position = db.value("SELECT setval('b', snowflake_max_id(now() + '5s', 'js53'))")
+    assert db.value("SELECT nextval('b')") > position
