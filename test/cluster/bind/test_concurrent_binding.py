@@ -5,7 +5,6 @@ import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from psycopg import errors
 
 from binding import copy_in, label_of
 from cluster import bindir, wait_until

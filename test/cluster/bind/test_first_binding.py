@@ -29,7 +29,8 @@ def test_plans_are_native_while_nothing_is_bound(db, connect):
         CREATE TABLE i (id bigint GENERATED ALWAYS AS IDENTITY);
         CREATE FUNCTION f() RETURNS bigint RETURN nextval('t_id_seq')""")
     statements = [
-        "INSERT INTO t (x) SELECT generate_series(1, 2)", "INSERT INTO i VALUES (DEFAULT), (DEFAULT)",
+        "INSERT INTO t (x) SELECT generate_series(1, 2)",
+        "INSERT INTO i VALUES (DEFAULT), (DEFAULT)",
         "SELECT f(), currval('t_id_seq'), lastval(), setval('t_id_seq', 5)",
         "SELECT setval(pg_get_serial_sequence('t', 'id'), 5)", "EXECUTE take",
         "SELECT pg_sequence_last_value('t_id_seq')"]

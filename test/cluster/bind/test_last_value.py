@@ -154,7 +154,8 @@ def test_an_argument_of_call_shows_the_position(bound):
 def test_a_restored_position_moves_its_own_layout_under_anothers_ceiling(fleet):
     db = fleet.server(PRELOADED, clock=FROZEN).connect()
     db.execute("""
-        CREATE SEQUENCE a; CREATE SEQUENCE b; SELECT snowflake_bind('a'), snowflake_bind('b', 'js53');
+        CREATE SEQUENCE a; CREATE SEQUENCE b;
+        SELECT snowflake_bind('a'), snowflake_bind('b', 'js53');
         SELECT setval('a', snowflake_max_id(now() + '5s'))""")
     position = db.value("SELECT setval('b', snowflake_max_id(now() + '5s', 'js53'))")
     assert db.value("SELECT nextval('b')") > position

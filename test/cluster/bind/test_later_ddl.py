@@ -211,7 +211,8 @@ def test_a_new_narrow_column_that_is_named_like_a_key_gets_a_warning(preloaded):
     db.execute("""
         CREATE TABLE orders (id bigserial PRIMARY KEY); CREATE TABLE "Entry" (LIKE orders);
         ALTER TABLE "Entry" ADD PRIMARY KEY (id), ALTER id ADD GENERATED ALWAYS AS IDENTITY;
-        CREATE TABLE companies (id bigserial PRIMARY KEY); CREATE TABLE tags (id serial PRIMARY KEY);
+        CREATE TABLE companies (id bigserial PRIMARY KEY);
+        CREATE TABLE tags (id serial PRIMARY KEY);
         CREATE TABLE notes (order_id bigint)""")
     db.execute("CALL snowflake_bind_all()")
     for statement, sequence in [
@@ -221,7 +222,7 @@ def test_a_new_narrow_column_that_is_named_like_a_key_gets_a_warning(preloaded):
         ("ALTER TABLE items ADD order_ids integer[]", "orders_id_seq"),
         ("ALTER TABLE notes ALTER order_id TYPE integer", "orders_id_seq"),
         ("ALTER TABLE notes ALTER order_id SET NOT NULL", None),
-        ("CREATE TABLE fine (order_id bigint, tag_id integer, order_count integer, s integer)", None),
+        ("CREATE TABLE fine (order_id bigint, tag_id int, order_count int, s int)", None),
     ]:
         db.notices.clear()
         db.execute(statement)

@@ -189,7 +189,7 @@ def test_a_read_only_transaction_cannot_draw_or_set(bound):
 @guarded_kinds
 def test_a_path_that_is_not_served_fails_and_names_the_binding(bound):
     bound.db.execute("CREATE TABLE checked (x integer CHECK (nextval('s') > 0))")
-    with pytest.raises(errors.SequenceGeneratorLimitExceeded, match="(?s)is bound.*into a function"):
+    with pytest.raises(errors.SequenceGeneratorLimitExceeded, match="(?s)is bound.*a function"):
         bound.db.execute("INSERT INTO checked VALUES (1)")
     with pytest.raises(errors.SequenceGeneratorLimitExceeded, match="is bound"):
         unserved_nextval(bound.db)
