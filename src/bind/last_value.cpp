@@ -231,9 +231,10 @@ void serve_last_values(Query &query)
         if (unlikely(is_pg_sequences(*entry)) && serves_calls(Effect::reads))
             hide_parked_increment(*entry->subquery);
         if (likely(entry->relkind != RELKIND_SEQUENCE) || entry->rtekind != RTE_RELATION ||
-            index == query.resultRelation || binding_of(entry->relid).kind != Binding::snowflake)
+            index == query.resultRelation)
             continue;
-        if (Oid function = position_function(); OidIsValid(function))
+        if (Oid function = position_function();
+            OidIsValid(function) && binding_of(entry->relid).kind == Binding::snowflake)
             query = *castNode(Query, replace_rte_variables(reinterpret_cast<Node *>(&query), index,
                                                            0, serve_column, &function, nullptr));
     }

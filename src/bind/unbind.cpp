@@ -4,6 +4,7 @@
 #include "pg/spi.h"
 #include "segment/margin.h"
 #include "sequence/old_files.h"
+#include "sequence/takeover.h"
 #include "snowflake/position.h"
 
 namespace snowflake
@@ -45,9 +46,15 @@ std::optional<Bookmark> count_if_unused(const OpenSequence &sequence, Bookmark c
     if (key)
         count.pass(*key, sequence.rules.increment);
 
-    // A failover or a rollback can lose the note of the first ID. That does no harm as long as the
+    // A restore or a rollback can lose the note of the first ID. That does no harm as long as the
     // count cannot reach the layout's IDs.
     return count.horizon() < highest ? std::optional{count} : std::nullopt;
+}
+
+// The old primary may have given IDs of which no note has arrived.
+bool is_older_than_promotion(const SequenceState &state)
+{
+    return last_takeover().id != 0 && backlog_since(state.lsn).promotions > 0;
 }
 
 void unbind_snowflake(const OpenSequence &sequence, const Layout &layout)
@@ -58,9 +65,16 @@ void unbind_snowflake(const OpenSequence &sequence, const Layout &layout)
                                                is_sealed(sequence, state) ? 0 : state.last_value}),
                                      sequence.rules.min, sequence.rules.max);
 
-    if (const std::optional<Bookmark> count = count_if_unused(sequence, bookmark, highest)) {
+    const std::optional<Bookmark> count = count_if_unused(sequence, bookmark, highest);
+    if (count && !is_older_than_promotion(state)) {
         resume_count(sequence, *count);
     } else {
+        if (count)
+            ereport(
+                NOTICE,
+                errmsg("sequence %s goes on above its Snowflake IDs", shown_name(sequence.relid())),
+                errdetail("It may have given some on the old primary."),
+                errhint("To go on from where it was bound, repeat the call with back => true."));
         bookmark.note_id(highest);
         rewrite(sequence, highest, true, bookmark);
     }

@@ -227,6 +227,8 @@ def test_a_bound_sequence_goes_on_and_unbinds_above_the_old_primary(fleet, froze
     connection.execute("SELECT snowflake_unbind('unbound')")
     for name in ids:
         assert_rising(ids[name] + connection.draw(f"nextval('{name}')", 3))
+    connection.execute("SELECT snowflake_unbind('unbound', back => true)")
+    assert connection.value("SELECT nextval('unbound')") == 1
 
 
 def test_a_leased_worker_id_takes_the_lead_only_without_a_worker_field(cut_off_pair, etcd):

@@ -84,6 +84,7 @@ def test_the_readme_s_examples_run_on_an_upgraded_server(release, fleet):
     shop = server.connect("shop")
     shop.execute(UPDATE)
     check_examples(server, [existing._replace(sql=binding)], dbname="shop")
+    shop.execute("INSERT INTO customers DEFAULT VALUES")
     assert shop.column("SELECT ids.snowflake_worker(id) FROM customers") == [1]
     new_table.check(server)
 

@@ -125,8 +125,9 @@ def test_the_amount_to_rewrite_is_that_of_the_narrow_tables(schemas):
 
 
 def test_too_few_locks_are_foreseen_and_the_advised_setting_is_enough(fleet):
-    server = fleet.server({"max_locks_per_transaction": 10, "max_connections": 5, "fsync": "off"})
-    db = server.connect()
+    server = fleet.server({"max_connections": 5, "fsync": "off"})
+    server.settings["max_locks_per_transaction"] = 10
+    db = server.restart().connect()
     for number in range(150):
         db.execute(f"CREATE TABLE t{number} (id serial PRIMARY KEY, note text, "
                    f"boss int REFERENCES t{number}); CREATE VIEW v{number} AS TABLE t{number}")
