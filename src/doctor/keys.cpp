@@ -1,11 +1,13 @@
-// Comparing a sequence with the highest key that its tables hold.
+// Comparing a sequence with its limits, and with the highest key that its tables hold.
 //
 // A member of pg_monitor may not read those tables, and no query can give up a table's lock. So the
 // key is read from the end of an index without SQL, and the caller learns only a verdict.
 
+#include "bind/snowflake_sequence.h"
 #include "pg/catalog.h"
 #include "pg/function.h"
 #include "sequence/key_columns.h"
+#include "sequence/key_limits.h"
 #include "sequence/label.h"
 #include "sequence/open_sequence.h"
 #include "snowflake/layout_type.h"
@@ -188,7 +190,51 @@ bool will_give(const FormData_pg_sequence &rules, const SequenceState &state, in
            (static_cast<uint64>(key) - state.last_value) % rules.seqincrement == 0;
 }
 
+// Calls visit(sequence) unless it is locked or gone. It keeps no lock.
+template <typename Visit>
+void look_at(Oid relid, Visit visit)
+{
+    Relation held = get_rel_relkind(relid) == RELKIND_SEQUENCE ? open_if_free(relid) : nullptr;
+    if (held == nullptr)
+        return;
+    const OpenSequence sequence = OpenSequence::open_to_read(relid);
+    visit(sequence);
+    sequence.close();
+    relation_close(held, AccessShareLock);
+}
+
 } // namespace
+
+SQL_FUNCTION(limit_ahead)
+{
+    int64 position = 0;
+    int64 limit = 0;
+    bool has_limit = false;
+    look_at(PG_GETARG_OID(0), [&](const OpenSequence &sequence) {
+        if (!may_read(sequence.relid()) || binding_of(sequence.relid()).kind == Binding::snowflake)
+            return;
+        position = read_sequence(sequence.relation).last_value;
+        limit = nearest_limit(sequence, position);
+        has_limit =
+            limit != (sequence.rules.increment > 0 ? sequence.rules.max : sequence.rules.min);
+    });
+    return Row{}
+        .add(Int64GetDatum(position), has_limit)
+        .add(Int64GetDatum(limit), has_limit)
+        .to_datum(fcinfo);
+}
+
+SQL_FUNCTION(definition_blockers)
+{
+    Blockers blockers;
+    look_at(PG_GETARG_OID(0), [&](const OpenSequence &sequence) {
+        add_definition_blockers(sequence, layout_from_text(TextDatumGetCString(PG_GETARG_DATUM(1))),
+                                blockers);
+    });
+    if (!blockers.has_any())
+        PG_RETURN_NULL();
+    PG_RETURN_TEXT_P(cstring_to_text(blockers.text()));
+}
 
 SQL_FUNCTION(compare_with_keys)
 {

@@ -41,6 +41,42 @@ END;
 COMMENT ON FUNCTION keys_near_limit IS
     'the keys that have used four fifths of their room, or may have';
 
+CREATE OR REPLACE FUNCTION limit_ahead(seq regclass, OUT reached bigint, OUT last_key bigint)
+    AS 'MODULE_PATHNAME', 'pg_snowflake_limit_ahead' LANGUAGE C STRICT;
+COMMENT ON FUNCTION limit_ahead IS
+    'where a sequence stands, and the last value that its tables take, if they end before it does';
+
+-- The limits that snowflake_keys() does not know: checks, defaults and partitions. Where a job adds
+-- partitions, the end is never far off, so only the share of the last partition counts.
+CREATE OR REPLACE FUNCTION sequences_near_limit()
+    RETURNS TABLE (seq regclass, used_share numeric, last_key bigint, limited_by text)
+    LANGUAGE sql SET search_path = pg_catalog, pg_temp
+AS $$
+    WITH near AS MATERIALIZED (
+        SELECT seqrelid::regclass AS seq, reached, last_key, origin, seqincrement > 0 AS rises
+        FROM pg_sequence, snowflake_internal.limit_ahead(seqrelid), LATERAL (
+            SELECT CASE WHEN seqincrement > 0
+                THEN greatest(seqmin, least(1, seqstart, reached))::numeric - 1
+                ELSE least(seqmax, greatest(-1, seqstart, reached))::numeric + 1 END) o (origin)
+        WHERE (reached - origin) / nullif(last_key - origin, 0) > 0.8
+    )
+    SELECT seq, share, last_key, coalesce((
+        SELECT min(object COLLATE "C") FROM snowflake_internal.key_failures(
+            seq, CASE WHEN rises THEN last_key + 1 END, CASE WHEN rises THEN last_key + 1 END)
+        WHERE rises AND is_certain), 'a column that it feeds')
+    FROM near, LATERAL (
+        SELECT greatest(origin, max(lower(ids)::numeric - 1))
+        FROM snowflake_internal.fed_columns(seq)
+        JOIN pg_partitioned_table ON partrelid = tbl AND partstrat = 'r' AND partnatts = 1
+        JOIN pg_attribute ON attrelid = tbl AND attname = col AND attnum = partattrs[0],
+            snowflake_internal.range_partitions(CASE WHEN attnum = partattrs[0] THEN tbl END)
+        WHERE rises AND upper(ids)::numeric - 1 = last_key
+    ) s (start), LATERAL (SELECT (reached - start) / (last_key - start)) used (share)
+    WHERE share > 0.8
+$$;
+COMMENT ON FUNCTION sequences_near_limit IS
+    'the sequences that have given four fifths of the values that their tables take';
+
 CREATE OR REPLACE FUNCTION widening_remedy(tables regclass[]) RETURNS text STABLE
     RETURN format('SELECT %s; %s', own_call('snowflake_widen', tables::text, 'false', 'false'),
         advice('This locks and rewrites the tables.'));
@@ -62,12 +98,23 @@ AS $$
                 THEN seqmax < 9223372036854775807 ELSE seqmin > -9223372036854775807 END
             THEN format('ALTER SEQUENCE %s AS bigint NO %s;', seq,
                 CASE WHEN seqincrement > 0 THEN 'MAXVALUE' ELSE 'MINVALUE' END)
-        WHEN limited_by LIKE 'column %' AND (SELECT min(highest) < 9223372036854775807
-                FROM snowflake_internal.column_limits(tbl, col))
+        WHEN limited_by LIKE 'column %' AND highest IN (32767, 2147483647)
             THEN snowflake_internal.widening_remedy(ARRAY[tbl])
+        WHEN limited_by LIKE 'column %' AND highest < 9223372036854775807
+            THEN snowflake_internal.advice(format('Give %s a type with more room.', limited_by))
         ELSE snowflake_internal.advice('No integer type is wider. Move to another kind of key.') END
-    FROM near
+    FROM near,
+        LATERAL (SELECT min(highest) FROM snowflake_internal.column_limits(tbl, col)) l (highest)
     WHERE used_share IS NOT NULL AND (seqcycle AND limited_by LIKE 'sequence %') IS NOT TRUE
+    UNION ALL
+    SELECT CASE WHEN used_share >= 1 THEN 'error' ELSE 'warning' END, 'sequence ' || seq,
+        format('nears its limit: it has used %s%% of what %s allows',
+            floor(used_share * 100), limited_by),
+        snowflake_internal.advice(format('Make room for keys beyond %s: change that check or '
+            'default, or add a partition.', last_key))
+    FROM snowflake_internal.sequences_near_limit()
+    WHERE (seq IN (SELECT seq FROM near WHERE NOT seqcycle OR limited_by LIKE 'column %'))
+        IS NOT TRUE
     UNION ALL
     SELECT 'warning', 'limits', 'was not checked: this role may not read every sequence',
         snowflake_internal.privilege_remedy()
@@ -110,6 +157,11 @@ CREATE OR REPLACE FUNCTION compare_with_keys(
     OUT verdict text, OUT tbl regclass, OUT col text, OUT layout text
 ) AS 'MODULE_PATHNAME', 'pg_snowflake_compare_with_keys' LANGUAGE C STRICT;
 COMMENT ON FUNCTION compare_with_keys IS 'how a sequence stands to the highest key of its tables';
+
+CREATE OR REPLACE FUNCTION definition_blockers(seq regclass, layout text) RETURNS text
+    AS 'MODULE_PATHNAME', 'pg_snowflake_definition_blockers' LANGUAGE C STRICT;
+COMMENT ON FUNCTION definition_blockers IS
+    'what in a sequence''s definition keeps it from giving a layout''s IDs, if anything';
 
 -- A native sequence is suspect for one of three reasons, and the first is the best guide to its
 -- layout. The comment that excuses it is that of mark_as_unbound().
@@ -160,14 +212,28 @@ AS $$
         FROM snowflake_internal.layout_for_new_keys() layout, native
         WHERE CASE WHEN layout IS NOT NULL THEN snowflake_internal.feeds_primary_key(seq)
             AND (SELECT relpersistence <> 't' FROM pg_class WHERE oid = seq) END
+    ), unbound AS (
+        SELECT DISTINCT ON (seq) * FROM lost WHERE (seq IN (TABLE native)) IS TRUE
+        ORDER BY seq, rank
+    ), blocked (reasons) AS (
+        -- This maps a sequence to its first blocker, and 0 to a guess that concerns every key.
+        SELECT jsonb_object_agg(coalesce(seq::oid, 0), concat_ws(' ', problem, remedy,
+                CASE WHEN NOT is_certain THEN 'If that is a wrong guess, pass true as force.' END)
+            ORDER BY is_certain, problem COLLATE "C" DESC)
+        FROM (SELECT array_agg(seq) AS seqs, layout FROM unbound GROUP BY layout) layouts,
+            snowflake_internal.key_findings(seqs, layout)
     ), findings (severity, seq, problem, remedy) AS (
-        (SELECT DISTINCT ON (seq) 'warning', seq, 'is not bound: ' || reason,
-            format('SELECT %s; %s',
-                snowflake_internal.own_call('snowflake_bind', seq::text, layout, 'false'),
-                snowflake_internal.advice(format(
-                    'If it is meant to be native, run instead: SELECT %s;',
-                    snowflake_internal.own_call('snowflake_unbind', seq::text, 'false'))))
-        FROM lost WHERE (seq IN (TABLE native)) IS TRUE ORDER BY seq, rank)
+        SELECT 'warning', seq, 'is not bound: ' || reason,
+            CASE WHEN blocker IS NULL THEN binding || ' ' || snowflake_internal.advice(otherwise)
+                ELSE snowflake_internal.advice(
+                    concat_ws(' ', blocker, 'Then run:', binding, otherwise)) END
+        FROM unbound,
+            coalesce(snowflake_internal.definition_blockers(seq, layout), (
+                SELECT coalesce(reasons ->> seq::oid::text, reasons ->> '0') FROM blocked)) blocker,
+            format('SELECT %s;',
+                snowflake_internal.own_call('snowflake_bind', seq::text, layout, 'false')) binding,
+            format('If it is meant to be native, run instead: SELECT %s;',
+                snowflake_internal.own_call('snowflake_unbind', seq::text, 'false')) otherwise
         UNION ALL
         SELECT 'error', seq, 'has lost its seal: a call that is not served gets a native value',
             format('SELECT nextval(%L::regclass); %s', seq,

@@ -32,23 +32,25 @@ CREATE OR REPLACE FUNCTION allows_alter_system() RETURNS boolean
     AS 'MODULE_PATHNAME', 'pg_snowflake_allows_alter_system' LANGUAGE C;
 COMMENT ON FUNCTION allows_alter_system IS 'whether a superuser can use ALTER SYSTEM here';
 
+-- ALTER SYSTEM fails in a string with other statements.
 -- Only a list of libraries has several values.
 CREATE OR REPLACE FUNCTION setting_remedy(name text, settings text[], words text DEFAULT NULL)
     RETURNS text
     LANGUAGE sql SET search_path = pg_catalog, pg_temp
 AS $$
-    SELECT CASE WHEN snowflake_internal.allows_alter_system() THEN concat_ws(' ',
-        CASE WHEN name LIKE 'pg_snowflake.%' AND NOT snowflake_internal.is_preloaded()
-            THEN 'LOAD ''pg_snowflake'';' END,
-        format('ALTER SYSTEM SET %s = %s; SELECT pg_reload_conf();', name,
-            (SELECT string_agg(quote_literal(setting), ', ') FROM unnest(settings) setting)),
-        snowflake_internal.advice(words))
+    SELECT CASE WHEN snowflake_internal.allows_alter_system() THEN
+        format('ALTER SYSTEM SET %s = %s; %s', name,
+            (SELECT string_agg(quote_literal(setting), ', ') FROM unnest(settings) setting),
+            snowflake_internal.advice(concat_ws(' ',
+                CASE WHEN name LIKE 'pg_snowflake.%' AND NOT snowflake_internal.is_preloaded()
+                    THEN 'In a new connection, first run LOAD ''pg_snowflake''.' END,
+                'Then run SELECT pg_reload_conf().', words)))
     ELSE concat_ws(' ',
         format('%s = ''%s''', name, replace(array_to_string(settings, ','), '''', '''''')),
         '# Put this line into the configuration, and reload it.', words) END
 $$;
 COMMENT ON FUNCTION setting_remedy IS
-    'the statements that change a setting, or its line if ALTER SYSTEM is off';
+    'the statement that changes a setting, or its line if ALTER SYSTEM is off';
 
 CREATE OR REPLACE FUNCTION privilege_remedy() RETURNS text STABLE
     RETURN format('GRANT pg_monitor TO %I; %s', current_user,

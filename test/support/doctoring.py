@@ -58,9 +58,15 @@ class Patient:
         """
         find = self.await_findings if patiently else self.assert_finds
         findings = find(*summaries)
-        script = "\n".join(finding.remedy for finding in findings)
-        self.run(f"SET search_path = '';\n{script}")
-        if "pg_reload_conf" in script:
+        remedies = [finding.remedy for finding in findings]
+        settings = [remedy for remedy in remedies if remedy.startswith("ALTER SYSTEM")]
+        self.run("\n".join(["SET search_path = '';", *(r for r in remedies if r not in settings)]))
+        for remedy in settings:  # as one string, as a driver sends it
+            with self.connect() as connection:
+                if "LOAD 'pg_snowflake'" in remedy:
+                    connection.execute("LOAD 'pg_snowflake'")
+                connection.execute(remedy)
+        if any("pg_reload_conf" in remedy for remedy in remedies):
             self.server.configure({})
         find()
         return findings

@@ -103,6 +103,25 @@ def test_keys_near_a_limit_are_widened(patient):
     patient.assert_cures(("warning", "column public.orders.id", "nears its limit"),
                          ("warning", "sequence public.countdown", "nears its limit"))
 
+    patient.run("""
+        CREATE SEQUENCE a START 999; CREATE SEQUENCE b START 1900; CREATE SEQUENCE c;
+        CREATE SEQUENCE d; CREATE SEQUENCE early START 1700; SELECT segment_bind('c');
+        CREATE TABLE checked (id bigint DEFAULT nextval('a') CONSTRAINT small CHECK (id < 1000));
+        CREATE TABLE ranged (id integer DEFAULT nextval('b')) PARTITION BY RANGE (id);
+        CREATE TABLE last PARTITION OF ranged FOR VALUES FROM (1000) TO (2000);
+        CREATE TABLE kept_up (id bigint DEFAULT nextval('early')) PARTITION BY RANGE (id);
+        CREATE TABLE latest PARTITION OF kept_up FOR VALUES FROM (1600) TO (2000);
+        CREATE TABLE padded (no text DEFAULT lpad(nextval('c')::text, 3, '0'));
+        CREATE TABLE short (no varchar(3) DEFAULT nextval('d'));
+        SELECT nextval('a'), setval('c', 900), setval('d', 900)""")
+    problem = "nears its limit"
+    checked, short, ranged, padded = patient.assert_finds(
+        ("error", "sequence public.a", problem), ("warning", "column public.short.no", problem),
+        ("warning", "sequence public.b", problem), ("warning", "sequence public.c", problem))
+    assert "constraint small" in checked.problem and "padded.no" in padded.problem
+    assert "90% of what table public.ranged" in ranged.problem
+    assert short.remedy == "-- Give column public.short.no a type with more room."
+
 
 def test_what_is_too_narrow_for_snowflake_ids_is_found(patient):
     """A restored label is the one binding that is not checked."""
@@ -165,6 +184,12 @@ def test_the_databases_rule_finds_native_primary_keys_and_no_counter(patient):
         SELECT segment_adopt('adopted', 'id');
         ALTER DATABASE {patient.dbname} SET pg_snowflake.bind_new = snowflake""")
     patient.assert_cures(not_bound("orders_id_seq"))
+
+    patient.run("""
+        CREATE TABLE round (id bigint GENERATED ALWAYS AS IDENTITY (CYCLE) PRIMARY KEY);
+        CREATE TABLE short (id bigserial PRIMARY KEY CHECK (id < 1e9))""")
+    cycling, short = patient.assert_finds(not_bound("round_id_seq"), not_bound("short_id_seq"))
+    assert cycling.remedy.startswith("-- It has CYCLE") and short.remedy.startswith("-- Constraint")
 
 
 def test_a_key_that_is_native_on_purpose_gives_no_row(shop):
