@@ -89,12 +89,11 @@ void add_extension_blocker(Oid relid, Blockers &blockers)
 }
 
 void bind_snowflake(const OpenSequence &sequence, const Binding &old, const Layout &layout,
-                    Origin origin, Keys keys, Blockers &blockers)
+                    Origin origin, Blockers &blockers)
 {
     refuse_shard_field(layout);
     add_definition_blockers(sequence, layout, blockers);
-    if (keys == Keys::unchecked)
-        add_key_blockers(sequence, layout, origin, blockers);
+    add_key_blockers(sequence, layout, origin, blockers);
     const int64 highest = add_value_blockers(sequence, old, layout, origin, blockers);
     if (blockers.has_any())
         return;
@@ -117,10 +116,9 @@ void bind_segment(const OpenSequence &sequence, Origin origin, Blockers &blocker
 }
 
 // As try_change_binding(), but raises an error that lists the blockers.
-void change_binding(Oid relid, const Binding &wanted, Origin origin, Keys keys)
+void change_binding(Oid relid, const Binding &wanted, Origin origin)
 {
-    if (const Blockers blockers = try_change_binding(relid, wanted, origin, keys);
-        blockers.has_any())
+    if (const Blockers blockers = try_change_binding(relid, wanted, origin); blockers.has_any())
         ereport(
             ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
             errmsg("cannot bind sequence %s", shown_name(relid)), errdetail("%s", blockers.text()),
@@ -157,7 +155,7 @@ void relabel(const ObjectAddress *object, const char *label)
     // A restore keeps the binding even if this server has yet to get a worker id.
     if (binding.kind == Binding::snowflake && origin != Origin::dump)
         require_usable_layout(binding.layout);
-    change_binding(object->objectId, binding, origin, Keys::unchecked);
+    change_binding(object->objectId, binding, origin);
 }
 
 // Takes the binding's locks before PostgreSQL runs the command. PostgreSQL takes a weak lock before
@@ -250,7 +248,7 @@ Blockers own_blockers(Oid relid, const Layout &layout)
     return blockers;
 }
 
-Blockers try_change_binding(Oid relid, const Binding &wanted, Origin origin, Keys keys)
+Blockers try_change_binding(Oid relid, const Binding &wanted, Origin origin)
 {
     Blockers blockers;
     if (!lock_to_change_binding(relid, wanted))
@@ -264,7 +262,7 @@ Blockers try_change_binding(Oid relid, const Binding &wanted, Origin origin, Key
         add_extension_blocker(relid, blockers);
 
     if (wanted.kind == Binding::snowflake)
-        bind_snowflake(sequence, old, wanted.layout, origin, keys, blockers);
+        bind_snowflake(sequence, old, wanted.layout, origin, blockers);
     else if (wanted.kind == Binding::segment)
         bind_segment(sequence, origin, blockers);
     else if (old.kind != Binding::none)
@@ -276,9 +274,9 @@ Blockers try_change_binding(Oid relid, const Binding &wanted, Origin origin, Key
     return blockers;
 }
 
-void set_binding(Oid relid, const Binding &wanted, Origin origin, Keys keys)
+void set_binding(Oid relid, const Binding &wanted, Origin origin)
 {
-    change_binding(relid, wanted, origin, keys);
+    change_binding(relid, wanted, origin);
     store_binding(relid, wanted);
 }
 

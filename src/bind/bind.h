@@ -12,9 +12,6 @@ namespace snowflake
 // edit out the first, and --enable-row-security leaves out the second.
 bool is_running_a_dump();
 
-// Whether the caller has done what add_key_blockers() does, for many sequences at once.
-enum class Keys : uint8 { unchecked, checked };
-
 // What try_change_binding() would find now against Snowflake IDs, apart from add_key_blockers():
 // the sequence's definition, the value that it has reached, and the stored keys. The caller has
 // checked the ownership. This changes nothing, keeps no lock, and makes no draw wait.
@@ -23,12 +20,10 @@ Blockers own_blockers(Oid relid, const Layout &layout);
 // Prepares the sequence for its new binding, and leaves it to the caller to store the label. The
 // caller has checked the ownership. If the binding is `wanted` already, this does nothing. If there
 // are blockers, it returns them and changes nothing.
-Blockers try_change_binding(Oid relid, const Binding &wanted, Origin origin,
-                            Keys keys = Keys::unchecked);
+Blockers try_change_binding(Oid relid, const Binding &wanted, Origin origin);
 
 // The same, but it stores the label, or else raises an error that lists the blockers.
-void set_binding(Oid relid, const Binding &wanted, Origin origin = Origin::request,
-                 Keys keys = Keys::unchecked);
+void set_binding(Oid relid, const Binding &wanted, Origin origin = Origin::request);
 
 // Call it before PostgreSQL runs any SECURITY LABEL statement.
 void prepare_for_label(const SecLabelStmt &statement);

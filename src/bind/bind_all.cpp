@@ -54,6 +54,7 @@ struct Sequences {
     List *bound_already = NIL;
     List *of_other_layouts = NIL;
     List *attached = NIL;
+    List *kept_native = NIL;
 };
 
 Sequences find_sequences(const Binding &wanted)
@@ -128,18 +129,49 @@ void check_sequence(Oid relid, const Layout &layout, Faults &faults)
         faults.add(relid, blockers.text());
 }
 
-// An example of each remedy comes first, since the error shows only so many.
-Blockers column_blockers(const List *sequences, const Layout &layout, bool is_forced)
+const char *findings_of(const List *sequences, const Layout &layout)
 {
     StringInfo oids = makeStringInfo();
     foreach_oid(relid, sequences)
         appendStringInfo(oids, "%s%u", oids->len > 0 ? "," : "", relid);
+    return psprintf("snowflake_internal.key_findings('{%s}', %s)", oids->data,
+                    quote_literal_cstr(layout_name(layout).data()));
+}
+
+// Those that have the comment of mark_as_unbound(), and a blocker. One without a blocker is bound,
+// so that a user can undo the bindings and make them again.
+List *find_kept_native(const List *sequences, const Layout &layout, bool is_forced)
+{
+    List *kept = NIL;
+    List *marked = NIL;
+    foreach_oid(relid, sequences) {
+        if (GetComment(relid, RelationRelationId, SEQ_COL_LASTVAL) == nullptr)
+            continue;
+        Faults faults;
+        for_each_in_scratch(lappend_oid(NIL, relid),
+                            [&](Oid) { check_sequence(relid, layout, faults); });
+        List *&list = faults.has_any() ? kept : marked;
+        list = lappend_oid(list, relid);
+    }
+    if (marked == NIL)
+        return kept;
+    foreach_ptr(NullableDatum, row,
+                select_rows(psprintf(
+                    "SELECT DISTINCT seq FROM %s WHERE seq IS NOT NULL AND %s ORDER BY seq",
+                    findings_of(marked, layout), is_forced ? "is_certain" : "true")))
+        kept = lappend_oid(kept, DatumGetObjectId(row[0].value));
+    return kept;
+}
+
+// An example of each remedy comes first, since the error shows only so many.
+Blockers column_blockers(const List *sequences, const Layout &layout, bool is_forced)
+{
     const char *query = psprintf(R"(
-        SELECT problem || ' ' || remedy, is_certain FROM snowflake_internal.key_findings('{%s}', %s)
+        SELECT problem || ' ' || remedy, is_certain FROM %s
         GROUP BY problem, remedy, is_certain
         ORDER BY row_number() OVER (PARTITION BY remedy ORDER BY problem COLLATE "C"),
             problem COLLATE "C")",
-                                 oids->data, quote_literal_cstr(layout_name(layout).data()));
+                                 findings_of(sequences, layout));
 
     Blockers blockers;
     foreach_ptr(NullableDatum, row, select_rows(query)) {
@@ -168,10 +200,12 @@ void check(const List *sequences, const Layout &layout, bool is_forced)
     ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
             errmsg("cannot bind the keys of database \"%s\"", get_database_name(MyDatabaseId)),
             errdetail("%s", detail->data),
-            !faults.has_any() && blockers.are_all_guesses()
-                ? errhint("Nothing has changed. These are guesses. Mend those that are right, and "
-                          "repeat the call with force => true.")
-                : errhint("Nothing has changed. Remove each of these blockers, and try again."));
+            errhint("Nothing has changed. %s To leave a key native, first call snowflake_unbind() "
+                    "for its sequence.",
+                    !faults.has_any() && blockers.are_all_guesses()
+                        ? "These are guesses. Mend those that are right, and repeat the call with "
+                          "force => true."
+                        : "Remove each of these blockers, and try again."));
 }
 
 // The rule commits with the first key, so that it covers the tables that are created during the
@@ -229,6 +263,8 @@ void report(int count, const Sequences &sequences, const Layout &layout)
                 "transaction.");
     report_left(sequences.attached, NOTICE, "left the sequences that are attached to stores",
                 "To bind one to Snowflake IDs, call segment_detach(), and repeat this call.");
+    report_left(sequences.kept_native, NOTICE, "left the unbound sequences that have blockers",
+                "snowflake_bind() gives the blockers of one.");
     report_left(sequences.of_other_layouts, WARNING,
                 "left the sequences that are bound to another layout",
                 "snowflake_bind() changes the layout to one whose IDs are higher.");
@@ -253,7 +289,9 @@ SQL_FUNCTION(bind_all)
     const bool may_commit = fcinfo->context != nullptr && IsA(fcinfo->context, CallContext) &&
                             !castNode(CallContext, fcinfo->context)->atomic && !IsSubTransaction();
     SPI_connect_ext(may_commit ? SPI_OPT_NONATOMIC : 0);
-    const Sequences sequences = find_sequences(wanted);
+    Sequences sequences = find_sequences(wanted);
+    sequences.kept_native = find_kept_native(sequences.to_bind, wanted.layout, is_forced);
+    sequences.to_bind = list_difference_oid(sequences.to_bind, sequences.kept_native);
     check(sequences.to_bind, wanted.layout, is_forced);
     const int count = bind_each(sequences.to_bind, wanted, may_commit);
     report(count, sequences, wanted.layout);

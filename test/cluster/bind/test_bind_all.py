@@ -53,9 +53,15 @@ def test_one_error_lists_the_blockers_and_nothing_is_bound(preloaded):
     db.execute(f"""{TWO};
         CREATE TABLE round (id bigint GENERATED ALWAYS AS IDENTITY (CYCLE) PRIMARY KEY);
         CREATE TABLE c (x integer REFERENCES b)""")
-    with pytest.raises(Refused, match=r"(?s)round_id_seq.*NO CYCLE.*c\.x.*bigint"):
+    with pytest.raises(Refused, match=r"(?s)round_id_seq.*NO CYCLE.*c\.x.*bigint.*snowflake_unbind"):
         db.execute("CALL snowflake_bind_all(force => true)")
     assert (db.rows(LABELS), db.value(RULE)) == ([], "off")
+
+    db.execute("SELECT snowflake_unbind(oid) FROM pg_class WHERE relname LIKE '%_id_seq'")
+    db.execute("CALL snowflake_bind_all()")
+    assert db.rows(LABELS) == [("a_id_seq", "snowflake default")]
+    assert db.notices[-1] == (
+        "left the unbound sequences that have blockers: public.round_id_seq, public.b_id_seq")
 
 
 def test_the_error_is_bounded_and_has_every_remedy(preloaded):
