@@ -45,6 +45,12 @@ void keep_guarded(Oid relid)
     }
 }
 
+bool renames_column(Node *statement)
+{
+    return IsA(statement, RenameStmt) &&
+           castNode(RenameStmt, statement)->renameType == OBJECT_COLUMN;
+}
+
 } // namespace
 
 WatchedStatement *WatchedStatement::current_;
@@ -61,9 +67,13 @@ bool WatchedStatement::is_needed_for(Node *statement)
     case T_CreateSeqStmt:
     case T_CreateStmt:
     case T_IndexStmt:
+    case T_RuleStmt:
         return true;
+    case T_CreateTrigStmt:
+        return castNode(CreateTrigStmt, statement)->whenClause != nullptr;
     case T_RenameStmt:
-        return castNode(RenameStmt, statement)->renameType == OBJECT_TABLE;
+        return castNode(RenameStmt, statement)->renameType == OBJECT_TABLE ||
+               renames_column(statement);
     case T_TruncateStmt:
         return castNode(TruncateStmt, statement)->restart_seqs;
     case T_DropStmt:
@@ -85,7 +95,8 @@ void WatchedStatement::begin(Node *statement, bool is_subcommand)
         open_rule_to_owner(true);
     else if (may_drop_extension(statement))
         expect_drop(statement);
-    else if (!XactReadOnly && !creating_extension && !IsBinaryUpgrade && !is_running_a_dump())
+    else if (!XactReadOnly && !creating_extension && !IsBinaryUpgrade &&
+             (!is_running_a_dump() || changes_a_type(statement)))
         look_before();
     current_ = this;
 }
@@ -138,11 +149,16 @@ void WatchedStatement::look_before()
     foreach_oid(table, list_concat(parents_named_by(statement_), change_.tables))
         remember_keys(table);
 
-    // Dropping a table breaks no key, and a new name would make its failures look new.
-    has_bindings_ &= !IsA(statement_, DropStmt) && !IsA(statement_, RenameStmt);
+    if (has_bindings_)
+        parents_at_risk_ = parents_at_risk(tables_removed_by(statement_));
+
+    // A dropped table adds no other failure, and a table's new name would make its own look new.
+    has_bindings_ &=
+        !IsA(statement_, DropStmt) && (!IsA(statement_, RenameStmt) || renames_column(statement_));
     if (has_bindings_) {
         change_.failures_before = failures_in(change_.tables);
         defined_columns_ = columns_defined_by(statement_, defined_table_);
+        defined_dependent_ = dependent_defined_by(statement_, defined_table_);
     }
 
     // Such an index takes inserts before the statement ends, and would outlast its error.
@@ -208,7 +224,11 @@ void WatchedStatement::look_after()
         foreach_oid(table, change_.added_tables)
             refuse_native_range(table);
         warn_of_lookalikes(defined_table_, defined_columns_);
+        if (defined_dependent_ != nullptr)
+            warn_of_narrowing(defined_table_, defined_dependent_);
     }
+    foreach_oid(parent, parents_at_risk_)
+        warn_of_lost_partition(parent);
 
     // A new sequence can be a key's at once, through OWNED BY or a default that names it by text.
     if (follows_keys_) {

@@ -49,7 +49,9 @@ private:
     bool is_checked_early_ = false;
     Change change_;
     List *created_sequences_ = NIL;
+    List *parents_at_risk_ = NIL;
     List *defined_columns_ = NIL;
+    const char *defined_dependent_ = nullptr;
     Oid defined_table_ = InvalidOid;
 };
 

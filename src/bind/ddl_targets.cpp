@@ -101,6 +101,16 @@ const CreateStmt *as_creation(Node *statement)
                : nullptr;
 }
 
+const AlterTableCmd *find_command(Node *statement, AlterTableType type)
+{
+    foreach_ptr(AlterTableCmd, command,
+                IsA(statement, AlterTableStmt) ? castNode(AlterTableStmt, statement)->cmds : NIL) {
+        if (command->subtype == type)
+            return command;
+    }
+    return nullptr;
+}
+
 } // namespace
 
 List *tables_changed_by(Node *statement)
@@ -130,8 +140,10 @@ List *tables_changed_by(Node *statement)
         const IndexStmt *index = castNode(IndexStmt, statement);
         return has_expression(*index) ? named(index->relation) : NIL;
     }
-    case T_RenameStmt:
-        return named(castNode(RenameStmt, statement)->relation);
+    case T_RenameStmt: {
+        const RenameStmt *rename = castNode(RenameStmt, statement);
+        return rename->renameType == OBJECT_TABLE ? named(rename->relation) : NIL;
+    }
     default:
         return NIL;
     }
@@ -160,12 +172,22 @@ List *parents_named_by(Node *statement)
 
 Oid table_attached_by(Node *statement)
 {
-    foreach_ptr(AlterTableCmd, command,
-                IsA(statement, AlterTableStmt) ? castNode(AlterTableStmt, statement)->cmds : NIL) {
-        if (command->subtype == AT_AttachPartition)
-            return RangeVarGetRelid(castNode(PartitionCmd, command->def)->name, NoLock, true);
-    }
-    return InvalidOid;
+    const AlterTableCmd *command = find_command(statement, AT_AttachPartition);
+    return command != nullptr
+               ? RangeVarGetRelid(castNode(PartitionCmd, command->def)->name, NoLock, true)
+               : InvalidOid;
+}
+
+List *tables_removed_by(Node *statement)
+{
+    if (const AlterTableCmd *command = find_command(statement, AT_DetachPartition))
+        return named(castNode(PartitionCmd, command->def)->name);
+    return IsA(statement, DropStmt) ? tables_changed_by(statement) : NIL;
+}
+
+bool changes_a_type(Node *statement)
+{
+    return find_command(statement, AT_AlterColumnType) != nullptr;
 }
 
 } // namespace snowflake

@@ -18,4 +18,10 @@ List *parents_named_by(Node *statement);
 // The OID of the table that it attaches as a partition, or InvalidOid.
 Oid table_attached_by(Node *statement);
 
+// The OIDs of the tables that it drops or detaches.
+List *tables_removed_by(Node *statement);
+
+// Whether it gives a column another type, which no dump does.
+bool changes_a_type(Node *statement);
+
 } // namespace snowflake

@@ -112,20 +112,74 @@ Oid first_sequence(const List *failures)
             errhint("%s, or first call snowflake_unbind(%s).", cure, quote_literal_cstr(name)));
 }
 
-// The value below which the rows of a range partition lie, if that is a bigint.
-std::optional<int64> upper_bound_of(Oid table)
+// How a table is partitioned by a bound key. If it is not, there is no sequence.
+struct Division {
+    Oid sequence = InvalidOid;
+    KeyValue key{};
+
+    static Division of(Oid table)
+    {
+        Division found;
+        for_each_attribute(table, [&](const FormData_pg_attribute &column) {
+            ColumnLimits limits(0, {});
+            const PartitionBy by =
+                PartitionBy::of({table, column.attnum, {KeyValue::number, 1}, {}}, limits);
+            if (by.key.kind == KeyValue::number && by.strategy != PARTITION_STRATEGY_HASH)
+                found = {sequence_behind(table, column.attnum), by.key};
+        });
+        return found;
+    }
+
+    // The ID below which the rows of a partition lie.
+    Real end_of(Oid partition) const
+    {
+        const PartitionBoundSpec *bound = bound_of(partition);
+        if (bound == nullptr || bound->is_default)
+            return unlimited;
+        const bool is_range = bound->upperdatums != NIL;
+        Real end = -unlimited;
+        foreach_ptr(
+            Node, datum,
+            is_range ? lappend(NIL, linitial_node(PartitionRangeDatum, bound->upperdatums)->value)
+                     : bound->listdatums) {
+            const KeyValue value =
+                datum != nullptr ? ColumnLimits(0, {}).read_expression(datum, 0, {}) : KeyValue{};
+            if (value.kind != KeyValue::constant)
+                return unlimited;
+            const Real last = value.offset - (is_range ? 1 : 0);
+            end = std::max(end, key.between(last, last).last + 1);
+        }
+        return end;
+    }
+};
+
+Oid parent_of(Oid table)
 {
-    const PartitionBoundSpec *bound = get_rel_relispartition(table) ? bound_of(table) : nullptr;
-    if (bound == nullptr || bound->upperdatums == NIL)
-        return std::nullopt;
-    const Const *value =
-        castNode(Const, linitial_node(PartitionRangeDatum, bound->upperdatums)->value);
-    if (value == nullptr || getBaseType(value->consttype) != INT8OID)
-        return std::nullopt;
-    return DatumGetInt64(value->constvalue);
+    return get_rel_relispartition(table) ? get_partition_parent(table, true) : InvalidOid;
 }
 
-// The Snowflake sequence of a column, or of one that it references.
+const KeyFailure *missing_partition(Oid parent)
+{
+    foreach_ptr(const KeyFailure, failure, key_failures_from(parent, ids_of)) {
+        if (failure->kind == KeyFailure::no_partition && failure->is_certain)
+            return failure;
+    }
+    return nullptr;
+}
+
+// A partition that ends far below the next ID is taken to be for native values. Any other may be
+// one of the past periods of a table that is still being set up. A period ends with a tick.
+bool is_for_native_values(Real end, const Layout &layout)
+{
+    const Real next = highest_possible_id(layout);
+    if (end < next / 1000 || end >= next / 16)
+        return end < next / 1000;
+    const auto id = static_cast<int64>(end);
+    return layout.decode(id).tick == layout.decode(id - 1).tick;
+}
+
+} // namespace
+
 Oid sequence_behind(Oid table, AttrNumber number)
 {
     NextColumn itself{table, number, NextColumn::inherits};
@@ -137,8 +191,6 @@ Oid sequence_behind(Oid table, AttrNumber number)
     }
     return InvalidOid;
 }
-
-} // namespace
 
 List *failures_in(const List *tables)
 {
@@ -182,27 +234,43 @@ void refuse_new_failures(const Change &change, Doubts doubts)
                 errdetail("%s", describe(doubtful)));
 }
 
-// A range that ends below a thousandth of the next ID is taken to be for native values. Any other
-// may be one of the past periods of a table that is still being set up.
 void refuse_native_range(Oid table)
 {
-    const std::optional<int64> end = upper_bound_of(table);
-    if (!end)
+    const Oid parent = parent_of(table);
+    const Division division = Division::of(parent);
+    if (!OidIsValid(division.sequence) ||
+        !is_for_native_values(division.end_of(table), binding_of(division.sequence).layout))
         return;
-    const Oid parent = get_partition_parent(table, true);
-    HeapTuple row = SearchSysCacheCopy1(PARTRELID, ObjectIdGetDatum(parent));
-    const AttrNumber number =
-        reinterpret_cast<Form_pg_partitioned_table>(GETSTRUCT(row))->partattrs.values[0];
-    const Oid sequence = number != InvalidAttrNumber ? sequence_behind(parent, number) : InvalidOid;
-    const std::optional<IdRange> ids = OidIsValid(sequence) ? ids_of(sequence) : std::nullopt;
-    if (!ids || *end >= ids->next / 1000)
-        return;
+    if (const KeyFailure *failure = missing_partition(parent))
+        refuse(failure->sequence, failure->problem,
+               "Add that partition before this one, as snowflake_partition() does");
+}
 
-    foreach_ptr(const KeyFailure, failure, key_failures_from(parent, ids_of)) {
-        if (failure->kind == KeyFailure::no_partition && failure->is_certain)
-            refuse(failure->sequence, failure->problem,
-                   "Add that partition before this one, as snowflake_partition() does");
+List *parents_at_risk(const List *tables)
+{
+    List *parents = NIL;
+    foreach_oid(table, tables) {
+        const Oid parent = parent_of(table);
+        const Division division = Division::of(parent);
+        if (OidIsValid(division.sequence) && !list_member_oid(parents, parent) &&
+            division.end_of(table) > highest_possible_id(binding_of(division.sequence).layout) &&
+            missing_partition(parent) == nullptr)
+            parents = lappend_oid(parents, parent);
     }
+    return parents;
+}
+
+// key_failures() takes a table with no partitions for one that is still being set up.
+void warn_of_lost_partition(Oid parent)
+{
+    const Oid sequence = Division::of(parent).sequence;
+    if (OidIsValid(sequence) &&
+        (missing_partition(parent) != nullptr ||
+         (!get_rel_relispartition(parent) && find_inheritance_children(parent, NoLock) == NIL)))
+        ereport(WARNING,
+                errmsg("table %s has no partition left for the next ID of sequence %s",
+                       shown_name(parent), shown_name(sequence)),
+                errhint("Inserts fail until you add one, as snowflake_partition() does."));
 }
 
 void refuse_lower_maximum(const AlterSeqStmt &statement)

@@ -29,6 +29,15 @@ void refuse_new_failures(const Change &change, Doubts doubts);
 // its parent has none for the next ID.
 void refuse_native_range(Oid table);
 
+// The OIDs of the parents that have a partition for the next ID, which may be one of these tables.
+List *parents_at_risk(const List *tables);
+
+// For one of those parents, once the tables are dropped or detached.
+void warn_of_lost_partition(Oid parent);
+
+// The Snowflake sequence of a column, or of one that it references, or else InvalidOid.
+Oid sequence_behind(Oid table, AttrNumber number);
+
 // Call it before the statement runs. PostgreSQL would refuse to lower a sealed sequence's maximum
 // with an error about RESTART.
 void refuse_lower_maximum(const AlterSeqStmt &statement);

@@ -1,8 +1,10 @@
 #include "bind/new_columns.h"
 
 #include "bind/blockers.h"
+#include "bind/key_guard.h"
 #include "core/text.h"
 #include "pg/spi.h"
+#include "sequence/key_catalogs.h"
 #include "sequence/key_columns.h"
 #include "sequence/key_values.h"
 #include "sequence/label.h"
@@ -59,6 +61,19 @@ List *sequences_suggested_by(const char *column, Oid schema)
     return sequences;
 }
 
+const char *lookalikes_of(Oid sequence, const Layout &layout)
+{
+    return psprintf("snowflake_internal.lookalike_columns("
+                    "snowflake_internal.key_holders('{%u}', '{%lld}'), '{}')",
+                    sequence, static_cast<long long>(layout.max_id()));
+}
+
+void warn(Oid sequence, Datum detail)
+{
+    ereport(WARNING, errmsg("Snowflake IDs of sequence %s may not fit", shown_name(sequence)),
+            errdetail("%s", TextDatumGetCString(detail)));
+}
+
 void warn_of_lookalike(Oid table, const char *column)
 {
     HeapTuple row = SearchSysCacheCopyAttName(table, column);
@@ -77,15 +92,65 @@ void warn_of_lookalike(Oid table, const char *column)
             continue;
         foreach_ptr(NullableDatum, guess,
                     select_rows(psprintf(R"(
-                SELECT (guess).problem FROM snowflake_internal.lookalike_columns(
-                    snowflake_internal.key_holders('{%u}', '{%lld}'), '{}')
+                SELECT (guess).problem || ' If it does, make it bigint.' FROM %s
                 WHERE tbl::oid = %u AND col = %s)",
-                                         sequence, static_cast<long long>(binding.layout.max_id()),
-                                         table, quote_literal_cstr(column))))
-            ereport(
-                WARNING, errmsg("Snowflake IDs of sequence %s may not fit", shown_name(sequence)),
-                errdetail("%s If it does, make it bigint.", TextDatumGetCString(guess[0].value)));
+                                         lookalikes_of(sequence, binding.layout), table,
+                                         quote_literal_cstr(column))))
+            warn(sequence, guess[0].value);
     }
+}
+
+// In lower case, and with no underscores.
+NameData folded(std::string_view name)
+{
+    NameData result{};
+    char *end = result.data;
+    for (const char letter : name) {
+        if (letter != '_')
+            *end++ = static_cast<char>(pg_ascii_tolower(letter));
+    }
+    return result;
+}
+
+// For order_entries this is entr.
+NameData stem_of(std::string_view table)
+{
+    table.remove_prefix(table.rfind('_') + 1);
+    for (const char ending : {'s', 'e', 'i', 'y'}) {
+        if (table.size() > 1 && pg_ascii_tolower(table.back()) == ending)
+            table.remove_suffix(1);
+    }
+    return folded(table);
+}
+
+// Whether any column has a part of the key's names in its own. No index has the names of columns,
+// but this scan is several times as fast as the guess, which it saves for most keys.
+bool is_mentioned(const FedColumn &key)
+{
+    const char *table = get_rel_name(key.table);
+    const char *column = get_attname(key.table, key.number, true);
+    if (table == nullptr || column == nullptr)
+        return false;
+    const NameData stem = stem_of(table);
+    const NameData own = folded(column);
+    const bool is_id = strcmp(own.data, "id") == 0;
+
+    Relation catalog = table_open(AttributeRelationId, AccessShareLock);
+    SysScanDesc scan = systable_beginscan(catalog, InvalidOid, false, nullptr, 0, nullptr);
+    bool found = false;
+    for (HeapTuple row; !found && (row = systable_getnext(scan)) != nullptr;) {
+        const auto *form = reinterpret_cast<Form_pg_attribute>(GETSTRUCT(row));
+        if (form->attnum <= 0 || form->attrelid < FirstNormalObjectId ||
+            form->atttypid == INT8OID || form->atttypid == TEXTOID || form->atttypid == BOOLOID)
+            continue;
+        const NameData name = folded(NameStr(form->attname));
+        found = strstr(name.data, stem.data) != nullptr ||
+                (!is_id && strstr(name.data, own.data) != nullptr) ||
+                (form->attrelid == key.table && strstr(name.data, "parent") != nullptr);
+    }
+    systable_endscan(scan);
+    table_close(catalog, AccessShareLock);
+    return found;
 }
 
 } // namespace
@@ -107,6 +172,9 @@ List *columns_defined_by(Node *statement, Oid &table)
             else if (command->subtype == AT_AlterColumnType)
                 names = lappend(names, command->name);
         }
+    } else if (IsA(statement, RenameStmt)) {
+        altered = castNode(RenameStmt, statement)->relation;
+        names = lappend(names, castNode(RenameStmt, statement)->newname);
     }
     if (altered != nullptr && names != NIL)
         table = RangeVarGetRelid(altered, NoLock, true);
@@ -117,6 +185,57 @@ void warn_of_lookalikes(Oid table, const List *column_names)
 {
     foreach_ptr(const char, name, column_names)
         warn_of_lookalike(table, name);
+}
+
+// A column that can point into any table does not count, or else no new key would ever be bound.
+void add_lookalike_blockers(Oid sequence, const Layout &layout, Blockers &blockers)
+{
+    bool is_suspect = false;
+    foreach_ptr(const FedColumn, key, can_guess() ? fed_columns(sequence) : NIL)
+        is_suspect = is_suspect || (!get_rel_relispartition(key->table) && is_mentioned(*key));
+    if (!is_suspect)
+        return;
+    foreach_ptr(NullableDatum, guess,
+                select_rows(psprintf("SELECT (guess).problem || ' ' || (guess).remedy FROM %s "
+                                     "WHERE seq IS NOT NULL ORDER BY tbl, col",
+                                     lookalikes_of(sequence, layout))))
+        blockers.add_guess(TextDatumGetCString(guess[0].value));
+}
+
+const char *dependent_defined_by(Node *statement, Oid &table)
+{
+    if (IsA(statement, RuleStmt)) {
+        table = RangeVarGetRelid(castNode(RuleStmt, statement)->relation, NoLock, true);
+        return castNode(RuleStmt, statement)->rulename;
+    }
+    if (!IsA(statement, CreateTrigStmt) ||
+        castNode(CreateTrigStmt, statement)->whenClause == nullptr)
+        return nullptr;
+    table = RangeVarGetRelid(castNode(CreateTrigStmt, statement)->relation, NoLock, true);
+    return castNode(CreateTrigStmt, statement)->trigname;
+}
+
+void warn_of_narrowing(Oid table, const char *dependent)
+{
+    for_each_attribute(table, [&](const FormData_pg_attribute &column) {
+        const Oid sequence = sequence_behind(table, column.attnum);
+        if (!OidIsValid(sequence) || !can_guess())
+            return;
+        const char *query = psprintf(R"(
+            SELECT problem || ' ' || remedy
+            FROM (VALUES (%u::oid, %s::name)) new (tbl, name),
+            snowflake_internal.narrowing_dependents(
+                ARRAY[(NULL, tbl, %d, NULL, NULL, NULL, NULL)::snowflake_internal.key_holder])
+            WHERE object IN (
+                SELECT pg_describe_object(tableoid, oid, 0) FROM pg_rewrite
+                WHERE ev_class = tbl AND rulename = name
+                UNION ALL
+                SELECT pg_describe_object(tableoid, oid, 0) FROM pg_trigger
+                WHERE tgrelid = tbl AND tgname = name))",
+                                     table, quote_literal_cstr(dependent), column.attnum);
+        foreach_ptr(NullableDatum, guess, select_rows(query))
+            warn(sequence, guess[0].value);
+    });
 }
 
 } // namespace snowflake

@@ -1,6 +1,7 @@
 #include "bind/new_keys.h"
 
 #include "bind/bind.h"
+#include "bind/new_columns.h"
 #include "bind/replacements.h"
 #include "pg/spi.h"
 #include "pg/transaction_table.h"
@@ -103,7 +104,7 @@ bool is_in_use(Oid relid)
 
 enum class Reason : uint8 { rule, predecessor };
 
-// The guesses that read the whole schema are made only for a sequence that is in use. A key that
+// A sequence that is in use gets all the guesses, and a new one only that about columns. A key that
 // follows a bound one needs no guess, and like a restored one no worker id.
 Blockers try_to_bind(Oid relid, const Binding &binding, Reason reason)
 {
@@ -125,6 +126,8 @@ Blockers try_to_bind(Oid relid, const Binding &binding, Reason reason)
             foreach_ptr(const KeyFailure, failure,
                         key_failures(relid, {highest_possible_id(layout), layout.max_id()}))
                 blockers.add(psprintf("%s %s", failure->problem, failure->remedy));
+        if (origin == Origin::force)
+            add_lookalike_blockers(relid, layout, blockers);
     }
 
     if (!blockers.has_any())
@@ -187,11 +190,11 @@ void bind_new_key(Oid table, AttrNumber number, Oid sequence, const List *tables
         return;
     const Binding ruled = seen == nullptr ? binding_by_rule(table, number, rule) : Binding{};
 
-    // A segment gives way to the rule, as when an integer key is created again as a bigint.
+    // The rule decides if the key has changed its width, as from integer to bigint.
     const OldKey *old = old_keys.find(Place::of(table, number));
-    const bool is_successor =
-        old != nullptr && old->sequence != sequence && old->binding.kind != Binding::none &&
-        (old->binding.kind == Binding::snowflake || ruled.kind != Binding::snowflake);
+    const bool is_successor = old != nullptr && old->sequence != sequence &&
+                              old->binding.kind != Binding::none &&
+                              (ruled.kind == Binding::none || ruled.kind == old->binding.kind);
     if (!is_successor && ruled.kind == Binding::none)
         return;
 

@@ -58,10 +58,12 @@ def test_snowflake_binds_a_key_in_the_statement_that_makes_it_one(preloaded):
         CREATE SEQUENCE invoices;
         CREATE TABLE padded (no text PRIMARY KEY DEFAULT lpad(nextval('invoices')::text, 8, '0'));
         CREATE SCHEMA tool; ALTER EXTENSION plpgsql ADD SCHEMA tool;
-        CREATE TABLE tool.log (id bigserial PRIMARY KEY)""")
+        CREATE TABLE tool.log (id bigserial PRIMARY KEY);
+        CREATE TABLE shrunk (id bigserial PRIMARY KEY)""")
+    db.execute("DROP TABLE shrunk; CREATE TABLE shrunk (id serial PRIMARY KEY)")
     assert dict(db.rows(LABELS)) == {
         **{f"{table}_id_seq": "snowflake js53" for table in [*KEYS, "app.inside"]},
-        "narrow_id_seq": "segment"}
+        "narrow_id_seq": "segment", "shrunk_id_seq": "segment"}
     assert db.notices == []
 
 
@@ -140,9 +142,17 @@ def test_a_sequence_that_cannot_be_bound_stays_native_with_a_notice(preloaded):
         SET pg_snowflake.bind_new = snowflake;
         CREATE TABLE round (id bigint GENERATED ALWAYS AS IDENTITY (CYCLE) PRIMARY KEY);
         CREATE TABLE short (id bigserial PRIMARY KEY CHECK (id < 8e18));
+        CREATE TABLE items (order_id integer, "lastEntryId" integer, tag_count integer,
+            owner_id integer, owner_type text);
+        CREATE TABLE orders (id bigserial PRIMARY KEY);
+        CREATE TABLE entries (id bigserial PRIMARY KEY);
+        CREATE TABLE tags (id bigserial PRIMARY KEY);
+        CREATE TABLE tree (id bigserial PRIMARY KEY, parent_id integer);
+        SELECT snowflake_unbind('tags_id_seq');
         DROP EXTENSION pg_snowflake; CREATE TABLE orphan (id bigserial PRIMARY KEY)""")
     assert preloaded.notices == [
-        f"sequence public.{name}_id_seq stays native" for name in ["round", "short", "orphan"]]
+        f"sequence public.{name}_id_seq stays native"
+        for name in ["round", "short", "orders", "entries", "tree", "orphan"]]
     assert preloaded.rows("SELECT nextval('round_id_seq'), nextval('short_id_seq')") == [(1, 1)]
 
 

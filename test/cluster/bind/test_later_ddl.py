@@ -52,6 +52,13 @@ HARMFUL = [
     "CREATE INDEX CONCURRENTLY ON t ((id::integer))",
     "ALTER TABLE parted ATTACH PARTITION loose FOR VALUES IN (2)",
     "CREATE TABLE first PARTITION OF ranged FOR VALUES FROM (1) TO (1000000)",
+    "CREATE TABLE first PARTITION OF ranged FOR VALUES FROM (0) TO (1000000000000000)",
+    *(f"""CREATE TABLE new (id bigint DEFAULT nextval('t_id_seq')) PARTITION BY {key};
+        CREATE TABLE first PARTITION OF new FOR VALUES {bounds}"""
+      for key, bounds in [("LIST (id)", "IN (1, 2, 3)"),
+                          ("RANGE ((id / 1000))", "FROM (0) TO (1000)")]),
+    """SET LOCAL check_function_bodies = off; SET LOCAL row_security = off;
+        ALTER TABLE t ALTER id TYPE integer""",
     "ALTER TABLE spans ADD FOREIGN KEY (a) REFERENCES t",
     "INSERT INTO t DEFAULT VALUES; ALTER TABLE t ALTER id TYPE integer",
 ]
@@ -86,8 +93,28 @@ def test_harmless_ddl_passes_and_a_doubt_is_a_warning(preloaded):
         SELECT snowflake_partition('ranged');
         CREATE TABLE first PARTITION OF ranged FOR VALUES FROM (1) TO (1000000)""")
     assert [notice for notice in db.notices if "Snowflake" in notice] == []
-    db.execute("ALTER TABLE t ADD CHECK (id < 8e18)")
-    assert db.notices[-1] == "Snowflake IDs of sequence public.t_id_seq may not fit"
+
+    current = db.value("INSERT INTO ranged DEFAULT VALUES RETURNING tableoid::regclass::text")
+    doubt = ["Snowflake IDs of sequence public.t_id_seq may not fit"]
+    lost = ["table public.ranged has no partition left for the next ID of sequence "
+            "public.ranged_id_seq"]
+    rule = "CREATE RULE {0} AS ON INSERT TO t DO ALSO INSERT INTO loose ({0}) VALUES (NEW.id)"
+    trigger = """CREATE TRIGGER g BEFORE UPDATE ON t FOR EACH ROW WHEN (NEW.id::{} > 0)
+        EXECUTE FUNCTION suppress_redundant_updates_trigger()"""
+    for statement, notices in [
+        ("ALTER TABLE t ADD CHECK (id < 8e18)", doubt),
+        (f"{rule.format('x')}; {rule.format('a')}", doubt),
+        (trigger.format("integer"), doubt),
+        (trigger.format("bigint"), []),
+        (f"DROP TABLE {current}", lost),
+        (f"ALTER TABLE ranged DETACH PARTITION {current}", lost),
+        (f"DROP TABLE past; DROP TABLE {current}, ranged", []),
+    ]:
+        db.notices.clear()
+        db.execute(f"BEGIN; {statement}; ROLLBACK")
+        assert db.notices == notices, statement
+    db.execute(f"ALTER TABLE ranged DETACH PARTITION {current} CONCURRENTLY")
+    assert db.notices == lost
 
 
 def test_an_old_problem_blocks_neither_other_ddl_nor_its_cure(preloaded):
@@ -222,6 +249,7 @@ def test_a_new_narrow_column_that_is_named_like_a_key_gets_a_warning(preloaded):
         ("ALTER TABLE items ADD order_ids integer[]", "orders_id_seq"),
         ("ALTER TABLE notes ALTER order_id TYPE integer", "orders_id_seq"),
         ("ALTER TABLE notes ALTER order_id SET NOT NULL", None),
+        ("ALTER TABLE notes RENAME order_id TO company_id", "companies_id_seq"),
         ("CREATE TABLE fine (order_id bigint, tag_id int, order_count int, s int)", None),
     ]:
         db.notices.clear()
