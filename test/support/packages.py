@@ -17,7 +17,7 @@ def clone_checkout(folder):
 def build_deb(source, major):
     """A quick build, without tests or optimisation. Returns the package for that PostgreSQL."""
     run("dpkg-buildpackage", "--build=binary", "--no-sign", "--build-profiles=nocheck", cwd=source,
-        DEB_BUILD_OPTIONS="nocheck noopt noautodbgsym parallel=2", DEB_CFLAGS_APPEND="-g0",
+        DEB_BUILD_OPTIONS="nocheck noopt noautodbgsym parallel=2", COPT="-g0 -O0",
         PG_UPDATECONTROL="yes")
     [package] = source.parent.glob(f"postgresql-{major}-pg-snowflake_*.deb")
     return package
