@@ -1,4 +1,4 @@
-// Whether the transaction may write, and work that waits for its commit.
+// Whether the transaction may write, work that waits for its commit, and work that may fail.
 #pragma once
 
 #include "pg/compat.h"
@@ -17,5 +17,46 @@ bool may_draw();
 // Calls work(argument) when the top-level transaction is about to commit or be prepared, even if
 // the current subtransaction is rolled back. The work may read catalogs and raise errors.
 void before_commit(void (*work)(Datum), Datum argument);
+
+// Whether an error is the fault of some SQL, and not one such as a cancel or a timeout.
+inline bool is_about_sql(const ErrorData *error)
+{
+    const int category = ERRCODE_TO_CATEGORY(error->sqlerrcode);
+    return category == ERRCODE_SYNTAX_ERROR_OR_ACCESS_RULE_VIOLATION ||
+           category == ERRCODE_FEATURE_NOT_SUPPORTED || category == ERRCODE_DATA_EXCEPTION ||
+           category == ERRCODE_INVALID_SCHEMA_NAME ||
+           category == ERRCODE_INTERNAL_ERROR; // as for a relation that has just been dropped
+}
+
+// Calls work() in a subtransaction that is always rolled back. Returns such an error or null, and
+// raises any other. Not for parallel mode.
+template <typename Work>
+const ErrorData *error_of(Work work)
+{
+    MemoryContext context = CurrentMemoryContext;
+    ResourceOwner resources = CurrentResourceOwner;
+    ErrorData *volatile error = nullptr;
+
+    BeginInternalSubTransaction(nullptr);
+    MemoryContextSwitchTo(context);
+    PG_TRY();
+    {
+        work();
+    }
+    PG_CATCH();
+    {
+        MemoryContextSwitchTo(context);
+        error = CopyErrorData();
+        FlushErrorState();
+    }
+    PG_END_TRY();
+    RollbackAndReleaseCurrentSubTransaction();
+    MemoryContextSwitchTo(context);
+    CurrentResourceOwner = resources;
+
+    if (error != nullptr && !is_about_sql(error))
+        ReThrowError(error);
+    return error;
+}
 
 } // namespace snowflake

@@ -93,13 +93,18 @@ List *columns_using(Oid catalog, Oid object)
     return columns;
 }
 
+Oid relation_owner(Oid relation)
+{
+    return GetSysCacheOid1(RELOID, Anum_pg_class_relowner, ObjectIdGetDatum(relation));
+}
+
 // Calls visit(table, number, has_same_owner) for each key column, in the order of the tables' OIDs.
 template <typename Visit>
 void for_each_key_column(Oid sequence, Visit visit)
 {
     if (get_rel_relkind(sequence) != RELKIND_SEQUENCE)
         return;
-    const Oid owner = GetSysCacheOid1(RELOID, Anum_pg_class_relowner, ObjectIdGetDatum(sequence));
+    const Oid owner = relation_owner(sequence);
     foreach_ptr(const Column, column, columns_using(RelationRelationId, sequence)) {
         if (column->is_table() && !column->is_temporary && is_key_type(column->attribute.atttypid))
             visit(column->attribute.attrelid, column->attribute.attnum, column->owner == owner);
@@ -150,6 +155,14 @@ bool is_shared_sequence(Oid sequence)
            is_own_object(RelationRelationId, sequence);
 }
 
+bool may_draw_from(Oid sequence, Oid role)
+{
+    bool is_missing = false;
+    return role == relation_owner(sequence) ||
+           pg_class_aclcheck_ext(sequence, role, ACL_USAGE | ACL_UPDATE, &is_missing) ==
+               ACLCHECK_OK;
+}
+
 // The columns that use a sequence, in tables whose owner may draw from the sequence.
 List *columns_fed_by(Oid sequence)
 {
@@ -162,11 +175,9 @@ List *columns_fed_by(Oid sequence)
         }
     }
 
-    const Oid owner = GetSysCacheOid1(RELOID, Anum_pg_class_relowner, ObjectIdGetDatum(sequence));
     List *fed = NIL;
     foreach_ptr(Column, column, columns) {
-        if (column->owner == owner ||
-            pg_class_aclcheck(sequence, column->owner, ACL_USAGE | ACL_UPDATE) == ACLCHECK_OK)
+        if (may_draw_from(sequence, column->owner))
             fed = lappend(fed, column);
     }
     return fed;
@@ -230,22 +241,22 @@ bool draws_elsewhere(const Column &column)
            });
 }
 
-FedColumn *as_fed(const Column &column)
+FedColumn *as_fed(const Column &column, Oid sequence)
 {
     const auto [table, number] = column.place();
-    return new (palloc(sizeof(FedColumn)))
-        FedColumn{table, number, default_in(column.holder),
-                  default_calls(column.holder, is_segment_function)};
+    return new (palloc(sizeof(FedColumn))) FedColumn{
+        table, number, default_in(column.holder), default_calls(column.holder, is_segment_function),
+        may_draw_from(sequence, column.owner)};
 }
 
 // The columns that are inherited come last.
-List *as_fed(const List *columns)
+List *as_fed(const List *columns, Oid sequence)
 {
     List *tops = NIL;
     List *children = NIL;
     foreach_ptr(const Column, column, columns) {
         List *&list = column->attribute.attinhcount > 0 ? children : tops;
-        list = lappend(list, as_fed(*column));
+        list = lappend(list, as_fed(*column, sequence));
     }
     return list_concat(tops, children);
 }
@@ -286,6 +297,19 @@ bool is_in_primary_key(Oid table, AttrNumber number)
                               std::count(keys, keys + index->indnkeyatts, number) > 0;
                  });
     return found;
+}
+
+// A parent may leave the primary keys to its children.
+bool is_counter(Oid table, AttrNumber number)
+{
+    check_stack_depth();
+    if (is_in_primary_key(table, number))
+        return false;
+    foreach_ptr(const NextColumn, next, next_columns(table, number)) {
+        if (next->link == NextColumn::inherits && !is_counter(next->table, next->number))
+            return false;
+    }
+    return true;
 }
 
 } // namespace
@@ -354,7 +378,7 @@ bool is_draw(const FuncExpr &call, Oid sequence)
 
 List *fed_columns(Oid sequence)
 {
-    return as_fed(columns_fed_by(sequence));
+    return as_fed(columns_fed_by(sequence), sequence);
 }
 
 List *all_fed_columns(Oid sequence)
@@ -364,7 +388,7 @@ List *all_fed_columns(Oid sequence)
         if (!draws_elsewhere(*column))
             columns = lappend(columns, column);
     }
-    return as_fed(columns);
+    return as_fed(columns, sequence);
 }
 
 List *column_sequences(Oid table, AttrNumber number)
@@ -385,7 +409,7 @@ FedColumn *fed_column(Oid table, AttrNumber number, Oid sequence)
     if (const ObjectAddress holder = holder_of(*column);
         list_member_oid(sequences_in_default(holder), sequence))
         column->holder = holder;
-    return draws_elsewhere(*column) ? nullptr : as_fed(*column);
+    return draws_elsewhere(*column) ? nullptr : as_fed(*column, sequence);
 }
 
 bool gets_plain_values(const FedColumn &column, Oid sequence)
@@ -402,14 +426,28 @@ bool gets_plain_values(const FedColumn &column, Oid sequence)
 
 bool feeds_primary_key(Oid sequence)
 {
+    if (const ObjectAddress owning = owning_column(sequence);
+        OidIsValid(owning.objectId) &&
+        is_counter(owning.objectId, static_cast<AttrNumber>(owning.objectSubId)))
+        return false;
+
+    bool has_key = false;
+    bool has_counter = false;
     foreach_ptr(const FedColumn, column, all_fed_columns(sequence)) {
+        if (!column->may_draw)
+            continue;
         const Oid type = get_atttype(column->table, column->number);
         if (OidIsValid(type) && getBaseType(type) == INT8OID && !column->has_segment_default &&
             gets_plain_values(*column, sequence) &&
-            is_in_primary_key(column->table, column->number))
-            return true;
+            is_in_primary_key(column->table, column->number)) {
+            if (has_privs_of_role(relation_owner(column->table), relation_owner(sequence)))
+                return true;
+            has_key = true;
+        } else if (previous_columns(column->table, column->number) == NIL) {
+            has_counter |= is_counter(column->table, column->number);
+        }
     }
-    return false;
+    return has_key && !has_counter;
 }
 
 bool has_segment_default(Oid sequence)

@@ -43,6 +43,7 @@ struct FedColumn {
     AttrNumber number;
     Node *expression; // the default that names the sequence, or null if the column only owns it
     bool has_segment_default;
+    bool may_draw; // its table's owner, from the sequence
 };
 
 // The columns that use the sequence, in tables whose owner may draw from it. Inherited ones come
@@ -64,6 +65,10 @@ FedColumn *fed_column(Oid table, AttrNumber number, Oid sequence);
 bool gets_plain_values(const FedColumn &column, Oid sequence);
 
 // Whether a bigint column of a primary key gets them as they are, from nextval() or as an identity.
+//
+// A copy of a counter does not make it a key. So the column that owns the sequence must be in a
+// primary key. And a table whose owner lacks the rights of the sequence's owner counts only if that
+// role may draw, and no column uses the sequence as a counter.
 bool feeds_primary_key(Oid sequence);
 
 // Whether a column that it feeds has a segment_ function in its default.

@@ -10,24 +10,39 @@ namespace
 struct TextName {
     const char *schema; // null if the text has none
     const char *name;
+    const char *column; // if the name is that of the sequence's table
+
+    static char *text_in(void *argument)
+    {
+        auto *given = static_cast<Node *>(argument);
+        while (IsA(given, RelabelType))
+            given = reinterpret_cast<Node *>(castNode(RelabelType, given)->arg);
+        return IsA(given, Const) && !castNode(Const, given)->constisnull
+                   ? TextDatumGetCString(castNode(Const, given)->constvalue)
+                   : nullptr;
+    }
 
     // The name in a cast of a constant text to regclass.
     static std::optional<TextName> in(Node *node)
     {
         if (!IsA(node, FuncExpr) || castNode(FuncExpr, node)->funcid != F_REGCLASS)
             return std::nullopt;
-        auto *given = static_cast<Node *>(linitial(castNode(FuncExpr, node)->args));
-        while (IsA(given, RelabelType))
-            given = reinterpret_cast<Node *>(castNode(RelabelType, given)->arg);
+        const List *arguments = castNode(FuncExpr, node)->args;
+        const char *column = nullptr;
+        if (auto *inner = static_cast<Node *>(linitial(arguments));
+            IsA(inner, FuncExpr) && castNode(FuncExpr, inner)->funcid == F_PG_GET_SERIAL_SEQUENCE) {
+            arguments = castNode(FuncExpr, inner)->args;
+            column = text_in(lsecond(arguments));
+            if (column == nullptr)
+                return std::nullopt;
+        }
+        char *text = text_in(linitial(arguments));
         List *parts = NIL;
-        if (!IsA(given, Const) || castNode(Const, given)->constisnull ||
-            !SplitIdentifierString(TextDatumGetCString(castNode(Const, given)->constvalue), '.',
-                                   &parts) ||
-            parts == NIL)
+        if (text == nullptr || !SplitIdentifierString(text, '.', &parts) || parts == NIL)
             return std::nullopt;
         const int count = list_length(parts);
         return TextName{count > 1 ? static_cast<char *>(list_nth(parts, count - 2)) : nullptr,
-                        static_cast<char *>(llast(parts))};
+                        static_cast<char *>(llast(parts)), column};
     }
 };
 
@@ -35,6 +50,19 @@ Oid sequence_in(Oid schema, const char *name)
 {
     const Oid relid = get_relname_relid(name, schema);
     return get_rel_relkind(relid) == RELKIND_SEQUENCE ? relid : InvalidOid;
+}
+
+Oid serial_sequence(Oid table, const char *column)
+{
+    Oid found = InvalidOid;
+    if (const AttrNumber number = get_attnum(table, column); number > 0)
+        for_each_link({RelationRelationId, table, number}, Towards::dependents,
+                      [&](const ObjectAddress &other, char) {
+                          if (other.classId == RelationRelationId &&
+                              get_rel_relkind(other.objectId) == RELKIND_SEQUENCE)
+                              found = other.objectId;
+                      });
+    return found;
 }
 
 // What a name means in a schema that has no such sequence.
@@ -119,6 +147,14 @@ struct Default {
     // InvalidOid if there is no such sequence.
     Oid resolve(const TextName &text) const
     {
+        if (text.column != nullptr) {
+            const Oid near =
+                text.schema == nullptr ? get_relname_relid(text.name, schema) : InvalidOid;
+            const Oid other =
+                get_namespace_oid(text.schema != nullptr ? text.schema : "public", true);
+            return serial_sequence(OidIsValid(near) ? near : get_relname_relid(text.name, other),
+                                   text.column);
+        }
         if (text.schema != nullptr)
             return sequence_in(get_namespace_oid(text.schema, true), text.name);
         const Oid near = sequence_in(schema, text.name);
@@ -349,6 +385,18 @@ List *defaults_naming_by_text(Oid sequence)
     const bool is_fallback =
         name_index.has(name, NameIndex::any_schema) && sequence_elsewhere(name) == sequence;
     candidates = name_index.find(candidates, name, is_fallback ? NameIndex::any_schema : schema);
+    // pg_get_serial_sequence() is filed under the name of the table that owns the sequence.
+    const char *table = nullptr;
+    for_each_link({RelationRelationId, sequence, 0}, Towards::referenced,
+                  [&](const ObjectAddress &other, char) {
+                      if (other.classId == RelationRelationId)
+                          table = get_rel_name(other.objectId);
+                  });
+    if (table != nullptr) {
+        candidates = name_index.find(candidates, table, NameIndex::hash_of(schema_name));
+        candidates = name_index.find(
+            candidates, table, strcmp(schema_name, "public") == 0 ? NameIndex::any_schema : schema);
+    }
     list_sort(candidates, [](const ListCell *a, const ListCell *b) {
         return memcmp(lfirst(a), lfirst(b), sizeof(ObjectAddress));
     });

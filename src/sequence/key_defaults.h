@@ -3,7 +3,8 @@
 // A default such as nextval('users_seq'::text) looks its sequence up at each call, so pg_depend has
 // no row for it. The application's search_path is not known here. A name without a schema is taken
 // to mean the sequence in the schema of the table or the domain, or else the one in "public", or
-// else the only one of that name.
+// else the only one of that name. pg_get_serial_sequence('users', 'id') names a sequence too, and
+// its table is looked for in the first two of those places.
 #pragma once
 
 #include "pg/compat.h"

@@ -15,7 +15,8 @@ struct IdRange {
 };
 
 // A failure is certain if a column's type cannot hold the layout's IDs, or if the next ID is sure
-// to fail. It is not if only a later ID will, or if an expression cannot be worked out.
+// to fail. It is not if only a later ID will, or if an expression cannot be worked out. Nor is
+// it if it comes from the default of a table whose owner may not draw from the sequence.
 struct KeyFailure {
     enum Kind {
         narrow_column,

@@ -125,6 +125,21 @@ bool is_currval(const FuncExpr &call, Oid sequence)
            DatumGetObjectId(reinterpret_cast<const Const *>(named)->constvalue) == sequence;
 }
 
+// Whether a condition only lists values, as `id = 5` and `id IN (1, 2) OR id IS NULL` do.
+bool names_keys(Node *condition)
+{
+    check_stack_depth();
+    if (IsA(condition, OpExpr))
+        return builtin_name(castNode(OpExpr, condition)->opno, get_opname) == "=";
+    if (!IsA(condition, BoolExpr))
+        return IsA(condition, ScalarArrayOpExpr) || IsA(condition, NullTest);
+    foreach_ptr(Node, part, castNode(BoolExpr, condition)->args) {
+        if (!names_keys(part))
+            return false;
+    }
+    return true;
+}
+
 KeyValue as_text(KeyValue value)
 {
     value.kind = KeyValue::text;
@@ -169,6 +184,8 @@ Real type_limit(Oid type, int32 modifier)
         return PG_INT64_MAX;
     case OIDOID:
         return PG_UINT32_MAX;
+    case MONEYOID: // in cents
+        return int64{PG_INT64_MAX / 100};
     case FLOAT4OID:
         return int64{1} << FLT_MANT_DIG;
     case FLOAT8OID:
@@ -237,7 +254,7 @@ KeyValue ColumnLimits::convert(KeyValue value, Oid type, int32 modifier)
         value = as_text(value);
         if (modifier >= VARHDRSZ)
             end_at(value.fitting(modifier - VARHDRSZ).last, value.is_assumed);
-    } else if (!is_number(base)) {
+    } else if (!is_number(base) && base != MONEYOID) {
         return {};
     } else if (value.prefix + value.suffix > 0) { // other digits, which make it another number
         end_at(value.fitting(std::ceil(std::log10(highest))).last, value.is_assumed);
@@ -377,8 +394,13 @@ KeyValue ColumnLimits::call(Oid function, const List *arguments, Oid type)
         return call_unknown(function, arguments, type);
 
     KeyValue value = evaluate(argument(arguments, 0));
-    if (!value.varies())
+    if (!value.varies()) {
+        if (const KeyValue size = evaluate(argument(arguments, 1));
+            is_stored_ && is_one_of(name, {"lpad", "rpad"}) && size.kind == KeyValue::constant &&
+            run(argument(arguments, 0)).longest_text > size.offset)
+            end_at(position_, true);
         return {};
+    }
     if (!is_string(type)) {
         value.kind = KeyValue::length;
         return value;
@@ -472,9 +494,88 @@ KeyValue ColumnLimits::operate(const OpExpr &operation)
     return {};
 }
 
+// Whether the next ID reaches the column as it is.
+bool ColumnLimits::can_run() const
+{
+    return jump_ && jump_->may_run && !OidIsValid(sequence_) &&
+           input_ == KeyValue{KeyValue::number, 1} && !input_.is_assumed &&
+           window_.holds(position_ + 1) && !IsInParallelMode();
+}
+
+Trial ColumnLimits::run(Node *expression) const
+{
+    return can_run() ? Trial::of(expression, column_, static_cast<int64>(position_ + 1)) : Trial{};
+}
+
+void ColumnLimits::try_out(Node *expression, bool is_narrow)
+{
+    const Trial trial = run(expression);
+    if (trial.has_failed)
+        end_at(position_);
+    else if (!trial.has_run && is_narrow && can_run() && hides_key(expression, this))
+        end_at(position_, true);
+}
+
+// Whether the key's size may matter to an expression in a way that is not worked out.
+bool ColumnLimits::hides_key(Node *node, void *context)
+{
+    const auto *limits = static_cast<ColumnLimits *>(context);
+    if (node == nullptr || IsA(node, NullTest) || IsA(node, DistinctExpr) ||
+        (IsA(node, FuncExpr) && (castNode(FuncExpr, node)->funcid == F_NUM_NONNULLS ||
+                                 castNode(FuncExpr, node)->funcid == F_NUM_NULLS)))
+        return false;
+    if (is_wide_key(node, limits->column_))
+        return true;
+    if (const Oid type = IsA(node, List) ? InvalidOid : exprType(node);
+        type == BOOLOID || type == INT2OID || type == INT4OID) {
+        if (const Trial trial = limits->run(node); trial.has_run)
+            return trial.has_failed || trial.falses == Trial::keys;
+    }
+
+    // A key may be compared with another column.
+    const bool is_list = IsA(node, ScalarArrayOpExpr);
+    if (!is_list && !IsA(node, OpExpr))
+        return expression_tree_walker(node, tree_callback(hides_key), context);
+    const Oid opno =
+        is_list ? castNode(ScalarArrayOpExpr, node)->opno : castNode(OpExpr, node)->opno;
+    const bool compares =
+        is_one_of(builtin_name(opno, get_opname), {"<", "<=", ">", ">=", "=", "<>"});
+    foreach_ptr(Node, operand,
+                is_list ? castNode(ScalarArrayOpExpr, node)->args : castNode(OpExpr, node)->args) {
+        if (!(compares && ColumnLimits(*limits).evaluate(operand).varies()) &&
+            hides_key(operand, context))
+            return true;
+    }
+    return false;
+}
+
+// A trial says whether a condition holds now, and reasoning says where its limit lies.
 ColumnLimits::Truth ColumnLimits::judge(Node *condition, bool is_negated)
 {
     check_stack_depth();
+    if (is_in_trial_ || !can_run())
+        return reason(condition, is_negated);
+
+    const Trial trial = run(condition);
+    is_in_trial_ = trial.has_run;
+    const Truth truth = reason(condition, is_negated);
+    is_in_trial_ = false;
+    if (!trial.has_run) {
+        if (!IsA(condition, BoolExpr) && hides_key(condition, this))
+            end_at(position_, true);
+        return truth;
+    }
+    // A reference may be meant for particular keys, and then refuses any new one.
+    const bool is_refused = (is_negated ? trial.trues : trial.falses) >= Trial::keys / 2 &&
+                            !(jump_ && jump_->is_reference && names_keys(condition));
+    // A range that lies ahead is that of a table which is yet to become a partition.
+    if (trial.has_failed || (is_refused && truth.holds))
+        return {false, std::min(truth.last, position_)};
+    return truth;
+}
+
+ColumnLimits::Truth ColumnLimits::reason(Node *condition, bool is_negated)
+{
     if (IsA(condition, OpExpr))
         return compare(*castNode(OpExpr, condition), is_negated);
     if (IsA(condition, NullTest)) {
@@ -492,13 +593,18 @@ ColumnLimits::Truth ColumnLimits::judge(Node *condition, bool is_negated)
         return judge(argument(logic.args, 0), !is_negated);
     Truth all;
     Truth any{false, -unlimited};
+    Real passed = -unlimited; // the highest limit that a jump leaves behind
     foreach_ptr(Node, part, logic.args) {
         const Truth truth = judge(part, is_negated);
         all = {all.holds && truth.holds, std::min(all.last, truth.last)};
         if (truth.holds)
             any = {true, std::max(any.last, truth.last)};
+        else if (jump_ && truth.last <= position_)
+            passed = std::max(passed, truth.last);
     }
-    return (logic.boolop == OR_EXPR) != is_negated && any.holds ? any : all;
+    if ((logic.boolop == OR_EXPR) == is_negated)
+        return all;
+    return any.holds ? any : Truth{false, std::max(all.last, passed)};
 }
 
 ColumnLimits::Truth ColumnLimits::compare(const OpExpr &comparison, bool is_negated)

@@ -1,11 +1,11 @@
-// What a default or a check does with a sequence's value, worked out from its stored expression
-// without running any of it.
+// What a default or a check does with a sequence's value, worked out from its stored expression.
+// For a jump, key_trials.h runs what cannot be worked out, if that is safe.
 //
 // Everything here is in terms of the *count*: the sequence's value, negated if it counts down. So a
 // count only rises.
 #pragma once
 
-#include "pg/compat.h"
+#include "sequence/key_trials.h"
 
 namespace snowflake
 {
@@ -62,6 +62,7 @@ Real type_limit(Oid type, int32 modifier);
 struct Jump {
     bool ignores_integers = false; // smallint and integer count as bigint
     bool is_reference = false;     // the column may be meant for one particular key
+    bool may_run = false;          // expressions may be tried out
 };
 
 // Collects the limits that one column's expressions and type put on the count.
@@ -92,6 +93,10 @@ public:
     KeyValue read_generated(Node *expression, AttrNumber number, const KeyValue &value);
     void read_check(Node *condition, AttrNumber number, const KeyValue &value);
 
+    // Runs the expression that has just been read, with its casts. If that is not possible and the
+    // result `is_narrow`, a key that goes into it is doubtful.
+    void try_out(Node *expression, bool is_narrow);
+
     // Converts a value to a type, with the checks of its domains.
     KeyValue convert(KeyValue value, Oid type, int32 modifier);
 
@@ -111,6 +116,10 @@ private:
     KeyValue concatenate(const List *parts, int first);
     KeyValue first_varying(const List *expressions);
     Truth judge(Node *condition, bool is_negated);
+    Truth reason(Node *condition, bool is_negated);
+    bool can_run() const;
+    Trial run(Node *expression) const;
+    static bool hides_key(Node *node, void *context);
     Truth compare(const OpExpr &comparison, bool is_negated);
     void match(const OpExpr &comparison);
 
@@ -129,6 +138,7 @@ private:
     KeyValue input_;
     bool is_stored_ = false;
     bool is_in_domain_ = false;
+    bool is_in_trial_ = false; // within a condition that has been run as a whole
 };
 
 } // namespace snowflake

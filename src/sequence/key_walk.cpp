@@ -39,14 +39,19 @@ PartitionBy PartitionBy::of(const Stop &stop, ColumnLimits &limits)
     if (row == nullptr)
         return {};
     const auto *key = reinterpret_cast<Form_pg_partitioned_table>(GETSTRUCT(row));
-    if (const AttrNumber first = key->partattrs.values[0]; first != InvalidAttrNumber)
-        return {key->partstrat, first == stop.number ? stop.value : KeyValue{}};
+    const int16 *columns = key->partattrs.values;
+    const int place =
+        static_cast<int>(std::find(columns, columns + key->partnatts, stop.number) - columns);
+    const int later_place = place < key->partnatts ? place : 0;
+    if (columns[0] != InvalidAttrNumber)
+        return {key->partstrat, place == 0 ? stop.value : KeyValue{}, later_place};
     Node *parts = cached_node(PARTRELID, stop.table, Anum_pg_partitioned_table_partexprs);
     if (parts == nullptr)
         return {};
     return {key->partstrat,
             limits.read_expression(static_cast<Node *>(linitial(castNode(List, parts))),
-                                   stop.number, stop.value)};
+                                   stop.number, stop.value),
+            later_place};
 }
 
 const PartitionBoundSpec *bound_of(Oid partition)

@@ -25,7 +25,8 @@ struct Stop {
 // How a table is partitioned.
 struct PartitionBy {
     char strategy = '\0';
-    KeyValue key; // the first part of the partition key
+    KeyValue key;        // the first part of the partition key
+    int later_place = 0; // of the column in that key, from 0, if it is a later part
 
     static PartitionBy of(const Stop &stop, ColumnLimits &limits);
 

@@ -5,6 +5,7 @@
 // As in reparse.cpp, the trees are never planned or run.
 
 #include "pg/function.h"
+#include "pg/transaction.h"
 #include "tools/widening/reparse.h"
 
 extern "C" {
@@ -17,47 +18,16 @@ namespace snowflake
 namespace
 {
 
-// Whether an error is the fault of the text, and not one such as a cancel or a timeout.
-bool is_about_text(const ErrorData *error)
-{
-    const int category = ERRCODE_TO_CATEGORY(error->sqlerrcode);
-    return category == ERRCODE_SYNTAX_ERROR_OR_ACCESS_RULE_VIOLATION ||
-           category == ERRCODE_FEATURE_NOT_SUPPORTED || category == ERRCODE_DATA_EXCEPTION ||
-           category == ERRCODE_INVALID_SCHEMA_NAME ||
-           category == ERRCODE_INTERNAL_ERROR; // as for a relation that has just been dropped
-}
-
 // Calls work() under a search path, and returns its error or null. The subtransaction is always
 // rolled back, which releases the parser's locks.
 template <typename Work>
 const ErrorData *attempt(const char *path, Work work)
 {
-    MemoryContext context = CurrentMemoryContext;
-    ResourceOwner resources = CurrentResourceOwner;
-    ErrorData *volatile error = nullptr;
-
-    BeginInternalSubTransaction(nullptr);
-    MemoryContextSwitchTo(context);
-    PG_TRY();
-    {
+    return error_of([&] {
         set_config_option("search_path", path, PGC_USERSET, PGC_S_SESSION, GUC_ACTION_LOCAL, true,
                           0, false);
         work();
-    }
-    PG_CATCH();
-    {
-        MemoryContextSwitchTo(context);
-        error = CopyErrorData();
-        FlushErrorState();
-    }
-    PG_END_TRY();
-    RollbackAndReleaseCurrentSubTransaction();
-    MemoryContextSwitchTo(context);
-    CurrentResourceOwner = resources;
-
-    if (error != nullptr && !is_about_text(error))
-        ReThrowError(error);
-    return error;
+    });
 }
 
 bool mentions(const char *text, const char *word)

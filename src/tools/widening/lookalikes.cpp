@@ -278,6 +278,7 @@ struct Column {
 struct Guess {
     List *keys = NIL;
     bool is_any_key = false;
+    bool is_bare = false; // named as the thing itself, as customer is
 };
 
 // The columns of one relation.
@@ -294,6 +295,13 @@ public:
     {
         const Words &words = column.words;
         const bool says_id = ends_in(without(words.all(), "s"), "id");
+        // After a prefix, as in stripe_customer_id, a text is another system's key. A tax_id is
+        // too.
+        if (TypeCategory(column.type) == TYPCATEGORY_STRING &&
+            words.part(words.count() - 2) != "parentid") {
+            List *keys = words.all() != "taxid" ? names_.find_ending(words.all(), relid_) : NIL;
+            return {keys == NIL && words.count() == 1 && says_id ? copied_key(words.all()) : keys};
+        }
         if (is_integer && points_anywhere(column))
             return {NIL, true};
         if (words.part(words.count() - 2) == "parentid") {
@@ -312,7 +320,7 @@ public:
 
         keys = names_.find(KeyNames::whole, words.all(), relid_);
         if (keys != NIL)
-            return {keys};
+            return {keys, false, true};
         for (int first = 0; keys == NIL && first < words.count(); ++first)
             keys = names_.find(KeyNames::after_prefix, words.part(first), relid_);
         return {keys != NIL && has_prefix(words) ? keys : keys_of_sibling(words)};
@@ -426,16 +434,17 @@ void add_guesses(FunctionCallInfo fcinfo, Oid relid, const List *columns, const 
         const Oid type = column->is_inherited ? InvalidOid : limiting_type(*column);
         if (!OidIsValid(type))
             continue;
+        const Oid base = getBaseType(type);
+        const Guess guess = table.guess(*column, base == INT2OID || base == INT4OID);
         const auto add_row = [&](const Key *key) {
             Row{}
                 .add(ObjectIdGetDatum(relid))
                 .add(Int16GetDatum(column->number))
                 .add(ObjectIdGetDatum(type))
                 .add(Int32GetDatum(key != nullptr ? key->place : 0), key != nullptr)
+                .add(BoolGetDatum(guess.is_bare))
                 .append_to_table(fcinfo);
         };
-        const Oid base = getBaseType(type);
-        const Guess guess = table.guess(*column, base == INT2OID || base == INT4OID);
         if (guess.is_any_key || list_length(guess.keys) > KeyNames::most_keys) {
             add_row(nullptr);
         } else {

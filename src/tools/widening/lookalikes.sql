@@ -3,9 +3,9 @@
 -- These are guesses, from names (lookalikes.cpp) and from the text of functions. A `place` is a
 -- subscript of `keys`.
 
--- The place is NULL for a column that can point into any table.
+-- The place is NULL for a column that can point into any table. A bare name is like "role".
 CREATE OR REPLACE FUNCTION columns_named_like(keys key_holder[])
-    RETURNS TABLE (rel oid, number smallint, limiting_type oid, place integer)
+    RETURNS TABLE (rel oid, number smallint, limiting_type oid, place integer, is_bare boolean)
     AS 'MODULE_PATHNAME', 'pg_snowflake_columns_named_like' LANGUAGE C STABLE STRICT ROWS 10;
 COMMENT ON FUNCTION columns_named_like IS
     'the columns of limited types whose names seem to stand for a key';
@@ -44,6 +44,16 @@ AS $$
         SELECT snowflake_internal.keys_by_place(keys) AS places,
             max(last_id) FILTER (WHERE is_generated AND rel IS NOT NULL) AS highest
         FROM unnest(keys)
+    ), id_schemas (schema) AS MATERIALIZED (
+        -- Where most references are named like role_id, a column role is something else.
+        SELECT relnamespace FROM pg_class c CROSS JOIN LATERAL (
+            SELECT CASE WHEN attname ~ '.(_id|Id)$' THEN 1 ELSE -(EXISTS (SELECT FROM pg_constraint
+                WHERE conrelid = c.oid AND contype = 'f' AND conkey = ARRAY[attnum] OFFSET 0
+                ))::integer END
+            FROM pg_attribute
+            WHERE attrelid = c.oid AND attnum > 0 AND NOT atthasdef AND attidentity = '' OFFSET 0
+        ) columns (vote)
+        WHERE c.oid >= 16384 AND relkind IN ('r', 'p') GROUP BY 1 HAVING sum(vote) > 0
     )
     SELECT (key ->> 'seq')::oid::regclass, rel::regclass, attname, (
         format('column %s.%I', rel::regclass, attname),
@@ -64,6 +74,7 @@ AS $$
             AND snowflake_internal.type_limit(limiting_type, atttypmod)
                 < coalesce((key ->> 'last_id')::bigint, highest)
         THEN NOT snowflake_internal.is_known_key(rel, attnum, attname)
+            AND NOT (is_bare AND relnamespace IN (SELECT schema FROM id_schemas))
             AND snowflake_internal.is_application_object(
                 CASE relkind WHEN 'c' THEN 'pg_type' ELSE 'pg_class' END::regclass,
                 CASE relkind WHEN 'c' THEN reltype ELSE rel END, relnamespace) END
@@ -147,6 +158,34 @@ BEGIN ATOMIC
 END;
 COMMENT ON FUNCTION clauses_of IS 'a function''s text, cut at its keywords';
 
+-- Only a field of NEW or OLD that stands alone in a list of VALUES is followed.
+CREATE OR REPLACE FUNCTION narrow_inserts(
+    function oid, source text, new_types jsonb, table_keys jsonb
+) RETURNS TABLE (place integer, target text)
+    LANGUAGE plpgsql STABLE ROWS 2 SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    RETURN QUERY SELECT DISTINCT held::integer, format('%s.%I', t.oid::regclass, a.attname)
+    FROM regexp_matches(replace(source, '"', ''), '\minsert\s+into\s+(?:(\w+)\.)?(\w+)\s*'
+        '(?:[(]([^()]*)[)])?\s*values\s*[(]([^;]*)', 'gi') parts
+    CROSS JOIN unnest(string_to_array(lower(regexp_replace(parts[3], '\s', '', 'g')), ','),
+        string_to_array(regexp_replace(lower(parts[4]), '[(][^()]*[)]', '()', 'g'), ','))
+        WITH ORDINALITY listed (name, value, number)
+    CROSS JOIN snowflake_internal.triggers_of(function)
+    JOIN pg_class c ON c.oid = tgrelid
+    CROSS JOIN LATERAL (SELECT table_keys -> lower(c.relname)
+        ->> substring(value FROM '^\s*(?:new|old)\.(\w+)\s*(?:$|[)])')) key (held)
+    JOIN pg_class t ON t.relname IN (parts[2]::name, lower(parts[2])::name)
+    JOIN pg_namespace n ON n.oid = t.relnamespace
+        AND coalesce(lower(nspname) = lower(parts[1]), n.oid = c.relnamespace OR nspname = 'public')
+    JOIN pg_attribute a ON attrelid = t.oid
+        AND CASE WHEN parts[3] IS NULL THEN attnum = number ELSE lower(attname) = name END
+    WHERE held IS NOT NULL AND snowflake_internal.is_narrow(atttypid)
+        AND NOT new_types ? snowflake_internal.column_key(t.oid, attnum);
+END
+$$;
+COMMENT ON FUNCTION narrow_inserts IS 'the narrow columns into which a trigger inserts a key';
+
 -- A function seems to treat a key as an integer where one clause has both a key column and
 -- something narrow: a variable, a cast, the function's result or a call. A key column counts only
 -- if the function names its table, or is run by a trigger on it. Each narrow variable is listed
@@ -186,6 +225,16 @@ BEGIN
     IF keys IS NULL THEN
         RETURN;
     END IF;
+    IF p.prorettype = 'trigger'::regtype THEN
+        RETURN QUERY SELECT *
+        FROM snowflake_internal.narrow_inserts(p.oid, source, new_types, table_keys);
+    END IF;
+    -- lpad() and rpad() cut off what is longer.
+    RETURN QUERY SELECT (keys ->> padded)::integer, 'pad()'
+    FROM regexp_matches(lower(source), '\m[lr]pad\s*[(]([^,;]*),\s*(?:1[0-8]|\d)\s*[,)]', 'g') call,
+        regexp_split_to_table(call[1], '[^\w$]+') padded
+    WHERE keys ->> padded IS NOT NULL AND call[1] !~ '%|\mmod\M';
+
     others := ARRAY(SELECT lower(name) FROM unnest(narrow) name WHERE name ~ '^\w+$'
         AND keys -> regexp_replace(lower(name), '^(a|in|p|v)?_', '') = 'null');
     source := regexp_replace(source, format('\m(%s)::(smallint|int\w*)',
@@ -270,6 +319,7 @@ BEGIN
             ARRAY(SELECT DISTINCT word FROM found WHERE place IS NULL), keys)
     ), uses AS (
         SELECT function, (held ->> 'seq')::oid AS sequence, key, word, CASE
+            WHEN word = 'pad()' THEN format('pads %s', key)
             WHEN narrow_functions ? word THEN format('passes %s to %s()', key, word)
             WHEN word IN ('return', 'returning', 'select') THEN format('returns %s', key)
             WHEN word ~ '^(smallint|integer|int[24]?)$' THEN format('casts or declares %s', key)
@@ -293,8 +343,10 @@ BEGIN
         ) all_uses GROUP BY function, sequence
     )
     SELECT sequence::regclass, description,
-        format('%s %s as an integer, by the look of it.', subject, use),
-        format('If it does, make that bigint in %s%s.',
+        format('%s %s %s, by the look of it.', subject, use,
+            CASE WHEN use ^@ 'pads ' THEN 'to a width that cuts it off' ELSE 'as an integer' END),
+        format('If it does, make %s in %s%s.',
+            CASE WHEN use ^@ 'pads ' THEN 'room for 19 digits' ELSE 'that bigint' END,
             pg_describe_object('pg_proc'::regclass, function, 0),
             CASE WHEN new_types <> '{}' THEN ', in the transaction of the widening' END)
     FROM suspects CROSS JOIN LATERAL (

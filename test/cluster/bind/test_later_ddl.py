@@ -245,7 +245,7 @@ def test_a_new_narrow_column_that_is_named_like_a_key_gets_a_warning(preloaded):
     for statement, sequence in [
         ("CREATE TABLE items (id bigserial PRIMARY KEY, order_id integer)", "orders_id_seq"),
         ("ALTER TABLE items ADD last_company_id double precision", "companies_id_seq"),
-        ('ALTER TABLE items ADD "firstEntryId" varchar(12)', '"Entry_id_seq"'),
+        ('ALTER TABLE items ADD "firstEntryId" numeric(12)', '"Entry_id_seq"'),
         ("ALTER TABLE items ADD order_ids integer[]", "orders_id_seq"),
         ("ALTER TABLE notes ALTER order_id TYPE integer", "orders_id_seq"),
         ("ALTER TABLE notes ALTER order_id SET NOT NULL", None),

@@ -20,15 +20,17 @@ def warned_of(db, kind):
 
 def test_columns_that_look_like_a_key_are_named_before_and_after(schemas):
     db = schemas.load(SHOP + """
-        CREATE TABLE log (order_id int, "lastOrderId" smallint, category int, order_ids int[],
+        CREATE TABLE log (order_id int, "lastOrderId" smallint, order_ids int[],
             placed_by int, owner_id int, owner_type text,
             id int, sort_order int, border_id int, total int, other_order_id bigint);
         CREATE TABLE kinds (code int PRIMARY KEY);
         CREATE TABLE linked (category_id int REFERENCES kinds);
         CREATE TABLE orders_history (LIKE orders);
         CREATE TABLE totals (orders int);
+        CREATE SCHEMA bare;
+        CREATE TABLE bare.log (category int);
         CREATE TYPE pair AS (category_id int)""")
-    expected = {"log.order_id", 'log."lastOrderId"', "log.category", "log.order_ids",
+    expected = {"log.order_id", 'log."lastOrderId"', "column bare.log.category", "log.order_ids",
                 "log.placed_by", "log.owner_id", "pair.category_id",
                 "orders_history.id", "orders_history.placed_by"}
     assert warned_of(db, "column") == expected
@@ -79,6 +81,17 @@ def test_a_trigger_that_keeps_the_key_in_an_integer_is_named(schemas):
         CREATE TRIGGER touched AFTER INSERT ON orders FOR EACH ROW EXECUTE FUNCTION on_order()""")
     assert "public.orders.id" in findings(db, "warning")["trigger touched on table public.orders"]
     assert warned_of(db, "function") == {"on_order()", "touch(integer)"}
+
+    db.execute("CREATE TABLE audit (note text, rec int, wide bigint)")
+    for statement, expected in [
+        ("NEW.no := 'INV-' || lpad(NEW.id::text, 8, '0')", "pads public.orders.id"),
+        ("INSERT INTO audit (note, rec) VALUES (concat(1, 2), NEW.id)", "in public.audit.rec"),
+        ("INSERT INTO audit (wide, rec, note) VALUES (NEW.id, 1, lpad(NEW.id::text, 19))", None),
+    ]:
+        db.execute(f"""CREATE OR REPLACE FUNCTION on_order() RETURNS trigger LANGUAGE plpgsql
+            AS $$ BEGIN {statement}; RETURN NEW; END $$""")
+        warning = findings(db, "warning").get("trigger touched on table public.orders")
+        assert expected in warning if expected else warning is None
 
 
 def test_what_comes_back_but_stays_narrow_or_changes_its_type_is_named(schemas):
