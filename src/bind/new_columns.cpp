@@ -26,7 +26,7 @@ List *table_names_in(std::string_view column)
     List *names = NIL;
     for (size_t start = 0; start < column.size(); ++start) {
         if (start > 0 && column[start - 1] != '_' &&
-            pg_ascii_tolower(column[start]) == column[start])
+            static_cast<char>(pg_ascii_tolower(column[start])) == column[start])
             continue;
         for (const auto first :
              {pg_ascii_tolower(column[start]), pg_ascii_toupper(column[start])}) {
@@ -117,7 +117,7 @@ NameData stem_of(std::string_view table)
 {
     table.remove_prefix(table.rfind('_') + 1);
     for (const char ending : {'s', 'e', 'i', 'y'}) {
-        if (table.size() > 1 && pg_ascii_tolower(table.back()) == ending)
+        if (table.size() > 1 && static_cast<char>(pg_ascii_tolower(table.back())) == ending)
             table.remove_suffix(1);
     }
     return folded(table);

@@ -215,7 +215,7 @@ AS $$
     ), unbound AS (
         SELECT DISTINCT ON (seq) * FROM lost WHERE (seq IN (TABLE native)) IS TRUE
         ORDER BY seq, rank
-    ), blocked (reasons) AS (
+    ), blocked (reasons) AS MATERIALIZED (
         -- This maps a sequence to its first blocker, and 0 to a guess that concerns every key.
         SELECT jsonb_object_agg(coalesce(seq::oid, 0), concat_ws(' ', problem, remedy,
                 CASE WHEN NOT is_certain THEN 'If that is a wrong guess, pass true as force.' END)

@@ -53,7 +53,7 @@ def test_one_error_lists_the_blockers_and_nothing_is_bound(preloaded):
     db.execute(f"""{TWO};
         CREATE TABLE round (id bigint GENERATED ALWAYS AS IDENTITY (CYCLE) PRIMARY KEY);
         CREATE TABLE c (x integer REFERENCES b)""")
-    with pytest.raises(Refused, match=r"(?s)round_id_seq.*NO CYCLE.*c\.x.*bigint.*snowflake_unbind"):
+    with pytest.raises(Refused, match=r"(?s)round_id_seq.*NO CYCLE.*c\.x.*bigint.*unbind\("):
         db.execute("CALL snowflake_bind_all(force => true)")
     assert (db.rows(LABELS), db.value(RULE)) == ([], "off")
 
