@@ -165,28 +165,13 @@ inline Datum draw(FunctionCallInfo fcinfo, Via via)
 // PostgreSQL can say that a sequence has no currval() only by raising an error.
 std::optional<int64> native_currval(Oid relid)
 {
-    MemoryContext memory = CurrentMemoryContext;
-    ResourceOwner owner = CurrentResourceOwner;
-    volatile int64 value = 0;
-    volatile bool is_defined = true;
-    BeginInternalSubTransaction(nullptr);
-    PG_TRY();
-    {
-        value = DatumGetInt64(DirectFunctionCall1(currval_oid, ObjectIdGetDatum(relid)));
-    }
-    PG_CATCH();
-    {
-        MemoryContextSwitchTo(memory);
-        if (geterrcode() != ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE)
-            PG_RE_THROW();
-        FlushErrorState();
-        is_defined = false;
-    }
-    PG_END_TRY();
-    RollbackAndReleaseCurrentSubTransaction();
-    MemoryContextSwitchTo(memory);
-    CurrentResourceOwner = owner;
-    return is_defined ? std::optional<int64>{value} : std::nullopt;
+    std::optional<int64> value;
+    error_of(
+        [&] { value = DatumGetInt64(DirectFunctionCall1(currval_oid, ObjectIdGetDatum(relid))); },
+        [](const ErrorData *error) {
+            return error->sqlerrcode == ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE;
+        });
+    return value;
 }
 
 bool has_native_cache(Oid relid)

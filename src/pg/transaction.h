@@ -28,10 +28,10 @@ inline bool is_about_sql(const ErrorData *error)
            category == ERRCODE_INTERNAL_ERROR; // as for a relation that has just been dropped
 }
 
-// Calls work() in a subtransaction that is always rolled back. Returns such an error or null, and
-// raises any other. Not for parallel mode.
+// Calls work() in a subtransaction that is always rolled back. Returns an expected error or null,
+// and raises any other. Not for parallel mode.
 template <typename Work>
-const ErrorData *error_of(Work work)
+const ErrorData *error_of(Work work, bool (*is_expected)(const ErrorData *) = is_about_sql)
 {
     MemoryContext context = CurrentMemoryContext;
     ResourceOwner resources = CurrentResourceOwner;
@@ -54,7 +54,7 @@ const ErrorData *error_of(Work work)
     MemoryContextSwitchTo(context);
     CurrentResourceOwner = resources;
 
-    if (error != nullptr && !is_about_sql(error))
+    if (error != nullptr && !is_expected(error))
         ReThrowError(error);
     return error;
 }
