@@ -11,7 +11,7 @@ COMMENT ON FUNCTION server_status IS 'what all rows of snowflake_status have in 
 CREATE OR REPLACE FUNCTION layout_facts(
     layout text, OUT worker_bits integer, OUT datacenter_bits integer, OUT machine_bits integer,
     OUT epoch timestamptz, OUT runs_out timestamptz
-) IMMUTABLE BEGIN ATOMIC
+) IMMUTABLE PARALLEL SAFE BEGIN ATOMIC
     SELECT worker_bits, datacenter_bits, machine_bits, epoch, runs_out
     FROM @extschema@.snowflake_layout_info(to_layout(layout));
 END;

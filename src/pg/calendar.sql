@@ -1,7 +1,7 @@
 -- Periods and time zones, as people type them.
 
 CREATE OR REPLACE FUNCTION period_unit(period text) RETURNS text
-    AS 'MODULE_PATHNAME', 'pg_snowflake_period_unit' LANGUAGE C IMMUTABLE STRICT;
+    AS 'MODULE_PATHNAME', 'pg_snowflake_period_unit' LANGUAGE C IMMUTABLE STRICT PARALLEL SAFE;
 COMMENT ON FUNCTION period_unit IS 'the unit of date_trunc() that a period stands for, or null';
 
 CREATE OR REPLACE FUNCTION time_zone(zone text) RETURNS text

@@ -175,14 +175,15 @@ CREATE OR REPLACE FUNCTION wide_type(old oid, new_names jsonb) RETURNS text STAB
 COMMENT ON FUNCTION wide_type IS 'the name of the type that takes the place of a narrow one';
 
 -- In nextval('s')::integer, the cast only repeats the type that is being widened.
-CREATE OR REPLACE FUNCTION wide_default(expression text) RETURNS text IMMUTABLE
+CREATE OR REPLACE FUNCTION wide_default(expression text) RETURNS text IMMUTABLE PARALLEL SAFE
     RETURN regexp_replace(expression, '^([(].*[)])::(integer|smallint)$', E'\\1::bigint');
 COMMENT ON FUNCTION wide_default IS
     'the default of a narrow column or domain, without a final cast that would keep it narrow';
 
 -- PostgreSQL prints a cast wherever it has taken a domain or a smallint for an integer.
 CREATE OR REPLACE FUNCTION wide_condition(condition text, operand text) RETURNS text
-    IMMUTABLE RETURN replace(replace(condition, '(' || operand || ')::integer', operand),
+    IMMUTABLE PARALLEL SAFE
+    RETURN replace(replace(condition, '(' || operand || ')::integer', operand),
         '(' || operand || ')::smallint', operand);
 COMMENT ON FUNCTION wide_condition IS
     'a condition on one narrow operand, without the casts that would keep the operand narrow';

@@ -148,7 +148,7 @@ COMMENT ON FUNCTION function_variables IS
     'the parameters and variables of a function that are integers of some width';
 
 -- An INTO at the end of a query is also joined to the query's select list, as one more clause.
-CREATE OR REPLACE FUNCTION clauses_of(source text) RETURNS SETOF text IMMUTABLE
+CREATE OR REPLACE FUNCTION clauses_of(source text) RETURNS SETOF text IMMUTABLE PARALLEL SAFE
 BEGIN ATOMIC
     SELECT regexp_split_to_table(source, $$;|\m(and|or|from|where|on|set|then|else|loop|begin|$$
         || $$join|limit|offset|group|order\s+by)\M|\s(?=returning\M)$$)

@@ -174,7 +174,7 @@ END
 $$;
 COMMENT ON FUNCTION index_properties IS 'the statements for the properties of an index';
 
-CREATE OR REPLACE FUNCTION firing_of(enabled "char") RETURNS text IMMUTABLE
+CREATE OR REPLACE FUNCTION firing_of(enabled "char") RETURNS text IMMUTABLE PARALLEL SAFE
     RETURN CASE enabled WHEN 'D' THEN 'DISABLE' WHEN 'R' THEN 'ENABLE REPLICA'
         WHEN 'A' THEN 'ENABLE ALWAYS' END;
 COMMENT ON FUNCTION firing_of IS

@@ -61,7 +61,7 @@ COMMENT ON FUNCTION widening_plan IS
 
 -- The default of `tables`. No query builds an array with these bounds, whereas one that matches
 -- nothing easily gives NULL.
-CREATE OR REPLACE FUNCTION every_table() RETURNS regclass[] IMMUTABLE
+CREATE OR REPLACE FUNCTION every_table() RETURNS regclass[] IMMUTABLE PARALLEL SAFE
     RETURN '[-1:-1]={0}'::oid[]::regclass[];
 COMMENT ON FUNCTION every_table IS 'what stands for all tables in a list of tables';
 
