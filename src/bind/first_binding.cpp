@@ -102,16 +102,25 @@ bool must_serve()
 }
 
 // Whether a portal could still start or resume a plan. The protocol's unnamed portal counts as
-// ready even when it has given its last row, and the portals cannot be listed.
+// ready even when it has given its last row.
+//
+// The portals can be listed only through their memory contexts, which bear their names.
+// ThereAreNoReadyPortals() will not do, since it leaves its scan open when it finds one.
 bool has_unfinished_portal()
 {
-    Portal unnamed = GetPortalByName("");
-    if (unnamed == nullptr || !unnamed->atEnd)
-        return !ThereAreNoReadyPortals();
-    const PortalStatus status = std::exchange(unnamed->status, PORTAL_DONE);
-    const bool result = !ThereAreNoReadyPortals();
-    unnamed->status = status;
-    return result;
+    if (Portal unnamed = GetPortalByName("");
+        unnamed != nullptr && unnamed->status == PORTAL_READY && !unnamed->atEnd)
+        return true;
+
+    MemoryContext portals = TopMemoryContext->firstchild;
+    while (strcmp(portals->name, "TopPortalContext") != 0)
+        portals = portals->nextchild;
+    for (MemoryContext each = portals->firstchild; each != nullptr; each = each->nextchild) {
+        if (Portal portal = GetPortalByName(each->ident);
+            portal != nullptr && portal->status == PORTAL_READY)
+            return true;
+    }
+    return false;
 }
 
 bool is_between_statements()
@@ -127,7 +136,7 @@ void hear_announcement(Datum /*argument*/, Oid relid)
     ++announcements;
     if (std::exchange(has_native_plans, false))
         ResetPlanCache();
-    if (is_between_statements())
+    if ((own_flags & draws_natively) != 0 && is_between_statements())
         set_own_flag(draws_natively, false);
 }
 

@@ -95,10 +95,13 @@ def test_the_binder_waits_for_a_cursor(preloading_server, db, connect):
     client = connect()
     client.execute(f"BEGIN; DECLARE c CURSOR FOR {DRAW} FROM generate_series(1, 2)")
     client.execute("SELECT %s::integer", [1])
+    notices = []
+    client.add_notice_handler(lambda notice: notices.append(notice.message_primary))
     binding = Blocked(preloading_server, db, BIND)
     assert client.column("FETCH ALL c") == [1, 2]
     client.execute("COMMIT")
     binding.result()
+    assert notices == []
 
 
 def test_the_binder_waits_neither_for_a_reader_nor_for_a_served_draw(db, connect):
