@@ -8,6 +8,7 @@
 #include "pg/catalog.h"
 #include "pg/function.h"
 #include "pg/spi.h"
+#include "pg/transaction.h"
 #include "segment/margin.h"
 #include "sequence/altering.h"
 #include "sequence/key_columns.h"
@@ -214,19 +215,8 @@ bool is_running_a_dump()
 Blockers own_blockers(Oid relid, const Layout &layout)
 {
     refuse_shard_field(layout);
-    MemoryContext memory = CurrentMemoryContext;
-    ResourceOwner owner = CurrentResourceOwner;
-    const auto roll_back = [&] {
-        RollbackAndReleaseCurrentSubTransaction();
-        MemoryContextSwitchTo(memory);
-        CurrentResourceOwner = owner;
-    };
-
     Blockers blockers;
-    BeginInternalSubTransaction(nullptr);
-    MemoryContextSwitchTo(memory);
-    PG_TRY();
-    {
+    const auto check = [&] {
         const OpenSequence sequence = OpenSequence::open(relid);
         if (const Binding old = binding_of(relid); !(old == Binding{Binding::snowflake, layout})) {
             add_extension_blocker(relid, blockers);
@@ -234,17 +224,8 @@ Blockers own_blockers(Oid relid, const Layout &layout)
             add_value_blockers(sequence, old, layout, Origin::request, blockers);
         }
         sequence.close_and_unlock();
-    }
-    PG_CATCH();
-    {
-        MemoryContextSwitchTo(memory);
-        ErrorData *error = CopyErrorData();
-        FlushErrorState();
-        roll_back();
-        ReThrowError(error);
-    }
-    PG_END_TRY();
-    roll_back();
+    };
+    error_of(check, [](const ErrorData *) { return false; });
     return blockers;
 }
 

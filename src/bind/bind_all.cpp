@@ -118,7 +118,7 @@ private:
 
 void check_sequence(Oid relid, const Layout &layout, Faults &faults)
 {
-    const Oid owner = GetSysCacheOid1(RELOID, Anum_pg_class_relowner, ObjectIdGetDatum(relid));
+    const Oid owner = relation_owner(relid);
     if (!OidIsValid(owner)) // dropped meanwhile
         return;
     if (!has_privs_of_role(GetUserId(), owner))
@@ -145,7 +145,7 @@ List *find_kept_native(const List *sequences, const Layout &layout, bool is_forc
     List *kept = NIL;
     List *marked = NIL;
     foreach_oid(relid, sequences) {
-        if (GetComment(relid, RelationRelationId, SEQ_COL_LASTVAL) == nullptr)
+        if (!is_marked_as_unbound(relid))
             continue;
         Faults faults;
         for_each_in_scratch(lappend_oid(NIL, relid),

@@ -2,7 +2,6 @@
 
 #include "bind/replacements.h"
 #include "pg/spi.h"
-#include "sequence/key_failures.h"
 #include "snowflake/position.h"
 
 namespace snowflake
@@ -34,6 +33,17 @@ bool can_guess()
                                  ObjectIdGetDatum(get_namespace_oid(replacement_schema, true)));
 }
 
+IdRange coming_ids(const Layout &layout)
+{
+    return {highest_possible_id(layout), layout.max_id()};
+}
+
+void warn_of_misfit(Oid sequence, const char *detail)
+{
+    ereport(WARNING, errmsg("Snowflake IDs of sequence %s may not fit", shown_name(sequence)),
+            errdetail("%s", detail));
+}
+
 void add_key_blockers(const OpenSequence &sequence, const Layout &layout, Origin origin,
                       Blockers &blockers)
 {
@@ -44,16 +54,12 @@ void add_key_blockers(const OpenSequence &sequence, const Layout &layout, Origin
         if (is_certain)
             blockers.add(psprintf("%s %s", problem, remedy));
         else if (wants_guesses && !can_guess())
-            ereport(
-                WARNING,
-                errmsg("Snowflake IDs of sequence %s may not fit", shown_name(sequence.relid())),
-                errdetail("%s %s", problem, remedy));
+            warn_of_misfit(sequence.relid(), psprintf("%s %s", problem, remedy));
         else if (wants_guesses)
             blockers.add_guess(psprintf("%s %s", problem, remedy));
     };
 
-    foreach_ptr(const KeyFailure, failure,
-                key_failures(sequence.relid(), {highest_possible_id(layout), layout.max_id()}))
+    foreach_ptr(const KeyFailure, failure, key_failures(sequence.relid(), coming_ids(layout)))
         add(failure->is_certain, failure->problem, failure->remedy);
     foreach_ptr(NullableDatum, row, other_findings(sequence.relid(), layout, wants_guesses))
         add(DatumGetBool(row[0].value), TextDatumGetCString(row[1].value),

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "bind/snowflake_sequence.h"
+#include "sequence/key_failures.h"
 
 namespace snowflake
 {
@@ -14,6 +15,10 @@ enum class Origin {
 
 // The catalog of release 1.1 has neither the functions that guess, nor the argument `force`.
 bool can_guess();
+
+IdRange coming_ids(const Layout &layout);
+
+void warn_of_misfit(Oid sequence, const char *detail);
 
 void add_key_blockers(const OpenSequence &sequence, const Layout &layout, Origin origin,
                       Blockers &blockers);

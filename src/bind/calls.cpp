@@ -4,6 +4,7 @@
 #include "bind/snowflake_sequence.h"
 #include "pg/transaction.h"
 #include "segment/generator.h"
+#include "sequence/altering.h"
 #include "sequence/lastval.h"
 #include "sequence/old_files.h"
 #include "snowflake/generator.h"
@@ -262,9 +263,7 @@ bool is_parked(Oid relid)
 {
     lock_as_nextval(relid);
     relation_close(relation_open(relid, NoLock), NoLock);
-    HeapTuple row = SearchSysCacheCopy1(SEQRELID, ObjectIdGetDatum(relid));
-    if (row == nullptr ||
-        reinterpret_cast<Form_pg_sequence>(GETSTRUCT(row))->seqincrement != parked_increment)
+    if (!is_set_up_for_stores(relid))
         return false;
     const OpenSequence sequence = OpenSequence::open(relid);
     const bool result = sequence.is_parked();

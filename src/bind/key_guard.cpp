@@ -1,5 +1,6 @@
 #include "bind/key_guard.h"
 
+#include "bind/blockers.h"
 #include "pg/spi.h"
 #include "pg/transaction_table.h"
 #include "sequence/key_catalogs.h"
@@ -29,7 +30,12 @@ std::optional<IdRange> ids_of(Oid sequence)
     const Binding binding = binding_of(sequence);
     if (binding.kind != Binding::snowflake)
         return std::nullopt;
-    return IdRange{highest_possible_id(binding.layout), binding.layout.max_id()};
+    return coming_ids(binding.layout);
+}
+
+Oid parent_of(Oid table)
+{
+    return get_rel_relispartition(table) ? get_partition_parent(table, true) : InvalidOid;
 }
 
 // A failure stays the same one if its column's type goes from too narrow to less so.
@@ -73,9 +79,9 @@ List *tables_referencing_parents(const List *tables)
 {
     List *referencing = NIL;
     foreach_oid(table, tables) {
-        if (!get_rel_relispartition(table))
+        const Oid parent = parent_of(table);
+        if (!OidIsValid(parent))
             continue;
-        const Oid parent = get_partition_parent(table, true);
         for_each_attribute(parent, [&](const FormData_pg_attribute &column) {
             foreach_ptr(const NextColumn, next, next_columns(parent, column.attnum)) {
                 if (next->link == NextColumn::references && next->table != parent)
@@ -153,11 +159,6 @@ struct Division {
     }
 };
 
-Oid parent_of(Oid table)
-{
-    return get_rel_relispartition(table) ? get_partition_parent(table, true) : InvalidOid;
-}
-
 const KeyFailure *missing_partition(Oid parent)
 {
     foreach_ptr(const KeyFailure, failure, key_failures_from(parent, ids_of)) {
@@ -228,10 +229,7 @@ void refuse_new_failures(const Change &change, Doubts doubts)
     if (certain != NIL)
         refuse(first_sequence(certain), describe(certain), "Make that change in the statement");
     if (doubtful != NIL && doubts == Doubts::warn)
-        ereport(WARNING,
-                errmsg("Snowflake IDs of sequence %s may not fit",
-                       shown_name(first_sequence(doubtful))),
-                errdetail("%s", describe(doubtful)));
+        warn_of_misfit(first_sequence(doubtful), describe(doubtful));
 }
 
 void refuse_native_range(Oid table)

@@ -32,7 +32,7 @@ Oid internal_function(const char *name, std::initializer_list<Oid> types)
 // InvalidOid if the plan must stay as it is.
 Oid position_function()
 {
-    return IsBinaryUpgrade || (is_preloaded && serves_calls(Effect::reads))
+    return IsBinaryUpgrade || serves_calls(Effect::reads)
                ? internal_function("sequence_position", {REGCLASSOID})
                : InvalidOid;
 }
@@ -124,6 +124,12 @@ Position position_of_bound(const OpenSequence &sequence, const Layout &layout)
                                             : Position{rules.min, false};
 }
 
+Position position_of_native(const OpenSequence &sequence)
+{
+    const SequenceState state = read_sequence(sequence.relation);
+    return {state.last_value, state.is_called};
+}
+
 Datum to_datum(const Position &position, FunctionCallInfo fcinfo)
 {
     return Row{}
@@ -137,10 +143,9 @@ Datum show(Oid relid, FunctionCallInfo fcinfo)
 {
     const OpenSequence sequence = OpenSequence::open_to_read(relid);
     const Binding binding = binding_of(relid);
-    const SequenceState state = read_sequence(sequence.relation);
     const Position position = binding.kind == Binding::snowflake
                                   ? position_of_bound(sequence, binding.layout)
-                                  : Position{state.last_value, state.is_called};
+                                  : position_of_native(sequence);
     sequence.close();
     return to_datum(position, fcinfo);
 }

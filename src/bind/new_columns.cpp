@@ -48,14 +48,11 @@ List *sequences_suggested_by(const char *column, Oid schema)
     List *sequences = NIL;
     foreach_ptr(const char, name, table_names_in(column)) {
         for (const Oid table : {get_relname_relid(name, schema), RelnameGetRelid(name)}) {
-            Oid constraint = InvalidOid;
-            const Bitmapset *key =
-                OidIsValid(table) ? get_primary_key_attnos(table, true, &constraint) : nullptr;
-            for (int member = -1; (member = bms_next_member(key, member)) >= 0;) {
-                const auto number =
-                    static_cast<AttrNumber>(member + FirstLowInvalidHeapAttributeNumber);
+            if (!OidIsValid(table))
+                continue;
+            for_each_primary_key_column(table, [&](AttrNumber number) {
                 sequences = list_concat_unique_oid(sequences, column_sequences(table, number));
-            }
+            });
         }
     }
     return sequences;
@@ -66,12 +63,6 @@ const char *lookalikes_of(Oid sequence, const Layout &layout)
     return psprintf("snowflake_internal.lookalike_columns("
                     "snowflake_internal.key_holders('{%u}', '{%lld}'), '{}')",
                     sequence, static_cast<long long>(layout.max_id()));
-}
-
-void warn(Oid sequence, Datum detail)
-{
-    ereport(WARNING, errmsg("Snowflake IDs of sequence %s may not fit", shown_name(sequence)),
-            errdetail("%s", TextDatumGetCString(detail)));
 }
 
 void warn_of_lookalike(Oid table, const char *column)
@@ -96,7 +87,7 @@ void warn_of_lookalike(Oid table, const char *column)
                 WHERE tbl::oid = %u AND col = %s)",
                                          lookalikes_of(sequence, binding.layout), table,
                                          quote_literal_cstr(column))))
-            warn(sequence, guess[0].value);
+            warn_of_misfit(sequence, TextDatumGetCString(guess[0].value));
     }
 }
 
@@ -234,7 +225,7 @@ void warn_of_narrowing(Oid table, const char *dependent)
                 WHERE tgrelid = tbl AND tgname = name))",
                                      table, quote_literal_cstr(dependent), column.attnum);
         foreach_ptr(NullableDatum, guess, select_rows(query))
-            warn(sequence, guess[0].value);
+            warn_of_misfit(sequence, TextDatumGetCString(guess[0].value));
     });
 }
 

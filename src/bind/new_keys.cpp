@@ -1,6 +1,7 @@
 #include "bind/new_keys.h"
 
 #include "bind/bind.h"
+#include "bind/blockers.h"
 #include "bind/new_columns.h"
 #include "bind/replacements.h"
 #include "pg/spi.h"
@@ -10,7 +11,6 @@
 #include "sequence/key_columns.h"
 #include "sequence/key_failures.h"
 #include "snowflake/generator.h"
-#include "snowflake/position.h"
 #include "snowflake/worker_id.h"
 
 namespace snowflake
@@ -55,16 +55,13 @@ TransactionTable<OldKey> old_keys;
 template <typename Visit>
 void for_each_key(Oid table, Visit visit)
 {
-    Oid constraint = InvalidOid;
-    const Bitmapset *columns = get_primary_key_attnos(table, true, &constraint);
-    for (int member = -1; (member = bms_next_member(columns, member)) >= 0;) {
-        const auto number = static_cast<AttrNumber>(member + FirstLowInvalidHeapAttributeNumber);
+    for_each_primary_key_column(table, [&](AttrNumber number) {
         foreach_oid(sequence, column_sequences(table, number)) {
             const FedColumn *fed = fed_column(table, number, sequence);
             if (fed != nullptr && !fed->has_segment_default && gets_plain_values(*fed, sequence))
                 visit(number, sequence);
         }
-    }
+    });
 }
 
 // The OIDs of the tables that the sequence feeds, apart from `tables` and the children of `table`.
@@ -123,8 +120,7 @@ Blockers try_to_bind(Oid relid, const Binding &binding, Reason reason)
         else if (is_in_use(relid))
             origin = Origin::request;
         else
-            foreach_ptr(const KeyFailure, failure,
-                        key_failures(relid, {highest_possible_id(layout), layout.max_id()}))
+            foreach_ptr(const KeyFailure, failure, key_failures(relid, coming_ids(layout)))
                 blockers.add(psprintf("%s %s", failure->problem, failure->remedy));
         if (origin == Origin::force)
             add_lookalike_blockers(relid, layout, blockers);

@@ -4,6 +4,7 @@
 #include "bind/last_value.h"
 #include "bind/replacements.h"
 #include "pg/catalog.h"
+#include "pg/function.h"
 #include "sequence/lastval.h"
 #include "sequence/open_sequence.h"
 #include "sequence/session.h"
@@ -116,9 +117,6 @@ bool finds_call_to_serve(Node *node, void *context)
     return expression_tree_walker(node, tree_callback(finds_call_to_serve), context);
 }
 
-// A plan has no other place for a note. PostgreSQL takes every negative location for unknown.
-constexpr int maximum_location = -3;
-
 bool has_maximum(Node *node, void *context)
 {
     if (node == nullptr)
@@ -142,7 +140,7 @@ void serve_call(Pass &pass, FuncExpr &call)
     if (is_call_to_serve(call)) {
         if (list_length(call.args) > 1 &&
             has_maximum(static_cast<Node *>(lsecond(call.args)), nullptr))
-            call.location = maximum_location;
+            call.location = maximum_note;
         call.funcid = replacement_of(call.funcid);
         pass.is_changed = true;
     } else if (call.funcid < FirstNormalObjectId) {
@@ -274,9 +272,7 @@ Query *serve_query(Query *query)
 
 bool sets_to_maximum(const FmgrInfo &setval)
 {
-    const Node *call = setval.fn_expr;
-    return call != nullptr && IsA(call, FuncExpr) &&
-           reinterpret_cast<const FuncExpr *>(call)->location == maximum_location;
+    return has_note(setval, maximum_note);
 }
 
 bool has_call_to_serve(void *expression)

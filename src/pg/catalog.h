@@ -19,6 +19,12 @@ inline bool may_execute(Oid function)
     return object_aclcheck(ProcedureRelationId, function, GetUserId(), ACL_EXECUTE) == ACLCHECK_OK;
 }
 
+// InvalidOid if the relation has been dropped.
+inline Oid relation_owner(Oid relid)
+{
+    return GetSysCacheOid1(RELOID, Anum_pg_class_relowner, ObjectIdGetDatum(relid));
+}
+
 // InvalidOid if this database does not have the extension.
 Oid own_extension();
 

@@ -52,6 +52,18 @@ inline Node *triggering_statement(FunctionCallInfo fcinfo)
     return reinterpret_cast<EventTriggerData *>(fcinfo->context)->parsetree;
 }
 
+// A note from the planner to a function, kept as the location of its call. A plan has no other
+// place for one that leaves the call as the user wrote it. PostgreSQL takes every negative location
+// for an unknown one.
+enum CallNote : int { key_call_note = -2, maximum_note = -3 };
+
+inline bool has_note(const FmgrInfo &function, CallNote note)
+{
+    const Node *call = function.fn_expr;
+    return call != nullptr && IsA(call, FuncExpr) &&
+           reinterpret_cast<const FuncExpr *>(call)->location == note;
+}
+
 // One row of a function's result, filled column by column.
 class Row
 {

@@ -3,6 +3,7 @@
 
 #include "segment/keys_ahead.h"
 
+#include "pg/catalog.h"
 #include "pg/spi.h"
 #include "sequence/key_columns.h"
 #include "sequence/key_limits.h"
@@ -210,11 +211,6 @@ const Subscription *subscription_of(Oid table, const List *subscriptions)
     return found;
 }
 
-Oid owner_of(Oid relid)
-{
-    return GetSysCacheOid1(RELOID, Anum_pg_class_relowner, ObjectIdGetDatum(relid));
-}
-
 // Calls visit(keys, table, subscription) for each table or partition with a key column, or for only
 // those that a subscription fills. Another role's table counts only if a subscription of the
 // database's owner fills it. A table that is locked against reading is passed over.
@@ -227,7 +223,8 @@ void for_each_key_table(const OpenSequence &sequence, const List *subscriptions,
         const char *name = get_attname(column->table, column->number, true);
         if (name == nullptr || !gets_plain_values(*column, sequence.relid()))
             continue;
-        const bool has_same_owner = owner_of(column->table) == sequence.relation->rd_rel->relowner;
+        const bool has_same_owner =
+            relation_owner(column->table) == sequence.relation->rd_rel->relowner;
         foreach_oid(relid, find_all_inheritors(column->table, NoLock, nullptr)) {
             const Subscription *subscription = subscription_of(relid, subscriptions);
             if ((only_subscribed && subscription == nullptr) ||

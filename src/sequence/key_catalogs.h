@@ -82,4 +82,14 @@ void for_each_attribute(Oid relation, Visit visit)
                  });
 }
 
+// Calls visit(number) for each column of a table's primary key, even a deferrable one.
+template <typename Visit>
+void for_each_primary_key_column(Oid table, Visit visit)
+{
+    Oid constraint = InvalidOid;
+    const Bitmapset *columns = get_primary_key_attnos(table, true, &constraint);
+    for (int member = -1; (member = bms_next_member(columns, member)) >= 0;)
+        visit(static_cast<AttrNumber>(member + FirstLowInvalidHeapAttributeNumber));
+}
+
 } // namespace snowflake

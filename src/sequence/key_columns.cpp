@@ -93,11 +93,6 @@ List *columns_using(Oid catalog, Oid object)
     return columns;
 }
 
-Oid relation_owner(Oid relation)
-{
-    return GetSysCacheOid1(RELOID, Anum_pg_class_relowner, ObjectIdGetDatum(relation));
-}
-
 // Calls visit(table, number, has_same_owner) for each key column, in the order of the tables' OIDs.
 template <typename Visit>
 void for_each_key_column(Oid sequence, Visit visit)

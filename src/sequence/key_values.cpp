@@ -1,5 +1,6 @@
 #include "sequence/key_values.h"
 
+#include "core/text.h"
 #include "pg/catalog.h"
 #include "pg/function.h"
 #include "sequence/key_columns.h"
@@ -15,11 +16,6 @@ constexpr int most_digits = 20;
 Real nines(Real digits)
 {
     return std::pow(Real{10}, std::clamp<Real>(digits, 0, most_digits)) - 1;
-}
-
-bool is_one_of(std::string_view name, std::initializer_list<std::string_view> names)
-{
-    return std::find(names.begin(), names.end(), name) != names.end();
 }
 
 // Only PostgreSQL's own functions and operators are known by their names.

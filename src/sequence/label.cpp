@@ -62,6 +62,11 @@ void mark_as_unbound(Oid relid)
     CommandCounterIncrement();
 }
 
+bool is_marked_as_unbound(Oid relid)
+{
+    return GetComment(relid, RelationRelationId, SEQ_COL_LASTVAL) != nullptr;
+}
+
 bool has_bound_sequences()
 {
     return find_bound_sequences(1) != NIL;

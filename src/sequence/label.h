@@ -22,6 +22,7 @@ void store_binding(Oid relid, const Binding &binding);
 // Notes that the sequence is native on purpose, so that snowflake_doctor() takes it for no lost
 // binding. No dump carries the note.
 void mark_as_unbound(Oid relid);
+bool is_marked_as_unbound(Oid relid);
 
 bool has_bound_sequences();
 

@@ -1,16 +1,13 @@
 #include "sequence/lastval.h"
 
 #include "pg/catalog.h"
+#include "pg/function.h"
 #include "pg/spi.h"
 
 namespace snowflake
 {
 namespace
 {
-
-// A plan has no other place for a note that leaves the call as the user wrote it. PostgreSQL takes
-// every negative location for an unknown one.
-constexpr int key_call_location = -2;
 
 // What the marker last gave, unless a native draw is known to have followed. It starts where no
 // other sequence is likely to stand, and yet low enough not to alarm a monitor.
@@ -80,15 +77,13 @@ FuncExpr *plan_key_call(const PlannerInfo &root, const FuncExpr &call)
     }
     FuncExpr *noted = makeNode(FuncExpr);
     *noted = call;
-    noted->location = key_call_location;
+    noted->location = key_call_note;
     return noted;
 }
 
 bool is_key_call(const FmgrInfo &function)
 {
-    const Node *call = function.fn_expr;
-    return call != nullptr && IsA(call, FuncExpr) &&
-           reinterpret_cast<const FuncExpr *>(call)->location == key_call_location;
+    return has_note(function, key_call_note);
 }
 
 bool draw_marker()

@@ -3,6 +3,7 @@
 //
 // This is in C because each binding has to look at every column of the database.
 
+#include "core/text.h"
 #include "pg/function.h"
 
 namespace snowflake
@@ -11,11 +12,6 @@ namespace
 {
 
 using Text = std::string_view;
-
-bool is_one_of(Text name, std::initializer_list<Text> names)
-{
-    return std::find(names.begin(), names.end(), name) != names.end();
-}
 
 bool ends_in(Text name, Text ending)
 {
