@@ -5,6 +5,7 @@ import itertools
 import pytest
 
 from binding import bound, preloaded, preloading_server  # noqa: F401
+from citus import citus, citus_servers  # noqa: F401
 from cluster import Fleet
 from drawing import frozen_server_fixture  # noqa: F401
 from leasing import backup, clones, closed_url, etcd, silent_url, store  # noqa: F401

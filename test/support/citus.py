@@ -1,0 +1,93 @@
+"""A Citus cluster whose nodes share one configuration, which has no worker id."""
+
+import itertools
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from cluster import PG_CONFIG, Fleet
+
+SETTINGS = {
+    "shared_preload_libraries": "citus,pg_snowflake", "pg_snowflake.worker_id": None,
+    "listen_addresses": "127.0.0.1", "wal_level": "logical", "autovacuum": "off",
+    "max_worker_processes": 32, "citus.shard_count": 4, "citus.local_hostname": "127.0.0.1",
+    "citus.enable_statistics_collection": "off",
+}
+
+_database_numbers = itertools.count()
+
+
+def require_extension(name):
+    """Skips the test unless this PostgreSQL has the extension."""
+    share = subprocess.check_output([PG_CONFIG, "--sharedir"], text=True).strip()
+    if not Path(share, "extension", f"{name}.control").exists():
+        pytest.skip(f"this PostgreSQL does not have the extension {name}")
+
+
+def start_nodes(fleet, count=3, settings=None):
+    require_extension("citus")
+    # With ssl set, Citus makes no certificate when it is created.
+    servers = [fleet.blank({**SETTINGS, "ssl": "off", **(settings or {})}).init().launch()
+               for _ in range(count)]
+    return [server.wait_ready() for server in servers]
+
+
+class Citus:
+    """A new database on each server. `nodes` has a connection to each, the coordinator's first."""
+
+    def __init__(self, coordinator, *workers):
+        self.name = f"citus{next(_database_numbers)}"
+        self.servers, self.nodes = [], []
+        self.coordinator = self.prepare(coordinator)
+        self.coordinator.execute(
+            "SELECT citus_set_coordinator_host('127.0.0.1', %s)", [coordinator.port])
+        self.coordinator.execute("CREATE EXTENSION pg_snowflake")
+        for worker in workers:
+            self.add(worker)
+
+    @property
+    def workers(self):
+        return self.nodes[1:]
+
+    def prepare(self, server):
+        with server.connect() as connection:
+            if not connection.rows("SELECT 1 FROM pg_database WHERE datname = 'with_citus'"):
+                connection.execute("CREATE DATABASE with_citus")
+                with server.connect("with_citus") as template:
+                    template.execute("CREATE EXTENSION citus")
+            # Citus keeps a worker in each of its databases, and stops that for a copy.
+            connection.execute(f"CREATE DATABASE {self.name} TEMPLATE with_citus")
+        self.servers.append(server)
+        self.nodes.append(server.connect(self.name))
+        return self.nodes[-1]
+
+    def add(self, server):
+        """Makes the server a worker, and returns a connection to it."""
+        worker = self.prepare(server)
+        self.coordinator.execute("SELECT citus_add_node('127.0.0.1', %s)", [server.port])
+        return worker
+
+    def reconnect(self):
+        self.nodes = [server.connect(self.name) for server in self.servers]
+        self.coordinator = self.nodes[0]
+
+    def drop(self):
+        for server in self.servers:
+            with server.connect() as connection:
+                connection.execute(f"DROP DATABASE {self.name} WITH (FORCE)")
+
+
+@pytest.fixture(scope="session")
+def citus_servers():
+    """Three servers, for the tests that leave their settings and processes alone."""
+    with Fleet() as fleet:
+        yield start_nodes(fleet)
+
+
+@pytest.fixture
+def citus(citus_servers):
+    """A coordinator and two workers, with the extension in a new database."""
+    cluster = Citus(*citus_servers)
+    yield cluster
+    cluster.drop()
