@@ -119,9 +119,11 @@ void ServedCopy::privileges_checked(const List *range_table)
     if (current_ == nullptr || current_->statement_ == nullptr || list_length(range_table) != 1)
         return;
 
-    // Another library's hook may run queries of its own before the COPY.
+    // Another library's hook may run queries of its own before the COPY. Citus runs the COPY
+    // itself, and holds the lock without saying so in the entry.
     const RangeTblEntry *target = linitial_node(RangeTblEntry, range_table);
-    if (target->rtekind == RTE_RELATION && target->rellockmode == RowExclusiveLock &&
+    if (target->rtekind == RTE_RELATION &&
+        (target->rellockmode == RowExclusiveLock || target->rellockmode == NoLock) &&
         strcmp(get_rel_name(target->relid), current_->statement_->relation->relname) == 0)
         current_->substitute_if_needed(target->relid);
 }

@@ -8,6 +8,9 @@
 // substitute tuple descriptor, whose defaults are served. That is put in when COPY has checked the
 // privileges. The original is restored when COPY compiles the last of those defaults, which is
 // before COPY reads a row or fires a trigger.
+//
+// Citus and TimescaleDB run COPY themselves, but take the same two steps. Citus compiles the
+// defaults from a copy of the descriptor, which it makes between them.
 #pragma once
 
 #include "pg/compat.h"

@@ -20,8 +20,8 @@ namespace snowflake
 namespace
 {
 
+post_parse_analyze_hook_type next_analysis;
 planner_hook_type next_planner;
-ProcessUtility_hook_type next_utility;
 ExecutorCheckPerms_hook_type next_privilege_check;
 object_access_hook_type next_object_access;
 needs_fmgr_hook_type next_needs_fmgr;
@@ -100,8 +100,8 @@ void run_watched(Watcher &watcher, Run run)
     watcher.end();
 }
 
-void run_utility(PlannedStmt *planned, const char *source, bool is_read_only,
-                 ProcessUtilityContext context, ParamListInfo parameters,
+void run_utility(ProcessUtility_hook_type next_utility, PlannedStmt *planned, const char *source,
+                 bool is_read_only, ProcessUtilityContext context, ParamListInfo parameters,
                  QueryEnvironment *environment, DestReceiver *receiver, QueryCompletion *completion)
 {
     check_unserved_statement(planned->utilityStmt);
@@ -137,6 +137,46 @@ void run_utility(PlannedStmt *planned, const char *source, bool is_read_only,
     }
 }
 
+// A library whose utility hook comes before ours may run a command itself, as TimescaleDB does with
+// COPY and CREATE INDEX. It loads after all preloaded libraries, so their order cannot help. Our
+// hook therefore takes a new place at the front of the chain. It cannot leave its old places, since
+// other libraries hold their addresses, so those only pass the call on.
+constexpr int utility_places = 4;
+ProcessUtility_hook_type after_place[utility_places];
+int front_place = -1;
+
+template <int place, typename... Arguments>
+void utility_at(Arguments... arguments)
+{
+    if (place == front_place)
+        run_utility(after_place[place], arguments...);
+    else
+        after_place[place](arguments...);
+}
+
+void put_utility_hook_first()
+{
+    static constexpr ProcessUtility_hook_type hooks[utility_places] = {
+        utility_at<0>, utility_at<1>, utility_at<2>, utility_at<3>};
+
+    if (front_place == utility_places - 1 ||
+        (front_place >= 0 && ProcessUtility_hook == hooks[front_place]))
+        return;
+    ++front_place;
+    after_place[front_place] =
+        ProcessUtility_hook != nullptr ? ProcessUtility_hook : standard_ProcessUtility;
+    ProcessUtility_hook = hooks[front_place];
+}
+
+// TimescaleDB loads in this hook, so it may be loading for the very statement that it will run.
+template <typename... Arguments>
+void analyze(Arguments... arguments)
+{
+    if (next_analysis != nullptr)
+        next_analysis(arguments...);
+    put_utility_hook_first();
+}
+
 } // namespace
 
 void install_hooks()
@@ -152,8 +192,9 @@ void install_hooks()
         return;
     }
 
-    next_utility = ProcessUtility_hook != nullptr ? ProcessUtility_hook : standard_ProcessUtility;
-    ProcessUtility_hook = run_utility;
+    put_utility_hook_first();
+    next_analysis = post_parse_analyze_hook;
+    post_parse_analyze_hook = analyze;
     next_privilege_check = ExecutorCheckPerms_hook;
     ExecutorCheckPerms_hook = check_privileges;
     next_emit_log = std::exchange(emit_log_hook, emit_log);

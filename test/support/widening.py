@@ -25,11 +25,11 @@ def wide(schema):
         "KEY_SERIAL", "bigserial")
 
 
-def build_label_provider(folder):
-    library = folder / "any_label.so"
+def build_library(name, folder):
+    library = folder / f"{name}.so"
     include = subprocess.check_output([PG_CONFIG, "--includedir-server"], text=True).strip()
     subprocess.run(["cc", "-shared", "-fPIC", f"-I{include}", f"-I{include}/..", "-o", library,
-                    Path(__file__).with_name("any_label.c")], check=True)
+                    Path(__file__).with_name(f"{name}.c")], check=True)
     return library
 
 
@@ -40,7 +40,7 @@ def widening_server():
         server = fleet.blank({"fsync": "off", "wal_level": "logical",
                               "allow_in_place_tablespaces": "on"})
         server.settings["shared_preload_libraries"] = (
-            f"pg_snowflake, {build_label_provider(server.folder)}")
+            f"pg_snowflake, {build_library('any_label', server.folder)}")
         with server.init().start().connect() as connection:
             for role in ROLES:
                 connection.execute(f"CREATE ROLE {role} LOGIN")
