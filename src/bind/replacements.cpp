@@ -81,7 +81,7 @@ void require_served_database()
                                  : "...";
         ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
                 errmsg("binding a sequence needs pg_snowflake in shared_preload_libraries"),
-                errhint("Put this line in postgresql.conf, and restart the server: "
+                errhint("Put this line into the configuration, and restart the server: "
                         "shared_preload_libraries = '%s%spg_snowflake'",
                         others, others[0] != '\0' ? "," : ""));
     }

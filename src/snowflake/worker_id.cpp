@@ -4,6 +4,7 @@
 
 #include "core/lease.h"
 #include "core/text.h"
+#include "pg/alter_system.h"
 #include "snowflake/layout_type.h"
 
 namespace snowflake
@@ -147,8 +148,8 @@ bool splits_like_leases(const SnowflakeSettings &settings, const Layout &layout)
     ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
             errmsg("pg_snowflake.worker_id is not set"),
             errdetail("Each server needs a worker id that no other server has."),
-            errhint("As a superuser, and with another number if a server has 1 already, run: "
-                    "ALTER SYSTEM SET pg_snowflake.worker_id = 1; SELECT pg_reload_conf();"));
+            errhint("With another number if a server has 1 already, %s",
+                    how_to_set("pg_snowflake.worker_id = 1")));
 }
 
 [[noreturn]] void report_conflict(const SnowflakeSettings &settings)

@@ -4,6 +4,7 @@
 
 #include "core/atomics.h"
 #include "core/lease.h"
+#include "pg/alter_system.h"
 #include "pg/catalog.h"
 #include "pg/clock.h"
 #include "pg/wait.h"
@@ -203,10 +204,8 @@ const char *hint_for(const LeaseReport &report)
 
     const StoreReport store = health_table->report(coordinator_id);
     if (store.health.fault == StoreFault::unsafe)
-        return psprintf("%s Or accept the risk of repeated IDs, on this server, with: "
-                        "ALTER SYSTEM SET pg_snowflake.coordinator_allow_unsafe = on; "
-                        "SELECT pg_reload_conf();",
-                        store.remedy);
+        return psprintf("%s Or, to accept the risk of repeated IDs on this server, %s",
+                        store.remedy, how_to_set("pg_snowflake.coordinator_allow_unsafe = on"));
     if (store.remedy[0] != '\0')
         return pstrdup(store.remedy);
     return "Check the store that pg_snowflake.coordinator names, and the password in "

@@ -104,18 +104,18 @@ bool is_withheld(const Answer &answer)
 
 void check_durability(const Rows &row)
 {
-    std::string problems, commands;
-    const auto add = [&](const char *problem, const char *command) {
+    std::string problems, remedies;
+    const auto add = [&](const char *problem, const std::string &remedy) {
         problems.append(problems.empty() ? "" : ", and ").append(problem);
-        commands.append(" ").append(command);
+        remedies.append(remedies.empty() ? "" : " ").append(remedy);
     };
     if (!row.is_true(fsync_column))
-        add("fsync is off", "ALTER SYSTEM SET fsync = on; SELECT pg_reload_conf();");
+        add("fsync is off", "Set fsync to on in the store's server, and reload its configuration.");
     if (!row.is_true(logged_column))
         add("the table pg_snowflake_record is unlogged",
-            "ALTER TABLE public.pg_snowflake_record SET LOGGED;");
+            std::string(run_as_superuser) + " ALTER TABLE public.pg_snowflake_record SET LOGGED;");
     if (!problems.empty())
-        throw LinkError(problems, run_as_superuser + commands, StoreFault::unsafe);
+        throw LinkError(problems, remedies, StoreFault::unsafe);
 }
 
 [[noreturn]] void refuse_standby(const std::string &name)

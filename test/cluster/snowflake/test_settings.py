@@ -1,5 +1,7 @@
 """The worker id, and who can change the settings."""
 
+import re
+
 import psycopg
 import pytest
 
@@ -15,16 +17,23 @@ def worker_settings(**given):
             for name in ("worker_id", "datacenter_id", "machine_id")}
 
 
-def test_the_hint_for_an_unset_worker_id_fixes_it(fleet):
-    connection = fleet.server(worker_settings()).connect()
+@pytest.mark.parametrize("may_alter_system", [True, False])
+def test_the_hint_for_an_unset_worker_id_fixes_it(fleet, may_alter_system):
+    server = fleet.server(worker_settings())
+    if not may_alter_system:
+        (server.data / "postgresql.auto.conf").chmod(0o400)
+    connection = server.connect()
     assert connection.draw(SEGMENT) == [1]
     assert connection.rows("SELECT worker_id, worker_source FROM snowflake_status") == [
         (None, "unset")]
     with pytest.raises(Prerequisite, match="worker_id is not set") as caught:
         connection.draw(SNOWFLAKE)
 
-    for statement in caught.value.diag.message_hint.partition("run: ")[2].split("; "):
+    hint = caught.value.diag.message_hint
+    for statement in re.findall("run: (.*?;)", hint):
         connection.execute(statement)
+    if not may_alter_system:
+        server.configure(dict([hint.partition("reload it: ")[2].split(" = ")]))
     wait_until(lambda: connection.value("SHOW pg_snowflake.worker_id") == "1", "the reload")
     assert connection.draw(f"snowflake_worker({SNOWFLAKE})") == [1]
 

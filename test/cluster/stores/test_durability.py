@@ -1,6 +1,7 @@
 """An unsafe store is refused on every connection, and the hint makes it safe."""
 
 import contextlib
+import re
 
 import pytest
 from psycopg import errors
@@ -72,7 +73,7 @@ def test_a_coordinator_that_turns_unsafe_is_refused_until_the_risk_is_accepted(c
         await_error(server, "fsync")
         await_status(server, lease_state="expired", store_up=False)
         assert "coordinator_allow_unsafe" in server.log()
-        run_on(server.connect(), commands_in(refusal(server).message_hint, "with"))
+        run_on(server.connect(), re.findall("run: (.*?;)", refusal(server).message_hint))
         assert_rising(ids + draw(server))
 
 
@@ -82,7 +83,10 @@ def test_the_hint_makes_a_postgresql_store_safe(workerless, key):
         admin = store.cluster.connect()
         admin.execute("ALTER TABLE pg_snowflake_record SET UNLOGGED")
         without_fsync(store)
-        run_on(admin, commands_in(refused_draw(workerless, "fsync is off, and .* is unlogged")))
+        hint = refused_draw(workerless, "fsync is off, and .* is unlogged")
+        assert "Set fsync to on" in hint
+        run_on(admin, ["ALTER SYSTEM SET fsync = on", "SELECT pg_reload_conf()",
+                       *commands_in(hint)])
         assert draw_eventually(workerless) == [1]
 
 
