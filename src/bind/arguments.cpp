@@ -30,8 +30,7 @@ Oid native_function(const FuncCall &call, ParseState *parse_state)
                                      EXPR_KIND_EXECUTE_PARAMETER);
         return IsA(parsed, FuncExpr) ? castNode(FuncExpr, parsed)->funcid : InvalidOid;
     }
-    FuncCandidateList found =
-        FuncnameGetCandidates(call.funcname, list_length(call.args), NIL, true, true, false, true);
+    FuncCandidateList found = functions_named(call.funcname, list_length(call.args));
     return found != nullptr && found->next == nullptr ? found->oid : InvalidOid;
 }
 

@@ -149,7 +149,7 @@ List *tables_changed_by(Node *statement)
     }
 }
 
-List *tables_copied_by(Node *statement, bits32 options)
+List *tables_copied_by(Node *statement, uint32 options)
 {
     const CreateStmt *creation = as_creation(statement);
     List *tables = NIL;

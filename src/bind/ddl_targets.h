@@ -10,7 +10,7 @@ namespace snowflake
 List *tables_changed_by(Node *statement);
 
 // The OIDs of the tables that it copies with LIKE and with all of these TableLikeOptions.
-List *tables_copied_by(Node *statement, bits32 options);
+List *tables_copied_by(Node *statement, uint32 options);
 
 // The OIDs of the parents of the table that it creates.
 List *parents_named_by(Node *statement);

@@ -35,7 +35,9 @@ void forget_last_values()
     discard_bound_values();
 }
 
-PlannedStmt *plan(Query *query, const char *source, int options, ParamListInfo parameters)
+// The other arguments differ between versions.
+template <typename... Rest>
+PlannedStmt *plan(Query *query, Rest... rest)
 {
     if (unlikely(IsBinaryUpgrade))
         serve_upgrade(*query);
@@ -44,7 +46,7 @@ PlannedStmt *plan(Query *query, const char *source, int options, ParamListInfo p
     // Without the extension nothing is looked at, and so any plan may draw.
     if (may_have_replacements() || serves_calls(Effect::writes))
         query = serve_query(query);
-    return next_planner(query, source, options, parameters);
+    return next_planner(query, rest...);
 }
 
 bool needs_fmgr(Oid function)

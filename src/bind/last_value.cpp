@@ -57,7 +57,8 @@ Expr *field_of(FuncExpr *position, Oid type)
 
 // The call takes the sequence from the row's tableoid. So the scan stays, with its checks of
 // privileges, and an outer join that finds no row still gives null.
-Node *serve_column(Var *column, replace_rte_variables_context *context)
+template <typename VarOrConstVar>
+Node *serve_column(VarOrConstVar *column, replace_rte_variables_context *context)
 {
     auto *copy = static_cast<Var *>(copyObjectImpl(column));
     if (column->varattno != SEQ_COL_LASTVAL && column->varattno != SEQ_COL_CALLED)

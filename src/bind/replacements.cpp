@@ -51,7 +51,7 @@ void watch_functions()
 {
     is_preloaded = process_shared_preload_libraries_in_progress;
     CacheRegisterSyscacheCallback(
-        PROCOID, [](Datum, int, uint32) { ++function_changes; }, 0);
+        PROCOID, [](Datum, CacheId, uint32) { ++function_changes; }, 0);
 }
 
 const char *source_of(HeapTuple function)

@@ -300,7 +300,7 @@ void prepare_to_serve()
 {
     CacheRegisterSyscacheCallback(
         SEQRELID,
-        [](Datum, int, uint32) {
+        [](Datum, CacheId, uint32) {
             if (std::exchange(has_native_setval_of_any, false))
                 ResetPlanCache();
         },

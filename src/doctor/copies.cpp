@@ -32,11 +32,13 @@ SQL_FUNCTION(ask_sources)
     bool is_null = false;
     for (ArrayIterator ids = array_create_iterator(PG_GETARG_ARRAYTYPE_P(0), 0, nullptr);
          array_iterate(ids, &element, &is_null);) {
-        const Subscription *found = GetSubscription(DatumGetObjectId(element), true);
-        if (found != nullptr && found->dbid == MyDatabaseId && found->enabled)
-            sources = lappend(sources, new (palloc(sizeof(Source)))
-                                           Source{found->oid, found->name, found->conninfo,
-                                                  must_use_password(*found)});
+        Subscription *found = GetSubscription(DatumGetObjectId(element), true);
+        if (found == nullptr || found->dbid != MyDatabaseId || !found->enabled)
+            continue;
+        if (const char *conninfo = conninfo_of(*found))
+            sources =
+                lappend(sources, new (palloc(sizeof(Source))) Source{
+                                     found->oid, found->name, conninfo, must_use_password(*found)});
     }
     if (sources == NIL)
         return 0;

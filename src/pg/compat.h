@@ -1,5 +1,5 @@
 // All of PostgreSQL's headers that we use, which the build precompiles, and every difference
-// between versions 14 and 18. CONTRIBUTING.md has the rules for errors at the border of C and C++.
+// between versions 14 and 19. CONTRIBUTING.md has the rules for errors at the border of C and C++.
 #pragma once
 
 // PostgreSQL redefines names such as snprintf, so the standard headers come first.
@@ -14,12 +14,13 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <type_traits>
 #include <utility>
 
 extern "C" {
 #include "postgres.h"
 
-#if PG_VERSION_NUM < 140000 || PG_VERSION_NUM >= 190000
+#if PG_VERSION_NUM < 140000 || PG_VERSION_NUM >= 200000
 #error "pg_snowflake is untested on this major version of PostgreSQL; see src/pg/README.md"
 #endif
 
@@ -86,6 +87,9 @@ extern "C" {
 #include "commands/proclang.h"
 #include "commands/seclabel.h"
 #include "commands/sequence.h"
+#if PG_VERSION_NUM >= 190000
+#include "commands/sequence_xlog.h"
+#endif
 #include "commands/tablecmds.h"
 #include "commands/trigger.h"
 #include "common/controldata_utils.h"
@@ -168,6 +172,7 @@ extern "C" {
 #include "utils/timestamp.h"
 #include "utils/tuplestore.h"
 #include "utils/varlena.h"
+#include "utils/wait_event.h"
 }
 
 // Defines the C function behind a SQL function. The prefix keeps the symbol apart from those of
@@ -200,8 +205,19 @@ extern "C" {
 #define CLOCK_REALTIME_COARSE CLOCK_REALTIME
 #endif
 
+#if PG_VERSION_NUM < 190000
+#define PG_SIG_IGN SIG_IGN
+#else
+// PostgreSQL's macro refuses nullptr.
+#undef PointerGetDatum
+#define PointerGetDatum(pointer) reinterpret_cast<uintptr_t>(static_cast<const void *>(pointer))
+#endif
+
 namespace snowflake
 {
+
+// What a callback of a catalog cache is given.
+using CacheId = std::conditional_t<(PG_VERSION_NUM >= 190000), SysCacheIdentifier, int>;
 
 // For assertions. Each lightweight lock that a process holds keeps interrupts off.
 inline bool holds_no_lightweight_lock()
@@ -285,6 +301,33 @@ inline Buffer read_permanent_buffer(RelFileLocator file, BlockNumber block)
     const Buffer buffer = ReadBuffer(relation, block);
     FreeFakeRelcacheEntry(relation);
     return buffer;
+#endif
+}
+
+// The BM_ flags, and counts that we do not read.
+inline uint64 buffer_state(BufferDesc *buffer)
+{
+#if PG_VERSION_NUM >= 190000
+    return pg_atomic_read_u64(&buffer->state);
+#else
+    return pg_atomic_read_u32(&buffer->state);
+#endif
+}
+
+// One process makes a tranche, and each that uses its locks then calls name_tranche().
+inline int new_tranche(const char *name)
+{
+#if PG_VERSION_NUM >= 190000
+    return LWLockNewTrancheId(name);
+#else
+    return LWLockNewTrancheId();
+#endif
+}
+
+inline void name_tranche(int tranche, const char *name)
+{
+#if PG_VERSION_NUM < 190000
+    LWLockRegisterTranche(tranche, name);
 #endif
 }
 
@@ -411,10 +454,22 @@ inline Oid primary_key_index(Relation table)
 
 inline IndexScanDesc begin_index_scan(Relation table, Relation index, Snapshot snapshot, int keys)
 {
-#if PG_VERSION_NUM >= 180000
+#if PG_VERSION_NUM >= 190000
+    return index_beginscan(table, index, snapshot, nullptr, keys, 0, SO_NONE);
+#elif PG_VERSION_NUM >= 180000
     return index_beginscan(table, index, snapshot, nullptr, keys, 0);
 #else
     return index_beginscan(table, index, snapshot, keys, 0);
+#endif
+}
+
+inline FuncCandidateList functions_named(List *name, int arguments)
+{
+#if PG_VERSION_NUM >= 190000
+    int why_none = 0;
+    return FuncnameGetCandidates(name, arguments, NIL, true, true, false, true, &why_none);
+#else
+    return FuncnameGetCandidates(name, arguments, NIL, true, true, false, true);
 #endif
 }
 
@@ -435,6 +490,18 @@ inline bool must_use_password(const Subscription &subscription)
     return subscription.passwordrequired && !superuser_arg(subscription.owner);
 #else
     return false;
+#endif
+}
+
+// From 19 on, a subscription can name a foreign server instead, and then this can raise an error.
+constexpr bool conninfo_can_fail = PG_VERSION_NUM >= 190000;
+
+inline const char *subscription_conninfo(Subscription &subscription)
+{
+#if PG_VERSION_NUM >= 190000
+    return SubscriptionConninfo(&subscription);
+#else
+    return subscription.conninfo;
 #endif
 }
 
@@ -475,6 +542,17 @@ inline config_generic *find_setting(const char *name)
         return pg_strcasecmp(setting->name, name) == 0;
     });
     return found != end ? *found : nullptr;
+#endif
+}
+
+// The part of a setting that depends on its type, such as config_bool.
+template <typename Typed>
+Typed *typed_setting(config_generic *setting)
+{
+#if PG_VERSION_NUM >= 190000
+    return reinterpret_cast<Typed *>(&setting->_bool); // a union
+#else
+    return reinterpret_cast<Typed *>(setting);
 #endif
 }
 

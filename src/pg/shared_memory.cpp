@@ -91,7 +91,7 @@ dsm_segment *create_lasting_dsm(size_t size)
 
 char *create_parts(Entry &entry)
 {
-    entry.tranche = LWLockNewTrancheId();
+    entry.tranche = new_tranche(entry_name);
     dsm_segment *dsm = create_lasting_dsm(entry.size);
     char *base = static_cast<char *>(dsm_segment_address(dsm));
     lay_out([&](SharedPart &part, size_t at) { part.create(base + at, entry.tranche); });
@@ -124,7 +124,7 @@ void attach_shared_memory()
     LWLockRelease(AddinShmemInitLock);
 
     lay_out([&](SharedPart &part, size_t at) { part.address = base + at; });
-    LWLockRegisterTranche(entry.tranche, "pg_snowflake");
+    name_tranche(entry.tranche, entry_name);
 }
 
 bool has_shared_memory()

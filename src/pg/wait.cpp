@@ -55,7 +55,7 @@ void start_worker()
 {
     pqsignal(SIGHUP, SignalHandlerForConfigReload);
     pqsignal(SIGTERM, SignalHandlerForShutdownRequest);
-    pqsignal(SIGINT, SIG_IGN);
+    pqsignal(SIGINT, PG_SIG_IGN);
     BackgroundWorkerUnblockSignals();
     BackgroundWorkerInitializeConnection(nullptr, nullptr, 0);
     turn_context = AllocSetContextCreate(TopMemoryContext, "pg_snowflake", ALLOCSET_SMALL_SIZES);

@@ -80,7 +80,7 @@ Node *keep_volatile(FuncExpr *call)
 template <typename Setting, typename Value, const char *name>
 void expire_stamps_on_change()
 {
-    auto *setting = reinterpret_cast<Setting *>(find_setting(name));
+    auto *setting = typed_setting<Setting>(find_setting(name));
     static const auto next = setting->assign_hook;
     setting->assign_hook = [](Value value, void *extra) {
         if (next != nullptr)

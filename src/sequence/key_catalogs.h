@@ -58,7 +58,7 @@ inline Node *node_in(HeapTuple row, TupleDesc descriptor, AttrNumber column)
 }
 
 // A node that a catalog stores as text, or null.
-inline Node *cached_node(int cache, Oid object, AttrNumber column)
+inline Node *cached_node(SysCacheIdentifier cache, Oid object, AttrNumber column)
 {
     HeapTuple row = SearchSysCache1(cache, ObjectIdGetDatum(object));
     if (row == nullptr)

@@ -263,7 +263,7 @@ private:
     }
 
     // A domain that has not been read has no columns yet, and is read with its first table.
-    static void type_changed(Datum argument, int cache, uint32 hash)
+    static void type_changed(Datum argument, CacheId cache, uint32 hash)
     {
         auto *index = reinterpret_cast<NameIndex *>(DatumGetPointer(argument));
         if (hash == 0 || index->entries_ == nullptr ||

@@ -153,7 +153,7 @@ void SequencePage::store_bookmark()
     memcpy(static_cast<void *>(&changed), row.t_data, std::min<size_t>(row.t_len, sizeof changed));
     changed.bookmark = *bookmark_;
     if (!PageIndexTupleOverwrite(BufferGetPage(buffer_), FirstOffsetNumber,
-                                 reinterpret_cast<Item>(&changed), sizeof changed))
+                                 reinterpret_cast<char *>(&changed), sizeof changed))
         elog(PANIC, "no room for a bookmark on a sequence's page");
 }
 

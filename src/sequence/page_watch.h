@@ -59,8 +59,7 @@ private:
     {
         const bool has_tag = memcmp(&descriptor_->tag, &seen_tag_, sizeof(BufferTag)) == 0;
         pg_read_barrier();
-        return has_tag &&
-               (pg_atomic_read_u32(&descriptor_->state) & (BM_VALID | BM_LOCKED)) == BM_VALID;
+        return has_tag && (buffer_state(descriptor_) & (BM_VALID | BM_LOCKED)) == BM_VALID;
     }
 
     BufferDesc *descriptor_ = nullptr;

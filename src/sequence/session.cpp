@@ -14,9 +14,9 @@ void note_catalog_change()
 // A privilege can come from a role, or from owning the database.
 void watch_catalogs()
 {
-    for (const int cache : {RELOID, SEQRELID, AUTHOID, AUTHMEMROLEMEM, DATABASEOID})
+    for (const SysCacheIdentifier cache : {RELOID, SEQRELID, AUTHOID, AUTHMEMROLEMEM, DATABASEOID})
         CacheRegisterSyscacheCallback(
-            cache, [](Datum, int, uint32) { note_catalog_change(); }, 0);
+            cache, [](Datum, CacheId, uint32) { note_catalog_change(); }, 0);
 }
 
 SessionSequence *SessionSequence::find(Oid relid)

@@ -1,5 +1,7 @@
 #include "sequence/subscriptions.h"
 
+#include "pg/transaction.h"
+
 namespace snowflake
 {
 namespace
@@ -33,9 +35,9 @@ List *subscription_ids()
         return NIL;
 
     if (static bool is_watching; !std::exchange(is_watching, true)) {
-        for (const int cache : {SUBSCRIPTIONOID, SUBSCRIPTIONRELMAP})
+        for (const SysCacheIdentifier cache : {SUBSCRIPTIONOID, SUBSCRIPTIONRELMAP})
             CacheRegisterSyscacheCallback(
-                cache, [](Datum, int, uint32) { ++subscriptions_version; }, 0);
+                cache, [](Datum, CacheId, uint32) { ++subscriptions_version; }, 0);
     }
     const uint64 version = subscriptions_version;
     List *found = select_oids(SubscriptionRelationId, Anum_pg_subscription_oid,
@@ -58,6 +60,15 @@ List *subscribed_tables(Oid subscription)
 {
     return select_oids(SubscriptionRelRelationId, Anum_pg_subscription_rel_srrelid,
                        Anum_pg_subscription_rel_srsubid, subscription);
+}
+
+const char *conninfo_of(Subscription &subscription)
+{
+    if (!conninfo_can_fail)
+        return subscription_conninfo(subscription);
+    const char *conninfo = nullptr;
+    error_of([&] { conninfo = subscription_conninfo(subscription); });
+    return conninfo;
 }
 
 bool speaks_for_database(const Subscription &subscription)

@@ -20,6 +20,9 @@ bool has_ever_subscribed();
 // The OIDs of the tables that a subscription fills, in ascending order.
 List *subscribed_tables(Oid subscription);
 
+// Null if the subscription names a foreign server that its owner cannot use.
+const char *conninfo_of(Subscription &subscription);
+
 // Whether its owner may stop the IDs of other roles, as the database's owner can in any case.
 bool speaks_for_database(const Subscription &subscription);
 

@@ -100,18 +100,19 @@ Pending pending_sources(const Layout &layout)
     }
 
     foreach_oid(id, subscription_ids()) {
-        const Subscription *subscription = GetSubscription(id, true);
+        Subscription *subscription = GetSubscription(id, true);
         if (subscription == nullptr || !subscription->enabled || has_passed(id) ||
             !fills_snowflake_key(id))
             continue;
-        if (layout.worker_bits == 0 ||
+        const char *conninfo = conninfo_of(*subscription);
+        if (layout.worker_bits == 0 || conninfo == nullptr ||
             !(speaks_for_database(*subscription) || subscription->owner == GetUserId()))
             pending.is_all = false;
         else
             pending.sources =
-                lappend(pending.sources, new (palloc(sizeof(Source)))
-                                             Source{id, subscription->name, subscription->conninfo,
-                                                    must_use_password(*subscription)});
+                lappend(pending.sources,
+                        new (palloc(sizeof(Source))) Source{id, subscription->name, conninfo,
+                                                            must_use_password(*subscription)});
     }
     return pending;
 }

@@ -86,7 +86,7 @@ Service find_service(StoreOptions options)
     Service service;
     try {
         options.url = normalize_url(options.url);
-        const Scheme &scheme = find_scheme(url_scheme(options.url));
+        const Scheme scheme = find_scheme(url_scheme(options.url));
         if (scheme.adapter != nullptr)
             service = scheme.adapter(options);
         else

@@ -86,7 +86,7 @@ int64 copy_rows(Relation source, Relation view)
 
     TupleTableSlot *from = table_slot_create(source, nullptr);
     TupleTableSlot *to = table_slot_create(view, nullptr);
-    TableScanDesc scan = table_beginscan(source, GetActiveSnapshot(), 0, nullptr);
+    TableScanDesc scan = table_beginscan_strat(source, GetActiveSnapshot(), 0, nullptr, true, true);
     BulkInsertState bulk = GetBulkInsertState();
     ExprContext *row = CreateStandaloneExprContext();
     int64 count = 0;
