@@ -4,7 +4,7 @@ groups:
     rules:
       # An alert has the severity of its row. It outlasts a check that could not run for a while.
       - alert: SnowflakeNoWorkerId
-        expr: sql_pg_snowflake_doctor{problem="has no worker id"}
+        expr: sql_pg_snowflake_doctor{problem=~"has no worker id|has the worker id of another node"}
         <<: &row
           for: 1m
           keep_firing_for: 5m
@@ -20,10 +20,10 @@ groups:
         expr: sql_pg_snowflake_doctor{problem="has a lease that is ending"}
         <<: *row
       - alert: SnowflakeCoordinatorDown
-        expr: sql_pg_snowflake_doctor{problem=~"is down|is refused", object="coordinator"}
+        expr: sql_pg_snowflake_doctor{problem=~"is down|is refused", object=~"coordinator.*"}
         <<: *row
       - alert: SnowflakeStoreDown
-        expr: sql_pg_snowflake_doctor{problem=~"is down|is refused", object!="coordinator"}
+        expr: sql_pg_snowflake_doctor{problem=~"is down|is refused", object!~"coordinator.*"}
         <<: *row
       - alert: SnowflakeStoreFilling
         expr: sql_pg_snowflake_doctor{problem="is filling up"}

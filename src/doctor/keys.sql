@@ -4,7 +4,7 @@ CREATE OR REPLACE FUNCTION snowflake_sequences() RETURNS TABLE (seq regclass, la
     LANGUAGE sql SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT objoid::regclass, layout FROM pg_seclabel, snowflake_internal.binding(objoid)
-    WHERE provider = 'pg_snowflake' AND layout IS NOT NULL
+    WHERE provider = 'pg_snowflake' AND objsubid = 0 AND layout IS NOT NULL
 $$;
 COMMENT ON FUNCTION snowflake_sequences IS 'the sequences that are bound to give Snowflake IDs';
 
@@ -141,6 +141,7 @@ AS $$
         snowflake_internal.max_id('infinity'::timestamptz, layout) last_id,
         snowflake_internal.key_failures(seq, next_id, last_id)
     WHERE is_certain AND kind <> 'no_partition'
+        AND seq NOT IN (SELECT snowflake_internal.citus_copies())
 $$;
 COMMENT ON FUNCTION doctor_bound_columns IS
     'the doctor''s check for what refuses or cuts short the IDs of a bound sequence';
@@ -183,6 +184,8 @@ AS $$
         SELECT objoid FROM pg_description WHERE classoid = 'pg_class'::regclass AND objsubid = 1
         EXCEPT
         SELECT objid FROM pg_depend WHERE classid = 'pg_class'::regclass AND deptype = 'e'
+        EXCEPT
+        SELECT snowflake_internal.citus_copies()
     ), subscribed AS (
         SELECT seq FROM snowflake_internal.subscribed_tables()
         JOIN pg_attribute ON attrelid = tbl AND attnum > 0,
@@ -260,7 +263,7 @@ AS $$
         SELECT 'error', objoid::regclass, 'is unlogged: a crash restarts it',
             format('ALTER SEQUENCE %s SET LOGGED;', objoid::regclass)
         FROM pg_seclabel JOIN pg_class c ON c.oid = objoid
-        WHERE provider = 'pg_snowflake' AND relpersistence = 'u'
+        WHERE provider = 'pg_snowflake' AND objsubid = 0 AND relpersistence = 'u'
     )
     SELECT severity, 'sequence ' || seq, problem, remedy FROM findings
     UNION ALL
@@ -288,6 +291,7 @@ AS $$
             snowflake_internal.min_id(now(), layout) current_id
         WHERE partstrat = 'r' AND partnatts = 1
             AND NOT (SELECT relispartition FROM pg_class WHERE oid = tbl)
+            AND tbl NOT IN (SELECT snowflake_internal.citus_copies())
     ), coverage AS (
         SELECT tbl, has_default, days_each,
             (lower(multirange(int8range(current_id, NULL)) - covered) - current_id) / ids_per_day

@@ -1,9 +1,8 @@
 // What the doctor must know of this server, and no status view shows.
 
-#include <unistd.h>
-
 #include "bind/replacements.h"
 #include "doctor/privilege.h"
+#include "pg/alter_system.h"
 #include "pg/wait.h"
 #include "snowflake/layout_type.h"
 #include "snowflake/rewind_page.h"
@@ -49,12 +48,9 @@ SQL_FUNCTION(is_preloaded)
     PG_RETURN_BOOL(is_preloaded);
 }
 
-// Before 17, a cluster manager turns ALTER SYSTEM off by making its file read-only.
 SQL_FUNCTION(allows_alter_system)
 {
-    const char *setting = GetConfigOption("allow_alter_system", true, false);
-    PG_RETURN_BOOL((setting == nullptr || strcmp(setting, "on") == 0) &&
-                   (access(PG_AUTOCONF_FILENAME, W_OK) == 0 || errno == ENOENT));
+    PG_RETURN_BOOL(allows_alter_system());
 }
 
 SQL_FUNCTION(libraries_in_files)

@@ -78,6 +78,9 @@ AS $$
         UNION ALL
         SELECT 'pg_snowflake.bind_new is set'
         WHERE current_setting('pg_snowflake.bind_new') <> 'off'
+        UNION ALL
+        SELECT 'a table of Citus has a generator in a default'
+        WHERE snowflake_internal.has_citus_generators()
         LIMIT 1
     ), restart AS (
         SELECT coalesce(array_agg(library), '{}') AS libraries,
@@ -106,7 +109,8 @@ CREATE OR REPLACE FUNCTION doctor_worker_id(layouts text[])
     LANGUAGE sql SET search_path = pg_catalog, pg_temp
 AS $$
     WITH server AS (
-        SELECT *, current_setting('pg_snowflake.datacenter_id') <> '-1' AS has_datacenter,
+        SELECT *, worker_source NOT IN ('unset', 'conflict', 'coordinator') AS is_static,
+            current_setting('pg_snowflake.datacenter_id') <> '-1' AS has_datacenter,
             current_setting('pg_snowflake.machine_id') <> '-1' AS has_machine,
             CASE WHEN pg_is_in_recovery()
                 AND NOT current_setting('pg_snowflake.standby_ids')::boolean
@@ -146,7 +150,7 @@ AS $$
         snowflake_internal.setting_remedy('pg_snowflake.standby_ids', '{off}',
             'Or set pg_snowflake.coordinator in place of the static id.')
     FROM server
-    WHERE pg_is_in_recovery() AND urgency = 'error' AND worker_source LIKE '%\_id'
+    WHERE pg_is_in_recovery() AND urgency = 'error' AND is_static
     UNION ALL
     SELECT urgency, 'layout ' || layout,
         format('has no room for the worker id: it has %s worker bits%s', worker_bits,
@@ -159,7 +163,7 @@ AS $$
                 'pg_snowflake.worker_pool', ARRAY['0-' || last_id], 'Leave out all static ids.')
             ELSE snowflake_internal.setting_remedy('pg_snowflake.worker_id', '{1}', caution) END
     FROM server, used, narrowest
-    WHERE worker IS NULL AND (worker_source LIKE '%\_id' OR lease_state IN ('held', 'renewing'))
+    WHERE worker IS NULL AND (is_static OR lease_state IN ('held', 'renewing'))
     UNION ALL
     SELECT 'warning', 'setting pg_snowflake.worker_pool',
         format('has ids that a layout has no room for: only 0 to %s fit', last_id),

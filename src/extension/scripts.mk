@@ -2,7 +2,7 @@
 # Include this file before PGXS, which reads DATA_built.
 
 # The parts of the install script, in the order in which they depend on each other.
-SQL_PARTS = $(patsubst %,src/%.sql,pg/names pg/calendar \
+SQL_PARTS = $(patsubst %,src/%.sql,pg/names pg/calendar citus/catalog \
 	$(addprefix sequence/,objects.once key_columns key_partitions takeover) \
 	$(addprefix snowflake/,layout_shell.once layout_type objects.once layouts snowflake) \
 	$(addprefix segment/,objects.once segment) \
@@ -13,9 +13,9 @@ SQL_PARTS = $(patsubst %,src/%.sql,pg/names pg/calendar \
 	$(addprefix tools/widening/,materialized statements bodies blockers lookalikes findings) \
 	$(addprefix tools/widening/,warnings widen) \
 	$(addprefix bind/,ddl bind_all) \
-	$(addprefix tools/adoption/,statements blockers adopt) \
+	$(addprefix tools/adoption/,statements blockers adopt) citus/tools \
 	$(addprefix tools/partitions/,records.once properties retention partitions) \
-	$(addprefix doctor/,remedies server copies stores privileges keys doctor) \
+	$(addprefix doctor/,remedies server copies stores privileges keys doctor) citus/doctor \
 	$(addprefix extension/,settings old_dumps grants.once grants))
 
 UPDATES = src/extension/updates

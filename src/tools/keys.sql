@@ -15,13 +15,15 @@ AS $$
     CROSS JOIN snowflake_internal.columns_using('pg_proc', snowflake_internal.own_function(name))
     CROSS JOIN regexp_match(snowflake_internal.column_default(tbl, col),
         name || $re$[(](?:([)])|(?:[a-z]+ => )?'((?:[^']|'')*)'::[^()]+[)])$re$) call
-    WHERE name LIKE 'snowflake%' OR call[2] IS NULL
+    WHERE (name LIKE 'snowflake%' OR call[2] IS NULL)
+        AND tbl NOT IN (SELECT snowflake_internal.citus_shards())
     UNION ALL
     SELECT NULL, tbl, col, 'snowflake', call[1]
     FROM snowflake_internal.columns_using(
         'pg_proc', snowflake_internal.own_function('snowflake_sharded_id'))
     CROSS JOIN regexp_match(snowflake_internal.column_default(tbl, col),
         $re$'(time=[^']*)'::[^()'|]*snowflake_layout[,)]$re$) call
+    WHERE tbl NOT IN (SELECT snowflake_internal.citus_shards())
 $$;
 COMMENT ON FUNCTION generator_calls IS
     'each column whose default calls a generator, and names no sequence';
@@ -74,6 +76,8 @@ AS $$
         SELECT objid FROM pg_depend
         WHERE classid = 'pg_class'::regclass AND refclassid = 'pg_extension'::regclass
             AND deptype = 'e'
+        UNION ALL
+        SELECT snowflake_internal.citus_shards()
     ), keys (seq, tbl, col, generator, bound, layout) AS (
         SELECT seqrelid::regclass, fed.tbl, fed.col,
             CASE WHEN has_segment_default THEN 'segment' ELSE binding.generator END,
@@ -91,6 +95,7 @@ AS $$
     LEFT JOIN pg_attribute ON attrelid = tbl AND attname = col
     LEFT JOIN pg_sequence ON seqrelid = seq
     WHERE coalesce(tbl, seq)::oid NOT IN (TABLE members)
+        AND (seq IN (SELECT snowflake_internal.citus_idle_sequences())) IS NOT TRUE
     ORDER BY tbl::text COLLATE "C", col, seq::text COLLATE "C"
 $$;
 COMMENT ON FUNCTION @extschema@.snowflake_keys() IS

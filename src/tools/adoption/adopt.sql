@@ -200,6 +200,8 @@ BEGIN
         UNION ALL
         SELECT problem || ' ' || remedy FROM snowflake_internal.widening_blockers(plan)
         UNION ALL
+        SELECT snowflake_internal.citus_adoption_blockers(tbl, col, false)
+        UNION ALL
         SELECT snowflake_internal.adoption_value_blockers(tbl, col, next_id));
     IF NOT row_security_active(tbl) THEN
         EXECUTE format('SELECT max(%I) FROM %s', col, tbl) INTO highest;
@@ -255,6 +257,8 @@ BEGIN
         ARRAY(
             SELECT snowflake_internal.adoption_default_blockers(
                 tbl, col, snowflake_internal.own_function('segment_id'), drop_always)
+            UNION ALL
+            SELECT snowflake_internal.citus_adoption_blockers(tbl, col, true)
             UNION ALL
             SELECT snowflake_internal.adoption_segment_blockers(tbl, col)));
     RETURN QUERY SELECT snowflake_internal.adoption_run(tbl, col, plan, statements, dry_run);

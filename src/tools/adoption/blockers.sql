@@ -163,7 +163,9 @@ BEGIN
             'AND (%3$I::numeric - $1) %% $3 = 0', CASE WHEN rises THEN 'min' ELSE 'max' END,
             CASE WHEN rises THEN 'max' ELSE 'min' END, col, tbl)
         INTO nearest, furthest
-        USING upcoming::bigint, CASE WHEN rises THEN rules.seqmax ELSE rules.seqmin END,
+        USING upcoming::bigint,
+            CASE WHEN rises THEN least(rules.seqmax, snowflake_internal.citus_sequence_end(seq))
+                ELSE rules.seqmin END,
             rules.seqincrement;
     IF furthest IS NULL THEN
         RETURN;

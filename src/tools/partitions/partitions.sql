@@ -268,6 +268,7 @@ BEGIN
         RETURN NEXT format('COMMENT ON TABLE %s IS %L', part, snowflake_internal.partition_mark());
         RETURN NEXT format('ALTER TABLE %s ATTACH PARTITION %s FOR VALUES %s',
             tbl, part, snowflake_internal.partition_bounds(gap.ids));
+        RETURN QUERY SELECT snowflake_internal.citus_partition_mark(tbl, part);
         RETURN QUERY SELECT snowflake_internal.partition_replica_identity(parent, part);
         RETURN QUERY SELECT snowflake_internal.partition_policy(parent, part);
     END LOOP;
@@ -345,6 +346,7 @@ DECLARE
     expired regclass[];
     doubtful regclass;
     corrections text[];
+    settings text[];
     needed text;
     taken text;
 BEGIN
@@ -353,6 +355,10 @@ BEGIN
     PERFORM snowflake_internal.partition_check_call(period, ahead, keep, dry_run);
     period := snowflake_internal.period_unit(period);
     zone := snowflake_internal.time_zone(zone);
+    PERFORM snowflake_internal.refuse_if_blocked(format('cannot add partitions to table %s', tbl),
+        ARRAY(SELECT snowflake_internal.citus_partition_blockers(tbl)));
+    settings := ARRAY(SELECT snowflake_internal.run_statements(
+        ARRAY(SELECT snowflake_internal.citus_settings(ARRAY[tbl])), dry_run));
 
     LOOP
         col := snowflake_internal.partition_column(tbl);
@@ -399,7 +405,7 @@ BEGIN
                 'the clock is right, you can detach them by hand.';
     END IF;
 
-    RETURN QUERY SELECT needed WHERE needed IS NOT NULL;
+    RETURN QUERY SELECT unnest(settings || needed) WHERE needed IS NOT NULL;
     RETURN QUERY SELECT snowflake_internal.run_statements(
         corrections || ARRAY(SELECT snowflake_internal.partition_statements(tbl, expired, gaps)),
         dry_run);

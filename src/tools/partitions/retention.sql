@@ -44,7 +44,8 @@ AS $$
     ), used AS (
         SELECT *, sum(upper(ids) - lower(ids)::numeric)
             OVER (ORDER BY ids DESC ROWS UNBOUNDED PRECEDING EXCLUDE CURRENT ROW) AS used_after
-        FROM past, run WHERE CASE WHEN upper(ids) < start THEN pg_relation_size(part) > 0 END
+        FROM past, run WHERE CASE WHEN upper(ids) < start THEN pg_relation_size(part) > 0
+            OR snowflake_internal.citus_partition_has_rows(tbl, ids) END
     )
     SELECT part, lower(ids) FROM used
     WHERE is_managed AND upper(ids) <= cutoff_id

@@ -473,6 +473,7 @@ BEGIN
         FROM unnest(plan.dependents) d
         CROSS JOIN snowflake_internal.dependent_blockers(d, new_types, roles) b
         UNION SELECT * FROM snowflake_internal.order_blockers(plan)
+        UNION SELECT * FROM snowflake_internal.citus_widening_blockers(plan)
         UNION SELECT * FROM snowflake_internal.body_blockers(plan, new_types, default_path)
         UNION SELECT * FROM snowflake_internal.path_blockers(plan, default_path)
         UNION SELECT b.*

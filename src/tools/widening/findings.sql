@@ -168,6 +168,7 @@ BEGIN
         FROM pg_class
         WHERE relkind IN ('r', 'p') AND NOT relispartition AND sequences ? relnamespace::text
             AND (members ? oid::text) IS NOT TRUE
+            AND oid NOT IN (SELECT snowflake_internal.citus_shards())
         GROUP BY relnamespace HAVING count(*) >= 10
     LOOP
         CONTINUE WHEN schema.links * 10 >= schema.tables;

@@ -74,6 +74,7 @@ AS $$
             AND snowflake_internal.type_limit(limiting_type, atttypmod)
                 < coalesce((key ->> 'last_id')::bigint, highest)
         THEN NOT snowflake_internal.is_known_key(rel, attnum, attname)
+            AND rel NOT IN (SELECT snowflake_internal.citus_shards())
             AND NOT (is_bare AND relnamespace IN (SELECT schema FROM id_schemas))
             AND snowflake_internal.is_application_object(
                 CASE relkind WHEN 'c' THEN 'pg_type' ELSE 'pg_class' END::regclass,

@@ -27,6 +27,9 @@ CREATE OR REPLACE FUNCTION widening_locks(plan widening, more_tables regclass[])
     LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
 AS $$
 BEGIN
+    RETURN QUERY SELECT snowflake_internal.citus_settings(
+        more_tables || ARRAY(SELECT rel FROM unnest(plan.narrow)));
+
     RETURN QUERY SELECT format('ALTER %s OWNER TO %s', target, owner::regrole)
         FROM unnest(plan.dependents)
         WHERE kind IN ('view', 'materialized view') AND pg_has_role(owner, 'USAGE')

@@ -6,7 +6,8 @@ CREATE OR REPLACE FUNCTION cost_warnings(plan widening) RETURNS SETOF finding
     LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp
 AS $$
     WITH rewritten AS (
-        SELECT c.oid::regclass AS rel, pg_total_relation_size(c.oid) AS bytes,
+        SELECT c.oid::regclass AS rel,
+            coalesce(snowflake_internal.citus_size(c.oid), pg_total_relation_size(c.oid)) AS bytes,
             CASE reltoastrelid WHEN 0 THEN 6 ELSE 10 END
                 + (SELECT count(*) FROM pg_index WHERE indrelid = c.oid) AS locks
         FROM (

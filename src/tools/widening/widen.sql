@@ -90,7 +90,8 @@ BEGIN
         UNION
         SELECT inhrelid FROM chosen JOIN pg_inherits ON inhparent = relid WHERE NOT is_all
     )
-    SELECT relid::regclass FROM chosen;
+    SELECT relid::regclass FROM chosen
+    WHERE relid NOT IN (SELECT snowflake_internal.citus_shards());
 END
 $$;
 COMMENT ON FUNCTION chosen_tables IS 'the tables that the argument `tables` selects';
@@ -116,14 +117,18 @@ COMMENT ON FUNCTION plan_for_tables IS
     'plans the widening of the generated keys of some tables, or of all their integers';
 
 CREATE OR REPLACE FUNCTION all_blockers(plan widening) RETURNS SETOF finding
-    LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp
+    LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
     SET plan_cache_mode = force_generic_plan SET enable_seqscan = off
 AS $$
-    SELECT * FROM snowflake_internal.widening_blockers(plan)
-    UNION ALL
-    SELECT * FROM snowflake_internal.owner_blockers(ARRAY(
+DECLARE
+    altered regclass[] := ARRAY(
         SELECT seq FROM snowflake_internal.widening_sequences(plan.columns) seq
-        WHERE snowflake_internal.widening_sequence_statement(seq) IS NOT NULL))
+        WHERE snowflake_internal.widening_sequence_statement(seq) IS NOT NULL);
+BEGIN
+    RETURN QUERY SELECT * FROM snowflake_internal.widening_blockers(plan)
+        UNION ALL SELECT * FROM snowflake_internal.owner_blockers(altered)
+        UNION ALL SELECT * FROM snowflake_internal.citus_sequence_blockers(altered);
+END
 $$;
 COMMENT ON FUNCTION all_blockers IS
     'everything that would stop a plan, or the widening of its sequences';
@@ -235,7 +240,8 @@ AS $$
         SELECT 'warning', * FROM snowflake_internal.widening_warnings(plan)
         UNION
         SELECT 'warning', object, problem, remedy FROM snowflake_internal.key_findings(
-            ARRAY(SELECT snowflake_internal.checked_sequences(tables, plan)), NULL, plan)
+            ARRAY(SELECT snowflake_internal.checked_sequences(tables, plan)
+                EXCEPT SELECT snowflake_internal.citus_idle_sequences()), NULL, plan)
     ) findings (severity, object, problem, remedy)
     ORDER BY severity, object COLLATE "C", problem COLLATE "C"
 $$;
