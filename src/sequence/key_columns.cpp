@@ -4,6 +4,7 @@
 #include "pg/function.h"
 #include "pg/spi.h"
 #include "sequence/key_catalogs.h"
+#include "sequence/key_chunks.h"
 #include "sequence/key_defaults.h"
 
 namespace snowflake
@@ -70,7 +71,7 @@ List *columns_using(Oid catalog, Oid object)
                           Column *column = Column::at(other);
                           if (column == nullptr || (!is_domain && type != DEPENDENCY_AUTO) ||
                               !column->has_default_in(holder.classId) || !column->takes_rows() ||
-                              column->is_temporary)
+                              column->is_temporary || is_chunk(other.objectId))
                               return;
                           column->holder = holder;
                           columns = lappend(columns, column);
@@ -116,7 +117,7 @@ std::optional<int64> highest_in(Oid table, AttrNumber number, int64 at_most)
     // A numeric column can hold values that no sequence could give again.
     const List *rows = select_rows(psprintf(R"(
         SELECT max(key)::bigint FROM (SELECT %s FROM %s) keys (key)
-        WHERE key BETWEEN -9223372036854775808 AND %lld HAVING max(key) IS NOT NULL)",
+        WHERE key <= %lld HAVING max(key) >= -9223372036854775808)",
                                             quote_identifier(name), stable_name(table),
                                             static_cast<long long>(at_most)));
     if (rows == NIL)
@@ -276,7 +277,7 @@ AttrNumber other_end(HeapTuple constraint, Oid table, AttrNumber number, Towards
 
 List *with_column(List *columns, const NextColumn &column)
 {
-    return column.number == InvalidAttrNumber
+    return column.number == InvalidAttrNumber || is_chunk(column.table)
                ? columns
                : lappend(columns, new (palloc(sizeof column)) NextColumn(column));
 }
@@ -518,7 +519,8 @@ List *tables_using_domain(Oid domain)
                               get_typtype(other.objectId) == TYPTYPE_DOMAIN)
                               domains = list_append_unique_oid(domains, other.objectId);
                           else if (const Column *column = Column::at(other);
-                                   column != nullptr && column->takes_rows())
+                                   column != nullptr && column->takes_rows() &&
+                                   !is_chunk(other.objectId))
                               tables = lappend_oid(tables, other.objectId);
                       });
     list_sort(tables, list_oid_cmp);

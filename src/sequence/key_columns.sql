@@ -95,6 +95,20 @@ $$;
 COMMENT ON FUNCTION column_limits IS
     'the highest key that fits in a column, and in each column that references or inherits it';
 
+-- key_chunks.h explains these three.
+CREATE OR REPLACE FUNCTION is_hypertable(tbl oid) RETURNS boolean
+    AS 'MODULE_PATHNAME', 'pg_snowflake_is_hypertable' LANGUAGE C STABLE STRICT;
+COMMENT ON FUNCTION is_hypertable IS 'whether a table is one of TimescaleDB''s hypertables';
+
+CREATE OR REPLACE FUNCTION is_chunk(tbl oid) RETURNS boolean
+    AS 'MODULE_PATHNAME', 'pg_snowflake_is_chunk' LANGUAGE C STABLE STRICT;
+COMMENT ON FUNCTION is_chunk IS 'whether TimescaleDB keeps a hypertable''s rows in a table';
+
+CREATE OR REPLACE FUNCTION remedy_for_short_chunks(tbl oid, col name, last_id bigint) RETURNS text
+    AS 'MODULE_PATHNAME', 'pg_snowflake_remedy_for_short_chunks' LANGUAGE C STABLE STRICT;
+COMMENT ON FUNCTION remedy_for_short_chunks IS
+    'what to do if a hypertable''s chunks are too short for Snowflake IDs, or else NULL';
+
 -- key_failures.h explains it. With `once_widened`, integer columns count as bigint.
 CREATE OR REPLACE FUNCTION key_failures(
     seq regclass, next_id bigint, last_id bigint, once_widened boolean DEFAULT false

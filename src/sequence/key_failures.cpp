@@ -3,6 +3,7 @@
 #include "pg/function.h"
 #include "pg/spi.h"
 #include "sequence/key_catalogs.h"
+#include "sequence/key_chunks.h"
 #include "sequence/key_walk.h"
 
 namespace snowflake
@@ -211,6 +212,7 @@ private:
             read_checks(stop);
             read_generated_columns(stop);
             read_indexes(stop);
+            read_chunks(stop, NameStr(column.attname));
         }
         read_partitions(stop, go_on(stop, next_of(stop)));
     }
@@ -335,6 +337,15 @@ private:
                      });
     }
 
+    void read_chunks(const Stop &stop, const char *column)
+    {
+        if (const char *remedy =
+                remedy_for_short_chunks(stop.table, column, static_cast<int64>(ids_.last)))
+            report(stop, KeyFailure::no_partition, false,
+                   psprintf("hypertable %s", shown_name(stop.table)),
+                   "would need a new chunk for every few IDs", remedy);
+    }
+
     void read_partitions(const Stop &stop, const List *children)
     {
         ColumnLimits limits = limits_at(stop);
@@ -427,6 +438,9 @@ List *key_failures(Oid sequence, IdRange ids)
 
 List *key_failures_from(Oid table, std::optional<IdRange> (*ids_of)(Oid sequence))
 {
+    if (is_chunk(table))
+        return NIL;
+
     // The table's own columns, and then all from which values come to those.
     List *columns = NIL;
     const auto add = [&](Oid relid, AttrNumber number) {

@@ -1,0 +1,1 @@
+from hypertables import timescale, timescale_server  # noqa: F401
