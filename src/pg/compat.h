@@ -125,6 +125,7 @@ extern "C" {
 #include "postmaster/postmaster.h"
 #include "replication/logicalworker.h"
 #include "replication/syncrep.h"
+#include "replication/walreceiver.h"
 #include "replication/walsender.h"
 #include "replication/walsender_private.h"
 #include "rewrite/rewriteHandler.h"
@@ -432,6 +433,16 @@ inline bool reads_last_value(Oid function)
         return true;
 #endif
     return function == F_PG_SEQUENCE_LAST_VALUE;
+}
+
+// Whether such a function has the page's LSN as a third column.
+inline bool gives_page_lsn(Oid function)
+{
+#if PG_VERSION_NUM >= 190000
+    return function == F_PG_GET_SEQUENCE_DATA;
+#else
+    return false;
+#endif
 }
 
 inline void make_null(A_Const *literal)

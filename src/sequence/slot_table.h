@@ -97,6 +97,14 @@ public:
         LWLockRelease(&lock_);
     }
 
+    bool has_slot(SlotKey key)
+    {
+        LWLockAcquire(&lock_, LW_SHARED);
+        const bool is_found = find(key, key).has_value();
+        LWLockRelease(&lock_);
+        return is_found;
+    }
+
     void free_slot(SlotKey key)
     {
         LWLockAcquire(&lock_, LW_EXCLUSIVE);

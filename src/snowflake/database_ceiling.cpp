@@ -38,6 +38,7 @@ struct Need {
     UnixTime now;
     UnixTime tick_start;
     uint32 rewinds;
+    bool is_floor = false; // another server has used the ticks up to that one
 };
 
 struct Reading : Contents {
@@ -63,9 +64,7 @@ int64 checked_value(UnixTime ceiling)
 
 UnixTime ceiling_in(const SequenceState &state)
 {
-    const int64 value = state.last_value;
-    return std::max(from_unix_ms(value >= least_checked_value ? value >> check_bits : value),
-                    distant_past);
+    return ceiling_of_value(state.last_value);
 }
 
 bool fails_check(const SequenceState &state)
@@ -106,8 +105,9 @@ SequenceState write_ceiling(SequencePage &page, UnixTime ceiling, UnixTime now,
 bool is_low(const Contents &slot, const std::optional<Need> &need)
 {
     return need && need->rewinds == slot.rewinds &&
-           ceiling_is_low(slot.newer.ceiling, need->now, need->tick_start,
-                          ceiling_slack(elapsed_since(slot.loaded_at)));
+           ((need->is_floor && slot.floor < need->tick_start) ||
+            ceiling_is_low(slot.newer.ceiling, need->now, need->tick_start,
+                           ceiling_slack(elapsed_since(slot.loaded_at))));
 }
 
 // How far ahead a value that setval() has put on the page is believed. A dump's setval() cannot be
@@ -223,6 +223,10 @@ Reading update(Oid sequence, const std::optional<Need> &need)
         if (!is_up_to_date())
             rejected = reload(*slot, page, state, context);
         if (need && is_low(*slot, need)) {
+            if (need->is_floor && slot->floor < need->tick_start) {
+                slot->floor = need->tick_start;
+                slot->loaded_at = uptime();
+            }
             const Millis slack = ceiling_slack(elapsed_since(slot->loaded_at));
             const UnixTime ceiling = std::max(ceiling_in(slot->seen),
                                               ceiling_target(need->now, need->tick_start, slack));
@@ -257,6 +261,12 @@ Coverage coverage_of(const Reading &slot)
 
 } // namespace
 
+UnixTime ceiling_of_value(int64 value)
+{
+    return std::max(from_unix_ms(value >= least_checked_value ? value >> check_bits : value),
+                    distant_past);
+}
+
 Coverage read_database_ceiling(Oid sequence)
 {
     return coverage_of(update(sequence, std::nullopt));
@@ -276,6 +286,17 @@ Coverage raise_database_ceiling(Oid sequence, UnixTime now, UnixTime tick_start,
     Assert(tick_start <= slot.newer.ceiling || slot.rewinds != rewinds);
     await_durable(tick_start <= slot.older.ceiling ? slot.older.lsn : slot.newer.lsn);
     return coverage_of(slot);
+}
+
+// The page is written even if the ceiling is high enough, since that is how other backends notice.
+void raise_database_floor(Oid sequence, UnixTime floor)
+{
+    for (bool is_done = false; !is_done;) {
+        const uint32 rewinds = server_ceiling->rewinds();
+        const Need need{wall_time(), server_ceiling->advance(floor), rewinds, true};
+        await_durable(update(sequence, need).newer.lsn);
+        is_done = rewinds == server_ceiling->rewinds();
+    }
 }
 
 bool is_current(const Coverage &coverage)

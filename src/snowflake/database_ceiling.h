@@ -36,12 +36,18 @@ Coverage read_database_ceiling(Oid sequence);
 // The ceiling as the page has it. This writes nothing, keeps no lock, and works on a standby.
 UnixTime stored_database_ceiling(Oid sequence);
 
+// The ceiling that a value of the sequence stands for.
+UnixTime ceiling_of_value(int64 value);
+
 // Whether a caller who has found the sequence as it was can go on with what it has read before.
 bool is_current(const Coverage &coverage);
 
 // Raises the ceiling if it is low, and waits until `tick_start` is durably covered. The server's
 // ceiling must cover it already. Raises nothing if `rewinds` is out of date.
 Coverage raise_database_ceiling(Oid sequence, UnixTime now, UnixTime tick_start, uint32 rewinds);
+
+// Makes this database's IDs of every layout go on after `floor`, durably.
+void raise_database_floor(Oid sequence, UnixTime floor);
 
 constexpr const char *ceiling_sequence_name = "snowflake_ceiling";
 
