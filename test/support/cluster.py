@@ -20,16 +20,21 @@ from fake_clock import FakeClock
 
 PG_CONFIG = os.environ.get("PG_CONFIG", "pg_config")
 OLD_PG_CONFIG = os.environ.get("PG_SNOWFLAKE_OLD_PG_CONFIG", PG_CONFIG)  # for pg_upgrade
+MAJOR = int(re.findall(r"\d+", subprocess.check_output([PG_CONFIG, "--version"], text=True))[0])
 PRELOAD = os.environ.get("PG_SNOWFLAKE_PRELOAD") == "1"
 
 # What a caller may have set. The first do not change how the results of the SQL tests print.
 SILENT_SETTINGS = {
-    "standard_conforming_strings": "off", "escape_string_warning": "off", "array_nulls": "off",
-    "transform_null_equals": "on", "row_security": "off", "jit": "on", "xmloption": "document"}
+    "array_nulls": "off", "transform_null_equals": "on", "row_security": "off", "jit": "on",
+    "xmloption": "document"}
 HOSTILE_SETTINGS = {
-    **SILENT_SETTINGS, "escape_string_warning": "on", "search_path": "", "DateStyle": "German",
+    **SILENT_SETTINGS, "search_path": "", "DateStyle": "German",
     "TimeZone": "Pacific/Kiritimati", "IntervalStyle": "sql_standard", "extra_float_digits": "-9",
     "quote_all_identifiers": "on", "bytea_output": "escape", "plpgsql.extra_errors": "all"}
+if MAJOR < 19:  # which has only standard strings
+    SILENT_SETTINGS.update(standard_conforming_strings="off", escape_string_warning="off")
+    HOSTILE_SETTINGS.update(standard_conforming_strings="off", escape_string_warning="on")
+ODD_STRINGS = f"SET standard_conforming_strings = {'off' if MAJOR < 19 else 'on'}"
 
 FROZEN = "2026-01-01 00:00:00"
 

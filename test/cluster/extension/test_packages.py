@@ -85,4 +85,4 @@ def test_the_checkout_installs_runs_and_uninstalls_and_git_ignores_its_build(fle
 
 def test_the_deb_is_built_for_the_supported_versions_only(clone):
     assert run("pg_buildext", "supported-versions", cwd=clone,
-               PG_SUPPORTED_VERSIONS="13 14 18 19").split() == ["14", "18"]
+               PG_SUPPORTED_VERSIONS="13 14 19 20").split() == ["14", "19"]

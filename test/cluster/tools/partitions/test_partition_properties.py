@@ -6,7 +6,7 @@ import shutil
 import pytest
 from psycopg import errors
 
-from cluster import server_folder
+from cluster import ODD_STRINGS, server_folder
 from partitioning import FOUR_MONTHS, add_by_hand, names, partition
 from shards import acting_as, create_role
 
@@ -79,7 +79,7 @@ def test_tuning_passes_on_from_the_table_and_from_the_partition_before(db):
 def test_odd_long_and_taken_names_work(server, db):
     stem = "It's \"%s\" \\; " + "é" * 20
     tables = ['"{}123456789{}"'.format(stem.replace('"', '""'), end) for end in "ab"]
-    db.execute("SET standard_conforming_strings = off; SET quote_all_identifiers = on")
+    db.execute(f"{ODD_STRINGS}; SET quote_all_identifiers = on")
     for table in tables:
         db.execute(f"""
             CREATE TABLE {table} ("The %I" bigint DEFAULT snowflake_id())

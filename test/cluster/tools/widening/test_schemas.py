@@ -5,15 +5,16 @@ from pathlib import Path
 
 import pytest
 
+from cluster import ODD_STRINGS
 from widening import findings, narrow, rewrites_by, wide, widen
 
 FILES = sorted(Path(__file__).with_name("schemas").glob("*.sql"))
 
 # Under these, a definition that was read or run carelessly would change.
-ODD_SETTINGS = """
+ODD_SETTINGS = f"""
     SET search_path = public, pg_catalog; SET DateStyle = 'SQL, DMY'; SET extra_float_digits = -5;
     SET IntervalStyle = sql_standard; SET quote_all_identifiers = on;
-    SET standard_conforming_strings = off; SET default_tablespace = spare;
+    {ODD_STRINGS}; SET default_tablespace = spare;
     CREATE FUNCTION public.lower(text) RETURNS text IMMUTABLE RETURN 'a trap';
 """
 
