@@ -30,11 +30,11 @@ Oid internal_function(const char *name, std::initializer_list<Oid> types)
 }
 
 // InvalidOid if the plan must stay as it is.
-Oid position_function()
+Oid position_function(Oid reader = scan)
 {
-    return IsBinaryUpgrade || serves_calls(Effect::reads)
-               ? internal_function("sequence_position", {REGCLASSOID})
-               : InvalidOid;
+    const char *name = gives_page_lsn(reader) ? "sequence_data" : "sequence_position";
+    return IsBinaryUpgrade || serves_calls(Effect::reads) ? internal_function(name, {REGCLASSOID})
+                                                          : InvalidOid;
 }
 
 FuncExpr *position_call(Oid function, void *sequence, Oid reader)
@@ -131,11 +131,13 @@ Position position_of_native(const OpenSequence &sequence)
     return {state.last_value, state.is_called};
 }
 
-Datum to_datum(const Position &position, FunctionCallInfo fcinfo)
+// Only sequence_data() has a column for the LSN.
+Datum to_datum(const Position &position, FunctionCallInfo fcinfo, XLogRecPtr lsn = 0)
 {
     return Row{}
         .add_bigint(position.last_value)
         .add(BoolGetDatum(position.is_called))
+        .add(UInt64GetDatum(lsn))
         .to_datum(fcinfo);
 }
 
@@ -147,8 +149,9 @@ Datum show(Oid relid, FunctionCallInfo fcinfo)
     const Position position = binding.kind == Binding::snowflake
                                   ? position_of_bound(sequence, binding.layout)
                                   : position_of_native(sequence);
+    const XLogRecPtr lsn = read_sequence(sequence.relation).lsn;
     sequence.close();
-    return to_datum(position, fcinfo);
+    return to_datum(position, fcinfo, lsn);
 }
 
 // PostgreSQL's function runs first, and so decides who may see what. It gives null for a caller
@@ -197,7 +200,7 @@ Datum show_page(Oid relid, FunctionCallInfo fcinfo)
     relation_close(sequence, RowExclusiveLock);
     if (!is_readable)
         PG_RETURN_NULL();
-    return to_datum({state.last_value, state.is_called}, fcinfo);
+    return to_datum({state.last_value, state.is_called}, fcinfo, state.lsn);
 }
 
 void serve_setval(FuncExpr &call)
@@ -250,7 +253,7 @@ void serve_last_value(FuncExpr &call)
 {
     if (likely(!reads_last_value(call.funcid)))
         return;
-    const Oid function = position_function();
+    const Oid function = position_function(call.funcid);
     if (!OidIsValid(function))
         return;
 

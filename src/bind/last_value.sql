@@ -6,3 +6,9 @@ CREATE OR REPLACE FUNCTION sequence_position(
 ) AS 'MODULE_PATHNAME', 'pg_snowflake_sequence_position' LANGUAGE C VOLATILE STRICT;
 COMMENT ON FUNCTION sequence_position IS
     'what a sequence''s page holds, or NULL if the caller may not know';
+
+CREATE OR REPLACE FUNCTION sequence_data(
+    seq regclass, OUT last_value bigint, OUT is_called boolean, OUT page_lsn pg_lsn
+) AS 'MODULE_PATHNAME', 'pg_snowflake_sequence_position' LANGUAGE C VOLATILE STRICT;
+COMMENT ON FUNCTION sequence_data IS
+    'sequence_position() with the columns of pg_get_sequence_data() in PostgreSQL 19';
