@@ -55,6 +55,7 @@ bool concerns_keys(const AlterTableCmd &command)
     case AT_AddIdentity:
     case AT_AddInherit:
     case AT_AlterColumnType:
+    case AT_AlterConstraint:
     case AT_ColumnDefault:
     case AT_DropColumn:
     case AT_DropConstraint:
