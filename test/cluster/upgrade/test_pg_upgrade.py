@@ -3,7 +3,9 @@
 import copy
 import shutil
 
-from cluster import FROZEN, OLD_PG_CONFIG, PG_CONFIG, PRELOADED, bindir, wait_until
+import pytest
+
+from cluster import FROZEN, MAJOR, OLD_PG_CONFIG, PG_CONFIG, PRELOADED, bindir, wait_until
 from every_key import Keys
 from releases import UPDATE, current_installation, folders_of, install_current, version_of
 from replication import await_catch_up, follow, recover, stall_replication, take_over
@@ -121,3 +123,21 @@ def test_pg_upgrade_finds_the_library_of_an_updated_database_on_a_path(release_1
     old.stop()
     pg_upgrade(old, new)
     assert_goes_on(new.start().connect("shop"), before)
+
+
+@pytest.mark.skipif(MAJOR < 18, reason="it needs PostgreSQL 18")
+def test_pg_upgrade_finds_the_extension_under_extension_control_path(fleet):
+    old, before = filled(fleet, OLD_PG_CONFIG)
+    installation = current_installation(fleet)
+    elsewhere = installation.prefix / "elsewhere"
+    for origin, name in zip(folders_of(installation.pg_config), ["lib", "extension"]):
+        (elsewhere / name).mkdir(parents=True)
+        for file in origin.glob("pg_snowflake*"):
+            file.rename(elsewhere / name / file.name)
+    new = blank(fleet, {**PRELOADED, "dynamic_library_path": f"{elsewhere}/lib:$libdir",
+                        "extension_control_path": f"{elsewhere}:$system"},
+                installation.pg_config, clock=FROZEN)
+
+    pg_upgrade(old, new)
+    assert_goes_on(new.start().connect("shop"), before)
+    assert new.create_database("other").value("SELECT snowflake_nextval()") > 0
