@@ -108,11 +108,13 @@ AS $$
             WHEN worker_source = 'coordinator' THEN snowflake_internal.advice(
                 format('Leave id %s out of pg_snowflake.worker_pool, or stop that server.', worker))
             ELSE snowflake_internal.setting_remedy(
-                name, ARRAY[(current_setting(name)::integer # 1)::text],
+                name, ARRAY[(worker_setting # 1)::text],
                 'Take an id that no other server has, or stop that server.') END
     FROM answers LEFT JOIN subscriptions USING (subscription), snowflake_internal.server_status(),
         snowflake_internal.worker_in(snowflake_internal.to_layout(layout)) worker,
-        concat('pg_snowflake.', substring(worker_source FROM '[a-z_]+$')) name
+        concat('pg_snowflake.',
+            coalesce(substring(worker_source FROM 'machine_id'), 'worker_id')) name,
+        coalesce(nullif(current_setting(name)::integer, -1), worker) worker_setting
     WHERE is_twin
     UNION ALL
     SELECT 'warning', object, 'was not checked: its publisher has not said which worker id it has',
@@ -123,8 +125,8 @@ $$;
 COMMENT ON FUNCTION doctor_sources IS
     'the doctor''s check that no source of this server has its worker id';
 
--- No command takes a table out of such a publication. If it is replaced in one transaction, its
--- subscribers miss nothing.
+-- Before 19, no command takes a table out of a publication FOR ALL TABLES. If that is replaced in
+-- one transaction, its subscribers miss nothing. No version can leave out a sequence.
 CREATE OR REPLACE FUNCTION doctor_publications(layouts text[])
     RETURNS TABLE (severity text, object text, problem text, remedy text)
     LANGUAGE sql SET search_path = pg_catalog, pg_temp
@@ -139,23 +141,40 @@ AS $$
             THEN ' FOR TABLES IN SCHEMA ' || string_agg(DISTINCT schema, ', ')
             ELSE ' FOR TABLE ' || string_agg(tbl, ', ' ORDER BY tbl) END
         FROM tables
+    ), publications AS (
+        SELECT p.*, (to_jsonb(p) ->> 'puballsequences')::boolean AS has_sequences,
+            to_jsonb(p) ->> 'pubgencols' AS generated_columns,
+            ARRAY(SELECT prrelid::regclass FROM pg_publication_rel WHERE prpubid = p.oid
+                ORDER BY 1) AS exceptions
+        FROM pg_publication p
     )
     SELECT 'warning', 'publication ' || quote_ident(pubname),
         'has the extension''s own table: a subscriber that lacks the extension fails on it',
-        format('BEGIN; DROP PUBLICATION %1$I; CREATE PUBLICATION %1$I%2$s WITH (publish = %3$L, '
-            'publish_via_partition_root = %4$s%5$s); ALTER PUBLICATION %1$I OWNER TO %6$s; '
+        CASE WHEN current_setting('server_version_num')::integer >= 190000
+        THEN format('ALTER PUBLICATION %I SET ALL TABLES EXCEPT (TABLE ONLY %s)%s; %s',
+            pubname, array_to_string(exceptions || own_table, ', ONLY '),
+            CASE WHEN has_sequences THEN ', ALL SEQUENCES' END, snowflake_internal.advice(unless))
+        ELSE format('BEGIN; DROP PUBLICATION %1$I; CREATE PUBLICATION %1$I%2$s WITH (publish = '
+            '%3$L, publish_via_partition_root = %4$s%5$s); ALTER PUBLICATION %1$I OWNER TO %6$s; '
             'COMMIT; %7$s',
             pubname, (TABLE contents),
             concat_ws(', ', CASE WHEN pubinsert THEN 'insert' END,
                 CASE WHEN pubupdate THEN 'update' END, CASE WHEN pubdelete THEN 'delete' END,
                 CASE WHEN pubtruncate THEN 'truncate' END),
             pubviaroot::text,
-            CASE WHEN to_jsonb(p) ->> 'pubgencols' = 's'
-                THEN ', publish_generated_columns = stored' END,
+            CASE WHEN generated_columns = 's' THEN ', publish_generated_columns = stored' END,
             pubowner::regrole,
-            snowflake_internal.advice('Not if its subscribers are to get the attachments, as in a '
-                'cut-over. Add to it whatever you create later and it does not cover.'))
-    FROM pg_publication p WHERE puballtables
+            snowflake_internal.advice(
+                unless || ' Add to it whatever you create later and it does not cover.')) END
+    FROM publications, CAST('snowflake_internal.segment_attachment' AS regclass) own_table,
+        concat('Not if its subscribers are to get the attachments, as in a cut-over.') unless
+    WHERE puballtables AND own_table <> ALL (exceptions)
+    UNION ALL
+    SELECT 'warning', 'publication ' || quote_ident(pubname),
+        'has the extension''s own sequences: a subscriber that lacks the extension fails on them',
+        snowflake_internal.advice('Give such a subscriber a publication without ALL SEQUENCES, and '
+            'copy the sequences with setval(). Subscribers that have the extension need nothing.')
+    FROM publications WHERE has_sequences
 $$;
 COMMENT ON FUNCTION doctor_publications IS
-    'the doctor''s check for publications that include the extension''s table';
+    'the doctor''s check for publications that include the extension''s objects';

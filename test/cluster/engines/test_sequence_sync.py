@@ -6,6 +6,7 @@ import pytest
 from psycopg import errors
 
 from cluster import MAJOR, NOT_PRELOADED, PRELOADED, wait_until
+from doctoring import monitored
 
 pytestmark = pytest.mark.skipif(MAJOR < 19, reason="it needs PostgreSQL 19")
 
@@ -110,8 +111,9 @@ def test_a_native_sequence_goes_on_above_the_ids_of_a_bound_one(fleet):
     given = pair.old.value(INSERT)
     assert pair.subscribe() == []
     assert given < pair.new.value(INSERT) < 2**62
-    assert pair.new.value(
-        "SELECT srsublsn > '0/0' FROM pg_subscription_rel WHERE srrelid = 'orders_id_seq'::regclass")
+    assert pair.new.value("""
+        SELECT srsublsn > '0/0' FROM pg_subscription_rel
+        WHERE srrelid = 'orders_id_seq'::regclass""")
 
 
 def test_a_bound_sequence_stays_sealed_and_keeps_the_count_of_a_native_one(fleet):
@@ -204,3 +206,26 @@ def test_a_subscription_that_names_a_foreign_server_is_checked_for_its_worker_id
     assert pair.subscriber.connect().value(INSERT) > 0
     assert any(problem.startswith("was not checked: its publisher") for problem in
                pair.new.column("SELECT problem FROM snowflake_doctor()"))
+
+
+def test_the_doctor_says_what_to_publish_to_a_subscriber_without_the_extension(fleet):
+    pair = Pair(
+        fleet, f"{TABLE}; CREATE TABLE secrets (); CREATE TABLE shown () INHERITS (secrets)")
+    pair.new.execute("DROP EXTENSION pg_snowflake")
+    pair.old.execute("ALTER PUBLICATION everything SET ALL SEQUENCES, ALL TABLES "
+                     "EXCEPT (TABLE ONLY secrets)")
+    with pytest.raises(errors.InvalidSchemaName, match="snowflake_internal"):
+        pair.subscribe()
+
+    patient = monitored(pair.publisher)
+    sequences, table = (("warning", "publication everything", f"has the extension's own {what}")
+                        for what in ("sequences", "table"))
+    patient.run(patient.assert_finds(sequences, table)[1].remedy)
+    assert "without ALL SEQUENCES" in patient.assert_finds(sequences)[0].remedy
+    assert pair.old.column("SELECT tablename FROM pg_publication_tables ORDER BY 1") == [
+        "orders", "shown"]
+
+    pair.old.execute("ALTER PUBLICATION everything SET ALL TABLES "
+                     "EXCEPT (TABLE snowflake_internal.segment_attachment)")
+    patient.assert_finds()
+    assert pair.subscribe() == []
