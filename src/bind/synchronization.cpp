@@ -5,7 +5,8 @@
 // So the command that makes sequences due synchronizes ours itself, and only ever forward. When it
 // commits, the worker finds them done. Native sequences are left to the worker.
 
-#include "bind/snowflake_sequence.h"
+#include "bind/synchronization.h"
+
 #include "pg/catalog.h"
 #include "pg/sequence_sync.h"
 #include "pg/spi.h"
@@ -19,16 +20,7 @@
 
 namespace snowflake
 {
-namespace
-{
 
-// Such a sequence holds nothing to follow, and the publisher lets few roles read it.
-bool is_internal(Oid relid)
-{
-    return is_own_object(RelationRelationId, relid) && get_rel_namespace(relid) != install_schema();
-}
-
-// An unbound segment sequence has a page like a native one's, and is known only by its use.
 bool is_generated(Oid relid)
 {
     const OpenSequence sequence = OpenSequence::open(relid);
@@ -42,9 +34,7 @@ bool is_generated(Oid relid)
     return result;
 }
 
-// Whole steps keep the sequence apart from a publisher with another offset. A value beyond the
-// sequence's limits is that server's share.
-void pass_segment(const OpenSequence &sequence, const PublishedSequence &published)
+void pass_segment(const OpenSequence &sequence, Position published)
 {
     const SequenceRules &rules = sequence.rules;
     const int64 step = sequence.is_parked() ? 1 : rules.increment;
@@ -62,6 +52,15 @@ void pass_segment(const OpenSequence &sequence, const PublishedSequence &publish
         page.write(static_cast<int64>(used - (used - next) % step));
     }
     page.release();
+}
+
+namespace
+{
+
+// Such a sequence holds nothing to follow, and the publisher lets few roles read it.
+bool is_internal(Oid relid)
+{
+    return is_own_object(RelationRelationId, relid) && get_rel_namespace(relid) != install_schema();
 }
 
 class Synchronization
@@ -93,7 +92,7 @@ public:
         if (const Binding binding = binding_of(relid); binding.kind == Binding::snowflake)
             pass_ids(sequence, binding.layout, published);
         else
-            pass_segment(sequence, published);
+            pass_segment(sequence, {published.last_value, published.is_called});
         sequence.close_and_unlock();
     }
 
