@@ -6,7 +6,7 @@ PG_CONFIG ?= pg_config
 DIST = $(EXTENSION)-$(EXTVERSION).0
 
 MODULE_big = pg_snowflake
-FOLDERS = core pg sequence stores snowflake snowflake/lease segment segment/remote bind \
+FOLDERS = core pg sequence stores snowflake snowflake/lease segment segment/remote bind citus \
 	tools tools/widening doctor extension
 OBJS = $(patsubst %.cpp,%.o,$(wildcard $(FOLDERS:%=src/%/*.cpp)))
 

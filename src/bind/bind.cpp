@@ -11,6 +11,7 @@
 #include "pg/transaction.h"
 #include "segment/margin.h"
 #include "sequence/altering.h"
+#include "sequence/cluster.h"
 #include "sequence/key_columns.h"
 #include "snowflake/generator.h"
 #include "snowflake/layout_type.h"
@@ -69,7 +70,8 @@ int64 add_value_blockers(const OpenSequence &sequence, const Binding &old, const
             psprintf("It has reached %lld, which is above the next ID of layout \"%s\". Use "
                      "the layout that made its values, or set it back with setval().",
                      static_cast<long long>(given), layout_name(layout).data()));
-    const int64 stored = highest_key_to_pass(sequence, layout, blockers);
+    const int64 stored =
+        origin == Origin::coordinator ? -1 : highest_key_to_pass(sequence, layout, blockers);
     if (!is_within_reach(layout, stored))
         blockers.add(psprintf("A column that it feeds holds %lld, which is above the next ID of "
                               "layout \"%s\". Use the layout that made the keys, or have a "
@@ -81,6 +83,11 @@ int64 add_value_blockers(const OpenSequence &sequence, const Binding &old, const
         bookmark && is_within_reach(layout, bookmark->came_back_from))
         given = std::max(given, bookmark->came_back_from);
     return std::max(given, stored);
+}
+
+int64 bind_copies(Oid relid, const Binding &wanted, int64 floor = -1)
+{
+    return cluster_hooks != nullptr ? cluster_hooks->bind_copies(relid, wanted, floor) : -1;
 }
 
 void add_extension_blocker(Oid relid, Blockers &blockers)
@@ -99,6 +106,7 @@ void bind_snowflake(const OpenSequence &sequence, const Binding &old, const Layo
     if (blockers.has_any())
         return;
 
+    bind_copies(sequence.relid(), {Binding::snowflake, layout}, highest);
     if (highest > 0)
         move_ids_above(layout, highest);
     if (old.kind == Binding::segment)
@@ -114,6 +122,8 @@ void bind_segment(const OpenSequence &sequence, Origin origin, Blockers &blocker
     if (origin != Origin::dump || sequence.relation->rd_islocaltemp)
         add_guarantee_blockers(sequence, blockers);
     repark(sequence.relid());
+    if (!blockers.has_any())
+        bind_copies(sequence.relid(), {Binding::segment, {}});
 }
 
 // As try_change_binding(), but raises an error that lists the blockers.
@@ -142,6 +152,11 @@ Binding parse_written_label(const char *label)
 // PostgreSQL has checked the ownership, and stores the label afterwards.
 void relabel(const ObjectAddress *object, const char *label)
 {
+    // Such a label takes effect only on a cluster's nodes, but its dump restores anywhere.
+    if (object->objectSubId != 0 &&
+        (label == nullptr || std::string_view{label}.rfind(carried_label_prefix, 0) == 0))
+        return;
+
     const Binding binding = parse_written_label(label);
     if (object->classId != RelationRelationId || object->objectSubId != 0 ||
         get_rel_relkind(object->objectId) != RELKIND_SEQUENCE)
@@ -231,9 +246,13 @@ Blockers own_blockers(Oid relid, const Layout &layout)
 
 Blockers try_change_binding(Oid relid, const Binding &wanted, Origin origin)
 {
+    if (cluster_hooks != nullptr)
+        cluster_hooks->check_binder(relid);
     Blockers blockers;
-    if (!lock_to_change_binding(relid, wanted))
+    if (!lock_to_change_binding(relid, wanted)) {
+        bind_copies(relid, wanted); // release 1.1 left them native
         return blockers;
+    }
     if (wanted.kind != Binding::none)
         log_sequence_of_unlogged_table(relid);
 
@@ -247,7 +266,7 @@ Blockers try_change_binding(Oid relid, const Binding &wanted, Origin origin)
     else if (wanted.kind == Binding::segment)
         bind_segment(sequence, origin, blockers);
     else if (old.kind != Binding::none)
-        unbind(sequence, old);
+        unbind(sequence, old, bind_copies(relid, wanted));
 
     // Nothing else tells other connections of a label.
     CacheInvalidateRelcache(sequence.relation);

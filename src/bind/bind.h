@@ -18,8 +18,8 @@ bool is_running_a_dump();
 Blockers own_blockers(Oid relid, const Layout &layout);
 
 // Prepares the sequence for its new binding, and leaves it to the caller to store the label. The
-// caller has checked the ownership. If the binding is `wanted` already, this does nothing. If there
-// are blockers, it returns them and changes nothing.
+// caller has checked the ownership. If the binding is `wanted` already, only the copies on a
+// cluster's nodes can change. If there are blockers, it returns them and changes nothing.
 Blockers try_change_binding(Oid relid, const Binding &wanted, Origin origin);
 
 // The same, but it stores the label, or else raises an error that lists the blockers.

@@ -47,7 +47,7 @@ void warn_of_misfit(Oid sequence, const char *detail)
 void add_key_blockers(const OpenSequence &sequence, const Layout &layout, Origin origin,
                       Blockers &blockers)
 {
-    if (origin == Origin::dump)
+    if (origin == Origin::dump || origin == Origin::coordinator)
         return;
     const bool wants_guesses = origin != Origin::force;
     const auto add = [&](bool is_certain, const char *problem, const char *remedy) {

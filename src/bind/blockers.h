@@ -11,6 +11,7 @@ enum class Origin {
     request,
     force, // overrides the guesses, and never a certain failure
     dump,  // a label that was accepted once, and must restore although it might now be refused
+    coordinator, // of a cluster, which has checked the columns and their keys for all nodes
 };
 
 // The catalog of release 1.1 has neither the functions that guess, nor the argument `force`.

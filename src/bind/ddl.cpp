@@ -13,6 +13,7 @@
 #include "pg/spi.h"
 #include "pg/transaction.h"
 #include "sequence/altering.h"
+#include "sequence/cluster.h"
 #include "sequence/key_columns.h"
 #include "sequence/open_sequence.h"
 
@@ -90,13 +91,18 @@ void WatchedStatement::begin(Node *statement, bool is_subcommand)
     memory_ = CurrentMemoryContext;
     outer_ = current_;
     whole_ = is_subcommand && outer_ != nullptr ? outer_->whole_ : this;
+    for (WatchedStatement *outer = outer_; outer != nullptr; outer = outer->outer_) {
+        if (outer->has_lost_its_table())
+            whole_ = outer;
+    }
 
     if (IsA(statement, AlterDatabaseSetStmt))
         open_rule_to_owner(true);
     else if (may_drop_extension(statement))
         expect_drop(statement);
     else if (!XactReadOnly && !creating_extension && !IsBinaryUpgrade &&
-             (!is_running_a_dump() || changes_a_type(statement)))
+             (!is_running_a_dump() || changes_a_type(statement)) &&
+             (cluster_hooks == nullptr || !cluster_hooks->is_replaying()))
         look_before();
     current_ = this;
 }
@@ -119,6 +125,16 @@ bool WatchedStatement::is_left_to_outer(Oid table) const
 {
     return outer_ != nullptr &&
            (list_member_oid(outer_->change_.tables, table) || outer_->is_left_to_outer(table));
+}
+
+// A cluster may turn a new table into a shard, and create it again with statements of its own.
+bool WatchedStatement::has_lost_its_table() const
+{
+    if (cluster_hooks == nullptr || !IsA(statement_, CreateStmt))
+        return false;
+    const char *name = get_rel_name(defined_table_);
+    return name != nullptr &&
+           strcmp(name, castNode(CreateStmt, statement_)->relation->relname) != 0;
 }
 
 // PostgreSQL changes a parse tree as it runs it, so all that is needed of it is read here.
@@ -246,6 +262,8 @@ SQL_FUNCTION(check_rewrite)
 {
     triggering_statement(fcinfo);
     WatchedStatement::check_early();
+    if (cluster_hooks != nullptr)
+        cluster_hooks->note_rewrite();
     PG_RETURN_VOID();
 }
 

@@ -30,6 +30,7 @@ private:
     void look_before();
     void look_after();
     bool is_left_to_outer(Oid table) const;
+    bool has_lost_its_table() const;
 
     static WatchedStatement *current_;
 

@@ -354,7 +354,7 @@ void announce_binding()
 void watch_for_first_binding()
 {
     next_shmem_startup = std::exchange(shmem_startup_hook, attach_flags);
-    CacheRegisterRelcacheCallback(hear_announcement, 0);
+    watch_relations(hear_announcement);
     RegisterXactCallback(end_transaction, nullptr);
 }
 

@@ -14,6 +14,8 @@
 #include "bind/replacements.h"
 #include "bind/serve.h"
 #include "bind/unserved.h"
+#include "pg/catalog.h"
+#include "sequence/cluster.h"
 
 namespace snowflake
 {
@@ -106,6 +108,8 @@ void run_utility(ProcessUtility_hook_type next_utility, PlannedStmt *planned, co
                  bool is_read_only, ProcessUtilityContext context, ParamListInfo parameters,
                  QueryEnvironment *environment, DestReceiver *receiver, QueryCompletion *completion)
 {
+    if (cluster_hooks != nullptr && !cluster_hooks->before_utility(planned->utilityStmt, source))
+        return;
     check_unserved_statement(planned->utilityStmt);
     if (PlannedStmt *served = serve_arguments(planned, source); served != planned) {
         planned = served;
@@ -137,6 +141,8 @@ void run_utility(ProcessUtility_hook_type next_utility, PlannedStmt *planned, co
     } else {
         run();
     }
+    if (cluster_hooks != nullptr)
+        cluster_hooks->after_utility(statement, source);
 }
 
 // A library whose utility hook comes before ours may run a command itself, as TimescaleDB does with
@@ -202,12 +208,10 @@ void install_hooks()
     next_emit_log = std::exchange(emit_log_hook, emit_log);
 
     watch_for_first_binding();
-    CacheRegisterRelcacheCallback(
-        [](Datum, Oid) {
-            note_catalog_change(); // a new label comes with no other invalidation
-            ServedCopy::relation_invalidated();
-        },
-        0);
+    watch_relations([](Datum, Oid) {
+        note_catalog_change(); // a new label comes with no other invalidation
+        ServedCopy::relation_invalidated();
+    });
 }
 
 } // namespace snowflake

@@ -11,6 +11,7 @@
 #include "pg/catalog.h"
 #include "pg/function.h"
 #include "sequence/label.h"
+#include "snowflake/layout_type.h"
 #include "snowflake/position.h"
 
 namespace snowflake
@@ -273,6 +274,11 @@ void serve_last_value(FuncExpr &call)
 void serve_upgrade(Query &query)
 {
     serve_for_upgrade(reinterpret_cast<Node *>(&query), nullptr);
+}
+
+SQL_FUNCTION(shown_id)
+{
+    PG_RETURN_INT64(shown_id(layout_from_text(text_argument(fcinfo, 0, "layout"))));
 }
 
 SQL_FUNCTION(sequence_position)

@@ -12,3 +12,7 @@ CREATE OR REPLACE FUNCTION sequence_data(
 ) AS 'MODULE_PATHNAME', 'pg_snowflake_sequence_position' LANGUAGE C VOLATILE STRICT;
 COMMENT ON FUNCTION sequence_data IS
     'sequence_position() with the columns of pg_get_sequence_data() in PostgreSQL 19';
+
+CREATE OR REPLACE FUNCTION shown_id(layout text) RETURNS bigint
+    AS 'MODULE_PATHNAME', 'pg_snowflake_shown_id' LANGUAGE C VOLATILE STRICT;
+COMMENT ON FUNCTION shown_id IS 'a bound on the IDs of a layout that this database has given';

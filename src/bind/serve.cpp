@@ -65,7 +65,8 @@ Oid constant_sequence(const List *arguments)
 
 Expr *identity_call(Pass &pass, NextValueExpr &identity)
 {
-    if (!is_served(F_NEXTVAL, identity.seqid))
+    // One that names no sequence is never evaluated, and only marks its expression as a draw.
+    if (identity.seqid < FirstNormalObjectId || !is_served(F_NEXTVAL, identity.seqid))
         return &identity.xpr;
 
     Const *sequence = makeConst(REGCLASSOID, -1, InvalidOid, sizeof(Oid),

@@ -174,6 +174,11 @@ void seal_at(const OpenSequence &sequence, Position position, bool is_restore)
     });
 }
 
+void note_first_id(const OpenSequence &sequence, int64 id)
+{
+    seal(sequence, [id](Bookmark &bookmark) { bookmark.note_id(id); });
+}
+
 void keep_sealed(const OpenSequence &sequence, const Layout &layout)
 {
     Blockers blockers;
@@ -213,8 +218,7 @@ PageWatch ready_to_draw(const OpenSequence &sequence, const Layout &layout)
 
     if (bookmark && !bookmark->has_given_ids()) {
         require_usable_layout(layout); // a draw that is sure to fail gives nothing
-        const int64 lowest = layout.min_id_at(wall_time());
-        seal(sequence, [lowest](Bookmark &changed) { changed.note_id(lowest); });
+        note_first_id(sequence, layout.min_id_at(wall_time()));
         return {};
     }
 

@@ -74,6 +74,9 @@ void continue_after(const OpenSequence &sequence, const Layout &layout, int64 va
 // Seals the sequence, and notes in its bookmark that it was set to `position`.
 void seal_at(const OpenSequence &sequence, Position position, bool is_restore = false);
 
+// Seals the sequence, and notes in its bookmark that it may have given IDs from `id` on.
+void note_first_id(const OpenSequence &sequence, int64 id);
+
 // If a command has unsealed the sequence, follows the value that the command set, and seals the
 // sequence again. Raises an error if the sequence can no longer give the layout's IDs.
 void keep_sealed(const OpenSequence &sequence, const Layout &layout);

@@ -57,13 +57,14 @@ bool is_older_than_promotion(const SequenceState &state)
     return last_takeover().id != 0 && backlog_since(state.lsn).promotions > 0;
 }
 
-void unbind_snowflake(const OpenSequence &sequence, const Layout &layout)
+void unbind_snowflake(const OpenSequence &sequence, const Layout &layout, int64 highest_elsewhere)
 {
     const auto [state, found] = read_with_bookmark(sequence.relation);
     Bookmark bookmark = bookmark_of_bound(sequence, state, found);
-    const int64 highest = std::clamp(std::max({highest_possible_id(layout), bookmark.last_value,
-                                               is_sealed(sequence, state) ? 0 : state.last_value}),
-                                     sequence.rules.min, sequence.rules.max);
+    const int64 highest =
+        std::clamp(std::max({highest_possible_id(layout), highest_elsewhere, bookmark.last_value,
+                             is_sealed(sequence, state) ? 0 : state.last_value}),
+                   sequence.rules.min, sequence.rules.max);
 
     const std::optional<Bookmark> count = count_if_unused(sequence, bookmark, highest);
     if (count && !is_older_than_promotion(state)) {
@@ -93,11 +94,11 @@ void unbind_snowflake(const OpenSequence &sequence, const Layout &layout)
 
 } // namespace
 
-void unbind(const OpenSequence &sequence, const Binding &old)
+void unbind(const OpenSequence &sequence, const Binding &old, int64 highest_elsewhere)
 {
     unbinding_transaction = local_transaction_id();
     if (old.kind == Binding::snowflake) {
-        unbind_snowflake(sequence, old.layout);
+        unbind_snowflake(sequence, old.layout, highest_elsewhere);
     } else if (sequence.is_parked()) {
         ereport(
             NOTICE,

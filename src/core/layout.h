@@ -90,6 +90,11 @@ struct Layout {
                 id >> sequence_shift() & max_sequence()};
     }
 
+    int64_t with_worker(int64_t id, int64_t worker) const
+    {
+        return (id & ~(max_worker() << worker_shift())) | worker << worker_shift();
+    }
+
     // The bounds of the IDs of a moment's tick. Moments outside the layout give 0 or max_id().
     int64_t min_id_at(UnixTime time) const;
     int64_t max_id_at(UnixTime time) const;

@@ -95,6 +95,13 @@ public:
     // Makes later IDs greater than `id`.
     void advance(int64_t id) { raise_to(last_id_, id); }
 
+    // Makes later IDs have a later tick than the last one.
+    void end_tick(const Layout &layout)
+    {
+        if (const int64_t last_id = last_id_.load(); last_id >= 0)
+            advance(last_id | all_ones(layout.time_shift()));
+    }
+
     // Takes the IDs after `id` up to `last`, if `id` is still the last one issued. The caller keeps
     // both within one tick and one worker id.
     bool extend(int64_t id, int64_t last) { return last_id_.compare_exchange_strong(id, last); }

@@ -2,6 +2,7 @@
 
 #include "bind/hooks.h"
 #include "bind/rule.h"
+#include "citus/citus.h"
 #include "segment/cache.h"
 #include "segment/remote/claim.h"
 #include "sequence/session.h"
@@ -35,6 +36,7 @@ extern "C" PGDLLEXPORT void _PG_init()
         hold_stores_module();
         register_lease_worker();
     }
+    citus::install_hooks();
     install_hooks();
 }
 

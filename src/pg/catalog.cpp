@@ -129,4 +129,19 @@ void require_function_execute(Oid function)
         aclcheck_error(ACLCHECK_NO_PRIV, OBJECT_FUNCTION, get_func_name(function));
 }
 
+void watch_relations(RelcacheCallbackFunction callback, Datum argument)
+{
+    static std::array<std::pair<RelcacheCallbackFunction, Datum>, 8> watchers;
+    static size_t count;
+    if (count == 0)
+        CacheRegisterRelcacheCallback(
+            [](Datum, Oid relid) {
+                for (size_t index = 0; index < count; ++index)
+                    watchers[index].first(watchers[index].second, relid);
+            },
+            0);
+    Assert(count < watchers.size());
+    watchers[count++] = {callback, argument};
+}
+
 } // namespace snowflake

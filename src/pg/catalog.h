@@ -68,6 +68,10 @@ FuncExpr *make_internal_call(Oid function, Oid result_type, List *arguments);
 // it calls.
 void require_function_execute(Oid function);
 
+// As CacheRegisterRelcacheCallback(), but all of ours share one of its ten places. PostgreSQL and
+// Citus can take nine, and a process that needs an eleventh is ended.
+void watch_relations(RelcacheCallbackFunction callback, Datum argument = 0);
+
 // An answer from the catalogs, kept until a counter of invalidations moves.
 template <typename T>
 class Cached

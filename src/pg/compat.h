@@ -193,11 +193,13 @@ extern "C" {
 
 // Loops over a List that declare their variable. PostgreSQL's own came with 17, at first in a form
 // that C++ refuses. NOLINTBEGIN(bugprone-macro-parentheses)
+#undef foreach_int
 #undef foreach_oid
 #undef foreach_ptr
 #define foreach_as(type, var, list, value_of)                                                      \
     for (ForEachState var##_at{list, 0}; var##_at.i < list_length(var##_at.l); ++var##_at.i)       \
         if (auto var = static_cast<type>(value_of(var##_at.l, var##_at.i)); true)
+#define foreach_int(var, list) foreach_as(int, var, list, list_nth_int)
 #define foreach_oid(var, list) foreach_as(Oid, var, list, list_nth_oid)
 #define foreach_ptr(type, var, list) foreach_as(type *, var, list, list_nth)
 // NOLINTEND(bugprone-macro-parentheses)

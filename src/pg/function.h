@@ -55,7 +55,7 @@ inline Node *triggering_statement(FunctionCallInfo fcinfo)
 // A note from the planner to a function, kept as the location of its call. A plan has no other
 // place for one that leaves the call as the user wrote it. PostgreSQL takes every negative location
 // for an unknown one.
-enum CallNote : int { key_call_note = -2, maximum_note = -3 };
+enum CallNote : int { key_call_note = -2, maximum_note = -3, pinned_note = -4 };
 
 inline bool has_note(const FmgrInfo &function, CallNote note)
 {

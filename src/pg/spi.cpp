@@ -128,8 +128,10 @@ List *select_rows(const char *query)
 {
     MemoryContext caller = CurrentMemoryContext;
     const int settings_level = connect();
-    if (SPI_execute_snapshot(SPI_prepare(query, 0, nullptr), nullptr, nullptr, GetLatestSnapshot(),
-                             InvalidSnapshot, false, true, 0) != SPI_OK_SELECT)
+    const bool is_parallel = IsInParallelMode();
+    if (SPI_execute_snapshot(SPI_prepare(query, 0, nullptr), nullptr, nullptr,
+                             is_parallel ? GetActiveSnapshot() : GetLatestSnapshot(),
+                             InvalidSnapshot, is_parallel, true, 0) != SPI_OK_SELECT)
         elog(ERROR, "could not run: %s", query);
 
     MemoryContextSwitchTo(caller);

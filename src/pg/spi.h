@@ -20,7 +20,7 @@ const char *shown_name(Oid relid);
 void run_command(const char *command);
 
 // A query's rows, each an array of NullableDatum. They are read under the latest snapshot at every
-// isolation level.
+// isolation level, except in a parallel query, which cannot take a new one.
 List *select_rows(const char *query);
 
 // Calls visit(relid) for each relation in the result of one of PostgreSQL's event trigger

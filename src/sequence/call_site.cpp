@@ -2,6 +2,7 @@
 
 #include "pg/catalog.h"
 #include "pg/transaction.h"
+#include "sequence/cluster.h"
 #include "sequence/lastval.h"
 
 namespace snowflake
@@ -62,8 +63,8 @@ Oid find_copy_variant(Oid generator, Oid schema, const char *name)
 }
 
 // Wraps the call as COALESCE(call, a NextValueExpr). The call never returns null, so the second
-// argument is never evaluated. But it makes the expression volatile to every test except COPY's,
-// and ADD COLUMN needs that to give each row an ID of its own.
+// argument is never evaluated. But it makes the expression volatile to every test except COPY's, so
+// that inlining a function does not copy the call to each place that uses its argument.
 Node *keep_volatile(FuncExpr *call)
 {
     NextValueExpr *unreached = makeNode(NextValueExpr);
@@ -123,17 +124,22 @@ void CallSite::require_may_draw() const
 {
     if (unlikely(!may_draw()))
         require_writable(command());
+    if (unlikely(cluster_hooks != nullptr))
+        cluster_hooks->check_draw();
 }
 
 Datum simplify_for_copy(FunctionCallInfo fcinfo, const char *name)
 {
-    // Only COPY's request, which has no planner root, gets the variant. A query keeps the call,
-    // so that its plan shows what the user wrote.
+    // Only COPY's request gets the variant. A query keeps the call, so that its plan shows what the
+    // user wrote. Other libraries simplify with no planner root too, and then take the result apart
+    // or send it to another server as text. But COPY does it in a memory context of its own.
     const auto *request = reinterpret_cast<SupportRequestSimplify *>(PG_GETARG_POINTER(0));
     if (!IsA(request, SupportRequestSimplify))
         PG_RETURN_POINTER(nullptr);
     if (request->root != nullptr)
         PG_RETURN_POINTER(plan_key_call(*request->root, *request->fcall));
+    if (strcmp(CurrentMemoryContext->name, "COPY") != 0)
+        PG_RETURN_POINTER(nullptr);
 
     // Without the privilege the call stays, and fails before the first row.
     const FuncExpr &call = *request->fcall;

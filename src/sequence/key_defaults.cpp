@@ -1,4 +1,5 @@
 #include "sequence/key_defaults.h"
+#include "pg/catalog.h"
 
 #include "sequence/key_catalogs.h"
 
@@ -210,7 +211,7 @@ public:
     void refresh()
     {
         if (static bool is_listening; !std::exchange(is_listening, true)) {
-            CacheRegisterRelcacheCallback(relation_changed, PointerGetDatum(this));
+            watch_relations(relation_changed, PointerGetDatum(this));
             CacheRegisterSyscacheCallback(TYPEOID, type_changed, PointerGetDatum(this));
         }
         // An error leaves is_reading_ set, and changes may arrive during the reading.

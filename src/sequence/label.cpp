@@ -16,9 +16,11 @@ List *find_bound_sequences(int limit)
     SysScanDesc scan = systable_beginscan(catalog, InvalidOid, false, nullptr, 1, &key);
 
     List *found = NIL;
-    for (HeapTuple row; list_length(found) < limit && (row = systable_getnext(scan)) != nullptr;)
-        found =
-            lappend_oid(found, reinterpret_cast<FormData_pg_seclabel *>(GETSTRUCT(row))->objoid);
+    for (HeapTuple row; list_length(found) < limit && (row = systable_getnext(scan)) != nullptr;) {
+        const auto *label = reinterpret_cast<FormData_pg_seclabel *>(GETSTRUCT(row));
+        if (label->objsubid == 0) // a column's is only a copy
+            found = lappend_oid(found, label->objoid);
+    }
     systable_endscan(scan);
     table_close(catalog, AccessShareLock);
     return found;

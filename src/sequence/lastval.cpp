@@ -61,20 +61,25 @@ bool has_native_key(Oid relid)
 
 } // namespace
 
+bool makes_key(const Query &query, Query &whole)
+{
+    if (query.resultRelation == 0 || query.commandType == CMD_UPDATE ||
+        query.commandType == CMD_DELETE ||
+        has_native_key(rt_fetch(query.resultRelation, query.rtable)->relid))
+        return false;
+    if (first_key_hook != nullptr)
+        std::exchange(first_key_hook, nullptr)(&whole);
+    return true;
+}
+
 FuncExpr *plan_key_call(const PlannerInfo &root, const FuncExpr &call)
 {
-    const Query *query = root.parse;
-    if (query == nullptr || query->resultRelation == 0 || query->commandType == CMD_UPDATE ||
-        query->commandType == CMD_DELETE ||
-        has_native_key(rt_fetch(query->resultRelation, query->rtable)->relid))
+    const PlannerInfo *top = &root;
+    while (top->parent_root != nullptr)
+        top = top->parent_root;
+    if (root.parse == nullptr || !makes_key(*root.parse, *top->parse))
         return nullptr;
 
-    if (first_key_hook != nullptr) {
-        const PlannerInfo *top = &root;
-        while (top->parent_root != nullptr)
-            top = top->parent_root;
-        std::exchange(first_key_hook, nullptr)(top->parse);
-    }
     FuncExpr *noted = makeNode(FuncExpr);
     *noted = call;
     noted->location = key_call_note;

@@ -19,8 +19,13 @@ struct SessionSequence;
 // What a served nextval() last drew from, unless one of our generators has made a key since.
 inline SessionSequence *last_served;
 
-// For a generator's support function. Returns a call that is_key_call() accepts if the query is an
-// insert into a table that gets no key from PostgreSQL's nextval(), and otherwise null.
+// Whether a generator's call in `query`, which is `whole` or a part of it, makes a key. It does in
+// an insert into a table that gets no key from PostgreSQL's nextval(). If so, this prepares for
+// that.
+bool makes_key(const Query &query, Query &whole);
+
+// For a generator's support function. Returns a call that is_key_call() accepts if it makes a key,
+// and otherwise null.
 FuncExpr *plan_key_call(const PlannerInfo &root, const FuncExpr &call);
 bool is_key_call(const FmgrInfo &function);
 

@@ -30,6 +30,10 @@ struct CounterSlot {
     // reader that misses the change merely starts later than it could.
     std::atomic<UnixTime> floor;
 
+    // The settings under which a worker id of a database last ended the tick. It is stored after
+    // that, and sequentially consistent, so whoever reads it finds the tick ended.
+    std::atomic<Publication::Edition> shared_under{0};
+
     // These change under the table's lock.
     Layout layout;        // the spelling by which it was first used
     uint64 pinned_at = 0; // the table's turn_ at the last pin; 0 if never

@@ -44,6 +44,7 @@ static pg_noinline Datum sharded_id_with_checks(FunctionCallInfo fcinfo);
 static LocalCounter &checked_counter(CallSite &site, const Layout &layout);
 static void check_ceiling(CallSite &site);
 static void take_chunk(LocalCounter &counter, int64 clock, int64 block);
+static int64 counted_worker(const LocalCounter &counter);
 static ServerBounds read_bounds();
 static DrawRequest make_request(const LocalCounter &counter, const ServerBounds &server,
                                 int64 block);
@@ -171,13 +172,14 @@ static void take_chunk(LocalCounter &counter, int64 clock, int64 block)
         case Draw::Status::granted:
             Assert(draw.tick_start <= coverage.durable && draw.tick_start <= counter.grant.limit);
             Assert(draw.ids.count > 0 &&
-                   counter.layout.decode(draw.ids.next).worker == counter.grant.worker);
+                   counter.layout.decode(draw.ids.next).worker == request.worker);
             // If extend_limits() had to wait, these IDs now lag the clock, so draw again.
             if (const uint32 rewinds = coverage.rewinds;
                 (extend_limits(counter, draw) && coarse_clock() != clock) ||
                 (!is_standby && unlikely(server_ceiling->rewinds() != rewinds)))
                 break;
             counter.chunk = draw.ids;
+            counter.chunk.next = counter.layout.with_worker(draw.ids.next, counter.grant.worker);
             counter.taken_at = clock;
             counter.streak += counter.chunk.count;
             return;
@@ -202,6 +204,20 @@ static void take_chunk(LocalCounter &counter, int64 clock, int64 block)
             report_exhausted(counter.layout);
         }
     }
+}
+
+// The counter serves all databases. If they took turns under different worker ids, every other turn
+// would use up a tick. So a database's own id counts as the highest, and replaces that afterwards.
+// Such IDs must not share a tick with those of a server's id, which the counter has in full.
+static int64 counted_worker(const LocalCounter &counter)
+{
+    if (likely(!counter.grant.is_of_database))
+        return counter.grant.worker;
+    if (CounterSlot &slot = *counter.slot; unlikely(slot.shared_under != counter.grant.edition)) {
+        slot.counter.end_tick(counter.layout);
+        slot.shared_under = counter.grant.edition;
+    }
+    return counter.layout.max_worker();
 }
 
 // Also brings `coverage` up to date with a rewind.
@@ -249,7 +265,7 @@ static DrawRequest make_request(const LocalCounter &counter, const ServerBounds 
         if (server.has_takeover)
             floor_since -= std::min(counter.layout.unit() / 2, max_clock_skew());
     }
-    return {worker.worker,
+    return {counted_worker(counter),
             block > 1 ? block : chunk_size(counter.streak),
             std::max({inherited, worker_floor, counter.slot->floor.load()}),
             std::min({coverage.durable, server.limit, worker.limit}),
@@ -474,8 +490,14 @@ bool take_id_block(const Layout &layout, int64 own, int64 last)
     LocalCounter &counter = local_counter(layout);
     if (const Chunk rest = std::exchange(counter.chunk, {}); rest.step == 1 && rest.next - 1 == own)
         own += rest.count;
-    return last <= own || (counter.slot->counter.extend(own, last) &&
-                           worker_grant(layout).worker == layout.decode(last).worker);
+    if (last <= own)
+        return true;
+
+    const int64 worker = layout.decode(last).worker;
+    const int64 counted = worker_grant(layout).is_of_database ? layout.max_worker() : worker;
+    return counter.slot->counter.extend(layout.with_worker(own, counted),
+                                        layout.with_worker(last, counted)) &&
+           worker_grant(layout).worker == worker;
 }
 
 void require_usable_layout(const Layout &layout)

@@ -76,6 +76,9 @@ void move_ids_above(const Layout &layout, int64 past_id)
 {
     if (past_id < 0)
         return;
+    // With a database's own worker id, the counter keeps no order among the IDs of one tick.
+    if (id_from_cluster(snowflake_settings()))
+        past_id |= all_ones(layout.time_shift());
     distrust_snowflake_checks();
     const Oid sequence = ceiling_sequence();
     const UnixTime tick_start = layout.start_of(layout.decode(past_id).tick);

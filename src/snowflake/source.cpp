@@ -3,7 +3,6 @@
 #include <unistd.h>
 
 #include "pg/catalog.h"
-#include "pg/clock.h"
 #include "sequence/key_columns.h"
 #include "sequence/label.h"
 #include "sequence/takeover.h"
@@ -23,17 +22,11 @@ struct SourceState {
 
     std::atomic<bool> has_passed_primary{false}; // spares new connections a read of the list
 
-    // How long cancelled draws have waited since an inquiry last ran to its end. Without this, a
-    // silent source would stop for good a server whose statement_timeout is short.
-    std::atomic<int64> cancelled_ms{0};
-
     // Hashes of subscriptions with their tables, of which none has a Snowflake key.
     std::array<std::atomic<uint32>, 64> unrelated{};
 };
 
 Shared<SourceState> state{"sources"};
-
-constexpr Millis least_patience{50};
 
 // A subscription's OID is unique in the server, but a relation of its database may have it too.
 bool has_passed(Oid subscription)
@@ -117,26 +110,6 @@ Pending pending_sources(const Layout &layout)
     return pending;
 }
 
-List *ask_patiently(const List *sources)
-{
-    const Uptime began = uptime();
-    List *volatile answers = NIL;
-    PG_TRY();
-    {
-        answers =
-            ask_sources_hook(sources, std::max(source_patience - Millis{state->cancelled_ms.load()},
-                                               least_patience));
-    }
-    PG_CATCH();
-    {
-        state->cancelled_ms += elapsed_since(began).count();
-        PG_RE_THROW();
-    }
-    PG_END_TRY();
-    state->cancelled_ms = 0;
-    return answers;
-}
-
 const char *describe(const Source &source)
 {
     return OidIsValid(source.subscription)
@@ -173,7 +146,8 @@ const char *describe(const Source &source)
 
 void ask_and_pass(const List *sources, const Layout &layout, const WorkerGrant &grant)
 {
-    const List *answers = ask_patiently(sources);
+    const List *answers =
+        ask_patiently([sources](Millis patience) { return ask_sources_hook(sources, patience); });
     List *answered = NIL;
     foreach_ptr(const SourceAnswer, answer, answers) {
         if (answer->is_other_primary &&
@@ -191,6 +165,8 @@ void ask_and_pass(const List *sources, const Layout &layout, const WorkerGrant &
 }
 
 } // namespace
+
+Shared<CancelledWait> cancelled_wait{"cancelled inquiries"};
 
 Source *physical_source()
 {

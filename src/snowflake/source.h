@@ -1,6 +1,8 @@
 // Keeping a copy from drawing beside its source under one worker id. README.md has the argument.
 #pragma once
 
+#include "pg/clock.h"
+#include "sequence/cluster.h"
 #include "sequence/subscriptions.h"
 #include "snowflake/worker_id.h"
 
@@ -26,6 +28,38 @@ struct SourceAnswer {
 // The longest that the sources may delay a draw, all together. It leaves room for the work around.
 constexpr Millis source_patience{900};
 
+// How long cancelled draws have waited since an inquiry last ran to its end. Without this, a silent
+// server would stop for good one whose statement_timeout is short. It guards no other data.
+struct CancelledWait {
+    explicit CancelledWait(int /*tranche*/) {}
+
+    std::atomic<int64> ms{0};
+};
+
+extern Shared<CancelledWait> cancelled_wait;
+
+// Returns ask(patience), which asks other servers and waits no longer than that.
+template <typename Ask>
+List *ask_patiently(Ask ask)
+{
+    constexpr Millis least_patience{50};
+    const Uptime began = uptime();
+    List *volatile answers = NIL;
+    PG_TRY();
+    {
+        answers =
+            ask(std::max(source_patience - Millis{cancelled_wait->ms.load()}, least_patience));
+    }
+    PG_CATCH();
+    {
+        cancelled_wait->ms += elapsed_since(began).count();
+        PG_RE_THROW();
+    }
+    PG_END_TRY();
+    cancelled_wait->ms = 0;
+    return answers;
+}
+
 // Asks a list of Sources, and returns the SourceAnswers that have come within `patience`. It needs
 // libpq, which the generators reach only through a hook.
 extern List *(*ask_sources_hook)(const List *sources, Millis patience);
@@ -38,12 +72,14 @@ inline uint64 sources_passed_at;
 
 void check_sources(const Layout &layout, const WorkerGrant &grant);
 
-// Raises an error if a source that has not been passed yet would issue the same IDs. Not for use
-// during recovery.
+// Raises an error if a source that has not been passed yet, or another node of the cluster, would
+// issue the same IDs. Not for use during recovery.
 inline void require_own_worker_id(const Layout &layout, const WorkerGrant &grant)
 {
     if (unlikely(sources_passed_at != subscriptions_version))
         check_sources(layout, grant);
+    if (unlikely(cluster_hooks != nullptr))
+        cluster_hooks->check_worker_id(layout, grant);
 }
 
 } // namespace snowflake

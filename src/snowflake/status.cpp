@@ -24,6 +24,8 @@ struct CounterStatus {
 
 const char *source_name(WorkerSource source)
 {
+    if (id_from_cluster(snowflake_settings()))
+        return "Citus group";
     constexpr std::array names{"unset", "worker_id", "datacenter_id and machine_id", "coordinator",
                                "conflict"};
     return names[static_cast<size_t>(source)];

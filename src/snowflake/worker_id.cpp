@@ -5,6 +5,7 @@
 #include "core/lease.h"
 #include "core/text.h"
 #include "pg/alter_system.h"
+#include "sequence/cluster.h"
 #include "snowflake/layout_type.h"
 
 namespace snowflake
@@ -229,6 +230,24 @@ WorkerSource worker_source(const SnowflakeSettings &settings)
     return datacenter && machine ? WorkerSource::halves : WorkerSource::none;
 }
 
+bool has_no_id(const SnowflakeSettings &settings)
+{
+    return settings.worker_id == unset && settings.datacenter_id == unset &&
+           settings.machine_id == unset && !settings.has_coordinator;
+}
+
+std::optional<int> id_from_cluster(const SnowflakeSettings &settings)
+{
+    return cluster_hooks != nullptr && has_no_id(settings) ? cluster_hooks->node_number()
+                                                           : std::nullopt;
+}
+
+int parse_id(const char *text)
+{
+    int id = unset;
+    return parse_int(text, &id, 0, nullptr) && id >= 0 ? id : unset;
+}
+
 WorkerGrant worker_grant(const Layout &layout, UnixTime tick_start)
 {
     const SnowflakeSettings &settings = snowflake_settings();
@@ -237,8 +256,17 @@ WorkerGrant worker_grant(const Layout &layout, UnixTime tick_start)
         return {0, edition};
 
     const WorkerSource source = worker_source(settings);
-    if (source == WorkerSource::none)
-        report_unset(settings);
+    if (source == WorkerSource::none) {
+        const std::optional<int> node = id_from_cluster(settings);
+        if (!node)
+            report_unset(settings);
+        check_field_fits(layout, "worker", layout.worker_bits, *node,
+                         "That is the id of this node's Citus group. Set pg_snowflake.worker_id "
+                         "here to a lower number that no node has.");
+        WorkerGrant grant{*node, edition};
+        grant.is_of_database = true;
+        return grant;
+    }
     if (source == WorkerSource::conflict)
         report_conflict(settings);
     if (source != WorkerSource::lease)
@@ -265,8 +293,12 @@ std::optional<int64> current_worker(const Layout &layout)
 {
     const SnowflakeSettings &settings = snowflake_settings();
     const WorkerSource source = worker_source(settings);
-    if (layout.worker_bits == 0 || source == WorkerSource::none || source == WorkerSource::conflict)
+    if (layout.worker_bits == 0 || source == WorkerSource::conflict)
         return std::nullopt;
+    if (source == WorkerSource::none) {
+        const std::optional<int> node = id_from_cluster(settings);
+        return node ? worker_field(layout, {*node, unset, nullptr}) : std::nullopt;
+    }
     if (source != WorkerSource::lease)
         return worker_field(layout, configured_id(settings));
     const std::optional<int64> leased = lease_status().worker;

@@ -59,6 +59,15 @@ enum class WorkerSource {
 
 WorkerSource worker_source(const SnowflakeSettings &settings);
 
+// Whether none of the settings that give a worker id is set.
+bool has_no_id(const SnowflakeSettings &settings);
+
+// The id that a server then has from this database's cluster, if there is one.
+std::optional<int> id_from_cluster(const SnowflakeSettings &settings);
+
+// An id as another server shows it, which may be the bare text of its configuration file.
+int parse_id(const char *text);
+
 // A worker id, and the ticks for which this server may use it: those that start in (floor, limit].
 struct WorkerGrant {
     int64 worker;
@@ -67,6 +76,7 @@ struct WorkerGrant {
     UnixTime floor = distant_past;
     UnixTime limit = distant_future;
     UnixTime renew_after = distant_future;
+    bool is_of_database = false; // another database of this server may have another id
 
     bool is_current() const { return edition == published_snowflake_settings->edition(); }
 };

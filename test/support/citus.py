@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from cluster import PG_CONFIG, Fleet
+from drawing import is_snowflake_id, worker_id_of
 
 SETTINGS = {
     "shared_preload_libraries": "citus,pg_snowflake", "pg_snowflake.worker_id": None,
@@ -91,3 +92,33 @@ def citus(citus_servers):
     cluster = Citus(*citus_servers)
     yield cluster
     cluster.drop()
+
+
+def shard_on(db, table, server):
+    """The id of a shard that the server has."""
+    return db.value("SELECT min(shardid) FROM citus_shards WHERE table_name = %s::regclass "
+                    "AND nodeport = %s", [table, server.port])
+
+
+def move_shard(db, table, source, target, mode="force_logical"):
+    db.execute("SELECT citus_move_shard_placement(%s, '127.0.0.1', %s, '127.0.0.1', %s, %s)",
+               [shard_on(db, table, source), source.port, target.port, mode])
+
+
+def group_of(node):
+    return node.value("SELECT groupid FROM pg_dist_local_group")
+
+
+def origin_of(value):
+    """The kind of a value, and the worker id or the Citus group that it shows."""
+    return ("snowflake", worker_id_of(value)) if is_snowflake_id(value) else ("count", value >> 48)
+
+
+def origins(cluster, table="t"):
+    """The origin of a new key of the table, through each node."""
+    return [origin_of(node.value(f"INSERT INTO {table} (k) VALUES (1) RETURNING id"))
+            for node in cluster.nodes]
+
+
+def expected_origins(cluster, kind):
+    return [(kind, group_of(node)) for node in cluster.nodes]

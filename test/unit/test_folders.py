@@ -26,6 +26,7 @@ MAY_INCLUDE = {
     "segment": BASE | {"sequence"},
     "segment/remote": BASE | STORES | {"sequence", "segment"},
     "bind": BASE | {"sequence", "snowflake", "segment"},
+    "citus": BASE | {"sequence", "snowflake", "segment", "bind"},
     "tools": BASE,
 }
 # Nothing includes these two.

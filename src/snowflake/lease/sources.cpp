@@ -26,13 +26,6 @@ void begin(const List *sources, const char *application_name)
     });
 }
 
-// A source that has not loaded the library shows the text of its configuration file.
-int parse_id(const std::string &text)
-{
-    int id = unset;
-    return parse_int(text.c_str(), &id, 0, nullptr) && id >= 0 ? id : unset;
-}
-
 // Neither an address nor a system identifier tells this server from a copy of it. But if a call has
 // come back here, one of our own processes has the inquiry's name.
 bool is_own_process(int pid, const char *application_name)
@@ -62,7 +55,8 @@ List *collect_answers(const List *sources, Millis patience, const char *applicat
             static_cast<Source *>(list_nth(sources, static_cast<int>(response.question))),
             nullptr,
             !response.is_standby && !is_own_process(response.process, application_name),
-            {parse_id(response.ids[0]), parse_id(response.ids[1]), parse_id(response.ids[2])}};
+            {parse_id(response.ids[0].c_str()), parse_id(response.ids[1].c_str()),
+             parse_id(response.ids[2].c_str())}};
         without_postgres([&] { answer->address = keep_text(response.address); });
         answers = lappend(answers, answer);
     }
