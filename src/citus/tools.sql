@@ -109,22 +109,3 @@ AS $$
     FROM snowflake_internal.citus_tables() t WHERE t.tbl = $1 AND distribution_column IS NULL
 $$;
 COMMENT ON FUNCTION citus_partition_mark IS 'the statement that marks a new partition again';
-
--- A table of Citus has its rows in shards. The query reads through the parent, because the
--- partition may have another owner.
-CREATE OR REPLACE FUNCTION citus_partition_has_rows(tbl regclass, ids int8range) RETURNS boolean
-    LANGUAGE plpgsql STRICT SET search_path = pg_catalog, pg_temp
-AS $$
-DECLARE
-    has_rows boolean := false;
-BEGIN
-    IF tbl IN (SELECT t.tbl FROM snowflake_internal.citus_tables() t) THEN
-        EXECUTE format('SELECT EXISTS (SELECT FROM %s WHERE %I BETWEEN %s AND %s)',
-                tbl, snowflake_internal.partition_column(tbl),
-                coalesce(lower(ids), -9223372036854775807), upper(ids) - 1)
-            INTO has_rows;
-    END IF;
-    RETURN has_rows;
-END
-$$;
-COMMENT ON FUNCTION citus_partition_has_rows IS 'whether the shards of a table hold some IDs';

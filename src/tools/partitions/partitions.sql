@@ -139,6 +139,21 @@ CREATE OR REPLACE FUNCTION partition_bounds(ids int8range) RETURNS text STABLE
         coalesce(upper(ids)::text, 'MAXVALUE'));
 COMMENT ON FUNCTION partition_bounds IS 'a range of IDs as FOR VALUES spells it';
 
+-- The query reads through the parent, because a partition may have another owner.
+CREATE OR REPLACE FUNCTION holds_ids(tbl regclass, col name, ids int8range) RETURNS boolean
+    LANGUAGE plpgsql STRICT SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    has_rows boolean;
+BEGIN
+    EXECUTE format('SELECT true FROM %s WHERE %I BETWEEN $1 AND $2 LIMIT 1', tbl, col)
+        INTO has_rows USING coalesce(lower(ids), -9223372036854775807 - 1),
+            coalesce(upper(ids) - 1, 9223372036854775807);
+    RETURN has_rows IS TRUE;
+END
+$$;
+COMMENT ON FUNCTION holds_ids IS 'whether a table has a row in a range of IDs';
+
 -- Each row is a blocker and its remedy, in sentences.
 CREATE OR REPLACE FUNCTION partition_blockers(
     tbl regclass, col name, periods partition_span[], gaps partition_span[]
@@ -148,7 +163,6 @@ AS $$
 DECLARE
     default_part regclass := (SELECT partdefid FROM pg_partitioned_table WHERE partrelid = tbl);
     gap snowflake_internal.partition_span;
-    has_rows boolean;
 BEGIN
     RETURN QUERY SELECT format('Hand-made partition %s overlaps a part of period %s. Detach it, or '
         'add a partition FOR VALUES %s.', part, label, snowflake_internal.partition_bounds(g.ids))
@@ -156,15 +170,10 @@ BEGIN
     JOIN snowflake_internal.range_partitions(tbl) existing ON existing.ids && period.ids
     WHERE NOT is_managed;
 
-    -- The query reads through the parent, because the default partition may have another owner.
     -- ATTACH PARTITION still finds a row that arrives later, and all rows under row security.
     FOREACH gap IN ARRAY gaps LOOP
         EXIT WHEN default_part = 0 OR row_security_active(tbl);
-        EXECUTE format(
-                'SELECT EXISTS (SELECT FROM %s WHERE %I >= $1 AND ($2 IS NULL OR %2$I < $2))',
-                tbl, col)
-            INTO has_rows USING lower(gap.ids), upper(gap.ids);
-        IF has_rows THEN
+        IF snowflake_internal.holds_ids(tbl, col, gap.ids) THEN
             RETURN NEXT format('Default partition %s holds rows of period %s, with IDs %s. Detach '
                 'it, and insert its rows again once the period has a partition.',
                 default_part, gap.label, snowflake_internal.partition_bounds(gap.ids));

@@ -27,7 +27,8 @@ COMMENT ON FUNCTION partition_name_is_before IS
 -- been seen for just a moment, and are subtracted. All of this is counted in IDs.
 --
 -- A hand-made partition that reaches beyond the present could hide any break. A partition's size
--- tells whether it got rows, and needs neither a privilege nor a policy.
+-- tells whether it got rows, and needs neither a privilege nor a policy. Under Citus, the rows
+-- are elsewhere.
 CREATE OR REPLACE FUNCTION first_doubtful_partition(
     tbl regclass, current_period int8range, current_id bigint, cutoff_id bigint,
     OUT doubtful regclass, OUT begins bigint
@@ -45,7 +46,9 @@ AS $$
         SELECT *, sum(upper(ids) - lower(ids)::numeric)
             OVER (ORDER BY ids DESC ROWS UNBOUNDED PRECEDING EXCLUDE CURRENT ROW) AS used_after
         FROM past, run WHERE CASE WHEN upper(ids) < start THEN pg_relation_size(part) > 0
-            OR snowflake_internal.citus_partition_has_rows(tbl, ids) END
+            OR CASE WHEN tbl IN (SELECT snowflake_internal.citus_relations()) THEN
+                snowflake_internal.holds_ids(tbl, snowflake_internal.partition_column(tbl), ids) END
+            END
     )
     SELECT part, lower(ids) FROM used
     WHERE is_managed AND upper(ids) <= cutoff_id
