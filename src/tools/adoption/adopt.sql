@@ -202,6 +202,9 @@ BEGIN
         UNION ALL
         SELECT snowflake_internal.citus_adoption_blockers(tbl, col, false)
         UNION ALL
+        SELECT snowflake_internal.hypertable_adoption_blockers(
+            tbl, col, snowflake_internal.max_id('infinity'::timestamptz, layout::text))
+        UNION ALL
         SELECT snowflake_internal.adoption_value_blockers(tbl, col, next_id));
     IF NOT row_security_active(tbl) THEN
         EXECUTE format('SELECT max(%I) FROM %s', col, tbl) INTO highest;
@@ -259,6 +262,8 @@ BEGIN
                 tbl, col, snowflake_internal.own_function('segment_id'), drop_always)
             UNION ALL
             SELECT snowflake_internal.citus_adoption_blockers(tbl, col, true)
+            UNION ALL
+            SELECT snowflake_internal.hypertable_adoption_blockers(tbl, col, NULL)
             UNION ALL
             SELECT snowflake_internal.adoption_segment_blockers(tbl, col)));
     RETURN QUERY SELECT snowflake_internal.adoption_run(tbl, col, plan, statements, dry_run);

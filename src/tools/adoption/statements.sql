@@ -22,7 +22,7 @@ AS $$
         UNION
         SELECT inhrelid, depth + 1
         FROM tree JOIN pg_inherits ON inhparent = relid JOIN pg_class c ON c.oid = inhrelid
-        WHERE NOT pg_is_other_temp_schema(c.relnamespace)
+        WHERE NOT pg_is_other_temp_schema(c.relnamespace) AND NOT snowflake_internal.is_chunk(c.oid)
     ), generators (name, function) AS (
         SELECT 'nextval', 'nextval(regclass)'::regprocedure::regproc
         UNION ALL
@@ -334,7 +334,8 @@ BEGIN
         FROM missing GROUP BY seq ORDER BY seq;
 
     -- A partition or child that has a sequence of its own keeps it.
-    RETURN QUERY SELECT format('ALTER TABLE ONLY %s ALTER COLUMN %I SET DEFAULT %s', rel, col,
+    RETURN QUERY SELECT format('ALTER TABLE %s ALTER COLUMN %I SET DEFAULT %s',
+            snowflake_internal.only_table(rel), col,
             snowflake_internal.adoption_call(
                 'segment_id', coalesce(drawn::text, source_name), false))
         FROM snowflake_internal.adoption_columns(tbl, col)

@@ -65,6 +65,9 @@ BEGIN
         RAISE wrong_object_type USING MESSAGE = format('table %s is a partition', tbl),
             HINT = format('Name its parent, table %s.',
                 (SELECT inhparent::regclass FROM pg_inherits WHERE inhrelid = tbl));
+    ELSIF snowflake_internal.is_hypertable(tbl) THEN
+        RAISE wrong_object_type USING MESSAGE = format('table %s is a hypertable', tbl),
+            HINT = 'TimescaleDB makes its chunks. To drop old ones, call add_retention_policy().';
     ELSIF key.attnum IS NULL THEN
         RAISE wrong_object_type USING
             MESSAGE = format('table %s is not partitioned by a range of one column', tbl),

@@ -468,6 +468,7 @@ BEGIN
     RETURN QUERY SELECT * FROM snowflake_internal.owner_blockers(tables)
         UNION SELECT b.* FROM unnest(tables) tbl, snowflake_internal.table_blockers(tbl) b
         UNION SELECT b.* FROM unnest(plan.narrow) c, snowflake_internal.column_blockers(c) b
+        UNION SELECT b.* FROM unnest(plan.narrow) c, snowflake_internal.hypertable_blockers(c) b
         UNION SELECT b.* FROM unnest(plan.domains) d, snowflake_internal.domain_blockers(d) b
         UNION SELECT b.*
         FROM unnest(plan.dependents) d

@@ -133,6 +133,7 @@ BEGIN
             WHEN 'pg_class'::regclass THEN objsubid <> 0
                 AND NOT narrow_columns ? snowflake_internal.column_key(objid, objsubid)
                 AND (SELECT relkind IN ('r', 'p', 'f', 'c') FROM pg_class WHERE oid = objid)
+                AND NOT snowflake_internal.is_chunk(objid)
             WHEN 'pg_type'::regclass THEN objid <> ALL (domains)
                 OR snowflake_internal.domain_stays(objid, narrow_columns, domains)
             END);

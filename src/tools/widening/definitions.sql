@@ -46,8 +46,9 @@ BEGIN
         -- A constraint with an index is made on each partition by itself, and then attached, hence
         -- ONLY. pg_get_constraintdef() leaves out the index's options for a primary key or a unique
         -- constraint, so they are put in here.
-        RETURN (SELECT format('ALTER TABLE %s%s ADD CONSTRAINT %I %s',
-                CASE WHEN d.index IS NOT NULL THEN 'ONLY ' END, d.tbl, conname,
+        RETURN (SELECT format('ALTER TABLE %s ADD CONSTRAINT %I %s',
+                CASE WHEN d.index IS NULL THEN d.tbl::text
+                    ELSE snowflake_internal.only_table(d.tbl) END, conname,
                 CASE WHEN contype IN ('p', 'u') AND reloptions IS NOT NULL
                     THEN format('%s WITH (%s)%s', parts[1],
                         snowflake_internal.option_list(reloptions, ''), parts[2])
@@ -74,7 +75,8 @@ BEGIN
                 is_widened
             WHERE attrelid = d.tbl AND attnum = d.part AND attgenerated <> '');
     WHEN 'default value' THEN
-        RETURN (SELECT format('ALTER TABLE ONLY %s ALTER COLUMN %I SET DEFAULT %s', d.tbl, attname,
+        RETURN (SELECT format('ALTER TABLE %s ALTER COLUMN %I SET DEFAULT %s',
+                snowflake_internal.only_table(d.tbl), attname,
                 CASE WHEN new_types ? snowflake_internal.column_key(adrelid, adnum)
                     THEN snowflake_internal.wide_default(expression) ELSE expression END)
             FROM pg_attrdef ad JOIN pg_attribute ON attrelid = adrelid AND attnum = adnum
@@ -156,7 +158,8 @@ BEGIN
         RETURN (SELECT format('ALTER TABLE %s DROP COLUMN %I', d.tbl, attname)
             FROM pg_attribute WHERE attrelid = d.tbl AND attnum = d.part);
     WHEN 'default value' THEN
-        RETURN (SELECT format('ALTER TABLE ONLY %s ALTER COLUMN %I DROP DEFAULT', d.tbl, attname)
+        RETURN (SELECT format('ALTER TABLE %s ALTER COLUMN %I DROP DEFAULT',
+                snowflake_internal.only_table(d.tbl), attname)
             FROM pg_attrdef JOIN pg_attribute ON attrelid = adrelid AND attnum = adnum
             WHERE oid = d.object);
     WHEN 'policy' THEN

@@ -174,7 +174,7 @@ BEGIN
     IF d.index IS NOT NULL THEN
         SELECT relnamespace INTO d.schema FROM pg_class WHERE oid = d.index;
     END IF;
-    d.handling := CASE WHEN is_inherited THEN 'inherited'
+    d.handling := CASE WHEN is_inherited OR snowflake_internal.is_chunk(d.tbl) THEN 'inherited'
         WHEN handling = 'rebuilt' AND d.kind NOT IN
             ('index', 'table constraint', 'statistics object', 'default value') THEN 'recreated'
         ELSE handling END;
@@ -221,6 +221,7 @@ BEGIN
                 WHEN 'pg_type'::regclass THEN false
                 WHEN 'pg_class'::regclass
                     THEN NOT new_types ? snowflake_internal.column_key(object, part)
+                        AND NOT snowflake_internal.is_chunk(object)
                 WHEN 'pg_constraint'::regclass
                     THEN (SELECT contypid <> type FROM pg_constraint WHERE oid = object)
                 ELSE true END
@@ -349,7 +350,8 @@ BEGIN
             SELECT FROM pg_statistic_ext s JOIN pg_class c ON c.oid = stxrelid
             WHERE s.oid = d.object AND (stxstattarget >= 0 OR stxowner <> relowner
                 OR pg_get_userbyid(stxowner) <> current_user))
-        OR d.kind = 'table constraint' AND snowflake_internal.needs_caller(d.object)
+        OR d.kind = 'table constraint' AND (snowflake_internal.needs_caller(d.object)
+            OR snowflake_internal.references_hypertable(d.object))
         OR d.kind = 'default value' AND EXISTS (
             SELECT FROM pg_attrdef, pg_get_expr(adbin, 0) expression
             WHERE oid = d.object AND snowflake_internal.wide_default(expression) <> expression))

@@ -130,7 +130,8 @@ DECLARE
     a pg_attribute := (SELECT c FROM pg_attribute c WHERE attrelid = rel AND attnum = number);
 BEGIN
     RETURN QUERY
-        SELECT format('ALTER TABLE ONLY %s ALTER COLUMN %I SET %s', rel, a.attname, setting)
+        SELECT format('ALTER TABLE %s ALTER COLUMN %I SET %s',
+            snowflake_internal.only_table(rel), a.attname, setting)
         FROM pg_type, pg_class c, unnest(ARRAY[
             'STATISTICS ' || nullif(a.attstattarget, -1),
             '(' || snowflake_internal.option_list(a.attoptions, '') || ')',
@@ -162,7 +163,7 @@ BEGIN
             index, attnum, attstattarget)
         FROM pg_attribute WHERE attrelid = index AND attstattarget >= 0
         UNION ALL
-        SELECT format('ALTER TABLE ONLY %s %s %I', indrelid::regclass, use, relname)
+        SELECT format('ALTER TABLE %s %s %I', snowflake_internal.only_table(indrelid), use, relname)
         FROM pg_index JOIN pg_class ON oid = indexrelid
         CROSS JOIN LATERAL (VALUES ('CLUSTER ON', indisclustered),
             ('REPLICA IDENTITY USING INDEX', indisreplident)) uses (use, has_it)
@@ -220,7 +221,8 @@ BEGIN
             FROM pg_rewrite, snowflake_internal.firing_of(ev_enabled) firing
             WHERE oid = d.object AND firing IS NOT NULL;
     WHEN 'trigger' THEN
-        RETURN QUERY SELECT format('ALTER TABLE ONLY %s %s TRIGGER %I', d.tbl, firing, tgname)
+        RETURN QUERY SELECT format('ALTER TABLE %s %s TRIGGER %I',
+                snowflake_internal.only_table(d.tbl), firing, tgname)
             FROM pg_trigger, snowflake_internal.firing_of(tgenabled) firing
             WHERE oid = d.object AND firing IS NOT NULL
             UNION ALL

@@ -13,6 +13,8 @@ AS $$
         FROM (
             SELECT rel::oid FROM unnest(plan.narrow)
             UNION
+            SELECT inhrelid FROM unnest(plan.narrow) JOIN pg_inherits ON inhparent = rel  -- chunks
+            UNION
             SELECT object FROM unnest(plan.dependents)
             WHERE kind IN ('materialized view', 'table column')
         ) relations (oid) JOIN pg_class c USING (oid)

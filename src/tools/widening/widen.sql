@@ -91,7 +91,8 @@ BEGIN
         SELECT inhrelid FROM chosen JOIN pg_inherits ON inhparent = relid WHERE NOT is_all
     )
     SELECT relid::regclass FROM chosen
-    WHERE relid NOT IN (SELECT snowflake_internal.citus_shards());
+    WHERE relid NOT IN (SELECT snowflake_internal.citus_shards())
+        AND NOT snowflake_internal.is_chunk(relid);
 END
 $$;
 COMMENT ON FUNCTION chosen_tables IS 'the tables that the argument `tables` selects';
