@@ -138,8 +138,8 @@ def test_a_database_is_reported_until_the_role_finds_the_doctor(fleet, export, t
 
 
 def test_the_page_and_the_rules_have_the_doctors_words():
-    source = "".join(path.read_text()
-                     for path in [*ROOT.glob("src/doctor/*.sql"), ROOT / "src/citus/doctor.sql"])
+    texts = [path.read_text() for path in ROOT.glob("src/**/*.sql")]
+    source = "".join(text for text in texts if "FUNCTION doctor_" in text)
     said = set(re.findall(r"'((?:has|is|was|can|cannot|[a-z]+s|will|may) [^':%\n]+): ",
                           source.replace("''", "\0")))
     said = {phrase.replace("\0", "'") for phrase in said}
