@@ -11,6 +11,7 @@ from cluster import PG_CONFIG, Cluster, Fleet, wait_until
 from distant_standby import DistantStandby
 from everyday import Everyday
 from measure import HEADER, RATIO_HEADER, SPREAD_HEADER, Case, Figures, Pgbench, compare, in_turn
+from on_citus import OnCitus
 from planning import PLANNING_HEADER, Planning
 from promotion import PROMOTION_HEADER, Promotion
 from services import PostgresStore
@@ -158,6 +159,7 @@ TABLES: list[tuple[str, dict[type, list[str]]]] = [
     (RATIO_HEADER, {Variants: ["variants", "standby_ids"]}),
     (SPREAD_HEADER, {Bindings: ["unbound"]}),
     (RATIO_HEADER, {DistantStandby: ["margin", "min_standbys"]}),
+    (RATIO_HEADER, {OnCitus: ["citus"]}),
     (PROMOTION_HEADER, {Promotion: ["promotion"]}),
     (PLANNING_HEADER, {Planning: ["widening"]}),
 ]

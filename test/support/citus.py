@@ -19,10 +19,14 @@ SETTINGS = {
 _database_numbers = itertools.count()
 
 
+def has_extension(name):
+    share = subprocess.check_output([PG_CONFIG, "--sharedir"], text=True).strip()
+    return Path(share, "extension", f"{name}.control").exists()
+
+
 def require_extension(name):
     """Skips the test unless this PostgreSQL has the extension."""
-    share = subprocess.check_output([PG_CONFIG, "--sharedir"], text=True).strip()
-    if not Path(share, "extension", f"{name}.control").exists():
+    if not has_extension(name):
         pytest.skip(f"this PostgreSQL does not have the extension {name}")
 
 
