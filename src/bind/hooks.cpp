@@ -11,6 +11,7 @@
 #include "bind/first_binding.h"
 #include "bind/inlining.h"
 #include "bind/last_value.h"
+#include "bind/pglogical.h"
 #include "bind/replacements.h"
 #include "bind/serve.h"
 #include "bind/unserved.h"
@@ -191,6 +192,7 @@ void install_hooks()
 {
     watch_functions();
     prepare_to_serve();
+    watch_pglogical();
     next_planner = planner_hook != nullptr ? planner_hook : standard_planner;
     planner_hook = plan;
     next_object_access = std::exchange(object_access_hook, access_object);

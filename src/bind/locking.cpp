@@ -1,6 +1,7 @@
 #include "bind/locking.h"
 
 #include "bind/first_binding.h"
+#include "bind/pglogical.h"
 #include "bind/replacements.h"
 #include "pg/catalog.h"
 #include "sequence/key_columns.h"
@@ -76,6 +77,7 @@ bool lock_to_change_binding(Oid relid, const Binding &wanted)
         wait_for_native_plans();
     }
     announce_binding();
+    tell_pglogical_of_binding(relid);
 
     if (wanted.kind == Binding::snowflake) {
         if (has_users)

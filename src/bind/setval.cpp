@@ -75,47 +75,6 @@ std::optional<int64> end_of_block(const ServedState &state, Position position, c
                                            "that each nextval() takes a block"));
 }
 
-// Snowflake sequences.
-
-// A dump sets the key before the ceiling that covers it, and must restore whatever it holds.
-void restore_position(const OpenSequence &sequence, const Layout &layout, Position position)
-{
-    const int64 highest = highest_given(sequence, position.last_value, position.is_called);
-    if (is_within_reach(layout, highest) || (superuser() && is_within_takeover(layout, highest)))
-        move_ids_above(layout, highest);
-    else
-        ereport(WARNING,
-                errmsg("restored sequence %s stood at %lld, which is too far above its next ID",
-                       shown_name(sequence.relid()), static_cast<long long>(position.last_value)),
-                errdetail("Unless the dump restores snowflake_ceiling too, later IDs are lower."),
-                errhint("If this server's clock is right, have a superuser run: SELECT "
-                        "snowflake_advance(%lld, '%s');",
-                        static_cast<long long>(highest), layout_name(layout).data()));
-}
-
-// A sequence that has given no ID does not show the ceiling. An ID that it is set to comes from
-// elsewhere, and may lie between its layout's counter and a ceiling that another layout has raised.
-bool is_shown(const OpenSequence &sequence, const Layout &layout, Position position)
-{
-    const auto [state, found] = read_with_bookmark(sequence.relation);
-    return bookmark_of_bound(sequence, state, found).has_given_ids() &&
-           is_passed(layout, position.last_value);
-}
-
-// PostgreSQL's setval() would unseal the sequence, if only for a moment.
-void move_snowflake(const OpenSequence &sequence, const Layout &layout, Position position)
-{
-    // Release 1.1 showed the sealed page, so its dumps set MAXVALUE. That is not an ID.
-    const bool is_restore = is_running_a_dump();
-    if (position.last_value != sequence.rules.max && !is_shown(sequence, layout, position)) {
-        if (is_restore)
-            restore_position(sequence, layout, position);
-        else
-            continue_after(sequence, layout, position.last_value, position.is_called);
-    }
-    seal_at(sequence, position, is_restore);
-}
-
 // Each of these returns the new end_of_own_values().
 
 std::optional<int64> set_snowflake(const SessionSequence &session, const Layout &layout,
@@ -133,13 +92,13 @@ std::optional<int64> set_snowflake(const SessionSequence &session, const Layout 
         if (take_id_block(layout, *own, end)) {
             own = end;
         } else if (position.last_value == shown_id(layout)) {
-            move_snowflake(sequence, layout, position);
+            move_snowflake(sequence, layout, position, is_running_a_dump());
             own.reset();
         } else {
             report_no_block(sequence, state, *last);
         }
     } else if (!last) {
-        move_snowflake(sequence, layout, position);
+        move_snowflake(sequence, layout, position, is_running_a_dump());
         if (position.is_called && position.last_value != state.value)
             own.reset();
     }

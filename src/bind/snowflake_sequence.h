@@ -77,6 +77,11 @@ void seal_at(const OpenSequence &sequence, Position position, bool is_restore = 
 // Seals the sequence, and notes in its bookmark that it may have given IDs from `id` on.
 void note_first_id(const OpenSequence &sequence, int64 id);
 
+// What setval() does to a Snowflake sequence, which stays sealed. In a restore, a position that is
+// too far ahead gives a warning and no error.
+void move_snowflake(const OpenSequence &sequence, const Layout &layout, Position position,
+                    bool is_restore);
+
 // If a command has unsealed the sequence, follows the value that the command set, and seals the
 // sequence again. Raises an error if the sequence can no longer give the layout's IDs.
 void keep_sealed(const OpenSequence &sequence, const Layout &layout);

@@ -50,6 +50,16 @@ void for_each_row(Oid catalog_id, Oid index, AttrNumber column, Oid value, Visit
     table_close(catalog, AccessShareLock);
 }
 
+// InvalidOid without that extension, where any role may have taken these names.
+inline Oid table_of_extension(const char *extension, const char *schema_name, const char *name)
+{
+    const Oid schema = get_namespace_oid(schema_name, true);
+    const Oid table = OidIsValid(schema) ? get_relname_relid(name, schema) : InvalidOid;
+    const Oid owner =
+        OidIsValid(table) ? getExtensionOfObject(RelationRelationId, table) : InvalidOid;
+    return OidIsValid(owner) && owner == get_extension_oid(extension, true) ? table : InvalidOid;
+}
+
 inline Node *node_in(HeapTuple row, TupleDesc descriptor, AttrNumber column)
 {
     bool is_null = false;

@@ -11,16 +11,9 @@ namespace snowflake
 namespace
 {
 
-// InvalidOid without TimescaleDB, where any role may have made a schema of that name.
 Oid catalog_table(const char *name)
 {
-    const Oid schema = get_namespace_oid("_timescaledb_catalog", true);
-    const Oid table = OidIsValid(schema) ? get_relname_relid(name, schema) : InvalidOid;
-    const Oid extension =
-        OidIsValid(table) ? getExtensionOfObject(RelationRelationId, table) : InvalidOid;
-    return OidIsValid(extension) && extension == get_extension_oid("timescaledb", true)
-               ? table
-               : InvalidOid;
+    return table_of_extension("timescaledb", "_timescaledb_catalog", name);
 }
 
 struct Condition {
