@@ -6,6 +6,7 @@ from psycopg import errors
 from binding import copy_in, keys_of
 from drawing import assert_rising, is_snowflake_id
 from hypertables import DAY, compress, create_hypertable, fill, in_either_order
+from manual import example
 
 IDENTITY = "bigint GENERATED ALWAYS AS IDENTITY"
 Refused = errors.ObjectNotInPrerequisiteState
@@ -60,6 +61,16 @@ def test_chunks_are_excluded_and_dropped(timescale):
     job = db.value(f"SELECT add_retention_policy('t', drop_after => {15 * DAY})")
     db.execute(f"CALL run_job({job})")
     assert db.column("SELECT x FROM t ORDER BY id") == [-10, 1]
+
+
+def test_the_manuals_policy_keeps_thirty_days(timescale):
+    timescale.execute(example("docs/partitions.md", "create_hypertable").sql)
+    timescale.execute("INSERT INTO readings SELECT snowflake_min_id(now() - days * interval '1d'), "
+                      "days FROM unnest('{29, 32}'::integer[]) days")
+    job = timescale.value("SELECT job_id FROM timescaledb_information.jobs "
+                          "WHERE hypertable_name = 'readings'")
+    timescale.execute(f"CALL run_job({job})")
+    assert timescale.column("SELECT value FROM readings") == [29]
 
 
 def test_no_report_names_a_chunk(timescale):

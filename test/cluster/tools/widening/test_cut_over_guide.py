@@ -15,7 +15,7 @@ from manual import code_blocks
 PAGE = "docs/guides/cut-over.md"
 COPY_SCHEMA, SHOW_GENERATORS = code_blocks(PAGE, "sh")
 (PUBLISH, SUBSCRIBE, STILL_COPYING, STOP_CLIENTS, WRITE_GENERATORS, READ_GENERATORS, OPEN, WIDEN,
- BIND) = code_blocks(PAGE)
+ BIND) = [block for block in code_blocks(PAGE) if "pglogical" not in block]
 
 # Four IDs a second and no worker field, so that a few draws borrow minutes that any server can use.
 SLOW = "time=40 sequence=2 unit=1s epoch=2020-01-01"
