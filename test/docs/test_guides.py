@@ -89,6 +89,15 @@ def test_a_standby_that_lags_takes_over_without_a_repeat(fleet):
     assert db.value("SELECT max(id) FROM tickets") > lost_ticket
 
 
+def test_a_citus_worker_gives_ids_after_the_first_steps_for_many_writers(citus):
+    page = "docs/guides/many-writers.md"
+    assert f"'{citus.coordinator.value('SHOW shared_preload_libraries')}'" in code_blocks(
+        page, "ini")[0]
+    citus.coordinator.execute("DROP EXTENSION pg_snowflake")
+    for each, server in zip(examples(page), citus.servers[:2]):
+        each.check(server, citus.name)
+
+
 def test_many_writers_get_different_keys_in_all_three_ways(fleet):
     page = "docs/guides/many-writers.md"
     store = fleet.blank({**NO_WORKER_ID, "listen_addresses": HOST})
@@ -99,10 +108,10 @@ def test_many_writers_get_different_keys_in_all_three_ways(fleet):
     def here(text):
         return text.replace("store.example.com", f"{HOST}:{store.port}")
 
-    steps = [each._replace(sql=here(each.sql)) for each in examples(page)]
+    steps = [each._replace(sql=here(each.sql)) for each in examples(page)[2:]]
     [lease] = [n for n, each in enumerate(steps) if "lease_state" in each.sql]
     follow(steps[:lease], servers)
-    [settings] = code_blocks(page, "ini")
+    settings = code_blocks(page, "ini")[-1]
     for server in a, b:
         write_password(server, "change-me\n").rename(server.data / "store.password")
         add_settings(server, here(settings))
