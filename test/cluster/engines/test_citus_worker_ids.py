@@ -102,6 +102,15 @@ def test_equal_ids_are_an_error_until_they_differ(fleet):
         worker_ids(running[:1])
 
 
+def test_ids_rise_when_a_node_goes_over_to_its_groups_id_and_back(fleet):
+    cluster = Citus(*start_nodes(fleet, 2))
+    ids = []
+    for id in 1, None, 1, None, 5, None:
+        cluster.servers[1].configure({"pg_snowflake.worker_id": id})
+        ids += cluster.workers[0].draw("snowflake_id('baidu29')", 3)
+    assert_rising(ids)
+
+
 def test_the_first_draw_may_be_in_a_parallel_query(citus):
     db = citus.coordinator
     db.execute("CREATE TABLE t AS SELECT generate_series(1, 100)")

@@ -65,6 +65,16 @@ TEST_F(TickCounterTest, LayoutsWithAndWithoutAShardShareOneOrder)
     }
 }
 
+TEST_F(TickCounterTest, AfterATickIsEndedTheHighestWorkerGetsTheNext)
+{
+    const Tick tick = layout.decode(take().ids.next).tick;
+    counter.end_tick(layout);
+    request.worker = layout.max_worker();
+    const IdFields next = layout.decode(layout.with_worker(take().ids.next, 1));
+    EXPECT_EQ(next.tick, tick + 1);
+    EXPECT_EQ(next.worker, 1);
+}
+
 TEST_F(TickCounterTest, ABlockIsWholeAndLiesInOneTick)
 {
     for (const int64_t size : {99, 3000, 4095}) {
