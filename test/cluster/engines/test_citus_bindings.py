@@ -191,6 +191,10 @@ def test_a_rule_in_the_shared_configuration_binds_distributed_keys(fleet, rule, 
         assert origins(cluster, name) == expected_origins(cluster, kind)
         assert [label.split()[0] for label in labels(cluster, f"{name}_id_seq")] == [rule]
 
+    cluster.coordinator.execute("SET pg_snowflake.bind_new = off")
+    distribute(cluster.coordinator, IDENTITY, "native")
+    assert labels(cluster, "native_id_seq") == {None}
+
 
 def test_a_dump_of_the_coordinator_restores_on_a_plain_server(citus, preloading_server, preloaded):
     distribute(citus.coordinator)
