@@ -15,6 +15,7 @@
 #include "segment/cache.h"
 #include "segment/keys_ahead.h"
 #include "segment/margin.h"
+#include "sequence/cluster.h"
 #include "sequence/durability.h"
 #include "sequence/old_files.h"
 #include "sequence/standbys.h"
@@ -28,6 +29,7 @@ static bool take_chunk(SegmentCursor &cursor);
 static bool take_from_old_slice(SegmentCursor &cursor);
 static void take_new_slice(CallSite &site, SessionSequence &session, const Periods *periods);
 static OpenSequence open_to_draw(const CallSite &site, Oid relid, const Periods *periods = nullptr);
+static void confine_to_node(OpenSequence &sequence);
 static CacheClaim claim_cached(const CacheRequest &request, SegmentCursor &cursor);
 static CacheClaim claim_local(const CacheRequest &request, SegmentCursor &cursor);
 static void reserve_range(LockedSlot &locked, const Range &rest, int64 at_least);
@@ -150,7 +152,7 @@ static void take_new_slice(CallSite &site, SessionSequence &session, const Perio
 static OpenSequence open_to_draw(const CallSite &site, Oid relid, const Periods *periods)
 {
     require_server_settings();
-    const OpenSequence sequence = OpenSequence::open(relid);
+    OpenSequence sequence = OpenSequence::open(relid);
     if (periods != nullptr)
         periods->admit(sequence);
     else if (site.via != Via::identity)
@@ -158,7 +160,34 @@ static OpenSequence open_to_draw(const CallSite &site, Oid relid, const Periods 
     // As for nextval(), a read-only transaction may draw from a temporary sequence.
     if (!sequence.relation->rd_islocaltemp || IsParallelWorker())
         site.require_may_draw();
+    if (unlikely(cluster_hooks != nullptr))
+        confine_to_node(sequence);
     return sequence;
+}
+
+// A cluster gives each worker's copy of a sequence limits of its own. But an extension makes its
+// sequences itself, alike on every node. Those get the limits here, for as long as they are open.
+static void confine_to_node(OpenSequence &sequence)
+{
+    const int node = cluster_hooks->node_number().value_or(0);
+    const NodeValues own(node);
+    SequenceRules &rules = sequence.rules;
+    if (node == 0 || sequence.is_parked() || (rules.min >= own.min && rules.max <= own.max + 1) ||
+        !OidIsValid(getExtensionOfObject(RelationRelationId, sequence.relid())))
+        return;
+    if (rules.increment < 0 || sequence.cycles || rules.min > own.min || rules.max < own.min)
+        ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+                errmsg("sequence \"%s\" cannot count in this node's range", sequence.name()),
+                errdetail("Every node has the sequence, and this one's values begin at %lld.",
+                          static_cast<long long>(own.min)),
+                errhint("Draw through the coordinator."));
+
+    sequence.start = rules.min = own.min;
+    rules.max = std::min(rules.max, own.max);
+    SequencePage page(sequence.relation);
+    if (page.lock_to_write().last_value < own.min - 1)
+        page.write(own.min - 1);
+    page.release();
 }
 
 // Returns once the record that covers the values is durable.

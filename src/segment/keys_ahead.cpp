@@ -5,6 +5,7 @@
 
 #include "pg/catalog.h"
 #include "pg/spi.h"
+#include "sequence/cluster.h"
 #include "sequence/key_columns.h"
 #include "sequence/key_limits.h"
 #include "sequence/subscriptions.h"
@@ -61,8 +62,14 @@ std::optional<Series> series_after(const CacheRequest &request, const SequenceSt
     }
     if (rules.values_left(state.last_value, state.is_called) == 0)
         return std::nullopt;
-    return Series{rules.after(state.last_value, state.is_called ? 1 : 0),
+    Series series{rules.after(state.last_value, state.is_called ? 1 : 0),
                   rules.increment > 0 ? rules.max : rules.min, rules.increment};
+
+    // A coordinator's sequence has no limit that keeps it from the workers' keys.
+    if (const int64 end = NodeValues(0).max; cluster_hooks != nullptr && series.covers(end) &&
+                                             cluster_hooks->has_copies(request.sequence.relid()))
+        series.last = end;
+    return series;
 }
 
 // One key column of a table that has storage.

@@ -5,6 +5,7 @@
 #include "pg/clock.h"
 #include "pg/function.h"
 #include "pg/spi.h"
+#include "sequence/cluster.h"
 #include "sequence/label.h"
 #include "sequence/takeover.h"
 
@@ -141,6 +142,12 @@ void Periods::admit(const OpenSequence &sequence) const
     // Skipping to a new period moves the sequence as setval() does, so it needs the same privilege.
     sequence.require_privilege(ACL_UPDATE);
     refuse_snowflake_sequence(sequence.relid());
+    if (cluster_hooks != nullptr && !sequence.is_parked() && cluster_hooks->node_number() > 0)
+        ereport(
+            ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+            errmsg("sequence \"%s\" cannot give dated serials on a Citus worker", sequence.name()),
+            errdetail("Each node has a count of its own, so two would give the same serial."),
+            errhint("Connect to the coordinator."));
     if (sequence.cycles || (sequence.rules.increment != 1 && !sequence.is_parked()))
         ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
                 errmsg("sequence \"%s\" cannot give dated serials", sequence.name()),

@@ -9,6 +9,14 @@ namespace snowflake
 
 struct WorkerGrant;
 
+// The values that a node has to itself, of a sequence that every node has.
+struct NodeValues {
+    explicit NodeValues(int node) : min((int64{node} << 48) + 1), max(int64{node + 1} << 48) {}
+
+    int64 min;
+    int64 max;
+};
+
 struct ClusterHooks {
     // This server's number in this database's cluster, if it is in one. The coordinator's is 0.
     std::optional<int> (*node_number)();

@@ -11,6 +11,7 @@
 #include "segment/remote/sharing.h"
 #include "segment/remote/triggers.h"
 #include "sequence/altering.h"
+#include "sequence/cluster.h"
 #include "sequence/key_columns.h"
 #include "sequence/label.h"
 #include "sequence/open_sequence.h"
@@ -70,6 +71,13 @@ constexpr const char *attach_again = ", and attach again";
 void check_attachable(const OpenSequence &sequence)
 {
     refuse_snowflake_sequence(sequence.relid());
+    if (cluster_hooks != nullptr && cluster_hooks->has_copies(sequence.relid()))
+        ereport(
+            ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+            errmsg("cannot attach sequence \"%s\", which feeds a table of Citus", sequence.name()),
+            errdetail("Citus gives each node's copy of the sequence a range of its own."),
+            errhint("Create a sequence on each node, attach those under one key, and name "
+                    "them in the INSERT."));
     const char *problem = nullptr;
     if (!sequence.is_logged())
         problem = "It is temporary or unlogged.";

@@ -5,6 +5,7 @@
 #include "pg/spi.h"
 #include "segment/remote/attachment.h"
 #include "sequence/altering.h"
+#include "sequence/cluster.h"
 #include "sequence/key_columns.h"
 #include "sequence/open_sequence.h"
 
@@ -81,6 +82,19 @@ void check_altered(Oid relid)
     }
 }
 
+// Citus copies a sequence's increment to a worker, but not its attachment. It alters each sequence
+// and table that it has created there, and an error then fails the command that distributes them.
+void refuse_parked_copy(Oid relid)
+{
+    foreach_oid(sequence, lappend_oid(getOwnedSequences(relid), relid)) {
+        if (get_rel_relkind(sequence) == RELKIND_SEQUENCE && is_parked(sequence))
+            ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+                    errmsg("cannot distribute sequence %s, which is attached to remote stores",
+                           shown_name(sequence)),
+                    errhint("Call segment_detach() first."));
+    }
+}
+
 // The sequence that the statement gives to another table, or InvalidOid.
 Oid sequence_given_away(Node *statement)
 {
@@ -140,6 +154,8 @@ SQL_FUNCTION(segment_repark_truncated)
 SQL_FUNCTION(segment_keep_parked)
 {
     Node *statement = triggering_statement(fcinfo);
+    if (cluster_hooks != nullptr && cluster_hooks->is_replaying())
+        for_each_relation_of("pg_event_trigger_ddl_commands", refuse_parked_copy);
     if (has_attachments()) {
         follow_alter(statement);
         for_each_relation_of("pg_event_trigger_ddl_commands", check_altered);
