@@ -105,11 +105,15 @@ BEGIN
     UNION ALL
     SELECT 'error', format('sequence %s on node %s', seq, node),
         format('has another binding: it is %s there, and %s on the coordinator',
-            theirs, own -> 'bindings' ->> seq),
-        format('SELECT citus_activate_node(%L, %s);', substring(node FROM '(.*):'),
-            substring(node FROM '[0-9]+$'))
-    FROM reports, jsonb_each_text(report -> 'bindings') bindings (seq, theirs)
-    WHERE theirs <> own -> 'bindings' ->> seq
+            theirs, ours),
+        format('SELECT %s;', CASE ours
+            WHEN 'native' THEN snowflake_internal.own_call('snowflake_unbind', seq, 'false')
+            WHEN 'segment' THEN snowflake_internal.own_call('segment_bind', seq)
+            ELSE snowflake_internal.own_call(
+                'snowflake_bind', seq, substring(ours FROM ' (.*)'), 'false') END)
+    FROM reports, jsonb_each_text(report -> 'bindings') bindings (seq, theirs),
+        jsonb_extract_path_text(own, 'bindings', seq) ours
+    WHERE theirs <> ours
     UNION ALL
     SELECT r.severity, format('%s on node %s', r.object, node), r.problem,
         snowflake_internal.advice('On that node: ' || regexp_replace(r.remedy, '^-- ', ''))
