@@ -91,7 +91,8 @@ void refuse_parked_copy(Oid relid)
             ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
                     errmsg("cannot distribute sequence %s, which is attached to remote stores",
                            shown_name(sequence)),
-                    errhint("Call segment_detach() first."));
+                    errhint("Call segment_detach() first. If Citus refuses that, turn "
+                            "citus.enable_ddl_propagation off for the call."));
     }
 }
 
