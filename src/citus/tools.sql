@@ -20,7 +20,8 @@ $$;
 COMMENT ON FUNCTION citus_worker_blockers IS 'the tables that this node may not change';
 
 CREATE OR REPLACE FUNCTION undistributing_remedy() RETURNS text IMMUTABLE PARALLEL SAFE
-    RETURN 'Call undistribute_table() first, and distribute the table again afterwards.';
+    RETURN 'Call undistribute_table() first, and distribute the table again afterwards. If it has '
+        'an identity, copy its rows to a new table instead.';
 COMMENT ON FUNCTION undistributing_remedy IS 'the way round a statement that Citus refuses';
 
 -- Citus passes a change of type on to the shards, where PostgreSQL rebuilds what it can. Of what a
@@ -50,6 +51,7 @@ AS $$
 $$;
 COMMENT ON FUNCTION citus_widening_blockers IS 'the steps of a plan that Citus would refuse';
 
+-- An identity is a blocker as a column.
 CREATE OR REPLACE FUNCTION citus_sequence_blockers(sequences regclass[]) RETURNS SETOF finding
     LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp
 AS $$
@@ -58,6 +60,8 @@ AS $$
         format('Call undistribute_table() on its tables. If that is not enough, also run SELECT '
             'citus_unmark_object_distributed(''pg_class''::regclass, %L::regclass, 0, false).', seq)
     FROM snowflake_internal.citus_sequences() seq WHERE seq IN (SELECT unnest(sequences))
+        AND NOT EXISTS (SELECT FROM pg_depend
+            WHERE classid = 'pg_class'::regclass AND objid = seq AND deptype = 'i')
 $$;
 COMMENT ON FUNCTION citus_sequence_blockers IS 'the sequences that Citus lets nobody alter';
 
@@ -68,6 +72,11 @@ CREATE OR REPLACE FUNCTION citus_adoption_blockers(tbl regclass, col name, is_se
     LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT problem || ' ' || remedy FROM snowflake_internal.citus_worker_blockers(ARRAY[tbl])
+    UNION ALL
+    SELECT problem || ' ' || remedy FROM snowflake_internal.citus_sequence_blockers(ARRAY(
+        SELECT owned FROM snowflake_internal.adoption_columns(tbl, col)
+        WHERE CASE WHEN is_segment THEN drawn IS NULL
+            ELSE snowflake_internal.widening_sequence_statement(owned) IS NOT NULL END))
     UNION ALL
     SELECT format('Citus cannot give a new default to column %s.%I, which %s. %s', t.tbl, col,
         reason, CASE WHEN drawn IS NULL THEN snowflake_internal.undistributing_remedy()
