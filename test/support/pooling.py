@@ -32,6 +32,6 @@ def pgbouncer(server, name):
     try:
         yield url, lambda: wait_until(attempt, "PgBouncer")
     finally:
-        process.terminate()
+        process.kill()  # from 1.23 on, SIGTERM waits for the clients to leave
         process.wait()
         shutil.rmtree(folder)
