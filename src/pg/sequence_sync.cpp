@@ -47,14 +47,16 @@ static const char *query_for(const List *relids, const char *provider)
         relation_close(sequence, AccessShareLock);
         ++place;
     }
-    // The connection has an empty search_path.
-    return psprintf("SELECT place, last_value, is_called, page_lsn, label "
-                    "FROM (VALUES %s) wanted (place, nspname, relname) "
-                    "JOIN pg_namespace n USING (nspname) JOIN pg_class c USING (relname) "
-                    "LEFT JOIN pg_seclabel ON (objoid, classoid, objsubid, provider) "
-                    "= (c.oid, c.tableoid, 0, %s), pg_get_sequence_data(c.oid) "
-                    "WHERE relnamespace = n.oid AND last_value IS NOT NULL",
-                    names->data, quote_literal_cstr(provider));
+    // The connection has an empty search_path. A plain join could pair up all the sequences that
+    // share a name, as those of tenants do, before it looks at their schemas.
+    return psprintf("SELECT place, last_value, is_called, page_lsn, "
+                    "(SELECT label FROM pg_seclabel WHERE objoid = c.oid AND objsubid = 0 "
+                    "AND classoid = 'pg_class'::regclass AND provider = %s) "
+                    "FROM (VALUES %s) wanted (place, schema, name), "
+                    "LATERAL (SELECT oid FROM pg_class WHERE relname = name::name AND "
+                    "relnamespace = (SELECT oid FROM pg_namespace WHERE nspname = schema::name) "
+                    "OFFSET 0) c, pg_get_sequence_data(c.oid)",
+                    quote_literal_cstr(provider), names->data);
 }
 
 // Returns what is to be said of a sequence that it has not filled in.
