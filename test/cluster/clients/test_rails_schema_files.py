@@ -1,5 +1,7 @@
 """The files from which Rails builds a test database, dumped from a database with bindings."""
 
+import re
+
 import pytest
 
 from cluster import NOT_PRELOADED
@@ -41,7 +43,8 @@ def test_schema_rb_builds_a_native_database_once_the_extension_s_line_is_removed
 
 
 def test_schema_rb_builds_a_bound_database_under_the_rule(shop, start, preloaded_server, tmp_path):
-    (tmp_path / "schema.rb").write_text(shop.ask("dump_schema"))
+    # From Rails 7.1 on, the file would create the schemas that the extension has made already.
+    (tmp_path / "schema.rb").write_text(re.sub(r" *create_schema .*", "", shop.ask("dump_schema")))
 
     target = Database(preloaded_server)
     target.bind_all("snowflake")

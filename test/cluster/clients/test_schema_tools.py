@@ -17,7 +17,9 @@ with create_engine("postgresql+psycopg2://").connect() as connection:
 RAILS = """
 require "active_record"
 ActiveRecord::Base.establish_connection(adapter: "postgresql", database: ENV["PGDATABASE"])
-ActiveRecord::SchemaDumper.dump(ActiveRecord::Base.connection)
+source = ActiveRecord::Base.connection
+source = source.pool if ActiveRecord.version >= Gem::Version.new("7.2")
+ActiveRecord::SchemaDumper.dump(source)
 """
 
 

@@ -70,7 +70,7 @@ def test_the_number_is_the_date_and_a_count_from_1(db, arguments, first):
 @pytest.mark.parametrize("period, zone, midnight, before, after", [
     ("day", "UTC", "2026-12-27 00:00:00", 20261226, 20261227),
     ("day", "Asia/Kathmandu", "2028-02-28 18:15:00", 20280228, 20280229),
-    ("day", "America/Havana", "2027-03-14 05:00:00", 20270313, 20270314),  # it skips midnight
+    ("day", "CST5CDT,M3.2.0/0,M11.1.0", "2027-03-14 05:00:00", 20270313, 20270314),  # no midnight
     ("month", "Asia/Tokyo", "2026-12-31 15:00:00", 202612, 202701),
     ("year", "America/New_York", "2027-01-01 05:00:00", 2026, 2027),
 ])

@@ -112,7 +112,7 @@ def test_the_hint_turns_on_the_gateway_of_an_etcd_with_a_configuration_file(db, 
         file, client = store.folder / "etcd.yml", f"http://{HOST}:{store.ports[0]}"
         command = store.processes[0].command
         lines = [f"{name[2:]}: {value}" for name, value in zip(command[1::2], command[2::2])]
-        restart_with(lines)
+        restart_with([*lines, "enable-grpc-gateway: false"])  # the default of older releases
         create_orders(db, store.url)
         with pytest.raises(Unreachable, match="HTTP 404") as raised:
             attach(db, key)

@@ -162,7 +162,7 @@ def test_the_entry_of_1_0_and_1_1_and_ours_exclude_each_other(fleet):
 
     connection = server.restart().connect()
     connection.draw(SNOWFLAKE)
-    with pytest.raises(errors.InternalError_, match="entry size is wrong"):
+    with pytest.raises(errors.InternalError_, match="entry size is wrong|with different size"):
         connection.execute("SELECT claim_entry()")
 
 

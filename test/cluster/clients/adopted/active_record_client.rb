@@ -44,7 +44,9 @@ CreateShop.migrate(:up)
 seen = { single: insert_one, bulk: insert_many }
 ActiveRecord::FixtureSet.create_fixtures(File.join(__dir__, "rails_fixtures"), %w[orders items])
 seen[:after_fixtures] = insert_one
-seen[:reflected] = ActiveRecord::SchemaDumper.dump(ActiveRecord::Base.connection, StringIO.new).string
+source = ActiveRecord::Base.connection
+source = source.pool if ActiveRecord.version >= Gem::Version.new("7.2")
+seen[:reflected] = ActiveRecord::SchemaDumper.dump(source, StringIO.new).string
 
 Tempfile.create("structure.sql") do |file|
   ActiveRecord::Tasks::DatabaseTasks.structure_dump_flags = %w[--table=orders --table=items*]
@@ -56,7 +58,7 @@ seen[:after_reset] = insert_one
 
 drop_tables
 begin
-  eval(seen[:reflected])
+  eval(seen[:reflected].gsub(/^ *create_schema .*/, "")) # from 7.1 on; they exist already
 rescue ActiveRecord::StatementInvalid => e
   seen[:schema_rb_error] = e.message
 end

@@ -48,7 +48,7 @@ def test_the_server_needs_a_trusted_certificate_for_its_name(service, login, key
     for url in url_with(service, cacert=stranger), url_with(service, cacert=None):
         assert "certificate" in failure(login(url).swap(key, None, "one"))
     error = failure(login(service.url.replace(HOST, "localhost")).swap(key, None, "one"))
-    assert "host name" in error or "hostname mismatch" in error.lower()
+    assert "hostname" in error.lower().replace("host name", "hostname")
     assert service.read(key) is None
 
 

@@ -18,7 +18,7 @@ end
 
 class Shop
   def migrate(number)
-    ActiveRecord::MigrationContext.new("db/migrate", connection.schema_migration).up(number.to_i)
+    ActiveRecord::MigrationContext.new("db/migrate", schema_source.schema_migration).up(number.to_i)
     nil
   end
 
@@ -56,7 +56,7 @@ class Shop
   end
 
   def dump_schema
-    ActiveRecord::SchemaDumper.dump(connection, StringIO.new).string
+    ActiveRecord::SchemaDumper.dump(schema_source, StringIO.new).string
   end
 
   def load_schema(path = "db/schema.rb")
@@ -81,13 +81,19 @@ class Shop
     ActiveRecord::Base.connection
   end
 
+  def schema_source
+    ActiveRecord.version >= Gem::Version.new("7.2") ? connection.pool : connection
+  end
+
   def insert_all(model, rows)
     rows.map { |row| row[:note] }.zip(model.insert_all!(rows).rows.flatten).to_h
   end
 
-  # A dump also lists the database's extensions, whoever created them.
+  # A dump also lists the database's extensions, whoever created them. Later releases add its
+  # schemas, and their own number.
   def statements(schema)
-    schema.lines.map(&:strip).grep_v(/\A(#|enable_extension|\z)/)
+    lines = schema.sub(/Schema\[.*?\]/, "Schema").lines.map(&:strip)
+    lines.grep_v(/\A(#|enable_extension|create_schema|\z)/)
   end
 end
 
