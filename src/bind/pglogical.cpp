@@ -19,6 +19,7 @@
 #include "pg/transaction.h"
 #include "sequence/key_catalogs.h"
 #include "sequence/label.h"
+#include "sequence/subscriptions.h"
 #include "snowflake/database_ceiling.h"
 
 namespace snowflake
@@ -97,7 +98,7 @@ const char *requested_sequences()
                     locked_name("sequence_state"), is_sealed_sql);
 }
 
-// A sequence is held when a statement begins, which is too early if that statement adds it.
+// A sequence is held when a statement begins, which is too early if that adds or binds it.
 void refuse_lead_on_seal()
 {
     const List *rows = select_rows(psprintf("SELECT seqoid FROM (%s) s WHERE cache_size > 0 AND "
@@ -105,7 +106,7 @@ void refuse_lead_on_seal()
                                             requested_sequences()));
     foreach_ptr(const NullableDatum, row, rows)
         ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-                errmsg("cannot synchronize sequence %s in the statement that adds it",
+                errmsg("cannot synchronize sequence %s in the statement that adds or binds it",
                        shown_name(DatumGetObjectId(row->value))),
                 errdetail("It is bound to give Snowflake IDs."),
                 errhint("Add it with synchronize_data => true, or use two statements."));
@@ -126,23 +127,15 @@ void send_positions()
                          locked_name("replication_set_seq"), locked_name("replication_set")));
 }
 
-// Another role's function of such a name only causes needless work.
-bool may_send_sequences(Oid function)
-{
-    if (function < FirstNormalObjectId)
-        return false;
-    const char *found = get_func_name(function);
-    const std::string_view name = found != nullptr ? found : "";
-    return (name == "synchronize_sequence" || name == "replication_set_add_sequence" ||
-            name == "replication_set_add_all_sequences") &&
-           get_func_namespace(function) == get_namespace_oid("pglogical", true);
-}
+// The last transaction that may have sent a sequence.
+LocalTransactionId requesting;
 
+// A hold erases the sign that a lead was sent, so the refusal always comes first.
 void expect_requests()
 {
-    as_pglogical([] { update_holds(InvalidOid); });
-    if (static LocalTransactionId last;
-        std::exchange(last, local_transaction_id()) != local_transaction_id())
+    const bool is_first =
+        std::exchange(requesting, local_transaction_id()) != local_transaction_id();
+    if (is_first)
         before_commit(
             [](Datum) {
                 as_pglogical([] {
@@ -152,6 +145,11 @@ void expect_requests()
                 });
             },
             0);
+    as_pglogical([&] {
+        if (!is_first)
+            refuse_lead_on_seal();
+        update_holds(InvalidOid);
+    });
 }
 
 // The subscriber.
@@ -266,13 +264,28 @@ bool is_apply_worker()
            strcmp(MyBgworkerEntry->bgw_function_name, "pglogical_apply_main") == 0;
 }
 
+// Another role's function of such a name only causes needless work.
+void expect_call(Oid function)
+{
+    const char *found = get_func_name(function);
+    if (found == nullptr || get_func_namespace(function) != get_namespace_oid("pglogical", true))
+        return;
+    const std::string_view name = found;
+    if (name == "synchronize_sequence" || name == "replication_set_add_sequence" ||
+        name == "replication_set_add_all_sequences")
+        expect_requests();
+    else if (name == "create_subscription" || name == "alter_subscription_enable" ||
+             name == "alter_subscription_interface")
+        announce_subscription();
+}
+
 void access_object(ObjectAccessType access, Oid catalog, Oid object, int column, void *argument)
 {
     if (next_object_access != nullptr)
         next_object_access(access, catalog, object, column, argument);
 
-    if (access == OAT_FUNCTION_EXECUTE && may_send_sequences(object))
-        expect_requests();
+    if (access == OAT_FUNCTION_EXECUTE && object >= FirstNormalObjectId)
+        expect_call(object);
     else if (access == OAT_NAMESPACE_SEARCH && is_apply_worker())
         look_for_message(object);
 }
@@ -291,7 +304,10 @@ void tell_pglogical_of_binding(Oid relid)
 {
     if (is_watching)
         before_commit(
-            [](Datum changed) { as_pglogical([&] { update_holds(DatumGetObjectId(changed)); }); },
+            [](Datum changed) {
+                if (requesting != local_transaction_id()) // which ends by looking at all
+                    as_pglogical([&] { update_holds(DatumGetObjectId(changed)); });
+            },
             ObjectIdGetDatum(relid));
 }
 

@@ -36,14 +36,14 @@ void for_each_link(const ObjectAddress &object, Towards towards, Visit visit)
 }
 
 // Calls visit(row, descriptor) for each row of a catalog whose `column`, the first of `index`, is
-// `value`.
+// `value`. Without an index it reads the whole catalog.
 template <typename Visit>
 void for_each_row(Oid catalog_id, Oid index, AttrNumber column, Oid value, Visit visit)
 {
     ScanKeyData key;
     ScanKeyInit(&key, column, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(value));
     Relation catalog = table_open(catalog_id, AccessShareLock);
-    SysScanDesc scan = systable_beginscan(catalog, index, true, nullptr, 1, &key);
+    SysScanDesc scan = systable_beginscan(catalog, index, OidIsValid(index), nullptr, 1, &key);
     while (HeapTuple row = systable_getnext(scan))
         visit(row, RelationGetDescr(catalog));
     systable_endscan(scan);

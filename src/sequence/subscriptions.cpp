@@ -1,6 +1,7 @@
 #include "sequence/subscriptions.h"
 
 #include "pg/transaction.h"
+#include "sequence/key_catalogs.h"
 
 namespace snowflake
 {
@@ -26,6 +27,27 @@ List *select_oids(Oid catalog_id, AttrNumber wanted, AttrNumber key, Oid value)
     return found;
 }
 
+// A B-tree has only its metapage until its first entry, and VACUUM never shortens it.
+bool has_had_entries(Oid index_id)
+{
+    Relation index = index_open(index_id, AccessShareLock);
+    const BlockNumber pages = RelationGetNumberOfBlocks(index);
+    index_close(index, AccessShareLock);
+    return pages > 1;
+}
+
+Oid pglogical_table(const char *name)
+{
+    return table_of_extension("pglogical", "pglogical", name);
+}
+
+// For a column that is never null.
+Datum column_of(HeapTuple row, TupleDesc descriptor, const char *name)
+{
+    bool is_null = false;
+    return heap_getattr(row, get_attnum(row->t_tableOid, name), descriptor, &is_null);
+}
+
 } // namespace
 
 List *subscription_ids()
@@ -47,13 +69,47 @@ List *subscription_ids()
     return found;
 }
 
-// A B-tree has only its metapage until its first entry, and VACUUM never shortens it.
+List *pglogical_subscriptions()
+{
+    const Oid relid = pglogical_table("subscription");
+    if (!OidIsValid(relid))
+        return NIL;
+
+    List *found = NIL;
+    Relation table = table_open(relid, AccessShareLock);
+    SysScanDesc scan = systable_beginscan(table, InvalidOid, false, nullptr, 0, nullptr);
+    while (HeapTuple row = systable_getnext(scan)) {
+        const auto column = [&](const char *name) { return column_of(row, table->rd_att, name); };
+        if (!DatumGetBool(column("sub_enabled")))
+            continue;
+        // Its own id is a hash of its name, and so comes again.
+        const Oid id = hash_combine(murmurhash32(HeapTupleHeaderGetRawXmin(row->t_data)),
+                                    DatumGetObjectId(column("sub_id")));
+        const char *name = pstrdup(NameStr(*DatumGetName(column("sub_name"))));
+        for_each_row(pglogical_table("node_interface"), InvalidOid, 1,
+                     DatumGetObjectId(column("sub_origin_if")), [&](HeapTuple node, TupleDesc its) {
+                         found = lappend(
+                             found,
+                             new (palloc(sizeof(PglogicalSubscription))) PglogicalSubscription{
+                                 id, name, TextDatumGetCString(column_of(node, its, "if_dsn"))});
+                     });
+    }
+    systable_endscan(scan);
+    table_close(table, AccessShareLock);
+    return found;
+}
+
+void announce_subscription()
+{
+    CacheInvalidateCatalog(SubscriptionRelRelationId);
+}
+
 bool has_ever_subscribed()
 {
-    Relation index = index_open(SubscriptionRelSrrelidSrsubidIndexId, AccessShareLock);
-    const BlockNumber pages = RelationGetNumberOfBlocks(index);
-    index_close(index, AccessShareLock);
-    return pages > 1;
+    const Oid other = pglogical_table("subscription");
+    return has_had_entries(SubscriptionRelSrrelidSrsubidIndexId) ||
+           (OidIsValid(other) && pglogical_subscriptions() == NIL &&
+            has_had_entries(get_relname_relid("subscription_pkey", get_rel_namespace(other))));
 }
 
 List *subscribed_tables(Oid subscription)

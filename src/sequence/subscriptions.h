@@ -13,8 +13,21 @@ inline uint64 subscriptions_version = 1;
 // The OIDs of the subscriptions, enabled or not. If there is none, it costs one comparison.
 List *subscription_ids();
 
+struct PglogicalSubscription {
+    Oid id; // of our own making, and new whenever the subscription is created or changed
+    const char *name;
+    const char *conninfo;
+};
+
+// The enabled ones. pglogical does not record which tables they fill.
+List *pglogical_subscriptions();
+
+// Call it in a transaction that may add to that list.
+void announce_subscription();
+
 // Whether a subscription has ever had a table here, even if it has been dropped since. Rebuilding
-// the catalogs' indexes forgets a dropped one.
+// the catalogs' indexes forgets a dropped one. pglogical's count once none is enabled, since until
+// then their keys may be those of a second writer.
 bool has_ever_subscribed();
 
 // The OIDs of the tables that a subscription fills, in ascending order.

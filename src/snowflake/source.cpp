@@ -107,6 +107,18 @@ Pending pending_sources(const Layout &layout)
                         new (palloc(sizeof(Source))) Source{id, subscription->name, conninfo,
                                                             must_use_password(*subscription)});
     }
+
+    // pglogical's workers run as a superuser, so each of its subscriptions speaks for the database.
+    foreach_ptr(const PglogicalSubscription, other, pglogical_subscriptions()) {
+        if (has_passed(other->id))
+            continue;
+        if (layout.worker_bits == 0)
+            pending.is_all = false;
+        else
+            pending.sources = lappend(pending.sources,
+                                      new (palloc(sizeof(Source)))
+                                          Source{other->id, other->name, other->conninfo, false});
+    }
     return pending;
 }
 

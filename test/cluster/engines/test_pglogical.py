@@ -1,11 +1,13 @@
 """pglogical's synchronization of sequences stops nothing, lifts no seal and repeats no value."""
 
+import signal
+
 import pytest
 from psycopg import errors
 
 from binding import MAXIMUM, unserved_nextval
 from citus import require_extension
-from cluster import Fleet, wait_until
+from cluster import Fleet, send_signal, wait_until
 from drawing import is_snowflake_id, worker_id_of
 from shards import unique
 
@@ -38,6 +40,15 @@ def servers():
         yield made
 
 
+def wake_workers(db):
+    """pglogical's supervisor and managers miss a call that comes while they are busy, and then
+    sleep for up to three minutes."""
+    for pid in db.column("""
+        SELECT pid FROM pg_stat_activity WHERE application_name = 'pglogical supervisor'
+            OR application_name ^@ 'pglogical manager' AND datname = current_database()"""):
+        send_signal(pid, signal.SIGUSR1)
+
+
 class Pair:
     """A new database on each server. `new` subscribes to `old`."""
 
@@ -62,8 +73,13 @@ class Pair:
         subscriber.execute("SELECT pglogical.create_subscription('sub', %s, "
                            "synchronize_data => false, forward_origins => '{}')",
                            [self.address(provider)])
-        wait_until(lambda: subscriber.value("SELECT status FROM pglogical.show_subscription_status"
-                                            "('sub')") == "replicating", "the subscription")
+
+        def is_replicating():
+            wake_workers(subscriber)
+            return subscriber.value(
+                "SELECT status FROM pglogical.show_subscription_status('sub')") == "replicating"
+
+        wait_until(is_replicating, "the subscription")
 
     def catch_up(self, subscriber, provider):
         mark = unique("mark")
@@ -185,7 +201,7 @@ def test_a_sealed_sequence_is_never_sent_with_a_lead(pair):
     assert state() == [(1000, False)]
 
     db.execute("SELECT snowflake_bind('t')")
-    with pytest.raises(errors.FeatureNotSupported, match="in the statement that adds it"):
+    with pytest.raises(errors.FeatureNotSupported, match="in the statement that adds or binds it"):
         db.execute("SELECT pglogical.replication_set_add_sequence('default', 't'), "
                    "pglogical.synchronize_sequence('t')")
 
@@ -193,3 +209,54 @@ def test_a_sealed_sequence_is_never_sent_with_a_lead(pair):
     db.execute("SELECT pglogical.replication_set_add_sequence('default', 't')")
     db.execute("SET enable_seqscan = off; " + "SELECT pglogical.synchronize_sequence('t');" * 250)
     assert last_sent() == 1
+
+
+@pytest.mark.parametrize("script", [
+    "SELECT {add}; SELECT snowflake_bind('s'), {send}",
+    "SELECT snowflake_bind('s'); SELECT {add}, {send}; SELECT {send}",
+])
+def test_no_later_step_hides_that_a_lead_was_sent(pair, script):
+    pair.old.execute("CREATE SEQUENCE s")
+    with pytest.raises(errors.FeatureNotSupported, match="cannot synchronize sequence"):
+        pair.old.execute(script.format(add="pglogical.replication_set_add_sequence('default', 's')",
+                                       send="pglogical.synchronize_sequence('s')"))
+
+
+def test_a_subscriber_with_its_providers_worker_id_is_refused(servers, pair):
+    old, new = pair.nodes
+    servers[1].configure({"pg_snowflake.worker_id": 1})
+    try:
+        assert worker_id_of(new.value("SELECT snowflake_id()")) == 1
+        pair.subscribe(new, old)
+        with pytest.raises(errors.ObjectNotInPrerequisiteState, match="both have worker id 1"):
+            new.value("SELECT snowflake_id()")
+    finally:
+        servers[1].configure({"pg_snowflake.worker_id": 2})
+    assert worker_id_of(new.value("SELECT snowflake_id()")) == 2
+
+
+def test_a_segment_sequence_that_was_not_synchronized_passes_the_keys(pair):
+    old, new = pair.nodes
+    pair.on_both(SCHEMA)
+    pair.subscribe(new, old)
+    pair.synchronize(new, old)
+    tables = ["segment", "segment_bound"]
+    old.execute("SELECT pglogical.replication_set_remove_sequence('default', seqoid) "
+                "FROM pglogical.sequence_state")
+    given = insert(old, 1500, tables)
+    pair.catch_up(new, old)
+    new.execute("SELECT pglogical.alter_subscription_disable('sub')")
+    for table, keys in insert(new, 1, tables).items():
+        assert keys[0] > max(given[table]), table
+
+
+def test_a_writer_does_not_move_into_the_values_of_one_that_starts_far_above(pair):
+    old, new = pair.nodes
+    pair.subscribe(new, old)
+    pair.on_both("CREATE SEQUENCE s; CREATE TABLE t (id bigint PRIMARY KEY "
+                 "DEFAULT segment_nextval('s'))")
+    old.execute("ALTER SEQUENCE s RESTART 1000000; "
+                "SELECT pglogical.replication_set_add_table('default', 't')")
+    insert(old, 1, ["t"])
+    pair.catch_up(new, old)
+    assert insert(new, 1, ["t"]) == {"t": [1]}
