@@ -6,6 +6,7 @@
 #include "bind/replacements.h"
 #include "bind/serve.h"
 #include "pg/transaction.h"
+#include "sequence/cluster.h"
 
 namespace snowflake
 {
@@ -70,11 +71,14 @@ void visit_bounds(PartitionBoundSpec *bounds, Walk &walk)
 }
 
 // Whether ADD COLUMN is sure to add the column everywhere. It may pass over one that exists, or
-// merge with one that a child has, and such a column must keep its default.
+// merge with one that a child has, and such a column must keep its default. A cluster fills no
+// shard from nextval(), and takes no second command beside this one.
 bool adds_column_everywhere(AlterTableStmt &statement, const ColumnDef &column)
 {
     require_writable("ALTER TABLE");
     const Oid relid = AlterTableLookupRelation(&statement, AlterTableGetLockLevel(statement.cmds));
+    if (cluster_hooks != nullptr && cluster_hooks->is_shared(relid))
+        return false;
     foreach_oid(table, OidIsValid(relid) ? find_all_inheritors(relid, NoLock, nullptr) : NIL) {
         if (get_attnum(table, column.colname) != InvalidAttrNumber)
             return false;

@@ -5,6 +5,7 @@
 #include "pg/catalog.h"
 #include "pg/function.h"
 #include "pg/spi.h"
+#include "sequence/cluster.h"
 #include "snowflake/database_ceiling.h"
 
 namespace snowflake
@@ -20,6 +21,30 @@ bool is_ceiling(Oid relid)
     const char *name = get_rel_name(relid);
     return name != nullptr && strcmp(name, ceiling_sequence_name) == 0 &&
            is_own_object(RelationRelationId, relid);
+}
+
+void unbind_all()
+{
+    const List *bound = bound_sequences();
+    if (bound == NIL)
+        return;
+
+    // A worker may have kept a copy of a sequence that no table of the cluster uses any more.
+    if (cascading_transaction != local_transaction_id() &&
+        (cluster_hooks == nullptr || !cluster_hooks->is_replaying()))
+        ereport(ERROR, errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
+                errmsg("cannot drop extension pg_snowflake while sequences are bound"),
+                errdetail("Sequence %s is one of them, and snowflake_keys() lists all.",
+                          shown_name(linitial_oid(bound))),
+                errhint("Call snowflake_unbind() for each. DROP ... CASCADE does that too, but it "
+                        "also drops the defaults and views that use the extension."));
+
+    ereport(NOTICE, errmsg_plural("drop unbinds %d sequence", "drop unbinds %d sequences",
+                                  list_length(bound), list_length(bound)));
+    foreach_oid(sequence, bound) {
+        if (get_rel_relkind(sequence) == RELKIND_SEQUENCE)
+            set_binding(sequence, {});
+    }
 }
 
 } // namespace
@@ -50,23 +75,9 @@ void relation_dropped(Oid relid)
     if (get_rel_relkind(relid) == RELKIND_SEQUENCE && binding_of(relid).kind != Binding::none)
         announce_binding();
 
-    const List *bound = is_ceiling(relid) ? bound_sequences() : NIL;
-    if (bound == NIL)
-        return;
-
-    if (cascading_transaction != local_transaction_id())
-        ereport(ERROR, errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
-                errmsg("cannot drop extension pg_snowflake while sequences are bound"),
-                errdetail("Sequence %s is one of them, and snowflake_keys() lists all.",
-                          shown_name(linitial_oid(bound))),
-                errhint("Call snowflake_unbind() for each. DROP ... CASCADE does that too, but it "
-                        "also drops the defaults and views that use the extension."));
-
-    ereport(NOTICE, errmsg_plural("drop unbinds %d sequence", "drop unbinds %d sequences",
-                                  list_length(bound), list_length(bound)));
-    foreach_oid(sequence, bound) {
-        if (get_rel_relkind(sequence) == RELKIND_SEQUENCE)
-            set_binding(sequence, {});
+    if (is_ceiling(relid)) {
+        unbind_all();
+        remove_column_labels();
     }
 }
 

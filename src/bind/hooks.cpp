@@ -143,7 +143,7 @@ void run_utility(ProcessUtility_hook_type next_utility, PlannedStmt *planned, co
         run();
     }
     if (cluster_hooks != nullptr)
-        cluster_hooks->after_utility(statement, source);
+        cluster_hooks->after_utility(statement);
 }
 
 // A library whose utility hook comes before ours may run a command itself, as TimescaleDB does with

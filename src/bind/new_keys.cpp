@@ -18,32 +18,13 @@ namespace snowflake
 namespace
 {
 
-// A column by its name, which outlasts its table.
-struct Place {
-    Oid schema;
-    NameData table;
-    NameData column;
-
-    static Place of(Oid relid, AttrNumber number)
-    {
-        Place place{get_rel_namespace(relid), {}, {}};
-        const char *table = get_rel_name(relid);
-        const char *column = get_attname(relid, number, true);
-        if (table != nullptr && column != nullptr) { // unless it was dropped meanwhile
-            namestrcpy(&place.table, table);
-            namestrcpy(&place.column, column);
-        }
-        return place;
-    }
-};
-
 // What this transaction has seen before its statements.
 struct OldSequence {
     Oid key;
     bool is_settled; // by the running statement, for all the partitions that share it
 };
 struct OldKey {
-    Place key;
+    ColumnPlace key;
     Oid sequence;
     Binding binding;
     bool is_attached;
@@ -187,7 +168,7 @@ void bind_new_key(Oid table, AttrNumber number, Oid sequence, const List *tables
     const Binding ruled = seen == nullptr ? binding_by_rule(table, number, rule) : Binding{};
 
     // The rule decides if the key has changed its width, as from integer to bigint.
-    const OldKey *old = old_keys.find(Place::of(table, number));
+    const OldKey *old = old_keys.find(ColumnPlace::of(table, number));
     const bool is_successor = old != nullptr && old->sequence != sequence &&
                               old->binding.kind != Binding::none &&
                               (ruled.kind == Binding::none || ruled.kind == old->binding.kind);
@@ -212,7 +193,8 @@ void remember_keys(Oid table)
         if (number == bound_column) // a column can own several sequences
             return;
         const Binding binding = binding_of(sequence);
-        old_keys.put({Place::of(table, number), sequence, binding, is_set_up_for_stores(sequence)});
+        old_keys.put(
+            {ColumnPlace::of(table, number), sequence, binding, is_set_up_for_stores(sequence)});
         if (binding.kind != Binding::none)
             bound_column = number;
     });
@@ -235,11 +217,10 @@ void bind_new_keys(const List *tables, const Binding &rule)
 void bind_copied_identities(Oid table, Oid original)
 {
     foreach_oid(sequence, getOwnedSequences(original)) {
-        Oid owner = InvalidOid;
-        int32 number = 0;
-        if (!sequenceIsOwned(sequence, DEPENDENCY_INTERNAL, &owner, &number))
+        if (!is_identity(sequence))
             continue;
-        const char *name = get_attname(original, static_cast<AttrNumber>(number), false);
+        const auto number = static_cast<AttrNumber>(owning_column(sequence).objectSubId);
+        const char *name = get_attname(original, number, false);
         foreach_oid(copy, column_sequences(table, get_attnum(table, name)))
             bind_if_native(copy, binding_of(sequence), Reason::predecessor);
     }

@@ -4,6 +4,7 @@
 #include "bind/first_binding.h"
 #include "bind/replacements.h"
 #include "pg/catalog.h"
+#include "sequence/cluster.h"
 #include "sequence/label.h"
 #include "sequence/lastval.h"
 
@@ -20,7 +21,9 @@ Oid result_of_foreign_code(Oid function)
     if (!HeapTupleIsValid(row))
         return InvalidOid;
     const auto *definition = reinterpret_cast<Form_pg_proc>(GETSTRUCT(row));
+    // A cluster's functions are in pg_catalog, and draw from none of the application's sequences.
     const bool is_foreign =
+        (cluster_hooks == nullptr || definition->pronamespace != PG_CATALOG_NAMESPACE) &&
         definition->provolatile == PROVOLATILE_VOLATILE &&
         (definition->pronargs > 0 || definition->prorettype == TRIGGEROID) &&
         (definition->prolang == ClanguageId || definition->prolang == INTERNALlanguageId) &&

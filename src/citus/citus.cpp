@@ -22,8 +22,38 @@ void access_object(ObjectAccessType access, Oid catalog, Oid object, int column,
 {
     if (next_object_access != nullptr)
         next_object_access(access, catalog, object, column, argument);
-    if (column == 0)
-        object_accessed(access, catalog, object);
+    if (IsBinaryUpgrade || column != 0)
+        return;
+    if (access == OAT_DROP && catalog == RelationRelationId && is_replaying())
+        relation_dropped_on_worker(object);
+    else if (access == OAT_POST_CREATE && catalog == TriggerRelationId && membership().group == 0)
+        trigger_created(object);
+}
+
+// Other statements may come while the transaction has failed, and no catalog can be read.
+bool may_affect_bindings(const Node *statement)
+{
+    return !IsBinaryUpgrade && (IsA(statement, AlterSeqStmt) || IsA(statement, AlterTableStmt) ||
+                                IsA(statement, CreateStmt) || IsA(statement, SecLabelStmt));
+}
+
+bool before_utility(Node *statement, const char *source)
+{
+    if (!may_affect_bindings(statement))
+        return true;
+    if (membership().group == 0)
+        before_coordinators_statement(statement, source);
+    return lets_worker_run(statement, source);
+}
+
+void after_utility(Node *statement)
+{
+    if (!may_affect_bindings(statement))
+        return;
+    if (is_replaying())
+        after_workers_statement(statement);
+    else if (membership().group == 0)
+        after_coordinators_statement(statement);
 }
 
 } // namespace
@@ -36,7 +66,8 @@ void install_hooks()
 
     static constexpr ClusterHooks hooks{
         [] { return membership().group; },
-        is_internal_connection,
+        is_replaying,
+        is_citus_table,
         has_copies,
         check_worker_id,
         note_rewrite,

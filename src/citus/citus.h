@@ -20,12 +20,17 @@ void keep_draws_here(Query &query);
 void note_rewrite();
 void check_draw();
 
-// bindings.cpp
+// coordinator.cpp
 bool has_copies(Oid sequence);
 void check_binder(Oid sequence);
 int64 bind_copies(Oid sequence, const Binding &wanted, int64 floor);
-bool before_utility(Node *statement, const char *source);
-void after_utility(Node *statement, const char *source);
-void object_accessed(ObjectAccessType access, Oid catalog, Oid object);
+void before_coordinators_statement(Node *statement, const char *source);
+void after_coordinators_statement(Node *statement);
+void trigger_created(Oid trigger);
+
+// worker.cpp, for what Citus sends
+bool lets_worker_run(Node *statement, const char *source);
+void after_workers_statement(Node *statement);
+void relation_dropped_on_worker(Oid relid);
 
 } // namespace snowflake::citus

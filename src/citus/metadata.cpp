@@ -64,7 +64,7 @@ std::array<Oid, 2> watched_catalogs;
 // then it knows of no node.
 Membership read_membership()
 {
-    Membership found{{}, NIL, node_changes};
+    Membership found{{}, NIL, false, node_changes};
     watched_catalogs = {catalog_oid("pg_dist_node"), catalog_oid("pg_dist_local_group")};
 
     std::optional<int> own;
@@ -73,6 +73,7 @@ Membership read_membership()
     for_each_row("pg_dist_node", nullptr, [&](auto column) {
         found.group = own;
         const int group = DatumGetInt32(column("groupid"));
+        found.lists_coordinator |= group == 0;
         const char *role = DatumGetCString(DirectFunctionCall1(enum_out, column("noderole")));
         if (group != own && DatumGetBool(column("isactive")) && strcmp(role, "primary") == 0)
             found.other_groups = lappend_int(found.other_groups, group);
@@ -113,20 +114,21 @@ bool is_citus_table(Oid table)
 }
 
 // A shard's name ends in its id.
-bool is_replicated_shard(Oid table)
+int count_placements(Oid table)
 {
     const char *suffix = strrchr(get_rel_name(table), '_');
     const std::optional<int64> shard =
         suffix != nullptr ? parse_integer(suffix + 1, 0, INT64_MAX) : std::nullopt;
-    return shard && count_rows("pg_dist_placement", {"pg_dist_placement_shardid_index", "shardid",
-                                                     F_INT8EQ, Int64GetDatum(*shard)}) > 1;
+    return shard ? count_rows("pg_dist_placement", {"pg_dist_placement_shardid_index", "shardid",
+                                                    F_INT8EQ, Int64GetDatum(*shard)})
+                 : 0;
 }
 
-// Citus itself goes by this name. A client that takes it only switches off checks of its own DDL.
-bool is_internal_connection()
+// Citus itself goes by this name, which any client can take.
+bool is_replaying()
 {
     constexpr std::string_view prefix = "citus_internal gpid=";
-    return strncmp(application_name, prefix.data(), prefix.size()) == 0;
+    return strncmp(application_name, prefix.data(), prefix.size()) == 0 && membership().is_worker();
 }
 
 List *ask_nodes(const List *groups, const char *query, int timeout_ms)

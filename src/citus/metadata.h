@@ -11,7 +11,8 @@ struct Membership {
     // None if the database lacks Citus, or if this server has not been added to a cluster.
     std::optional<int> group;
     List *other_groups; // that have an active primary
-    uint64 version;     // moves whenever the nodes may have changed
+    bool lists_coordinator;
+    uint64 version; // moves whenever the nodes may have changed
 
     bool is_worker() const { return group > 0; }
 };
@@ -25,11 +26,11 @@ void watch_membership();
 // Whether the table is distributed, or a reference table, or a local one that Citus manages.
 bool is_citus_table(Oid table);
 
-// Whether the table is a shard that other nodes have too.
-bool is_replicated_shard(Oid table);
+// On how many nodes a shard lies, or 0 if the table is no shard.
+int count_placements(Oid table);
 
-// Whether another node has opened this connection, to run a part of its statement.
-bool is_internal_connection();
+// Whether this is a worker, and another node has opened the connection for a part of its statement.
+bool is_replaying();
 
 struct Answer {
     int group;

@@ -128,7 +128,7 @@ void keep_draws_here(Query &query)
 void note_rewrite()
 {
     const Oid table = DatumGetObjectId(OidFunctionCall0(F_PG_EVENT_TRIGGER_TABLE_REWRITE_OID));
-    if (is_replicated_shard(table)) {
+    if (count_placements(table) > 1) {
         rewritten_table = table;
         rewritten_in = local_transaction_id();
         note_catalog_change(); // so that the next draw makes all its checks

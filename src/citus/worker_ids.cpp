@@ -99,9 +99,15 @@ void ask(const Layout &layout, const WorkerGrant &grant)
 {
     List *groups = list_copy(membership().other_groups);
 
+    const bool is_set_by_hand = !grant.is_leased && !grant.is_of_database;
+    if (is_set_by_hand && !membership().lists_coordinator)
+        ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+                errmsg("the workers cannot ask the coordinator for its worker id"),
+                errdetail("An id that was set by hand is compared with every node's."),
+                errhint("Call citus_set_coordinator_host() on the coordinator."));
+
     List *must_answer = NIL;
-    foreach_int(group, grant.is_leased || grant.is_of_database ? NIL : groups)
-    {
+    foreach_int(group, is_set_by_hand ? groups : NIL) {
         if (!std::apply(is_handled, comparison(group, grant.worker)))
             must_answer = lappend_int(must_answer, group);
     }
@@ -150,9 +156,10 @@ void check_worker_id(const Layout &layout, const WorkerGrant &grant)
     if (likely(passed == now))
         return;
 
-    uint64 question =
-        hash_of({MyDatabaseId, *nodes.group, grant.edition, grant.worker, layout.machine_bits()});
-    foreach_int(group, nodes.other_groups) question = hash_of({group}, question);
+    uint64 question = hash_of({MyDatabaseId, *nodes.group, nodes.lists_coordinator ? 1 : 0,
+                               grant.edition, grant.worker, layout.machine_bits()});
+    foreach_int(group, nodes.other_groups)
+        question = hash_of({group}, question);
     if (passes->place_of(question) != question) {
         // One connection of a database asks, and the others find that it has passed.
         LockDatabaseObject(ExtensionRelationId, InvalidOid, 0, ExclusiveLock);

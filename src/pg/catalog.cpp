@@ -94,6 +94,12 @@ Oid extension_relation(Oid schema, const char *name)
     return relid;
 }
 
+Oid internal_relation(const char *name)
+{
+    const Oid found = get_relname_relid(name, get_namespace_oid("snowflake_internal", true));
+    return OidIsValid(found) && is_own_object(RelationRelationId, found) ? found : InvalidOid;
+}
+
 Oid dumped_relation(const char *name)
 {
     ArrayType *dumped = read_extension_row().dumped;

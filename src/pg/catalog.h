@@ -48,6 +48,9 @@ Oid extension_owner();
 // A relation of the extension in `schema`.
 Oid extension_relation(Oid schema, const char *name);
 
+// The same in the schema snowflake_internal, or InvalidOid if this database's release lacks it.
+Oid internal_relation(const char *name);
+
 // One of the extension's relations whose contents pg_dump includes. This finds it in any schema,
 // because releases differ in where they keep it.
 Oid dumped_relation(const char *name);

@@ -24,7 +24,10 @@ struct ClusterHooks {
     // Whether this connection is the cluster's own, and repeats the DDL of another node.
     bool (*is_replaying)();
 
-    // Whether the sequence feeds a table that all nodes have, so that each has a copy of it.
+    // Whether all nodes have the table. Its rows then lie in other tables, its shards.
+    bool (*is_shared)(Oid table);
+
+    // Whether the sequence feeds such a table, so that each node has a copy of it.
     bool (*has_copies)(Oid sequence);
 
     // Raises an error if another node could issue the same Snowflake IDs.
@@ -45,7 +48,7 @@ struct ClusterHooks {
 
     // Around each utility statement. PostgreSQL runs it only if the first returns true.
     bool (*before_utility)(Node *statement, const char *source);
-    void (*after_utility)(Node *statement, const char *source);
+    void (*after_utility)(Node *statement);
 };
 
 // Null unless Citus is loaded.

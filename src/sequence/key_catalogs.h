@@ -6,6 +6,32 @@
 namespace snowflake
 {
 
+// A column by its name, which outlasts its table.
+struct ColumnPlace {
+    Oid schema;
+    NameData table;
+    NameData column;
+
+    static ColumnPlace of(Oid relid, AttrNumber number)
+    {
+        ColumnPlace place{get_rel_namespace(relid), {}, {}};
+        const char *table = get_rel_name(relid);
+        const char *column = get_attname(relid, number, true);
+        if (table != nullptr && column != nullptr) { // unless it was dropped meanwhile
+            namestrcpy(&place.table, table);
+            namestrcpy(&place.column, column);
+        }
+        return place;
+    }
+};
+
+inline bool is_identity(Oid sequence)
+{
+    Oid table = InvalidOid;
+    int32 number = 0;
+    return sequenceIsOwned(sequence, DEPENDENCY_INTERNAL, &table, &number);
+}
+
 enum class Towards { dependents, referenced };
 
 // Calls visit(other, type) for each row of pg_depend that links `object` to another. If `object` is

@@ -7,22 +7,31 @@ namespace snowflake
 namespace
 {
 
-List *find_bound_sequences(int limit)
+// Calls visit(catalog, row, label) for each label of ours, until that returns false.
+template <typename Visit>
+void for_each_label(LOCKMODE mode, Visit visit)
 {
-    Relation catalog = table_open(SecLabelRelationId, AccessShareLock);
+    Relation catalog = table_open(SecLabelRelationId, mode);
     ScanKeyData key;
     ScanKeyInit(&key, Anum_pg_seclabel_provider, BTEqualStrategyNumber, F_TEXTEQ,
                 CStringGetTextDatum(label_provider));
     SysScanDesc scan = systable_beginscan(catalog, InvalidOid, false, nullptr, 1, &key);
-
-    List *found = NIL;
-    for (HeapTuple row; list_length(found) < limit && (row = systable_getnext(scan)) != nullptr;) {
-        const auto *label = reinterpret_cast<FormData_pg_seclabel *>(GETSTRUCT(row));
-        if (label->objsubid == 0) // a column's is only a copy
-            found = lappend_oid(found, label->objoid);
+    while (HeapTuple row = systable_getnext(scan)) {
+        if (!visit(catalog, row, *reinterpret_cast<FormData_pg_seclabel *>(GETSTRUCT(row))))
+            break;
     }
     systable_endscan(scan);
-    table_close(catalog, AccessShareLock);
+    table_close(catalog, mode);
+}
+
+List *find_bound_sequences(int limit)
+{
+    List *found = NIL;
+    for_each_label(AccessShareLock, [&](Relation, HeapTuple, const FormData_pg_seclabel &label) {
+        if (label.objsubid == 0)
+            found = lappend_oid(found, label.objoid);
+        return list_length(found) < limit;
+    });
     return found;
 }
 
@@ -77,6 +86,16 @@ bool has_bound_sequences()
 List *bound_sequences()
 {
     return find_bound_sequences(INT_MAX);
+}
+
+void remove_column_labels()
+{
+    for_each_label(RowExclusiveLock,
+                   [](Relation catalog, HeapTuple row, const FormData_pg_seclabel &label) {
+                       if (label.objsubid != 0)
+                           CatalogTupleDelete(catalog, &row->t_self);
+                       return true;
+                   });
 }
 
 void refuse_snowflake_sequence(Oid relid)

@@ -29,6 +29,9 @@ bool has_bound_sequences();
 // The OIDs of this database's bound sequences.
 List *bound_sequences();
 
+// Those of cluster.h, which nobody could remove or copy once the library is gone.
+void remove_column_labels();
+
 // Raises an error if the sequence is bound to give Snowflake IDs. Such a sequence is sealed and has
 // no values left, so a segment's draw need not call this until it finds that none are left.
 void refuse_snowflake_sequence(Oid relid);

@@ -22,9 +22,8 @@ Oid find_marker()
     if (likely(OidIsValid(marker) && get_relname_relid(name, schema) == marker))
         return marker;
 
-    schema = get_namespace_oid("snowflake_internal", true);
-    const Oid found = get_relname_relid(name, schema);
-    marker = OidIsValid(found) && is_own_object(RelationRelationId, found) ? found : InvalidOid;
+    marker = internal_relation(name);
+    schema = get_rel_namespace(marker);
     return marker;
 }
 

@@ -35,7 +35,9 @@ def start_nodes(fleet, count=3, settings=None):
     # With ssl set, Citus makes no certificate when it is created.
     servers = [fleet.blank({**SETTINGS, "ssl": "off", **(settings or {})}).init().launch()
                for _ in range(count)]
-    return [server.wait_ready() for server in servers]
+    for server in servers:
+        server.wait_ready().allow_output_plugins("pgoutput,citus")
+    return servers
 
 
 class Citus:

@@ -308,6 +308,12 @@ class Cluster:
         # The postmaster has signalled its children by the time it accepts again.
         self.wait_ready()
 
+    def allow_output_plugins(self, names):
+        """Only recent minor releases have this setting."""
+        with self.connect() as connection:
+            if connection.value("SELECT current_setting('output_plugin_libraries', true)"):
+                self.configure({"output_plugin_libraries": names})
+
     def set_clock(self, specification):
         self.clock.set(specification)
 

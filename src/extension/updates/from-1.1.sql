@@ -48,16 +48,23 @@ CREATE TYPE key_holder AS (
 );
 COMMENT ON TYPE key_holder IS 'a column that will hold large keys';
 
--- This sequence is new, and nobody gets a privilege on it.
+-- These sequences are new, and nobody gets a privilege on them.
 CREATE SEQUENCE key_without_lastval START 31415926535897932 CACHE 1000 CYCLE;
+CREATE SEQUENCE dropped_counts;
 DO $$
+DECLARE
+    seq regclass;
 BEGIN
-    EXECUTE (SELECT 'REVOKE ALL ON SEQUENCE snowflake_internal.key_without_lastval FROM PUBLIC' ||
-            coalesce(string_agg(DISTINCT ', ' || grantee::regrole, ''), '')
-        FROM pg_class, aclexplode(relacl)
-        WHERE oid = 'snowflake_internal.key_without_lastval'::regclass
-            AND grantee NOT IN (0, relowner));
+    FOREACH seq IN ARRAY '{snowflake_internal.key_without_lastval,
+        snowflake_internal.dropped_counts}'::regclass[]
+    LOOP
+        EXECUTE (SELECT format('REVOKE ALL ON SEQUENCE %s FROM PUBLIC', seq) ||
+                coalesce(string_agg(DISTINCT ', ' || grantee::regrole, ''), '')
+            FROM pg_class, aclexplode(relacl) WHERE oid = seq AND grantee NOT IN (0, relowner));
+    END LOOP;
 END
 $$;
 COMMENT ON SEQUENCE key_without_lastval IS
     'makes lastval() fail after a key that it does not know, instead of giving an older one';
+COMMENT ON SEQUENCE dropped_counts IS
+    'on a worker of a cluster, the highest count of the bound identities that were dropped';

@@ -33,9 +33,10 @@ def test_binding_needs_only_one_place_among_the_relation_caches_callbacks(crowde
 def test_a_columns_label_from_a_cluster_restores_and_binds_nothing(preloaded):
     preloaded.execute("CREATE TABLE t (id bigserial PRIMARY KEY)")
     findings = preloaded.rows("SELECT * FROM snowflake_doctor()")
-    preloaded.execute("SECURITY LABEL FOR pg_snowflake ON COLUMN t.id IS 'nodes 0 segment'")
+    preloaded.execute("SECURITY LABEL FOR pg_snowflake ON COLUMN t.id IS 'nodes 0 0 segment'")
     assert label_of(preloaded, "t_id_seq") is None
     assert preloaded.rows("SELECT * FROM snowflake_doctor()") == findings
     assert "snowflake" not in "".join(
         preloaded.column("EXPLAIN VERBOSE INSERT INTO t DEFAULT VALUES"))
     preloaded.execute("DROP EXTENSION pg_snowflake")
+    assert preloaded.rows("TABLE pg_seclabel") == []

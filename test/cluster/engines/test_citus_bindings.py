@@ -59,21 +59,27 @@ def test_the_coordinator_goes_on_above_the_ids_of_all_nodes(citus):
     assert min(draw_everywhere(citus)) > native
 
 
-def test_a_worker_whose_range_lies_among_its_ids_does_not_count_there(citus):
-    """The first worker's range begins at 2^48, which this layout passes about now."""
-    db = citus.coordinator
-    epoch = db.value("SELECT to_char((now() - 2^26 * interval '1 ms' + '1 min') AT TIME ZONE 'UTC',"
+@columns
+def test_a_worker_whose_range_lies_among_the_ids_does_not_count_there(citus_servers, column):
+    """The second group's range begins at 2^49, which this layout passes about now."""
+    cluster = Citus(*citus_servers[:2])
+    db = cluster.coordinator
+    epoch = db.value("SELECT to_char((now() - 2^27 * interval '1 ms' + '1 min') AT TIME ZONE 'UTC',"
                      "'YYYY-MM-DD\"T\"HH24:MI:SS\"Z\"')")
     layout = f"time=41 worker=10 sequence=12 unit=1ms epoch={epoch}"
-    distribute(db)
-    db.execute(f"SELECT snowflake_bind('t_id_seq', '{layout}')")
-    db.execute("SELECT snowflake_unbind('t_id_seq')")
-    with pytest.raises(psycopg.errors.SequenceGeneratorLimitExceeded):
-        citus.workers[0].execute("SELECT nextval('t_id_seq')")
-    assert origin_of(citus.workers[1].value("SELECT nextval('t_id_seq')")) == ("count", 2)
+    distribute(db, column)
 
-    db.execute("SELECT snowflake_bind('t_id_seq')")
-    assert origins(citus) == expected_origins(citus, "snowflake")
+    # First that node is added after the unbinding, and then it is there for it.
+    for is_added in False, True:
+        db.execute(f"SELECT snowflake_bind('t_id_seq', '{layout}')")
+        assert_distinct(draw_everywhere(cluster))
+        db.execute("SELECT snowflake_unbind('t_id_seq')")
+        if not is_added:
+            cluster.add(citus_servers[2])
+        assert origin_of(cluster.workers[0].value("SELECT nextval('t_id_seq')")) == ("count", 1)
+        with pytest.raises(psycopg.errors.SequenceGeneratorLimitExceeded):
+            cluster.workers[1].execute("SELECT nextval('t_id_seq')")
+    cluster.drop()
 
 
 def test_a_binding_is_rolled_back_on_all_nodes(citus):
@@ -88,11 +94,32 @@ def test_a_binding_is_rolled_back_on_all_nodes(citus):
     assert origins(citus) == expected_origins(citus, "count")
 
 
-def test_a_worker_does_not_change_a_binding(citus):
-    distribute(citus.coordinator)
+def test_nothing_binds_only_some_of_the_nodes(citus):
+    db = citus.coordinator
+    distribute(db)
     with pytest.raises(psycopg.errors.ObjectNotInPrerequisiteState, match="on a Citus worker"):
         citus.workers[0].execute("SELECT snowflake_bind('t_id_seq')")
+    with pytest.raises(psycopg.errors.FeatureNotSupported, match="cannot set the label"):
+        db.execute("SECURITY LABEL FOR pg_snowflake ON COLUMN t.id IS 'nodes 0 0 segment'")
     assert labels(citus) == {None}
+
+    db.execute("SET citus.enable_ddl_propagation = off")
+    db.execute("SELECT segment_bind('t_id_seq')")
+    assert labels(citus) == {"segment"}
+
+
+def test_a_role_that_owns_only_the_table_or_the_sequence_is_refused(citus):
+    db, role = citus.coordinator, f"half_owner_of_{citus.name}"
+    db.execute(f"CREATE ROLE {role} LOGIN; GRANT CREATE ON SCHEMA public TO {role}")
+    db.execute(f"CREATE SEQUENCE s; GRANT USAGE ON s TO {role}; SELECT snowflake_bind('s')")
+    half = citus.servers[0].connect(citus.name, role)
+    with pytest.raises(psycopg.Error, match="must be owner of sequence public.s"):
+        distribute(half, "bigint DEFAULT nextval('s')")
+
+    half.execute("CREATE SEQUENCE own")
+    distribute(db, "bigint DEFAULT nextval('own')", "other")
+    with pytest.raises(psycopg.errors.InsufficientPrivilege, match="owner of Citus table"):
+        half.execute("SELECT segment_bind('own')")
 
 
 def test_an_ordinary_role_binds_a_sequence_that_two_tables_share(citus):
@@ -111,16 +138,48 @@ def test_an_ordinary_role_binds_a_sequence_that_two_tables_share(citus):
 
 def test_a_column_that_gets_a_bound_sequence_later_brings_the_binding(citus):
     db = citus.coordinator
-    db.execute("CREATE TABLE t (id bigint, k int); SELECT create_distributed_table('t', 'k')")
-    db.execute("CREATE SEQUENCE s; SELECT snowflake_bind('s')")
-    db.execute("ALTER TABLE t ALTER id SET DEFAULT nextval('s')")
-    assert origins(citus) == expected_origins(citus, "snowflake")
+    db.execute("CREATE TABLE t (k int); SELECT create_distributed_table('t', 'k')")
+    for seq, change in ("first", "ADD id bigint"), ("second", "ALTER id SET"):
+        db.execute(f"CREATE SEQUENCE {seq}; SELECT snowflake_bind('{seq}')")
+        db.execute(f"ALTER TABLE t {change} DEFAULT nextval('{seq}')")
+        assert origins(citus) == expected_origins(citus, "snowflake")
 
     # The workers keep their copies of the sequence while no table takes the unbinding to them.
     db.execute("DROP TABLE t")
-    db.execute("SELECT snowflake_unbind('s')")
-    distribute(db, "bigint DEFAULT nextval('s')")
-    assert labels(citus, "s") == {None}
+    db.execute("SECURITY LABEL FOR pg_snowflake ON SEQUENCE second IS NULL")
+    distribute(db, "bigint DEFAULT nextval('second')")
+    assert labels(citus, "second") == {None}
+
+
+def test_a_sequence_that_a_column_only_owns_is_bound_on_all_nodes(citus):
+    db = citus.coordinator
+    db.execute("CREATE TABLE t (id bigint); CREATE SEQUENCE s OWNED BY t.id")
+    db.execute("SELECT snowflake_bind('s'); SELECT create_distributed_table('t', 'id')")
+    assert labels(citus, "s") == {"snowflake default"}
+
+
+@columns
+@bindings
+def test_a_table_is_distributed_concurrently_by_a_connection_that_has_drawn(
+        citus, column, bind, kind):
+    db = citus.coordinator
+    db.execute(f"CREATE TABLE t (id {column} PRIMARY KEY, k int); SELECT {bind}('t_id_seq')")
+    db.execute("INSERT INTO t (k) VALUES (1)")
+    db.execute("SET statement_timeout = '60s'")
+    db.execute("SELECT create_distributed_table_concurrently('t', 'id')")
+    assert origins(citus) == expected_origins(citus, kind)
+    assert None not in labels(citus)
+
+
+def test_dropping_the_extension_leaves_no_label_on_any_node(citus):
+    db = citus.coordinator
+    for name in "t", "undistributed":
+        distribute(db, name=name)
+        db.execute(f"SELECT snowflake_bind('{name}_id_seq')")
+    db.execute("SELECT undistribute_table('undistributed')")
+    db.execute("SELECT snowflake_unbind('t_id_seq'), snowflake_unbind('undistributed_id_seq')")
+    db.execute("DROP EXTENSION pg_snowflake")
+    assert [node.rows("TABLE pg_seclabel") for node in citus.nodes] == [[]] * 3
 
 
 @columns
@@ -135,13 +194,18 @@ def test_later_nodes_and_moved_shards_have_the_binding(citus_servers, column, bi
     move_shard(db, "t", *citus_servers[1:], mode="block_writes")
     assert origins(cluster) == expected_origins(cluster, kind)
 
-    # This drops the table on the worker, and creates it again.
-    for mode in "transactional", "nontransactional":
-        given += draw_everywhere(cluster)
-        db.execute(f"SET citus.metadata_sync_mode = {mode}")
-        db.execute("SELECT citus_activate_node('127.0.0.1', %s)", [citus_servers[1].port])
-        assert len(labels(cluster)) == 1
-    assert_distinct(given, draw_everywhere(cluster))
+    # Each of these drops the table on the worker, or creates it again, or both.
+    for mode, function in [
+            ("transactional", "citus_activate_node"), ("nontransactional", "citus_activate_node"),
+            ("transactional", "stop_metadata_sync_to_node"),
+            ("transactional", "start_metadata_sync_to_node")]:
+        cluster.reconnect()
+        cluster.coordinator.execute(f"SET citus.metadata_sync_mode = {mode}")
+        cluster.coordinator.execute(f"SELECT {function}('127.0.0.1', {citus_servers[1].port})")
+        if not function.startswith("stop"):
+            assert len(labels(cluster)) == 1
+            given += draw_everywhere(cluster)
+    assert_distinct(given)
     cluster.drop()
 
 

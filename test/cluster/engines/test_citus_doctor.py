@@ -152,16 +152,17 @@ def test_a_node_with_another_release_or_none(citus):
         (node(citus, 2), "has another release: it has none")}
 
 
-@pytest.mark.parametrize("everywhere, here", [
-    (None, "snowflake_bind('numbers')"), (None, "segment_bind('numbers')"),
-    ("snowflake_bind('numbers')", "snowflake_bind('numbers', 'twitter')"),
-    ("segment_bind('numbers')", "snowflake_unbind('numbers')"),
+@pytest.mark.parametrize("here, on_workers", [
+    ("snowflake_bind", "native"), ("segment_bind", "native"),
+    ("snowflake_bind", "snowflake snowid"), ("snowflake_unbind", "segment"),
 ])
-def test_a_binding_that_the_workers_lack_or_have_differently(citus, everywhere, here):
+def test_a_binding_that_the_workers_lack_or_have_differently(citus, here, on_workers):
     citus.doctor.run(f"""CREATE SEQUENCE numbers;
         CREATE TABLE notes (id bigint DEFAULT nextval('numbers'));
-        SELECT create_reference_table('notes'); SELECT {everywhere or ""}""")
-    alone(citus.coordinator, f"SELECT {here}")
+        SELECT create_reference_table('notes'); SELECT {here}('numbers')""")
+    for server in citus.servers[1:]:
+        alone(server.connect(citus.name, application_name="citus_internal gpid=1"),
+              f"SECURITY LABEL FOR pg_snowflake ON COLUMN notes.id IS 'nodes 0 0 {on_workers}'")
     citus.doctor.assert_cures(*sorted(
         ("error", f"sequence public.numbers on {node(citus, index)}", "has another binding")
         for index in (1, 2)))

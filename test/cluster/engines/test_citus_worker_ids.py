@@ -4,6 +4,7 @@ import psycopg
 import pytest
 
 from citus import Citus, expected_origins, group_of, origins, start_nodes
+from cluster import wait_until
 from drawing import assert_distinct, assert_rising, status, worker_id_of
 
 refusal = psycopg.errors.ObjectNotInPrerequisiteState
@@ -100,6 +101,22 @@ def test_equal_ids_are_an_error_until_they_differ(fleet):
     servers[0].configure({"pg_snowflake.worker_id": 8})
     with pytest.raises(psycopg.errors.ConnectionFailure, match="could not ask node"):
         worker_ids(running[:1])
+
+
+def test_an_id_that_is_set_by_hand_needs_a_coordinator_that_can_be_asked(fleet):
+    cluster = Citus(*start_nodes(fleet, 2, {"pg_snowflake.worker_id": 7}))
+    cluster.coordinator.execute(
+        "SELECT citus_remove_node('127.0.0.1', %s)", [cluster.servers[0].port])
+    with pytest.raises(refusal, match="cannot ask the coordinator"):
+        worker_ids(cluster.workers)
+
+
+def test_leased_ids_take_the_place_of_the_groups(fleet, etcd):
+    cluster = Citus(*start_nodes(fleet, 2, {
+        "pg_snowflake.coordinator": etcd.url, "pg_snowflake.worker_pool": "10-11"}))
+    wait_until(lambda: all(status(node, "lease_state") == "held" for node in cluster.nodes),
+               "the leases")
+    assert sorted(worker_ids(cluster.nodes)) == [10, 11]
 
 
 def test_ids_rise_when_a_node_goes_over_to_its_groups_id_and_back(fleet):

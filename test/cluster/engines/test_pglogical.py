@@ -33,10 +33,7 @@ def servers():
         }).init().launch() for worker, libraries in [
             (1, "pglogical,pg_snowflake"), (2, "pg_snowflake,pglogical")]]
         for server in made:
-            # Only recent minor releases have this setting.
-            if server.wait_ready().connect().value(
-                    "SELECT current_setting('output_plugin_libraries', true)"):
-                server.configure({"output_plugin_libraries": "pglogical_output"})
+            server.wait_ready().allow_output_plugins("pglogical_output")
         yield made
 
 
