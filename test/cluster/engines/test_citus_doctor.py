@@ -153,13 +153,14 @@ def test_a_node_with_another_release_or_none(citus):
 
 
 @pytest.mark.parametrize("here, on_workers", [
-    ("snowflake_bind", "native"), ("segment_bind", "native"),
-    ("snowflake_bind", "snowflake snowid"), ("snowflake_unbind", "segment"),
+    ("snowflake_bind('numbers')", "native"), ("segment_bind('numbers')", "native"),
+    ("snowflake_bind('numbers', 'twitter')", "snowflake leaf"),
+    ("snowflake_unbind('numbers')", "segment"),
 ])
 def test_a_binding_that_the_workers_lack_or_have_differently(citus, here, on_workers):
     citus.doctor.run(f"""CREATE SEQUENCE numbers;
         CREATE TABLE notes (id bigint DEFAULT nextval('numbers'));
-        SELECT create_reference_table('notes'); SELECT {here}('numbers')""")
+        SELECT create_reference_table('notes'); SELECT {here}""")
     for server in citus.servers[1:]:
         alone(server.connect(citus.name, application_name="citus_internal gpid=1"),
               f"SECURITY LABEL FOR pg_snowflake ON COLUMN notes.id IS 'nodes 0 0 {on_workers}'")
