@@ -7,6 +7,7 @@ from psycopg import errors
 
 from cluster import MAJOR, NOT_PRELOADED, PRELOADED, wait_until
 from doctoring import monitored
+from services import PostgresStore
 
 pytestmark = pytest.mark.skipif(MAJOR < 19, reason="it needs PostgreSQL 19")
 
@@ -103,6 +104,20 @@ def test_servers_that_share_out_a_segment_s_values_keep_their_shares(fleet):
     even = pair.new.value("SELECT nextval('turns')")
     assert even > odd[-1] and even % 2 == 0
     assert pair.new.value("SELECT nextval('halves')") == 1
+
+
+def test_an_attached_sequence_goes_on_above_a_native_one_and_stays_parked(fleet):
+    store = fleet.enter_context(PostgresStore())
+    pair = Pair(fleet, "CREATE SEQUENCE ids")
+    pair.new.execute(f"""
+        CREATE SERVER store FOREIGN DATA WRAPPER segment_store OPTIONS (url '{store.url}');
+        SELECT segment_attach('ids', 'ids', '{{store}}')""")
+    assert pair.subscribe() == []
+    with pytest.raises(errors.SequenceGeneratorLimitExceeded):
+        pair.new.execute("SELECT nextval('ids')")
+    given = pair.old.draw("nextval('ids')", 5000)
+    assert pair.run(REFRESH) == []
+    assert pair.new.value("SELECT segment_nextval('ids')") > given[-1]
 
 
 def test_a_native_sequence_goes_on_above_the_ids_of_a_bound_one(fleet):
