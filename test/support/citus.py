@@ -1,12 +1,14 @@
 """A Citus cluster whose nodes share one configuration, which has no worker id."""
 
+import contextlib
 import itertools
 import subprocess
 from pathlib import Path
 
+import psycopg
 import pytest
 
-from cluster import PG_CONFIG, Fleet
+from cluster import PG_CONFIG, Fleet, wait_until
 from drawing import is_snowflake_id, worker_id_of
 
 SETTINGS = {
@@ -80,9 +82,14 @@ class Citus:
         self.coordinator = self.nodes[0]
 
     def drop(self):
+        """Citus may start its worker for the database again, and then the drop fails."""
+        def is_dropped(connection):
+            with contextlib.suppress(psycopg.errors.ObjectInUse):
+                return connection.execute(f"DROP DATABASE {self.name} WITH (FORCE)")
+
         for server in self.servers:
             with server.connect() as connection:
-                connection.execute(f"DROP DATABASE {self.name} WITH (FORCE)")
+                wait_until(lambda: is_dropped(connection), "the drop")
 
 
 @pytest.fixture(scope="session")
