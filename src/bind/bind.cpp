@@ -13,6 +13,7 @@
 #include "sequence/altering.h"
 #include "sequence/cluster.h"
 #include "sequence/key_columns.h"
+#include "sequence/subscriptions.h"
 #include "snowflake/generator.h"
 #include "snowflake/layout_type.h"
 #include "snowflake/position.h"
@@ -90,10 +91,12 @@ int64 bind_copies(Oid relid, const Binding &wanted, int64 floor = -1)
     return cluster_hooks != nullptr ? cluster_hooks->bind_copies(relid, wanted, floor) : -1;
 }
 
-void add_extension_blocker(Oid relid, Blockers &blockers)
+void add_outside_blockers(Oid relid, Blockers &blockers)
 {
     if (OidIsValid(getExtensionOfObject(RelationRelationId, relid)))
         blockers.add("It belongs to an extension, so dumps would lose the binding.");
+    if (const char *blocker = synchronization_blocker(relid))
+        blockers.add(blocker);
 }
 
 void bind_snowflake(const OpenSequence &sequence, const Binding &old, const Layout &layout,
@@ -234,7 +237,7 @@ Blockers own_blockers(Oid relid, const Layout &layout)
     const auto check = [&] {
         const OpenSequence sequence = OpenSequence::open(relid);
         if (const Binding old = binding_of(relid); !(old == Binding{Binding::snowflake, layout})) {
-            add_extension_blocker(relid, blockers);
+            add_outside_blockers(relid, blockers);
             add_definition_blockers(sequence, layout, blockers);
             add_value_blockers(sequence, old, layout, Origin::request, blockers);
         }
@@ -259,7 +262,7 @@ Blockers try_change_binding(Oid relid, const Binding &wanted, Origin origin)
     const OpenSequence sequence = OpenSequence::open(relid);
     const Binding old = binding_of(relid);
     if (wanted.kind != Binding::none)
-        add_extension_blocker(relid, blockers);
+        add_outside_blockers(relid, blockers);
 
     if (wanted.kind == Binding::snowflake)
         bind_snowflake(sequence, old, wanted.layout, origin, blockers);

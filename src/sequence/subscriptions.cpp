@@ -118,6 +118,21 @@ List *subscribed_tables(Oid subscription)
                        Anum_pg_subscription_rel_srsubid, subscription);
 }
 
+const char *synchronization_blocker(Oid sequence)
+{
+    foreach_oid(id, PG_VERSION_NUM >= 190000 ? subscription_ids() : NIL) {
+        XLogRecPtr lsn = InvalidXLogRecPtr;
+        const char state = GetSubscriptionRelState(id, sequence, &lsn);
+        if (state == SUBREL_STATE_UNKNOWN || state == SUBREL_STATE_READY)
+            continue;
+        if (const Subscription *found = GetSubscription(id, true); found && found->enabled)
+            return psprintf("Subscription \"%s\" has yet to synchronize it, which could set it "
+                            "back. Wait for that, or disable the subscription meanwhile.",
+                            found->name);
+    }
+    return nullptr;
+}
+
 const char *conninfo_of(Subscription &subscription)
 {
     if (!conninfo_can_fail)

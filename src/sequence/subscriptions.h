@@ -33,6 +33,10 @@ bool has_ever_subscribed();
 // The OIDs of the tables that a subscription fills, in ascending order.
 List *subscribed_tables(Oid subscription);
 
+// From PostgreSQL 19, a subscription's worker overwrites the sequences that were native when it
+// made them due. If it has yet to, this says so, and what to do. Otherwise it is null.
+const char *synchronization_blocker(Oid sequence);
+
 // Null if the subscription names a foreign server that its owner cannot use.
 const char *conninfo_of(Subscription &subscription);
 

@@ -15,6 +15,7 @@
 #include "sequence/key_columns.h"
 #include "sequence/label.h"
 #include "sequence/open_sequence.h"
+#include "sequence/subscriptions.h"
 #include "stores/access.h"
 
 namespace snowflake
@@ -87,6 +88,8 @@ void check_attachable(const OpenSequence &sequence)
         problem = "Its INCREMENT is not 1.";
     else if (sequence.rules.max < 1)
         problem = "Stores give positive values, and its MAXVALUE is lower.";
+    else
+        problem = synchronization_blocker(sequence.relid());
     if (problem != nullptr)
         ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
                 errmsg("cannot attach sequence \"%s\"", sequence.name()), errdetail("%s", problem));

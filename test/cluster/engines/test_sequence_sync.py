@@ -141,6 +141,28 @@ def test_a_bound_sequence_stays_sealed_and_keeps_the_count_of_a_native_one(fleet
     assert pair.new.value(INSERT) > 2**50
 
 
+@pytest.mark.parametrize("call", [
+    BIND, "SELECT segment_bind('orders_id_seq')",
+    "SELECT segment_attach('orders_id_seq', 'ids', '{store}')"])
+def test_a_sequence_that_waits_for_the_worker_is_not_taken_over(fleet, call):
+    pair = Pair(fleet, TABLE)
+    pair.old.execute("ALTER SEQUENCE orders_id_seq MINVALUE 0")  # so the worker fails
+    pair.new.execute(f"""CREATE SERVER store FOREIGN DATA WRAPPER segment_store
+        OPTIONS (url '{fleet.enter_context(PostgresStore()).url}')""")
+    pair.new.execute(
+        f"CREATE SUBSCRIPTION moved CONNECTION '{pair.publisher.conninfo}' PUBLICATION everything")
+    with pytest.raises(errors.ObjectNotInPrerequisiteState) as refusal:
+        pair.new.execute(call)
+    assert 'Subscription "moved" has yet to' in refusal.value.diag.message_detail
+
+    pair.new.execute(f"ALTER SUBSCRIPTION moved DISABLE; {call}")
+    draw = "nextval" if "bind" in call else "segment_nextval"
+    given = pair.new.draw(f"{draw}('orders_id_seq')", 50)
+    pair.old.execute("ALTER SEQUENCE orders_id_seq MINVALUE 1")
+    assert pair.run("ALTER SUBSCRIPTION moved ENABLE") == []
+    assert pair.new.draw(f"{draw}('orders_id_seq')")[0] > given[-1]
+
+
 def test_ids_of_every_layout_go_on_above_a_publisher_that_is_a_little_ahead(fleet):
     pair = Pair(fleet, f"{TABLE}; {BIND}", worker_id=1)
     draws = ["nextval('orders_id_seq')", "snowflake_nextval('js53')"]
