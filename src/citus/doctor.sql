@@ -54,14 +54,28 @@ CREATE OR REPLACE FUNCTION doctor_nodes(layouts text[])
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
+    own_group CONSTANT integer := snowflake_internal.citus_group();
     release text;
     own jsonb;
 BEGIN
-    IF snowflake_internal.citus_group() IS DISTINCT FROM 0
-        OR starts_with(current_setting('application_name'), 'citus_run_command')
+    IF own_group IS NULL OR starts_with(current_setting('application_name'), 'citus_run_command')
     THEN
         RETURN;
     END IF;
+
+    RETURN QUERY SELECT 'error', 'node ' || node,
+        'runs beside this server: both are primaries of one group, and would give the same values',
+        snowflake_internal.advice('Stop one of them. If this one stays, call citus_update_node().')
+    FROM snowflake_internal.ask_nodes(
+        ARRAY(SELECT format('%s:%s', nodename, nodeport) FROM pg_catalog.pg_dist_node
+            WHERE groupid = own_group AND noderole = 'primary' AND NOT pg_is_in_recovery()),
+        'SELECT EXTRACT(epoch FROM pg_catalog.pg_postmaster_start_time()) '
+            'WHERE NOT pg_catalog.pg_is_in_recovery()')
+    WHERE has_answered AND answer NOT IN ('', extract(epoch FROM pg_postmaster_start_time())::text);
+    IF own_group > 0 THEN
+        RETURN;
+    END IF;
+
     release := (SELECT extversion FROM pg_extension WHERE extname = 'pg_snowflake');
     own := snowflake_internal.node_facts(layouts);
 

@@ -107,6 +107,8 @@ AS $$
                 'Stop that server. If their IDs will never meet, clear primary_conninfo.')
             WHEN worker_source = 'coordinator' THEN snowflake_internal.advice(
                 format('Leave id %s out of pg_snowflake.worker_pool, or stop that server.', worker))
+            WHEN worker_source = 'Citus group' THEN snowflake_internal.advice(
+                'Give that server an id that no node of Citus has, or stop it.')
             ELSE snowflake_internal.setting_remedy(
                 name, ARRAY[(worker_setting # 1)::text],
                 'Take an id that no other server has, or stop that server.') END

@@ -117,6 +117,30 @@ def test_nodes_with_equal_worker_ids(citus):
     assert finding.problem.endswith(f"{first} has 7 too")
 
 
+def test_a_publisher_with_the_id_of_the_group_is_told_to_take_another(citus, fleet):
+    table = "CREATE TABLE notes (id bigint DEFAULT snowflake_id())"
+    publisher = fleet.server({"wal_level": "logical", "pg_snowflake.worker_id": 0})
+    publisher.connect().execute(f"{table}; CREATE PUBLICATION notes FOR TABLE notes")
+    citus.coordinator.execute(table)
+    citus.coordinator.execute(
+        f"CREATE SUBSCRIPTION notes CONNECTION '{publisher.conninfo}' PUBLICATION notes")
+    try:
+        [finding] = citus.doctor.assert_finds(
+            ("error", "subscription notes", "names a primary that gives the same IDs"))
+        assert finding.remedy.startswith("-- Give that server")  # 1 is a worker's
+    finally:
+        citus.coordinator.execute("DROP SUBSCRIPTION notes")
+
+
+@pytest.mark.parametrize("index", [0, 1], ids=["coordinator", "worker"])
+def test_a_promoted_standby_beside_its_node(citus, fleet, index):
+    standby = fleet.standby(citus.servers[index])
+    doctor = Patient(standby, citus.name)
+    doctor.assert_finds()
+    standby.promote()
+    doctor.assert_finds(("error", node(citus, index), "runs beside this server"))
+
+
 def test_a_group_id_that_does_not_fit_a_layout(citus):
     citus.doctor.run("""CREATE TABLE small (id bigint DEFAULT
         snowflake_id('time=41 worker=1 sequence=12 unit=1ms epoch=2020-01-01'))""")
