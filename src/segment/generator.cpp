@@ -185,7 +185,8 @@ static void confine_to_node(OpenSequence &sequence)
     sequence.start = rules.min = own.min;
     rules.max = std::min(rules.max, own.max);
     SequencePage page(sequence.relation);
-    if (page.lock_to_write().last_value < own.min - 1)
+    const SequenceState state = page.lock_to_write();
+    if (state.last_value < (state.is_called ? own.min - 1 : own.min))
         page.write(own.min - 1);
     page.release();
 }

@@ -275,6 +275,8 @@ def test_each_node_has_its_own_values_of_the_shared_sequence(citus):
     assert sorted(fill(citus, "orders")) == [
         (group << 48) + count for group in range(3) for count in range(1, 21)]
     worker = citus.workers[1]
+    worker.execute("SELECT setval('segment_shared', 2::bigint << 48, false)")  # the other's last
+    assert worker.value("SELECT segment_id()") > 2 << 48
     worker.execute("SELECT setval('segment_shared', 3::bigint << 48)")
     with pytest.raises(errors.SequenceGeneratorLimitExceeded):
         worker.execute("SELECT segment_id()")
