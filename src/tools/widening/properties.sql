@@ -3,9 +3,10 @@
 -- Each function returns the statements that give a new object what the old one has. `target` names
 -- the new one, with its kind in front: VIEW public.recent.
 
+-- pg_attver is the server's own note on a column, and older minor releases refuse it.
 CREATE OR REPLACE FUNCTION option_list(options text[], prefix text) RETURNS text STABLE
     RETURN (SELECT string_agg(format('%s%I = %L', prefix, option_name, option_value), ', ')
-        FROM pg_options_to_table(options));
+        FROM pg_options_to_table(options) WHERE option_name <> 'pg_attver');
 COMMENT ON FUNCTION option_list IS 'options as WITH and SET take them, or NULL if there are none';
 
 -- A setting's value is saved under the prefix "snowflake_widen.", until the transaction ends.

@@ -29,6 +29,14 @@ def test_generated_columns_at_the_end_keep_their_order(schemas):
     assert db.rows("TABLE t") == [(1, 5, 2, 6)]
 
 
+def test_only_the_options_that_a_user_gave_a_column_are_set_again(schemas):
+    db = schemas.load("""
+        CREATE TABLE t (id serial); CREATE MATERIALIZED VIEW m AS SELECT id, 1 AS n FROM t;
+        ALTER TABLE m ALTER id SET (n_distinct = 5)""")
+    assert [step for step in db.column("SELECT snowflake_widen()") if " SET (" in step] == [
+        "ALTER TABLE ONLY public.m ALTER COLUMN id SET (n_distinct = '5')"]
+
+
 def test_adoption_does_not_move_a_generated_column_either(schemas):
     db = schemas.load("CREATE TABLE t (id serial, "
                       "code bigint GENERATED ALWAYS AS (id + 1000) STORED, price bigint)")
