@@ -79,22 +79,6 @@ Expr *identity_call(Pass &pass, NextValueExpr &identity)
     return &call->xpr;
 }
 
-// A default argument can hold a sequence call. The planner would add the defaults too, but only
-// after this pass. Returns NIL if the call leaves none out.
-List *with_default_arguments(const FuncExpr &call)
-{
-    if (call.funcid < FirstNormalObjectId)
-        return NIL;
-    HeapTuple row = SearchSysCache1(PROCOID, ObjectIdGetDatum(call.funcid));
-    if (!HeapTupleIsValid(row))
-        elog(ERROR, "cache lookup failed for function %u", call.funcid);
-    List *all = list_length(call.args) < reinterpret_cast<Form_pg_proc>(GETSTRUCT(row))->pronargs
-                    ? expand_function_arguments(call.args, false, call.funcresulttype, row)
-                    : NIL;
-    ReleaseSysCache(row);
-    return all;
-}
-
 bool is_call_to_serve(const FuncExpr &call)
 {
     return is_sequence_function(call.funcid) &&
@@ -149,6 +133,7 @@ void serve_call(Pass &pass, FuncExpr &call)
     } else if (call.funcresulttype == VOIDOID && is_binder(call.funcid)) {
         pass.calls_binder = true;
     } else if (List *all = with_default_arguments(call); has_call_to_serve(all)) {
+        // The planner would add the defaults too, but only after this pass.
         call.args = all;
     }
 }
@@ -263,6 +248,20 @@ bool is_served(Oid function, Oid sequence)
     if (is_setval)
         return has_replacements() && (!is_preloaded || may_be_parked(sequence));
     return function == F_LASTVAL && makes_keys && has_replacements();
+}
+
+List *with_default_arguments(const FuncExpr &call)
+{
+    if (call.funcid < FirstNormalObjectId)
+        return NIL;
+    HeapTuple row = SearchSysCache1(PROCOID, ObjectIdGetDatum(call.funcid));
+    if (!HeapTupleIsValid(row))
+        elog(ERROR, "cache lookup failed for function %u", call.funcid);
+    List *all = list_length(call.args) < reinterpret_cast<Form_pg_proc>(GETSTRUCT(row))->pronargs
+                    ? expand_function_arguments(call.args, false, call.funcresulttype, row)
+                    : NIL;
+    ReleaseSysCache(row);
+    return all;
 }
 
 Query *serve_query(Query *query)

@@ -17,6 +17,9 @@ namespace snowflake
 // our own functions.
 bool is_served(Oid function, Oid sequence);
 
+// A call's arguments with the defaults that it leaves out, or NIL if it leaves none out.
+List *with_default_arguments(const FuncExpr &call);
+
 // For a query that is about to be planned.
 Query *serve_query(Query *query);
 

@@ -1,6 +1,7 @@
 // Where in a cluster a statement's draws are made.
 
 #include "bind/replacements.h"
+#include "bind/serve.h"
 #include "citus/citus.h"
 #include "citus/metadata.h"
 #include "pg/function.h"
@@ -100,6 +101,16 @@ void pin(FuncExpr &call)
     call.location = pinned_note;
 }
 
+// Citus evaluates all of such an insert on the node that plans it, and compiles each row's calls.
+bool inserts_values(const Query &query)
+{
+    foreach_ptr(RangeTblEntry, entry, query.rtable) {
+        if (entry->rtekind != RTE_RELATION && entry->rtekind != RTE_VALUES)
+            return false;
+    }
+    return query.commandType == CMD_INSERT && !query.hasSubLinks && query.cteList == NIL;
+}
+
 Oid rewritten_table;
 LocalTransactionId rewritten_in = InvalidLocalTransactionId;
 
@@ -115,13 +126,18 @@ void keep_draws_here(Query &query)
     if (!is_distributed)
         return;
 
-    // Citus evaluates its own copy of the query, which no generator's support function has seen.
     for (int index = 0; index < list_length(search.calls); ++index) {
         FuncExpr &call = *list_nth_node(FuncExpr, search.calls, index);
-        if (OidIsValid(get_func_support(call.funcid)) &&
-            makes_key(*list_nth_node(Query, search.queries, index), query))
+        const Query &holder = *list_nth_node(Query, search.queries, index);
+
+        // Citus evaluates its own copy of the query, which no support function has seen. It would
+        // also add the default arguments for each row again.
+        if (OidIsValid(get_func_support(call.funcid)) && makes_key(holder, query))
             call.location = key_call_note;
-        pin(call);
+        if (List *all = with_default_arguments(call); all != NIL)
+            call.args = all;
+        if (!inserts_values(holder))
+            pin(call);
     }
 }
 
