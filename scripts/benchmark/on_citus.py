@@ -4,8 +4,9 @@ import functools
 import statistics
 from concurrent.futures import ThreadPoolExecutor
 
-from citus import Citus, has_extension, start_nodes
+from citus import Citus, start_nodes
 from cluster import Fleet
+from libraries import has_extension
 from measure import Figures, Pgbench, print_ratios
 
 # Each key's column, and the function that binds it.

@@ -217,11 +217,7 @@ HeapTuple new_message(Relation queue)
 // InvalidOid for a message of another kind.
 Oid sequence_in(HeapTuple message, Relation queue)
 {
-    const auto column = [&](const char *name) {
-        bool is_null = false;
-        return heap_getattr(message, get_attnum(RelationGetRelid(queue), name),
-                            RelationGetDescr(queue), &is_null);
-    };
+    const auto column = [&](const char *name) { return column_of(message, queue->rd_att, name); };
     if (DatumGetChar(column("message_type")) != 'S')
         return InvalidOid;
     const auto field = [&](const char *name) {

@@ -39,10 +39,7 @@ List *citus_columns(Oid sequence)
 // The label that a column needs for `wanted`. The workers' IDs show only in the label that it has.
 Carried to_carry(const ObjectAddress &column, Oid relid, const Binding &wanted, int64 floor = 0)
 {
-    const OpenSequence sequence = OpenSequence::open(relid);
-    const auto [state, bookmark] = read_with_bookmark(sequence.relation);
-    sequence.close();
-
+    const auto [state, bookmark] = page_of(relid);
     Carried carried = Carried::of(column).value_or(Carried{});
     carried.binding = wanted;
     const auto note_id = [&carried](int64 id) {

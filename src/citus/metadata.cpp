@@ -3,6 +3,7 @@
 #include "core/text.h"
 #include "pg/catalog.h"
 #include "pg/spi.h"
+#include "sequence/key_catalogs.h"
 
 namespace snowflake::citus
 {
@@ -24,7 +25,7 @@ struct Lookup {
 // Calls visit(column) for each row of a catalog, or each that `lookup` finds. column(name) gives a
 // value of the row.
 template <typename Visit>
-void for_each_row(const char *name, const Lookup *lookup, Visit visit)
+void scan_catalog(const char *name, const Lookup *lookup, Visit visit)
 {
     const Oid relid = catalog_oid(name);
     Relation catalog = OidIsValid(relid) ? try_relation_open(relid, AccessShareLock) : nullptr;
@@ -39,13 +40,8 @@ void for_each_row(const char *name, const Lookup *lookup, Visit visit)
     SysScanDesc scan =
         systable_beginscan(catalog, has_key ? catalog_oid(lookup->index) : InvalidOid, has_key,
                            nullptr, has_key ? 1 : 0, &key);
-    while (HeapTuple row = systable_getnext(scan)) {
-        visit([&](const char *column) {
-            bool is_null = false;
-            return heap_getattr(row, get_attnum(relid, column), RelationGetDescr(catalog),
-                                &is_null);
-        });
-    }
+    while (HeapTuple row = systable_getnext(scan))
+        visit([&](const char *column) { return column_of(row, catalog->rd_att, column); });
     systable_endscan(scan);
     relation_close(catalog, AccessShareLock);
 }
@@ -53,7 +49,7 @@ void for_each_row(const char *name, const Lookup *lookup, Visit visit)
 int count_rows(const char *name, const Lookup &lookup)
 {
     int count = 0;
-    for_each_row(name, &lookup, [&count](auto) { ++count; });
+    scan_catalog(name, &lookup, [&count](auto) { ++count; });
     return count;
 }
 
@@ -68,9 +64,9 @@ Membership read_membership()
     watched_catalogs = {catalog_oid("pg_dist_node"), catalog_oid("pg_dist_local_group")};
 
     std::optional<int> own;
-    for_each_row("pg_dist_local_group", nullptr,
+    scan_catalog("pg_dist_local_group", nullptr,
                  [&own](auto column) { own = DatumGetInt32(column("groupid")); });
-    for_each_row("pg_dist_node", nullptr, [&](auto column) {
+    scan_catalog("pg_dist_node", nullptr, [&](auto column) {
         found.group = own;
         const int group = DatumGetInt32(column("groupid"));
         found.lists_coordinator |= group == 0;

@@ -28,14 +28,6 @@ NodeValues citus_range()
     return range;
 }
 
-std::pair<SequenceState, std::optional<Bookmark>> page_of(Oid relid)
-{
-    const OpenSequence sequence = OpenSequence::open(relid);
-    const auto page = read_with_bookmark(sequence.relation);
-    sequence.close();
-    return page;
-}
-
 void count_to(Oid relid, Position position)
 {
     const OpenSequence sequence = OpenSequence::open(relid);
@@ -107,7 +99,7 @@ void keep_clear(Oid relid, const Carried &carried)
 void follow(Oid sequence, const Carried &carried)
 {
     const Binding old = binding_of(sequence);
-    if (!has_privs_of_role(GetUserId(), relation_owner(sequence))) {
+    if (!object_ownercheck(RelationRelationId, sequence, GetUserId())) {
         if (old == carried.binding)
             return;
         ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),

@@ -86,6 +86,13 @@ inline Oid table_of_extension(const char *extension, const char *schema_name, co
     return OidIsValid(owner) && owner == get_extension_oid(extension, true) ? table : InvalidOid;
 }
 
+// For another extension's table, and a column that is never null.
+inline Datum column_of(HeapTuple row, TupleDesc descriptor, const char *name)
+{
+    bool is_null = false;
+    return heap_getattr(row, get_attnum(row->t_tableOid, name), descriptor, &is_null);
+}
+
 inline Node *node_in(HeapTuple row, TupleDesc descriptor, AttrNumber column)
 {
     bool is_null = false;

@@ -82,6 +82,14 @@ void OpenSequence::report_too_few(int64 wanted, int64 left) const
             errhint("Widen it with ALTER SEQUENCE."));
 }
 
+std::pair<SequenceState, std::optional<Bookmark>> page_of(Oid relid)
+{
+    const OpenSequence sequence = OpenSequence::open(relid);
+    const auto page = read_with_bookmark(sequence.relation);
+    sequence.close();
+    return page;
+}
+
 int64 highest_used(const OpenSequence &sequence, const SequenceState &state)
 {
     if (state.last_value < 1)

@@ -67,6 +67,9 @@ struct OpenSequence {
     [[noreturn]] void report_too_few(int64 wanted, int64 left) const;
 };
 
+// What the page of a sequence holds, which this locks as a draw would.
+std::pair<SequenceState, std::optional<Bookmark>> page_of(Oid relid);
+
 // The highest positive value that the page counts as used, or 0.
 int64 highest_used(const OpenSequence &sequence, const SequenceState &state);
 

@@ -41,13 +41,6 @@ Oid pglogical_table(const char *name)
     return table_of_extension("pglogical", "pglogical", name);
 }
 
-// For a column that is never null.
-Datum column_of(HeapTuple row, TupleDesc descriptor, const char *name)
-{
-    bool is_null = false;
-    return heap_getattr(row, get_attnum(row->t_tableOid, name), descriptor, &is_null);
-}
-
 } // namespace
 
 List *subscription_ids()

@@ -2,14 +2,13 @@
 
 import contextlib
 import itertools
-import subprocess
-from pathlib import Path
 
 import psycopg
 import pytest
 
-from cluster import PG_CONFIG, Fleet, wait_until
+from cluster import Fleet, wait_until
 from drawing import is_snowflake_id, worker_id_of
+from libraries import require_extension
 
 SETTINGS = {
     "shared_preload_libraries": "citus,pg_snowflake", "pg_snowflake.worker_id": None,
@@ -19,17 +18,6 @@ SETTINGS = {
 }
 
 _database_numbers = itertools.count()
-
-
-def has_extension(name):
-    share = subprocess.check_output([PG_CONFIG, "--sharedir"], text=True).strip()
-    return Path(share, "extension", f"{name}.control").exists()
-
-
-def require_extension(name):
-    """Skips the test unless this PostgreSQL has the extension."""
-    if not has_extension(name):
-        pytest.skip(f"this PostgreSQL does not have the extension {name}")
 
 
 def start_nodes(fleet, count=3, settings=None):

@@ -2,8 +2,8 @@
 
 import pytest
 
-from citus import require_extension
 from cluster import Fleet
+from libraries import require_extension
 from shards import unique
 
 DAY = 86_400_000 << 22  # in IDs of the default layout

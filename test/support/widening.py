@@ -1,12 +1,11 @@
 """Widening a schema, and comparing it with one that was wide from the start."""
 
 import itertools
-import subprocess
-from pathlib import Path
 
 import pytest
 
-from cluster import PG_CONFIG, Fleet
+from cluster import Fleet
+from libraries import build_library
 
 ROLES = ["keeper", "reader", "writer", "other"]
 TABLESPACE = "spare"
@@ -23,14 +22,6 @@ def narrow(schema):
 def wide(schema):
     return schema.replace("SMALL_KEY", "bigint").replace("KEY_TYPE", "bigint").replace(
         "KEY_SERIAL", "bigserial")
-
-
-def build_library(name, folder):
-    library = folder / f"{name}.so"
-    include = subprocess.check_output([PG_CONFIG, "--includedir-server"], text=True).strip()
-    subprocess.run(["cc", "-shared", "-fPIC", f"-I{include}", f"-I{include}/..", "-o", library,
-                    Path(__file__).with_name(f"{name}.c")], check=True)
-    return library
 
 
 @pytest.fixture(scope="session")

@@ -4,7 +4,7 @@ import pytest
 
 from binding import label_of
 from drawing import is_snowflake_id
-from widening import build_library
+from libraries import build_library
 
 
 @pytest.fixture

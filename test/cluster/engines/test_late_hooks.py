@@ -4,7 +4,7 @@ import pytest
 from psycopg import errors
 
 from binding import copy_in, keys_of, snowflake_kind
-from widening import build_library
+from libraries import build_library
 
 
 @snowflake_kind

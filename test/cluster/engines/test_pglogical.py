@@ -6,9 +6,9 @@ import pytest
 from psycopg import errors
 
 from binding import MAXIMUM, unserved_nextval
-from citus import require_extension
 from cluster import Fleet, send_signal, wait_until
 from drawing import is_snowflake_id, worker_id_of
+from libraries import require_extension
 from shards import unique
 
 TABLES = {
