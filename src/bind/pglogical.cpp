@@ -37,11 +37,6 @@ Oid pglogical_table(const char *name)
                                        : InvalidOid;
 }
 
-Oid ceiling_sequence()
-{
-    return extension_relation(install_schema(), ceiling_sequence_name);
-}
-
 // The provider. pglogical does not keep the index of sequence_state up to date, so these statements
 // are written in a way that cannot use it.
 

@@ -60,6 +60,12 @@ const char *source_of(HeapTuple function)
     return TextDatumGetCString(SysCacheGetAttr(PROCOID, function, Anum_pg_proc_prosrc, &is_null));
 }
 
+bool has_own_symbol(HeapTuple function)
+{
+    constexpr std::string_view prefix = "pg_snowflake_";
+    return strncmp(source_of(function), prefix.data(), prefix.size()) == 0;
+}
+
 bool may_have_replacements()
 {
     return !IsBinaryUpgrade && has_schema.get(function_changes, [] {

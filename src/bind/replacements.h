@@ -11,9 +11,6 @@ namespace snowflake
 
 constexpr const char *replacement_schema = "snowflake_internal";
 
-// That of every C function of ours. See SQL_FUNCTION.
-constexpr std::string_view symbol_prefix = "pg_snowflake_";
-
 // Call it while the library loads.
 void watch_functions();
 inline bool is_preloaded;
@@ -23,6 +20,9 @@ inline uint64 function_changes = 1;
 
 // The text or the symbol in a row of pg_proc.
 const char *source_of(HeapTuple function);
+
+// Whether that begins like the symbol of every C function of ours. See SQL_FUNCTION.
+bool has_own_symbol(HeapTuple function);
 
 // Whether the database has release 1.1 or later, and pg_upgrade is not at work.
 bool has_replacements();

@@ -81,7 +81,7 @@ public:
                           "When that is mended");
         if (!published.is_called && is_own_object(RelationRelationId, relid))
             return;
-        if (relid == extension_relation(install_schema(), ceiling_sequence_name))
+        if (relid == ceiling_sequence())
             return pass_ceiling(published);
         if (!may_set_sequence(subscription_, relid))
             return report(relid, ERRCODE_INSUFFICIENT_PRIVILEGE,

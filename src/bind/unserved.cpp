@@ -27,7 +27,7 @@ Oid result_of_foreign_code(Oid function)
         definition->provolatile == PROVOLATILE_VOLATILE &&
         (definition->pronargs > 0 || definition->prorettype == TRIGGEROID) &&
         (definition->prolang == ClanguageId || definition->prolang == INTERNALlanguageId) &&
-        strncmp(source_of(row), symbol_prefix.data(), symbol_prefix.size()) != 0;
+        !has_own_symbol(row);
     const Oid result = is_foreign ? definition->prorettype : InvalidOid;
     ReleaseSysCache(row);
     return result;

@@ -1,15 +1,16 @@
-// The label of a column, which carries the binding of the column's sequence to the other nodes.
+// What carries a binding: to the other nodes in a column's label, and past the drop of an identity.
 #pragma once
 
 #include "core/text.h"
 #include "pg/catalog.h"
+#include "segment/margin.h"
 #include "sequence/cluster.h"
 #include "sequence/label.h"
 
 namespace snowflake::citus
 {
 
-// Its text is "nodes", the two numbers, and the sequence's own label or "native".
+// A label's text is "nodes", the two numbers, and the sequence's own label or "native".
 struct Carried {
     Binding binding;
 
@@ -54,6 +55,18 @@ inline ObjectAddress column_labelled_by(Node *statement)
         get_object_address(OBJECT_COLUMN, label->object, &table, AccessShareLock, false);
     relation_close(table, NoLock);
     return column;
+}
+
+// The page of a bound sequence that is about to be dropped, after any skip that it owes.
+inline std::pair<SequenceState, std::optional<Bookmark>> last_page_of(Oid relid,
+                                                                      const Binding &binding)
+{
+    const OpenSequence sequence = OpenSequence::open(relid);
+    if (binding.kind == Binding::segment)
+        skip_before_leaving(sequence);
+    const auto page = read_with_bookmark(sequence.relation);
+    sequence.close();
+    return page;
 }
 
 // The sequence that stands above the counts of a worker's dropped identities. InvalidOid in the

@@ -7,7 +7,6 @@
 #include "pg/catalog.h"
 #include "pg/spi.h"
 #include "pg/transaction_table.h"
-#include "segment/margin.h"
 #include "sequence/key_catalogs.h"
 #include "sequence/key_columns.h"
 #include "snowflake/layout_type.h"
@@ -162,11 +161,7 @@ void remember_identity(const RangeVar &name, const char *column)
         const Binding binding = binding_of(relid);
         if (binding.kind == Binding::none || !is_identity(relid))
             continue;
-        const OpenSequence sequence = OpenSequence::open(relid);
-        if (binding.kind == Binding::segment)
-            skip_before_leaving(sequence);
-        const auto [state, bookmark] = read_with_bookmark(sequence.relation);
-        sequence.close();
+        const auto [state, bookmark] = last_page_of(relid, binding);
         dropped_identities.put({ColumnPlace::of(table, number), table, binding, state, bookmark});
     }
 }

@@ -24,8 +24,7 @@ bool is_own_draw(const FuncExpr &call)
         elog(ERROR, "cache lookup failed for function %u", call.funcid);
     const auto *function = reinterpret_cast<Form_pg_proc>(GETSTRUCT(row));
     const bool result = function->prolang == ClanguageId &&
-                        function->provolatile == PROVOLATILE_VOLATILE &&
-                        strncmp(source_of(row), symbol_prefix.data(), symbol_prefix.size()) == 0;
+                        function->provolatile == PROVOLATILE_VOLATILE && has_own_symbol(row);
     ReleaseSysCache(row);
     return result;
 }

@@ -9,7 +9,6 @@
 #include "pg/catalog.h"
 #include "pg/spi.h"
 #include "pg/transaction.h"
-#include "segment/margin.h"
 #include "sequence/key_catalogs.h"
 #include "sequence/key_columns.h"
 #include "snowflake/generator.h"
@@ -172,14 +171,10 @@ void relation_dropped_on_worker(Oid relid)
         get_rel_relkind(relid) == RELKIND_SEQUENCE ? binding_of(relid) : Binding{};
     if (binding.kind == Binding::none || !is_identity(relid) || !OidIsValid(dropped_counts()))
         return;
-    const OpenSequence sequence = OpenSequence::open(relid);
-    if (binding.kind == Binding::segment)
-        skip_before_leaving(sequence);
-    const auto [state, bookmark] = read_with_bookmark(sequence.relation);
+    const auto [state, bookmark] = last_page_of(relid, binding);
     const bool is_bookmarked = binding.kind == Binding::snowflake && bookmark;
     const Position count = is_bookmarked ? Position{bookmark->last_value, bookmark->is_called}
                                          : Position{state.last_value, state.is_called};
-    sequence.close();
     if (count.is_called && count.last_value < citus_range().max - Bookmark::longest_count)
         count_to(dropped_counts(), count);
 }

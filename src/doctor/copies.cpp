@@ -35,10 +35,8 @@ SQL_FUNCTION(ask_sources)
         Subscription *found = GetSubscription(DatumGetObjectId(element), true);
         if (found == nullptr || found->dbid != MyDatabaseId || !found->enabled)
             continue;
-        if (const char *conninfo = conninfo_of(*found))
-            sources =
-                lappend(sources, new (palloc(sizeof(Source))) Source{
-                                     found->oid, found->name, conninfo, must_use_password(*found)});
+        if (Source *publisher = publisher_of(*found))
+            sources = lappend(sources, publisher);
     }
     if (sources == NIL)
         return 0;

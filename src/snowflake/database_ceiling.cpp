@@ -261,6 +261,11 @@ Coverage coverage_of(const Reading &slot)
 
 } // namespace
 
+Oid ceiling_sequence()
+{
+    return extension_relation(install_schema(), ceiling_sequence_name);
+}
+
 UnixTime ceiling_of_value(int64 value)
 {
     return std::max(from_unix_ms(value >= least_checked_value ? value >> check_bits : value),

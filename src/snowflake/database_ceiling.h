@@ -50,5 +50,6 @@ Coverage raise_database_ceiling(Oid sequence, UnixTime now, UnixTime tick_start,
 void raise_database_floor(Oid sequence, UnixTime floor);
 
 constexpr const char *ceiling_sequence_name = "snowflake_ceiling";
+Oid ceiling_sequence();
 
 } // namespace snowflake

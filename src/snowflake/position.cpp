@@ -2,7 +2,6 @@
 
 #include "core/iso_time.h"
 #include "core/tick_counter.h"
-#include "pg/catalog.h"
 #include "pg/transaction.h"
 #include "sequence/durability.h"
 #include "sequence/standbys.h"
@@ -14,11 +13,6 @@
 
 namespace snowflake
 {
-
-static Oid ceiling_sequence()
-{
-    return extension_relation(install_schema(), ceiling_sequence_name);
-}
 
 int64 highest_possible_id(const Layout &layout)
 {

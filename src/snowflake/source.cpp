@@ -97,15 +97,12 @@ Pending pending_sources(const Layout &layout)
         if (subscription == nullptr || !subscription->enabled || has_passed(id) ||
             !fills_snowflake_key(id))
             continue;
-        const char *conninfo = conninfo_of(*subscription);
-        if (layout.worker_bits == 0 || conninfo == nullptr ||
+        Source *publisher = publisher_of(*subscription);
+        if (layout.worker_bits == 0 || publisher == nullptr ||
             !(speaks_for_database(*subscription) || subscription->owner == GetUserId()))
             pending.is_all = false;
         else
-            pending.sources =
-                lappend(pending.sources,
-                        new (palloc(sizeof(Source))) Source{id, subscription->name, conninfo,
-                                                            must_use_password(*subscription)});
+            pending.sources = lappend(pending.sources, publisher);
     }
 
     // pglogical's workers run as a superuser, so each of its subscriptions speaks for the database.
@@ -185,6 +182,15 @@ Source *physical_source()
     if (PrimaryConnInfo == nullptr || PrimaryConnInfo[0] == '\0')
         return nullptr;
     return new (palloc(sizeof(Source))) Source{InvalidOid, "", pstrdup(PrimaryConnInfo), false};
+}
+
+Source *publisher_of(Subscription &subscription)
+{
+    const char *conninfo = conninfo_of(subscription);
+    if (conninfo == nullptr)
+        return nullptr;
+    return new (palloc(sizeof(Source)))
+        Source{subscription.oid, subscription.name, conninfo, must_use_password(subscription)};
 }
 
 void check_sources(const Layout &layout, const WorkerGrant &grant)

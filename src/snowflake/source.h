@@ -67,6 +67,9 @@ extern List *(*ask_sources_hook)(const List *sources, Millis patience);
 // Null if primary_conninfo is empty.
 Source *physical_source();
 
+// Null if conninfo_of() is.
+Source *publisher_of(Subscription &subscription);
+
 // This connection has nothing to ask while subscriptions_version is this.
 inline uint64 sources_passed_at;
 
