@@ -173,6 +173,8 @@ class Cluster:
             "listen_addresses": "",
             "shared_buffers": "32MB",
             "timezone": "UTC",
+            # Standbys have no slots, and each base backup would remove WAL that a slow one needs.
+            "wal_keep_size": "128MB",
             "pg_snowflake.worker_id": 1,
             **(PRELOADED if PRELOAD else NOT_PRELOADED),
             **(settings or {}),

@@ -195,7 +195,7 @@ def test_a_primary_that_was_demoted_is_covered_when_it_is_promoted_again(fleet, 
 
 
 def test_ids_survive_failing_back_to_a_primary_that_was_rewound(fleet, frozen_server):
-    first = frozen_server(settings={"wal_log_hints": "on", "wal_keep_size": "128MB"})
+    first = frozen_server(settings={"wal_log_hints": "on"})
     second = fleet.standby(first, clock=FROZEN)
     second.stop()
     first.connect().execute("CREATE TABLE diverged ()")

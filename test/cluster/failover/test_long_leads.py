@@ -17,7 +17,7 @@ def advance(by):
 
 @pytest.fixture
 def pair(fleet, frozen_server):
-    primary = frozen_server(settings={"wal_keep_size": "128MB"})
+    primary = frozen_server()
     primary.create_database("other")
     return primary, fleet.standby(primary, clock=FROZEN)
 

@@ -125,7 +125,7 @@ def test_a_promoted_standby_has_the_rewind_in_every_database(fleet, frozen_serve
 
 
 def test_the_global_page_comes_through_postgresql_s_tools(fleet):
-    first = fleet.blank({"wal_keep_size": "128MB"}, clock=FROZEN).init("--data-checksums").start()
+    first = fleet.blank(clock=FROZEN).init("--data-checksums").start()
     first.connect().execute("CREATE EXTENSION pg_snowflake")
     second = fleet.standby(first, clock=FROZEN)
     honest = draw_at(first, 0) + draw_at(first.restart(), 1)
