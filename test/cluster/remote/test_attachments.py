@@ -64,10 +64,11 @@ def test_values_that_another_connection_has_cached_natively_are_dropped(
 
 
 def test_even_a_failed_draw_parks_the_sequence_again_after_setval(
-        shared_server, db, own_redis, key):
+        workerless_server, workerless, own_redis, key):
+    db = workerless
     set_up(db, key, own_redis.url)
     own_redis.kill()
-    with shared_server.connect(db.info.dbname) as without_library:
+    with workerless_server.connect(db.info.dbname) as without_library:
         without_library.execute("SELECT setval('orders_id_seq', 5, false)")
     with pytest.raises(Unreachable):
         insert(db)

@@ -8,8 +8,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from psycopg import errors
 
-from cluster import wait_until
-from drawing import assert_distinct
+from cluster import send_signal, wait_until
+from drawing import assert_distinct, assert_rising
+from outages import PATIENT
 from shards import (
     KINDS, NEXT, Unreachable, attach, create_orders, draw_a_million, draw_batch, every_kind,
     fill_cache, insert, last_of, set_up, start_server, status, stores_of, unique,
@@ -131,6 +132,12 @@ def test_a_dead_store_is_skipped_and_used_again_later(request, database, redis, 
 # Prefetching, and stores that are down
 
 
+def assert_goes_on_after(last, db):
+    """The worker takes up a fetch that has failed, so the next caller may overtake its range."""
+    [value] = insert(db)
+    assert value > last and value % 1000 == 1
+
+
 def test_the_worker_fetches_before_the_cache_is_empty(db, redis, key):
     set_up(db, key, redis.url)
     fill_cache(db)
@@ -147,7 +154,7 @@ def test_the_cache_outlasts_the_stores_and_drawing_recovers_by_itself(db, own_re
     with pytest.raises(Unreachable, match='(?s)"orders_id_seq".*Server "t1".*refused'):
         insert(db)
     own_redis.start()
-    assert insert(db) == [last + 1]
+    assert_goes_on_after(last, db)
 
 
 def test_a_silent_store_gives_an_error_to_every_waiter(shared_server, db, own_redis, key):
@@ -163,7 +170,7 @@ def test_a_silent_store_gives_an_error_to_every_waiter(shared_server, db, own_re
     with ThreadPoolExecutor(15) as pool:
         list(pool.map(draw, range(15)))
     own_redis.resume()
-    assert insert(db) == [1]
+    assert_goes_on_after(0, db)
 
 
 def test_waiting_for_a_silent_store_shows_and_can_be_cancelled(shared_server, db, own_redis, key):
@@ -178,7 +185,7 @@ def test_waiting_for_a_silent_store_shows_and_can_be_cancelled(shared_server, db
                 "WHERE pid = %s AND wait_event_type = 'Extension'", [pid]), "the wait to show")
             assert isinstance(outcome.exception(), errors.QueryCanceled)
         own_redis.resume()
-        assert insert(waiter) == [1]
+        assert_goes_on_after(0, waiter)
 
 
 def test_callers_fetch_for_themselves_when_no_worker_slot_is_free(
@@ -201,14 +208,41 @@ def test_a_queue_for_a_slow_store_may_outlast_the_deadline(
         assert sorted(pool.map(draw, range(24))) == list(range(1, 25))
 
 
-def test_a_worker_that_is_killed_in_mid_fetch_is_replaced(fleet, own_redis, key):
-    def worker():
-        return db.column("SELECT pid FROM pg_stat_activity WHERE backend_type = "
-                         "'pg_snowflake prefetch' AND wait_event_type = 'Extension'")
+def prefetch_worker(db):
+    return db.column("SELECT pid FROM pg_stat_activity WHERE backend_type = "
+                     "'pg_snowflake prefetch' AND wait_event_type = 'Extension'")
 
+
+def test_a_range_that_a_caller_has_overtaken_is_dropped(tuned, own_redis, key):
+    def has_next_range():
+        values.extend(insert(db, 100))
+        return last_of(own_redis, key) > 3000
+
+    _, db = tuned(PATIENT)
+    set_up(db, key, own_redis.url)
+    insert(db)
+    own_redis.call("CLIENT", "PAUSE", 60_000, "WRITE")
+    insert(db, 999)
+    wait_until(lambda: "blocked_clients:1" in own_redis.info(), "the worker's swap")
+    [pid] = wait_until(lambda: prefetch_worker(db), "the worker")
+    send_signal(pid, signal.SIGSTOP)
+    try:
+        own_redis.call("CLIENT", "UNPAUSE")
+        wait_until(lambda: last_of(own_redis, key) == 2000, "the worker's range")
+        values = insert(db)
+    finally:
+        send_signal(pid, signal.SIGCONT)
+
+    wait_until(has_next_range, "the next prefetch")
+    values += insert(db, 1000)
+    assert values[:1000] == list(range(2001, 3001))
+    assert_rising(values)
+
+
+def test_a_worker_that_is_killed_in_mid_fetch_is_replaced(fleet, own_redis, key):
     def replaced():
         values.extend(db.draw(NEXT, 500))
-        return worker() not in ([], [pid])
+        return prefetch_worker(db) not in ([], [pid])
 
     server = start_server(fleet, max_range=1000)
     db = server.connect()
@@ -216,13 +250,13 @@ def test_a_worker_that_is_killed_in_mid_fetch_is_replaced(fleet, own_redis, key)
     values = insert(db)
     own_redis.pause()
     values += insert(db, 600)
-    [pid] = wait_until(worker, "the worker")
+    [pid] = wait_until(lambda: prefetch_worker(db), "the worker")
     os.kill(pid, signal.SIGTERM)
-    wait_until(lambda: not worker(), "the worker to exit")
+    wait_until(lambda: not prefetch_worker(db), "the worker to exit")
     own_redis.resume()
     wait_until(replaced, "a new worker")
 
-    server.kill_backend(worker()[0])
+    server.kill_backend(prefetch_worker(db)[0])
     assert_distinct(values + insert(server.connect(), 2000))
 
 
