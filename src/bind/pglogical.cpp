@@ -30,13 +30,6 @@ namespace
 object_access_hook_type next_object_access;
 bool is_watching;
 
-// InvalidOid unless this database has both extensions.
-Oid pglogical_table(const char *name)
-{
-    return OidIsValid(own_extension()) ? table_of_extension("pglogical", "pglogical", name)
-                                       : InvalidOid;
-}
-
 // The provider. pglogical does not keep the index of sequence_state up to date, so these statements
 // are written in a way that cannot use it.
 
@@ -56,7 +49,7 @@ template <typename Work>
 void as_pglogical(Work work)
 {
     const Oid state = pglogical_table("sequence_state");
-    if (!OidIsValid(state) || !may_draw() || IsInParallelMode())
+    if (!OidIsValid(state) || !OidIsValid(own_extension()) || !may_draw() || IsInParallelMode())
         return;
     PushActiveSnapshot(GetTransactionSnapshot());
     as_role(relation_owner(state), [&] {
@@ -229,7 +222,7 @@ void look_for_message(Oid schema)
 {
     const Oid relid = get_relname_relid("queue", schema);
     if (!OidIsValid(relid) || !TransactionIdIsValid(GetTopTransactionIdIfAny()) ||
-        relid != pglogical_table("queue"))
+        !OidIsValid(own_extension()) || relid != pglogical_table("queue"))
         return;
     if (applied.transaction != local_transaction_id())
         applied = Applied{local_transaction_id(), std::nullopt};

@@ -1,6 +1,6 @@
 #include "sequence/key_defaults.h"
-#include "pg/catalog.h"
 
+#include "pg/catalog.h"
 #include "sequence/key_catalogs.h"
 
 namespace snowflake

@@ -36,11 +36,6 @@ bool has_had_entries(Oid index_id)
     return pages > 1;
 }
 
-Oid pglogical_table(const char *name)
-{
-    return table_of_extension("pglogical", "pglogical", name);
-}
-
 } // namespace
 
 List *subscription_ids()
@@ -60,6 +55,11 @@ List *subscription_ids()
     if (found == NIL)
         had_none_at = version;
     return found;
+}
+
+Oid pglogical_table(const char *name)
+{
+    return table_of_extension("pglogical", "pglogical", name);
 }
 
 List *pglogical_subscriptions()

@@ -13,6 +13,9 @@ inline uint64 subscriptions_version = 1;
 // The OIDs of the subscriptions, enabled or not. If there is none, it costs one comparison.
 List *subscription_ids();
 
+// InvalidOid unless this database has pglogical.
+Oid pglogical_table(const char *name);
+
 struct PglogicalSubscription {
     Oid id; // of our own making, and new whenever the subscription is created or changed
     const char *name;

@@ -71,6 +71,16 @@ def send_signal(pid, number):
         wait_until(has_stopped, f"process {pid} to stop")
 
 
+@contextlib.contextmanager
+def stopped(pid):
+    """Keeps a process from running for the length of the block."""
+    send_signal(pid, signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        send_signal(pid, signal.SIGCONT)
+
+
 def state_of(pid):
     """The kernel's letter for the state of a process: T is stopped, and Z and X are dead."""
     try:

@@ -1,13 +1,12 @@
 """Once one draw has found an address or a store dead, the whole server avoids it."""
 
-import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from psycopg import errors
 
-from cluster import send_signal, wait_until
+from cluster import stopped, wait_until
 from drawing import Blocked, assert_rising, wait_for_lock
 from outages import HASTY, PATIENT, draw_or_give_up
 from services import Etcd, ZooKeeper
@@ -150,12 +149,9 @@ def test_a_draw_in_its_pause_goes_on_when_another_finds_the_store_back(tuned, ow
     db.execute(f"CREATE SEQUENCE {key}; SELECT segment_attach('{key}', '{key}2', '{{t1}}')")
     own_redis.kill()
     blocked = Blocked(server, server.connect(), f"SELECT {NEXT}")
-    send_signal(blocked.pid, signal.SIGSTOP)
-    try:
+    with stopped(blocked.pid):
         own_redis.start()
         assert db.draw(f"segment_nextval('{key}')") == [1]
-    finally:
-        send_signal(blocked.pid, signal.SIGCONT)
     assert blocked.result() == [1]
 
 

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from psycopg import errors
 
-from cluster import send_signal, wait_until
+from cluster import stopped, wait_until
 from drawing import assert_distinct, assert_rising
 from outages import PATIENT
 from shards import (
@@ -225,13 +225,10 @@ def test_a_range_that_a_caller_has_overtaken_is_dropped(tuned, own_redis, key):
     insert(db, 999)
     wait_until(lambda: "blocked_clients:1" in own_redis.info(), "the worker's swap")
     [pid] = wait_until(lambda: prefetch_worker(db), "the worker")
-    send_signal(pid, signal.SIGSTOP)
-    try:
+    with stopped(pid):
         own_redis.call("CLIENT", "UNPAUSE")
         wait_until(lambda: last_of(own_redis, key) == 2000, "the worker's range")
         values = insert(db)
-    finally:
-        send_signal(pid, signal.SIGCONT)
 
     wait_until(has_next_range, "the next prefetch")
     values += insert(db, 1000)
