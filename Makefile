@@ -7,7 +7,7 @@ DIST = $(EXTENSION)-$(EXTVERSION).0
 
 MODULE_big = pg_snowflake
 FOLDERS = core pg sequence stores snowflake snowflake/lease segment segment/remote bind citus \
-	tools tools/widening doctor extension
+	tools tools/widening tools/online doctor extension
 OBJS = $(patsubst %.cpp,%.o,$(wildcard $(FOLDERS:%=src/%/*.cpp)))
 
 include src/extension/scripts.mk

@@ -210,7 +210,7 @@ void check(const List *sequences, const Layout &layout, bool is_forced)
 
 // The rule commits with the first key, so that it covers the tables that are created during the
 // rest of the call, and a call that cannot get its first lock changes nothing.
-int bind_each(const List *sequences, const Binding &wanted, bool may_commit)
+int bind_each(const List *sequences, const Binding &wanted, bool commits)
 {
     int count = 0;
     for_each_in_scratch(sequences, [&](Oid relid) {
@@ -222,7 +222,7 @@ int bind_each(const List *sequences, const Binding &wanted, bool may_commit)
         if (++count == 1)
             set_database_rule(wanted);
         PopActiveSnapshot();
-        if (may_commit)
+        if (commits)
             SPI_commit_and_chain();
     });
     if (count == 0)
@@ -286,14 +286,13 @@ SQL_FUNCTION(bind_all)
     refuse_shard_field(wanted.layout);
     require_usable_layout(wanted.layout);
 
-    const bool may_commit = fcinfo->context != nullptr && IsA(fcinfo->context, CallContext) &&
-                            !castNode(CallContext, fcinfo->context)->atomic && !IsSubTransaction();
-    SPI_connect_ext(may_commit ? SPI_OPT_NONATOMIC : 0);
+    const bool commits = may_commit(fcinfo);
+    SPI_connect_ext(commits ? SPI_OPT_NONATOMIC : 0);
     Sequences sequences = find_sequences(wanted);
     sequences.kept_native = find_kept_native(sequences.to_bind, wanted.layout, is_forced);
     sequences.to_bind = list_difference_oid(sequences.to_bind, sequences.kept_native);
     check(sequences.to_bind, wanted.layout, is_forced);
-    const int count = bind_each(sequences.to_bind, wanted, may_commit);
+    const int count = bind_each(sequences.to_bind, wanted, commits);
     report(count, sequences, wanted.layout);
     SPI_finish();
     PG_RETURN_VOID();

@@ -36,7 +36,7 @@ DECLARE
 BEGIN
     FOREACH subject IN ARRAY '{settings, preloading, worker_id, layouts, clock, standbys, sources,
         publications, lease, stores, privileges, partition_privileges, limits, bound_columns, keys,
-        hypertables, partitions, nodes}'::text[]
+        hypertables, partitions, widenings, nodes}'::text[]
     LOOP
         BEGIN
             RETURN QUERY EXECUTE format('SELECT * FROM snowflake_internal.doctor_%s($1)', subject)

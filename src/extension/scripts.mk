@@ -11,7 +11,7 @@ SQL_PARTS = $(patsubst %,src/%.sql,pg/names pg/calendar citus/catalog \
 	$(addprefix tools/,calls statements keys) \
 	$(addprefix tools/widening/,records.once columns properties rights definitions dependents) \
 	$(addprefix tools/widening/,materialized statements bodies blockers lookalikes findings) \
-	$(addprefix tools/widening/,warnings widen) tools/hypertables \
+	$(addprefix tools/widening/,warnings widen) tools/online/online tools/hypertables \
 	$(addprefix bind/,ddl bind_all synchronization) \
 	$(addprefix tools/adoption/,statements blockers adopt) citus/tools \
 	$(addprefix tools/partitions/,records.once properties retention partitions) \

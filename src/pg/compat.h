@@ -30,13 +30,17 @@ extern "C" {
 
 #include "access/genam.h"
 #include "access/heapam.h"
+#include "access/heaptoast.h"
+#include "access/hio.h"
 #include "access/htup_details.h"
 #include "access/parallel.h"
 #include "access/relation.h"
 #include "access/reloptions.h"
+#include "access/rewriteheap.h"
 #include "access/table.h"
 #include "access/tableam.h"
 #include "access/timeline.h"
+#include "access/toast_internals.h"
 #include "access/transam.h"
 #include "access/xact.h"
 #include "access/xlog.h"
@@ -47,6 +51,7 @@ extern "C" {
 #endif
 #include "access/xlogutils.h"
 #include "catalog/dependency.h"
+#include "catalog/heap.h"
 #include "catalog/index.h"
 #include "catalog/indexing.h"
 #include "catalog/namespace.h"
@@ -66,17 +71,21 @@ extern "C" {
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_language.h"
 #include "catalog/pg_namespace.h"
+#include "catalog/pg_opclass.h"
 #include "catalog/pg_opfamily.h"
 #include "catalog/pg_partitioned_table.h"
 #include "catalog/pg_proc.h"
 #include "catalog/pg_seclabel.h"
 #include "catalog/pg_sequence.h"
+#include "catalog/pg_statistic.h"
 #include "catalog/pg_subscription.h"
 #include "catalog/pg_subscription_rel.h"
 #include "catalog/pg_tablespace.h"
 #include "catalog/pg_trigger.h"
 #include "catalog/pg_type.h"
 #include "catalog/pg_user_mapping.h"
+#include "catalog/storage.h"
+#include "catalog/toasting.h"
 #include "commands/comment.h"
 #include "commands/copy.h"
 #include "commands/dbcommands.h"
@@ -91,6 +100,7 @@ extern "C" {
 #include "commands/sequence_xlog.h"
 #endif
 #include "commands/tablecmds.h"
+#include "commands/tablespace.h"
 #include "commands/trigger.h"
 #include "common/controldata_utils.h"
 #include "common/hashfn.h"
@@ -108,6 +118,7 @@ extern "C" {
 #include "nodes/plannodes.h"
 #include "nodes/supportnodes.h"
 #include "optimizer/optimizer.h"
+#include "optimizer/plancat.h"
 #include "optimizer/planner.h"
 #include "parser/analyze.h"
 #include "parser/parse_coerce.h"
@@ -265,6 +276,8 @@ using RelFileLocator = RelFileNode;
 #define rd_locator rd_node
 #define relNumber relNode
 #define rd_firstRelfilelocatorSubid rd_firstRelfilenodeSubid
+#define rd_newRelfilelocatorSubid rd_newRelfilenodeSubid
+#define RelationSetNewRelfilenumber RelationSetNewRelfilenode
 #endif
 
 inline void foreign_key_columns(HeapTuple constraint, int &count, AttrNumber *referencing,
@@ -474,6 +487,100 @@ inline IndexScanDesc begin_index_scan(Relation table, Relation index, Snapshot s
 #else
     return index_beginscan(table, index, snapshot, keys, 0);
 #endif
+}
+
+// Adds an index that is no constraint's, in any schema.
+inline Oid create_plain_index(Relation table, const char *name, IndexInfo *info, List *columns,
+                              Oid tablespace, Oid *collations, Oid *classes, Datum *class_options,
+                              int16 *orders, Datum options, uint16 flags)
+{
+#if PG_VERSION_NUM >= 170000
+    return index_create(table, name, InvalidOid, InvalidOid, InvalidOid, InvalidOid, info, columns,
+                        info->ii_Am, tablespace, collations, classes, class_options, orders,
+                        nullptr, options, flags, 0, true, true, nullptr);
+#else
+    IndexInfo with_options = *info;
+    with_options.ii_OpclassOptions = class_options;
+    return index_create(table, name, InvalidOid, InvalidOid, InvalidOid, InvalidOid, &with_options,
+                        columns, info->ii_Am, tablespace, collations, classes, orders, options,
+                        flags, 0, true, true, nullptr);
+#endif
+}
+
+// Fills the new file of an empty table's index, without a look at the index's expressions.
+inline void build_empty_index(Relation table, Relation index)
+{
+#if PG_VERSION_NUM >= 190000
+    index_build(table, index, BuildDummyIndexInfo(index), true, false, false);
+#else
+    index_build(table, index, BuildDummyIndexInfo(index), true, false);
+#endif
+}
+
+// Inserts a row, or with `old` updates one, and makes its entries in the table's open indexes.
+inline void store_indexed(ResultRelInfo *table, EState *state, ItemPointer old, TupleTableSlot *row)
+{
+#if PG_VERSION_NUM >= 160000
+    TU_UpdateIndexes indexes = TU_All;
+#else
+    bool indexes = true;
+#endif
+    if (old != nullptr)
+        simple_table_tuple_update(table->ri_RelationDesc, old, row, InvalidSnapshot, &indexes);
+    else
+        simple_table_tuple_insert(table->ri_RelationDesc, row);
+#if PG_VERSION_NUM >= 190000
+    if (indexes != TU_None)
+        ExecInsertIndexTuples(table, state, indexes == TU_Summarizing ? EIIT_ONLY_SUMMARIZING : 0,
+                              row, NIL, nullptr);
+#elif PG_VERSION_NUM >= 160000
+    if (indexes != TU_None)
+        ExecInsertIndexTuples(table, row, state, false, false, nullptr, NIL,
+                              indexes == TU_Summarizing);
+#else
+    if (indexes)
+        ExecInsertIndexTuples(table, row, state, false, false, nullptr, NIL);
+#endif
+}
+
+// From 16 on, a bulk insert extends its table in ever larger steps. What is left of the last step
+// stays empty, which adds up over many short transactions.
+inline void extend_as_needed(BulkInsertState bulk)
+{
+#if PG_VERSION_NUM >= 160000
+    bulk->already_extended_by = 0;
+#endif
+}
+
+inline void store_default(Relation table, AttrNumber column, Node *expression)
+{
+#if PG_VERSION_NUM >= 180000
+    StoreAttrDefault(table, column, expression, true);
+#else
+    StoreAttrDefault(table, column, expression, true, false);
+#endif
+}
+
+inline Node *without_virtual_columns(Node *expression, Relation table)
+{
+#if PG_VERSION_NUM >= 180000
+    return expand_generated_columns_in_expr(expression, table, 1);
+#else
+    return expression;
+#endif
+}
+
+// For a descriptor whose columns were filled in by hand.
+inline TupleDesc finished_descriptor(TupleDesc columns)
+{
+#if PG_VERSION_NUM >= 180000
+    for (int index = 0; index < columns->natts; ++index)
+        populate_compact_attribute(columns, index);
+#endif
+#if PG_VERSION_NUM >= 190000
+    TupleDescFinalize(columns);
+#endif
+    return columns;
 }
 
 inline FuncCandidateList functions_named(List *name, int arguments)

@@ -18,6 +18,13 @@ bool may_draw();
 // the current subtransaction is rolled back. The work may read catalogs and raise errors.
 void before_commit(void (*work)(Datum), Datum argument);
 
+// Whether a procedure was called so that it can commit.
+inline bool may_commit(FunctionCallInfo fcinfo)
+{
+    return fcinfo->context != nullptr && IsA(fcinfo->context, CallContext) &&
+           !castNode(CallContext, fcinfo->context)->atomic && !IsSubTransaction();
+}
+
 // Whether an error is the fault of some SQL, and not one such as a cancel or a timeout.
 inline bool is_about_sql(const ErrorData *error)
 {
@@ -28,20 +35,21 @@ inline bool is_about_sql(const ErrorData *error)
            category == ERRCODE_INTERNAL_ERROR; // as for a relation that has just been dropped
 }
 
-// Calls work() in a subtransaction that is always rolled back. Returns an expected error or null,
-// and raises any other. Not for parallel mode.
+// Calls work() in a subtransaction, which is rolled back unless the work returns true. Returns an
+// expected error or null, and raises any other. Not for parallel mode.
 template <typename Work>
-const ErrorData *error_of(Work work, bool (*is_expected)(const ErrorData *) = is_about_sql)
+const ErrorData *in_subtransaction(Work work, bool (*is_expected)(const ErrorData *))
 {
     MemoryContext context = CurrentMemoryContext;
     ResourceOwner resources = CurrentResourceOwner;
     ErrorData *volatile error = nullptr;
+    volatile bool is_kept = false;
 
     BeginInternalSubTransaction(nullptr);
     MemoryContextSwitchTo(context);
     PG_TRY();
     {
-        work();
+        is_kept = work();
     }
     PG_CATCH();
     {
@@ -50,13 +58,27 @@ const ErrorData *error_of(Work work, bool (*is_expected)(const ErrorData *) = is
         FlushErrorState();
     }
     PG_END_TRY();
-    RollbackAndReleaseCurrentSubTransaction();
+    if (is_kept)
+        ReleaseCurrentSubTransaction();
+    else
+        RollbackAndReleaseCurrentSubTransaction();
     MemoryContextSwitchTo(context);
     CurrentResourceOwner = resources;
 
     if (error != nullptr && !is_expected(error))
         ReThrowError(error);
     return error;
+}
+
+// The same for work that is always rolled back.
+template <typename Work>
+const ErrorData *error_of(Work work, bool (*is_expected)(const ErrorData *) = is_about_sql)
+{
+    const auto to_undo = [&] {
+        work();
+        return false;
+    };
+    return in_subtransaction(to_undo, is_expected);
 }
 
 } // namespace snowflake

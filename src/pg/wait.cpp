@@ -1,5 +1,6 @@
 #include "pg/wait.h"
 
+#include "pg/clock.h"
 #include "pg/settings.h"
 
 namespace snowflake
@@ -13,9 +14,9 @@ MemoryContext turn_context;
 
 uint32 wait_event(WaitFor reason)
 {
-    static constexpr std::array names{"SnowflakeClock",       "SnowflakeStandby",
-                                      "SnowflakeLease",       "SnowflakeStore",
-                                      "SnowflakeOldSnapshot", "SnowflakeWorkerMain"};
+    static constexpr std::array names{
+        "SnowflakeClock",       "SnowflakeStandby",  "SnowflakeLease",     "SnowflakeStore",
+        "SnowflakeOldSnapshot", "SnowflakeWidening", "SnowflakeWorkerMain"};
     static std::array<uint32, names.size()> events;
 
     const auto index = static_cast<size_t>(reason);
@@ -31,6 +32,12 @@ void sleep_on_latch(Millis duration, WaitFor reason)
               wait_event(reason));
     ResetLatch(MyLatch);
     CHECK_FOR_INTERRUPTS();
+}
+
+void sleep_until(Uptime end, WaitFor reason)
+{
+    for (Uptime now = uptime(); now < end; now = uptime())
+        sleep_on_latch(std::chrono::ceil<Millis>(end - now), reason);
 }
 
 void sleep_for_standbys(int64 round)

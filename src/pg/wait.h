@@ -8,12 +8,14 @@
 namespace snowflake
 {
 
-enum class WaitFor { clock, standby, lease, store, old_snapshot, work };
+enum class WaitFor { clock, standby, lease, store, old_snapshot, widening, work };
 
 uint32 wait_event(WaitFor reason);
 
 // May return early. The caller must hold no lightweight lock.
 void sleep_on_latch(Millis duration, WaitFor reason);
+
+void sleep_until(Uptime end, WaitFor reason);
 
 // One pause of a loop that polls the standbys, and longer in later rounds. The caller has to poll,
 // because a standby's reply wakes only backends that are waiting to commit.

@@ -61,6 +61,9 @@ BEGIN
         SELECT * INTO catalog, object, part
             FROM snowflake_internal.whole_object(link.classid::regclass, link.objid, link.objsubid);
         CONTINUE WHEN (catalog, object, part) = (of_catalog, of_object, of_part);
+        -- The hidden copy that snowflake_widen_online() has made of a materialized view.
+        CONTINUE WHEN link.deptype = 'a' AND catalog = 'pg_class'::regclass
+            AND (SELECT relrewrite = of_object FROM pg_class WHERE oid = object);
         dropped := true;
         IF catalog = 'pg_proc'::regclass
             AND link.refclassid NOT IN ('pg_type'::regclass, 'pg_proc'::regclass)

@@ -3,6 +3,7 @@
 
 #include "pg/function.h"
 #include "pg/spi.h"
+#include "tools/widening/conversion.h"
 
 namespace snowflake
 {
@@ -44,34 +45,6 @@ void require_fillable(Relation view, Relation source)
                 errmsg("table %s does not have the columns of materialized view %s",
                        shown_name(source->rd_id), shown_name(view->rd_id)));
 }
-
-// A value goes into a column of another type by way of its text.
-struct Conversion {
-    bool is_needed;
-    FmgrInfo output;
-    FmgrInfo input;
-    Oid input_parameter;
-    int32 typmod;
-
-    void prepare(const FormData_pg_attribute *from, const FormData_pg_attribute *to)
-    {
-        is_needed = from->atttypid != to->atttypid || from->atttypmod != to->atttypmod;
-        typmod = to->atttypmod;
-        Oid function = InvalidOid;
-        bool is_varlena = false;
-        getTypeOutputInfo(from->atttypid, &function, &is_varlena);
-        fmgr_info(function, &output);
-        getTypeInputInfo(to->atttypid, &function, &input_parameter);
-        fmgr_info(function, &input);
-    }
-
-    Datum apply(Datum value)
-    {
-        return is_needed ? InputFunctionCall(&input, OutputFunctionCall(&output, value),
-                                             input_parameter, typmod)
-                         : value;
-    }
-};
 
 // The rows are frozen, as a refresh leaves them, so that an older snapshot does not find the view
 // empty.

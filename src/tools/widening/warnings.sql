@@ -35,7 +35,7 @@ AS $$
             count(*) || CASE count(*) WHEN 1 THEN ' table' ELSE ' tables' END,
             (array_agg(rel ORDER BY bytes DESC, rel::text COLLATE "C"))[1],
             pg_size_pretty(max(bytes))),
-        'Plan for the pause and for as much free disk again, or widen large tables online first.'
+        'Plan for the pause and for as much free disk again, or call snowflake_widen_online().'
     FROM rewritten HAVING count(*) > 0
     UNION ALL
     SELECT 'setting max_locks_per_transaction',

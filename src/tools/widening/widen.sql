@@ -154,12 +154,33 @@ END
 $$;
 COMMENT ON FUNCTION hold_names IS 'keeps the schemas of what a plan changes from being renamed';
 
+-- Making a foreign key again locks the tables at both of its ends.
+CREATE OR REPLACE FUNCTION foreign_key_ends(plan widening) RETURNS SETOF regclass
+    LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT unnest(ARRAY[conrelid, confrelid])::regclass
+    FROM unnest(plan.dependents) JOIN pg_constraint ON oid = object
+    WHERE kind = 'table constraint' AND contype = 'f' AND handling <> 'inherited'
+$$;
+COMMENT ON FUNCTION foreign_key_ends IS 'the tables at the ends of a plan''s foreign keys';
+
+-- The sequences are altered before the tables are rewritten. Otherwise a writer that holds a
+-- sequence's lock and waits for a table would deadlock with the widening after all the rewrites.
+CREATE OR REPLACE FUNCTION all_steps(plan widening) RETURNS SETOF step
+    LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT statement, NULL::text
+    FROM snowflake_internal.widening_sequences(plan.columns) seq,
+        snowflake_internal.widening_sequence_statement(seq) statement
+    WHERE statement IS NOT NULL
+    UNION ALL
+    SELECT * FROM snowflake_internal.widening_steps(plan)
+$$;
+COMMENT ON FUNCTION all_steps IS 'the steps of a plan and of its sequences, apart from the locks';
+
 -- The function plans before it locks, so that a blocker makes nobody wait. During the wait for the
 -- locks, a table can gain a view or a foreign key. So the function plans again, until the new plan
 -- needs the locks that it has just taken.
---
--- The sequences are altered before the tables are rewritten. Otherwise a writer that holds a
--- sequence's lock and waits for a table would deadlock with the widening after all the rewrites.
 CREATE OR REPLACE FUNCTION @extschema@.snowflake_widen(
     tables regclass[] DEFAULT every_table(), dry_run boolean DEFAULT false,
     all_integers boolean DEFAULT false
@@ -182,25 +203,15 @@ BEGIN
         plan := snowflake_internal.plan_for_tables(tables, all_integers);
         PERFORM snowflake_internal.refuse_if_blocked('cannot widen the keys',
             ARRAY(SELECT problem || ' ' || remedy FROM snowflake_internal.all_blockers(plan)));
-        -- Making a foreign key again locks the tables at both of its ends.
-        needed := ARRAY(SELECT snowflake_internal.widening_locks(plan, ARRAY(
-            SELECT unnest(ARRAY[conrelid, confrelid])::regclass
-            FROM unnest(plan.dependents) JOIN pg_constraint ON oid = object
-            WHERE kind = 'table constraint' AND contype = 'f' AND handling <> 'inherited')));
+        needed := ARRAY(SELECT snowflake_internal.widening_locks(plan,
+            ARRAY(SELECT snowflake_internal.foreign_key_ends(plan))));
         EXIT WHEN dry_run OR needed = taken;
         PERFORM snowflake_internal.hold_names(plan);
         taken := ARRAY(SELECT snowflake_internal.run_statements(needed, false));
     END LOOP;
     RETURN QUERY SELECT unnest(needed);
 
-    FOREACH step IN ARRAY ARRAY(
-        SELECT (statement, NULL)::snowflake_internal.step
-        FROM snowflake_internal.widening_sequences(plan.columns) seq,
-            snowflake_internal.widening_sequence_statement(seq) statement
-        WHERE statement IS NOT NULL
-        UNION ALL
-        SELECT snowflake_internal.widening_steps(plan))
-    LOOP
+    FOREACH step IN ARRAY ARRAY(SELECT snowflake_internal.all_steps(plan)) LOOP
         IF NOT dry_run THEN
             IF step.progress IS NOT NULL THEN
                 RAISE NOTICE '%', step.progress;

@@ -1,0 +1,45 @@
+// Takes the copies from a rehearsal to the moment at which they are ready for the swap.
+#pragma once
+
+#include "pg/wait.h"
+#include "tools/online/swap.h"
+
+namespace snowflake
+{
+
+// Calls work() in the procedure's present transaction, which must be new, and commits. The caller's
+// isolation level and lock timeout do not apply. Memory lasts until the commit, unless the work
+// switches to another context.
+template <typename Work>
+void in_transaction(Work work)
+{
+    XactIsoLevel = XACT_READ_COMMITTED;
+    MemoryContext caller = MemoryContextSwitchTo(CurTransactionContext);
+    for (const auto &[name, value] :
+         {std::pair{"search_path", "pg_catalog, pg_temp"}, {"lock_timeout", "0"}})
+        set_config_option(name, value, PGC_USERSET, PGC_S_SESSION, GUC_ACTION_LOCAL, true, 0,
+                          false);
+    work();
+    MemoryContextSwitchTo(caller);
+    SPI_commit();
+}
+
+// The same with a snapshot.
+template <typename Work>
+void in_snapshot(Work work)
+{
+    in_transaction([&] {
+        PushActiveSnapshot(GetTransactionSnapshot());
+        work();
+        PopActiveSnapshot();
+    });
+}
+
+// Under the rehearsal's locks: gives each target a copy that has its shape, and keeps the one that
+// it has where that will do. Raises an error if the widening could not finish.
+void begin_copies(const List *targets, Oid group);
+
+// Commits often. A target ends as settled, or as stale.
+void settle_copies(const List *targets, std::optional<int> rows_per_second);
+
+} // namespace snowflake

@@ -1,0 +1,204 @@
+#include "tools/online/swap.h"
+
+#include "pg/spi.h"
+#include "pg/transaction.h"
+#include "tools/online/files.h"
+
+namespace snowflake
+{
+namespace
+{
+
+// A target during one attempt.
+struct Subject {
+    Target *target;
+    FormData_pg_class before;
+    Oid relid; // after the plan, which makes a materialized view anew
+    std::optional<Copy> copy;
+    bool is_ready;
+    bool is_late; // it has no ready copy, and may be rewritten
+    Emptied *emptied;
+    List *statistics;
+};
+
+const Target *find_target(const List *targets, Oid relid)
+{
+    if (targets == NIL)
+        return nullptr;
+    const ListCell *begin = list_head(targets), *end = begin + list_length(targets);
+    const auto target_in = [](const ListCell &cell) {
+        return static_cast<Target *>(lfirst(&cell));
+    };
+    const ListCell *found = std::partition_point(
+        begin, end, [&](const ListCell &cell) { return target_in(cell)->relid < relid; });
+    return found != end && target_in(*found)->relid == relid ? target_in(*found) : nullptr;
+}
+
+bool has_no_blocks(Oid relid)
+{
+    Relation relation = table_open(relid, AccessExclusiveLock);
+    const bool is_empty = RelationGetNumberOfBlocks(relation) == 0;
+    table_close(relation, NoLock);
+    return is_empty;
+}
+
+Subject *subject_for(Oid relid, const List *rehearsed)
+{
+    const Target *known = find_target(rehearsed, relid);
+    Relation relation = table_open(relid, NoLock);
+    auto *subject = new (palloc(sizeof(Subject))) Subject{};
+    subject->target = new (palloc(sizeof(Target))) Target{};
+    subject->target->relid = subject->relid = relid;
+    subject->before = *relation->rd_rel;
+    subject->copy = find_copy(relid);
+    subject->is_ready = known != nullptr && known->is_settled && subject->copy &&
+                        is_intact(*subject->copy, relation) && has_no_blocks(subject->copy->log);
+    subject->is_late = !subject->is_ready && (known == nullptr || known->shape != nullptr);
+    table_close(relation, NoLock);
+    return subject;
+}
+
+// ALTER TABLE drops a widened column's statistics. Until ANALYZE has run, the planner would take a
+// key to have 200 values, and give a lookup the plan of a report.
+List *key_statistics(Relation relation)
+{
+    List *rows = NIL;
+    for (int attnum = 1; attnum <= relation->rd_att->natts; ++attnum)
+        if (HeapTuple row = SearchSysCacheCopy3(STATRELATTINH, ObjectIdGetDatum(relation->rd_id),
+                                                Int16GetDatum(attnum), BoolGetDatum(false));
+            row != nullptr && TupleDescAttr(relation->rd_att, attnum - 1)->attbyval)
+            rows = lappend(rows, row);
+    return rows;
+}
+
+// Only the shares of nulls and of distinct values come back. The other figures have the old type.
+void restore_statistics(Oid relid, const List *rows)
+{
+    Relation catalog = table_open(StatisticRelationId, RowExclusiveLock);
+    foreach_ptr(HeapTupleData, row, rows) {
+        const AttrNumber attnum = reinterpret_cast<Form_pg_statistic>(GETSTRUCT(row))->staattnum;
+        if (!OidIsValid(get_atttype(relid, attnum)) ||
+            SearchSysCacheExists3(STATRELATTINH, ObjectIdGetDatum(relid), Int16GetDatum(attnum),
+                                  BoolGetDatum(false)))
+            continue;
+        std::array<Datum, Natts_pg_statistic> values{};
+        std::array<bool, Natts_pg_statistic> nulls{};
+        heap_deform_tuple(row, catalog->rd_att, values.data(), nulls.data());
+        std::fill(values.begin() + Anum_pg_statistic_stakind1 - 1, values.end(), Datum{0});
+        std::fill(nulls.begin() + Anum_pg_statistic_stanumbers1 - 1, nulls.end(), true);
+        CatalogTupleInsert(catalog, heap_form_tuple(catalog->rd_att, values.data(), nulls.data()));
+    }
+    table_close(catalog, RowExclusiveLock);
+}
+
+// A small materialized view is left to the plan, which keeps its rows.
+void empty(Subject &subject, bool rewrites_late)
+{
+    const bool is_view = subject.before.relkind == RELKIND_MATVIEW;
+    const bool keeps_rows = subject.is_late && rewrites_late;
+    if (is_view && subject.copy)
+        detach_copy(*subject.copy);
+    if (is_view && keeps_rows)
+        return;
+    Relation relation = table_open(subject.relid, NoLock);
+    subject.statistics = is_view ? NIL : key_statistics(relation);
+    subject.emptied = empty_files(relation, keeps_rows);
+    table_close(relation, NoLock);
+}
+
+// Reads what the plan has made of a subject.
+void inspect(Subject &subject)
+{
+    if (subject.before.relkind == RELKIND_MATVIEW)
+        subject.relid =
+            get_relname_relid(NameStr(subject.before.relname), subject.before.relnamespace);
+    Relation relation = table_open(subject.relid, AccessExclusiveLock);
+    if (subject.emptied != nullptr && RelationGetNumberOfBlocks(relation) != 0)
+        ereport(
+            ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+            errmsg("cannot widen the keys online"),
+            errdetail("The widening's DDL makes something write to %s, as an event trigger may.",
+                      shown_name(subject.relid)),
+            errhint("Disable that event trigger for now, or call snowflake_widen()."));
+    if (subject.emptied == nullptr || is_rewritten(relation, *subject.emptied))
+        subject.target->shape = shape_of(relation, subject.before.relnatts);
+    table_close(relation, NoLock);
+}
+
+bool has_rows_for(const Subject &subject, bool rewrites_late)
+{
+    const Shape *shape = subject.target->shape;
+    if (shape == nullptr)
+        return true;
+    return subject.is_ready ? fits(*subject.copy, *shape) : subject.is_late && rewrites_late;
+}
+
+void fill(const Subject &subject)
+{
+    const Shape *shape = subject.target->shape;
+    if (shape != nullptr && subject.is_ready)
+        adopt(subject.relid, *shape, *subject.copy);
+    else {
+        if (subject.copy)
+            drop_relation(subject.copy->rows);
+        if (shape == nullptr)
+            put_back(subject.relid, *subject.emptied);
+        else if (subject.emptied != nullptr)
+            refill(subject.relid, *subject.emptied);
+    }
+    restore_statistics(subject.relid, subject.statistics);
+}
+
+// Returns false if the caller is to roll it all back.
+bool run_plan(const Plan &plan, const List *subjects, bool rewrites_late)
+{
+    foreach_ptr(Subject, subject, subjects)
+        empty(*subject, rewrites_late);
+    set_config_option("client_min_messages", "warning", PGC_USERSET, PGC_S_SESSION,
+                      GUC_ACTION_LOCAL, true, 0, false);
+    run_command(psprintf("SELECT count(*) FROM snowflake_internal.run_statements(%s, false)",
+                         quote_literal_cstr(plan.statements)));
+    CommandCounterIncrement();
+
+    bool has_all_rows = true;
+    foreach_ptr(Subject, subject, subjects) {
+        inspect(*subject);
+        has_all_rows = has_all_rows && has_rows_for(*subject, rewrites_late);
+    }
+    if (has_all_rows)
+        foreach_ptr(Subject, subject, subjects)
+            fill(*subject);
+    return has_all_rows;
+}
+
+} // namespace
+
+int64 total_size_of(Oid relid)
+{
+    return DatumGetInt64(DirectFunctionCall1(pg_total_relation_size, ObjectIdGetDatum(relid)));
+}
+
+// The first attempt rewrites nothing, so even a small table is not locked for its size.
+Attempt attempt_swap(const Plan &plan, const List *rehearsed)
+{
+    Attempt attempt{};
+    List *subjects = NIL;
+    int64 late_bytes = 0;
+    foreach_oid(relid, plan.emptied) {
+        Subject *subject = subject_for(relid, rehearsed);
+        subjects = lappend(subjects, subject);
+        attempt.targets = lappend(attempt.targets, subject->target);
+        late_bytes += subject->is_late ? total_size_of(relid) : 0;
+    }
+    const bool rewrites_late = rehearsed != NIL && late_bytes < most_bytes_under_lock;
+    in_subtransaction([&] { return attempt.is_swapped = run_plan(plan, subjects, rewrites_late); },
+                      [](const ErrorData *) { return false; });
+
+    if (!attempt.is_swapped)
+        foreach_ptr(Target, target, attempt.targets)
+            if (target->shape != nullptr)
+                target->obstacle = obstacle_to_building(*target->shape);
+    return attempt;
+}
+
+} // namespace snowflake
