@@ -9,11 +9,6 @@ namespace
 
 constexpr std::array phase_names{"copying", "indexing", "catching up", "waiting", "swapping"};
 
-// online.sql reads it as JSON.
-constexpr char state_format[] =
-    R"({"group": %u, "phase": "%s", "next_block": %u, "end_block": %u, )"
-    R"("rows_done": %lld, "rows_total": %lld, "files": %llu, "form": %llu})";
-
 const char *hidden_name(const char *kind, Oid source)
 {
     return psprintf("snowflake_%s_%u", kind, source);
@@ -209,28 +204,41 @@ uint64 files_of(const Copy &copy, Relation source)
                       witness_of(source)});
 }
 
+// online.sql reads it as JSON.
+const char *state_text(const CopyState &state)
+{
+    return psprintf(R"({"group": %u, "phase": "%s", "next_block": %u, "end_block": %u, )"
+                    R"("rows_done": %lld, "rows_total": %lld, "files": %llu, "form": %llu})",
+                    state.group, phase_name(state.phase), state.next_block, state.end_block,
+                    state.rows_done, state.rows_total, state.files, state.form);
+}
+
+// Any other text gives a state that matches no source, so the copy is made again.
 CopyState parse_state(const char *text)
 {
-    std::array<char, 16> phase{};
-    std::array<long long, 2> rows{};
-    std::array<unsigned long long, 2> hashes{};
     CopyState state{};
-    // Any other text gives a state that matches no source, so the copy is made again.
+    std::array<char, 16> phase{};
     if (text == nullptr ||
         sscanf(text,
                R"({"group": %u, "phase": "%15[^"]", "next_block": %u, "end_block": %u, )"
                R"("rows_done": %lld, "rows_total": %lld, "files": %llu, "form": %llu})",
-               &state.group, phase.data(), &state.next_block, &state.end_block, &rows[0], &rows[1],
-               &hashes[0], &hashes[1]) != 8)
+               &state.group, phase.data(), &state.next_block, &state.end_block, &state.rows_done,
+               &state.rows_total, &state.files, &state.form) != 8)
         return {};
     for (size_t index = 0; index < phase_names.size(); ++index)
         if (strcmp(phase.data(), phase_names[index]) == 0)
             state.phase = static_cast<Phase>(index);
-    state.rows_done = rows[0];
-    state.rows_total = rows[1];
-    state.files = hashes[0];
-    state.form = hashes[1];
     return state;
+}
+
+std::optional<Copy> copy_with_state_on(Oid Copy::*part, Oid source)
+{
+    Copy copy{
+        source, find_hidden("copy", source), find_hidden("map", source), find_log(source), {}};
+    if (!OidIsValid(copy.rows))
+        return std::nullopt;
+    copy.state = parse_state(GetComment(copy.*part, RelationRelationId, 0));
+    return copy;
 }
 
 } // namespace
@@ -247,22 +255,20 @@ Oid find_log(Oid source)
 
 std::optional<Copy> find_copy(Oid source)
 {
-    const Oid rows = find_hidden("copy", source);
-    if (!OidIsValid(rows))
-        return std::nullopt;
-    return Copy{source, rows, find_hidden("map", source), find_log(source),
-                parse_state(GetComment(rows, RelationRelationId, 0))};
+    return copy_with_state_on(&Copy::rows, source);
+}
+
+std::optional<Copy> find_copy_to_follow(Oid source)
+{
+    return copy_with_state_on(&Copy::map, source);
 }
 
 void store_state(const Copy &copy)
 {
-    const CopyState &state = copy.state;
-    CreateComments(copy.rows, RelationRelationId, 0,
-                   psprintf(state_format, state.group, phase_name(state.phase), state.next_block,
-                            state.end_block, static_cast<long long>(state.rows_done),
-                            static_cast<long long>(state.rows_total),
-                            static_cast<unsigned long long>(state.files),
-                            static_cast<unsigned long long>(state.form)));
+    const char *text = state_text(copy.state);
+    CreateComments(copy.rows, RelationRelationId, 0, text);
+    if (copy.is_written_through())
+        CreateComments(copy.map, RelationRelationId, 0, text);
     CommandCounterIncrement();
 }
 

@@ -17,10 +17,10 @@ struct CopyState {
     Phase phase;
     BlockNumber next_block;
     BlockNumber end_block; // the source's size when the trigger was made
-    int64 rows_done;
-    int64 rows_total; // an estimate until all are copied
-    uint64 files;     // a hash of what gives the map its meaning
-    uint64 form;      // a hash of the source's columns and indexes
+    long long rows_done;
+    long long rows_total;     // an estimate until all are copied
+    unsigned long long files; // a hash of what gives the map its meaning
+    unsigned long long form;  // a hash of the source's columns and indexes
 };
 
 struct Copy {
@@ -35,6 +35,10 @@ struct Copy {
 
 // The lock on the source keeps a copy from being dropped.
 std::optional<Copy> find_copy(Oid source);
+
+// The same for writers, with an empty state until they are to write through. They do not read the
+// state that every batch changes, since a long transaction would leave them its dead versions.
+std::optional<Copy> find_copy_to_follow(Oid source);
 
 // InvalidOid if the source has no copy.
 Oid find_log(Oid source);

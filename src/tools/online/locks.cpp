@@ -19,9 +19,6 @@ constexpr Millis least_wait{50};
 
 constexpr Millis longest_pause{10'000};
 
-// A call that was just cancelled may not have let go yet.
-constexpr Millis claim_patience{1000};
-
 void set_local(const char *setting, Millis value)
 {
     set_config_option(setting, psprintf("%lld", static_cast<long long>(value.count())), PGC_SUSET,
@@ -150,12 +147,12 @@ void pause_after_tries(int tries, Millis timeout)
 }
 
 // PostgreSQL releases such a lock when a transaction aborts, and keeps it at a commit.
-void claim(Oid relid)
+void claim(Oid relid, Millis patience)
 {
     const LOCKTAG tag = claim_on(relid);
     const Uptime start = uptime();
     while (LockAcquire(&tag, ExclusiveLock, true, true) == LOCKACQUIRE_NOT_AVAIL) {
-        if (elapsed_since(start) >= claim_patience)
+        if (elapsed_since(start) >= patience)
             ereport(ERROR, errcode(ERRCODE_OBJECT_IN_USE),
                     errmsg("%s is being widened by another connection", shown_name(relid)),
                     errhint("snowflake_widenings() shows its process. Wait for it, or stop it with "

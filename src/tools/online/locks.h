@@ -32,8 +32,8 @@ bool try_with_locks(const List *relations, Millis timeout, Work work)
 void pause_after_tries(int tries, Millis timeout);
 
 // Makes a relation's copy this call's, until release_claim() or an error. Raises an error if
-// another call has it.
-void claim(Oid relid);
+// another call keeps it for longer than `patience`.
+void claim(Oid relid, Millis patience);
 void release_claim(Oid relid);
 
 } // namespace snowflake

@@ -132,7 +132,7 @@ void copy_rows(const List *targets, std::optional<int> rows_per_second)
     const int64 rows_between_notices = rows_done_and_total(targets).second / 20;
     std::optional<int64> batch_rows;
     if (rows_per_second)
-        batch_rows = *rows_per_second / 10;
+        batch_rows = *rows_per_second / 5;
     int64 unreported = 0;
     Uptime reported_at = uptime();
 

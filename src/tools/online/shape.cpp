@@ -37,7 +37,8 @@ List *stored_expressions(Relation index, AttrNumber column)
     const Datum stored = SysCacheGetAttr(INDEXRELID, index->rd_indextuple, column, &is_null);
     if (is_null)
         return NIL;
-    Node *tree = without_domains(static_cast<Node *>(stringToNode(TextDatumGetCString(stored))), {});
+    Node *tree =
+        without_domains(static_cast<Node *>(stringToNode(TextDatumGetCString(stored))), {});
     return IsA(tree, List) ? castNode(List, tree)
                            : make_ands_implicit(reinterpret_cast<Expr *>(tree));
 }
@@ -178,7 +179,8 @@ List *new_checks_of(Relation relation)
             !TransactionIdIsCurrentTransactionId(HeapTupleHeaderGetXmin(row->t_data)))
             continue;
         bool is_null = false;
-        const Datum stored = heap_getattr(row, Anum_pg_constraint_conbin, catalog->rd_att, &is_null);
+        const Datum stored =
+            heap_getattr(row, Anum_pg_constraint_conbin, catalog->rd_att, &is_null);
         auto *condition = static_cast<Node *>(stringToNode(TextDatumGetCString(stored)));
         checks = lappend(checks, new (palloc(sizeof(Check)))
                                      Check{pstrdup(NameStr(constraint->conname)),

@@ -10,7 +10,7 @@ namespace
 {
 
 // Short, because DDL on the source waits for a batch, and the application then waits for the DDL.
-constexpr Millis batch_time{100};
+constexpr Millis batch_time{200};
 constexpr BlockNumber batch_blocks = 16384;
 
 // One version of a row of the source. Its place alone would not do, since vacuum gives that to
@@ -362,7 +362,7 @@ const Follower &follower_of(FunctionCallInfo fcinfo, Relation source)
 {
     FmgrInfo &function = *fcinfo->flinfo;
     if (function.fn_extra == nullptr) {
-        const std::optional<Copy> copy = find_copy(source->rd_id);
+        const std::optional<Copy> copy = find_copy_to_follow(source->rd_id);
         if (!copy)
             elog(ERROR, "table %u has no wide copy", source->rd_id);
         const bool writes_through = copy->is_written_through() &&

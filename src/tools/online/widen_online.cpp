@@ -14,6 +14,9 @@ namespace
 constexpr Millis cancel_lock_timeout{1000};
 constexpr Millis dump_poll_interval{100};
 
+// A call that was just cancelled may not have let go yet.
+constexpr Millis claim_patience{1000};
+
 struct Call {
     const char *tables; // a regclass[] in SQL, by OIDs
     Millis lock_timeout;
@@ -22,13 +25,14 @@ struct Call {
     List *claimed;
 };
 
-List *oids_of(Datum array)
+List *oids_of(Datum datum)
 {
+    ArrayType *array = DatumGetArrayTypeP(datum);
     Datum *values = nullptr;
     bool *nulls = nullptr;
     int count = 0;
-    deconstruct_array(DatumGetArrayTypeP(array), OIDOID, sizeof(Oid), true, TYPALIGN_INT, &values,
-                      &nulls, &count);
+    deconstruct_array(array, ARR_ELEMTYPE(array), sizeof(Oid), true, TYPALIGN_INT, &values, &nulls,
+                      &count);
     List *oids = NIL;
     for (int index = 0; index < count; ++index) {
         if (nulls[index])
@@ -66,11 +70,11 @@ bool operator==(const Plan &left, const Plan &right)
            strcmp(left.statements, right.statements) == 0;
 }
 
-void add_claim(Call &call, Oid relid)
+void add_claim(Call &call, Oid relid, Millis patience = {})
 {
     if (list_member_oid(call.claimed, relid))
         return;
-    claim(relid);
+    claim(relid, patience);
     MemoryContext caller = MemoryContextSwitchTo(call.memory);
     call.claimed = lappend_oid(call.claimed, relid);
     MemoryContextSwitchTo(caller);
@@ -82,7 +86,7 @@ void claim_unfinished(Call &call, bool must_own)
     const List *sources = oids_of(call_internal("unfinished_with", call.tables)[0].value);
     foreach_oid(relid, sources) {
         if (object_ownercheck(RelationRelationId, relid, GetUserId()))
-            add_claim(call, relid);
+            add_claim(call, relid, claim_patience);
         else if (must_own)
             aclcheck_error(ACLCHECK_NOT_OWNER, get_relkind_objtype(get_rel_relkind(relid)),
                            shown_name(relid));
