@@ -149,6 +149,17 @@ void fill(const Subject &subject)
     restore_statistics(subject.relid, subject.statistics);
 }
 
+// The swap will also lock a copy's relations, their types and their indexes. Taking as many locks
+// beside the plan's shows before any work is done whether the lock table has room for them.
+void rehearse_locks(const Subject &subject)
+{
+    constexpr int locks_for_a_copy = 14;
+    const Shape *shape = subject.target->shape;
+    if (shape != nullptr && !subject.copy)
+        for (int number = 1; number <= locks_for_a_copy + list_length(shape->indexes); ++number)
+            LockDatabaseObject(RelationRelationId, subject.relid, number, AccessShareLock);
+}
+
 // Returns false if the caller is to roll it all back.
 bool run_plan(const Plan &plan, const List *subjects, bool rewrites_late)
 {
@@ -165,9 +176,12 @@ bool run_plan(const Plan &plan, const List *subjects, bool rewrites_late)
         inspect(*subject);
         has_all_rows = has_all_rows && has_rows_for(*subject, rewrites_late);
     }
-    if (has_all_rows)
-        foreach_ptr(Subject, subject, subjects)
+    foreach_ptr(Subject, subject, subjects) {
+        if (has_all_rows)
             fill(*subject);
+        else
+            rehearse_locks(*subject);
+    }
     return has_all_rows;
 }
 
