@@ -12,6 +12,7 @@ from distant_standby import DistantStandby
 from everyday import Everyday
 from measure import HEADER, RATIO_HEADER, SPREAD_HEADER, Case, Figures, Pgbench, compare, in_turn
 from on_citus import OnCitus
+from online_widening import ONLINE_HEADER, OnlineWidening
 from planning import PLANNING_HEADER, Planning
 from promotion import PROMOTION_HEADER, Promotion
 from services import PostgresStore
@@ -162,6 +163,7 @@ TABLES: list[tuple[str, dict[type, list[str]]]] = [
     (RATIO_HEADER, {OnCitus: ["citus"]}),
     (PROMOTION_HEADER, {Promotion: ["promotion"]}),
     (PLANNING_HEADER, {Planning: ["widening"]}),
+    (ONLINE_HEADER, {OnlineWidening: ["online"]}),
 ]
 PARTS = [part for _, suites in TABLES for parts in suites.values() for part in parts]
 
