@@ -46,6 +46,9 @@ groups:
       - alert: SnowflakeSequenceNotAttached
         expr: sql_pg_snowflake_doctor{problem="is parked but not attached"}
         <<: *row
+      - alert: SnowflakeWideningAbandoned
+        expr: sql_pg_snowflake_doctor{problem="has an abandoned widening"}
+        <<: *row
 
       # Every row that no rule above has taken.
       - alert: SnowflakeProblem

@@ -55,6 +55,8 @@ def test_the_examples_of_widening_leave_every_key_wide(server):
     page = "docs/widening.md"
     db = database_for_owner(server, "widening")
     check_examples(server, examples(page), dbname="widening", user="owner")
+    assert db.rows("SELECT pg_typeof(id)::text, count(*) FROM orders GROUP BY 1") == [
+        ("bigint", 1000)]
     assert db.rows("TABLE events") == [(1, "hello"), (2, "again")]
     assert db.rows("SELECT snowflake_widen(dry_run => true)") != []
 
