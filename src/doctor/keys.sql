@@ -77,11 +77,6 @@ $$;
 COMMENT ON FUNCTION sequences_near_limit IS
     'the sequences that have given four fifths of the values that their tables take';
 
-CREATE OR REPLACE FUNCTION widening_remedy(tables regclass[]) RETURNS text STABLE
-    RETURN format('SELECT %s; %s', own_call('snowflake_widen', tables::text, 'false', 'false'),
-        advice('This locks and rewrites the tables.'));
-COMMENT ON FUNCTION widening_remedy IS 'the statement that widens the keys of some tables';
-
 -- A share is also unknown for an unlogged sequence on a standby, which has nothing to read.
 CREATE OR REPLACE FUNCTION doctor_limits(layouts text[])
     RETURNS TABLE (severity text, object text, problem text, remedy text)

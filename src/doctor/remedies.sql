@@ -24,6 +24,11 @@ END
 $$;
 COMMENT ON FUNCTION own_call IS 'the text of a call of one of the extension''s functions';
 
+CREATE OR REPLACE FUNCTION widening_remedy(tables regclass[]) RETURNS text STABLE
+    RETURN format('CALL %s;',
+        own_call('snowflake_widen_online', tables::text, '1s', 'NULL::integer'));
+COMMENT ON FUNCTION widening_remedy IS 'the statement that widens the keys of some tables';
+
 CREATE OR REPLACE FUNCTION is_preloaded() RETURNS boolean
     AS 'MODULE_PATHNAME', 'pg_snowflake_is_preloaded' LANGUAGE C STABLE;
 COMMENT ON FUNCTION is_preloaded IS 'whether this server has preloaded the library';

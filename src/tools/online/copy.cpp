@@ -207,10 +207,10 @@ uint64 files_of(const Copy &copy, Relation source)
 // online.sql reads it as JSON.
 const char *state_text(const CopyState &state)
 {
-    return psprintf(R"({"group": %u, "phase": "%s", "next_block": %u, "end_block": %u, )"
+    return psprintf(R"({"phase": "%s", "next_block": %u, "end_block": %u, )"
                     R"("rows_done": %lld, "rows_total": %lld, "files": %llu, "form": %llu})",
-                    state.group, phase_name(state.phase), state.next_block, state.end_block,
-                    state.rows_done, state.rows_total, state.files, state.form);
+                    phase_name(state.phase), state.next_block, state.end_block, state.rows_done,
+                    state.rows_total, state.files, state.form);
 }
 
 // Any other text gives a state that matches no source, so the copy is made again.
@@ -220,10 +220,10 @@ CopyState parse_state(const char *text)
     std::array<char, 16> phase{};
     if (text == nullptr ||
         sscanf(text,
-               R"({"group": %u, "phase": "%15[^"]", "next_block": %u, "end_block": %u, )"
+               R"({"phase": "%15[^"]", "next_block": %u, "end_block": %u, )"
                R"("rows_done": %lld, "rows_total": %lld, "files": %llu, "form": %llu})",
-               &state.group, phase.data(), &state.next_block, &state.end_block, &state.rows_done,
-               &state.rows_total, &state.files, &state.form) != 8)
+               phase.data(), &state.next_block, &state.end_block, &state.rows_done,
+               &state.rows_total, &state.files, &state.form) != 7)
         return {};
     for (size_t index = 0; index < phase_names.size(); ++index)
         if (strcmp(phase.data(), phase_names[index]) == 0)
@@ -272,7 +272,12 @@ void store_state(const Copy &copy)
     CommandCounterIncrement();
 }
 
-Copy create_copy(Relation source, const Shape &shape, Oid group)
+void store_call(const Copy &copy, const char *tables)
+{
+    CreateComments(copy.log, RelationRelationId, 0, tables);
+}
+
+Copy create_copy(Relation source, const Shape &shape)
 {
     const Oid relid = source->rd_id;
     Copy copy{
@@ -287,7 +292,6 @@ Copy create_copy(Relation source, const Shape &shape, Oid group)
         create_trigger(copy);
     CommandCounterIncrement();
 
-    copy.state.group = group;
     copy.state.end_block = RelationGetNumberOfBlocks(source);
     copy.state.rows_total = estimated_rows(source);
     copy.state.files = files_of(copy, source);

@@ -13,7 +13,6 @@ const char *phase_name(Phase phase);
 
 // It is stored as the comment of the copy, so it commits with the rows that it describes.
 struct CopyState {
-    Oid group; // the same for all copies of one call
     Phase phase;
     BlockNumber next_block;
     BlockNumber end_block; // the source's size when the trigger was made
@@ -44,12 +43,15 @@ std::optional<Copy> find_copy_to_follow(Oid source);
 Oid find_log(Oid source);
 
 // A new copy has no rows and no indexes. The caller has an exclusive lock on the source.
-Copy create_copy(Relation source, const Shape &shape, Oid group);
+Copy create_copy(Relation source, const Shape &shape);
 
 // Lets the copy outlive its source.
 void detach_copy(const Copy &copy);
 
 void store_state(const Copy &copy);
+
+// Notes which call a copy is for. `tables` is that call's first argument, as an oid[] in text.
+void store_call(const Copy &copy, const char *tables);
 
 // Whether the copy has missed no change of its source, and no row of either has moved.
 bool is_intact(const Copy &copy, Relation source);

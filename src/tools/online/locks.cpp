@@ -17,6 +17,7 @@ constexpr Millis deadlock_check{10};
 // What the work may wait for a lock even after the deadline, as for one to extend a catalog.
 constexpr Millis least_wait{50};
 
+constexpr Millis silent_wait{2000};
 constexpr Millis longest_pause{10'000};
 
 void set_local(const char *setting, Millis value)
@@ -89,6 +90,23 @@ bool lock_all(const List *relations, Uptime deadline, Millis slice)
     return false;
 }
 
+template <typename Wait>
+void wait_aloud(Wait wait)
+{
+    const auto briefly = [&] {
+        set_local("lock_timeout", silent_wait);
+        InvalidateCatalogSnapshot();
+        wait();
+        CHECK_FOR_INTERRUPTS();
+    };
+    if (error_of(briefly, is_timeout) == nullptr)
+        return;
+    ereport(NOTICE, errmsg("waiting for another transaction to end"),
+            errhint("pg_blocking_pids(%d) gives its process. The wait blocks nobody.", MyProcPid));
+    InvalidateCatalogSnapshot();
+    wait();
+}
+
 // No column has this number. online.sql finds the lock in pg_locks.
 LOCKTAG claim_on(Oid relid)
 {
@@ -107,8 +125,7 @@ void wait_for_users(const List *relations, LOCKMODE mode)
         SET_LOCKTAG_RELATION(*tag, MyDatabaseId, relid);
         tags = lappend(tags, tag);
     }
-    InvalidateCatalogSnapshot();
-    WaitForLockersMultiple(tags, mode, false);
+    wait_aloud([&] { WaitForLockersMultiple(tags, mode, false); });
 }
 
 // The second round is for transactions that have imported a snapshot during the first.
@@ -116,9 +133,8 @@ void wait_for_snapshots()
 {
     TransactionId last = ReadNextTransactionId();
     TransactionIdRetreat(last);
-    InvalidateCatalogSnapshot();
-    WaitForOlderSnapshots(last, false);
-    WaitForOlderSnapshots(last, false);
+    for (int round = 0; round < 2; ++round)
+        wait_aloud([&] { WaitForOlderSnapshots(last, false); });
 }
 
 // A tenth of the time is left for the work. With the default settings, that also ends each try

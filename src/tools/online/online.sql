@@ -94,47 +94,49 @@ CREATE OR REPLACE FUNCTION backlog_of(source oid) RETURNS bigint
     AS 'MODULE_PATHNAME', 'pg_snowflake_backlog_of' LANGUAGE C STRICT;
 COMMENT ON FUNCTION backlog_of IS 'how many changes wait in the log of a table''s wide copy';
 
--- copy.cpp writes the comment, and locks.cpp takes the lock.
-CREATE OR REPLACE FUNCTION wide_copies() RETURNS TABLE (tbl regclass, state jsonb, pid integer)
+-- copy.cpp writes the comments, and locks.cpp takes the lock. `call` has the named tables.
+CREATE OR REPLACE FUNCTION wide_copies()
+    RETURNS TABLE (tbl regclass, state jsonb, call oid[], pid integer)
     LANGUAGE sql SET search_path = pg_catalog, pg_temp
 AS $$
-    SELECT relrewrite::regclass, description::jsonb, pid
+    SELECT c.relrewrite::regclass, obj_description(c.oid, 'pg_class')::jsonb,
+        obj_description(log.oid, 'pg_class')::oid[], pid
     FROM pg_class c
-    JOIN pg_description ON (objoid, classoid, objsubid) = (c.oid, c.tableoid, 0)
+    JOIN pg_class log ON log.relname = ('snowflake_log_' || c.relrewrite)::name
+        AND log.relnamespace = c.relnamespace
     LEFT JOIN (
         SELECT objid, pid FROM pg_locks
         WHERE locktype = 'object' AND classid = 'pg_class'::regclass AND objsubid = 32767
             AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
-    ) claims ON objid = relrewrite
-    WHERE relname LIKE 'snowflake\_copy\_%' AND relrewrite <> 0
-        AND relnamespace = 'pg_toast'::regnamespace
+    ) claims ON objid = c.relrewrite
+    WHERE c.relname LIKE 'snowflake\_copy\_%' AND c.relnamespace = 'pg_toast'::regnamespace
 $$;
 COMMENT ON FUNCTION wide_copies IS 'the relations that have a wide copy, and who is working on it';
 
--- The doctor's remedy may name a materialized view.
-CREATE OR REPLACE FUNCTION unfinished_with(relations regclass[]) RETURNS oid[]
+CREATE OR REPLACE FUNCTION copies_of_call(tables regclass[]) RETURNS oid[]
+    RETURN ARRAY(SELECT oid FROM wide_copies() JOIN pg_class ON oid = tbl
+        WHERE call = tables::oid[] AND pg_has_role(relowner, 'USAGE') ORDER BY 1);
+COMMENT ON FUNCTION copies_of_call IS
+    'the caller''s relations that have a copy from a call with exactly some tables';
+
+-- A user may name any relation that snowflake_widenings() shows, even a materialized view.
+CREATE OR REPLACE FUNCTION copies_about(relations regclass[]) RETURNS oid[]
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
-    SET plan_cache_mode = force_generic_plan SET enable_seqscan = off
 AS $$
-DECLARE
-    tables regclass[] := ARRAY(SELECT rel FROM unnest(relations) rel
-        WHERE NOT EXISTS (SELECT FROM pg_class WHERE oid = rel AND relkind = 'm'));
 BEGIN
-    relations := relations || ARRAY(SELECT snowflake_internal.chosen_tables(tables));
-    IF NOT EXISTS (SELECT FROM snowflake_internal.wide_copies()) THEN
-        RETURN '{}';
-    END IF;
-    relations := relations || ARRAY(SELECT rel FROM snowflake_internal.with_descendants(ARRAY(
-        SELECT snowflake_internal.relations_read(snowflake_internal.plan_for_tables(tables)))));
+    relations := relations || ARRAY(SELECT snowflake_internal.chosen_tables(ARRAY(
+        SELECT rel FROM unnest(relations) rel
+        WHERE NOT EXISTS (SELECT FROM pg_class WHERE oid = rel AND relkind = 'm'))));
     RETURN ARRAY(
-        WITH copies AS (SELECT tbl, state -> 'group' AS call FROM snowflake_internal.wide_copies())
-        SELECT tbl::oid FROM copies
-        WHERE call IN (SELECT call FROM copies WHERE tbl IN (SELECT unnest(relations)))
+        WITH copies AS (SELECT * FROM snowflake_internal.wide_copies())
+        SELECT tbl::oid FROM copies WHERE call IN (
+            SELECT call FROM copies
+            WHERE call && relations::oid[] OR tbl IN (SELECT unnest(relations)))
         ORDER BY 1);
 END
 $$;
-COMMENT ON FUNCTION unfinished_with IS
-    'the relations that have a copy from a widening which took in any of some tables';
+COMMENT ON FUNCTION copies_about IS
+    'the relations that have a copy from a call which named or copied any of some relations';
 
 CREATE OR REPLACE PROCEDURE @extschema@.snowflake_widen_online(
     tables regclass[], lock_timeout interval DEFAULT '1s', rows_per_second integer DEFAULT NULL
@@ -167,8 +169,9 @@ AS $$
     SELECT 'warning', 'table ' || tbl,
         format('has an abandoned widening: it stopped in phase "%s", and its copy takes disk and '
             'slows writes', state ->> 'phase'),
-        snowflake_internal.advice(format('Call snowflake_widen_online() again to finish it, or '
-            'remove it with CALL %s;',
+        snowflake_internal.widening_remedy(
+            ARRAY(SELECT oid::regclass FROM pg_class WHERE oid = ANY (call) ORDER BY 1))
+        || ' ' || snowflake_internal.advice(format('Or give it up with CALL %s;',
             snowflake_internal.own_call('snowflake_widen_cancel', ARRAY[tbl]::text)))
     FROM snowflake_internal.wide_copies() WHERE pid IS NULL AND NOT pg_is_in_recovery()
 $$;

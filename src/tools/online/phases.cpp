@@ -45,7 +45,7 @@ bool will_do(const Copy &copy, Relation source, const Target &target)
 }
 
 // Returns whether the target has a copy that it can go on with.
-bool resume(Target &target, Oid group)
+bool resume(Target &target)
 {
     std::optional<Copy> copy = find_copy(target.relid);
     if (!copy)
@@ -59,7 +59,6 @@ bool resume(Target &target, Oid group)
         drop_relation(copy->rows);
         return false;
     }
-    copy->state.group = group;
     copy->state.phase = std::min(copy->state.phase, Phase::catching_up);
     store_state(*copy);
     target.state = copy->state;
@@ -267,12 +266,12 @@ void catch_up(const List *targets)
 
 } // namespace
 
-void begin_copies(const List *targets, Oid group)
+void begin_copies(const List *targets, const char *call)
 {
     refuse_large_obstacles(targets);
     List *fresh = NIL;
     foreach_ptr(Target, target, targets)
-        if (!resume(*target, group) && target->has_copy())
+        if (target->shape != nullptr && !resume(*target) && target->has_copy())
             fresh = lappend(fresh, target);
 
     Room room;
@@ -283,9 +282,11 @@ void begin_copies(const List *targets, Oid group)
 
     foreach_ptr(Target, target, fresh) {
         Relation source = table_open(target->relid, NoLock);
-        target->state = create_copy(source, *target->shape, group).state;
+        target->state = create_copy(source, *target->shape).state;
         table_close(source, NoLock);
     }
+    for_each_live(targets,
+                  [&](const Target &target) { store_call(*find_copy(target.relid), call); });
 }
 
 void settle_copies(const List *targets, std::optional<int> rows_per_second)

@@ -37,7 +37,7 @@ void in_snapshot(Work work)
 
 // Under the rehearsal's locks: gives each target a copy that has its shape, and keeps the one that
 // it has where that will do. Raises an error if the widening could not finish.
-void begin_copies(const List *targets, Oid group);
+void begin_copies(const List *targets, const char *call);
 
 // Commits often. A target ends as settled, or as stale.
 void settle_copies(const List *targets, std::optional<int> rows_per_second);

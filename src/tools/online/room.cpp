@@ -22,9 +22,9 @@ struct Disk {
     int64 needed;
 };
 
-int64 size_by(PGFunction measure, Oid relid)
+int64 size_of(Oid relid)
 {
-    return DatumGetInt64(DirectFunctionCall1(measure, ObjectIdGetDatum(relid)));
+    return DatumGetInt64(DirectFunctionCall1(pg_table_size, ObjectIdGetDatum(relid)));
 }
 
 } // namespace
@@ -53,20 +53,36 @@ void Room::add_bytes(Oid tablespace, int64 bytes)
         lappend(disks_, new (palloc(sizeof(Disk))) Disk{system.f_fsid, tablespace, free, bytes});
 }
 
-// The estimate goes by the present sizes, so it is too high for a table that is bloated.
+// The estimate goes by the present sizes, so it is too high for a table that is bloated. An index
+// of one column does not grow, since its entries were padded already.
 void Room::add(Oid source, const Shape &shape)
 {
     Relation relation = table_open(source, NoLock);
-    int64 growth = map_bytes_per_row;
-    for (int index = 0; index < relation->rd_att->natts; ++index)
-        if (TupleDescAttr(shape.columns, index)->attlen >
-            TupleDescAttr(relation->rd_att, index)->attlen)
-            growth += growth_per_column;
-    add_bytes(shape.form.reltablespace,
-              size_by(pg_table_size, source) + growth * estimated_rows(relation));
+    const int64 rows = estimated_rows(relation);
+    const auto growth_by = [&](int attnum) {
+        const bool grows = attnum > 0 && TupleDescAttr(shape.columns, attnum - 1)->attlen >
+                                             TupleDescAttr(relation->rd_att, attnum - 1)->attlen;
+        return grows ? growth_per_column * rows : 0;
+    };
+
+    int64 bytes = size_of(source) + map_bytes_per_row * rows;
+    for (int attnum = 1; attnum <= relation->rd_att->natts; ++attnum)
+        bytes += growth_by(attnum);
+    add_bytes(shape.form.reltablespace, bytes);
+
     const List *indexes = RelationGetIndexList(relation);
-    foreach_oid(index, indexes)
-        add_bytes(get_rel_tablespace(index), size_by(pg_table_size, index));
+    foreach_oid(relid, indexes) {
+        Relation index = index_open(relid, AccessShareLock);
+        const FormData_pg_index &keys = *index->rd_index;
+        bytes = size_of(relid);
+        for (int place = 0; keys.indnatts > 1 && place < keys.indnatts; ++place)
+            bytes += growth_by(keys.indkey.values[place]);
+        add_bytes(index->rd_rel->reltablespace, bytes);
+        // One index at a time is sorted, in files of about its size.
+        add_bytes(InvalidOid, std::max<int64>(0, bytes - largest_index_));
+        largest_index_ = std::max(largest_index_, bytes);
+        index_close(index, AccessShareLock);
+    }
     table_close(relation, NoLock);
 }
 
@@ -84,7 +100,7 @@ void Room::require() const
         total += disk->needed;
     }
     ereport(NOTICE, errmsg("the wide copies need about %s of disk", pretty_size(total)),
-            errdetail("They write about as much WAL, and an index needs its size again to sort."));
+            errdetail("They write about as much WAL."));
 }
 
 } // namespace snowflake

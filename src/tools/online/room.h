@@ -18,6 +18,7 @@ private:
     void add_bytes(Oid tablespace, int64 bytes);
 
     List *disks_ = NIL;
+    int64 largest_index_ = 0;
 };
 
 const char *pretty_size(int64 bytes);

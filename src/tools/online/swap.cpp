@@ -133,17 +133,18 @@ bool has_rows_for(const Subject &subject, bool rewrites_late)
     return subject.is_ready ? fits(*subject.copy, *shape) : subject.is_late && rewrites_late;
 }
 
+// A table that is only read may have a copy for another widening, which stays intact.
 void fill(const Subject &subject)
 {
     const Shape *shape = subject.target->shape;
-    if (shape != nullptr && subject.is_ready)
+    if (shape == nullptr)
+        put_back(subject.relid, *subject.emptied);
+    else if (subject.is_ready)
         adopt(subject.relid, *shape, *subject.copy);
     else {
         if (subject.copy)
             drop_relation(subject.copy->rows);
-        if (shape == nullptr)
-            put_back(subject.relid, *subject.emptied);
-        else if (subject.emptied != nullptr)
+        if (subject.emptied != nullptr)
             refill(subject.relid, *subject.emptied);
     }
     restore_statistics(subject.relid, subject.statistics);

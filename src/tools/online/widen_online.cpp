@@ -1,5 +1,6 @@
 // snowflake_widen_online() and snowflake_widen_cancel(). README.md tells the whole way.
 
+#include "pg/catalog.h"
 #include "pg/function.h"
 #include "pg/spi.h"
 #include "pg/transaction.h"
@@ -18,11 +19,12 @@ constexpr Millis dump_poll_interval{100};
 constexpr Millis claim_patience{1000};
 
 struct Call {
-    const char *tables; // a regclass[] in SQL, by OIDs
+    const char *tables; // sorted, as an oid[] in text
     Millis lock_timeout;
     std::optional<int> rows_per_second;
     MemoryContext memory;
-    List *claimed;
+    List *claimed; // the relations whose copies are this call's
+    bool has_copies;
 };
 
 List *oids_of(Datum datum)
@@ -43,24 +45,27 @@ List *oids_of(Datum datum)
     return oids;
 }
 
-const char *as_array(const List *relations)
+const char *array_text(List *relations)
 {
+    list_sort(relations, list_oid_cmp);
+    list_deduplicate_oid(relations);
     StringInfo oids = makeStringInfo();
     foreach_oid(relid, relations)
         appendStringInfo(oids, "%s%u", oids->len > 0 ? "," : "", relid);
-    return psprintf("'{%s}'::oid[]::regclass[]", oids->data);
+    return psprintf("{%s}", oids->data);
 }
 
-NullableDatum *call_internal(const char *function, const char *arguments)
+// The row of an internal function whose first argument is the call's.
+NullableDatum *ask(const Call &call, const char *function, const char *more_arguments = "")
 {
     return static_cast<NullableDatum *>(linitial(
-        select_rows(psprintf("SELECT * FROM snowflake_internal.%s(%s)", function, arguments))));
+        select_rows(psprintf("SELECT * FROM snowflake_internal.%s('%s'::oid[]::regclass[]%s)",
+                             function, call.tables, more_arguments))));
 }
 
 Plan plan_for(const Call &call, bool has_locks)
 {
-    const NullableDatum *row =
-        call_internal("online_plan", psprintf("%s, %s", call.tables, has_locks ? "true" : "false"));
+    const NullableDatum *row = ask(call, "online_plan", has_locks ? ", true" : ", false");
     return {oids_of(row[0].value), oids_of(row[1].value), TextDatumGetCString(row[2].value)};
 }
 
@@ -68,6 +73,11 @@ bool operator==(const Plan &left, const Plan &right)
 {
     return equal(left.locked, right.locked) && equal(left.emptied, right.emptied) &&
            strcmp(left.statements, right.statements) == 0;
+}
+
+bool is_owner(Oid relid)
+{
+    return has_privs_of_role(GetUserId(), relation_owner(relid));
 }
 
 void add_claim(Call &call, Oid relid, Millis patience = {})
@@ -80,17 +90,14 @@ void add_claim(Call &call, Oid relid, Millis patience = {})
     MemoryContextSwitchTo(caller);
 }
 
-// Takes over what earlier calls have left for these tables.
-void claim_unfinished(Call &call, bool must_own)
+// Takes over the copies that earlier calls have made of some relations.
+void claim_copies(Call &call, const List *relations, Millis patience)
 {
-    const List *sources = oids_of(call_internal("unfinished_with", call.tables)[0].value);
-    foreach_oid(relid, sources) {
-        if (object_ownercheck(RelationRelationId, relid, GetUserId()))
-            add_claim(call, relid, claim_patience);
-        else if (must_own)
-            aclcheck_error(ACLCHECK_NOT_OWNER, get_relkind_objtype(get_rel_relkind(relid)),
-                           shown_name(relid));
-    }
+    foreach_oid(relid, relations)
+        if (OidIsValid(find_log(relid)) && is_owner(relid)) {
+            add_claim(call, relid, patience);
+            call.has_copies = true;
+        }
 }
 
 Oid toast_of(Oid relid)
@@ -150,7 +157,7 @@ std::optional<Attempt> try_swap(Call &call, const List *rehearsed)
     in_snapshot([&] {
         MemoryContextSwitchTo(round);
         plan = plan_for(call, false);
-        claim_unfinished(call, false);
+        claim_copies(call, plan.emptied, claim_patience);
         locked = with_hidden_parts(plan.locked);
     });
     in_transaction([&] {
@@ -162,9 +169,7 @@ std::optional<Attempt> try_swap(Call &call, const List *rehearsed)
     const auto under_locks = [&] {
         if (!(plan_for(call, true) == plan))
             return false;
-        foreach_oid(relid, plan.emptied) // another call may have begun meanwhile
-            if (OidIsValid(find_log(relid)))
-                add_claim(call, relid);
+        claim_copies(call, plan.emptied, Millis{0}); // another call may have begun meanwhile
 
         attempt = attempt_swap(plan, rehearsed);
         if (attempt.is_swapped)
@@ -172,7 +177,7 @@ std::optional<Attempt> try_swap(Call &call, const List *rehearsed)
         foreach_ptr(Target, target, attempt.targets)
             if (target->shape != nullptr)
                 add_claim(call, target->relid);
-        begin_copies(attempt.targets, linitial_oid(call.claimed));
+        begin_copies(attempt.targets, call.tables);
         return true;
     };
     bool is_done = false;
@@ -200,6 +205,7 @@ const List *widen(Call &call)
         }
         if (attempt->is_swapped)
             return attempt->targets;
+        call.has_copies = true;
 
         if (rehearsal != nullptr)
             MemoryContextDelete(rehearsal);
@@ -234,39 +240,50 @@ void analyze(const List *targets)
         });
 }
 
-// Drops the copies that the call still has, one at a time, and lets go of its claims.
-void clean_up(const Call &call)
+void remove_copy(Oid relid, Millis lock_timeout)
 {
-    foreach_oid(relid, call.claimed) {
-        const auto drop = [&] {
-            if (const std::optional<Copy> copy = find_copy(relid))
-                drop_relation(copy->rows);
-            return true;
-        };
-        for (int tries = 1;; ++tries) {
-            bool is_gone = false;
-            in_transaction([&] {
-                is_gone = !OidIsValid(find_log(relid));
-                if (is_gone)
-                    return;
-                const List *locked = with_hidden_parts(lappend_oid(NIL, relid));
-                wait_for_users(locked, AccessExclusiveLock);
-                PushActiveSnapshot(GetTransactionSnapshot());
-                is_gone = try_with_locks(locked, call.lock_timeout, drop);
-                PopActiveSnapshot();
-            });
-            if (is_gone)
-                break;
-            report_failed_try(tries, call.lock_timeout);
-        }
-        release_claim(relid);
+    const auto drop = [&] {
+        if (const std::optional<Copy> copy = find_copy(relid))
+            drop_relation(copy->rows);
+        return true;
+    };
+    for (int tries = 1;; ++tries) {
+        bool is_gone = false;
+        in_transaction([&] {
+            const List *locked = with_hidden_parts(lappend_oid(NIL, relid));
+            wait_for_users(locked, AccessExclusiveLock);
+            PushActiveSnapshot(GetTransactionSnapshot());
+            is_gone = try_with_locks(locked, lock_timeout, drop);
+            PopActiveSnapshot();
+        });
+        if (is_gone)
+            return;
+        report_failed_try(tries, lock_timeout);
     }
+}
+
+// Removes the copies that an internal function lists, one at a time.
+int remove_copies(Call &call, const char *function)
+{
+    List *sources = NIL;
+    in_snapshot([&] {
+        MemoryContextSwitchTo(call.memory);
+        sources = oids_of(ask(call, function)->value);
+        foreach_oid(relid, sources)
+            if (!is_owner(relid))
+                aclcheck_error(ACLCHECK_NOT_OWNER, get_relkind_objtype(get_rel_relkind(relid)),
+                               shown_name(relid));
+        claim_copies(call, sources, claim_patience);
+    });
+    foreach_oid(relid, sources)
+        remove_copy(relid, call.lock_timeout);
+    return list_length(sources);
 }
 
 // Ends the caller's transaction, whose snapshot and isolation level would be in the way.
 Call begin_call(FunctionCallInfo fcinfo, const char *name)
 {
-    const char *tables = as_array(oids_of(required_argument(fcinfo, 0, "tables")));
+    const char *tables = array_text(oids_of(required_argument(fcinfo, 0, "tables")));
     require_writable(name);
     if (!may_commit(fcinfo))
         ereport(ERROR, errcode(ERRCODE_ACTIVE_SQL_TRANSACTION),
@@ -276,7 +293,14 @@ Call begin_call(FunctionCallInfo fcinfo, const char *name)
                         "transaction around it."));
     SPI_connect_ext(SPI_OPT_NONATOMIC);
     SPI_commit();
-    return {tables, cancel_lock_timeout, std::nullopt, CurrentMemoryContext, NIL};
+    return {tables, cancel_lock_timeout, std::nullopt, CurrentMemoryContext, NIL, false};
+}
+
+void end_call(const Call &call)
+{
+    foreach_oid(relid, call.claimed)
+        release_claim(relid);
+    SPI_finish();
 }
 
 Millis lock_timeout_argument(FunctionCallInfo fcinfo)
@@ -302,9 +326,9 @@ std::optional<int> rate_argument(FunctionCallInfo fcinfo)
 
 void say_how_to_go_on(void *call)
 {
-    if (static_cast<Call *>(call)->claimed != NIL && geterrcode() != ERRCODE_SUCCESSFUL_COMPLETION)
-        errcontext("online widening; the same call goes on with it, and snowflake_widen_cancel() "
-                   "removes it");
+    if (static_cast<Call *>(call)->has_copies && geterrcode() != ERRCODE_SUCCESSFUL_COMPLETION)
+        errcontext(
+            "online widening, which the same call resumes and snowflake_widen_cancel() removes");
 }
 
 } // namespace
@@ -322,20 +346,19 @@ SQL_FUNCTION(widen_online)
     const List *targets = widen(call);
     error_context_stack = context.previous;
 
+    ereport(NOTICE, errmsg("the keys are bigint"));
     analyze(targets);
-    clean_up(call);
-    SPI_finish();
+    remove_copies(call, "copies_of_call"); // of tables that DDL has taken out of the plan
+    end_call(call);
     PG_RETURN_VOID();
 }
 
 SQL_FUNCTION(widen_cancel)
 {
     Call call = begin_call(fcinfo, "snowflake_widen_cancel()");
-    in_snapshot([&] { claim_unfinished(call, true); });
-    if (call.claimed == NIL)
+    if (remove_copies(call, "copies_about") == 0)
         ereport(NOTICE, errmsg("these tables have no unfinished widening"));
-    clean_up(call);
-    SPI_finish();
+    end_call(call);
     PG_RETURN_VOID();
 }
 
