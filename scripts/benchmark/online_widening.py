@@ -144,6 +144,7 @@ class OnlineWidening:
         """Does the work on a new copy of the tables, just after a checkpoint."""
         strategy = "STRATEGY file_copy" if self.admin.info.server_version >= 150000 else ""
         self.admin.execute(f"CREATE DATABASE shop TEMPLATE loaded {strategy}")
+        os.sync()  # so that the last case leaves the disk no work
         result: Result = {}
         with contextlib.ExitStack() as stack:
             db = stack.enter_context(self.server.connect("shop"))
