@@ -49,9 +49,8 @@ GATES = """
 
     CREATE FUNCTION gates.in_plan() RETURNS event_trigger LANGUAGE plpgsql AS $$
     BEGIN
-        IF tg_tag = 'ALTER TABLE' THEN
-            PERFORM gates.pass('rehearsal'), gates.pass('swap');
-        ELSIF NOT gates.is_open('commit') THEN
+        PERFORM gates.pass('rehearsal'), gates.pass('swap');
+        IF tg_tag = 'ALTER SEQUENCE' AND NOT gates.is_open('commit') THEN
             INSERT INTO gates.commits DEFAULT VALUES;
             DELETE FROM gates.commits;
         END IF;
