@@ -4,6 +4,7 @@ import pytest
 from psycopg import errors
 
 from citus import Citus, start_nodes
+from online import widen_online
 from widening import findings, types_of
 
 Refused = errors.ObjectNotInPrerequisiteState
@@ -124,6 +125,24 @@ def test_an_identity_that_citus_cannot_widen_is_one_blocker(citus):
         SELECT create_reference_table('kinds')""")
     [blocker] = blockers(citus.coordinator, "snowflake_widen('{kinds}')").splitlines()
     assert "copy its rows" in blocker
+
+
+def test_only_plain_tables_are_widened_online(citus):
+    db = citus.coordinator
+    run(db, """CREATE TABLE kinds (id bigint PRIMARY KEY DEFAULT snowflake_id());
+        CREATE TABLE orders (tenant bigint, kind integer REFERENCES kinds);
+        SELECT create_reference_table('kinds');
+        SELECT create_distributed_table('orders', 'tenant');
+        CREATE EXTENSION IF NOT EXISTS citus_columnar;
+        CREATE TABLE facts (id serial) USING columnar;
+        CREATE TABLE plain (id serial PRIMARY KEY);
+        INSERT INTO plain DEFAULT VALUES""")
+    with pytest.raises(Refused, match="public.orders cannot be copied online, because Citus"):
+        widen_online(db, ["kinds"])
+    with pytest.raises(Refused, match="it uses access method columnar"):
+        widen_online(db, ["facts"])
+    widen_online(db, ["plain"])
+    assert db.rows("SELECT id, pg_typeof(id)::text FROM plain") == [(1, "bigint")]
 
 
 def test_the_remedies_for_a_serial_key_lead_to_a_wide_one(citus):
