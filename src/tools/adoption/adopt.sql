@@ -121,6 +121,7 @@ BEGIN
 
     RETURN QUERY SELECT snowflake_internal.widening_locks(plan, ARRAY[tbl]);
     RETURN QUERY SELECT snowflake_internal.run_statements(statements, dry_run);
+    PERFORM snowflake_internal.forget_plans() WHERE NOT dry_run AND plan.narrow <> '{}';
 
     -- The statements call the generator by name, and during a rewrite another role has time to add
     -- an overload that the new default would then call.

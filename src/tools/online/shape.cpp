@@ -135,6 +135,20 @@ bool needs_the_plan(Node *node, void *context)
     return expression_tree_walker(node, tree_callback(needs_the_plan), context);
 }
 
+bool note_function(Oid function, void *functions)
+{
+    if (List *&list = *static_cast<List **>(functions); function >= FirstNormalObjectId)
+        list = list_append_unique_oid(list, function);
+    return false;
+}
+
+bool note_functions(Node *node, void *functions)
+{
+    return node != nullptr &&
+           (check_functions_in_node(node, note_function, functions) ||
+            expression_tree_walker(node, tree_callback(note_functions), functions));
+}
+
 } // namespace
 
 Datum options_of(Oid relid)
@@ -233,6 +247,48 @@ IndexShape *index_like(const List *indexes, const IndexShape &wanted)
         if (strcmp(index->signature, wanted.signature) == 0)
             return index;
     return nullptr;
+}
+
+List *constrained_functions(Relation relation)
+{
+    List *expressions = NIL;
+    Bitmapset *columns = nullptr;
+    const auto add_columns = [&](const AttrNumber *numbers, int count) {
+        for (int place = 0; place < count; ++place)
+            columns = bms_add_member(columns, numbers[place] - FirstLowInvalidHeapAttributeNumber);
+    };
+
+    const TupleConstr *constraints = relation->rd_att->constr;
+    for (int index = 0; constraints != nullptr && index < constraints->num_check; ++index)
+        if (constraints->check[index].ccvalid)
+            expressions = lappend(expressions, stringToNode(constraints->check[index].ccbin));
+    const List *indexes = RelationGetIndexList(relation);
+    foreach_oid(relid, indexes) {
+        Relation index = index_open(relid, AccessShareLock);
+        if (const FormData_pg_index &keys = *index->rd_index;
+            keys.indisunique || keys.indisexclusion) {
+            add_columns(keys.indkey.values, keys.indnkeyatts);
+            expressions =
+                list_concat(expressions, stored_expressions(index, Anum_pg_index_indexprs));
+            expressions =
+                list_concat(expressions, stored_expressions(index, Anum_pg_index_indpred));
+        }
+        index_close(index, AccessShareLock);
+    }
+    const List *foreign_keys = RelationGetFKeyList(relation);
+    foreach_ptr(ForeignKeyCacheInfo, key, foreign_keys)
+        add_columns(key->conkey, key->nkeys);
+    pull_varattnos(reinterpret_cast<Node *>(expressions), 1, &columns);
+
+    for (int attnum = 1; attnum <= relation->rd_att->natts; ++attnum)
+        if (const FormData_pg_attribute *column = TupleDescAttr(relation->rd_att, attnum - 1);
+            column->attgenerated != '\0' && column->atthasdef &&
+            bms_is_member(attnum - FirstLowInvalidHeapAttributeNumber, columns))
+            expressions = lappend(expressions, build_column_default(relation, attnum));
+
+    List *functions = NIL;
+    note_functions(reinterpret_cast<Node *>(expressions), &functions);
+    return functions;
 }
 
 const char *obstacle_to_building(const Shape &shape)

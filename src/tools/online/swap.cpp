@@ -19,6 +19,7 @@ struct Subject {
     bool is_late; // it has no ready copy, and may be rewritten
     Emptied *emptied;
     List *statistics;
+    List *functions; // constrained_functions() before the plan
 };
 
 const Target *find_target(const List *targets, Oid relid)
@@ -50,6 +51,7 @@ Subject *subject_for(Oid relid, const List *rehearsed)
     subject->target = new (palloc(sizeof(Target))) Target{};
     subject->target->relid = subject->relid = relid;
     subject->before = *relation->rd_rel;
+    subject->functions = constrained_functions(relation);
     subject->copy = find_copy(relid);
     subject->is_ready = known != nullptr && known->is_settled && subject->copy &&
                         is_intact(*subject->copy, relation) && has_no_blocks(subject->copy->log);
@@ -106,6 +108,15 @@ void empty(Subject &subject, bool rewrites_late)
     table_close(relation, NoLock);
 }
 
+// The constraints have judged the narrow rows, which says nothing of another overload's results.
+const char *new_overload(Relation relation, const List *known)
+{
+    const List *functions = list_difference_oid(constrained_functions(relation), known);
+    return functions == NIL ? nullptr
+                            : psprintf("a constraint would have to judge the results of %s",
+                                       format_procedure(linitial_oid(functions)));
+}
+
 // Reads what the plan has made of a subject.
 void inspect(Subject &subject)
 {
@@ -120,8 +131,10 @@ void inspect(Subject &subject)
             errdetail("The widening's DDL makes something write to %s, as an event trigger may.",
                       shown_name(subject.relid)),
             errhint("Disable that event trigger for now, or call snowflake_widen()."));
-    if (subject.emptied == nullptr || is_rewritten(relation, *subject.emptied))
+    if (subject.emptied == nullptr || is_rewritten(relation, *subject.emptied)) {
         subject.target->shape = shape_of(relation, subject.before.relnatts);
+        subject.target->obstacle = new_overload(relation, subject.functions);
+    }
     table_close(relation, NoLock);
 }
 
@@ -130,7 +143,9 @@ bool has_rows_for(const Subject &subject, bool rewrites_late)
     const Shape *shape = subject.target->shape;
     if (shape == nullptr)
         return true;
-    return subject.is_ready ? fits(*subject.copy, *shape) : subject.is_late && rewrites_late;
+    if (subject.is_ready)
+        return subject.target->obstacle == nullptr && fits(*subject.copy, *shape);
+    return subject.is_late && rewrites_late;
 }
 
 // A table that is only read may have a copy for another widening, which stays intact.
@@ -170,6 +185,7 @@ bool run_plan(const Plan &plan, const List *subjects, bool rewrites_late)
                       GUC_ACTION_LOCAL, true, 0, false);
     run_command(psprintf("SELECT count(*) FROM snowflake_internal.run_statements(%s, false)",
                          quote_literal_cstr(plan.statements)));
+    run_command("SELECT snowflake_internal.forget_plans()");
     CommandCounterIncrement();
 
     bool has_all_rows = true;
@@ -211,7 +227,7 @@ Attempt attempt_swap(const Plan &plan, const List *rehearsed)
 
     if (!attempt.is_swapped)
         foreach_ptr(Target, target, attempt.targets)
-            if (target->shape != nullptr)
+            if (target->has_copy())
                 target->obstacle = obstacle_to_building(*target->shape);
     return attempt;
 }

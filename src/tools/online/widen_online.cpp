@@ -160,6 +160,10 @@ std::optional<Attempt> try_swap(Call &call, const List *rehearsed)
         claim_copies(call, plan.emptied, claim_patience);
         locked = with_hidden_parts(plan.locked);
     });
+    if (strcmp(plan.statements, "{}") == 0) {
+        ereport(NOTICE, errmsg("there is nothing to widen"));
+        return Attempt{true, NIL};
+    }
     in_transaction([&] {
         wait_for_dumps();
         wait_for_users(locked, AccessExclusiveLock);
@@ -185,6 +189,8 @@ std::optional<Attempt> try_swap(Call &call, const List *rehearsed)
         MemoryContextSwitchTo(round);
         is_done = try_with_locks(locked, call.lock_timeout, under_locks);
     });
+    if (is_done && attempt.is_swapped)
+        ereport(NOTICE, errmsg("the keys are bigint"));
     return is_done ? std::optional{attempt} : std::nullopt;
 }
 
@@ -346,7 +352,6 @@ SQL_FUNCTION(widen_online)
     const List *targets = widen(call);
     error_context_stack = context.previous;
 
-    ereport(NOTICE, errmsg("the keys are bigint"));
     analyze(targets);
     remove_copies(call, "copies_of_call"); // of tables that DDL has taken out of the plan
     end_call(call);

@@ -178,6 +178,10 @@ AS $$
 $$;
 COMMENT ON FUNCTION all_steps IS 'the steps of a plan and of its sequences, apart from the locks';
 
+CREATE OR REPLACE FUNCTION forget_plans() RETURNS void
+    AS 'MODULE_PATHNAME', 'pg_snowflake_forget_plans' LANGUAGE C;
+COMMENT ON FUNCTION forget_plans IS 'makes every connection plan its statements again';
+
 -- The function plans before it locks, so that a blocker makes nobody wait. During the wait for the
 -- locks, a table can gain a view or a foreign key. So the function plans again, until the new plan
 -- needs the locks that it has just taken.
@@ -220,6 +224,7 @@ BEGIN
         END IF;
         RETURN NEXT step.statement;
     END LOOP;
+    PERFORM snowflake_internal.forget_plans() WHERE NOT dry_run AND plan.narrow <> '{}';
 END
 $$;
 COMMENT ON FUNCTION @extschema@.snowflake_widen(regclass[], boolean, boolean) IS

@@ -69,13 +69,13 @@ def test_a_table_that_another_widening_only_reads_keeps_its_copy(schemas):
 
 def test_a_call_whose_swap_would_overflow_the_lock_table_makes_no_copy(fleet):
     """The lock table can grow past its setting, so the test looks for the size that overflows."""
-    db = fleet.server({"fsync": "off", "max_locks_per_transaction": 10, "max_connections": 10,
+    db = fleet.server({"fsync": "off", "max_locks_per_transaction": 32, "max_connections": 10,
                        "autovacuum": "off"}).connect()
     with pytest.raises(errors.OutOfMemory, match="shared memory"):
-        for count in (round(20 * 1.3 ** step) for step in range(20)):
+        for count in (round(10 * 1.3 ** step) for step in range(20)):
             tables = [f"t{count}_{number}" for number in range(count)]
             for table in tables:
                 db.execute(f"CREATE TABLE {table} (id serial PRIMARY KEY, body text)")
             widen_online(db, tables)
-    assert count > 20
+    assert count > 10
     assert widenings(db) == {}

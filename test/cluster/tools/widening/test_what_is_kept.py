@@ -243,3 +243,18 @@ def test_the_functions_that_a_script_calls_give_a_role_no_new_right(schemas):
     ]:
         with pytest.raises(error):
             other.execute(new + statement)
+
+
+@pytest.mark.parametrize("call", [
+    "snowflake_widen()", "snowflake_adopt('tickets', 'id', allow_rewrite => true)"])
+def test_a_trigger_that_another_connection_has_run_goes_on_working(schemas, call):
+    db = schemas.load("""
+        CREATE TABLE tickets (id serial, code text);
+        CREATE FUNCTION name_it() RETURNS trigger LANGUAGE plpgsql
+            AS $$ BEGIN new.code := 'T-' || new.id; RETURN new; END $$;
+        CREATE TRIGGER name_it BEFORE INSERT ON tickets FOR EACH ROW EXECUTE FUNCTION name_it()""")
+    application = schemas.connect(db)
+    insert = "INSERT INTO tickets DEFAULT VALUES RETURNING code = 'T-' || id"
+    assert application.value(insert)
+    db.execute(f"SELECT {call}")
+    assert application.value(insert)
