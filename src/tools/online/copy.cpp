@@ -323,6 +323,12 @@ void detach_copy(const Copy &copy)
     CommandCounterIncrement();
 }
 
+void attach_copy(const Copy &copy)
+{
+    detach_copy(copy);
+    drop_with(address_of(RelationRelationId, copy.rows), copy.source);
+}
+
 bool is_intact(const Copy &copy, Relation source)
 {
     return copy.state.files == files_of(copy, source);

@@ -45,8 +45,9 @@ Oid find_log(Oid source);
 // A new copy has no rows and no indexes. The caller has an exclusive lock on the source.
 Copy create_copy(Relation source, const Shape &shape);
 
-// Lets the copy outlive its source.
+// A copy is dropped with its source, except between these two. The second needs the source's lock.
 void detach_copy(const Copy &copy);
+void attach_copy(const Copy &copy);
 
 void store_state(const Copy &copy);
 

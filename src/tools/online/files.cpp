@@ -186,6 +186,13 @@ void refill(Oid relid, const Emptied &emptied)
         form.relminmxid = old.form.relminmxid;
     });
     Relation relation = table_open(relid, NoLock);
+    // If the plan has made only an index again, the old values are still there.
+    if (const Oid toast = old.form.reltoastrelid;
+        OidIsValid(toast) && toast == relation->rd_rel->reltoastrelid) {
+        Relation values = table_open(toast, AccessExclusiveLock);
+        empty_files(values, false);
+        table_close(values, NoLock);
+    }
     as_owner_of(relation, [&] {
         write_versions(relation, emptied);
         return true;

@@ -143,17 +143,21 @@ bool try_with_locks(const List *relations, Millis timeout, bool (*work)(void *),
 {
     const Uptime deadline = uptime() + timeout - timeout / 10 + Millis{1};
     const Millis slice = std::max(2 * deadlock_check, Millis{DeadlockTimeout / 4});
-    bool is_done = false;
+    std::optional<bool> result;
     const auto lock_and_work = [&] {
         set_local("deadlock_timeout", deadlock_check);
         if (!lock_all(relations, deadline, slice))
             return false;
         set_local("lock_timeout",
                   std::clamp(left_until(deadline), std::min(least_wait, slice), slice));
-        is_done = work(argument);
-        return is_done;
+        result = work(argument);
+        return *result;
     };
-    return in_subtransaction(lock_and_work, is_about_locks) == nullptr && is_done;
+    in_subtransaction(lock_and_work, is_about_locks);
+    if (!result)
+        ereport(NOTICE, errmsg("could not get the locks within %lld ms, and will try again",
+                               static_cast<long long>(timeout.count())));
+    return result.value_or(false);
 }
 
 void pause_after_tries(int tries, Millis timeout)

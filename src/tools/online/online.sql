@@ -54,13 +54,10 @@ DECLARE
     read regclass[] := ARRAY(SELECT rel FROM snowflake_internal.with_descendants(
         ARRAY(SELECT snowflake_internal.relations_read(plan))));
 BEGIN
-    IF has_locks THEN
-        PERFORM snowflake_internal.hold_names(plan);
-    ELSE
-        PERFORM snowflake_internal.refuse_if_blocked('cannot widen the keys online',
-            ARRAY(SELECT problem || ' ' || remedy FROM snowflake_internal.all_blockers(plan)
-                UNION ALL SELECT snowflake_internal.online_blockers(read)));
-    END IF;
+    PERFORM snowflake_internal.refuse_if_blocked('cannot widen the keys online', ARRAY(
+        SELECT problem || ' ' || remedy FROM snowflake_internal.all_blockers(plan, NOT has_locks)
+        UNION ALL SELECT snowflake_internal.online_blockers(read)));
+    PERFORM snowflake_internal.hold_names(plan) WHERE has_locks;
 
     locked := ARRAY(
             SELECT object FROM unnest(plan.dependents) WHERE kind IN ('view', 'materialized view')
@@ -84,7 +81,7 @@ BEGIN
 END
 $$;
 COMMENT ON FUNCTION online_plan IS
-    'what an online widening locks, empties and runs; without the locks, it refuses blockers';
+    'what an online widening locks, empties and runs, or an error that lists its blockers';
 
 CREATE OR REPLACE FUNCTION follow_change() RETURNS trigger
     AS 'MODULE_PATHNAME', 'pg_snowflake_follow_change' LANGUAGE C;
@@ -96,12 +93,14 @@ COMMENT ON FUNCTION backlog_of IS 'how many changes wait in the log of a table''
 
 -- copy.cpp writes the comments, and locks.cpp takes the lock. `call` has the named tables.
 CREATE OR REPLACE FUNCTION wide_copies()
-    RETURNS TABLE (tbl regclass, state jsonb, call oid[], pid integer)
+    RETURNS TABLE (tbl regclass, state jsonb, call oid[], is_own boolean, pid integer)
     LANGUAGE sql SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT c.relrewrite::regclass, obj_description(c.oid, 'pg_class')::jsonb,
-        obj_description(log.oid, 'pg_class')::oid[], pid
+        obj_description(log.oid, 'pg_class')::oid[],
+        pg_has_role(coalesce(source.relowner, c.relowner), 'USAGE'), pid
     FROM pg_class c
+    LEFT JOIN pg_class source ON source.oid = c.relrewrite
     JOIN pg_class log ON log.relname = ('snowflake_log_' || c.relrewrite)::name
         AND log.relnamespace = c.relnamespace
     LEFT JOIN (
@@ -114,19 +113,20 @@ $$;
 COMMENT ON FUNCTION wide_copies IS 'the relations that have a wide copy, and who is working on it';
 
 CREATE OR REPLACE FUNCTION copies_of_call(tables regclass[]) RETURNS oid[]
-    RETURN ARRAY(SELECT oid FROM wide_copies() JOIN pg_class ON oid = tbl
-        WHERE call = tables::oid[] AND pg_has_role(relowner, 'USAGE') ORDER BY 1);
+    RETURN ARRAY(SELECT tbl::oid FROM wide_copies() WHERE call = tables::oid[] AND is_own);
 COMMENT ON FUNCTION copies_of_call IS
     'the caller''s relations that have a copy from a call with exactly some tables';
 
--- A user may name any relation that snowflake_widenings() shows, even a materialized view.
+-- A user may name whatever snowflake_widenings() shows: a materialized view too, or the OID of a
+-- partition that is gone.
 CREATE OR REPLACE FUNCTION copies_about(relations regclass[]) RETURNS oid[]
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
 AS $$
 BEGIN
     relations := relations || ARRAY(SELECT snowflake_internal.chosen_tables(ARRAY(
-        SELECT rel FROM unnest(relations) rel
-        WHERE NOT EXISTS (SELECT FROM pg_class WHERE oid = rel AND relkind = 'm'))));
+        SELECT rel FROM unnest(relations) rel LEFT JOIN pg_class ON oid = rel
+        WHERE relkind <> 'm'
+            OR oid IS NULL AND rel NOT IN (SELECT tbl FROM snowflake_internal.wide_copies()))));
     RETURN ARRAY(
         WITH copies AS (SELECT * FROM snowflake_internal.wide_copies())
         SELECT tbl::oid FROM copies WHERE call IN (

@@ -13,6 +13,7 @@ namespace
 {
 
 constexpr Millis least_time_between_notices{5000};
+constexpr int most_restarts = 10;
 
 void refuse_large_obstacles(const List *targets)
 {
@@ -55,12 +56,18 @@ bool resume(Target &target)
     copy->state.form = form_of(source);
     table_close(source, NoLock);
     if (!is_kept) {
+        if (++target.restarts > most_restarts)
+            ereport(
+                ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+                errmsg("%s changes too often to be copied", shown_name(target.relid)),
+                errhint("Pause whatever refreshes, truncates or alters it, and repeat the call."));
         ereport(NOTICE, errmsg("%s has changed, so its copy is dropped", shown_name(target.relid)));
         drop_relation(copy->rows);
         return false;
     }
     copy->state.phase = std::min(copy->state.phase, Phase::catching_up);
     store_state(*copy);
+    attach_copy(*copy);
     target.state = copy->state;
     return true;
 }
@@ -187,14 +194,21 @@ Oid add_next_index(const Copy &copy, const Shape &shape)
 }
 
 // Nothing writes to the copy meanwhile, so one scan finds all its rows.
+//
+// Dropping a partition locks its whole table, and must not wait for a build then. So it leaves the
+// copy behind, for the end of the call to remove.
 void build_indexes(Target &target)
 {
     for (;;) {
+        with_copy(target, [](const Copy &copy, Relation) { attach_copy(copy); });
+        if (target.is_stale || target.state.phase != Phase::indexing)
+            return;
         Oid index = InvalidOid;
-        with_copy(target, [](const Copy &, Relation) {});
-        if (!target.is_stale && target.state.phase == Phase::indexing)
-            with_rows(target,
-                      [&](const Copy &copy) { index = add_next_index(copy, *target.shape); });
+        with_rows(target, [&](const Copy &copy) {
+            index = add_next_index(copy, *target.shape);
+            if (OidIsValid(index) && target.shape->form.relispartition)
+                detach_copy(copy);
+        });
         if (!OidIsValid(index))
             return;
         with_rows(target, [&](const Copy &copy) {

@@ -135,9 +135,12 @@ bool needs_the_plan(Node *node, void *context)
     return expression_tree_walker(node, tree_callback(needs_the_plan), context);
 }
 
+// PostgreSQL's own give a bigint what they gave an integer, unless they go by its bits.
 bool note_function(Oid function, void *functions)
 {
-    if (List *&list = *static_cast<List **>(functions); function >= FirstNormalObjectId)
+    constexpr std::array<Oid, 4> by_bits{F_INT8SHL, F_INT8SHR, F_INT8SEND, F_TO_HEX_INT8};
+    List *&list = *static_cast<List **>(functions);
+    if (function >= FirstNormalObjectId || std::count(by_bits.begin(), by_bits.end(), function) > 0)
         list = list_append_unique_oid(list, function);
     return false;
 }

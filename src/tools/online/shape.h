@@ -56,8 +56,9 @@ IndexShape *index_like(const List *indexes, const IndexShape &wanted);
 // After the rollback: what keeps a shape from being built beside the narrow table, or null.
 const char *obstacle_to_building(const Shape &shape);
 
-// The application's functions whose results a constraint of the relation judges: those in its
-// checks, in its unique and exclusion indexes, and in generated columns that any constraint has.
+// The functions, of those that may differ by type, whose results a constraint of the relation
+// judges: those in its checks, in its unique and exclusion indexes, and in generated columns that
+// any constraint has.
 List *constrained_functions(Relation relation);
 
 // A relation's options as pg_class has them, or 0.

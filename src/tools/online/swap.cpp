@@ -50,6 +50,7 @@ Subject *subject_for(Oid relid, const List *rehearsed)
     auto *subject = new (palloc(sizeof(Subject))) Subject{};
     subject->target = new (palloc(sizeof(Target))) Target{};
     subject->target->relid = subject->relid = relid;
+    subject->target->restarts = known != nullptr ? known->restarts : 0;
     subject->before = *relation->rd_rel;
     subject->functions = constrained_functions(relation);
     subject->copy = find_copy(relid);
@@ -108,6 +109,54 @@ void empty(Subject &subject, bool rewrites_late)
     table_close(relation, NoLock);
 }
 
+[[noreturn]] void refuse_write_to(Oid relid)
+{
+    ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+            errmsg("cannot widen the keys online"),
+            errdetail("The widening's DDL makes something write to %s, as an event trigger may.",
+                      shown_name(relid)),
+            errhint("Disable that event trigger for now, or call snowflake_widen()."));
+}
+
+ExecutorStart_hook_type next_executor_start;
+const List *emptied_now;
+
+// An update would find no rows, and so be lost without a trace.
+void refuse_writes(QueryDesc *query, int flags)
+{
+    if (emptied_now != NIL)
+        foreach_ptr(RangeTblEntry, table, query->plannedstmt->rtable)
+            if (table->rellockmode == RowExclusiveLock &&
+                list_member_oid(emptied_now, table->relid))
+                refuse_write_to(table->relid);
+    next_executor_start(query, flags);
+}
+
+// Only a connection that has widened online has the hook.
+void run_statements(const Plan &plan)
+{
+    if (next_executor_start == nullptr) {
+        next_executor_start =
+            ExecutorStart_hook != nullptr ? ExecutorStart_hook : standard_ExecutorStart;
+        ExecutorStart_hook = refuse_writes;
+    }
+    set_config_option("client_min_messages", "warning", PGC_USERSET, PGC_S_SESSION,
+                      GUC_ACTION_LOCAL, true, 0, false);
+    emptied_now = plan.emptied;
+    PG_TRY();
+    {
+        run_command(psprintf("SELECT count(*), snowflake_internal.forget_plans() "
+                             "FROM snowflake_internal.run_statements(%s, false)",
+                             quote_literal_cstr(plan.statements)));
+    }
+    PG_FINALLY();
+    {
+        emptied_now = NIL;
+    }
+    PG_END_TRY();
+    CommandCounterIncrement();
+}
+
 // The constraints have judged the narrow rows, which says nothing of another overload's results.
 const char *new_overload(Relation relation, const List *known)
 {
@@ -125,12 +174,7 @@ void inspect(Subject &subject)
             get_relname_relid(NameStr(subject.before.relname), subject.before.relnamespace);
     Relation relation = table_open(subject.relid, AccessExclusiveLock);
     if (subject.emptied != nullptr && RelationGetNumberOfBlocks(relation) != 0)
-        ereport(
-            ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-            errmsg("cannot widen the keys online"),
-            errdetail("The widening's DDL makes something write to %s, as an event trigger may.",
-                      shown_name(subject.relid)),
-            errhint("Disable that event trigger for now, or call snowflake_widen()."));
+        refuse_write_to(subject.relid); // by COPY, or routed from a parent
     if (subject.emptied == nullptr || is_rewritten(relation, *subject.emptied)) {
         subject.target->shape = shape_of(relation, subject.before.relnatts);
         subject.target->obstacle = new_overload(relation, subject.functions);
@@ -181,12 +225,7 @@ bool run_plan(const Plan &plan, const List *subjects, bool rewrites_late)
 {
     foreach_ptr(Subject, subject, subjects)
         empty(*subject, rewrites_late);
-    set_config_option("client_min_messages", "warning", PGC_USERSET, PGC_S_SESSION,
-                      GUC_ACTION_LOCAL, true, 0, false);
-    run_command(psprintf("SELECT count(*) FROM snowflake_internal.run_statements(%s, false)",
-                         quote_literal_cstr(plan.statements)));
-    run_command("SELECT snowflake_internal.forget_plans()");
-    CommandCounterIncrement();
+    run_statements(plan);
 
     bool has_all_rows = true;
     foreach_ptr(Subject, subject, subjects) {

@@ -23,6 +23,7 @@ struct Target {
     const Shape *shape;   // null if the plan only reads the relation
     const char *obstacle; // why it can have no copy, or null
     CopyState state;      // as last seen
+    int restarts;         // how often this call has dropped its copy
     bool is_stale;        // DDL has come between since the rehearsal
     bool is_settled;      // every snapshot sees the same rows in the copy as in the source
 

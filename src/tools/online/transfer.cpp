@@ -334,8 +334,16 @@ bool fetch_latest(Relation source, ItemPointerData place, TupleTableSlot *slot)
     return table_tuple_fetch_row_version(source, &place, SnapshotSelf, slot);
 }
 
+void name_the_copy(void *source)
+{
+    errcontext("the wide copy of table \"%s\", which snowflake_widen_online() has made",
+               RelationGetRelationName(static_cast<Relation>(source)));
+}
+
 void write_through(const Copy &copy, Relation source, const Version &ended, TupleTableSlot *latest)
 {
+    ErrorContextCallback context{error_context_stack, name_the_copy, source};
+    error_context_stack = &context;
     OpenCopy open(copy, source, NIL);
     const auto old = ended.exists() ? open.take(ended) : std::nullopt;
     if (old || !ended.exists())
@@ -348,6 +356,7 @@ void write_through(const Copy &copy, Relation source, const Version &ended, Tupl
         log_change(copy, {ended, latest != nullptr ? Version::of(latest) : Version{}});
     // Otherwise the change that made the old version has the trigger fire too, and gets `latest`.
     open.close();
+    error_context_stack = context.previous;
 }
 
 // What the trigger knows for the length of a statement.

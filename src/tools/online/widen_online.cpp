@@ -75,9 +75,12 @@ bool operator==(const Plan &left, const Plan &right)
            strcmp(left.statements, right.statements) == 0;
 }
 
+// A copy can outlive its partition.
 bool is_owner(Oid relid)
 {
-    return has_privs_of_role(GetUserId(), relation_owner(relid));
+    const Oid owner = relation_owner(relid);
+    return has_privs_of_role(GetUserId(),
+                             OidIsValid(owner) ? owner : relation_owner(find_log(relid)));
 }
 
 void add_claim(Call &call, Oid relid, Millis patience = {})
@@ -140,15 +143,8 @@ void wait_for_dumps()
     }
 }
 
-void report_failed_try(int tries, Millis timeout)
-{
-    ereport(NOTICE, errmsg("could not get the locks within %lld ms, and will try again",
-                           static_cast<long long>(timeout.count())));
-    pause_after_tries(tries, timeout);
-}
-
 // One try for the locks, and under them for the swap. The result is in the present memory context.
-// The blockers are looked for beforehand, so that the application does not wait for that.
+// It plans beforehand too, to know the locks, and so that a blocker makes nobody wait.
 std::optional<Attempt> try_swap(Call &call, const List *rehearsed)
 {
     MemoryContext round = CurrentMemoryContext;
@@ -206,7 +202,7 @@ const List *widen(Call &call)
         MemoryContextSwitchTo(call.memory);
         if (!attempt) {
             MemoryContextDelete(round);
-            report_failed_try(++tries, call.lock_timeout);
+            pause_after_tries(++tries, call.lock_timeout);
             continue;
         }
         if (attempt->is_swapped)
@@ -264,7 +260,7 @@ void remove_copy(Oid relid, Millis lock_timeout)
         });
         if (is_gone)
             return;
-        report_failed_try(tries, lock_timeout);
+        pause_after_tries(tries, lock_timeout);
     }
 }
 
@@ -277,8 +273,7 @@ int remove_copies(Call &call, const char *function)
         sources = oids_of(ask(call, function)->value);
         foreach_oid(relid, sources)
             if (!is_owner(relid))
-                aclcheck_error(ACLCHECK_NOT_OWNER, get_relkind_objtype(get_rel_relkind(relid)),
-                               shown_name(relid));
+                aclcheck_error(ACLCHECK_NOT_OWNER, OBJECT_TABLE, shown_name(relid));
         claim_copies(call, sources, claim_patience);
     });
     foreach_oid(relid, sources)

@@ -455,7 +455,9 @@ END
 $$;
 COMMENT ON FUNCTION domain_blockers IS 'what prevents the copy of a domain';
 
-CREATE OR REPLACE FUNCTION widening_blockers(plan widening) RETURNS SETOF finding
+-- Reading the application's functions can take long, and no lock keeps them from changing.
+CREATE OR REPLACE FUNCTION widening_blockers(plan widening, reads_functions boolean DEFAULT true)
+    RETURNS SETOF finding
     LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
     SET plan_cache_mode = force_generic_plan SET enable_seqscan = off
 AS $$
@@ -476,7 +478,9 @@ BEGIN
         UNION SELECT * FROM snowflake_internal.order_blockers(plan)
         UNION SELECT * FROM snowflake_internal.citus_widening_blockers(plan)
         UNION SELECT * FROM snowflake_internal.body_blockers(plan, new_types, default_path)
+        WHERE reads_functions
         UNION SELECT * FROM snowflake_internal.path_blockers(plan, default_path)
+        WHERE reads_functions
         UNION SELECT b.*
         FROM unnest(plan.narrow) c, snowflake_internal.role_blockers(c, roles) b
         WHERE roles <> '{}';

@@ -117,7 +117,8 @@ $$;
 COMMENT ON FUNCTION plan_for_tables IS
     'plans the widening of the generated keys of some tables, or of all their integers';
 
-CREATE OR REPLACE FUNCTION all_blockers(plan widening) RETURNS SETOF finding
+CREATE OR REPLACE FUNCTION all_blockers(plan widening, reads_functions boolean DEFAULT true)
+    RETURNS SETOF finding
     LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
     SET plan_cache_mode = force_generic_plan SET enable_seqscan = off
 AS $$
@@ -126,7 +127,7 @@ DECLARE
         SELECT seq FROM snowflake_internal.widening_sequences(plan.columns) seq
         WHERE snowflake_internal.widening_sequence_statement(seq) IS NOT NULL);
 BEGIN
-    RETURN QUERY SELECT * FROM snowflake_internal.widening_blockers(plan)
+    RETURN QUERY SELECT * FROM snowflake_internal.widening_blockers(plan, reads_functions)
         UNION ALL SELECT * FROM snowflake_internal.owner_blockers(altered)
         UNION ALL SELECT * FROM snowflake_internal.citus_sequence_blockers(altered);
 END
