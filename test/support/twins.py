@@ -48,6 +48,11 @@ SCHEMA = f"""
 
     CREATE FUNCTION @.again() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
         UPDATE @.users SET seen = seen + 1 WHERE id BETWEEN new.id AND new.id + 2;
+        BEGIN
+            UPDATE @.users SET seen = seen + 100 WHERE id = new.id;
+            ASSERT new.id % 4 < 2;
+        EXCEPTION WHEN assert_failure THEN
+        END;
         RETURN NULL;
     END $$;
     CREATE TRIGGER "A" AFTER INSERT OR UPDATE OF n ON @.users
@@ -277,4 +282,7 @@ class Model:
         self.db.execute(f"BEGIN; TRUNCATE app.lines_{shelf}, twin.lines_{shelf}; {end}")
 
     def vacuum(self):
-        self.db.execute(f"VACUUM (SKIP_LOCKED) {', '.join('app.' + table for table in TABLES)}")
+        """To cut empty pages off, it would wait five seconds for an open transaction."""
+        is_idle = not self.prepared and not any(writer.done for writer in self.writers)
+        self.db.execute(f"VACUUM (SKIP_LOCKED, INDEX_CLEANUP, TRUNCATE {is_idle}) "
+                        + ", ".join(f"app.{table}" for table in TABLES))

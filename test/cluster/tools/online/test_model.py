@@ -4,6 +4,7 @@ PG_SNOWFLAKE_SEEDS=100 runs that many seeds of the model.
 """
 
 import itertools
+import math
 import os
 
 import pytest
@@ -30,23 +31,25 @@ def take_snapshot(db, level="REPEATABLE READ"):
 class BusyCall(HeldCall):
     """The model writes on while the call moves from one phase to the next."""
 
-    def __init__(self, db, model):
+    def __init__(self, db, model, rows_per_second):
         self.model = model
         self.readers = []
         super().__init__(db, ["held", "app.users", "app.orders"], "rehearsal",
-                         lock_timeout="50ms", rows_per_second=4000)
+                         lock_timeout="50ms", rows_per_second=rows_per_second)
 
     def waits_for_readers(self):
         return self.stop != "waiting" and widenings(self.db).get("held") == ("waiting", self.pid)
 
-    def write_until(self, condition):
+    def write_until(self, condition, turns_with_long_transactions=math.inf):
         """A reader keeps its snapshot unused, unless the call says that it waits for such."""
         for turn in itertools.count(1):
             if condition() or not self.is_running():
                 return
-            assert turn < 20000, self.notices[-5:]
-            # One thread's open transactions could keep the locks from the call for ever.
-            self.model.step() if turn < 200 else self.model.short_transaction()
+            assert turn < 100_000, self.notices[-5:]
+            if turn < turns_with_long_transactions:
+                self.model.step()
+            else:
+                self.model.short_transaction()
             if turn % 10 == 0 and self.readers and self.waits_for_readers():
                 with self.readers.pop(0) as reader:
                     assert_twins_are_equal(reader)
@@ -67,7 +70,8 @@ def test_random_writes_in_every_phase_leave_the_tables_equal_to_their_twins(flee
     for _ in range(50):
         model.short_transaction()
 
-    call = BusyCall(db, model)
+    # A slow call copies each table in several transactions.
+    call = BusyCall(db, model, rows_per_second=None if seed % 2 else 400)
     for shelf, phase in enumerate(PHASES):
         call.advance(phase)
         # A table that is truncated begins again, so each phase has a partition of its own for that.
@@ -80,7 +84,8 @@ def test_random_writes_in_every_phase_leave_the_tables_equal_to_their_twins(flee
         model.vacuum()
     files = files_of_copies(db)
     call.release()
-    call.write_until(lambda: False)
+    # One thread's open transactions could keep the locks from the call for ever.
+    call.write_until(lambda: False, turns_with_long_transactions=100)
     call.finish()
 
     assert types_of(db, "app.users.id", "app.orders.who", "app.lines.id") == ["bigint"] * 3

@@ -108,7 +108,10 @@ def test_a_blocker_gives_the_error_of_snowflake_widen_and_waits_for_no_lock(sche
     "ALTER TABLE t ADD CHECK (t IS NOT NULL AND id > 0)",
     "CREATE VIEW v AS TABLE t; CREATE FUNCTION f(key bigint, unused v) RETURNS bigint IMMUTABLE "
     "RETURN key; CREATE INDEX ON t (f(id, NULL))",
-], ids=["index on the row", "check of the row", "function that is made again"])
+    "CREATE FUNCTION f(integer) RETURNS bigint IMMUTABLE RETURN $1;"
+    "CREATE FUNCTION f(bigint) RETURNS bigint IMMUTABLE RETURN $1;"
+    "CREATE UNIQUE INDEX ON t (f(id))",
+], ids=["index on the row", "check of the row", "function that is made again", "another overload"])
 def test_a_large_table_that_could_only_be_rewritten_under_the_lock_is_a_blocker(schemas, obstacle):
     db = schemas.load(KEY + LARGE + obstacle)
     with pytest.raises(errors.ObjectNotInPrerequisiteState, match="public.t"):

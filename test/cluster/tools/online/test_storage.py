@@ -255,9 +255,9 @@ OVERLOADS = """
 
 def test_generated_columns_and_indexes_get_the_values_of_the_bigint_overload(schemas):
     db = widened(schemas, OVERLOADS + """
-        CREATE TABLE t (id KEY_SERIAL CHECK (f(id) > 0), n integer,
+        CREATE TABLE t (id KEY_SERIAL, n integer,
             kept integer GENERATED ALWAYS AS (n * 2) STORED,
-            g bigint GENERATED ALWAYS AS (f(id)) STORED UNIQUE);
+            g bigint GENERATED ALWAYS AS (f(id)) STORED);
         CREATE INDEX ON t (f(id)); CREATE INDEX ON t (n) WHERE f(id) > 1000;
         INSERT INTO t (n) SELECT generate_series(1, 20)""", """
         INSERT INTO t (n) VALUES ({n});
@@ -265,6 +265,28 @@ def test_generated_columns_and_indexes_get_the_values_of_the_bigint_overload(sch
         DELETE FROM t WHERE id = 10 + {n}""", ["t"])
     db.execute("SET enable_seqscan = off")
     assert db.rows("SELECT id, g FROM t WHERE f(id) = 1020") == [(20, 1020)]
+
+
+@pytest.mark.parametrize("column, key, error", [
+    ("CHECK (f(id) > 0)", 97, errors.CheckViolation),
+    ("g bigint NOT NULL GENERATED ALWAYS AS (f(id)) STORED", 98, errors.NotNullViolation),
+    ("g bigint UNIQUE GENERATED ALWAYS AS (f(id)) STORED", 99, errors.UniqueViolation),
+    ("EXCLUDE (f(id) WITH =)", 99, errors.ExclusionViolation),
+], ids=["check", "not null", "unique", "exclusion"])
+def test_a_row_that_breaks_a_constraint_once_it_is_wide_never_gets_in(schemas, column, key, error):
+    """Either the writer or the call fails."""
+    db = schemas.load(narrow(HELD) + OVERLOADS + f"""
+        CREATE TABLE t (id serial PRIMARY KEY, {column});
+        INSERT INTO t DEFAULT VALUES; ALTER SEQUENCE t_id_seq RESTART {key}""")
+    call = HeldCall(db, ["held", "t"], "swapping")
+    with pytest.raises(error):
+        db.execute("INSERT INTO t DEFAULT VALUES")
+        call.finish()
+    call.outcome()
+    db.execute(f"DELETE FROM t WHERE id = {key}")
+    widen_online(db, ["held", "t"])
+    assert db.column("SELECT id FROM t") == [1]
+    assert_nothing_is_left(db)
 
 
 def test_a_small_table_whose_index_uses_its_whole_row_is_rewritten_under_the_lock(schemas):
@@ -319,6 +341,16 @@ def test_no_trigger_or_rule_of_the_application_fires(schemas):
         UPDATE t SET id = -id WHERE id = {n};
         DELETE FROM t WHERE id = 10 + {n}""", ["t"])
     assert db.value("SELECT last_value FROM firings") == 6 * (3 * 3 + 1)
+
+
+def test_a_trigger_that_a_connection_has_run_on_narrow_rows_runs_on_wide_ones(schemas):
+    """PL/pgSQL keeps a plan for each expression, and this one's depends on no table."""
+    widened(schemas, """
+        CREATE TABLE t (id KEY_SERIAL PRIMARY KEY, code text);
+        CREATE FUNCTION name_it() RETURNS trigger LANGUAGE plpgsql AS $$
+            BEGIN new.code := 'T-' || new.id; RETURN new; END $$;
+        CREATE TRIGGER name_it BEFORE INSERT ON t FOR EACH ROW EXECUTE FUNCTION name_it()""",
+            "INSERT INTO t DEFAULT VALUES", ["t"])
 
 
 def test_dated_partitions_timestamps_nested_views_and_column_grants_are_all_kept(schemas):
