@@ -119,6 +119,56 @@ def test_an_update_that_has_waited_for_another_changes_the_newer_row(schemas, po
     assert_sound(db)
 
 
+def test_a_transaction_may_go_on_with_its_logged_rows_once_it_writes_through(schemas):
+    db = schemas.load(COUNTERS)
+    call = HeldCall(db, ["held", "t"], "indexing")
+    writer = schemas.connect(db)
+    with writer.transaction():
+        writer.execute("INSERT INTO t VALUES (11), (12); UPDATE t SET n = 1 WHERE id <= 2")
+        call.advance("catching up")
+        writer.execute("UPDATE t SET n = n + 1 WHERE id IN (1, 11); "
+                       "DELETE FROM t WHERE id IN (2, 12)")
+    files = files_of_copies(db)
+    call.finish()
+    assert swapped_in(db, files) == {"t"}
+    assert db.rows("TABLE t ORDER BY id") == [(1, 2), *[(key, 0) for key in range(3, 11)], (11, 1)]
+
+
+def test_a_row_in_the_place_of_a_logged_one_is_copied_once(fleet):
+    db = fleet.server({"autovacuum": "off"}).connect()
+    db.execute(COUNTERS)
+    call = HeldCall(db, ["held", "t"], "indexing")
+    place = db.value("INSERT INTO t VALUES (11) RETURNING ctid")
+    db.execute("DELETE FROM t WHERE id = 11")
+    call.advance("catching up")
+    db.execute("VACUUM t")
+    assert db.value("INSERT INTO t VALUES (12) RETURNING ctid") == place
+    call.finish()
+    assert db.column("SELECT id FROM t ORDER BY id") == [*range(1, 11), 12]
+
+
+def test_the_call_waits_for_each_snapshot_that_would_miss_rows_in_the_copy(schemas):
+    db = schemas.load(COUNTERS)
+    call = HeldCall(db, ["held", "t"], PHASES[0])
+    readers = {}
+    for n, phase in enumerate(["copying", "indexing", "catching up"]):
+        call.advance(phase)
+        db.execute("UPDATE t SET n = n + 1")
+        reader = take_snapshot(db)
+        readers[reader.info.backend_pid] = reader, n + 1
+    call.release()
+
+    def awaited():
+        return readers.keys() & db.value("SELECT pg_blocking_pids(%s)", [call.pid])
+
+    while readers:
+        call.wait_for(awaited, "it waits for a reader")
+        reader, n = readers.pop(awaited().pop())
+        with reader:
+            assert reader.column("SELECT n FROM t") == [n] * 10
+    call.finish()
+
+
 @pytest.mark.parametrize("index", ["id", "(t IS NULL)"], ids=["copied", "under the lock"])
 def test_a_snapshot_from_before_the_swap_keeps_its_rows_and_its_conflicts(schemas, index):
     db = schemas.load(f"{COUNTERS}; CREATE INDEX ON t ({index})")
