@@ -118,6 +118,9 @@ class Call:
     def is_running(self):
         return self.thread.is_alive()
 
+    def blockers(self):
+        return self.db.value("SELECT pg_blocking_pids(%s)", [self.pid])
+
     def wait_for(self, condition, what):
         """As wait_until(), but fails at once if the call ends first."""
         wait_until(lambda: condition() or not self.is_running(), what)
@@ -178,6 +181,7 @@ class HeldCall(Call):
     def await_stop(self):
         if self.stop in ("waiting", "swapping"):
             self.await_phase(self.stop)
+            self.wait_for(self.blockers, "a wait for a transaction")
         else:
             self.wait_for(lambda: f"at the gate: {self.stop}" in self.notices, self.stop)
 

@@ -1,5 +1,7 @@
 """An application whose tables have twins that were always wide and get the same writes."""
 
+import re
+
 from online import PHASES, STOPS, HeldCall, assert_sound, gates_on
 from widening import narrow, wide
 
@@ -43,7 +45,8 @@ class Orders:
         self.writes = 0
         schema = (TABLES + (LINES if has_lines else "")).format(t=name, kind=kind, rows=ROWS)
         schema += gates_on(name, ROWS // 2) if has_gates else ""
-        self.sql = "CREATE SCHEMA IF NOT EXISTS twin;" + in_both(narrow(schema), wide(schema))
+        self.sql = ("SET lock_timeout = '1min'; CREATE SCHEMA IF NOT EXISTS twin;"
+                    + in_both(narrow(schema), wide(schema)))
 
     def write(self, db):
         self.writes += 1
@@ -72,7 +75,7 @@ def assert_rows_are_the_twins(db):
 def dump(server, db, *options, application_name="pg_dump"):
     text = server.run("pg_dump", *options,
                       f"dbname={db.info.dbname} application_name={application_name}").stdout
-    return [line for line in text.splitlines() if not line.startswith("\\")]
+    return [line for line in text.splitlines() if not re.match(r"\\(un)?restrict ", line)]
 
 
 def assert_widened(db):
