@@ -152,6 +152,38 @@ bool note_functions(Node *node, void *functions)
             expression_tree_walker(node, tree_callback(note_functions), functions));
 }
 
+// Calls visit(row, constraint, condition) for each valid check whose `column` has the value
+// `object`.
+template <typename Visit>
+void for_each_check(AttrNumber column, Oid index, Oid object, Visit visit)
+{
+    Relation catalog = table_open(ConstraintRelationId, AccessShareLock);
+    ScanKeyData key;
+    ScanKeyInit(&key, column, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(object));
+    SysScanDesc scan = systable_beginscan(catalog, index, true, nullptr, 1, &key);
+    while (HeapTuple row = systable_getnext(scan)) {
+        const auto *constraint = reinterpret_cast<Form_pg_constraint>(GETSTRUCT(row));
+        if (constraint->contype != CONSTRAINT_CHECK || !constraint->convalidated)
+            continue;
+        bool is_null = false;
+        const Datum stored =
+            heap_getattr(row, Anum_pg_constraint_conbin, catalog->rd_att, &is_null);
+        visit(row, *constraint, static_cast<Node *>(stringToNode(TextDatumGetCString(stored))));
+    }
+    systable_endscan(scan);
+    table_close(catalog, AccessShareLock);
+}
+
+void note_domain_functions(Oid type, List *&functions)
+{
+    for (; OidIsValid(type);
+         type = GetSysCacheOid1(TYPEOID, Anum_pg_type_typbasetype, ObjectIdGetDatum(type)))
+        for_each_check(Anum_pg_constraint_contypid, ConstraintTypidIndexId, type,
+                       [&](HeapTuple, const FormData_pg_constraint &, Node *condition) {
+                           note_functions(condition, &functions);
+                       });
+}
+
 } // namespace
 
 Datum options_of(Oid relid)
@@ -183,28 +215,15 @@ Node *formula_of(Relation relation, int attnum, int copied_columns)
 
 List *new_checks_of(Relation relation)
 {
-    Relation catalog = table_open(ConstraintRelationId, AccessShareLock);
-    ScanKeyData key;
-    ScanKeyInit(&key, Anum_pg_constraint_conrelid, BTEqualStrategyNumber, F_OIDEQ,
-                ObjectIdGetDatum(relation->rd_id));
-    SysScanDesc scan =
-        systable_beginscan(catalog, ConstraintRelidTypidNameIndexId, true, nullptr, 1, &key);
     List *checks = NIL;
-    while (HeapTuple row = systable_getnext(scan)) {
-        const auto *constraint = reinterpret_cast<Form_pg_constraint>(GETSTRUCT(row));
-        if (constraint->contype != CONSTRAINT_CHECK || !constraint->convalidated ||
-            !TransactionIdIsCurrentTransactionId(HeapTupleHeaderGetXmin(row->t_data)))
-            continue;
-        bool is_null = false;
-        const Datum stored =
-            heap_getattr(row, Anum_pg_constraint_conbin, catalog->rd_att, &is_null);
-        auto *condition = static_cast<Node *>(stringToNode(TextDatumGetCString(stored)));
-        checks = lappend(checks, new (palloc(sizeof(Check)))
-                                     Check{pstrdup(NameStr(constraint->conname)),
-                                           without_virtual_columns(condition, relation)});
-    }
-    systable_endscan(scan);
-    table_close(catalog, AccessShareLock);
+    const auto add = [&](HeapTuple row, const FormData_pg_constraint &constraint, Node *condition) {
+        if (TransactionIdIsCurrentTransactionId(HeapTupleHeaderGetXmin(row->t_data)))
+            checks = lappend(checks, new (palloc(sizeof(Check)))
+                                         Check{pstrdup(NameStr(constraint.conname)),
+                                               without_virtual_columns(condition, relation)});
+    };
+    for_each_check(Anum_pg_constraint_conrelid, ConstraintRelidTypidNameIndexId, relation->rd_id,
+                   add);
     return checks;
 }
 
@@ -252,7 +271,7 @@ IndexShape *index_like(const List *indexes, const IndexShape &wanted)
     return nullptr;
 }
 
-List *constrained_functions(Relation relation)
+JudgedFunctions judged_functions(Relation relation)
 {
     List *expressions = NIL;
     Bitmapset *columns = nullptr;
@@ -283,14 +302,17 @@ List *constrained_functions(Relation relation)
         add_columns(key->conkey, key->nkeys);
     pull_varattnos(reinterpret_cast<Node *>(expressions), 1, &columns);
 
-    for (int attnum = 1; attnum <= relation->rd_att->natts; ++attnum)
-        if (const FormData_pg_attribute *column = TupleDescAttr(relation->rd_att, attnum - 1);
-            column->attgenerated != '\0' && column->atthasdef &&
-            bms_is_member(attnum - FirstLowInvalidHeapAttributeNumber, columns))
-            expressions = lappend(expressions, build_column_default(relation, attnum));
-
-    List *functions = NIL;
-    note_functions(reinterpret_cast<Node *>(expressions), &functions);
+    JudgedFunctions functions{};
+    note_functions(reinterpret_cast<Node *>(expressions), &functions.by_table);
+    for (int attnum = 1; attnum <= relation->rd_att->natts; ++attnum) {
+        const FormData_pg_attribute *column = TupleDescAttr(relation->rd_att, attnum - 1);
+        const bool is_domain = get_typtype(column->atttypid) == TYPTYPE_DOMAIN;
+        if (is_domain)
+            note_domain_functions(column->atttypid, functions.by_others);
+        if (column->attgenerated != '\0' && column->atthasdef &&
+            (is_domain || bms_is_member(attnum - FirstLowInvalidHeapAttributeNumber, columns)))
+            note_functions(build_column_default(relation, attnum), &functions.by_others);
+    }
     return functions;
 }
 

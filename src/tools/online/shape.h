@@ -56,10 +56,12 @@ IndexShape *index_like(const List *indexes, const IndexShape &wanted);
 // After the rollback: what keeps a shape from being built beside the narrow table, or null.
 const char *obstacle_to_building(const Shape &shape);
 
-// The functions, of those that may differ by type, whose results a constraint of the relation
-// judges: those in its checks, in its unique and exclusion indexes, and in generated columns that
-// any constraint has.
-List *constrained_functions(Relation relation);
+// The functions whose results a constraint judges, as far as an overload's results could differ.
+struct JudgedFunctions {
+    List *by_table;  // in checks, and in unique and exclusion indexes
+    List *by_others; // in domains' checks, and in generated columns that have any constraint
+};
+JudgedFunctions judged_functions(Relation relation);
 
 // A relation's options as pg_class has them, or 0.
 Datum options_of(Oid relid);

@@ -19,7 +19,7 @@ struct Subject {
     bool is_late; // it has no ready copy, and may be rewritten
     Emptied *emptied;
     List *statistics;
-    List *functions; // constrained_functions() before the plan
+    JudgedFunctions functions; // before the plan
 };
 
 const Target *find_target(const List *targets, Oid relid)
@@ -52,7 +52,7 @@ Subject *subject_for(Oid relid, const List *rehearsed)
     subject->target->relid = subject->relid = relid;
     subject->target->restarts = known != nullptr ? known->restarts : 0;
     subject->before = *relation->rd_rel;
-    subject->functions = constrained_functions(relation);
+    subject->functions = judged_functions(relation);
     subject->copy = find_copy(relid);
     subject->is_ready = known != nullptr && known->is_settled && subject->copy &&
                         is_intact(*subject->copy, relation) && has_no_blocks(subject->copy->log);
@@ -158,12 +158,24 @@ void run_statements(const Plan &plan)
 }
 
 // The constraints have judged the narrow rows, which says nothing of another overload's results.
-const char *new_overload(Relation relation, const List *known)
+// A rewrite under the locks judges them again, but not for foreign keys or domains.
+const char *new_overload(Relation relation, const JudgedFunctions &before)
 {
-    const List *functions = list_difference_oid(constrained_functions(relation), known);
-    return functions == NIL ? nullptr
+    const JudgedFunctions after = judged_functions(relation);
+    const auto first_new = [](const List *now, const List *known) -> const char * {
+        const List *added = list_difference_oid(now, known);
+        return added == NIL ? nullptr
                             : psprintf("a constraint would have to judge the results of %s",
-                                       format_procedure(linitial_oid(functions)));
+                                       format_procedure(linitial_oid(added)));
+    };
+    if (const char *reason = first_new(after.by_others, before.by_others))
+        ereport(
+            ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+            errmsg("cannot widen the keys online"),
+            errdetail("In %s, %s.", shown_name(relation->rd_id), reason),
+            errhint(
+                "Drop that constraint and make it again afterwards, or call snowflake_widen()."));
+    return first_new(after.by_table, before.by_table);
 }
 
 // Reads what the plan has made of a subject.
