@@ -66,10 +66,11 @@ def assert_rows_are_the_twins(db):
     tables = db.column("SELECT relname FROM pg_class "
                        "WHERE relnamespace = 'twin'::regnamespace AND relkind IN ('r', 'p')")
     assert tables
-    assert db.rows(" UNION ALL ".join(f"""
+    differences = db.rows(" UNION ALL ".join(f"""
         (SELECT '{table}', left(body, 60), sum(side) FROM (
             SELECT t::text, 1 FROM public.{table} t UNION ALL SELECT t::text, -1 FROM twin.{table} t
-        ) AS sides (body, side) GROUP BY body HAVING sum(side) <> 0)""" for table in tables)) == []
+        ) AS sides (body, side) GROUP BY body HAVING sum(side) <> 0)""" for table in tables))
+    assert differences == [], differences[:10]
 
 
 def dump(server, db, *options, application_name="pg_dump"):
@@ -92,6 +93,6 @@ def assert_widened(db):
         WHERE relnamespace = '{schema}'::regnamespace AND relkind IN ('r', 'p', 'v')
           AND c.oid NOT IN (SELECT objid FROM pg_depend WHERE deptype = 'e')
         ORDER BY 1""") for schema in ("public", "twin"))
-    assert public == twin
+    assert public == twin, set(public) ^ set(twin)
     assert_rows_are_the_twins(db)
     assert_sound(db)

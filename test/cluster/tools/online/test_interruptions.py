@@ -7,12 +7,13 @@ from psycopg import errors
 
 from cluster import MAJOR, wait_until
 from libraries import build_library
-from live_orders import Orders, assert_rows_are_the_twins, assert_widened, dump
+from live_orders import ROWS, Orders, assert_rows_are_the_twins, assert_widened, dump
 from online import (
     GATES, STOPS, assert_nothing_is_left, assert_sound, cancel_widening, leftovers, stray_files,
     widen_online, widenings,
 )
 from replication import await_catch_up, take_over
+from widening import files_of_copies, swapped_in
 
 SETTINGS = {"fsync": "off", "autovacuum": "off"}
 
@@ -38,8 +39,12 @@ class Scene:
         # A held call has a snapshot, which no later one could wait out. And under the locks it
         # keeps snowflake_widenings() from counting the backlog.
         self.calls = {
-            stop: self.orders[stop].hold(self.db, min(stop, "swapping", key=STOPS.index))
+            stop: self.orders[stop].hold(self.db, min(stop, "swapping", key=STOPS.index),
+                                         rows_per_second=400 if stop == "copying" else None)
             for stop in reversed(stops)}
+        # The throttle has made that call commit a part of its table.
+        assert self.db.value("SELECT rows_done FROM snowflake_widenings() "
+                             "WHERE tbl = 'at_copying'::regclass") in range(1, ROWS)
         assert reported_as_abandoned(self.db) == []
         for stop, call in self.calls.items():
             call.advance(stop)
@@ -71,12 +76,14 @@ class Scene:
         strategy = "STRATEGY file_copy" if MAJOR >= 15 else ""
         server.connect().execute(f"CREATE DATABASE cancelled TEMPLATE shop {strategy}")
         cancelled, finished = server.connect("cancelled"), server.connect("shop")
+        files = files_of_copies(finished)
         for orders in self.orders.values():
             cancel_widening(cancelled, [orders.name])
             widen_online(finished, [orders.name])
         assert dump(server, cancelled, "--schema-only") == self.narrow_dump
         assert_sound(cancelled)
         assert_widened(finished)
+        assert swapped_in(finished, files) == set(begun)  # no table has begun again
 
         for db in (cancelled, finished):
             self.write(db)
@@ -179,5 +186,6 @@ def test_a_widening_can_be_removed_while_the_disk_is_still_full(small_server):
     assert isinstance(call.outcome(), errors.DiskFull)
 
     cancel_widening(small_server.connect("shop"), ["orders"])
+    small_server.marker.unlink()  # from 19 on, a read can make a visibility map
     assert_nothing_is_left(db)
     assert_rows_are_the_twins(db)
