@@ -49,6 +49,7 @@ bool lock_by(Uptime deadline, Millis slice, Oid relid, LOCKMODE mode)
         return true;
     const auto wait = [&] {
         set_local("lock_timeout", std::max(Millis{1}, std::min(slice, left_until(deadline))));
+        InvalidateCatalogSnapshot(); // CREATE INDEX CONCURRENTLY would wait for it
         LockRelationOid(relid, mode);
         CHECK_FOR_INTERRUPTS(); // the timeout may have come with the lock
         return true;
@@ -150,7 +151,9 @@ bool try_with_locks(const List *relations, Millis timeout, bool (*work)(void *),
             return false;
         set_local("lock_timeout",
                   std::clamp(left_until(deadline), std::min(least_wait, slice), slice));
+        PushActiveSnapshot(GetTransactionSnapshot());
         result = work(argument);
+        PopActiveSnapshot();
         return *result;
     };
     in_subtransaction(lock_and_work, is_about_locks);

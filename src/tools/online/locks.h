@@ -7,8 +7,8 @@
 namespace snowflake
 {
 
-// Both wait without blocking anyone. The caller must have no snapshot, or two callers would wait
-// for each other.
+// Whoever calls a function here must have no snapshot, since what it waits for may wait for that.
+// The first two block nobody.
 
 // Waits for the transactions that now have a lock on one of the relations in conflict with `mode`.
 void wait_for_users(const List *relations, LOCKMODE mode);
@@ -16,9 +16,9 @@ void wait_for_users(const List *relations, LOCKMODE mode);
 // Waits until every snapshot in this database sees what has been committed by now.
 void wait_for_snapshots();
 
-// Calls work(argument) with an exclusive lock on every relation. The result is false, with all work
-// undone, if those locks or any that the work needs are not to be had in time, or if the work
-// returns false.
+// Calls work(argument) with an exclusive lock on every relation, and a snapshot. The result is
+// false, with all work undone, if those locks or any that the work needs are not to be had in time,
+// or if the work returns false.
 bool try_with_locks(const List *relations, Millis timeout, bool (*work)(void *), void *argument);
 
 template <typename Work>

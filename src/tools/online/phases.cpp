@@ -84,8 +84,8 @@ void for_each_live(const List *targets, Visit visit)
 template <typename Work>
 void with_copy(Target &target, Work work)
 {
-    in_snapshot([&] {
-        Relation source = try_table_open(target.relid, AccessShareLock);
+    in_snapshot(target.relid, AccessShareLock, [&] {
+        Relation source = try_table_open(target.relid, NoLock);
         std::optional<Copy> copy = source != nullptr ? find_copy(target.relid) : std::nullopt;
         target.is_stale = !copy || copy->state.form != form_of(source) || !is_intact(*copy, source);
         if (!target.is_stale) {
@@ -165,18 +165,6 @@ void copy_rows(const List *targets, std::optional<int> rows_per_second)
     });
 }
 
-// Calls work(copy) with a lock on the copy alone, since DDL on the source would wait for a build.
-template <typename Work>
-void with_rows(const Target &target, Work work)
-{
-    in_snapshot([&] {
-        const Oid rows = find_copy(target.relid).value_or(Copy{}).rows;
-        LockRelationOid(rows, ShareUpdateExclusiveLock);
-        if (const std::optional<Copy> copy = find_copy(target.relid); copy && copy->rows == rows)
-            work(*copy);
-    });
-}
-
 // Drops the indexes that are unfinished or no longer wanted, and makes the next that is missing.
 Oid add_next_index(const Copy &copy, const Shape &shape)
 {
@@ -193,26 +181,30 @@ Oid add_next_index(const Copy &copy, const Shape &shape)
                           : InvalidOid;
 }
 
-// Nothing writes to the copy meanwhile, so one scan finds all its rows.
+// Nothing writes to the copy meanwhile, so one scan finds all its rows. The source is not locked,
+// since DDL there would wait for the build, and the application for the DDL.
 //
 // Dropping a partition locks its whole table, and must not wait for a build then. So it leaves the
 // copy behind, for the end of the call to remove.
 void build_indexes(Target &target)
 {
     for (;;) {
-        with_copy(target, [](const Copy &copy, Relation) { attach_copy(copy); });
+        Copy copy{};
+        with_copy(target, [&](const Copy &found, Relation) { attach_copy(copy = found); });
         if (target.is_stale || target.state.phase != Phase::indexing)
             return;
+
         Oid index = InvalidOid;
-        with_rows(target, [&](const Copy &copy) {
-            index = add_next_index(copy, *target.shape);
+        in_snapshot(copy.rows, ShareUpdateExclusiveLock, [&] {
+            if (get_rel_name(copy.rows) != nullptr)
+                index = add_next_index(copy, *target.shape);
             if (OidIsValid(index) && target.shape->form.relispartition)
                 detach_copy(copy);
         });
         if (!OidIsValid(index))
             return;
-        with_rows(target, [&](const Copy &copy) {
-            if (!SearchSysCacheExists1(INDEXRELID, ObjectIdGetDatum(index)))
+        in_snapshot(copy.rows, ShareUpdateExclusiveLock, [&] {
+            if (get_rel_name(index) == nullptr)
                 return;
             index_concurrently_build(copy.rows, index);
             CommandCounterIncrement();

@@ -24,15 +24,24 @@ void in_transaction(Work work)
     SPI_commit();
 }
 
-// The same with a snapshot.
+// The same with a lock on a relation, if one is given, and then a snapshot. To wait with a snapshot
+// could be a deadlock with CREATE INDEX CONCURRENTLY, which waits for snapshots under its lock.
 template <typename Work>
-void in_snapshot(Work work)
+void in_snapshot(Oid relid, LOCKMODE mode, Work work)
 {
     in_transaction([&] {
+        if (OidIsValid(relid))
+            LockRelationOid(relid, mode);
         PushActiveSnapshot(GetTransactionSnapshot());
         work();
         PopActiveSnapshot();
     });
+}
+
+template <typename Work>
+void in_snapshot(Work work)
+{
+    in_snapshot(InvalidOid, NoLock, work);
 }
 
 // Under the rehearsal's locks: gives each target a copy that has its shape, and keeps the one that

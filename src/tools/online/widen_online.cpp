@@ -181,7 +181,7 @@ std::optional<Attempt> try_swap(Call &call, const List *rehearsed)
         return true;
     };
     bool is_done = false;
-    in_snapshot([&] {
+    in_transaction([&] {
         MemoryContextSwitchTo(round);
         is_done = try_with_locks(locked, call.lock_timeout, under_locks);
     });
@@ -228,15 +228,13 @@ void analyze(const List *targets)
             if (target->shape == nullptr)
                 continue;
             const Oid relid = target->shape->form.oid;
-            const List *ancestors = get_partition_ancestors(relid);
-            tables = list_append_unique_oid(
-                tables,
-                get_rel_relispartition(relid) && ancestors != NIL ? llast_oid(ancestors) : relid);
+            const List *above =
+                target->shape->form.relispartition ? get_partition_ancestors(relid) : NIL;
+            tables = list_append_unique_oid(tables, above != NIL ? llast_oid(above) : relid);
         }
     });
     foreach_oid(relid, tables)
-        in_snapshot([&] {
-            LockRelationOid(relid, ShareUpdateExclusiveLock);
+        in_snapshot(relid, ShareUpdateExclusiveLock, [&] {
             if (get_rel_name(relid) != nullptr)
                 run_command(psprintf("ANALYZE %s", stable_name(relid)));
         });
@@ -254,9 +252,7 @@ void remove_copy(Oid relid, Millis lock_timeout)
         in_transaction([&] {
             const List *locked = with_hidden_parts(lappend_oid(NIL, relid));
             wait_for_users(locked, AccessExclusiveLock);
-            PushActiveSnapshot(GetTransactionSnapshot());
             is_gone = try_with_locks(locked, lock_timeout, drop);
-            PopActiveSnapshot();
         });
         if (is_gone)
             return;
