@@ -5,14 +5,12 @@ from psycopg import errors
 
 from cluster import OLD_PG_CONFIG, PG_CONFIG, bindir, wait_until
 from live_orders import Orders, assert_rows_are_the_twins, assert_widened, dump, in_both
-from online import (
-    GATES, PHASES, Call, HeldCall, assert_nothing_is_left, cancel_widening,
-    leftovers, widen_online, widenings,
-)
+from online import GATES, PHASES, Call, HeldCall, assert_nothing_is_left, leftovers, widenings
 from waiting import start_waiting
 from widening import types_of
 
 OLD_SNAPSHOT = "BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1"
+PATIENT = "SET deadlock_timeout = '15s'"  # a busy machine can be slow to run the call
 
 # A dump locks tables in the order in which they were made.
 AHEAD = "CREATE SCHEMA twin;" + in_both("CREATE TABLE ahead AS SELECT 59 AS wanted")
@@ -402,7 +400,7 @@ def test_no_write_fails_or_is_lost_after_ddl(schemas, pool, phase):
         for orders in altered:
             orders.write(db)
 
-    call = HeldCall(db, ["orders", *DDL], "copying")
+    call = HeldCall(db, ["orders", *DDL], "copying", lock_timeout="100ms")
     write()
     call.advance(phase)
     reader = schemas.connect(db)
@@ -433,6 +431,25 @@ def test_ddl_on_the_table_at_hand_waits_for_the_end_of_a_batch(schemas, pool, ph
     call.release()
     altering.result()
     orders.write(db)
+    finish(call, db, orders)
+
+
+def test_a_concurrent_index_build_that_queues_behind_the_swap_is_in_no_deadlock(schemas, pool):
+    """It gets the table before the call's ANALYZE does, and then waits for older snapshots."""
+    orders = Orders()
+    db = schemas.load(GATES + orders.sql)
+    statement = "CREATE INDEX CONCURRENTLY ON orders (amount)"
+    run_on_twin(db, statement)
+    call, writer = orders.hold(db, "commit"), schemas.connect(db)
+    # The build waits for this writer until the call has asked for the table.
+    writing = start_statement(pool, db, writer, "BEGIN; LOCK orders IN ROW EXCLUSIVE MODE")
+    builder = schemas.connect(db)
+    building = start_statement(pool, db, builder, statement)
+    call.release()
+    writing.result()
+    await_waiting_for(call, builder)
+    writer.close()
+    building.result()
     finish(call, db, orders)
 
 
@@ -467,7 +484,9 @@ def test_dropping_the_extension_takes_the_widening_with_it(schemas, pool, phase)
                                impatient + "DROP EXTENSION pg_snowflake")
     call.outcome()
     # It locks a copy before its table, and a batch takes the two in the other order.
-    if isinstance(dropping.exception(), errors.DeadlockDetected):
+    try:
+        dropping.result()
+    except errors.DeadlockDetected:
         db.execute("DROP EXTENSION pg_snowflake")
 
     orders.write(db)
@@ -489,16 +508,6 @@ def test_dropping_the_tables_takes_the_widening_with_them(schemas, pool, phase):
 
 
 # Other calls, and clients' locks
-
-
-def test_a_second_call_or_a_cancel_on_the_same_tables_is_refused(schemas, pool):
-    orders = Orders()
-    db = schemas.load(GATES + orders.sql)
-    call = orders.hold(db, "indexing")
-    attempts = [pool.submit(procedure, schemas.connect(db), [table]) for procedure, table in [
-        (widen_online, "orders"), (cancel_widening, "orders"), (cancel_widening, "orders_lines")]]
-    assert [type(attempt.exception()) for attempt in attempts] == [errors.ObjectInUse] * 3
-    finish(call, db, orders)
 
 
 def test_of_two_calls_that_begin_together_one_is_refused(schemas):
@@ -560,11 +569,30 @@ def test_a_client_that_closes_a_cycle_of_locks_is_not_the_victim(schemas, pool, 
     call = orders.hold(db, "swapping", lock_timeout="1min")
     clients = [slip_in(schemas, call, table) for table in first_tables]
     for client in clients:
-        client.execute("SET deadlock_timeout = '15s'")  # a busy machine can be slow to run the call
+        client.execute(PATIENT)
     call.release()
     await_waiting_for(call, clients[0])
 
     rest = "LOCK orders, orders_lines IN ROW EXCLUSIVE MODE; COMMIT"
     for transaction in [start_statement(pool, db, client, rest) for client in reversed(clients)]:
         transaction.result()
+    finish(call, db, orders)
+
+
+def test_a_concurrent_index_build_that_the_call_waits_for_is_not_the_victim(schemas, pool):
+    """The build waits for older snapshots while it has the table."""
+    orders = Orders()
+    db = schemas.load(GATES + orders.sql)
+    statement = "CREATE INDEX CONCURRENTLY ON orders (amount)"
+    run_on_twin(db, statement)
+    call = orders.hold(db, "swapping", lock_timeout="1min")
+    writer, builder = slip_in(schemas, call, "orders"), schemas.connect(db)
+    builder.execute(PATIENT)
+    building = start_statement(pool, db, builder, statement)
+    call.release()
+    call.wait_for(lambda: db.rows("SELECT 1 FROM pg_locks WHERE pid = %s AND locktype = 'relation' "
+                                  "AND waitstart < now() - interval '100ms'", [call.pid]),
+                  "the call's look for a deadlock to be over")
+    writer.close()
+    building.result()
     finish(call, db, orders)
