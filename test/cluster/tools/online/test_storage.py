@@ -57,7 +57,7 @@ def test_a_toast_table_has_its_values_name_options_and_owner(schemas):
         SET ROLE keeper;
         CREATE TABLE t (id KEY_SERIAL PRIMARY KEY, n integer, noise text, packed text, plain text)
             WITH (toast.autovacuum_enabled = off, fillfactor = 90, toast_tuple_target = 256);
-        ALTER TABLE t ALTER plain SET STORAGE EXTERNAL;
+        ALTER TABLE t ALTER plain SET STORAGE EXTERNAL, ALTER packed SET COMPRESSION pglz;
         INSERT INTO t (noise, packed, plain)
             SELECT {NOISE} || k, repeat('a', 9000), repeat('b', 9000) FROM generate_series(1, 20) k;
         RESET ROLE""", """
@@ -270,9 +270,8 @@ def test_generated_columns_and_indexes_get_the_values_of_the_bigint_overload(sch
 @pytest.mark.parametrize("column, key, error", [
     ("CHECK (f(id) > 0)", 97, errors.CheckViolation),
     ("g bigint NOT NULL GENERATED ALWAYS AS (f(id)) STORED", 98, errors.NotNullViolation),
-    ("g bigint UNIQUE GENERATED ALWAYS AS (f(id)) STORED", 99, errors.UniqueViolation),
     ("EXCLUDE (f(id) WITH =)", 99, errors.ExclusionViolation),
-], ids=["check", "not null", "unique", "exclusion"])
+], ids=["check", "not null", "exclusion"])
 def test_a_row_that_breaks_a_constraint_once_it_is_wide_never_gets_in(schemas, column, key, error):
     """Either the writer or the call fails."""
     db = schemas.load(narrow(HELD) + OVERLOADS + f"""
@@ -286,6 +285,24 @@ def test_a_row_that_breaks_a_constraint_once_it_is_wide_never_gets_in(schemas, c
     db.execute(f"DELETE FROM t WHERE id = {key}")
     widen_online(db, ["held", "t"])
     assert db.column("SELECT id FROM t") == [1]
+    assert_nothing_is_left(db)
+
+
+@pytest.mark.parametrize("column", [
+    "g bigint UNIQUE GENERATED ALWAYS AS (f(id)) STORED",
+    "g bigint REFERENCES known GENERATED ALWAYS AS (f(id)) STORED",
+    "g positive GENERATED ALWAYS AS (f(id)) STORED",
+    "boss judged REFERENCES t",
+], ids=["unique", "reference", "value's domain", "key's domain"])
+def test_an_overload_whose_results_nothing_would_check_is_a_blocker(schemas, column):
+    db = schemas.load(OVERLOADS + f"""
+        CREATE TABLE known (n bigint PRIMARY KEY);
+        CREATE DOMAIN positive AS bigint CHECK (VALUE > 0);
+        CREATE DOMAIN judged AS integer CHECK (f(VALUE) > 0);
+        CREATE TABLE t (id serial PRIMARY KEY, {column})""")
+    with pytest.raises(errors.ObjectNotInPrerequisiteState, match=r"results of public.f\(bigint"):
+        widen_online(db, ["t"])
+    assert types_of(db, "t.id") == ["integer"]
     assert_nothing_is_left(db)
 
 
