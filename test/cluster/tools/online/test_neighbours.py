@@ -238,8 +238,9 @@ def test_pg_upgrade_leaves_an_abandoned_widening_behind(fleet):
     db, orders = old.start().connect(), Orders()
     db.execute("CREATE EXTENSION pg_snowflake;" + GATES + orders.sql)
     call = orders.hold(db, "waiting")
-    old.stop()
+    db.execute("SELECT pg_cancel_backend(%s)", [call.pid])
     assert call.outcome()
+    old.stop()
 
     new.write_settings()
     new.run("pg_upgrade", "-b", bindir(OLD_PG_CONFIG), "-B", bindir(PG_CONFIG), "-d", old.data,
@@ -423,7 +424,7 @@ def test_no_write_fails_or_is_lost_after_ddl(schemas, pool, phase):
 @pytest.mark.parametrize("phase", ["copying", "catching up"])
 def test_ddl_on_the_table_at_hand_waits_for_the_end_of_a_batch(schemas, pool, phase):
     orders = Orders()
-    db = schemas.load(GATES + orders.sql)
+    db = schemas.load(GATES + orders.sql + PATIENT)
     call = orders.hold(db, phase)
     statement = "ALTER TABLE orders DROP spare, ADD added integer DEFAULT 7"
     run_on_twin(db, statement)
@@ -530,7 +531,7 @@ def test_of_two_calls_that_begin_together_one_is_refused(schemas):
 
 def test_calls_on_other_tables_run_side_by_side(schemas):
     all_orders = [Orders("orders"), Orders("invoices"), Orders("refunds")]
-    db = schemas.load(GATES + "".join(orders.sql for orders in all_orders))
+    db = schemas.load(GATES + "".join(orders.sql for orders in all_orders) + PATIENT)
     calls = [orders.hold(db, "indexing") for orders in all_orders]
     for call in calls:
         call.release()
