@@ -36,8 +36,8 @@ DROP FUNCTION IF EXISTS adoption_highest_key, adoption_warn_of_half_identity,
     policy_definition, rebuild_loses_something, rehearse, rehearse_dependent, remaking_problems,
     remarks_of, restore_settings, save_settings, sequence_columns, topmost_widened, view_definition,
     with_quoted_body;
-DROP FUNCTION IF EXISTS dependent_blockers, materialized_under, moves_to_end, objects_used_by,
-    position_problems, search_path_warnings;
+DROP FUNCTION IF EXISTS all_blockers, dependent_blockers, materialized_under, moves_to_end,
+    objects_used_by, position_problems, search_path_warnings, widening_blockers;
 DROP FUNCTION IF EXISTS computed_defaults, key_named, key_names, lookalike_columns,
     lookalike_functions, name_words, narrow_uses, partman_warnings, plan_for_tables,
     snowflake_bind_blockers;

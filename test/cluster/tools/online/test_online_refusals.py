@@ -1,5 +1,7 @@
 """What an online widening refuses before it begins, and what other roles cannot do to one."""
 
+import re
+
 import pytest
 from psycopg import errors
 
@@ -67,6 +69,27 @@ def test_there_may_be_nothing_to_widen_or_to_cancel(schemas):
         widen_online(db, tables)
         cancel_widening(db, [*tables, "t"])
     assert db.rows(files) == before
+    assert_untouched(db)
+
+
+def test_the_disk_that_a_call_announces_is_about_what_its_copies_take(schemas):
+    db = schemas.load(KEY + """
+        INSERT INTO t SELECT n, md5(n::text) FROM generate_series(2, 50000) n;
+        CREATE INDEX ON t (note, id); ANALYZE t""")
+    notices = []
+    db.add_notice_handler(lambda notice: notices.append(notice.message_primary))
+    widen_online(db, ["t"])
+
+    [size] = re.findall(r"need about (\d+ \w+) of disk", notices[0])
+    taken = db.value("SELECT pg_total_relation_size('t')")
+    assert taken < db.value("SELECT pg_size_bytes(%s)", [size]) < 2 * taken
+
+
+def test_copies_that_would_not_fit_on_the_disk_are_refused(schemas):
+    db = schemas.load(KEY + """ANALYZE t;
+        UPDATE pg_class SET reltuples = 1e15 WHERE oid = 't'::regclass""")
+    with pytest.raises(errors.DiskFull, match="in tablespace pg_default, which has .* free"):
+        widen_online(db, ["t"])
     assert_untouched(db)
 
 
