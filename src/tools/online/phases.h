@@ -15,8 +15,10 @@ void in_transaction(Work work)
 {
     XactIsoLevel = XACT_READ_COMMITTED;
     MemoryContext caller = MemoryContextSwitchTo(CurTransactionContext);
-    for (const auto &[name, value] :
-         {std::pair{"search_path", "pg_catalog, pg_temp"}, {"lock_timeout", "0"}})
+    // Left to the kernel, gigabytes of pages go to disk at once, and every commit waits for them.
+    for (const auto &[name, value] : {std::pair{"search_path", "pg_catalog, pg_temp"},
+                                      {"lock_timeout", "0"},
+                                      {"backend_flush_after", "512kB"}})
         set_config_option(name, value, PGC_USERSET, PGC_S_SESSION, GUC_ACTION_LOCAL, true, 0,
                           false);
     work();
