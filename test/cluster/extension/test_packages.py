@@ -46,6 +46,7 @@ def manual_in(folder):
     return {path.relative_to(folder): path.read_bytes() for path in paths if path.is_file()}
 
 
+@pytest.mark.slow
 def test_the_dist_archive_equals_a_clone_and_builds_a_deb_whose_files_run(clone, tmp_path, fleet):
     make(clone, PG_CONFIG, "STORES=", "dist")
     run("unzip", clone / f"pg_snowflake-{VERSION}.zip", "-d", tmp_path)

@@ -63,6 +63,7 @@ def leave_the_last_rows_to_the_nofailover_member(patroni, keys):
 
 
 @pytest.mark.parametrize("mode", ["asynchronous", "synchronous"])
+@pytest.mark.slow
 def test_no_id_repeats_under_patroni(etcd, mode):
     with Patroni(etcd, mode, mode == "synchronous") as patroni, ThreadPoolExecutor(3) as pool:
         with patroni.connect() as connection:

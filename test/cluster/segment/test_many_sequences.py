@@ -47,6 +47,7 @@ def cache(db):
                    "FROM segment_status LIMIT 1")[0]
 
 
+@pytest.mark.slow
 def test_100000_sequences_count_without_a_gap_within_64_mb(server, copy):
     databases = [copy() for _ in range(100000 // COUNT)]
     for turn in 1, 2, 3:

@@ -19,6 +19,7 @@ SECURED = {
 
 
 @pytest.mark.parametrize("kind", SECURED)
+@pytest.mark.slow
 def test_three_addresses_250_ms_away_give_ranges_and_a_lease(db, clones, proxy_to, kind, key):
     def lease():
         server = clones.start(

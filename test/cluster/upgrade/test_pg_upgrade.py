@@ -12,6 +12,8 @@ from replication import await_catch_up, follow, recover, stall_replication, take
 from services import PostgresStore
 from stored import assert_goes_on, fill, leasing_from
 
+pytestmark = pytest.mark.slow
+
 
 def blank(fleet, settings, pg_config, **options):
     """From 18 initdb turns checksums on, and both sides must agree."""

@@ -52,6 +52,7 @@ def run(folder):
 
 
 @pytest.mark.parametrize("name", ["SIGTERM", "SIGINT", "SIGHUP"])
+@pytest.mark.slow
 def test_a_stopped_run_leaves_no_process_and_no_folder(run, folder, name):
     assert processes_in(folder)
     run.send_signal(signal.Signals[name])
