@@ -31,6 +31,10 @@ include src/stores/stores.mk
 include test/unit/core/tests.mk
 -include $(wildcard src/*/*.d src/*/*/*.d build/*.d)
 
+# A backend has one thread, and the guard of a static would cost a new one a page fault in libstdc++.
+$(filter-out src/core/%,$(OBJS)) build/precompiled.h.gch: private override CXXFLAGS += \
+	-fno-threadsafe-statics
+
 # All files outside the core begin with the same headers. Unless those are precompiled, they take
 # most of the compile time.
 $(filter-out src/core/%,$(OBJS)): build/precompiled.h.gch

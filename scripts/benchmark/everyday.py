@@ -150,12 +150,19 @@ class Everyday:
                     return (seconds_of(db, statement) * 1000,)
             return call
 
-        plain = self.fleet.server({**self.server.settings, "shared_preload_libraries": ""})
-        plain.connect().execute("CREATE DATABASE others")
-        add_pgedge(plain.connect("others"))
+        def new_server(libraries: str) -> Cluster:
+            server: Cluster = self.fleet.server(
+                {**self.server.settings, "shared_preload_libraries": libraries})
+            server.connect().execute("CREATE DATABASE others")
+            add_pgedge(server.connect("others"))
+            return server
+
+        plain = new_server("")
         cases = {key.name: prepare(plain, key) for key in self.keys if key.binding is None}
         for key in SNOWFLAKE, SEGMENT, BOUND_SNOWFLAKE, BOUND_SEGMENT:
             cases[f"{key.name}, preloaded"] = prepare(self.server, key)
+        if PGEDGE in self.keys:
+            cases["pgEdge, preloaded"] = prepare(new_server("snowflake"), PGEDGE)
         print_ratios(["The first call in a new connection, ms"], cases, 20 * self.rounds)
 
     def many(self) -> None:

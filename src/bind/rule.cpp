@@ -89,8 +89,10 @@ const char *show_rule()
 
 void define_bind_new_setting()
 {
-    DefineCustomStringVariable(setting_name, "What new keys are bound to.", nullptr, &own_value,
-                               "off", PGC_SUSET, allow_in_parallel, check_rule, nullptr, show_rule);
+    define_setting(setting_name, [](const char *as) {
+        DefineCustomStringVariable(as, "What new keys are bound to.", nullptr, &own_value, "off",
+                                   PGC_SUSET, allow_in_parallel, check_rule, nullptr, show_rule);
+    });
     setting = find_setting(setting_name);
 }
 

@@ -652,18 +652,52 @@ constexpr int allow_in_parallel = GUC_ALLOW_IN_PARALLEL;
 constexpr int allow_in_parallel = 0;
 #endif
 
+#if PG_VERSION_NUM < 160000
+// Where a setting is, or would be, in the sorted array of all settings.
+inline config_generic **place_of_setting(std::string_view name)
+{
+    const auto is_before = [name](const config_generic *setting) {
+        return std::lexicographical_compare(
+            setting->name, setting->name + strlen(setting->name), name.begin(), name.end(),
+            [](char a, char b) { return char(pg_ascii_tolower(a)) < char(pg_ascii_tolower(b)); });
+    };
+    config_generic **all = get_guc_variables();
+    return std::partition_point(all, all + GetNumConfigOptions(), is_before);
+}
+#endif
+
 // Null if there is neither such a setting nor a placeholder for it.
 inline config_generic *find_setting(const char *name)
 {
 #if PG_VERSION_NUM >= 160000
     return find_option(name, false, true, ERROR);
 #else
-    config_generic **all = get_guc_variables(), **end = all + GetNumConfigOptions();
-    config_generic **found = std::find_if(all, end, [name](const config_generic *setting) {
-        return pg_strcasecmp(setting->name, name) == 0;
-    });
-    return found != end ? *found : nullptr;
+    config_generic **place = place_of_setting(name);
+    return place != get_guc_variables() + GetNumConfigOptions() &&
+                   pg_strcasecmp((*place)->name, name) == 0
+               ? *place
+               : nullptr;
 #endif
+}
+
+// Calls define(a name) to define the setting `name`, which must be a constant.
+//
+// Before PostgreSQL 16, each new setting has all settings sorted again, unless it comes last. For
+// our settings that would take twice as long as a new connection's first query. So a new one is
+// defined under a name that does come last, and is then renamed and moved to its place.
+template <typename Define>
+void define_setting(const char *name, Define define)
+{
+#if PG_VERSION_NUM < 160000
+    if (find_setting(name) == nullptr) {
+        define("~");
+        config_generic **last = place_of_setting("~"), **place = place_of_setting(name);
+        (*last)->name = name;
+        std::rotate(place, last, last + 1);
+        return;
+    }
+#endif
+    define(name);
 }
 
 // The part of a setting that depends on its type, such as config_bool.

@@ -48,21 +48,27 @@ bool has_own_reading()
 void define_integer_setting(const char *name, const char *description, int &variable, int min,
                             int max, int flags)
 {
-    DefineCustomIntVariable(watch(name), description, nullptr, &variable, variable, min, max,
-                            PGC_SIGHUP, flags | allow_in_parallel, nullptr, nullptr, nullptr);
+    define_setting(watch(name), [&](const char *as) {
+        DefineCustomIntVariable(as, description, nullptr, &variable, variable, min, max, PGC_SIGHUP,
+                                flags | allow_in_parallel, nullptr, nullptr, nullptr);
+    });
 }
 
 void define_boolean_setting(const char *name, const char *description, bool &variable)
 {
-    DefineCustomBoolVariable(watch(name), description, nullptr, &variable, variable, PGC_SIGHUP,
-                             allow_in_parallel, nullptr, nullptr, nullptr);
+    define_setting(watch(name), [&](const char *as) {
+        DefineCustomBoolVariable(as, description, nullptr, &variable, variable, PGC_SIGHUP,
+                                 allow_in_parallel, nullptr, nullptr, nullptr);
+    });
 }
 
 void define_enum_setting(const char *name, const char *description, int &variable,
                          const config_enum_entry *values)
 {
-    DefineCustomEnumVariable(watch(name), description, nullptr, &variable, variable, values,
-                             PGC_SIGHUP, allow_in_parallel, nullptr, nullptr, nullptr);
+    define_setting(watch(name), [&](const char *as) {
+        DefineCustomEnumVariable(as, description, nullptr, &variable, variable, values, PGC_SIGHUP,
+                                 allow_in_parallel, nullptr, nullptr, nullptr);
+    });
 }
 
 void define_text_setting(const char *name, const char *description, char *&variable,
@@ -70,8 +76,10 @@ void define_text_setting(const char *name, const char *description, char *&varia
                          GucStringAssignHook assign, int flags)
 {
     is_defining = true;
-    DefineCustomStringVariable(watch(name), description, nullptr, &variable, default_text,
-                               PGC_SIGHUP, flags | allow_in_parallel, check, assign, nullptr);
+    define_setting(watch(name), [&](const char *as) {
+        DefineCustomStringVariable(as, description, nullptr, &variable, default_text, PGC_SIGHUP,
+                                   flags | allow_in_parallel, check, assign, nullptr);
+    });
     is_defining = false;
 }
 

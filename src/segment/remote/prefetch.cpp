@@ -31,7 +31,7 @@ struct Probe {
     char key[max_key_length + 1];
     Uptime until;
 };
-std::array<Probe, 16> probes;
+std::array<Probe, 16> probes{};
 size_t probe_count;
 
 // Adds those of the attachment's stores that are down, as far as there is room. Each is tried for a

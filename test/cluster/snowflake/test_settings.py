@@ -38,6 +38,21 @@ def test_the_hint_for_an_unset_worker_id_fixes_it(fleet, may_alter_system):
     assert connection.draw(f"snowflake_worker({SNOWFLAKE})") == [1]
 
 
+def test_every_setting_is_still_found_once_the_library_has_loaded(fleet):
+    connection = fleet.server(NOT_PRELOADED).connect()
+    neighbours = ["PG_SNOWFLAKD.a", "PG_SNOWFLAKF.a", "pg_snowflake2.a", "pg_snowflaké.a", "é.a",
+                  "zz.a"]
+    for name in neighbours:
+        connection.rows("SELECT set_config(%s, 'on', false)", [name])
+    connection.draw(SNOWFLAKE)
+
+    names = connection.column("SELECT name FROM pg_settings")
+    assert "pg_snowflake.max_drift" in names and all(name[0].isalpha() for name in names)
+    assert connection.column("SELECT name FROM unnest(%s::text[]) name "
+                             "WHERE current_setting(name, true) IS NULL",
+                             [names + neighbours]) == []
+
+
 @pytest.mark.parametrize("preload", [PRELOADED, NOT_PRELOADED], ids=["preloaded", "not"])
 def test_an_id_that_could_be_octal_is_refused(fleet, preload):
     server = fleet.server({**preload, **worker_settings(worker_id="010")})
