@@ -7,15 +7,23 @@ namespace snowflake
 namespace
 {
 
-// Calls visit(catalog, row, label) for each label of ours, until that returns false.
+// Calls visit(catalog, row, label) for each label of ours, until that returns false. With a valid
+// `relid`, only for those of that relation and its columns.
 template <typename Visit>
-void for_each_label(LOCKMODE mode, Visit visit)
+void for_each_label(Oid relid, LOCKMODE mode, Visit visit)
 {
-    Relation catalog = table_open(SecLabelRelationId, mode);
-    ScanKeyData key;
-    ScanKeyInit(&key, Anum_pg_seclabel_provider, BTEqualStrategyNumber, F_TEXTEQ,
+    ScanKeyData keys[2];
+    ScanKeyInit(&keys[0], Anum_pg_seclabel_objoid, BTEqualStrategyNumber, F_OIDEQ,
+                ObjectIdGetDatum(relid));
+    ScanKeyInit(&keys[1], Anum_pg_seclabel_provider, BTEqualStrategyNumber, F_TEXTEQ,
                 CStringGetTextDatum(label_provider));
-    SysScanDesc scan = systable_beginscan(catalog, InvalidOid, false, nullptr, 1, &key);
+    const int unused_keys = OidIsValid(relid) ? 0 : 1;
+
+    // To open the index would take a tenth of a new connection's first draw.
+    Relation catalog = table_open(SecLabelRelationId, mode);
+    const bool needs_index = OidIsValid(relid) && RelationGetNumberOfBlocks(catalog) > 2;
+    SysScanDesc scan = systable_beginscan(catalog, SecLabelObjectIndexId, needs_index, nullptr,
+                                          2 - unused_keys, keys + unused_keys);
     while (HeapTuple row = systable_getnext(scan)) {
         if (!visit(catalog, row, *reinterpret_cast<FormData_pg_seclabel *>(GETSTRUCT(row))))
             break;
@@ -27,11 +35,12 @@ void for_each_label(LOCKMODE mode, Visit visit)
 List *find_bound_sequences(int limit)
 {
     List *found = NIL;
-    for_each_label(AccessShareLock, [&](Relation, HeapTuple, const FormData_pg_seclabel &label) {
-        if (label.objsubid == 0)
-            found = lappend_oid(found, label.objoid);
-        return list_length(found) < limit;
-    });
+    for_each_label(InvalidOid, AccessShareLock,
+                   [&](Relation, HeapTuple, const FormData_pg_seclabel &label) {
+                       if (label.objsubid == 0)
+                           found = lappend_oid(found, label.objoid);
+                       return list_length(found) < limit;
+                   });
     return found;
 }
 
@@ -53,8 +62,17 @@ Binding parse_label(const char *label)
 
 Binding binding_of(Oid relid)
 {
-    const ObjectAddress sequence{RelationRelationId, relid, 0};
-    return parse_label(GetSecurityLabel(&sequence, label_provider));
+    const char *found = nullptr;
+    for_each_label(relid, AccessShareLock,
+                   [&](Relation catalog, HeapTuple row, const FormData_pg_seclabel &label) {
+                       bool is_null = false;
+                       if (label.objoid == relid && label.classoid == RelationRelationId &&
+                           label.objsubid == 0)
+                           found = TextDatumGetCString(heap_getattr(row, Anum_pg_seclabel_label,
+                                                                    catalog->rd_att, &is_null));
+                       return found == nullptr;
+                   });
+    return parse_label(found);
 }
 
 void store_binding(Oid relid, const Binding &binding)
@@ -90,7 +108,7 @@ List *bound_sequences()
 
 void remove_column_labels()
 {
-    for_each_label(RowExclusiveLock,
+    for_each_label(InvalidOid, RowExclusiveLock,
                    [](Relation catalog, HeapTuple row, const FormData_pg_seclabel &label) {
                        if (label.objsubid != 0)
                            CatalogTupleDelete(catalog, &row->t_self);
