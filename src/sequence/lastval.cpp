@@ -1,8 +1,8 @@
 #include "sequence/lastval.h"
 
 #include "pg/catalog.h"
-#include "pg/function.h"
 #include "pg/spi.h"
+#include "sequence/session.h"
 
 namespace snowflake
 {
@@ -85,15 +85,12 @@ FuncExpr *plan_key_call(const PlannerInfo &root, const FuncExpr &call)
     return noted;
 }
 
-bool is_key_call(const FmgrInfo &function)
-{
-    return has_note(function, key_call_note);
-}
-
 bool draw_marker()
 {
-    // nextval() would fail.
-    const Oid relid = XactReadOnly || IsInParallelMode() ? InvalidOid : find_marker();
+    if (XactReadOnly || IsInParallelMode()) // nextval() would fail
+        return false;
+    static Cached<Oid> marker;
+    const Oid relid = marker.get(catalog_version, find_marker);
     if (OidIsValid(relid))
         marker_value = nextval_internal(relid, false);
     return OidIsValid(relid);

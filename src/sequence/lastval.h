@@ -9,7 +9,7 @@
 // bind/ also ask refuse_lastval_of_key() wherever they see a lastval().
 #pragma once
 
-#include "pg/compat.h"
+#include "pg/function.h"
 
 namespace snowflake
 {
@@ -27,7 +27,11 @@ bool makes_key(const Query &query, Query &whole);
 // For a generator's support function. Returns a call that is_key_call() accepts if it makes a key,
 // and otherwise null.
 FuncExpr *plan_key_call(const PlannerInfo &root, const FuncExpr &call);
-bool is_key_call(const FmgrInfo &function);
+
+inline bool is_key_call(const FmgrInfo &function)
+{
+    return has_note(function, key_call_note);
+}
 
 // Called once, before this connection's first key. It gets the whole query if one is being planned.
 inline void (*first_key_hook)(Query *query);
