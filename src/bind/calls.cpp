@@ -142,23 +142,18 @@ inline Datum give_ready(SessionSequence &sequence, int64 value)
     PG_RETURN_INT64(sequence.served.value = value);
 }
 
-pg_noinline Datum draw_snowflake(FunctionCallInfo fcinfo, const CallSite &site)
-{
-    return likely(take_ready_id(site)) ? give_ready(*site.sequence, last_snowflake_id)
-                                       : draw_with_checks(fcinfo, site.via);
-}
-
-// draw_with_checks() and draw_snowflake() are not inlined, so that the fast path of a segment
-// sequence needs no stack frame.
+// draw_with_checks() is not inlined, so that the fast path needs no stack frame.
 inline Datum draw(FunctionCallInfo fcinfo, Via via)
 {
     if (const CallSite *site = fast_site(fcinfo);
         site != nullptr && likely(site->sequence->relid() == PG_GETARG_OID(0))) {
         SessionSequence &sequence = *site->sequence;
-        if (sequence.cached_binding.last().kind != Binding::segment)
-            return draw_snowflake(fcinfo, *site);
-        if (take_ready_value(sequence.segment))
-            return give_ready(sequence, sequence.segment.last_value);
+        if (sequence.cached_binding.last().kind == Binding::segment) {
+            if (take_ready_value(sequence.segment))
+                return give_ready(sequence, sequence.segment.last_value);
+        } else if (take_ready_id(*site)) {
+            return give_ready(sequence, last_snowflake_id);
+        }
     }
     return draw_with_checks(fcinfo, via);
 }

@@ -12,14 +12,18 @@ struct Chunk {
     int64_t step;
     int64_t count;
 
-    int64_t pop()
+    // Removes the first `taken` IDs, and returns them.
+    Chunk split_off(int64_t taken)
     {
-        const int64_t id = next;
+        const Chunk first{next, step, taken};
         // Unsigned, because the step past the last ID may overflow.
-        next = static_cast<int64_t>(static_cast<uint64_t>(id) + static_cast<uint64_t>(step));
-        --count;
-        return id;
+        next = static_cast<int64_t>(static_cast<uint64_t>(next) +
+                                    static_cast<uint64_t>(step) * static_cast<uint64_t>(taken));
+        count -= taken;
+        return first;
     }
+
+    int64_t pop() { return split_off(1).next; }
 };
 
 // How many IDs to take at once after `streak` have been used in a row. What a statement leaves

@@ -40,17 +40,6 @@ inline Millis elapsed_since(Uptime start)
     return std::chrono::floor<Millis>(uptime() - start);
 }
 
-constexpr Millis coarse_clock_step{10};
-
-// An opaque reading that changes at least once in each coarse_clock_step. It costs a fifth of
-// wall_time().
-inline int64_t coarse_clock()
-{
-    static timespec now; // a local would add a stack protector to every caller
-    clock_gettime(CLOCK_REALTIME_COARSE, &now);
-    return now.tv_sec << 30 | now.tv_nsec;
-}
-
 class SystemClock final : public Clock
 {
 public:

@@ -216,10 +216,6 @@ extern "C" {
 #define foreach_ptr(type, var, list) foreach_as(type *, var, list, list_nth)
 // NOLINTEND(bugprone-macro-parentheses)
 
-#ifndef CLOCK_REALTIME_COARSE
-#define CLOCK_REALTIME_COARSE CLOCK_REALTIME
-#endif
-
 #if PG_VERSION_NUM < 190000
 #define PG_SIG_IGN SIG_IGN
 #else
@@ -683,7 +679,7 @@ inline config_generic *find_setting(const char *name)
 // Calls define(a name) to define the setting `name`, which must be a constant.
 //
 // Before PostgreSQL 16, each new setting has all settings sorted again, unless it comes last. For
-// our settings that would take twice as long as a new connection's first query. So a new one is
+// our settings that would take longer than a new connection's first query. So a new one is
 // defined under a name that does come last, and is then renamed and moved to its place.
 template <typename Define>
 void define_setting(const char *name, Define define)

@@ -110,12 +110,6 @@ bool had_displaced_setting()
     return displaced_setting != nullptr;
 }
 
-void Publication::reissue()
-{
-    ++edition_;
-    issued_at_ = uptime();
-}
-
 bool Publication::accept_own_reading()
 {
     if (!has_own_reading())

@@ -44,10 +44,9 @@ public:
     using Edition = uint32;
 
     Edition edition() const { return edition_; }
-    Uptime issued_at() const { return issued_at_; }
 
     // Starts a new edition, so that every process recomputes what it has derived from the values.
-    void reissue();
+    void reissue() { ++edition_; }
 
 protected:
     explicit Publication(int tranche) { LWLockInitialize(&lock_, tranche); }
@@ -66,7 +65,6 @@ private:
 
     // Sequentially consistent: whoever sees an edition sees all that was stored before it began.
     std::atomic<Edition> edition_{1};
-    std::atomic<Uptime> issued_at_{};
 };
 
 // There is one of these in shared memory for each type of `Values`.

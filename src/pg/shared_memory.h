@@ -68,6 +68,13 @@ struct Shared : SharedPart {
     {
         if (unlikely(address == nullptr))
             attach_shared_memory();
+        return attached();
+    }
+
+    // For a fast path, which the call above would give a stack frame.
+    T *attached() const
+    {
+        Assert(address != nullptr);
         return static_cast<T *>(address);
     }
 };

@@ -60,9 +60,9 @@ public:
         const bool may_be_valid = last.serial != 0 && version_ == catalog_version &&
                                   !XactReadOnly &&
                                   (caller == any_caller || last.caller == begun_.caller);
-        if (may_be_valid)
+        if (likely(may_be_valid))
             lock.acquire();
-        if (std::exchange(version_, catalog_version) != catalog_version || !may_be_valid)
+        if (unlikely(std::exchange(version_, catalog_version) != catalog_version || !may_be_valid))
             return unknown;
         return page_.is_unchanged() ? unchanged : page_changed;
     }

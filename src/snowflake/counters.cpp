@@ -40,6 +40,25 @@ pg_noinline LocalCounter &open_counter(const Layout &layout)
     return local;
 }
 
+void expire_chunks()
+{
+    chunk_expiries = chunk_expiries + 1;
+}
+
+// Makes all chunks expire within chunk_lifetime.
+void start_chunk_timer()
+{
+    static const TimeoutId timer = RegisterTimeout(USER_TIMEOUT, expire_chunks);
+    if (get_timeout_active(timer)) {
+        // PostgreSQL's timers go by the wall clock, so a jump of that can put this one off.
+        const TimestampTz now = GetCurrentTimestamp();
+        if (likely(now >= get_timeout_start_time(timer) && now <= get_timeout_finish_time(timer)))
+            return;
+        expire_chunks();
+    }
+    enable_timeout_after(timer, chunk_lifetime.count());
+}
+
 } // namespace
 
 Shared<CounterTable> counter_table{"counters", [] {
@@ -127,6 +146,27 @@ CounterSlot *CounterTable::evict()
     return victim;
 }
 
+void LocalCounter::keep(const Chunk &granted)
+{
+    last_counted = (granted.next + (granted.count - 1) * granted.step) | layout.max_shard();
+    rest_of_tick = {layout.with_worker(granted.next, grant.worker), granted.step,
+                    layout.max_sequence() - layout.decode(granted.next).sequence + 1};
+    fill_chunk(granted.count);
+}
+
+int64 LocalCounter::plan_chunk()
+{
+    constexpr int64 least_streak = 256; // a shorter one would not pay for the timer's signal
+
+    // A statement that is still busy keeps its large chunks, and one that is not soon loses them.
+    if (const sig_atomic_t now = chunk_expiries; std::exchange(expiries, now) != now)
+        streak /= 8;
+    if (streak < least_streak)
+        return 1;
+    start_chunk_timer();
+    return chunk_size(streak);
+}
+
 LocalCounter &local_counter(const Layout &layout)
 {
     for (LocalCounter &local : local_counters) {
@@ -140,6 +180,12 @@ void distrust_local_counters()
 {
     for (LocalCounter &local : local_counters)
         distrust(local.checked);
+}
+
+void forget_last_draws()
+{
+    for (LocalCounter &local : local_counters)
+        local.drawn_at.reset();
 }
 
 } // namespace snowflake

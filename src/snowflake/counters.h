@@ -88,17 +88,46 @@ private:
 
 extern Shared<CounterTable> counter_table;
 
+// Counts the signals of a timer, which runs while this backend may hold a chunk of several IDs. To
+// read a clock for each ID instead would take longer than all the rest.
+inline volatile sig_atomic_t chunk_expiries;
+constexpr Millis chunk_lifetime{5};
+
 // What one backend keeps for each counter that it draws from, so that a statement can alternate
 // between counters at no cost. Layouts that share a counter share this too, because with separate
 // chunks their IDs would come out of order. A switch between such layouts drops the chunk.
 struct LocalCounter {
-    Stamp checked; // the chunk and the grant are for a statement that trusts this
+    bool has_ready_id() const
+    {
+        return likely(chunk.count != 0) && likely(expiries == chunk_expiries) &&
+               likely(grant.is_current());
+    }
+
+    // Makes the chunk of what the shared counter has granted.
+    void keep(const Chunk &granted);
+
+    // Moves IDs that were just taken from the shared counter from `rest_of_tick` to the chunk.
+    void fill_chunk(int64 count)
+    {
+        chunk = rest_of_tick.split_off(count);
+        streak += count;
+    }
+
+    // Sets `expiries`, and returns how many IDs the next chunk should have.
+    int64 plan_chunk();
+
+    Stamp checked; // the chunk is for a statement that trusts this
     Layout layout;
     Chunk chunk;
-    int64 taken_at;    // by the coarse clock
-    int64 streak;      // IDs taken since the coarse clock moved
-    CounterSlot *slot; // pinned; null while this is unused
+    sig_atomic_t expiries; // the chunk has expired once chunk_expiries differs
+    int64 streak;          // how many IDs the statement has taken of late
+    CounterSlot *slot;     // pinned; null while this is unused
     WorkerGrant grant;
+
+    // What lets a draw go on from the last one.
+    std::optional<UnixTime> drawn_at; // none if the grant or the ceiling has been replaced since
+    int64 last_counted;               // the ID that it left in the shared counter
+    Chunk rest_of_tick;               // which nobody had taken then
 };
 
 // The result's `layout` may be another that shares the counter. Any later call can give the result
@@ -106,5 +135,8 @@ struct LocalCounter {
 LocalCounter &local_counter(const Layout &layout);
 
 void distrust_local_counters();
+
+// Clears every drawn_at.
+void forget_last_draws();
 
 } // namespace snowflake

@@ -3,8 +3,8 @@
 // Once in each statement the generator checks the database's ceiling and the worker id. It then
 // takes IDs from the shared counter, in chunks that grow while the statement is busy. A chunk is
 // dropped when its statement ends, so that a later statement gets greater IDs. It is also dropped
-// when the coarse clock moves, so that an ID's time stays close to the clock and a running
-// statement notices a new worker id.
+// after a few milliseconds, so that an ID's time stays close to the clock, and when the server's
+// worker id changes.
 
 #include "snowflake/generator.h"
 
@@ -43,15 +43,17 @@ static pg_noinline Datum nextval_with_checks(FunctionCallInfo fcinfo);
 static pg_noinline Datum sharded_id_with_checks(FunctionCallInfo fcinfo);
 static LocalCounter &checked_counter(CallSite &site, const Layout &layout);
 static void check_ceiling(CallSite &site);
-static void take_chunk(LocalCounter &counter, int64 clock, int64 block);
+static pg_noinline void find_ceiling(const CallSite &site);
+static void set_coverage(const Coverage &read);
+static void renew_grant(LocalCounter &counter, UnixTime tick_start = distant_past);
+static bool continue_last_draw(LocalCounter &counter);
+static pg_noinline void take_chunk(LocalCounter &counter, int64 block);
 static int64 counted_worker(const LocalCounter &counter);
 static ServerBounds read_bounds();
-static DrawRequest make_request(const LocalCounter &counter, const ServerBounds &server,
-                                int64 block);
+static DrawRequest make_request(LocalCounter &counter, const ServerBounds &server, int64 block);
 static bool is_overtaken(CounterSlot &slot, const Draw &draw);
 static bool extend_limits(LocalCounter &counter, const Draw &draw);
 static Regression explain_regression(const DrawRequest &request, const Draw &draw);
-static WorkerGrant grant(const Layout &layout, UnixTime tick_start = distant_past);
 static void watch_clock(CounterSlot &slot, const Layout &layout, const Draw &draw,
                         const Regression &regression);
 [[noreturn]] static void report_regression(const Regression &regression);
@@ -61,8 +63,8 @@ static void watch_clock(CounterSlot &slot, const Layout &layout, const Draw &dra
 SQL_FUNCTION(nextval)
 {
     if (const CallSite *site = fast_site(fcinfo);
-        site != nullptr && likely(layout_argument(fcinfo, 0) == site->counter->layout) &&
-        take_ready_id(*site))
+        site != nullptr && likely(!PG_ARGISNULL(0)) &&
+        likely(layout_argument(fcinfo, 0) == site->counter->layout) && take_ready_id(*site))
         PG_RETURN_INT64(last_snowflake_id);
     return nextval_with_checks(fcinfo);
 }
@@ -78,26 +80,31 @@ static Datum nextval_with_checks(FunctionCallInfo fcinfo)
 int64 next_id(CallSite &site, const Layout &layout, int64 increment)
 {
     LocalCounter &counter = checked_counter(site, layout);
-    const int64 clock = coarse_clock();
     if (unlikely(increment > 1)) {
         Assert(allows_increment(layout, increment));
-        take_chunk(counter, clock, 2 * increment);
+        take_chunk(counter, 2 * increment);
         Assert(counter.chunk.count == 2 * increment && counter.chunk.step == 1);
         counter.chunk.count = 0;
         return last_snowflake_id = counter.chunk.next + increment;
     }
 
-    if (counter.chunk.count == 0 || clock != counter.taken_at)
-        take_chunk(counter, clock, 1);
+    if (!counter.has_ready_id() && !continue_last_draw(counter))
+        take_chunk(counter, 1);
     site.open_fast_path(counter.checked);
     return last_snowflake_id = counter.chunk.pop();
+}
+
+// Whether a new statement could be refused this grant, or be given another.
+static bool is_grant_in_doubt(const WorkerGrant &grant)
+{
+    snowflake_settings(); // publishes what this backend has read since its last statement
+    return !grant.is_current() || may_share_worker_id();
 }
 
 // Makes the checks of a statement, unless it has made them already.
 static LocalCounter &checked_counter(CallSite &site, const Layout &layout)
 {
     site.close_fast_path();
-    const Stamp stamp = site.stamp_checks();
     if (!ceiling_check.holds(site))
         check_ceiling(site);
 
@@ -107,9 +114,11 @@ static LocalCounter &checked_counter(CallSite &site, const Layout &layout)
         distrust(counter.checked);
         counter.chunk.count = 0;
         counter.streak = 0;
-        counter.grant = grant(layout);
-        counter.layout = layout;
-        counter.checked = stamp;
+        if (!(std::exchange(counter.layout, layout) == layout))
+            counter.drawn_at.reset();
+        if (!counter.drawn_at || is_grant_in_doubt(counter.grant))
+            renew_grant(counter);
+        counter.checked = ceiling_check.stamp();
     }
     site.counter = &counter;
     return counter;
@@ -121,44 +130,80 @@ static void check_ceiling(CallSite &site)
         ceiling_check.reset();
     const auto result = ceiling_check.begin(site, ceiling_lock, SequenceCheck::any_caller);
 
-    if (result == SequenceCheck::unknown) {
-        // A transaction that began before a promotion still cannot write.
-        is_standby =
-            (RecoveryInProgress() || TransactionStartedDuringRecovery()) && !IsParallelWorker();
-        if (!is_standby)
-            site.require_may_draw();
-        else if (!snowflake_settings().standby_ids)
-            report_no_standby_ids(site.command());
-        require_server_settings();
-
-        // Our own functions are in the same schema as the ceiling's sequence. Using their schema
-        // spares a new connection a read of pg_extension.
-        if (!is_standby)
-            ceiling_lock = {extension_relation(site.via == Via::own_function
-                                                   ? get_func_namespace(site.function)
-                                                   : install_schema(),
-                                               ceiling_sequence_name)};
-    }
-    if (result != SequenceCheck::unchanged || !is_current(coverage)) {
-        coverage = is_standby ? Coverage::unbounded() : read_database_ceiling(ceiling_lock.relid);
-        ceiling_check.watch(coverage.page);
-    }
+    if (unlikely(result == SequenceCheck::unknown))
+        find_ceiling(site);
+    if (unlikely(result != SequenceCheck::unchanged || !is_current(coverage)))
+        set_coverage(is_standby ? Coverage::unbounded()
+                                : read_database_ceiling(ceiling_lock.relid));
 
     if (std::exchange(last_id_transaction, local_transaction_id()) != local_transaction_id())
         last_snowflake_id = -1;
     ceiling_check.pass();
 }
 
-// Takes a chunk from the shared counter, which is exactly `block` IDs if that is more than 1.
-static void take_chunk(LocalCounter &counter, int64 clock, int64 block)
+// Also raises an error if this transaction may not draw.
+static void find_ceiling(const CallSite &site)
+{
+    // A transaction that began before a promotion still cannot write.
+    is_standby =
+        (RecoveryInProgress() || TransactionStartedDuringRecovery()) && !IsParallelWorker();
+    if (!is_standby)
+        site.require_may_draw();
+    else if (!snowflake_settings().standby_ids)
+        report_no_standby_ids(site.command());
+    require_server_settings();
+    if (is_standby)
+        return;
+
+    // Our own functions are in the same schema as the ceiling's sequence. Using their schema spares
+    // a new connection a read of pg_extension.
+    const Oid schema =
+        site.via == Via::own_function ? get_func_namespace(site.function) : install_schema();
+    ceiling_lock = {extension_relation(schema, ceiling_sequence_name)};
+}
+
+static void set_coverage(const Coverage &read)
+{
+    coverage = read;
+    ceiling_check.watch(coverage.page);
+    forget_last_draws();
+}
+
+static void renew_grant(LocalCounter &counter, UnixTime tick_start)
+{
+    counter.drawn_at.reset();
+    const WorkerGrant grant = is_standby ? standby_grant(counter.layout, tick_start)
+                                         : worker_grant(counter.layout, tick_start);
+    if (!is_standby)
+        require_own_worker_id(counter.layout, grant);
+    counter.grant = grant;
+}
+
+// Takes the IDs that follow this backend's last ones, if neither the clock nor the shared counter
+// has moved since. take_chunk() would come to the same IDs, and all its limits cover whole ticks.
+static bool continue_last_draw(LocalCounter &counter)
 {
     counter.chunk.count = 0;
-    if (clock != counter.taken_at)
-        counter.streak = 0;
+    const int64 count = std::min(counter.plan_chunk(), counter.rest_of_tick.count);
+    const int64 last = counter.last_counted + count * counter.rest_of_tick.step;
+    if (count == 0 || counter.drawn_at != wall_time() ||
+        !counter.slot->counter.extend(counter.last_counted, last) || !counter.grant.is_current() ||
+        (!is_standby && server_ceiling->rewinds() != coverage.rewinds))
+        return false;
+    counter.last_counted = last;
+    counter.fill_chunk(count);
+    return true;
+}
 
-    for (bool has_waited = false;; clock = coarse_clock()) {
+// Takes a chunk from the shared counter, which is exactly `block` IDs if that is more than 1.
+static void take_chunk(LocalCounter &counter, int64 block)
+{
+    counter.chunk.count = 0;
+    counter.drawn_at.reset();
+
+    for (bool has_waited = false;;) {
         if (unlikely(!counter.grant.is_current()))
-            counter.grant = grant(counter.layout);
+            renew_grant(counter);
         const DrawRequest request = make_request(counter, read_bounds(), block);
         const Draw draw = counter.slot->counter.take(counter.layout, request, system_clock);
 
@@ -169,20 +214,24 @@ static void take_chunk(LocalCounter &counter, int64 clock, int64 block)
         watch_clock(*counter.slot, counter.layout, draw, regression);
 
         switch (draw.status) {
-        case Draw::Status::granted:
+        case Draw::Status::granted: {
             Assert(draw.tick_start <= coverage.durable && draw.tick_start <= counter.grant.limit);
             Assert(draw.ids.count > 0 &&
                    counter.layout.decode(draw.ids.next).worker == request.worker);
-            // If extend_limits() had to wait, these IDs now lag the clock, so draw again.
-            if (const uint32 rewinds = coverage.rewinds;
-                (extend_limits(counter, draw) && coarse_clock() != clock) ||
+            // If extend_limits() had to wait, these IDs now lag the clock, so draw again. It may
+            // also have found a rewind, or the lease of another worker id.
+            const uint32 rewinds = coverage.rewinds;
+            const int64 worker = counter.grant.worker;
+            const bool has_new_limits = extend_limits(counter, draw);
+            if ((has_new_limits && std::chrono::abs(wall_time() - draw.now) > chunk_lifetime) ||
+                unlikely(counter.grant.worker != worker) ||
                 (!is_standby && unlikely(server_ceiling->rewinds() != rewinds)))
                 break;
-            counter.chunk = draw.ids;
-            counter.chunk.next = counter.layout.with_worker(draw.ids.next, counter.grant.worker);
-            counter.taken_at = clock;
-            counter.streak += counter.chunk.count;
+            counter.keep(draw.ids);
+            if (!has_new_limits)
+                counter.drawn_at = draw.now;
             return;
+        }
         case Draw::Status::beyond_limit:
             extend_limits(counter, draw);
             break;
@@ -229,8 +278,7 @@ static ServerBounds read_bounds()
         const ServerBounds server = server_ceiling->bounds();
         if (likely(server.rewinds == coverage.rewinds))
             return server;
-        coverage = read_database_ceiling(ceiling_lock.relid);
-        ceiling_check.watch(coverage.page);
+        set_coverage(read_database_ceiling(ceiling_lock.relid));
     }
 }
 
@@ -246,8 +294,7 @@ static bool is_overtaken(CounterSlot &slot, const Draw &draw)
            server_ceiling->repeat_rewind(slot, coverage.rewinds);
 }
 
-static DrawRequest make_request(const LocalCounter &counter, const ServerBounds &server,
-                                int64 block)
+static DrawRequest make_request(LocalCounter &counter, const ServerBounds &server, int64 block)
 {
     const SnowflakeSettings &settings = snowflake_settings();
     const WorkerGrant &worker = counter.grant;
@@ -266,7 +313,7 @@ static DrawRequest make_request(const LocalCounter &counter, const ServerBounds 
             floor_since -= std::min(counter.layout.unit() / 2, max_clock_skew());
     }
     return {counted_worker(counter),
-            block > 1 ? block : chunk_size(counter.streak),
+            block > 1 ? block : counter.plan_chunk(),
             std::max({inherited, worker_floor, counter.slot->floor.load()}),
             std::min({coverage.durable, server.limit, worker.limit}),
             inherited - ceiling_max_lead(settings.max_drift(), server.allowed_lead),
@@ -282,7 +329,7 @@ static bool extend_limits(LocalCounter &counter, const Draw &draw)
 {
     const bool lease_is_low = draw.tick_start > counter.grant.renew_after;
     if (lease_is_low) {
-        counter.grant = grant(counter.layout, draw.tick_start);
+        renew_grant(counter, draw.tick_start);
         if (draw.tick_start > counter.grant.renew_after)
             lease_hooks->request_renewal(draw.tick_start);
     }
@@ -297,11 +344,9 @@ static bool extend_limits(LocalCounter &counter, const Draw &draw)
         draw.tick_start > draw.now ? ceiling_slack(elapsed_since(coverage.floor_since)) : Millis{0};
     const bool needs_ceiling = draw.tick_start > coverage.durable ||
                                ceiling_is_low(coverage.reserved, draw.now, draw.tick_start, slack);
-    if (needs_ceiling) {
-        coverage =
-            raise_database_ceiling(ceiling_lock.relid, draw.now, draw.tick_start, coverage.rewinds);
-        ceiling_check.watch(coverage.page);
-    }
+    if (needs_ceiling)
+        set_coverage(raise_database_ceiling(ceiling_lock.relid, draw.now, draw.tick_start,
+                                            coverage.rewinds));
     return has_waited || lease_is_low || needs_ceiling;
 }
 
@@ -314,15 +359,6 @@ static Regression explain_regression(const DrawRequest &request, const Draw &dra
     server_ceiling->compare_with_database(coverage.floor);
     const Oid database = server_ceiling->raised_in();
     return {database != InvalidOid ? request.floor - draw.now : draw.regression, database};
-}
-
-static WorkerGrant grant(const Layout &layout, UnixTime tick_start)
-{
-    if (is_standby)
-        return standby_grant(layout, tick_start);
-    const WorkerGrant granted = worker_grant(layout, tick_start);
-    require_own_worker_id(layout, granted);
-    return granted;
 }
 
 // What the generator says of the clock.
@@ -409,7 +445,8 @@ static void report_exhausted(const Layout &layout)
 
 SQL_FUNCTION(sharded_id)
 {
-    if (const CallSite *site = fast_site(fcinfo); site != nullptr && likely(!PG_ARGISNULL(0))) {
+    if (const CallSite *site = fast_site(fcinfo);
+        site != nullptr && likely(!PG_ARGISNULL(0)) && likely(!PG_ARGISNULL(1))) {
         const int64 shard = PG_GETARG_INT64(0);
         const Layout &layout = layout_argument(fcinfo, 1);
         if (likely(layout == site->counter->layout) && likely(shard >> layout.shard_bits == 0) &&

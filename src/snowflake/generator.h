@@ -14,7 +14,7 @@ extern int64 last_snowflake_id;
 inline bool take_ready_id(const CallSite &site)
 {
     LocalCounter &counter = *site.counter;
-    if (unlikely(counter.chunk.count == 0) || unlikely(coarse_clock() != counter.taken_at))
+    if (unlikely(!counter.has_ready_id()))
         return false;
     last_snowflake_id = counter.chunk.pop();
     return true;

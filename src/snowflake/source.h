@@ -75,6 +75,12 @@ inline uint64 sources_passed_at;
 
 void check_sources(const Layout &layout, const WorkerGrant &grant);
 
+// Whether require_own_worker_id() has anything to look at.
+inline bool may_share_worker_id()
+{
+    return sources_passed_at != subscriptions_version || cluster_hooks != nullptr;
+}
+
 // Raises an error if a source that has not been passed yet, or another node of the cluster, would
 // issue the same IDs. Not for use during recovery.
 inline void require_own_worker_id(const Layout &layout, const WorkerGrant &grant)

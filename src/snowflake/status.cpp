@@ -4,7 +4,6 @@
 #include "core/tick_counter.h"
 #include "pg/clock.h"
 #include "pg/function.h"
-#include "pg/wait.h"
 #include "snowflake/counters.h"
 #include "snowflake/generator.h"
 #include "snowflake/server_ceiling.h"
@@ -29,14 +28,6 @@ const char *source_name(WorkerSource source)
     constexpr std::array names{"unset", "worker_id", "datacenter_id and machine_id", "coordinator",
                                "conflict"};
     return names[static_cast<size_t>(source)];
-}
-
-// A backend hands out the chunk that it holds until the coarse clock moves. The view shows a new
-// worker id only once the chunks with the old one have expired.
-void outwait_old_chunks()
-{
-    while (elapsed_since(published_snowflake_settings->issued_at()) <= coarse_clock_step)
-        sleep_on_latch(Millis{1}, WaitFor::clock);
 }
 
 } // namespace
@@ -74,7 +65,6 @@ SQL_FUNCTION(status)
             .add_time(counter.layout.runs_out())
             .append_to_table(fcinfo);
     });
-    outwait_old_chunks();
     return 0;
 }
 

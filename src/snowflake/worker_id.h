@@ -78,7 +78,10 @@ struct WorkerGrant {
     UnixTime renew_after = distant_future;
     bool is_of_database = false; // another database of this server may have another id
 
-    bool is_current() const { return edition == published_snowflake_settings->edition(); }
+    bool is_current() const
+    {
+        return edition == published_snowflake_settings.attached()->edition();
+    }
 };
 
 // Waits briefly if there is no lease yet, or if it ends before `tick_start`.

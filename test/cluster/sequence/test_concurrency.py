@@ -46,7 +46,7 @@ def test_spellings_of_one_layout_share_a_counter(fleet):
                    for value in connection.draw(f"snowflake_nextval('{layout}')", 100)])
 
 
-# With a frozen clock neither the coarse clock nor a statement's start time ever moves.
+# With a frozen clock no chunk expires, and a statement's start time never moves.
 @both_generators
 def test_a_statement_gets_greater_ids_than_any_that_ended_before_it(fleet, generator):
     server = fleet.server(clock=FROZEN)

@@ -133,17 +133,45 @@ def test_repeated_restarts_do_not_push_ids_further_ahead(fleet, layout, unit_ms)
         server.restart()
 
 
-def test_an_id_is_not_older_than_its_statement_and_keeps_up_with_the_clock(fleet):
-    connection = fleet.server().connect()
+def count_early_and_stale(connection):
     # A busy stretch builds up a chunk, which must not outlive the pause after it.
-    early, stale = connection.rows("""
+    return connection.rows("""
         SELECT count(*) FILTER (WHERE time < date_trunc('milliseconds', statement_timestamp())),
             count(*) FILTER (WHERE time < before - interval '11 ms')
         FROM (
             SELECT pg_sleep(CASE WHEN n % 5003 = 0 THEN 0.03 END), clock_timestamp() AS before,
                 snowflake_timestamp(snowflake_nextval('mastodon'), 'mastodon') AS time
             FROM generate_series(1, 50000) n) drawn""")[0]
-    assert (early, stale) == (0, 0)
+
+
+def test_an_id_is_not_older_than_its_statement_and_keeps_up_with_the_clock(fleet):
+    assert count_early_and_stale(fleet.server().connect()) == (0, 0)
+
+
+@pytest.mark.parametrize("clocks", [[HOUR_EARLIER], [HOUR_EARLIER, LATER]], ids=["back", "and on"])
+def test_ids_keep_up_with_a_clock_that_was_set_while_a_chunk_was_held(fleet, clocks):
+    server = fleet.server(clock=FROZEN)
+    connection = server.connect()
+    connection.draw(SNOWFLAKE, 1000)
+    for clock in clocks:
+        server.set_clock(f"@{clock}")
+        time.sleep(0.05)  # for the chunk's timer to look at that clock
+    assert count_early_and_stale(connection) == (0, 0)
+
+
+def test_each_statement_of_a_function_gets_an_id_of_its_own_time(db):
+    db.execute("""
+        CREATE FUNCTION count_early() RETURNS integer LANGUAGE plpgsql AS $$
+        DECLARE began timestamptz; id bigint; early integer := 0;
+        BEGIN
+            FOR n IN 1..50000 LOOP
+                began := date_trunc('milliseconds', clock_timestamp());
+                id := snowflake_nextval('mastodon');
+                early := early + (snowflake_timestamp(id, 'mastodon') < began)::integer;
+            END LOOP;
+            RETURN early;
+        END $$""")
+    assert db.value("SELECT count_early()") == 0
 
 
 def test_light_traffic_spreads_evenly_over_shards(db):

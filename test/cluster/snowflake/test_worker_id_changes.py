@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 import psycopg
 import pytest
 
-from cluster import NOT_PRELOADED, PRELOADED, wait_until
-from drawing import NARROW_ID, SNOWFLAKE, Blocked, status, worker_id_of
+from cluster import FROZEN, NOT_PRELOADED, PRELOADED, wait_until
+from drawing import NARROW_ID, SNOWFLAKE, Blocked, status, wait_for_lock, worker_id_of
 from leasing import await_status, configure, qualified
 
 # Each shows its progress in the sequence `latest`, which is not transactional.
@@ -48,6 +48,30 @@ def test_a_busy_backend_issues_the_worker_id_that_the_status_shows(fleet, statem
             configure(server, worker_id=worker)
             assert status(server.connect(), "worker_id") == worker
             assert next_worker() == worker
+
+
+def test_a_statement_gives_up_the_ids_that_it_holds_under_the_old_worker_id(fleet):
+    server = fleet.server(clock=FROZEN)  # so that they do not expire
+    paused, other = server.connect(), server.connect()
+    other.execute("SELECT pg_advisory_lock(1)")
+    with ThreadPoolExecutor(1) as pool:
+        future = pool.submit(paused.rows, f"""
+            SELECT CASE WHEN n = 1000 THEN pg_advisory_lock(1) END, {SNOWFLAKE}
+            FROM generate_series(1, 1000) n""")
+        wait_for_lock(other, paused, future)
+        configure(server, worker_id=2)
+        assert status(server.connect(), "worker_id") == 2
+        other.execute("SELECT pg_advisory_unlock(1)")
+    assert [worker_id_of(id) for _, id in future.result()[-2:]] == [1, 2]
+
+
+def test_a_connection_takes_a_new_worker_id_within_the_millisecond_of_its_last_id(fleet):
+    server = fleet.server(clock=FROZEN)
+    connection = server.connect()
+    connection.draw(SNOWFLAKE, 3)
+    configure(server, worker_id=2)
+    wait_until(lambda: connection.value("SHOW pg_snowflake.worker_id") == "2", "the reload")
+    assert worker_id_of(connection.value(f"SELECT {SNOWFLAKE}")) == 2
 
 
 def test_a_preloading_server_changes_its_worker_id_though_nobody_looks(fleet):
