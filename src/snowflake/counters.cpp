@@ -40,23 +40,36 @@ pg_noinline LocalCounter &open_counter(const Layout &layout)
     return local;
 }
 
-void expire_chunks()
+volatile sig_atomic_t is_timer_running;
+
+void expire_chunks(SIGNAL_ARGS)
 {
     chunk_expiries = chunk_expiries + 1;
+    is_timer_running = 0;
 }
 
-// Makes all chunks expire within chunk_lifetime.
-void start_chunk_timer()
+// Makes all chunks expire within chunk_lifetime, and returns whether it could. One of PostgreSQL's
+// timeouts would not serve, because a clock that is set back puts those off. PostgreSQL has no use
+// for this signal.
+bool start_chunk_timer()
 {
-    static const TimeoutId timer = RegisterTimeout(USER_TIMEOUT, expire_chunks);
-    if (get_timeout_active(timer)) {
-        // PostgreSQL's timers go by the wall clock, so a jump of that can put this one off.
-        const TimestampTz now = GetCurrentTimestamp();
-        if (likely(now >= get_timeout_start_time(timer) && now <= get_timeout_finish_time(timer)))
-            return;
-        expire_chunks();
+    static std::optional<timer_t> timer;
+    if (unlikely(!timer)) {
+        sigevent event{};
+        event.sigev_notify = SIGEV_SIGNAL;
+        event.sigev_signo = SIGVTALRM;
+        timer_t created{};
+        if (timer_create(CLOCK_MONOTONIC, &event, &created) != 0)
+            return false;
+        pqsignal(SIGVTALRM, expire_chunks);
+        timer = created;
     }
-    enable_timeout_after(timer, chunk_lifetime.count());
+    if (is_timer_running == 0) {
+        is_timer_running = 1;
+        constexpr itimerspec once{{}, {0, std::chrono::nanoseconds{chunk_lifetime}.count()}};
+        timer_settime(*timer, 0, &once, nullptr);
+    }
+    return true;
 }
 
 } // namespace
@@ -161,10 +174,7 @@ int64 LocalCounter::plan_chunk()
     // A statement that is still busy keeps its large chunks, and one that is not soon loses them.
     if (const sig_atomic_t now = chunk_expiries; std::exchange(expiries, now) != now)
         streak /= 8;
-    if (streak < least_streak)
-        return 1;
-    start_chunk_timer();
-    return chunk_size(streak);
+    return streak >= least_streak && start_chunk_timer() ? chunk_size(streak - least_streak) : 1;
 }
 
 LocalCounter &local_counter(const Layout &layout)

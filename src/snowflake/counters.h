@@ -120,7 +120,7 @@ struct LocalCounter {
     Layout layout;
     Chunk chunk;
     sig_atomic_t expiries; // the chunk has expired once chunk_expiries differs
-    int64 streak;          // how many IDs the statement has taken of late
+    int64 streak;          // IDs that the statement has taken; each expiry cuts it down
     CounterSlot *slot;     // pinned; null while this is unused
     WorkerGrant grant;
 

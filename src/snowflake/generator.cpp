@@ -180,7 +180,7 @@ static void renew_grant(LocalCounter &counter, UnixTime tick_start)
 }
 
 // Takes the IDs that follow this backend's last ones, if neither the clock nor the shared counter
-// has moved since. take_chunk() would come to the same IDs, and all its limits cover whole ticks.
+// has moved since. Their tick has then passed every limit already, and limits cover whole ticks.
 static bool continue_last_draw(LocalCounter &counter)
 {
     counter.chunk.count = 0;
@@ -219,12 +219,12 @@ static void take_chunk(LocalCounter &counter, int64 block)
             Assert(draw.ids.count > 0 &&
                    counter.layout.decode(draw.ids.next).worker == request.worker);
             // If extend_limits() had to wait, these IDs now lag the clock, so draw again. It may
-            // also have found a rewind, or the lease of another worker id.
+            // also have met a rewind, or a change of worker id.
             const uint32 rewinds = coverage.rewinds;
             const int64 worker = counter.grant.worker;
             const bool has_new_limits = extend_limits(counter, draw);
             if ((has_new_limits && std::chrono::abs(wall_time() - draw.now) > chunk_lifetime) ||
-                unlikely(counter.grant.worker != worker) ||
+                unlikely(counter.grant.worker != worker || !counter.grant.is_current()) ||
                 (!is_standby && unlikely(server_ceiling->rewinds() != rewinds)))
                 break;
             counter.keep(draw.ids);

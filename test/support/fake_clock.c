@@ -46,6 +46,15 @@ int clock_gettime(clockid_t clock, struct timespec *now)
     return result;
 }
 
+// No time passes for a timer either, so a frozen clock keeps a chunk of IDs from expiring.
+int timer_settime(timer_t timer, int flags, const struct itimerspec *restrict value,
+                  struct itimerspec *restrict old)
+{
+    int (*true_settime)(timer_t, int, const struct itimerspec *, struct itimerspec *) =
+        dlsym(RTLD_NEXT, "timer_settime");
+    return *setting & 1 ? 0 : true_settime(timer, flags, value, old);
+}
+
 int gettimeofday(struct timeval *restrict now, void *restrict zone)
 {
     struct timespec exact;

@@ -2,11 +2,12 @@
 
 import datetime
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import psycopg
 import pytest
 
-from cluster import FROZEN, state_of
+from cluster import FROZEN, state_of, wait_until
 from drawing import NARROW, NARROW_ID, SNOWFLAKE, Blocked, assert_rising, lead_ms, status
 
 LATER = "2026-01-01 00:00:00.1"
@@ -133,30 +134,43 @@ def test_repeated_restarts_do_not_push_ids_further_ahead(fleet, layout, unit_ms)
         server.restart()
 
 
-def count_early_and_stale(connection):
+def test_an_id_is_not_older_than_its_statement_and_keeps_up_with_the_clock(fleet):
+    connection = fleet.server().connect()
     # A busy stretch builds up a chunk, which must not outlive the pause after it.
-    return connection.rows("""
+    early, stale = connection.rows("""
         SELECT count(*) FILTER (WHERE time < date_trunc('milliseconds', statement_timestamp())),
             count(*) FILTER (WHERE time < before - interval '11 ms')
         FROM (
             SELECT pg_sleep(CASE WHEN n % 5003 = 0 THEN 0.03 END), clock_timestamp() AS before,
                 snowflake_timestamp(snowflake_nextval('mastodon'), 'mastodon') AS time
             FROM generate_series(1, 50000) n) drawn""")[0]
+    assert (early, stale) == (0, 0)
 
 
-def test_an_id_is_not_older_than_its_statement_and_keeps_up_with_the_clock(fleet):
-    assert count_early_and_stale(fleet.server().connect()) == (0, 0)
+def test_a_chunk_expires_though_the_clock_is_set_back(fleet):
+    server = fleet.server({"pg_snowflake.on_clock_regression": "error"}, clock="+0")
+    busy, observer = server.connect(), server.connect()
+    observer.execute("CREATE SEQUENCE progress")
+    # This pauses when it sees that the clock has gone back, and then returns its next ID.
+    with ThreadPoolExecutor(1) as pool:
+        future = pool.submit(busy.rows, """
+            SELECT id FROM (
+                SELECT CASE WHEN n = 10000 THEN setval('progress', n) END,
+                    CASE WHEN clock_timestamp() < now() THEN pg_sleep(0.03) END AS pause,
+                    snowflake_nextval('mastodon') AS id
+                FROM (SELECT generate_series(1, 10000000000)) numbers (n)) drawn
+            WHERE pause IS NOT NULL LIMIT 1""")
+        wait_until(lambda: observer.value("SELECT is_called FROM progress"), "a busy statement")
+        server.set_clock("-3600")
+    with pytest.raises(psycopg.errors.ObjectNotInPrerequisiteState, match="clock has gone back"):
+        future.result()
 
 
-@pytest.mark.parametrize("clocks", [[HOUR_EARLIER], [HOUR_EARLIER, LATER]], ids=["back", "and on"])
-def test_ids_keep_up_with_a_clock_that_was_set_while_a_chunk_was_held(fleet, clocks):
-    server = fleet.server(clock=FROZEN)
-    connection = server.connect()
-    connection.draw(SNOWFLAKE, 1000)
-    for clock in clocks:
-        server.set_clock(f"@{clock}")
-        time.sleep(0.05)  # for the chunk's timer to look at that clock
-    assert count_early_and_stale(connection) == (0, 0)
+def test_a_statement_that_has_slowed_down_skips_no_ids(db):
+    layout = "time=31 worker=5 sequence=16 unit=1s epoch=2020-01-01"
+    ids = db.column(f"SELECT snowflake_nextval('{layout}'), "
+                    f"pg_sleep(CASE WHEN n > 250 THEN 0.02 END) FROM generate_series(1, 265) n")
+    assert {later - id for id, later in zip(ids, ids[1:]) if id >> 21 == later >> 21} == {1}
 
 
 def test_each_statement_of_a_function_gets_an_id_of_its_own_time(db):
