@@ -6,7 +6,9 @@
 #include "bind/snowflake_sequence.h"
 #include "pg/catalog.h"
 #include "pg/function.h"
+#include "sequence/key_catalogs.h"
 #include "sequence/key_columns.h"
+#include "sequence/key_indexes.h"
 #include "sequence/key_limits.h"
 #include "sequence/label.h"
 #include "sequence/open_sequence.h"
@@ -19,7 +21,6 @@ using namespace snowflake;
 namespace
 {
 
-// An index can end in any number of dead rows.
 constexpr int most_index_entries = 1000;
 
 constexpr std::chrono::hours day{24};
@@ -43,70 +44,20 @@ bool may_read(Oid relid)
             check_enable_rls(relid, InvalidOid, true) != RLS_ENABLED);
 }
 
-// Null if the relation is locked against reading, is gone, or has no rows that we can see here.
-// Closing it with AccessShareLock releases the lock.
-Relation open_if_free(Oid relid)
-{
-    if (!ConditionalLockRelationOid(relid, AccessShareLock))
-        return nullptr;
-    Relation relation = try_relation_open(relid, AccessShareLock);
-    UnlockRelationOid(relid, AccessShareLock);
-    if (relation != nullptr && !RelationIsPermanent(relation) &&
-        (RecoveryInProgress() || RelationUsesLocalBuffers(relation))) {
-        relation_close(relation, AccessShareLock);
-        return nullptr;
-    }
-    return relation;
-}
-
-bool is_ordered_by(Relation index, AttrNumber column)
-{
-    return index->rd_rel->relam == BTREE_AM_OID && index->rd_index->indisvalid &&
-           index->rd_index->indkey.values[0] == column &&
-           index->rd_opfamily[0] == INTEGER_BTREE_FAM_OID &&
-           heap_attisnull(index->rd_indextuple, Anum_pg_index_indpred, nullptr);
-}
-
-std::optional<int64> last_key(Relation table, Relation index, AttrNumber column)
-{
-    ScanKeyData not_null;
-    ScanKeyEntryInitialize(&not_null, SK_ISNULL | SK_SEARCHNOTNULL, 1, InvalidStrategy, InvalidOid,
-                           InvalidOid, InvalidOid, 0);
-    const ScanDirection direction = (index->rd_indoption[0] & INDOPTION_DESC) != 0
-                                        ? ForwardScanDirection
-                                        : BackwardScanDirection;
-    TupleTableSlot *row = table_slot_create(table, nullptr);
-    IndexScanDesc scan = begin_index_scan(table, index, GetActiveSnapshot(), 1);
-    index_rescan(scan, &not_null, 1, nullptr, 0);
-
-    std::optional<int64> key;
-    for (int left = most_index_entries;
-         !key && left-- > 0 && index_getnext_tid(scan, direction) != nullptr;) {
-        if (!index_fetch_heap(scan, row))
-            continue;
-        bool is_null = false;
-        const Datum value = slot_getattr(row, column, &is_null);
-        const Oid type = index->rd_opcintype[0];
-        key = type == INT2OID   ? DatumGetInt16(value)
-              : type == INT4OID ? DatumGetInt32(value)
-                                : DatumGetInt64(value);
-    }
-    index_endscan(scan);
-    ExecDropSingleTupleTableSlot(row);
-    return key;
-}
-
 struct HighestKey {
     int64 key = 0;
     Oid table = InvalidOid; // until a positive key is found
     AttrNumber column = InvalidAttrNumber;
     bool is_hidden = false; // some table is not the caller's to read
+    ColumnMap<bool> is_searched;
 
     // Also reads the table's partitions, and on request the columns that reference the column.
     void search(Oid relid, AttrNumber number, bool with_references)
     {
         check_stack_depth();
         CHECK_FOR_INTERRUPTS();
+        if (std::exchange(is_searched.add(relid, number), true) && !with_references)
+            return;
         if (!may_read(relid))
             is_hidden = true;
         else if (get_rel_relkind(relid) == RELKIND_RELATION)
@@ -124,17 +75,15 @@ private:
         Relation relation = open_if_free(relid);
         if (relation == nullptr)
             return;
-        std::optional<int64> found;
-        foreach_oid(id, RelationGetIndexList(relation)) {
-            if (Relation index = found ? nullptr : open_if_free(id)) {
-                if (is_ordered_by(index, number))
-                    found = last_key(relation, index, number);
-                relation_close(index, AccessShareLock);
-            }
-        }
+        const std::optional<int64> found =
+            read_index_end(relation, number, GetActiveSnapshot(), INT64_MAX, most_index_entries)
+                .key;
         relation_close(relation, AccessShareLock);
-        if (found > key)
-            *this = {*found, relid, number, is_hidden};
+        if (found > key) {
+            key = *found;
+            table = relid;
+            column = number;
+        }
     }
 };
 
@@ -258,7 +207,7 @@ SQL_FUNCTION(compare_with_keys)
     Verdict verdict;
     if (highest.is_hidden) {
         verdict = {"hidden"};
-        highest = {};
+        highest.table = InvalidOid;
     } else if (binding.kind == Binding::snowflake) {
         verdict = state.is_called && state.last_value == rules.seqmax
                       ? judge_snowflake(highest.key, binding.layout,

@@ -25,6 +25,47 @@ struct ColumnPlace {
     }
 };
 
+// A value for each of some columns, in the memory context that is current when the map is made.
+template <typename Value>
+class ColumnMap
+{
+public:
+    ColumnMap()
+    {
+        HASHCTL options{};
+        options.keysize = sizeof(ObjectAddress);
+        options.entrysize = sizeof(Entry);
+        options.hcxt = CurrentMemoryContext;
+        entries_ = hash_create("columns", 16, &options, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
+    }
+
+    Value *find(Oid table, AttrNumber number) const
+    {
+        const ObjectAddress column{RelationRelationId, table, number};
+        auto *found = static_cast<Entry *>(hash_search(entries_, &column, HASH_FIND, nullptr));
+        return found != nullptr ? &found->value : nullptr;
+    }
+
+    // A column that is there already keeps its value. A new one gets Value{}.
+    Value &add(Oid table, AttrNumber number)
+    {
+        const ObjectAddress column{RelationRelationId, table, number};
+        bool exists = false;
+        auto *found = static_cast<Entry *>(hash_search(entries_, &column, HASH_ENTER, &exists));
+        if (!exists)
+            found->value = {};
+        return found->value;
+    }
+
+private:
+    struct Entry {
+        ObjectAddress column;
+        Value value;
+    };
+
+    HTAB *entries_;
+};
+
 inline bool is_identity(Oid sequence)
 {
     Oid table = InvalidOid;

@@ -3,9 +3,11 @@
 #include "pg/catalog.h"
 #include "pg/function.h"
 #include "pg/spi.h"
+#include "sequence/cluster.h"
 #include "sequence/key_catalogs.h"
 #include "sequence/key_chunks.h"
 #include "sequence/key_defaults.h"
+#include "sequence/key_indexes.h"
 
 namespace snowflake
 {
@@ -14,8 +16,9 @@ namespace
 
 struct Column {
     FormData_pg_attribute attribute;
-    char kind; // these three are its relation's
+    char kind; // these four are its relation's
     bool is_temporary;
+    bool has_children;
     Oid owner;
     ObjectAddress holder; // the default or the domain that names the object, or else invalid
 
@@ -30,8 +33,13 @@ struct Column {
         if (column == nullptr || relation == nullptr)
             return nullptr;
         const auto *form = reinterpret_cast<Form_pg_class>(GETSTRUCT(relation));
-        auto *found = new (palloc(sizeof(Column))) Column{
-            {}, form->relkind, form->relpersistence == RELPERSISTENCE_TEMP, form->relowner, {}};
+        auto *found =
+            new (palloc(sizeof(Column))) Column{{},
+                                                form->relkind,
+                                                form->relpersistence == RELPERSISTENCE_TEMP,
+                                                form->relhassubclass,
+                                                form->relowner,
+                                                {}};
         memcpy(&found->attribute, GETSTRUCT(column), ATTRIBUTE_FIXED_PART_SIZE);
         return found;
     }
@@ -94,26 +102,62 @@ List *columns_using(Oid catalog, Oid object)
     return columns;
 }
 
-// Calls visit(table, number, has_same_owner) for each key column, in the order of the tables' OIDs.
-template <typename Visit>
-void for_each_key_column(Oid sequence, Visit visit)
+// In the order of the tables' OIDs.
+List *key_columns(Oid sequence)
 {
-    if (get_rel_relkind(sequence) != RELKIND_SEQUENCE)
-        return;
-    const Oid owner = relation_owner(sequence);
-    foreach_ptr(const Column, column, columns_using(RelationRelationId, sequence)) {
+    List *keys = NIL;
+    foreach_ptr(Column, column,
+                get_rel_relkind(sequence) == RELKIND_SEQUENCE
+                    ? columns_using(RelationRelationId, sequence)
+                    : NIL) {
         if (column->is_table() && !column->is_temporary && is_key_type(column->attribute.atttypid))
-            visit(column->attribute.attrelid, column->attribute.attnum, column->owner == owner);
+            keys = lappend(keys, column);
     }
+    return keys;
 }
 
-std::optional<int64> highest_in(Oid table, AttrNumber number, int64 at_most)
+bool hides_rows(Oid table)
 {
+    return check_enable_rls(table, InvalidOid, true) == RLS_ENABLED;
+}
+
+// Whether the table has others below it, and a query would find just what their indexes have. Citus
+// and TimescaleDB keep rows elsewhere.
+bool is_open_tree(const Column &key)
+{
+    const Oid table = key.attribute.attrelid;
+    bool is_missing = false;
+    return key.has_children && cluster_hooks == nullptr && !is_hypertable(table) &&
+           pg_class_aclcheck_ext(table, GetUserId(), ACL_SELECT, &is_missing) == ACLCHECK_OK &&
+           may_use_schema(get_rel_namespace(table), GetUserId()) && !hides_rows(table);
+}
+
+// Whether the search of a parent in `keys` finds all that this column holds.
+bool is_read_with_parent(const Column &key, const ColumnMap<bool> &keys)
+{
+    const auto [table, number] = key.place();
+    foreach_ptr(const NextColumn, parent, parent_columns(table, number)) {
+        if (!parent->is_detaching && keys.find(parent->table, parent->number) != nullptr &&
+            !hides_rows(parent->table))
+            return true;
+    }
+    return false;
+}
+
+// The tables below the column's count too.
+std::optional<int64> highest_in(const Column &key, int64 at_most)
+{
+    const auto [table, number] = key.place();
     LockRelationOid(table, AccessShareLock);
     if (!OidIsValid(get_atttype(table, number))) // dropped while we waited
         return std::nullopt;
 
     const char *name = get_attname(table, number, false);
+    if (is_open_tree(key)) {
+        if (const IndexEnd end = read_index_ends(table, name, at_most, AccessShareLock);
+            end.is_read)
+            return end.key;
+    }
     // A numeric column can hold values that no sequence could give again.
     const List *rows = select_rows(psprintf(R"(
         SELECT max(key)::bigint FROM (SELECT %s FROM %s) keys (key)
@@ -337,24 +381,50 @@ List *tables_using(Oid catalog, Oid object)
 
 List *key_tables(Oid sequence)
 {
+    const Oid owner = relation_owner(sequence);
     List *tables = NIL;
-    for_each_key_column(sequence, [&](Oid table, AttrNumber number, bool has_same_owner) {
-        if (has_same_owner)
-            tables = lappend_oid(tables, table);
-    });
+    foreach_ptr(const Column, key, key_columns(sequence)) {
+        if (key->owner == owner)
+            tables = lappend_oid(tables, key->attribute.attrelid);
+    }
     return tables;
 }
 
+// Children come last, so that one which has left its parent by then is read on its own.
 std::optional<int64> highest_key(Oid sequence, const char *next_step, int64 at_most)
 {
+    const Oid owner = relation_owner(sequence);
     std::optional<int64> highest;
-    for_each_key_column(sequence, [&](Oid table, AttrNumber number, bool has_same_owner) {
-        if (has_same_owner)
-            highest = std::max(highest, highest_in(table, number, at_most));
-        else if (next_step != nullptr)
-            warn_not_read(table, number, sequence, next_step);
-    });
+    ColumnMap<bool> keys;
+    List *children = NIL;
+    foreach_ptr(Column, key, key_columns(sequence)) {
+        const auto [table, number] = key->place();
+        if (key->owner != owner) {
+            if (next_step != nullptr)
+                warn_not_read(table, number, sequence, next_step);
+            continue;
+        }
+        keys.add(table, number);
+        if (key->attribute.attinhcount > 0)
+            children = lappend(children, key);
+        else
+            highest = std::max(highest, highest_in(*key, at_most));
+    }
+    foreach_ptr(const Column, key, children) {
+        if (!is_read_with_parent(*key, keys))
+            highest = std::max(highest, highest_in(*key, at_most));
+    }
     return highest;
+}
+
+void prepare_highest_key(Oid sequence)
+{
+    const Oid owner = relation_owner(sequence);
+    foreach_ptr(const Column, key, key_columns(sequence)) {
+        if (key->owner == owner && key->attribute.attinhcount == 0 && is_open_tree(*key))
+            read_index_ends(key->attribute.attrelid, NameStr(key->attribute.attname), INT64_MAX,
+                            NoLock);
+    }
 }
 
 bool is_draw(const FuncExpr &call, Oid sequence)
@@ -496,14 +566,19 @@ List *previous_columns(Oid table, AttrNumber number)
                                                 other_end(row, table, number, Towards::referenced),
                                                 NextColumn::references});
                  });
+    return list_concat(columns, parent_columns(table, number));
+}
 
+List *parent_columns(Oid table, AttrNumber number)
+{
+    List *columns = NIL;
     if (const char *name = get_attname(table, number, true))
         for_each_row(InheritsRelationId, InheritsRelidSeqnoIndexId, Anum_pg_inherits_inhrelid,
                      table, [&](HeapTuple row, TupleDesc) {
-                         const Oid parent =
-                             reinterpret_cast<Form_pg_inherits>(GETSTRUCT(row))->inhparent;
-                         columns = with_column(
-                             columns, {parent, get_attnum(parent, name), NextColumn::inherits});
+                         const auto *link = reinterpret_cast<Form_pg_inherits>(GETSTRUCT(row));
+                         columns = with_column(columns,
+                                               {link->inhparent, get_attnum(link->inhparent, name),
+                                                NextColumn::inherits, link->inhdetachpending});
                      });
     return columns;
 }

@@ -35,6 +35,10 @@ List *key_tables(Oid sequence);
 // null, each column of another role's table gives a warning, whose hint ends in that.
 std::optional<int64> highest_key(Oid sequence, const char *next_step, int64 at_most = INT64_MAX);
 
+// Loads what highest_key() needs for a table with partitions, so that it is quick under a lock.
+// This waits for no table, and keeps no lock.
+void prepare_highest_key(Oid sequence);
+
 // Whether a call in the default of a column that the sequence feeds draws from that sequence.
 bool is_draw(const FuncExpr &call, Oid sequence);
 
@@ -90,6 +94,9 @@ List *next_columns(Oid table, AttrNumber number);
 
 // The columns from which a column gets values, in the same form.
 List *previous_columns(Oid table, AttrNumber number);
+
+// Those of them that it inherits.
+List *parent_columns(Oid table, AttrNumber number);
 
 // The OIDs of the tables with a column of a domain, or of a domain over it.
 List *tables_using_domain(Oid domain);

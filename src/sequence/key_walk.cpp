@@ -1,16 +1,9 @@
 #include "sequence/key_walk.h"
 
-#include "sequence/key_catalogs.h"
-
 namespace snowflake
 {
 namespace
 {
-
-struct Seen {
-    ObjectAddress column;
-    const Stop *origin; // from which the walk last came here
-};
 
 // A Real needs more alignment than palloc() gives.
 Stop *copy_of(const Stop &stop)
@@ -60,15 +53,6 @@ const PartitionBoundSpec *bound_of(Oid partition)
     return castNode(PartitionBoundSpec, bound);
 }
 
-KeyWalk::KeyWalk(Real position) : position_(position)
-{
-    HASHCTL options{};
-    options.keysize = sizeof(ObjectAddress);
-    options.entrysize = sizeof(Seen);
-    options.hcxt = CurrentMemoryContext;
-    seen_ = hash_create("key columns", 16, &options, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
-}
-
 // Foreign keys can form chains of any length, so this does not recurse.
 void KeyWalk::walk_from(const Stop &start)
 {
@@ -89,12 +73,10 @@ Stop *KeyWalk::add(const Stop &stop)
         return nullptr;
     Stop *copy = copy_of(stop);
     const Stop *origin = stops_ != NIL ? static_cast<Stop *>(linitial(stops_)) : copy;
-    const ObjectAddress column{RelationRelationId, stop.table, stop.number};
-    bool is_seen = false;
-    auto *seen = static_cast<Seen *>(hash_search(seen_, &column, HASH_ENTER, &is_seen));
-    if (is_seen && seen->origin->value == origin->value)
+    const Stop *&last_origin = seen_.add(stop.table, stop.number);
+    if (last_origin != nullptr && last_origin->value == origin->value)
         return nullptr;
-    seen->origin = origin;
+    last_origin = origin;
     stops_ = lappend(stops_, copy);
     return copy;
 }

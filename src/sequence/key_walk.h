@@ -2,6 +2,7 @@
 // key_values.h reads the expressions on the way, and explains the counts in which this is reckoned.
 #pragma once
 
+#include "sequence/key_catalogs.h"
 #include "sequence/key_columns.h"
 #include "sequence/key_values.h"
 
@@ -42,7 +43,7 @@ const PartitionBoundSpec *bound_of(Oid partition);
 class KeyWalk
 {
 public:
-    explicit KeyWalk(Real position);
+    explicit KeyWalk(Real position) : position_(position) {}
 
 protected:
     ~KeyWalk() = default;
@@ -66,7 +67,7 @@ protected:
     const Real position_;
 
 private:
-    HTAB *seen_;
+    ColumnMap<const Stop *> seen_; // the origin from which the walk last came to each
     List *stops_ = NIL;
 };
 
