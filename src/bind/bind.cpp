@@ -100,11 +100,11 @@ void add_outside_blockers(Oid relid, Blockers &blockers)
 }
 
 void bind_snowflake(const OpenSequence &sequence, const Binding &old, const Layout &layout,
-                    Origin origin, Blockers &blockers)
+                    Origin origin, const EarlyFindings &early, Blockers &blockers)
 {
     refuse_shard_field(layout);
     add_definition_blockers(sequence, layout, blockers);
-    add_key_blockers(sequence, layout, origin, blockers);
+    add_key_blockers(sequence, layout, origin, early, blockers);
     const int64 highest = add_value_blockers(sequence, old, layout, origin, blockers);
     if (blockers.has_any())
         return;
@@ -186,7 +186,9 @@ void lock_ahead(const SecLabelStmt &statement)
     const Oid relid = RangeVarGetRelid(name, NoLock, true);
     if (get_rel_relkind(relid) == RELKIND_SEQUENCE) {
         require_sequence_owner(relid, "SECURITY LABEL");
-        lock_to_change_binding(relid, parse_written_label(statement.label));
+        if (const Binding wanted = parse_written_label(statement.label);
+            prepare_to_change_binding(relid, wanted))
+            lock_to_change_binding(relid, wanted);
     }
 }
 
@@ -252,10 +254,14 @@ Blockers try_change_binding(Oid relid, const Binding &wanted, Origin origin)
     if (cluster_hooks != nullptr)
         cluster_hooks->check_binder(relid);
     Blockers blockers;
-    if (!lock_to_change_binding(relid, wanted)) {
+    if (!prepare_to_change_binding(relid, wanted)) {
         bind_copies(relid, wanted); // release 1.1 left them native
         return blockers;
     }
+    const EarlyFindings early = wanted.kind == Binding::snowflake
+                                    ? find_early(relid, wanted.layout, origin)
+                                    : EarlyFindings{};
+    lock_to_change_binding(relid, wanted);
     if (wanted.kind != Binding::none)
         log_sequence_of_unlogged_table(relid);
 
@@ -265,7 +271,7 @@ Blockers try_change_binding(Oid relid, const Binding &wanted, Origin origin)
         add_outside_blockers(relid, blockers);
 
     if (wanted.kind == Binding::snowflake)
-        bind_snowflake(sequence, old, wanted.layout, origin, blockers);
+        bind_snowflake(sequence, old, wanted.layout, origin, early, blockers);
     else if (wanted.kind == Binding::segment)
         bind_segment(sequence, origin, blockers);
     else if (old.kind != Binding::none)

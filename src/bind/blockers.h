@@ -21,7 +21,17 @@ IdRange coming_ids(const Layout &layout);
 
 void warn_of_misfit(Oid sequence, const char *detail);
 
+// The guesses read every column of the database, so they are made before draws have to wait. They
+// hold as long as no catalog has changed, and add_key_blockers() makes them again otherwise.
+struct EarlyFindings {
+    List *rows = NIL;
+    std::optional<uint64> invalidations; // that this connection had read before
+};
+
+// This keeps no lock.
+EarlyFindings find_early(Oid sequence, const Layout &layout, Origin origin);
+
 void add_key_blockers(const OpenSequence &sequence, const Layout &layout, Origin origin,
-                      Blockers &blockers);
+                      const EarlyFindings &early, Blockers &blockers);
 
 } // namespace snowflake

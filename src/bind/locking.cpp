@@ -58,7 +58,7 @@ bool is_new(Oid relid)
 
 } // namespace
 
-bool lock_to_change_binding(Oid relid, const Binding &wanted)
+bool prepare_to_change_binding(Oid relid, const Binding &wanted)
 {
     // This lock keeps out only other changes to the sequence.
     LockRelationOid(relid, ShareUpdateExclusiveLock);
@@ -79,20 +79,26 @@ bool lock_to_change_binding(Oid relid, const Binding &wanted)
     announce_binding();
     tell_pglogical_of_binding(relid);
 
+    if (wanted.kind == Binding::snowflake && has_users)
+        require_no_native_plans();
+    if (wanted.kind == Binding::snowflake || old.kind == Binding::snowflake)
+        prepare_highest_key(relid);
+    return true;
+}
+
+void lock_to_change_binding(Oid relid, const Binding &wanted)
+{
     if (wanted.kind == Binding::snowflake) {
-        if (has_users)
-            require_no_native_plans();
         // While other connections cannot see the extension, their new plans are not served either.
         // So lock the tables against writes: an insert that has waited for one is planned again.
         // The weaker lock keeps out only DDL, such as a new foreign key, which the checks must see.
         lock_with_key_tables(relid,
                              are_replacements_new() ? ShareRowExclusiveLock : RowExclusiveLock);
-    } else if (old.kind == Binding::snowflake) {
+    } else if (binding_of(relid).kind == Binding::snowflake) {
         lock_with_key_tables(relid, AccessShareLock);
     } else {
         LockRelationOid(relid, ShareRowExclusiveLock);
     }
-    return true;
 }
 
 } // namespace snowflake

@@ -6,8 +6,11 @@
 namespace snowflake
 {
 
-// Waits out every transaction that has drawn from the sequence, and keeps new draws waiting.
-// Returns false, and keeps no draw waiting, if the binding is `wanted` already.
-bool lock_to_change_binding(Oid relid, const Binding &wanted);
+// Does all that keeps no draw waiting. Returns false if the binding is `wanted` already.
+bool prepare_to_change_binding(Oid relid, const Binding &wanted);
+
+// Call it after that. It waits out every transaction that has drawn from the sequence, and keeps
+// new draws waiting.
+void lock_to_change_binding(Oid relid, const Binding &wanted);
 
 } // namespace snowflake
