@@ -98,8 +98,7 @@ AS $$
         WHEN limited_by LIKE 'column %' AND highest < 9223372036854775807
             THEN snowflake_internal.advice(format('Give %s a type with more room.', limited_by))
         ELSE snowflake_internal.advice('No integer type is wider. Move to another kind of key.') END
-    FROM near,
-        LATERAL (SELECT min(highest) FROM snowflake_internal.column_limits(tbl, col)) l (highest)
+    FROM near LEFT JOIN snowflake_internal.narrowest_column(tbl, col) ON true
     WHERE used_share IS NOT NULL AND (seqcycle AND limited_by LIKE 'sequence %') IS NOT TRUE
     UNION ALL
     SELECT CASE WHEN used_share >= 1 THEN 'error' ELSE 'warning' END, 'sequence ' || seq,

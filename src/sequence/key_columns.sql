@@ -18,9 +18,9 @@ CREATE OR REPLACE FUNCTION column_sequences(rel oid, col name)
     AS 'MODULE_PATHNAME', 'pg_snowflake_column_sequences' LANGUAGE C STABLE STRICT ROWS 2;
 COMMENT ON FUNCTION column_sequences IS 'the sequences that a column owns or draws from';
 
--- The two settings fix the way in which pg_get_expr() spells it.
+-- A connection keeps the plan, which it may have made while pg_attrdef was small enough to scan.
 CREATE OR REPLACE FUNCTION column_default(tbl regclass, col name) RETURNS text
-    LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp
+    LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp SET enable_seqscan = off
 AS $$
 BEGIN
     RETURN (SELECT pg_get_expr(coalesce(adbin, typdefaultbin), 0)
@@ -75,25 +75,13 @@ CREATE OR REPLACE FUNCTION next_columns(tbl oid, col name)
     AS 'MODULE_PATHNAME', 'pg_snowflake_next_columns' LANGUAGE C STABLE STRICT ROWS 2;
 COMMENT ON FUNCTION next_columns IS 'the columns that reference a column or inherit it';
 
-CREATE OR REPLACE FUNCTION column_limits(tbl regclass, col name)
-    RETURNS TABLE (label text, type text, is_reference boolean, highest numeric)
-    LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp
-    SET plan_cache_mode = force_generic_plan
-AS $$
-BEGIN
-    RETURN QUERY WITH RECURSIVE reached (relid, name) AS (
-        SELECT tbl::oid, col
-        UNION
-        SELECT next.* FROM reached, snowflake_internal.next_columns(relid, name) next
-    )
-    SELECT format('%s.%I', relid::regclass, name), format_type(atttypid, atttypmod),
-        (relid, name) <> (tbl::oid, col), snowflake_internal.type_limit(atttypid, atttypmod)
-    FROM reached CROSS JOIN LATERAL (
-        SELECT * FROM pg_attribute WHERE attrelid = relid AND attname = name OFFSET 0) a;
-END
-$$;
-COMMENT ON FUNCTION column_limits IS
-    'the highest key that fits in a column, and in each column that references or inherits it';
+-- Among equals, the column itself comes first, and the others go by their labels. There is no row
+-- if no type sets a limit.
+CREATE OR REPLACE FUNCTION narrowest_column(tbl regclass, col name)
+    RETURNS TABLE (label text, highest numeric)
+    AS 'MODULE_PATHNAME', 'pg_snowflake_narrowest_column' LANGUAGE C STABLE STRICT ROWS 1;
+COMMENT ON FUNCTION narrowest_column IS
+    'of a column and those that reference or inherit it, the one whose type holds the fewest keys';
 
 -- key_chunks.h explains these three.
 CREATE OR REPLACE FUNCTION is_hypertable(tbl oid) RETURNS boolean

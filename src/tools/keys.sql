@@ -30,9 +30,9 @@ COMMENT ON FUNCTION generator_calls IS
 
 -- The clock tells how much of a layout is used. For a sequence, the share is counted from 0. It is
 -- counted from the sequence's own start instead if the limits exclude 0, or if the sequence started
--- on the other side of 0.
+-- on the other side of 0. The last two arguments are the result of narrowest_column().
 CREATE OR REPLACE FUNCTION key_usage(
-    seq regclass, tbl regclass, col name, layout text,
+    seq regclass, layout text, narrowest text, highest numeric,
     OUT used_share double precision, OUT limited_by text
 ) LANGUAGE sql VOLATILE SET search_path = pg_catalog, pg_temp
 AS $$
@@ -50,9 +50,8 @@ AS $$
         FROM pg_sequence, snowflake_internal.sequence_position(seq)
         WHERE seqrelid = seq AND layout IS NULL
     ), limits (label, rank, bound) AS (
-        SELECT 'column ' || label, is_reference::integer,
-            CASE WHEN rises THEN highest ELSE -highest - 1 END
-        FROM course, snowflake_internal.column_limits(tbl, col) WHERE highest IS NOT NULL
+        SELECT 'column ' || narrowest, 1, CASE WHEN rises THEN highest ELSE -highest - 1 END
+        FROM course WHERE highest IS NOT NULL
         UNION ALL
         SELECT coalesce('layout ' || layout, 'sequence ' || seq), 2, bound FROM course
     )
@@ -61,7 +60,7 @@ AS $$
             THEN (reached - origin) / (limits.bound - origin) ELSE 1 END::double precision,
         label
     FROM course, limits
-    ORDER BY CASE WHEN rises THEN limits.bound ELSE -limits.bound END, rank, label COLLATE "C"
+    ORDER BY CASE WHEN rises THEN limits.bound ELSE -limits.bound END, rank
     LIMIT 1
 $$;
 COMMENT ON FUNCTION key_usage IS
@@ -88,12 +87,13 @@ AS $$
         UNION
         SELECT seq, tbl, col, generator, false, layout FROM snowflake_internal.generator_calls()
     )
-    SELECT seq, tbl, col, coalesce(atttypid, seqtypid)::regtype, generator, bound,
-        snowflake_internal.to_layout(layout), used_share, limited_by
+    SELECT seq, tbl, col,
+        coalesce((SELECT atttypid FROM pg_attribute WHERE attrelid = tbl AND attname = col),
+            (SELECT seqtypid FROM pg_sequence WHERE seqrelid = seq))::regtype,
+        generator, bound, snowflake_internal.to_layout(layout), used_share, limited_by
     FROM keys
-    CROSS JOIN snowflake_internal.key_usage(seq, tbl, col, layout)
-    LEFT JOIN pg_attribute ON attrelid = tbl AND attname = col
-    LEFT JOIN pg_sequence ON seqrelid = seq
+    LEFT JOIN snowflake_internal.narrowest_column(tbl, col) narrowest ON true
+    CROSS JOIN snowflake_internal.key_usage(seq, layout, narrowest.label, narrowest.highest)
     WHERE coalesce(tbl, seq)::oid NOT IN (TABLE members)
         AND (seq IN (SELECT snowflake_internal.citus_idle_sequences())) IS NOT TRUE
     ORDER BY tbl::text COLLATE "C", col, seq::text COLLATE "C"
