@@ -161,7 +161,7 @@ struct Division {
 
 const KeyFailure *missing_partition(Oid parent)
 {
-    foreach_ptr(const KeyFailure, failure, key_failures_from(parent, ids_of)) {
+    foreach_ptr(const KeyFailure, failure, key_failures_from(lappend_oid(NIL, parent), ids_of)) {
         if (failure->kind == KeyFailure::no_partition && failure->is_certain)
             return failure;
     }
@@ -195,9 +195,7 @@ Oid sequence_behind(Oid table, AttrNumber number)
 
 List *failures_in(const List *tables)
 {
-    List *failures = NIL;
-    foreach_oid(table, tables)
-        failures = list_concat(failures, key_failures_from(table, ids_of));
+    List *failures = key_failures_from(tables, ids_of);
     list_sort(failures, compare);
     return failures;
 }

@@ -158,11 +158,10 @@ private:
     // The walk from the parent then comes here, and knows which IDs the child gets.
     bool has_parents_default(const FedColumn &column) const
     {
-        foreach_ptr(const NextColumn, parent, previous_columns(column.table, column.number)) {
-            if (parent->link != NextColumn::inherits || column.expression == nullptr)
-                continue;
+        foreach_ptr(const NextColumn, parent, parent_columns(column.table, column.number)) {
             const FedColumn *fed = fed_column(parent->table, parent->number, sequence_);
-            if (fed != nullptr && equal(fed->expression, column.expression))
+            if (fed != nullptr && column.expression != nullptr &&
+                equal(fed->expression, column.expression))
                 return true;
         }
         return false;
@@ -429,14 +428,9 @@ List *find_failures(Oid sequence, IdRange ids, bool once_widened)
     return each_once(search.failures);
 }
 
-} // namespace
-
-List *key_failures(Oid sequence, IdRange ids)
-{
-    return find_failures(sequence, ids, false);
-}
-
-List *key_failures_from(Oid table, std::optional<IdRange> (*ids_of)(Oid sequence))
+// `searched` has whole tables. What the table inherits from one of those is left to that one's
+// search.
+List *failures_from(Oid table, IdsOf ids_of, const ColumnMap<bool> &searched)
 {
     if (is_chunk(table))
         return NIL;
@@ -460,6 +454,9 @@ List *key_failures_from(Oid table, std::optional<IdRange> (*ids_of)(Oid sequence
         const auto *column = static_cast<ObjectAddress *>(list_nth(columns, index));
         const auto number = static_cast<AttrNumber>(column->objectSubId);
         foreach_ptr(const NextColumn, previous, previous_columns(column->objectId, number)) {
+            if (column->objectId == table && previous->link == NextColumn::inherits &&
+                searched.find(previous->table, InvalidAttrNumber) != nullptr)
+                continue;
             links = lappend(links, new (palloc(sizeof(Link)))
                                        Link{previous->table,
                                             previous->number,
@@ -483,6 +480,24 @@ List *key_failures_from(Oid table, std::optional<IdRange> (*ids_of)(Oid sequence
         }
     }
     return each_once(failures);
+}
+
+} // namespace
+
+List *key_failures(Oid sequence, IdRange ids)
+{
+    return find_failures(sequence, ids, false);
+}
+
+List *key_failures_from(const List *tables, IdsOf ids_of)
+{
+    ColumnMap<bool> searched;
+    foreach_oid(table, tables)
+        searched.add(table, InvalidAttrNumber);
+    List *failures = NIL;
+    foreach_oid(table, tables)
+        failures = list_concat(failures, failures_from(table, ids_of, searched));
+    return failures;
 }
 
 SQL_FUNCTION(key_failures)

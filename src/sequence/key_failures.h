@@ -37,8 +37,11 @@ struct KeyFailure {
 // The KeyFailures in all the columns that the sequence reaches, in the order of their problems.
 List *key_failures(Oid sequence, IdRange ids);
 
-// Those in one table and in the tables that reference it or inherit from it, for each sequence that
-// reaches it and for which ids_of() has a result. No other partition of its parent is read.
-List *key_failures_from(Oid table, std::optional<IdRange> (*ids_of)(Oid sequence));
+using IdsOf = std::optional<IdRange> (*)(Oid sequence);
+
+// Those in some tables and in the tables that reference them or inherit from them, for each
+// sequence that reaches them and for which ids_of() has a result. No other partition of a parent is
+// read.
+List *key_failures_from(const List *tables, IdsOf ids_of);
 
 } // namespace snowflake
