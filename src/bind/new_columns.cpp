@@ -5,6 +5,7 @@
 #include "core/text.h"
 #include "pg/spi.h"
 #include "sequence/key_catalogs.h"
+#include "sequence/key_changes.h"
 #include "sequence/key_columns.h"
 #include "sequence/key_values.h"
 #include "sequence/label.h"
@@ -114,34 +115,91 @@ NameData stem_of(std::string_view table)
     return folded(table);
 }
 
-// Whether any column has a part of the key's names in its own. No index has the names of columns,
-// but this scan is several times as fast as the guess, which it saves for most keys.
+// Whether test(name) holds for the folded name of a column that may be too narrow for a key.
+// InvalidOid stands for all relations.
+template <typename Test>
+bool has_narrow_column(Oid relid, Test test)
+{
+    ScanKeyData key;
+    ScanKeyInit(&key, Anum_pg_attribute_attrelid, BTEqualStrategyNumber, F_OIDEQ,
+                ObjectIdGetDatum(relid));
+    Relation catalog = table_open(AttributeRelationId, AccessShareLock);
+    SysScanDesc scan = systable_beginscan(catalog, AttributeRelidNumIndexId, OidIsValid(relid),
+                                          nullptr, OidIsValid(relid) ? 1 : 0, &key);
+    bool found = false;
+    for (HeapTuple row; !found && (row = systable_getnext(scan)) != nullptr;) {
+        const auto *form = reinterpret_cast<Form_pg_attribute>(GETSTRUCT(row));
+        found = form->attnum > 0 && form->attrelid >= FirstNormalObjectId &&
+                form->atttypid != INT8OID && form->atttypid != TEXTOID &&
+                form->atttypid != BOOLOID && test(folded(NameStr(form->attname)));
+    }
+    systable_endscan(scan);
+    table_close(catalog, AccessShareLock);
+    return found;
+}
+
+// The names that this connection has seen on such columns. No index of a catalog has them, and to
+// read all columns for each new key would make the time to create a schema quadratic.
+class NarrowNames
+{
+public:
+    bool have_part(const char *part)
+    {
+        changed_.catch_up([&] { read_all(); }, [&](Oid relid) { read(relid); });
+        // The column may be gone by now.
+        return strstr(joined_.data, part) != nullptr &&
+               has_narrow_column(InvalidOid, [part](const NameData &name) {
+                   return strstr(name.data, part) != nullptr;
+               });
+    }
+
+private:
+    void read(Oid relid)
+    {
+        has_narrow_column(relid, [&](const NameData &name) {
+            bool is_known = false;
+            hash_search(names_, &name, HASH_ENTER, &is_known);
+            if (!is_known)
+                appendStringInfo(&joined_, "%s_", name.data);
+            return false;
+        });
+    }
+
+    void read_all()
+    {
+        if (joined_.data == nullptr) {
+            MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
+            initStringInfo(&joined_);
+            MemoryContextSwitchTo(caller);
+        }
+        resetStringInfo(&joined_);
+        HASHCTL options{};
+        options.keysize = options.entrysize = sizeof(NameData);
+        hash_destroy(std::exchange(names_, nullptr));
+        names_ = hash_create("names of narrow columns", 64, &options, HASH_ELEM | HASH_STRINGS);
+        read(InvalidOid);
+    }
+
+    ChangedRelations changed_;
+    HTAB *names_ = nullptr;
+    StringInfoData joined_{};
+};
+
+NarrowNames narrow_names;
+
+// Whether any column has a part of the key's names in its own. This saves the guess for most keys.
 bool is_mentioned(const FedColumn &key)
 {
     const char *table = get_rel_name(key.table);
     const char *column = get_attname(key.table, key.number, true);
     if (table == nullptr || column == nullptr)
         return false;
-    const NameData stem = stem_of(table);
     const NameData own = folded(column);
-    const bool is_id = strcmp(own.data, "id") == 0;
-
-    Relation catalog = table_open(AttributeRelationId, AccessShareLock);
-    SysScanDesc scan = systable_beginscan(catalog, InvalidOid, false, nullptr, 0, nullptr);
-    bool found = false;
-    for (HeapTuple row; !found && (row = systable_getnext(scan)) != nullptr;) {
-        const auto *form = reinterpret_cast<Form_pg_attribute>(GETSTRUCT(row));
-        if (form->attnum <= 0 || form->attrelid < FirstNormalObjectId ||
-            form->atttypid == INT8OID || form->atttypid == TEXTOID || form->atttypid == BOOLOID)
-            continue;
-        const NameData name = folded(NameStr(form->attname));
-        found = strstr(name.data, stem.data) != nullptr ||
-                (!is_id && strstr(name.data, own.data) != nullptr) ||
-                (form->attrelid == key.table && strstr(name.data, "parent") != nullptr);
-    }
-    systable_endscan(scan);
-    table_close(catalog, AccessShareLock);
-    return found;
+    const auto is_parent = [](const NameData &name) {
+        return strstr(name.data, "parent") != nullptr;
+    };
+    return has_narrow_column(key.table, is_parent) || narrow_names.have_part(stem_of(table).data) ||
+           (strcmp(own.data, "id") != 0 && narrow_names.have_part(own.data));
 }
 
 } // namespace

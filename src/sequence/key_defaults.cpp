@@ -2,6 +2,7 @@
 
 #include "pg/catalog.h"
 #include "sequence/key_catalogs.h"
+#include "sequence/key_changes.h"
 
 namespace snowflake
 {
@@ -210,17 +211,9 @@ public:
 
     void refresh()
     {
-        if (static bool is_listening; !std::exchange(is_listening, true)) {
-            watch_relations(relation_changed, PointerGetDatum(this));
+        if (static bool is_listening; !std::exchange(is_listening, true))
             CacheRegisterSyscacheCallback(TYPEOID, type_changed, PointerGetDatum(this));
-        }
-        // An error leaves is_reading_ set, and changes may arrive during the reading.
-        const bool was_cut_short = std::exchange(is_reading_, true);
-        if (std::exchange(is_lost_, false) || was_cut_short)
-            read_all();
-        while (changed_count_ > 0)
-            read_relation(changed_[--changed_count_]);
-        is_reading_ = false;
+        changed_.catch_up([&] { read_all(); }, [&](Oid relid) { read_relation(relid); });
     }
 
     bool has(const char *name, uint32 schema) const
@@ -253,23 +246,13 @@ private:
 
     static Key domain_key(uint32 hash) { return {hash, 0, {TypeRelationId, InvalidOid, 0}}; }
 
-    static void relation_changed(Datum argument, Oid relid)
-    {
-        auto *index = reinterpret_cast<NameIndex *>(DatumGetPointer(argument));
-        size_t &count = index->changed_count_;
-        if (!OidIsValid(relid) || count == index->changed_.size())
-            index->is_lost_ = true;
-        else if (count == 0 || index->changed_[count - 1] != relid)
-            index->changed_[count++] = relid;
-    }
-
     // A domain that has not been read has no columns yet, and is read with its first table.
     static void type_changed(Datum argument, CacheId cache, uint32 hash)
     {
         auto *index = reinterpret_cast<NameIndex *>(DatumGetPointer(argument));
         if (hash == 0 || index->entries_ == nullptr ||
             index->entry(domain_key(hash), HASH_FIND) != nullptr)
-            index->is_lost_ = true;
+            index->changed_.lose_track();
     }
 
     Entry *entry(const Key &key, HASHACTION action) const
@@ -330,7 +313,6 @@ private:
         options.entrysize = sizeof(Entry);
         hash_destroy(std::exchange(entries_, nullptr));
         entries_ = hash_create("names in defaults", 16, &options, HASH_ELEM | HASH_BLOBS);
-        changed_count_ = 0;
 
         for (const Oid id : {Oid{AttrDefaultRelationId}, Oid{TypeRelationId}}) {
             Relation catalog = table_open(id, AccessShareLock);
@@ -343,10 +325,7 @@ private:
     }
 
     HTAB *entries_ = nullptr;
-    std::array<Oid, 1024> changed_{};
-    size_t changed_count_ = 0;
-    bool is_lost_ = true;
-    bool is_reading_ = false;
+    ChangedRelations changed_;
 };
 
 NameIndex name_index;
