@@ -32,7 +32,8 @@ CREATE OR REPLACE FUNCTION segment_stores(
 COMMENT ON FUNCTION segment_stores IS
     'what this server knows about each store of the attached sequences in the cache';
 
--- The joins leave out the slots of sequences that have been dropped or rewritten since.
+-- The joins leave out the slots of sequences that have been dropped or rewritten since. The planner
+-- expects them to leave one row, and without OFFSET 0 would then read all stores for each slot.
 CREATE OR REPLACE VIEW @extschema@.segment_status AS
 SELECT slot.relid::regclass AS seq,
     CASE WHEN a.seq IS NULL THEN 'local' ELSE array_to_string(a.servers, ', ') END AS source,
@@ -41,23 +42,26 @@ SELECT slot.relid::regclass AS seq,
         ELSE s.seqmax::numeric - slot.last_value END + 1)
         / (s.seqmax::numeric - s.seqmin + 1))::double precision AS used_share,
     whole.entries AS cache_entries, whole.bytes AS cache_bytes, whole.evictions AS cache_evictions,
-    whole.evicting AS cache_evicting, standbys, coalesce(waits.backends, 0) AS standby_waiters,
-    stores.store_up, stores.store_error, stores.store_reached_at, stores.store_warning
-FROM @extschema@.segment_status_rows() slot
+    whole.evicting AS cache_evicting, standbys, coalesce(slot.backends, 0) AS standby_waiters,
+    slot.store_up, slot.store_error, slot.store_reached_at, slot.store_warning
+FROM (
+    SELECT * FROM @extschema@.segment_status_rows()
+    LEFT JOIN (
+        SELECT relid, count(pid) AS backends FROM segment_waits() GROUP BY relid
+    ) waits USING (relid)
+    LEFT JOIN (
+        SELECT relid, array_agg(up ORDER BY place) AS store_up,
+            array_agg(error ORDER BY place) AS store_error,
+            array_agg(reached_at ORDER BY place) AS store_reached_at,
+            array_agg(warning ORDER BY place) AS store_warning
+        FROM segment_stores() GROUP BY relid
+    ) stores USING (relid)
+    OFFSET 0
+) slot
 CROSS JOIN segment_cache_usage() whole
 CROSS JOIN segment_standbys() standbys
 JOIN pg_class c ON c.oid = slot.relid AND c.relfilenode = slot.file
 JOIN pg_sequence s ON s.seqrelid = slot.relid
-LEFT JOIN snowflake_internal.segment_attachment a ON a.seq::oid = slot.relid
-LEFT JOIN (
-    SELECT relid, count(pid) AS backends FROM segment_waits() GROUP BY relid
-) waits ON waits.relid = slot.relid
-LEFT JOIN (
-    SELECT relid, array_agg(up ORDER BY place) AS store_up,
-        array_agg(error ORDER BY place) AS store_error,
-        array_agg(reached_at ORDER BY place) AS store_reached_at,
-        array_agg(warning ORDER BY place) AS store_warning
-    FROM segment_stores() GROUP BY relid
-) stores ON stores.relid = slot.relid;
+LEFT JOIN snowflake_internal.segment_attachment a ON a.seq::oid = slot.relid;
 COMMENT ON VIEW @extschema@.segment_status IS
     'each sequence of this database that is in the shared cache';

@@ -40,8 +40,10 @@ AS $$
             ELSE used.seq END,
         own.seq
     FROM (SELECT relid, min(depth) AS depth FROM tree GROUP BY relid) member
-    JOIN pg_attribute a ON a.attrelid = relid AND a.attname = col
-    LEFT JOIN pg_attrdef ad ON ad.adrelid = relid AND ad.adnum = a.attnum
+    CROSS JOIN LATERAL (
+        SELECT * FROM pg_attribute WHERE attrelid = relid AND attname = col OFFSET 0) a
+    LEFT JOIN LATERAL (
+        SELECT * FROM pg_attrdef WHERE adrelid = relid AND adnum = a.attnum OFFSET 0) ad ON true
     CROSS JOIN coalesce(pg_get_expr(ad.adbin, relid),  -- a generated column's counts too
         snowflake_internal.column_default(relid, col)) expression
     CROSS JOIN LATERAL (

@@ -174,7 +174,7 @@ BEGIN
     END IF;
     IF 'snowflake_partition' = ANY (policies) AND (is_expired OR NOT parent.relrowsecurity) THEN
         RETURN NEXT format('DROP POLICY snowflake_partition ON %s', target);
-    ELSIF policies = '{}' AND NOT is_expired THEN
+    ELSIF policies = '{}' AND NOT is_expired AND parent.relrowsecurity THEN
         RETURN QUERY SELECT snowflake_internal.partition_policy(parent, target);
     END IF;
     IF part.relreplident = 'd' AND parent.relreplident <> 'd' THEN

@@ -44,7 +44,7 @@ AS $$
         WHERE span @> current_id
     ), used AS (
         SELECT *, sum(upper(ids) - lower(ids)::numeric)
-            OVER (ORDER BY ids DESC ROWS UNBOUNDED PRECEDING EXCLUDE CURRENT ROW) AS used_after
+            OVER (ORDER BY ids DESC ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS used_after
         FROM past, run WHERE CASE WHEN upper(ids) < start THEN pg_relation_size(part) > 0
             OR CASE WHEN tbl IN (SELECT snowflake_internal.citus_relations()) THEN
                 snowflake_internal.holds_ids(tbl, snowflake_internal.partition_column(tbl), ids) END
