@@ -7,6 +7,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from bindings import Bindings
+from catalogs import CATALOGS_HEADER, Catalogs
 from cluster import PG_CONFIG, Cluster, Fleet, wait_until
 from distant_standby import DistantStandby
 from everyday import Everyday
@@ -163,6 +164,7 @@ TABLES: list[tuple[str, dict[type, list[str]]]] = [
     (RATIO_HEADER, {OnCitus: ["citus"]}),
     (PROMOTION_HEADER, {Promotion: ["promotion"]}),
     (PLANNING_HEADER, {Planning: ["widening"]}),
+    (CATALOGS_HEADER, {Catalogs: ["catalogs"]}),
     (ONLINE_HEADER, {OnlineWidening: ["online"]}),
 ]
 PARTS = [part for _, suites in TABLES for parts in suites.values() for part in parts]
