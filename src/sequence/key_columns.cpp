@@ -410,9 +410,18 @@ std::optional<int64> highest_key(Oid sequence, const char *next_step, int64 at_m
         else
             highest = std::max(highest, highest_in(*key, at_most));
     }
-    foreach_ptr(const Column, key, children) {
-        if (!is_read_with_parent(*key, keys))
-            highest = std::max(highest, highest_in(*key, at_most));
+    // A child can leave while we wait for a parent that is itself a child. So the last round must
+    // be one that reads nothing.
+    for (bool has_read = true; std::exchange(has_read, false);) {
+        const List *unread = std::exchange(children, NIL);
+        foreach_ptr(Column, key, unread) {
+            if (is_read_with_parent(*key, keys)) {
+                children = lappend(children, key);
+            } else {
+                highest = std::max(highest, highest_in(*key, at_most));
+                has_read = true;
+            }
+        }
     }
     return highest;
 }

@@ -4,6 +4,7 @@ import psycopg
 import pytest
 
 from shards import unique
+from waiting import start_waiting
 
 
 def test_a_column_uses_the_sequences_that_it_owns_or_that_its_default_names(db):
@@ -79,3 +80,19 @@ def test_the_highest_key_is_read_with_the_callers_rights(db):
     db.execute("ALTER TABLE t ENABLE ROW LEVEL SECURITY")
     with pytest.raises(psycopg.errors.InsufficientPrivilege, match="row-level security"):
         highest_key()
+
+
+def test_the_highest_key_may_lie_in_a_partition_that_leaves_meanwhile(shared_server, db, pool):
+    db.execute("""
+        CREATE SEQUENCE s;
+        CREATE TABLE leaf (id bigint DEFAULT nextval('s'));
+        CREATE TABLE t (id bigint) PARTITION BY RANGE (id);
+        CREATE TABLE middle PARTITION OF t DEFAULT PARTITION BY RANGE (id);
+        ALTER TABLE middle ALTER id SET DEFAULT nextval('s');
+        ALTER TABLE middle ATTACH PARTITION leaf DEFAULT;
+        INSERT INTO t VALUES (77)""")
+    detacher, searcher = (shared_server.connect(db.info.dbname) for _ in range(2))
+    with detacher.transaction():
+        detacher.execute("ALTER TABLE middle DETACH PARTITION leaf")
+        search = start_waiting(pool, db, searcher, "SELECT segment_highest_key('s')")
+    assert search.result() == [77]
