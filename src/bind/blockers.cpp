@@ -10,31 +10,35 @@ namespace snowflake
 namespace
 {
 
-bool checks_keys(Origin origin)
+// Two parts of key_findings() add to key_failures(). Each row of `query` says whether it is
+// certain, the problem, and the remedy.
+List *findings_in(const char *query, Oid relid, const Layout &layout)
 {
-    return origin == Origin::request || origin == Origin::force;
-}
-
-bool has_other_findings(Origin origin)
-{
-    return checks_keys(origin) && can_guess() &&
-           (origin == Origin::request || OidIsValid(get_extension_oid("pg_partman", true)));
-}
-
-// What key_findings() adds to key_failures(). Each row says whether it is certain, the problem, and
-// the remedy.
-List *other_findings(Oid relid, const Layout &layout, Origin origin)
-{
-    if (!has_other_findings(origin))
+    if (!can_guess())
         return NIL;
     return select_rows(psprintf(R"(
-        SELECT found.* FROM snowflake_internal.key_holders('{%u}', '{%lld}') keys, LATERAL (
-            SELECT is_certain, problem, remedy FROM snowflake_internal.partman_findings(keys)
-            UNION
-            SELECT false, problem, remedy FROM snowflake_internal.key_guesses(keys, '{}') WHERE %s
-        ) found ORDER BY problem COLLATE "C")",
-                                relid, static_cast<long long>(layout.max_id()),
-                                origin == Origin::request ? "true" : "false"));
+        SELECT * FROM (
+            SELECT DISTINCT found.*
+            FROM snowflake_internal.key_holders('{%u}', '{%lld}') keys, LATERAL (%s) found
+        ) findings ORDER BY problem COLLATE "C")",
+                                relid, static_cast<long long>(layout.max_id()), query));
+}
+
+List *guesses(Oid relid, const Layout &layout)
+{
+    return findings_in(
+        "SELECT false, problem, remedy FROM snowflake_internal.key_guesses(keys, '{}')", relid,
+        layout);
+}
+
+// These come from a table of pg_partman's, and no invalidation tells of a change in that.
+List *partman_findings(Oid relid, const Layout &layout)
+{
+    if (!OidIsValid(get_extension_oid("pg_partman", true)))
+        return NIL;
+    return findings_in(
+        "SELECT is_certain, problem, remedy FROM snowflake_internal.partman_findings(keys)", relid,
+        layout);
 }
 
 // A transaction sends its invalidations before it lets its locks go. So this counts the DDL of
@@ -70,8 +74,8 @@ void warn_of_misfit(Oid sequence, const char *detail)
 EarlyFindings find_early(Oid sequence, const Layout &layout, Origin origin)
 {
     EarlyFindings early{NIL, invalidations_read()};
-    if (has_other_findings(origin) &&
-        error_of([&] { early.rows = other_findings(sequence, layout, origin); }) != nullptr)
+    if (origin == Origin::request && can_guess() &&
+        error_of([&] { early.rows = guesses(sequence, layout); }) != nullptr)
         return {};
     return early;
 }
@@ -79,7 +83,7 @@ EarlyFindings find_early(Oid sequence, const Layout &layout, Origin origin)
 void add_key_blockers(const OpenSequence &sequence, const Layout &layout, Origin origin,
                       const EarlyFindings &early, Blockers &blockers)
 {
-    if (!checks_keys(origin))
+    if (origin == Origin::dump || origin == Origin::coordinator)
         return;
     const bool wants_guesses = origin != Origin::force;
     const auto add = [&](bool is_certain, const char *problem, const char *remedy) {
@@ -93,9 +97,10 @@ void add_key_blockers(const OpenSequence &sequence, const Layout &layout, Origin
 
     foreach_ptr(const KeyFailure, failure, key_failures(sequence.relid(), coming_ids(layout)))
         add(failure->is_certain, failure->problem, failure->remedy);
-    const List *rows = invalidations_read() == early.invalidations
-                           ? early.rows
-                           : other_findings(sequence.relid(), layout, origin);
+    List *rows = early.rows;
+    if (wants_guesses && invalidations_read() != early.invalidations)
+        rows = guesses(sequence.relid(), layout);
+    rows = list_concat_copy(rows, partman_findings(sequence.relid(), layout));
     foreach_ptr(NullableDatum, row, rows)
         add(DatumGetBool(row[0].value), TextDatumGetCString(row[1].value),
             TextDatumGetCString(row[2].value));

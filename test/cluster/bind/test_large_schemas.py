@@ -93,6 +93,25 @@ def test_the_guesses_see_what_was_created_while_binding_waited(preloading_server
         binding.result()
 
 
+def test_binding_sees_what_pg_partman_was_told_while_it_waited(preloading_server, preloaded, pool):
+    db = preloaded
+    if not db.rows("SELECT FROM pg_available_extensions WHERE name = 'pg_partman'"):
+        pytest.skip("this PostgreSQL has no pg_partman")
+    db.execute("""
+        CREATE TABLE t (id bigserial) PARTITION BY RANGE (id);
+        CREATE SCHEMA partman; CREATE EXTENSION pg_partman SCHEMA partman;
+        SELECT partman.create_parent('public.t', 'id', 'native', '1000');
+        CREATE TABLE paused AS TABLE partman.part_config;
+        DELETE FROM partman.part_config""")
+    binder, drawer = (preloading_server.connect(db.info.dbname) for _ in range(2))
+    with drawer.transaction():
+        drawer.execute("SELECT nextval('t_id_seq')")
+        binding = start_waiting(pool, db, binder, "SELECT snowflake_bind('t_id_seq')")
+        drawer.execute("INSERT INTO partman.part_config TABLE paused")
+    with pytest.raises(psycopg.errors.ObjectNotInPrerequisiteState, match="pg_partman partitions"):
+        binding.result()
+
+
 def test_a_new_key_under_the_rule_does_not_read_every_column(preloaded):
     db = preloaded
     db.execute("SET pg_snowflake.bind_new = 'snowflake'")
