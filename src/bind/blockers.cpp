@@ -69,13 +69,23 @@ void warn_of_misfit(Oid sequence, const char *detail)
 }
 
 // Reading a function's body can lock tables. Rolling the subtransaction back releases those, which
-// must not be held during the wait for the sequence. An error may come from a table that is being
-// dropped, and otherwise comes again under the locks.
+// must not be held during the wait for the sequence. To wait for one with another held could be a
+// deadlock, so this gives up long before anyone looks for one. Any other error may come from a
+// table that is being dropped, and otherwise comes again under the locks.
 EarlyFindings find_early(Oid sequence, const Layout &layout, Origin origin)
 {
     EarlyFindings early{NIL, invalidations_read()};
-    if (origin == Origin::request && can_guess() &&
-        error_of([&] { early.rows = guesses(sequence, layout); }) != nullptr)
+    const auto guess = [&] {
+        const int wait_ms =
+            std::clamp(DeadlockTimeout / 1000, 1, LockTimeout > 0 ? LockTimeout : INT_MAX);
+        set_config_option("lock_timeout", psprintf("%d", wait_ms), PGC_USERSET, PGC_S_SESSION,
+                          GUC_ACTION_LOCAL, true, 0, false);
+        early.rows = guesses(sequence, layout);
+    };
+    const auto is_expected = [](const ErrorData *error) {
+        return error->sqlerrcode == ERRCODE_LOCK_NOT_AVAILABLE || is_about_sql(error);
+    };
+    if (origin == Origin::request && can_guess() && error_of(guess, is_expected) != nullptr)
         return {};
     return early;
 }

@@ -71,6 +71,7 @@ def test_draws_go_on_during_the_guesses(preloading_server, preloaded, pool):
         CREATE TABLE notes (note text);
         CREATE FUNCTION noted() RETURNS text RETURN (SELECT max(note) FROM notes)""")
     binder, drawer = (preloading_server.connect(db.info.dbname) for _ in range(2))
+    binder.execute("SET deadlock_timeout = '1d'")  # the guesses wait for a thousandth of that
     drawer.execute("SET lock_timeout = '5s'; BEGIN")
     with db.transaction():
         db.execute("LOCK TABLE notes")  # which the guesses lock to read the function
@@ -91,6 +92,21 @@ def test_the_guesses_see_what_was_created_while_binding_waited(preloading_server
         drawer.execute("CREATE TABLE notes (order_id integer)")
     with pytest.raises(psycopg.errors.ObjectNotInPrerequisiteState, match="notes.order_id"):
         binding.result()
+
+
+def test_the_guesses_do_not_deadlock_with_a_migration(preloading_server, preloaded, pool):
+    db = preloaded
+    db.execute("""
+        CREATE TABLE orders (id bigserial PRIMARY KEY);
+        CREATE TABLE notes (note text);
+        CREATE FUNCTION noted() RETURNS text RETURN (SELECT max(note) FROM notes, orders)""")
+    binder, migrator = (preloading_server.connect(db.info.dbname) for _ in range(2))
+    with migrator.transaction():
+        migrator.execute("ALTER TABLE orders ADD total numeric")
+        binding = start_waiting(pool, db, binder, "SELECT snowflake_bind('orders_id_seq')")
+        migrator.execute("ALTER TABLE notes ADD author text")
+    binding.result()
+    assert label_of(db, "orders_id_seq") == "snowflake default"
 
 
 def test_binding_sees_what_pg_partman_was_told_while_it_waited(preloading_server, preloaded, pool):
