@@ -6,11 +6,12 @@
 namespace snowflake
 {
 
-// Does all that keeps no draw waiting. Returns false if the binding is `wanted` already.
+// The steps of a change during which draws can go on. Returns false if the binding is `wanted`
+// already.
 bool prepare_to_change_binding(Oid relid, const Binding &wanted);
 
-// Call it after that. It waits out every transaction that has drawn from the sequence, and keeps
-// new draws waiting.
+// Waits out every transaction that has drawn from the sequence, and keeps new draws waiting. Call
+// prepare_to_change_binding() first.
 void lock_to_change_binding(Oid relid, const Binding &wanted);
 
 } // namespace snowflake
