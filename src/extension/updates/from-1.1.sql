@@ -42,6 +42,7 @@ DROP FUNCTION IF EXISTS computed_defaults, key_named, key_names, lookalike_colum
     lookalike_functions, name_words, narrow_uses, partman_warnings, plan_for_tables,
     snowflake_bind_blockers;
 DROP FUNCTION IF EXISTS column_limits, key_usage;
+DROP FUNCTION IF EXISTS whole_object;
 
 CREATE TYPE key_holder AS (
     seq regclass, rel regclass, attnum smallint, attname name, is_generated boolean,
