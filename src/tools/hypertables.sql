@@ -2,14 +2,20 @@
 -- it is installed, since elsewhere any role could take their names.
 
 -- A hypertable refuses ONLY, and passes each change on to its chunks.
-CREATE OR REPLACE FUNCTION only_table(tbl regclass) RETURNS text STABLE STRICT
+CREATE OR REPLACE FUNCTION only_table(tbl regclass) RETURNS text STABLE
     RETURN CASE WHEN is_hypertable(tbl) THEN '' ELSE 'ONLY ' END || tbl::text;
 COMMENT ON FUNCTION only_table IS 'how ALTER TABLE names a table without its children';
 
 -- If ALTER TABLE rebuilds such a key, the chunks lose their part of it, and rows that are
 -- referenced can then be deleted.
-CREATE OR REPLACE FUNCTION references_hypertable(foreign_key oid) RETURNS boolean STABLE STRICT
-    RETURN (SELECT is_hypertable(confrelid) FROM pg_constraint WHERE oid = foreign_key);
+CREATE OR REPLACE FUNCTION references_hypertable(foreign_key oid) RETURNS boolean
+    LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    RETURN (SELECT snowflake_internal.is_hypertable(confrelid) FROM pg_constraint
+        WHERE oid = foreign_key);
+END
+$$;
 COMMENT ON FUNCTION references_hypertable IS 'whether a constraint points into a hypertable';
 
 CREATE OR REPLACE FUNCTION has_columnstore(tbl regclass) RETURNS boolean

@@ -1,6 +1,7 @@
 -- From release 1.1 to 1.2. A database that comes from 1.0 has none of 1.1's internal functions.
 
 ALTER TYPE dependent RENAME ATTRIBUTE fate TO handling;
+ALTER TYPE dependent ADD ATTRIBUTE creator oid;
 
 -- These keep their OIDs, which a running COPY may have looked up.
 DO $$
@@ -42,7 +43,7 @@ DROP FUNCTION IF EXISTS computed_defaults, key_named, key_names, lookalike_colum
     lookalike_functions, name_words, narrow_uses, partman_warnings, plan_for_tables,
     snowflake_bind_blockers;
 DROP FUNCTION IF EXISTS column_limits, key_usage;
-DROP FUNCTION IF EXISTS whole_object;
+DROP FUNCTION IF EXISTS column_blockers, row_type_dependents, table_blockers, whole_object;
 
 CREATE TYPE key_holder AS (
     seq regclass, rel regclass, attnum smallint, attname name, is_generated boolean,

@@ -33,67 +33,68 @@ $$;
 COMMENT ON FUNCTION privilege_problems IS
     'why the caller could not give a new object its owner and its grants; all three may be NULL';
 
-CREATE OR REPLACE FUNCTION kind_problems(d dependent, new_types jsonb)
-    RETURNS TABLE (problem text, remedy text)
-    LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
+CREATE OR REPLACE FUNCTION kind_problems(dependents dependent[], new_types jsonb)
+    RETURNS TABLE (catalog regclass, object oid, part integer, problem text, remedy text)
+    LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp
 AS $$
-BEGIN
-    -- ALTER TABLE changes the operator class of a widened column only if that is the default class,
-    -- and the index's access method has a default class for bigint.
-    RETURN QUERY SELECT format('its operator class %I does not take bigint', used.opcname),
-        'Drop it, and create it afterwards with a class for bigint.'
-    FROM (
-        SELECT class, CASE attnum
-            WHEN 0 THEN d.result_types[count(*) FILTER (WHERE attnum = 0) OVER (ORDER BY place)]
-            ELSE (new_types ->> snowflake_internal.column_key(indrelid, attnum))::oid END
-        FROM pg_index
-        CROSS JOIN unnest(indkey::int2[], indclass::oid[])
-            WITH ORDINALITY keys (attnum, class, place)
-        WHERE indexrelid = d.index
-    ) keys (class, new_type)
-    JOIN pg_opclass used ON used.oid = class
-    WHERE snowflake_internal.holds_narrow(used.opcintype) AND new_type <> used.opcintype
-        AND (NOT snowflake_internal.holds_narrow(new_type) OR new_types ? new_type::text)
-        AND NOT (used.opcdefault AND EXISTS (SELECT FROM pg_opclass
-            WHERE opcmethod = used.opcmethod AND opcintype = 'int8'::regtype AND opcdefault))
-    UNION ALL
-    SELECT format('is attached to %s, which is no constraint', inhparent::regclass),
-        'Drop that index with CASCADE, and make both again afterwards.'
-    FROM pg_inherits WHERE inhrelid = d.index AND d.kind = 'table constraint'
-        AND (SELECT conparentid = 0 FROM pg_constraint WHERE oid = d.object);
-
-    IF d.kind = 'table constraint' THEN
+    SELECT d.catalog, d.object, d.part, reasons.* FROM unnest(dependents) d CROSS JOIN LATERAL (
+        -- ALTER TABLE changes the operator class of a widened column only if that is the default
+        -- class, and the index's access method has a default class for bigint.
+        SELECT format('its operator class %I does not take bigint', used.opcname),
+            'Drop it, and create it afterwards with a class for bigint.'
+        FROM (
+            SELECT class, CASE attnum WHEN 0
+                THEN d.result_types[count(*) FILTER (WHERE attnum = 0) OVER (ORDER BY place)]
+                ELSE (new_types ->> snowflake_internal.column_key(indrelid, attnum))::oid END
+            FROM pg_index
+            CROSS JOIN unnest(indkey::int2[], indclass::oid[])
+                WITH ORDINALITY keys (attnum, class, place)
+            WHERE indexrelid = d.index
+        ) keys (class, new_type)
+        JOIN pg_opclass used ON used.oid = class
+        WHERE d.index IS NOT NULL
+            AND snowflake_internal.holds_narrow(used.opcintype) AND new_type <> used.opcintype
+            AND (NOT snowflake_internal.holds_narrow(new_type) OR new_types ? new_type::text)
+            AND NOT (used.opcdefault AND used.opcmethod = ANY (ARRAY(SELECT opcmethod
+                FROM pg_opclass WHERE opcintype = 'int8'::regtype AND opcdefault)))
+        UNION ALL
+        SELECT format('is attached to %s, which is no constraint', inhparent::regclass),
+            'Drop that index with CASCADE, and make both again afterwards.'
+        FROM pg_inherits WHERE inhrelid = d.index AND d.kind = 'table constraint'
+            AND (SELECT conparentid = 0 FROM pg_constraint WHERE oid = d.object)
+        UNION ALL
         -- PostgreSQL 18 gives a child its parent's NOT NULL first, and then refuses its own.
-        RETURN QUERY SELECT format('its name is not that of its parent''s, %I', parents.conname),
+        SELECT format('its name is not that of its parent''s, %I', parents.conname),
             'Give it that name, between NO INHERIT and INHERIT.'
         FROM pg_constraint own
-        JOIN pg_attribute a ON a.attrelid = own.conrelid AND a.attnum = own.conkey[1]
-        JOIN pg_inherits ON inhrelid = own.conrelid
+        JOIN pg_attribute a ON a.attrelid = d.tbl AND a.attnum = own.conkey[1]
+        JOIN pg_inherits ON inhrelid = d.tbl
         JOIN pg_attribute parent ON parent.attrelid = inhparent AND parent.attname = a.attname
         JOIN pg_constraint parents ON parents.conrelid = inhparent AND parents.contype = 'n'
             AND parents.conkey[1] = parent.attnum
-        WHERE own.oid = d.object AND own.contype = 'n' AND own.conislocal AND own.coninhcount > 0
-            AND own.conname <> parents.conname
-        UNION
+        WHERE d.kind = 'table constraint' AND own.oid = d.object AND own.contype = 'n'
+            AND own.conislocal AND own.coninhcount > 0 AND own.conname <> parents.conname
+        UNION ALL
         SELECT format('its triggers on table %s are not simply enabled', tgrelid::regclass),
             'Use ENABLE TRIGGER ALL, or drop it and create it again afterwards.'
-        FROM pg_trigger WHERE tgconstraint = d.object AND tgenabled <> 'O';
-    ELSIF d.kind = 'table column' THEN
+        FROM pg_trigger
+        WHERE d.kind = 'table constraint' AND tgconstraint = d.object AND tgenabled <> 'O'
+        UNION ALL
         -- A child's generated column comes back as a copy of its parent's, without any difference.
-        RETURN QUERY SELECT 'is not simply a copy of its parent''s',
+        SELECT 'is not simply a copy of its parent''s',
             'Drop it from both, and add it again afterwards.'
         FROM pg_attribute own
         JOIN pg_attrdef own_default ON own_default.adrelid = d.tbl AND own_default.adnum = d.part
         JOIN pg_inherits ON inhrelid = d.tbl
         JOIN pg_attribute parent ON parent.attrelid = inhparent AND parent.attname = own.attname
         LEFT JOIN pg_attrdef ad ON ad.adrelid = inhparent AND ad.adnum = parent.attnum
-        WHERE own.attrelid = d.tbl AND own.attnum = d.part AND (own.attislocal
-            OR pg_get_expr(own_default.adbin, d.tbl)
-                IS DISTINCT FROM pg_get_expr(ad.adbin, inhparent));
-    END IF;
-END
+        WHERE d.kind = 'table column' AND own.attrelid = d.tbl AND own.attnum = d.part
+            AND (own.attislocal OR pg_get_expr(own_default.adbin, d.tbl)
+                IS DISTINCT FROM pg_get_expr(ad.adbin, inhparent))
+    ) reasons
 $$;
-COMMENT ON FUNCTION kind_problems IS 'why an index, a constraint or a column would not come back';
+COMMENT ON FUNCTION kind_problems IS
+    'why some indexes, constraints or columns would not come back';
 
 CREATE OR REPLACE FUNCTION definition_problems(d dependent)
     RETURNS TABLE (problem text, remedy text)
@@ -112,14 +113,18 @@ BEGIN
         HAVING count(*) > (SELECT count(*) FROM regexp_matches(d.definition, '\.=[)]', 'g'));
     END IF;
 
-    IF d.error IS NOT NULL AND NOT FOUND THEN
+    IF d.error IS NULL OR FOUND THEN
+        RETURN;
+    END IF;
+    BEGIN
         PERFORM snowflake_internal.reparse_dependent(d, '{}'::jsonb);
         RETURN QUERY SELECT 'would not work with bigint keys: ' || d.error,
             'Make what it calls take bigint, or drop it and adapt it afterwards.'::text;
-    END IF;
-EXCEPTION WHEN syntax_error_or_access_rule_violation OR feature_not_supported OR data_exception THEN
-    RETURN QUERY SELECT 'its definition fails as it is: ' || SQLERRM,
-        'Clear that error, or drop it and create it again afterwards.'::text;
+    EXCEPTION
+        WHEN syntax_error_or_access_rule_violation OR feature_not_supported OR data_exception THEN
+            RETURN QUERY SELECT 'its definition fails as it is: ' || SQLERRM,
+                'Clear that error, or drop it and create it again afterwards.'::text;
+    END;
 END
 $$;
 COMMENT ON FUNCTION definition_problems IS
@@ -243,8 +248,7 @@ CREATE OR REPLACE FUNCTION owner_problems(d dependent, rewriting_role oid)
 AS $$
 DECLARE
     in_rewrite boolean := d.handling = 'rebuilt' OR d.kind = 'table column';
-    role regrole := CASE WHEN in_rewrite THEN rewriting_role
-        ELSE snowflake_internal.creating_role(d) END;
+    role regrole := CASE WHEN in_rewrite THEN rewriting_role ELSE d.creator END;
     rule pg_constraint;
 BEGIN
     IF role IS NULL THEN
@@ -292,33 +296,27 @@ END
 $$;
 COMMENT ON FUNCTION owner_problems IS 'why the owner that is to make a dependent could not';
 
-CREATE OR REPLACE FUNCTION dependent_blockers(d dependent, new_types jsonb, roles jsonb)
+CREATE OR REPLACE FUNCTION dependent_blockers(dependents dependent[], new_types jsonb, roles jsonb)
     RETURNS SETOF finding
-    LANGUAGE plpgsql STABLE ROWS 2 SET search_path = pg_catalog, pg_temp
+    LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp
 AS $$
-DECLARE
-    reason record;
-    description text;
-BEGIN
-    FOR reason IN
-        SELECT * FROM snowflake_internal.definition_problems(d)
+    SELECT description, format('%s%s must be made again, but %s.',
+        upper(left(description, 1)), substr(description, 2), problem), remedy
+    FROM (
+        SELECT * FROM snowflake_internal.kind_problems(dependents, new_types)
         UNION ALL
-        SELECT * FROM snowflake_internal.kind_problems(d, new_types)
-        WHERE d.kind IN ('index', 'table constraint', 'table column')
-        UNION ALL
-        SELECT * FROM snowflake_internal.recreation_problems(d)
-        WHERE d.handling IN ('recreated', 'replaced')
-        UNION ALL
-        SELECT * FROM snowflake_internal.owner_problems(d, (roles ->> d.tbl::oid::text)::oid)
-        WHERE d.definition IS NOT NULL
-    LOOP
-        description := pg_describe_object(d.catalog, d.object, d.part);
-        RETURN NEXT (description, format('%s%s must be made again, but %s.',
-            upper(left(description, 1)), substr(description, 2), reason.problem), reason.remedy);
-    END LOOP;
-END
+        SELECT catalog, object, part, reasons.* FROM unnest(dependents) d CROSS JOIN LATERAL (
+            SELECT * FROM snowflake_internal.definition_problems(d)
+            UNION ALL
+            SELECT * FROM snowflake_internal.recreation_problems(d)
+            WHERE handling IN ('recreated', 'replaced')
+            UNION ALL
+            SELECT * FROM snowflake_internal.owner_problems(d, (roles ->> tbl::oid::text)::oid)
+            WHERE definition IS NOT NULL AND (creator IS NOT NULL OR roles ? tbl::oid::text)
+        ) reasons
+    ) problems, pg_describe_object(catalog, object, part) description
 $$;
-COMMENT ON FUNCTION dependent_blockers IS 'what keeps a dependent from coming back whole';
+COMMENT ON FUNCTION dependent_blockers IS 'what keeps some dependents from coming back whole';
 
 CREATE OR REPLACE FUNCTION owner_blockers(relations regclass[]) RETURNS SETOF finding
     LANGUAGE sql STABLE STRICT SET search_path = pg_catalog, pg_temp
@@ -334,17 +332,16 @@ $$;
 COMMENT ON FUNCTION owner_blockers IS 'the relations that the caller may not alter';
 
 -- The refusals of ALTER COLUMN TYPE that no order of statements gets round.
-CREATE OR REPLACE FUNCTION column_blockers(c key_column) RETURNS SETOF finding
-    LANGUAGE plpgsql STABLE ROWS 2 SET search_path = pg_catalog, pg_temp
+CREATE OR REPLACE FUNCTION column_blockers(columns key_column[]) RETURNS SETOF finding
+    LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp
 AS $$
-BEGIN
-    RETURN QUERY SELECT format('column %s.%I', c.rel, c.attname),
+    SELECT format('column %s.%I', c.rel, c.attname),
         format('Column %s.%I must be widened, but %s.', c.rel, c.attname, problem), remedy
-    FROM (
+    FROM unnest(columns) c CROSS JOIN LATERAL (
         SELECT 'is in a partition key',
             'Detach the partitions, widen them, and attach them to a new parent with a bigint key.'
         FROM pg_depend WHERE (classid, objid, objsubid) = ('pg_class'::regclass, c.rel, c.attnum)
-            AND refclassid = classid AND refobjid = c.rel AND deptype = 'i'
+            AND refobjid IS NOT DISTINCT FROM c.rel AND deptype = 'i'
         UNION ALL
         SELECT problem, remedy FROM pg_class CROSS JOIN LATERAL (VALUES
             (relkind = 'f', 'is in a foreign table',
@@ -357,12 +354,12 @@ BEGIN
         UNION ALL
         SELECT 'is inherited from unrelated tables', 'Leave it one of them, with NO INHERIT.'
         FROM snowflake_internal.ancestors(c.rel::oid)
-        JOIN pg_attribute ON attrelid = ancestor AND attname = c.attname AND attinhcount = 0
-        WHERE c.is_inherited HAVING count(DISTINCT ancestor) > 1
-    ) reasons (problem, remedy);
-END
+        WHERE c.is_inherited AND (SELECT attinhcount = 0 FROM pg_attribute
+            WHERE attrelid = ancestor AND attname = c.attname)
+        HAVING count(DISTINCT ancestor) > 1
+    ) reasons (problem, remedy)
 $$;
-COMMENT ON FUNCTION column_blockers IS 'what prevents a change of a column''s type';
+COMMENT ON FUNCTION column_blockers IS 'what prevents a change of some columns'' types';
 
 CREATE OR REPLACE FUNCTION role_blockers(c key_column, roles jsonb) RETURNS SETOF finding
     LANGUAGE plpgsql STABLE ROWS 2 SET search_path = pg_catalog, pg_temp
@@ -389,37 +386,41 @@ END
 $$;
 COMMENT ON FUNCTION role_blockers IS 'why the role that is to widen a column could not';
 
-CREATE OR REPLACE FUNCTION table_blockers(tbl regclass) RETURNS SETOF finding
-    LANGUAGE plpgsql STABLE STRICT ROWS 2 SET search_path = pg_catalog, pg_temp
+CREATE OR REPLACE FUNCTION table_blockers(tables regclass[]) RETURNS SETOF finding
+    LANGUAGE sql STABLE STRICT SET search_path = pg_catalog, pg_temp
 AS $$
-BEGIN
     -- The row type, and every array, domain and composite type that is built on it.
-    RETURN QUERY WITH RECURSIVE containers (type, holder, number) AS (
-        SELECT reltype, 0::oid, 0 FROM pg_class WHERE oid = tbl
+    WITH RECURSIVE containers (tbl, type, holder, number) AS (
+        SELECT tbl, (SELECT reltype FROM pg_class WHERE oid = tbl), 0::oid, 0
+        FROM unnest(tables) tbl
         UNION
-        SELECT coalesce(c.reltype, objid), CASE WHEN c.relkind IN ('r', 'p', 'm') THEN objid END,
-            objsubid
-        FROM containers
-        JOIN pg_depend ON refclassid = 'pg_type'::regclass AND refobjid = type
-        LEFT JOIN pg_class c ON classid = 'pg_class'::regclass AND c.oid = objid
-        WHERE coalesce(holder, 0) = 0 AND (classid = 'pg_type'::regclass OR objsubid > 0)
+        SELECT tbl, next.* FROM containers CROSS JOIN LATERAL (
+            SELECT coalesce(c.reltype, objid),
+                CASE WHEN c.relkind IN ('r', 'p', 'm') THEN objid END, objsubid
+            FROM pg_depend LEFT JOIN pg_class c ON classid = 'pg_class'::regclass AND c.oid = objid
+            WHERE refclassid = 'pg_type'::regclass AND refobjid = type
+                AND (classid = 'pg_type'::regclass OR objsubid > 0) OFFSET 0
+        ) next
+        WHERE coalesce(holder, 0) = 0
     )
     SELECT format('column %s.%I', holder::regclass, attname),
         format('Table %s must be rewritten, but column %s.%I stores its row type.',
             tbl, holder::regclass, attname),
         'Give that column another type.'
-    FROM containers JOIN pg_attribute ON attrelid = holder AND attnum = number;
-
+    FROM containers CROSS JOIN LATERAL (
+        SELECT attname FROM pg_attribute WHERE attrelid = holder AND attnum = number OFFSET 0) a
+    WHERE holder <> 0
+    UNION ALL
     -- The rewrite would fail on such an index, or finish it.
-    RETURN QUERY SELECT 'index ' || indexrelid::regclass,
-        format('Table %s must be rewritten, but its index %s is invalid.',
-            tbl, indexrelid::regclass),
+    SELECT 'index ' || index,
+        format('Table %s must be rewritten, but its index %s is invalid.', tbl, index),
         'Finish that index, or drop it.'
-    FROM pg_index JOIN pg_class ON oid = indexrelid
-    WHERE indrelid = tbl AND NOT indisvalid AND (indisunique OR relkind = 'I');
-END
+    FROM unnest(tables) tbl CROSS JOIN LATERAL (
+        SELECT indexrelid::regclass FROM pg_index JOIN pg_class ON oid = indexrelid
+        WHERE indrelid = tbl AND NOT indisvalid AND (indisunique OR relkind = 'I') OFFSET 0
+    ) invalid (index)
 $$;
-COMMENT ON FUNCTION table_blockers IS 'what prevents the rewrite of a table';
+COMMENT ON FUNCTION table_blockers IS 'what prevents the rewrite of some tables';
 
 CREATE OR REPLACE FUNCTION domain_blockers(d key_domain) RETURNS SETOF finding
     LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
@@ -468,13 +469,12 @@ DECLARE
     default_path text := (SELECT reset_val FROM pg_settings WHERE name = 'search_path');
 BEGIN
     RETURN QUERY SELECT * FROM snowflake_internal.owner_blockers(tables)
-        UNION SELECT b.* FROM unnest(tables) tbl, snowflake_internal.table_blockers(tbl) b
-        UNION SELECT b.* FROM unnest(plan.narrow) c, snowflake_internal.column_blockers(c) b
+        UNION SELECT * FROM snowflake_internal.table_blockers(tables)
+        UNION SELECT * FROM snowflake_internal.column_blockers(plan.narrow)
         UNION SELECT b.* FROM unnest(plan.narrow) c, snowflake_internal.hypertable_blockers(c) b
+        WHERE snowflake_internal.is_hypertable(rel)
         UNION SELECT b.* FROM unnest(plan.domains) d, snowflake_internal.domain_blockers(d) b
-        UNION SELECT b.*
-        FROM unnest(plan.dependents) d
-        CROSS JOIN snowflake_internal.dependent_blockers(d, new_types, roles) b
+        UNION SELECT * FROM snowflake_internal.dependent_blockers(plan.dependents, new_types, roles)
         UNION SELECT * FROM snowflake_internal.order_blockers(plan)
         UNION SELECT * FROM snowflake_internal.citus_widening_blockers(plan)
         UNION SELECT * FROM snowflake_internal.body_blockers(plan, new_types, default_path)

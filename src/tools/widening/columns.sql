@@ -42,9 +42,9 @@ BEGIN
     FROM pg_attribute JOIN pg_type t ON t.oid = atttypid
     WHERE attrelid = tbl AND attnum > 0 AND typcategory = 'N' AND attgenerated = ''
         AND (attidentity <> ''
-            OR snowflake_internal.column_default(tbl, attname)
-                ~ '\m(((segment|snowflake)_)?nextval|(segment|snowflake)_id)[(]'
-            OR true IN (SELECT link <> 'n' FROM snowflake_internal.column_sequences(tbl, attname)));
+            OR true IN (SELECT link <> 'n' FROM snowflake_internal.column_sequences(tbl, attname))
+            OR (atthasdef OR typtype = 'd') AND snowflake_internal.column_default(tbl, attname)
+                ~ '\m(((segment|snowflake)_)?nextval|(segment|snowflake)_id)[(]');
 END
 $$;
 COMMENT ON FUNCTION generated_key_names IS

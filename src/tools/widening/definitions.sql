@@ -7,6 +7,8 @@ CREATE OR REPLACE FUNCTION widening_definition(d dependent, new_types jsonb, new
     RETURNS text
     LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
 AS $$
+DECLARE
+    definition text;
 BEGIN
     CASE d.kind
     WHEN 'view', 'materialized view' THEN
@@ -46,17 +48,16 @@ BEGIN
         -- A constraint with an index is made on each partition by itself, and then attached, hence
         -- ONLY. pg_get_constraintdef() leaves out the index's options for a primary key or a unique
         -- constraint, so they are put in here.
+        definition := pg_get_constraintdef(d.object);
         RETURN (SELECT format('ALTER TABLE %s ADD CONSTRAINT %I %s',
                 CASE WHEN d.index IS NULL THEN d.tbl::text
                     ELSE snowflake_internal.only_table(d.tbl) END, conname,
                 CASE WHEN contype IN ('p', 'u') AND reloptions IS NOT NULL
-                    THEN format('%s WITH (%s)%s', parts[1],
-                        snowflake_internal.option_list(reloptions, ''), parts[2])
+                    THEN format('%s WITH (%s)%s', substring(definition FROM '^.*[)]'),
+                        snowflake_internal.option_list(reloptions, ''),
+                        substring(definition FROM '[^)]*$'))
                     ELSE definition END)
-            FROM pg_constraint c
-            LEFT JOIN pg_class i ON i.oid = d.index
-            CROSS JOIN pg_get_constraintdef(c.oid) definition
-            CROSS JOIN regexp_match(definition, '^(.*[)])(.*)$') parts
+            FROM pg_constraint c LEFT JOIN pg_class i ON i.oid = d.index
             WHERE c.oid = d.object);
     WHEN 'table column' THEN  -- only a generated one can be made again
         RETURN (SELECT format('ALTER TABLE %s ADD COLUMN %I %s%s GENERATED ALWAYS AS (%s) %s',
@@ -109,8 +110,7 @@ AS $$
 DECLARE
     tablespace name := (SELECT spcname FROM pg_class c JOIN pg_tablespace t ON t.oid = reltablespace
         WHERE c.oid = CASE d.kind WHEN 'materialized view' THEN d.object ELSE d.index END);
-    creation text := snowflake_internal.statement_as(snowflake_internal.creating_role(d),
-        d.definition);
+    creation text := snowflake_internal.statement_as(d.creator, d.definition);
 BEGIN
     IF d.kind = 'policy' AND (SELECT NOT polpermissive FROM pg_policy WHERE oid = d.object) THEN
         RETURN NEXT 'DROP ' || d.target;  -- see widening_removal()

@@ -10,33 +10,37 @@ COMMENT ON FUNCTION direct_dependents IS
 
 -- Recent minor releases refuse to rewrite a table while a stored expression uses its row type. A
 -- function's signature may use the type freely. A column of that type is for table_blockers().
-CREATE OR REPLACE FUNCTION row_type_dependents(tbl regclass)
+CREATE OR REPLACE FUNCTION row_type_dependents(tables regclass[])
     RETURNS TABLE (catalog regclass, object oid, part integer, dropped boolean)
-    LANGUAGE plpgsql STABLE STRICT ROWS 2 SET search_path = pg_catalog, pg_temp
+    LANGUAGE sql STABLE STRICT SET search_path = pg_catalog, pg_temp
 AS $$
-BEGIN
-    RETURN QUERY SELECT d.catalog, d.object, d.part, p.oid IS NULL OR in_default
-    FROM pg_class c JOIN pg_type t ON t.oid = c.reltype
-    CROSS JOIN snowflake_internal.direct_dependents('pg_type'::regclass, t.oid, 0) d
-    LEFT JOIN pg_proc p ON d.catalog = 'pg_proc'::regclass AND p.oid = d.object
-    CROSS JOIN coalesce(p.proargdefaults::text ~ format(' (%s|%s) ', t.oid, t.typarray), false)
-        in_default
-    WHERE c.oid = tbl AND d.part = 0 AND (p.prosqlbody IS NOT NULL OR in_default OR d.catalog IN
-        ('pg_class', 'pg_rewrite', 'pg_policy', 'pg_trigger', 'pg_constraint', 'pg_attrdef'));
-
+    WITH row_types (type) AS MATERIALIZED (
+        SELECT (SELECT reltype FROM pg_class WHERE oid = tbl) FROM unnest(tables) tbl
+    )
+    SELECT d.catalog, d.object, d.part, in_default IS NOT FALSE
+    FROM row_types CROSS JOIN snowflake_internal.direct_dependents('pg_type'::regclass, type, 0) d
+    LEFT JOIN LATERAL (
+        SELECT prosqlbody IS NOT NULL,
+            coalesce(proargdefaults::text ~ format(' (%s|%s) ', t.oid, typarray), false)
+        FROM pg_proc p, pg_type t
+        WHERE d.catalog = 'pg_proc'::regclass AND p.oid = d.object AND t.oid = type OFFSET 0
+    ) function (has_body, in_default) ON true
+    WHERE d.part = 0 AND (has_body OR in_default OR d.catalog IN
+        ('pg_class', 'pg_rewrite', 'pg_policy', 'pg_trigger', 'pg_constraint', 'pg_attrdef'))
+    UNION ALL
     -- PostgreSQL 14 does not record which columns a query reads from a function in its FROM clause.
-    IF current_setting('server_version_num')::integer < 150000 THEN
-        RETURN QUERY SELECT d.catalog, d.object, d.part, d.catalog <> 'pg_proc'::regclass
-        FROM pg_class c
-        JOIN pg_depend ON refclassid = 'pg_type'::regclass AND refobjid = reltype
-        JOIN pg_proc p ON classid = 'pg_proc'::regclass AND p.oid = objid AND prorettype = reltype
-        CROSS JOIN snowflake_internal.direct_dependents('pg_proc'::regclass, p.oid, 0) d
-        WHERE c.oid = tbl AND (pg_identify_object(d.catalog, d.object, d.part)).type IN
-            ('view', 'materialized view', 'rule', 'policy', 'function', 'procedure');
-    END IF;
-END
+    SELECT d.catalog, d.object, d.part, d.catalog <> 'pg_proc'::regclass
+    FROM row_types CROSS JOIN LATERAL (
+        SELECT classid, objid FROM pg_depend
+        WHERE refclassid = 'pg_type'::regclass AND refobjid = type OFFSET 0) users
+    CROSS JOIN snowflake_internal.direct_dependents('pg_proc'::regclass, objid, 0) d
+    WHERE current_setting('server_version_num')::integer < 150000 AND classid = 'pg_proc'::regclass
+        AND (SELECT prorettype = row_types.type FROM pg_proc WHERE oid = objid)
+        AND (pg_identify_object(d.catalog, d.object, d.part)).type IN
+            ('view', 'materialized view', 'rule', 'policy', 'function', 'procedure')
 $$;
-COMMENT ON FUNCTION row_type_dependents IS 'the objects whose expressions use a table''s row type';
+COMMENT ON FUNCTION row_type_dependents IS
+    'the objects whose expressions use the row types of some tables';
 
 -- A generated column comes back at the end of its table. The generated columns that end the table
 -- now are therefore made again after it, which keeps their order.
@@ -59,133 +63,123 @@ $$;
 COMMENT ON FUNCTION columns_in_tow IS
     'the columns that are made again with a generated one: those after it, and its copies';
 
-CREATE OR REPLACE FUNCTION identify_dependent(
-    catalog regclass, object oid, part integer, handling text
-) RETURNS dependent
-    LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp
-AS $$
-DECLARE
-    d snowflake_internal.dependent;
-    is_inherited boolean;
-BEGIN
-    SELECT catalog, object, part, type, CASE type WHEN 'table constraint' THEN 'CONSTRAINT'
-            WHEN 'statistics object' THEN 'STATISTICS' ELSE upper(type) END || ' ' || identity
-        INTO d.catalog, d.object, d.part, d.kind, d.target
-        FROM pg_identify_object(catalog, object, part);
-
-    CASE d.kind
-    WHEN 'view', 'materialized view' THEN
-        SELECT relowner, relnamespace INTO d.owner, d.schema FROM pg_class WHERE oid = object;
-    WHEN 'function', 'procedure' THEN
-        SELECT proowner, pronamespace INTO d.owner, d.schema FROM pg_proc WHERE oid = object;
-    WHEN 'statistics object' THEN
-        SELECT stxrelid, stxowner, stxnamespace INTO d.tbl, d.owner, d.schema
-            FROM pg_statistic_ext WHERE oid = object;
-    WHEN 'publication relation' THEN
-        SELECT prrelid, pubowner INTO d.tbl, d.owner
-            FROM pg_publication_rel r JOIN pg_publication p ON p.oid = prpubid WHERE r.oid = object;
-    WHEN 'index' THEN
-        SELECT indrelid, indexrelid INTO d.tbl, d.index FROM pg_index WHERE indexrelid = object;
-    WHEN 'table constraint' THEN
-        SELECT conrelid, CASE WHEN contype IN ('p', 'u', 'x') THEN conindid END,
-                contype IN ('c', 'f', 'n') AND NOT conislocal
-            INTO d.tbl, d.index, is_inherited FROM pg_constraint WHERE oid = object;
-    WHEN 'table column' THEN
-        SELECT attrelid, attinhcount > 0 AND attgenerated <> '' INTO d.tbl, is_inherited
-            FROM pg_attribute WHERE attrelid = object AND attnum = part;
-    WHEN 'trigger' THEN
-        SELECT tgrelid, tgparentid <> 0 INTO d.tbl, is_inherited FROM pg_trigger WHERE oid = object;
-    WHEN 'rule' THEN
-        SELECT ev_class INTO d.tbl FROM pg_rewrite WHERE oid = object;
-    WHEN 'policy' THEN
-        SELECT polrelid INTO d.tbl FROM pg_policy WHERE oid = object;
-    WHEN 'default value' THEN
-        SELECT adrelid INTO d.tbl FROM pg_attrdef WHERE oid = object;
-    ELSE
-        NULL;
-    END CASE;
-
-    IF d.index IS NOT NULL THEN
-        SELECT relnamespace INTO d.schema FROM pg_class WHERE oid = d.index;
-    END IF;
-    d.handling := CASE WHEN is_inherited OR snowflake_internal.is_chunk(d.tbl) THEN 'inherited'
-        WHEN handling = 'rebuilt' AND d.kind NOT IN
-            ('index', 'table constraint', 'statistics object', 'default value') THEN 'recreated'
-        ELSE handling END;
-    RETURN d;
-END
-$$;
-COMMENT ON FUNCTION identify_dependent IS
-    'a dependent with its kind, its table and its owner filled in';
-
 -- The handling is a first guess, which widening_dependents() corrects. A column's sequence is left
 -- out, and so are the columns, constraints and domains that are built on a retired domain, because
 -- other steps write their statements.
+CREATE OR REPLACE FUNCTION reach_dependents(plan widening)
+    RETURNS TABLE (catalog regclass, object oid, part integer, handling text)
+    LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp
+AS $$
+    WITH RECURSIVE found (catalog, object, part, dropped, via) AS (
+        SELECT direct.*, 'column' FROM unnest(plan.narrow) c
+        CROSS JOIN snowflake_internal.direct_dependents(
+            'pg_class'::regclass, c.rel::oid, c.attnum::integer) direct
+        WHERE catalog <> 'pg_class'::regclass
+            OR (SELECT relkind <> 'S' FROM pg_class WHERE oid = object)
+        UNION
+        SELECT *, 'type' FROM snowflake_internal.row_type_dependents(
+            ARRAY(SELECT DISTINCT rel FROM unnest(plan.narrow)))
+        UNION
+        -- A generated column whose own cast would keep it narrow.
+        SELECT 'pg_class'::regclass, rel, c.attnum::integer, true, 'column'
+        FROM unnest(plan.narrow) c
+        WHERE (SELECT snowflake_internal.wide_default(expression) <> expression
+            FROM pg_attribute, pg_attrdef, pg_get_expr(adbin, adrelid) expression
+            WHERE attrelid = rel AND attnum = c.attnum AND attgenerated <> ''
+                AND adrelid = rel AND adnum = c.attnum)
+        UNION
+        SELECT direct.*, 'type' FROM unnest(plan.domains)
+        CROSS JOIN snowflake_internal.direct_dependents('pg_type'::regclass, type::oid, 0) direct
+        WHERE retired_name IS NOT NULL AND CASE catalog
+            WHEN 'pg_type'::regclass THEN false
+            WHEN 'pg_class'::regclass
+                THEN NOT plan.new_types ? snowflake_internal.column_key(object, part)
+                    AND NOT snowflake_internal.is_chunk(object)
+            WHEN 'pg_constraint'::regclass
+                THEN (SELECT contypid <> type FROM pg_constraint WHERE oid = object)
+            ELSE true END
+        UNION
+        SELECT next.*, 'dependent' FROM found CROSS JOIN LATERAL (
+            SELECT * FROM snowflake_internal.direct_dependents(
+                found.catalog, found.object, found.part)
+            UNION ALL
+            SELECT found.catalog, *, true
+            FROM snowflake_internal.columns_in_tow(found.object, found.part)
+            WHERE found.part > 0
+        ) next
+        WHERE found.dropped
+    )
+    SELECT catalog, object, part, CASE WHEN NOT bool_or(dropped) THEN 'replaced'
+        WHEN bool_or(via = 'column') AND NOT bool_or(via = 'type') THEN 'rebuilt'
+        ELSE 'recreated' END
+    FROM found GROUP BY catalog, object, part
+$$;
+COMMENT ON FUNCTION reach_dependents IS
+    'everything that depends on the narrow columns or the retired domains, directly or not';
+
 CREATE OR REPLACE FUNCTION find_dependents(plan widening) RETURNS SETOF dependent
     LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
-    new_types jsonb := plan.new_types;
-    reached record;
     d snowflake_internal.dependent;
+    code_owner oid;
 BEGIN
-    FOR reached IN
-        WITH RECURSIVE found (catalog, object, part, dropped, via) AS (
-            SELECT direct.*, 'column' FROM unnest(plan.narrow) c
-            CROSS JOIN snowflake_internal.direct_dependents(
-                'pg_class'::regclass, c.rel::oid, c.attnum::integer) direct
-            WHERE catalog <> 'pg_class'::regclass
-                OR (SELECT relkind <> 'S' FROM pg_class WHERE oid = object)
-            UNION
-            SELECT using_it.*, 'type' FROM (SELECT DISTINCT rel FROM unnest(plan.narrow)) tables
-            CROSS JOIN snowflake_internal.row_type_dependents(rel) using_it
-            UNION
-            -- A generated column whose own cast would keep it narrow.
-            SELECT 'pg_class'::regclass, adrelid, adnum::integer, true, 'column'
-            FROM unnest(plan.narrow) c
-            JOIN pg_attribute a ON attrelid = c.rel AND a.attnum = c.attnum AND attgenerated <> ''
-            JOIN pg_attrdef ON adrelid = attrelid AND adnum = a.attnum
-            CROSS JOIN pg_get_expr(adbin, adrelid) expression
-            WHERE snowflake_internal.wide_default(expression) <> expression
-            UNION
-            SELECT direct.*, 'type' FROM unnest(plan.domains)
-            CROSS JOIN snowflake_internal.direct_dependents(
-                'pg_type'::regclass, type::oid, 0) direct
-            WHERE retired_name IS NOT NULL AND CASE catalog
-                WHEN 'pg_type'::regclass THEN false
-                WHEN 'pg_class'::regclass
-                    THEN NOT new_types ? snowflake_internal.column_key(object, part)
-                        AND NOT snowflake_internal.is_chunk(object)
-                WHEN 'pg_constraint'::regclass
-                    THEN (SELECT contypid <> type FROM pg_constraint WHERE oid = object)
-                ELSE true END
-            UNION
-            SELECT next.*, 'dependent' FROM found CROSS JOIN LATERAL (
-                SELECT * FROM snowflake_internal.direct_dependents(
-                    found.catalog, found.object, found.part)
-                UNION ALL
-                SELECT found.catalog, *, true
-                FROM snowflake_internal.columns_in_tow(found.object, found.part)
-                WHERE found.part > 0
-            ) next
-            WHERE found.dropped
-        )
-        SELECT catalog, object, part, CASE WHEN NOT bool_or(dropped) THEN 'replaced'
-            WHEN bool_or(via = 'column') AND NOT bool_or(via = 'type') THEN 'rebuilt'
-            ELSE 'recreated' END AS handling
-        FROM found GROUP BY catalog, object, part
+    FOR d.catalog, d.object, d.part, d.kind, d.target, d.tbl, d.index, d.owner, d.schema,
+        d.handling, d.needed_by, code_owner
+    IN
+        SELECT catalog, object, part, kind,
+            CASE kind WHEN 'table constraint' THEN 'CONSTRAINT'
+                WHEN 'statistics object' THEN 'STATISTICS' ELSE upper(kind) END || ' ' || identity,
+            tbl::regclass, index::regclass, owner,
+            coalesce(schema, (SELECT relnamespace FROM pg_class WHERE oid = index)),
+            CASE WHEN is_inherited OR snowflake_internal.is_chunk(tbl) THEN 'inherited'
+                WHEN handling = 'rebuilt' AND kind NOT IN
+                    ('index', 'table constraint', 'statistics object', 'default value')
+                THEN 'recreated' ELSE handling END,
+            ARRAY(SELECT snowflake_internal.object_key(next.catalog::oid, next.object, next.part)
+                FROM snowflake_internal.direct_dependents(r.catalog, r.object, r.part) next
+                WHERE handling <> 'replaced'),
+            coalesce(owner, (SELECT relowner FROM pg_class WHERE oid = tbl))
+        FROM snowflake_internal.reach_dependents(plan) r
+        CROSS JOIN pg_identify_object(catalog, object, part) i (kind, schema_name, name, identity)
+        LEFT JOIN LATERAL (
+            SELECT NULL::oid, NULL::oid, relowner, relnamespace, false FROM pg_class
+                WHERE kind IN ('view', 'materialized view') AND oid = object
+            UNION ALL SELECT NULL, NULL, proowner, pronamespace, false FROM pg_proc
+                WHERE kind IN ('function', 'procedure') AND oid = object
+            UNION ALL SELECT stxrelid, NULL, stxowner, stxnamespace, false FROM pg_statistic_ext
+                WHERE kind = 'statistics object' AND oid = object
+            UNION ALL SELECT prrelid, NULL, pubowner, NULL, false
+                FROM pg_publication_rel entry JOIN pg_publication p ON p.oid = prpubid
+                WHERE kind = 'publication relation' AND entry.oid = object
+            UNION ALL SELECT indrelid, indexrelid, NULL, NULL, false FROM pg_index
+                WHERE kind = 'index' AND indexrelid = object
+            UNION ALL SELECT conrelid, CASE WHEN contype IN ('p', 'u', 'x') THEN conindid END,
+                    NULL, NULL, contype IN ('c', 'f', 'n') AND NOT conislocal
+                FROM pg_constraint WHERE kind = 'table constraint' AND oid = object
+            UNION ALL SELECT attrelid, NULL, NULL, NULL, attinhcount > 0 AND attgenerated <> ''
+                FROM pg_attribute
+                WHERE kind = 'table column' AND attrelid = object AND attnum = part
+            UNION ALL SELECT tgrelid, NULL, NULL, NULL, tgparentid <> 0 FROM pg_trigger
+                WHERE kind = 'trigger' AND oid = object
+            UNION ALL SELECT ev_class, NULL, NULL, NULL, false FROM pg_rewrite
+                WHERE kind = 'rule' AND oid = object
+            UNION ALL SELECT polrelid, NULL, NULL, NULL, false FROM pg_policy
+                WHERE kind = 'policy' AND oid = object
+            UNION ALL SELECT adrelid, NULL, NULL, NULL, false FROM pg_attrdef
+                WHERE kind = 'default value' AND oid = object
+        ) facts (tbl, index, owner, schema, is_inherited) ON true
     LOOP
-        d := snowflake_internal.identify_dependent(
-            reached.catalog, reached.object, reached.part, reached.handling);
-        d.needed_by := ARRAY(SELECT snowflake_internal.object_key(catalog::oid, object, part)
-            FROM snowflake_internal.direct_dependents(d.catalog, d.object, d.part)
-            WHERE d.handling <> 'replaced');
+        d.creator := snowflake_internal.lesser_role(code_owner);
+        IF d.creator IS NOT NULL AND NOT snowflake_internal.creation_runs_code(d) THEN
+            d.creator := NULL;
+        END IF;
         RETURN NEXT d;
     END LOOP;
 END
 $$;
 COMMENT ON FUNCTION find_dependents IS
-    'everything that depends on the narrow columns or the retired domains, directly or not';
+    'the dependents of a plan, with their kinds, their tables and their owners filled in';
 
 -- An object's height counts the levels of dependents above it, not its distance from the columns.
 -- So it is the same in every plan, and two widenings lock views in the same order.
@@ -219,33 +213,66 @@ COMMENT ON FUNCTION rank_dependents IS 'gives each dependent its height';
 CREATE OR REPLACE FUNCTION index_has_extras(index regclass) RETURNS boolean
     LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp
 AS $$
+DECLARE
+    own oid;
 BEGIN
-    RETURN EXISTS (SELECT FROM pg_attribute WHERE attrelid = index AND attstattarget >= 0)
+    IF EXISTS (SELECT FROM pg_attribute WHERE attrelid = index AND attstattarget >= 0)
         OR EXISTS (SELECT FROM pg_depend
             WHERE classid = 'pg_class'::regclass AND objid = index AND deptype = 'x')
-        OR EXISTS (
-            SELECT FROM pg_inherits
-            JOIN pg_class parent ON parent.oid = inhparent
-            JOIN pg_class child ON child.oid = inhrelid
-            JOIN pg_index ON indexrelid = inhrelid
+    THEN
+        RETURN true;
+    END IF;
+    FOREACH own IN ARRAY ARRAY(SELECT inhrelid FROM pg_inherits WHERE inhparent = index) LOOP
+        IF snowflake_internal.index_has_extras(own::regclass) OR EXISTS (
+            SELECT FROM pg_class parent, pg_class child, pg_index
             JOIN pg_class partition ON partition.oid = indrelid
-            LEFT JOIN pg_constraint c ON conrelid = indrelid AND conindid = inhrelid
-                AND contype <> 'f'
-            WHERE inhparent = index AND (indisclustered OR indisreplident
-                OR (child.reloptions, child.reltablespace)
-                    IS DISTINCT FROM (parent.reloptions, parent.reltablespace)
-                OR child.relname <> partition.relname || '_' || CASE contype WHEN 'p' THEN 'pkey'
-                    ELSE (SELECT string_agg(attname, '_' ORDER BY attnum) FROM pg_attribute
-                            WHERE attrelid = inhrelid)
-                        || CASE contype WHEN 'u' THEN '_key' ELSE '_idx' END
-                    END
-                OR obj_description(inhrelid, 'pg_class') IS NOT NULL
-                OR obj_description(c.oid, 'pg_constraint') IS NOT NULL
-                OR snowflake_internal.index_has_extras(inhrelid::regclass)));
+            LEFT JOIN pg_constraint c ON conrelid = indrelid AND conindid = own AND contype <> 'f'
+            WHERE parent.oid = index AND child.oid = own AND indexrelid = own
+                AND (indisclustered OR indisreplident
+                    OR (child.reloptions, child.reltablespace)
+                        IS DISTINCT FROM (parent.reloptions, parent.reltablespace)
+                    OR child.relname <> partition.relname || '_' || CASE contype
+                        WHEN 'p' THEN 'pkey'
+                        ELSE (SELECT string_agg(attname, '_' ORDER BY attnum) FROM pg_attribute
+                                WHERE attrelid = own)
+                            || CASE contype WHEN 'u' THEN '_key' ELSE '_idx' END
+                        END
+                    OR EXISTS (SELECT FROM pg_description WHERE objoid = own
+                        AND classoid = 'pg_class'::regclass)
+                    OR EXISTS (SELECT FROM pg_description WHERE objoid = c.oid
+                        AND classoid = 'pg_constraint'::regclass OFFSET 0)))
+        THEN
+            RETURN true;
+        END IF;
+    END LOOP;
+    RETURN false;
 END
 $$;
 COMMENT ON FUNCTION index_has_extras IS
     'whether ALTER TABLE would lose a property of an index, or of its partitions'' indexes';
+
+-- ALTER TABLE may rebuild only what it would bring back whole, as the caller or as the owner.
+CREATE OR REPLACE FUNCTION is_lost_in_rewrite(d dependent) RETURNS boolean
+    LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    IF d.index IS NOT NULL THEN
+        RETURN snowflake_internal.index_has_extras(d.index);
+    ELSIF d.kind = 'table constraint' THEN
+        RETURN snowflake_internal.needs_caller(d.object)
+            OR snowflake_internal.references_hypertable(d.object);
+    ELSIF d.kind = 'statistics object' THEN
+        RETURN EXISTS (SELECT FROM pg_statistic_ext s JOIN pg_class c ON c.oid = stxrelid
+            WHERE s.oid = d.object AND (stxstattarget >= 0 OR stxowner <> relowner
+                OR pg_get_userbyid(stxowner) <> current_user));
+    END IF;
+    RETURN EXISTS (SELECT FROM pg_attrdef, pg_get_expr(adbin, 0) expression
+        WHERE d.kind = 'default value' AND oid = d.object
+            AND snowflake_internal.wide_default(expression) <> expression);
+END
+$$;
+COMMENT ON FUNCTION is_lost_in_rewrite IS
+    'whether ALTER TABLE would fail to rebuild a dependent as it should be';
 
 -- The symbol keeps the name that release 1.1's catalogs have for it.
 CREATE OR REPLACE FUNCTION reparse(
@@ -277,18 +304,8 @@ BEGIN
     d.definition := as_it_is;
     SELECT * INTO d.definition, d.result_types, d.overflows
         FROM snowflake_internal.reparse_dependent(d, new_types);
-    -- ALTER TABLE may rebuild only what it would bring back whole, as the caller or as the owner.
-    IF d.handling = 'rebuilt' AND (d.definition <> as_it_is
-        OR snowflake_internal.index_has_extras(d.index)
-        OR d.kind = 'statistics object' AND EXISTS (
-            SELECT FROM pg_statistic_ext s JOIN pg_class c ON c.oid = stxrelid
-            WHERE s.oid = d.object AND (stxstattarget >= 0 OR stxowner <> relowner
-                OR pg_get_userbyid(stxowner) <> current_user))
-        OR d.kind = 'table constraint' AND (snowflake_internal.needs_caller(d.object)
-            OR snowflake_internal.references_hypertable(d.object))
-        OR d.kind = 'default value' AND EXISTS (
-            SELECT FROM pg_attrdef, pg_get_expr(adbin, 0) expression
-            WHERE oid = d.object AND snowflake_internal.wide_default(expression) <> expression))
+    IF d.handling = 'rebuilt'
+        AND (d.definition <> as_it_is OR snowflake_internal.is_lost_in_rewrite(d))
     THEN
         d.handling := 'recreated';
     END IF;

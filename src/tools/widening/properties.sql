@@ -4,7 +4,7 @@
 -- the new one, with its kind in front: VIEW public.recent.
 
 -- pg_attver is the server's own note on a column, and older minor releases refuse it.
-CREATE OR REPLACE FUNCTION option_list(options text[], prefix text) RETURNS text STABLE
+CREATE OR REPLACE FUNCTION option_list(options text[], prefix text) RETURNS text STABLE STRICT
     RETURN (SELECT string_agg(format('%s%I = %L', prefix, option_name, option_value), ', ')
         FROM pg_options_to_table(options) WHERE option_name <> 'pg_attver');
 COMMENT ON FUNCTION option_list IS 'options as WITH and SET take them, or NULL if there are none';
@@ -98,10 +98,15 @@ $$;
 COMMENT ON FUNCTION default_grantees IS
     'the roles that default privileges name for a new object, with NULL where they only revoke';
 
-CREATE OR REPLACE FUNCTION revocation(target text, roles oid[]) RETURNS text STABLE
+CREATE OR REPLACE FUNCTION revocation(target text, roles oid[]) RETURNS text
+    LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
     RETURN (SELECT format('REVOKE ALL ON %s FROM %s', target,
-            string_agg(DISTINCT role_spelling(role) COLLATE "C", ', '))
+            string_agg(DISTINCT snowflake_internal.role_spelling(role) COLLATE "C", ', '))
         FROM unnest(roles || 0::oid) role);
+END
+$$;
 COMMENT ON FUNCTION revocation IS
     'the statement that takes all privileges from some roles and PUBLIC';
 

@@ -44,7 +44,8 @@ CREATE TYPE dependent AS (
     definition text,  -- the statement that creates it
     result_types oid[],  -- the future types of a view's columns, or of its expressions
     overflows boolean,  -- it will cast a key, or what it compares with one, to a narrow type
-    error text  -- why PostgreSQL will refuse the definition
+    error text,  -- why PostgreSQL will refuse the definition
+    creator oid  -- the role that is to create it, or NULL for the caller: see rights.sql
 );
 COMMENT ON TYPE dependent IS 'an object that a widening drops and creates again';
 

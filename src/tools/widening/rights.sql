@@ -30,23 +30,32 @@ CREATE OR REPLACE FUNCTION stored_trees(d dependent) RETURNS text
     LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
 AS $$
 BEGIN
-    RETURN (SELECT string_agg(tree, ' ') FROM (
-        SELECT concat(ev_qual, ev_action) FROM pg_rewrite WHERE d.kind = 'rule' AND oid = d.object
-        UNION ALL SELECT ev_action::text FROM pg_rewrite
-            WHERE d.kind LIKE '%view' AND ev_class = d.object AND ev_type = '1'
-        UNION ALL SELECT concat(proargdefaults, prosqlbody) FROM pg_proc
-            WHERE d.catalog = 'pg_proc'::regclass AND oid = d.object
-        UNION ALL SELECT concat(polqual, polwithcheck) FROM pg_policy
-            WHERE d.kind = 'policy' AND oid = d.object
-        UNION ALL SELECT tgqual::text FROM pg_trigger WHERE d.kind = 'trigger' AND oid = d.object
-        UNION ALL SELECT conbin::text FROM pg_constraint
-            WHERE d.kind = 'table constraint' AND oid = d.object
-        UNION ALL SELECT concat(indexprs, indpred) FROM pg_index WHERE indexrelid = d.index
-        UNION ALL SELECT adbin::text FROM pg_attrdef WHERE adrelid = d.tbl
-            AND (adnum = d.part OR d.kind = 'default value' AND oid = d.object)
-        UNION ALL SELECT stxexprs::text FROM pg_statistic_ext
-            WHERE d.kind = 'statistics object' AND oid = d.object
-    ) trees (tree));
+    CASE d.kind
+    WHEN 'view', 'materialized view' THEN
+        RETURN (SELECT ev_action FROM pg_rewrite WHERE ev_class = d.object AND ev_type = '1');
+    WHEN 'rule' THEN
+        RETURN (SELECT concat(ev_qual, ev_action) FROM pg_rewrite WHERE oid = d.object);
+    WHEN 'function', 'procedure', 'aggregate' THEN
+        RETURN (SELECT concat(proargdefaults, prosqlbody) FROM pg_proc WHERE oid = d.object);
+    WHEN 'policy' THEN
+        RETURN (SELECT concat(polqual, polwithcheck) FROM pg_policy WHERE oid = d.object);
+    WHEN 'trigger' THEN
+        RETURN (SELECT tgqual FROM pg_trigger WHERE oid = d.object);
+    WHEN 'index', 'table constraint' THEN
+        IF d.index IS NULL THEN
+            RETURN (SELECT conbin FROM pg_constraint WHERE oid = d.object);
+        END IF;
+        RETURN (SELECT nullif(concat(indexprs, indpred), '') FROM pg_index
+            WHERE indexrelid = d.index);
+    WHEN 'table column' THEN
+        RETURN (SELECT adbin FROM pg_attrdef WHERE adrelid = d.tbl AND adnum = d.part);
+    WHEN 'default value' THEN
+        RETURN (SELECT adbin FROM pg_attrdef WHERE oid = d.object);
+    WHEN 'statistics object' THEN
+        RETURN (SELECT stxexprs FROM pg_statistic_ext WHERE oid = d.object);
+    ELSE
+        RETURN NULL;
+    END CASE;
 END
 $$;
 COMMENT ON FUNCTION stored_trees IS
@@ -86,20 +95,11 @@ CREATE OR REPLACE FUNCTION reading_role(owner oid, trees text) RETURNS oid STABL
 COMMENT ON FUNCTION reading_role IS
     'the role that is to store an expression without evaluating it, or NULL for the caller';
 
-CREATE OR REPLACE FUNCTION creating_role(d dependent) RETURNS oid
-    LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
-AS $$
-DECLARE
-    role oid := snowflake_internal.lesser_role(
-        coalesce(d.owner, (SELECT relowner FROM pg_class WHERE oid = d.tbl)));
-BEGIN
-    RETURN CASE WHEN role IS NOT NULL AND snowflake_internal.runs_code(
-        snowflake_internal.stored_trees(d),
-        d.kind = 'table column' OR d.kind = 'table constraint' AND d.index IS NULL) THEN role END;
-END
-$$;
-COMMENT ON FUNCTION creating_role IS
-    'the role that is to create a dependent, or NULL for the caller';
+CREATE OR REPLACE FUNCTION creation_runs_code(d dependent) RETURNS boolean STABLE
+    RETURN coalesce(runs_code(stored_trees(d),
+        (d).kind = 'table column' OR (d).kind = 'table constraint' AND (d).index IS NULL), false);
+COMMENT ON FUNCTION creation_runs_code IS
+    'whether creating a dependent can run code of the application';
 
 CREATE OR REPLACE FUNCTION ancestors(tbl oid) RETURNS TABLE (ancestor oid, distance integer)
     LANGUAGE plpgsql STABLE STRICT ROWS 2 SET search_path = pg_catalog, pg_temp
@@ -128,7 +128,7 @@ DECLARE
 BEGIN
     RETURN (SELECT coalesce(jsonb_object_agg(ancestor, role ORDER BY role), '{}')
         FROM (
-            SELECT tbl, snowflake_internal.creating_role(d) FROM unnest(plan.dependents) d
+            SELECT tbl, creator FROM unnest(plan.dependents)
             WHERE handling = 'rebuilt' OR kind = 'table column'
             UNION
             SELECT rel, snowflake_internal.lesser_role(relowner)
