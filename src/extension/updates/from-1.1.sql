@@ -2,6 +2,7 @@
 
 ALTER TYPE dependent RENAME ATTRIBUTE fate TO handling;
 ALTER TYPE dependent ADD ATTRIBUTE creator oid;
+ALTER TYPE widening ADD ATTRIBUTE sequences regclass[];
 
 -- These keep their OIDs, which a running COPY may have looked up.
 DO $$

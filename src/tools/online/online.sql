@@ -70,7 +70,7 @@ BEGIN
                 WHERE kind IN ('view', 'materialized view'))
             ORDER BY depth, snowflake_internal.table_order(rel::oid) COLLATE "C")
         || ARRAY(
-            SELECT seq::oid FROM snowflake_internal.widening_sequences(plan.columns) seq
+            SELECT seq::oid FROM unnest(plan.sequences) seq
             WHERE plan.narrow <> '{}'
                 AND pg_has_role((SELECT relowner FROM pg_class WHERE oid = seq), 'USAGE')
                 OR snowflake_internal.widening_sequence_statement(seq) IS NOT NULL);

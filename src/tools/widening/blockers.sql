@@ -307,6 +307,7 @@ AS $$
         UNION ALL
         SELECT catalog, object, part, reasons.* FROM unnest(dependents) d CROSS JOIN LATERAL (
             SELECT * FROM snowflake_internal.definition_problems(d)
+            WHERE definition IS NOT NULL OR error IS NOT NULL
             UNION ALL
             SELECT * FROM snowflake_internal.recreation_problems(d)
             WHERE handling IN ('recreated', 'replaced')

@@ -90,17 +90,14 @@ $$;
 COMMENT ON FUNCTION body_blockers IS 'the functions that work today, and would fail with wide keys';
 
 CREATE OR REPLACE FUNCTION functions_run_by(user_catalog regclass, user_object oid)
-    RETURNS SETOF oid
-    LANGUAGE plpgsql STABLE STRICT ROWS 2 SET search_path = pg_catalog, pg_temp
-AS $$
-BEGIN
-    RETURN QUERY SELECT coalesce(oprcode::oid, refobjid)
+    RETURNS SETOF oid STABLE
+BEGIN ATOMIC
+    SELECT coalesce(oprcode::oid, refobjid)
     FROM pg_depend
     LEFT JOIN pg_operator o ON refclassid = 'pg_operator'::regclass AND o.oid = refobjid
     WHERE classid = user_catalog AND objid = user_object
-        AND refclassid::regclass IN ('pg_proc', 'pg_operator');
-END
-$$;
+        AND refclassid::regclass IN ('pg_proc', 'pg_operator') OFFSET 0;
+END;
 COMMENT ON FUNCTION functions_run_by IS 'the functions on which an object is recorded to depend';
 
 -- The statements of a widening have only pg_catalog on the path, as a restore has, and from
@@ -111,7 +108,7 @@ CREATE OR REPLACE FUNCTION path_blockers(plan widening, default_path text) RETUR
 AS $$
 BEGIN
     RETURN QUERY WITH RECURSIVE run (function, tbl, error) AS (
-        SELECT snowflake_internal.functions_run_by(catalog, object), tbl::oid, NULL::text FROM (
+        SELECT called, tbl::oid, NULL::text FROM (
             SELECT 'pg_class'::regclass, indexrelid, rel
             FROM unnest(plan.narrow) JOIN pg_index ON indrelid = rel
             UNION
@@ -125,10 +122,10 @@ BEGIN
             SELECT catalog, object, tbl FROM unnest(plan.dependents)
             WHERE kind IN ('table column', 'index') OR kind = 'table constraint'
                 AND (SELECT convalidated FROM pg_constraint WHERE oid = object)
-        ) users (catalog, object, tbl)
+        ) users (catalog, object, tbl), snowflake_internal.functions_run_by(catalog, object) called
         UNION
         SELECT next.* FROM run JOIN pg_proc p ON p.oid = run.function CROSS JOIN LATERAL (
-            SELECT snowflake_internal.functions_run_by('pg_proc', p.oid), run.tbl, NULL
+            SELECT *, run.tbl, NULL FROM snowflake_internal.functions_run_by('pg_proc', p.oid)
             UNION ALL
             SELECT unnest(CASE WHEN bare_error IS NULL THEN calls ELSE ARRAY[p.oid] END), run.tbl,
                 bare_error

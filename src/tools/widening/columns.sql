@@ -40,11 +40,13 @@ AS $$
 BEGIN
     RETURN QUERY SELECT attname
     FROM pg_attribute JOIN pg_type t ON t.oid = atttypid
-    WHERE attrelid = tbl AND attnum > 0 AND typcategory = 'N' AND attgenerated = ''
-        AND (attidentity <> ''
-            OR true IN (SELECT link <> 'n' FROM snowflake_internal.column_sequences(tbl, attname))
-            OR (atthasdef OR typtype = 'd') AND snowflake_internal.column_default(tbl, attname)
-                ~ '\m(((segment|snowflake)_)?nextval|(segment|snowflake)_id)[(]');
+    WHERE attrelid = tbl AND attnum > 0 AND attgenerated = '' AND CASE
+        WHEN typcategory <> 'N' THEN false
+        WHEN attidentity <> '' OR EXISTS (
+            SELECT FROM snowflake_internal.column_sequences(tbl, attname) WHERE link <> 'n')
+            THEN true
+        WHEN atthasdef OR typtype = 'd' THEN snowflake_internal.column_default(tbl, attname)
+            ~ '\m(((segment|snowflake)_)?nextval|(segment|snowflake)_id)[(]' END;
 END
 $$;
 COMMENT ON FUNCTION generated_key_names IS

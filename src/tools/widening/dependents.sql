@@ -70,7 +70,7 @@ CREATE OR REPLACE FUNCTION reach_dependents(plan widening)
     RETURNS TABLE (catalog regclass, object oid, part integer, handling text)
     LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp
 AS $$
-    WITH RECURSIVE found (catalog, object, part, dropped, via) AS (
+    WITH RECURSIVE first (catalog, object, part, dropped, via) AS (
         SELECT direct.*, 'column' FROM unnest(plan.narrow) c
         CROSS JOIN snowflake_internal.direct_dependents(
             'pg_class'::regclass, c.rel::oid, c.attnum::integer) direct
@@ -98,8 +98,10 @@ AS $$
             WHEN 'pg_constraint'::regclass
                 THEN (SELECT contypid <> type FROM pg_constraint WHERE oid = object)
             ELSE true END
+    ), found (catalog, object, part, dropped) AS (
+        SELECT catalog, object, part, dropped FROM first
         UNION
-        SELECT next.*, 'dependent' FROM found CROSS JOIN LATERAL (
+        SELECT next.* FROM found CROSS JOIN LATERAL (
             SELECT * FROM snowflake_internal.direct_dependents(
                 found.catalog, found.object, found.part)
             UNION ALL
@@ -112,7 +114,8 @@ AS $$
     SELECT catalog, object, part, CASE WHEN NOT bool_or(dropped) THEN 'replaced'
         WHEN bool_or(via = 'column') AND NOT bool_or(via = 'type') THEN 'rebuilt'
         ELSE 'recreated' END
-    FROM found GROUP BY catalog, object, part
+    FROM (TABLE first UNION ALL SELECT *, 'dependent' FROM found) all_ways
+    GROUP BY catalog, object, part
 $$;
 COMMENT ON FUNCTION reach_dependents IS
     'everything that depends on the narrow columns or the retired domains, directly or not';
@@ -274,6 +277,22 @@ $$;
 COMMENT ON FUNCTION is_lost_in_rewrite IS
     'whether ALTER TABLE would fail to rebuild a dependent as it should be';
 
+-- Most dependents are such, and a plan is spared reading and parsing their definitions.
+CREATE OR REPLACE FUNCTION is_plain_key(d dependent) RETURNS boolean
+    LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    IF d.index IS NOT NULL THEN
+        RETURN EXISTS (SELECT FROM pg_index WHERE indexrelid = d.index
+            AND indexprs IS NULL AND indpred IS NULL AND NOT indisexclusion);
+    END IF;
+    RETURN EXISTS (SELECT FROM pg_constraint
+        WHERE d.kind = 'table constraint' AND oid = d.object AND contype = 'f');
+END
+$$;
+COMMENT ON FUNCTION is_plain_key IS
+    'whether a dependent is a foreign key or an index that names nothing but columns';
+
 -- The symbol keeps the name that release 1.1's catalogs have for it.
 CREATE OR REPLACE FUNCTION reparse(
     INOUT definition text, new_types jsonb, tbl oid, function oid,
@@ -362,7 +381,9 @@ BEGIN
             THEN
                 d.handling := 'recreated';
             END IF;
-            IF d.handling <> 'inherited' THEN
+            IF d.handling IN ('recreated', 'replaced') OR d.handling = 'rebuilt' AND (
+                NOT snowflake_internal.is_plain_key(d) OR snowflake_internal.is_lost_in_rewrite(d))
+            THEN
                 d := snowflake_internal.define_dependent(d, new_types, plan.new_names);
             END IF;
             defined := array_append(defined, d);

@@ -133,26 +133,32 @@ CREATE OR REPLACE FUNCTION column_properties(rel regclass, number integer) RETUR
     LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
-    a pg_attribute := (SELECT c FROM pg_attribute c WHERE attrelid = rel AND attnum = number);
+    a record;
 BEGIN
-    RETURN QUERY
-        SELECT format('ALTER TABLE %s ALTER COLUMN %I SET %s',
+    SELECT attname, atttypid, attnotnull, attacl, attstattarget, attoptions, attstorage,
+            attcompression, relkind, relowner
+        INTO a FROM pg_attribute, pg_class WHERE attrelid = rel AND attnum = number AND oid = rel;
+    IF a.relkind <> 'v' THEN
+        RETURN QUERY SELECT format('ALTER TABLE %s ALTER COLUMN %I SET %s',
             snowflake_internal.only_table(rel), a.attname, setting)
-        FROM pg_type, pg_class c, unnest(ARRAY[
+        FROM pg_type, unnest(ARRAY[
             'STATISTICS ' || nullif(a.attstattarget, -1),
             '(' || snowflake_internal.option_list(a.attoptions, '') || ')',
             'STORAGE ' || CASE nullif(a.attstorage, typstorage) WHEN 'p' THEN 'PLAIN'
                 WHEN 'e' THEN 'EXTERNAL' WHEN 'm' THEN 'MAIN' WHEN 'x' THEN 'EXTENDED' END,
             'COMPRESSION ' || CASE a.attcompression WHEN 'p' THEN 'pglz' WHEN 'l' THEN 'lz4' END
         ]) setting
-        WHERE pg_type.oid = a.atttypid AND c.oid = rel AND relkind <> 'v' AND setting IS NOT NULL;
+        WHERE oid = a.atttypid AND setting IS NOT NULL;
+    END IF;
     IF a.attnotnull AND current_setting('server_version_num')::integer < 180000 THEN
         RETURN NEXT format('ALTER TABLE %s ALTER COLUMN %I SET NOT NULL', rel, a.attname);
     END IF;
     RETURN QUERY SELECT snowflake_internal.comments_of(
         'pg_class'::regclass, rel::oid, number, format('COLUMN %s.%I', rel, a.attname));
-    RETURN QUERY SELECT snowflake_internal.grants_of(a.attacl, relowner, a.attname, 'TABLE ' || rel)
-        FROM pg_class WHERE oid = rel AND a.attacl IS NOT NULL;
+    IF a.attacl IS NOT NULL THEN
+        RETURN QUERY
+            SELECT snowflake_internal.grants_of(a.attacl, a.relowner, a.attname, 'TABLE ' || rel);
+    END IF;
 END
 $$;
 COMMENT ON FUNCTION column_properties IS

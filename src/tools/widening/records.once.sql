@@ -41,7 +41,7 @@ CREATE TYPE dependent AS (
     schema oid,  -- if creating it needs the right to create there
     owner oid,  -- if it has its own
     handling text,
-    definition text,  -- the statement that creates it
+    definition text,  -- the statement that creates it, if that has to be run or checked
     result_types oid[],  -- the future types of a view's columns, or of its expressions
     overflows boolean,  -- it will cast a key, or what it compares with one, to a narrow type
     error text,  -- why PostgreSQL will refuse the definition
@@ -58,7 +58,8 @@ CREATE TYPE widening AS (
     domains key_domain[],
     new_names jsonb,  -- the new_name of each domain, under its OID
     new_types jsonb,
-    dependents dependent[]
+    dependents dependent[],
+    sequences regclass[]  -- of the columns
 );
 COMMENT ON TYPE widening IS 'the plan of a widening';
 

@@ -16,6 +16,7 @@ BEGIN
     plan.columns := ARRAY(
         SELECT snowflake_internal.widening_columns(tables, names, through_sequences));
     plan.narrow := ARRAY(SELECT c FROM unnest(plan.columns) c WHERE is_narrow);
+    plan.sequences := ARRAY(SELECT snowflake_internal.widening_sequences(plan.columns));
     plan.domains := ARRAY(SELECT snowflake_internal.widening_domains(plan.narrow));
 
     SELECT coalesce(jsonb_object_agg(type::oid, new_name), '{}'),
@@ -123,8 +124,7 @@ CREATE OR REPLACE FUNCTION all_blockers(plan widening, reads_functions boolean D
     SET plan_cache_mode = force_generic_plan SET enable_seqscan = off
 AS $$
 DECLARE
-    altered regclass[] := ARRAY(
-        SELECT seq FROM snowflake_internal.widening_sequences(plan.columns) seq
+    altered regclass[] := ARRAY(SELECT seq FROM unnest(plan.sequences) seq
         WHERE snowflake_internal.widening_sequence_statement(seq) IS NOT NULL);
 BEGIN
     RETURN QUERY SELECT * FROM snowflake_internal.widening_blockers(plan, reads_functions)
@@ -145,7 +145,7 @@ BEGIN
         SELECT relnamespace FROM (
             SELECT rel FROM unnest(plan.narrow)
             UNION SELECT tbl FROM unnest(plan.dependents)
-            UNION SELECT snowflake_internal.widening_sequences(plan.columns)
+            UNION SELECT unnest(plan.sequences)
         ) relations JOIN pg_class ON oid = rel
         UNION SELECT schema FROM unnest(plan.dependents)
         UNION SELECT typnamespace FROM unnest(plan.domains) JOIN pg_type ON oid = type
@@ -171,8 +171,7 @@ CREATE OR REPLACE FUNCTION all_steps(plan widening) RETURNS SETOF step
     LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT statement, NULL::text
-    FROM snowflake_internal.widening_sequences(plan.columns) seq,
-        snowflake_internal.widening_sequence_statement(seq) statement
+    FROM unnest(plan.sequences) seq, snowflake_internal.widening_sequence_statement(seq) statement
     WHERE statement IS NOT NULL
     UNION ALL
     SELECT * FROM snowflake_internal.widening_steps(plan)
@@ -236,7 +235,7 @@ CREATE OR REPLACE FUNCTION checked_sequences(tables regclass[], plan widening)
     RETURNS SETOF regclass
     LANGUAGE sql SET search_path = pg_catalog, pg_temp
 AS $$
-    SELECT snowflake_internal.widening_sequences(plan.columns)
+    SELECT unnest(plan.sequences)
     UNION
     SELECT oid FROM pg_class WHERE tables = snowflake_internal.every_table() AND CASE relkind
         WHEN 'S' THEN snowflake_internal.is_application_object('pg_class', oid, relnamespace) END
