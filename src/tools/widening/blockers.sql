@@ -464,7 +464,7 @@ CREATE OR REPLACE FUNCTION widening_blockers(plan widening, reads_functions bool
     SET plan_cache_mode = force_generic_plan SET enable_seqscan = off
 AS $$
 DECLARE
-    tables regclass[] := ARRAY(SELECT DISTINCT rel FROM unnest(plan.narrow));
+    tables regclass[] := ARRAY(SELECT DISTINCT rel FROM unnest(plan.narrow) ORDER BY 1);
     new_types jsonb := plan.new_types || snowflake_internal.changed_view_columns(plan.dependents);
     roles jsonb := snowflake_internal.rewriting_roles(plan);
     default_path text := (SELECT reset_val FROM pg_settings WHERE name = 'search_path');

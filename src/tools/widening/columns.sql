@@ -82,7 +82,7 @@ BEGIN
     )
     SELECT relid::regclass, attnum, attname, atttypid::regtype,
         snowflake_internal.is_narrow(atttypid), attinhcount > 0
-    FROM reached JOIN pg_attribute ON attrelid = relid AND attname = name;
+    FROM reached JOIN pg_attribute ON attrelid = relid AND attname = name ORDER BY relid, attnum;
 END
 $$;
 COMMENT ON FUNCTION widening_columns IS

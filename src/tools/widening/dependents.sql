@@ -67,7 +67,7 @@ COMMENT ON FUNCTION columns_in_tow IS
 -- out, and so are the columns, constraints and domains that are built on a retired domain, because
 -- other steps write their statements.
 CREATE OR REPLACE FUNCTION reach_dependents(plan widening)
-    RETURNS TABLE (catalog regclass, object oid, part integer, handling text)
+    RETURNS TABLE (catalog regclass, object oid, part integer, handling text, needed_by text[])
     LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp
 AS $$
     WITH RECURSIVE first (catalog, object, part, dropped, via) AS (
@@ -76,10 +76,10 @@ AS $$
             'pg_class'::regclass, c.rel::oid, c.attnum::integer) direct
         WHERE catalog <> 'pg_class'::regclass
             OR (SELECT relkind <> 'S' FROM pg_class WHERE oid = object)
-        UNION
+        UNION ALL
         SELECT *, 'type' FROM snowflake_internal.row_type_dependents(
-            ARRAY(SELECT DISTINCT rel FROM unnest(plan.narrow)))
-        UNION
+            ARRAY(SELECT DISTINCT rel FROM unnest(plan.narrow) ORDER BY 1))
+        UNION ALL
         -- A generated column whose own cast would keep it narrow.
         SELECT 'pg_class'::regclass, rel, c.attnum::integer, true, 'column'
         FROM unnest(plan.narrow) c
@@ -87,7 +87,7 @@ AS $$
             FROM pg_attribute, pg_attrdef, pg_get_expr(adbin, adrelid) expression
             WHERE attrelid = rel AND attnum = c.attnum AND attgenerated <> ''
                 AND adrelid = rel AND adnum = c.attnum)
-        UNION
+        UNION ALL
         SELECT direct.*, 'type' FROM unnest(plan.domains)
         CROSS JOIN snowflake_internal.direct_dependents('pg_type'::regclass, type::oid, 0) direct
         WHERE retired_name IS NOT NULL AND CASE catalog
@@ -98,24 +98,30 @@ AS $$
             WHEN 'pg_constraint'::regclass
                 THEN (SELECT contypid <> type FROM pg_constraint WHERE oid = object)
             ELSE true END
-    ), found (catalog, object, part, dropped) AS (
-        SELECT catalog, object, part, dropped FROM first
+    ), found (catalog, object, part, dropped, needed_by) AS (
+        -- An object that is dropped comes a second time, with its own dependents.
+        SELECT catalog, object, part, dropped, NULL::text[] FROM first
         UNION
-        SELECT next.* FROM found CROSS JOIN LATERAL (
-            SELECT * FROM snowflake_internal.direct_dependents(
-                found.catalog, found.object, found.part)
+        SELECT next.* FROM found f CROSS JOIN LATERAL (
+            WITH direct AS (
+                SELECT * FROM snowflake_internal.direct_dependents(f.catalog, f.object, f.part))
+            SELECT f.catalog, f.object, f.part, true,
+                ARRAY(SELECT snowflake_internal.object_key(catalog::oid, object, part) FROM direct)
             UNION ALL
-            SELECT found.catalog, *, true
-            FROM snowflake_internal.columns_in_tow(found.object, found.part)
-            WHERE found.part > 0
+            SELECT *, NULL FROM direct
+            UNION ALL
+            SELECT f.catalog, *, true, NULL FROM snowflake_internal.columns_in_tow(f.object, f.part)
+            WHERE f.part > 0
         ) next
-        WHERE found.dropped
+        WHERE f.dropped AND f.needed_by IS NULL
     )
     SELECT catalog, object, part, CASE WHEN NOT bool_or(dropped) THEN 'replaced'
         WHEN bool_or(via = 'column') AND NOT bool_or(via = 'type') THEN 'rebuilt'
-        ELSE 'recreated' END
-    FROM (TABLE first UNION ALL SELECT *, 'dependent' FROM found) all_ways
-    GROUP BY catalog, object, part
+        ELSE 'recreated' END, coalesce(max(needed_by), '{}')
+    FROM (SELECT *, 'dependent' FROM found
+        UNION ALL SELECT catalog, object, part, dropped, NULL, via FROM first
+    ) ways (catalog, object, part, dropped, needed_by, via)
+    GROUP BY catalog, object, part ORDER BY object
 $$;
 COMMENT ON FUNCTION reach_dependents IS
     'everything that depends on the narrow columns or the retired domains, directly or not';
@@ -139,11 +145,8 @@ BEGIN
                 WHEN handling = 'rebuilt' AND kind NOT IN
                     ('index', 'table constraint', 'statistics object', 'default value')
                 THEN 'recreated' ELSE handling END,
-            ARRAY(SELECT snowflake_internal.object_key(next.catalog::oid, next.object, next.part)
-                FROM snowflake_internal.direct_dependents(r.catalog, r.object, r.part) next
-                WHERE handling <> 'replaced'),
-            coalesce(owner, (SELECT relowner FROM pg_class WHERE oid = tbl))
-        FROM snowflake_internal.reach_dependents(plan) r
+            needed_by, coalesce(owner, (SELECT relowner FROM pg_class WHERE oid = tbl))
+        FROM snowflake_internal.reach_dependents(plan)
         CROSS JOIN pg_identify_object(catalog, object, part) i (kind, schema_name, name, identity)
         LEFT JOIN LATERAL (
             SELECT NULL::oid, NULL::oid, relowner, relnamespace, false FROM pg_class

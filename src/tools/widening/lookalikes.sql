@@ -38,13 +38,14 @@ COMMENT ON FUNCTION is_known_key IS 'whether a column has a sequence or a foreig
 
 CREATE OR REPLACE FUNCTION lookalike_columns(keys key_holder[], new_types jsonb)
     RETURNS TABLE (seq regclass, tbl regclass, col name, guess finding)
-    LANGUAGE sql STABLE STRICT SET search_path = pg_catalog, pg_temp
+    LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp
 AS $$
-    WITH known AS MATERIALIZED (
-        SELECT snowflake_internal.keys_by_place(keys) AS places,
-            max(last_id) FILTER (WHERE is_generated AND rel IS NOT NULL) AS highest
-        FROM unnest(keys)
-    ), id_schemas (schema) AS MATERIALIZED (
+DECLARE
+    places jsonb := snowflake_internal.keys_by_place(keys);
+    highest bigint := (
+        SELECT max(last_id) FROM unnest(keys) WHERE is_generated AND rel IS NOT NULL);
+BEGIN
+    RETURN QUERY WITH id_schemas (schema) AS MATERIALIZED (
         -- Where most references are named like role_id, a column role is something else.
         SELECT relnamespace FROM pg_class c CROSS JOIN LATERAL (
             SELECT CASE WHEN attname ~ '.(_id|Id)$' THEN 1 ELSE -(EXISTS (SELECT FROM pg_constraint
@@ -65,7 +66,7 @@ AS $$
             THEN 'If it does, add a foreign key, even a NOT VALID one, or make it bigint yourself.'
             ELSE 'If it does, make it bigint yourself.' END)::snowflake_internal.finding
     FROM snowflake_internal.columns_named_like(keys)
-    CROSS JOIN LATERAL (SELECT places -> (place - 1), highest FROM known OFFSET 0) k (key, highest)
+    CROSS JOIN LATERAL (SELECT places -> (place - 1) OFFSET 0) k (key)
     CROSS JOIN LATERAL (SELECT * FROM pg_class WHERE oid = rel OFFSET 0) c
     CROSS JOIN LATERAL (
         SELECT * FROM pg_attribute WHERE attrelid = rel AND attnum = number OFFSET 0) a
@@ -78,7 +79,8 @@ AS $$
             AND NOT (is_bare AND relnamespace IN (SELECT schema FROM id_schemas))
             AND snowflake_internal.is_application_object(
                 CASE relkind WHEN 'c' THEN 'pg_type' ELSE 'pg_class' END::regclass,
-                CASE relkind WHEN 'c' THEN reltype ELSE rel END, relnamespace) END
+                CASE relkind WHEN 'c' THEN reltype ELSE rel END, relnamespace) END;
+END
 $$;
 COMMENT ON FUNCTION lookalike_columns IS
     'the columns that are named like a key, have no foreign key, and are too narrow for it';
