@@ -156,41 +156,45 @@ BEGIN
     ELSIF pg_is_other_temp_schema(d.schema) THEN
         RETURN QUERY SELECT 'is another connection''s temporary one'::text,
             'Drop it, or end its connection.'::text;
-    ELSE
-        RETURN QUERY SELECT * FROM snowflake_internal.privilege_problems(
-                coalesce(d.owner, (SELECT relowner FROM pg_class WHERE oid = d.tbl)), d.schema, acl)
-            UNION ALL
-            SELECT 'is both inherited and its table''s own',
-                'Drop it, and create it again afterwards.'
-            FROM pg_constraint WHERE d.kind = 'table constraint' AND oid = d.object
-                AND contype = 'c' AND coninhcount > 0
-            UNION ALL
-            SELECT 'a generated column needs it while its table is rewritten',
-                'Drop that column, and add it again afterwards.'
-            WHERE d.catalog = 'pg_proc'::regclass
-                AND EXISTS (SELECT FROM unnest(d.needed_by) key WHERE key NOT LIKE '%.0')
-            UNION ALL
-            SELECT 'you may not read its rows', 'Grant its owner SELECT on it.'
-            FROM pg_class WHERE d.kind = 'materialized view' AND oid = d.object AND relispopulated
-                AND pg_has_role(relowner, 'USAGE') AND NOT has_table_privilege(oid, 'SELECT')
-            UNION ALL
-            SELECT format('you may not create objects in tablespace %I', spcname),
-                'Have CREATE on it granted to you.'
-            FROM pg_class c JOIN pg_tablespace t ON t.oid = reltablespace
-            WHERE c.oid = CASE d.kind WHEN 'materialized view' THEN d.object ELSE d.index END
-                AND NOT has_tablespace_privilege(t.oid, 'CREATE')
-            UNION ALL
-            SELECT format('you may not execute function %s', tgfoid::regprocedure),
-                'Have EXECUTE on it granted to you.'
-            FROM pg_trigger WHERE d.kind = 'trigger' AND oid = d.object
-                AND NOT has_function_privilege(tgfoid, 'EXECUTE')
-            UNION ALL
-            SELECT 'only a superuser may create it', 'Run as a superuser.'
-            FROM pg_proc p JOIN pg_language l ON l.oid = prolang
-            WHERE d.catalog = 'pg_proc'::regclass AND p.oid = d.object
-                AND (proleakproof OR prosupport <> 0 OR NOT lanpltrusted)
-                AND NOT (SELECT rolsuper FROM pg_roles WHERE rolname = current_user);
     END IF;
+    IF FOUND THEN
+        RETURN;
+    END IF;
+
+    RETURN QUERY SELECT * FROM snowflake_internal.privilege_problems(
+        coalesce(d.owner, (SELECT relowner FROM pg_class WHERE oid = d.tbl)), d.schema, acl);
+    IF d.kind = 'materialized view' OR d.index IS NOT NULL THEN
+        RETURN QUERY SELECT format('you may not create objects in tablespace %I', spcname),
+            'Have CREATE on it granted to you.'
+        FROM pg_class c JOIN pg_tablespace t ON t.oid = reltablespace
+        WHERE c.oid = coalesce(d.index::oid, d.object)
+            AND NOT has_tablespace_privilege(t.oid, 'CREATE');
+    END IF;
+    CASE d.kind
+    WHEN 'table constraint' THEN
+        RETURN QUERY SELECT 'is both inherited and its table''s own',
+            'Drop it, and create it again afterwards.'
+        FROM pg_constraint WHERE oid = d.object AND contype = 'c' AND coninhcount > 0;
+    WHEN 'materialized view' THEN
+        RETURN QUERY SELECT 'you may not read its rows', 'Grant its owner SELECT on it.'
+        FROM pg_class WHERE oid = d.object AND relispopulated
+            AND pg_has_role(relowner, 'USAGE') AND NOT has_table_privilege(oid, 'SELECT');
+    WHEN 'trigger' THEN
+        RETURN QUERY SELECT format('you may not execute function %s', tgfoid::regprocedure),
+            'Have EXECUTE on it granted to you.'
+        FROM pg_trigger WHERE oid = d.object AND NOT has_function_privilege(tgfoid, 'EXECUTE');
+    WHEN 'function', 'procedure' THEN
+        RETURN QUERY SELECT 'a generated column needs it while its table is rewritten',
+            'Drop that column, and add it again afterwards.'
+        WHERE EXISTS (SELECT FROM unnest(d.needed_by) key WHERE key NOT LIKE '%.0')
+        UNION ALL
+        SELECT 'only a superuser may create it', 'Run as a superuser.'
+        FROM pg_proc p JOIN pg_language l ON l.oid = prolang
+        WHERE p.oid = d.object AND (proleakproof OR prosupport <> 0 OR NOT lanpltrusted)
+            AND NOT (SELECT rolsuper FROM pg_roles WHERE rolname = current_user);
+    ELSE
+        NULL;
+    END CASE;
 END
 $$;
 COMMENT ON FUNCTION recreation_problems IS 'why the caller could not bring a dependent back whole';

@@ -110,7 +110,7 @@ BEGIN
     RETURN QUERY WITH RECURSIVE run (function, tbl, error) AS (
         SELECT called, tbl::oid, NULL::text FROM (
             SELECT 'pg_class'::regclass, indexrelid, rel
-            FROM unnest(plan.narrow) JOIN pg_index ON indrelid = rel
+            FROM (SELECT DISTINCT rel FROM unnest(plan.narrow)) t JOIN pg_index ON indrelid = rel
             UNION
             SELECT 'pg_attrdef'::regclass, oid, tbl
             FROM unnest(plan.dependents) JOIN pg_attrdef ON adrelid = tbl AND adnum = part

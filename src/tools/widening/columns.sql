@@ -82,7 +82,10 @@ BEGIN
     )
     SELECT relid::regclass, attnum, attname, atttypid::regtype,
         snowflake_internal.is_narrow(atttypid), attinhcount > 0
-    FROM reached JOIN pg_attribute ON attrelid = relid AND attname = name ORDER BY relid, attnum;
+    FROM reached CROSS JOIN LATERAL (
+        SELECT attnum, attname, atttypid, attinhcount FROM pg_attribute
+        WHERE attrelid = relid AND attname = name OFFSET 0) a
+    ORDER BY relid, attnum;
 END
 $$;
 COMMENT ON FUNCTION widening_columns IS

@@ -99,7 +99,7 @@ CREATE OR REPLACE FUNCTION alter_publication(entry oid, action text) RETURNS tex
 AS $$
     SELECT format('DO %L', format('BEGIN IF EXISTS (SELECT FROM pg_publication WHERE pubname = %L) '
         'THEN ALTER PUBLICATION %1$I %s; END IF; END', pubname, action))
-    FROM pg_publication_rel r JOIN pg_publication p ON p.oid = prpubid WHERE r.oid = entry
+    FROM pg_publication WHERE oid = (SELECT prpubid FROM pg_publication_rel WHERE oid = entry)
 $$;
 COMMENT ON FUNCTION alter_publication IS
     'the statement that alters a publication, where that exists';

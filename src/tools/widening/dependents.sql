@@ -155,9 +155,9 @@ BEGIN
                 WHERE kind IN ('function', 'procedure') AND oid = object
             UNION ALL SELECT stxrelid, NULL, stxowner, stxnamespace, false FROM pg_statistic_ext
                 WHERE kind = 'statistics object' AND oid = object
-            UNION ALL SELECT prrelid, NULL, pubowner, NULL, false
-                FROM pg_publication_rel entry JOIN pg_publication p ON p.oid = prpubid
-                WHERE kind = 'publication relation' AND entry.oid = object
+            UNION ALL SELECT prrelid, NULL,
+                    (SELECT pubowner FROM pg_publication WHERE oid = prpubid), NULL, false
+                FROM pg_publication_rel WHERE kind = 'publication relation' AND oid = object
             UNION ALL SELECT indrelid, indexrelid, NULL, NULL, false FROM pg_index
                 WHERE kind = 'index' AND indexrelid = object
             UNION ALL SELECT conrelid, CASE WHEN contype IN ('p', 'u', 'x') THEN conindid END,

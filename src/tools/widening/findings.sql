@@ -272,8 +272,9 @@ AS $$
     SELECT tbl, col FROM sequences, snowflake_internal.lookalike_columns(
         snowflake_internal.key_holders(
             seqs, array_fill(9223372036854775807, ARRAY[coalesce(cardinality(seqs), 0)])), '{}')
-    WHERE tbl IN (SELECT unnest(tables)) AND (SELECT snowflake_internal.is_narrow(atttypid)
-        FROM pg_attribute WHERE attrelid = tbl AND attname = col)
+    WHERE CASE WHEN tbl IN (SELECT unnest(tables)) THEN (
+        SELECT snowflake_internal.is_narrow(atttypid)
+        FROM pg_attribute WHERE attrelid = tbl AND attname = col) END
 $$;
 COMMENT ON FUNCTION possible_keys IS
     'the integer columns of some tables, and the smallint ones that may hold a key';

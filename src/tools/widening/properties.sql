@@ -250,17 +250,20 @@ BEGIN
                 SELECT conname AS own, conname AS topmost, conparentid FROM pg_constraint
                 WHERE oid = d.object AND contype = 'f'
                 UNION ALL
-                SELECT own, c.conname, c.conparentid
-                FROM line JOIN pg_constraint c ON c.oid = line.conparentid
+                SELECT own, parent.* FROM line CROSS JOIN LATERAL (
+                    SELECT conname, conparentid FROM pg_constraint
+                    WHERE oid = line.conparentid OFFSET 0) parent
             )
             SELECT format('ALTER TABLE %s RENAME CONSTRAINT %I TO %I', d.tbl, topmost, own)
             FROM line WHERE conparentid = 0 AND topmost <> own AND NOT EXISTS (
-                SELECT FROM pg_constraint WHERE conrelid = d.tbl AND conname = topmost);
+                SELECT FROM pg_constraint WHERE conrelid = d.tbl AND conname = topmost OFFSET 0);
     ELSE
         NULL;
     END CASE;
 
-    RETURN QUERY SELECT snowflake_internal.index_properties(d.index);
+    IF d.index IS NOT NULL THEN
+        RETURN QUERY SELECT snowflake_internal.index_properties(d.index);
+    END IF;
     IF d.kind NOT IN ('index', 'table column') THEN
         RETURN QUERY SELECT snowflake_internal.comments_of(d.catalog, d.object, 0, d.target);
     END IF;

@@ -68,19 +68,25 @@ CREATE OR REPLACE FUNCTION runs_code(trees text, is_evaluated boolean) RETURNS b
     LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp
 AS $$
 BEGIN
-    RETURN EXISTS (
-            SELECT FROM regexp_matches(trees, ':consttype (\d+) [^{}]*:constisnull false', 'g') used
-            JOIN pg_type t ON t.oid = used[1]::oid
-            LEFT JOIN pg_type element ON element.oid = t.typelem
-            WHERE t.oid >= 16384 AND coalesce(element.typtype, t.typtype) NOT IN ('b', 'e'))
-        OR is_evaluated AND (trees ~ '[{]COERCETODOMAIN ' OR EXISTS (
-            SELECT FROM regexp_matches(trees, ':resulttype (\d+)', 'g') used
-            JOIN pg_type t ON t.oid = used[1]::oid
-            WHERE t.oid >= 16384 AND (typtype NOT IN ('b', 'e') OR typelem <> 0)
-            UNION ALL
-            SELECT FROM regexp_matches(trees, ':(?:op)?funcid (\d+)', 'g') used
-            JOIN pg_proc p ON p.oid = used[1]::oid
-            WHERE provolatile <> 'i' OR p.oid >= 16384 AND probin IS NULL));
+    IF EXISTS (
+        SELECT FROM regexp_matches(trees, ':consttype (\d+) [^{}]*:constisnull false', 'g') used
+        WHERE used[1]::oid >= 16384 AND (
+            SELECT coalesce(element.typtype, t.typtype) NOT IN ('b', 'e')
+            FROM pg_type t LEFT JOIN pg_type element ON element.oid = t.typelem
+            WHERE t.oid = used[1]::oid))
+    THEN
+        RETURN true;
+    ELSIF NOT is_evaluated THEN
+        RETURN false;
+    END IF;
+    RETURN trees ~ '[{]COERCETODOMAIN ' OR EXISTS (
+        SELECT FROM regexp_matches(trees, ':resulttype (\d+)', 'g') used
+        WHERE used[1]::oid >= 16384 AND (
+            SELECT typtype NOT IN ('b', 'e') OR typelem <> 0 FROM pg_type WHERE oid = used[1]::oid)
+        UNION ALL
+        SELECT FROM regexp_matches(trees, ':(?:op)?funcid (\d+)', 'g') used
+        WHERE (SELECT provolatile <> 'i' OR oid >= 16384 AND probin IS NULL
+            FROM pg_proc WHERE oid = used[1]::oid));
 END
 $$;
 COMMENT ON FUNCTION runs_code IS

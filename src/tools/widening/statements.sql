@@ -9,9 +9,10 @@ CREATE OR REPLACE FUNCTION table_order(tbl oid) RETURNS text
 AS $$
 BEGIN
     RETURN CASE WHEN EXISTS (
-        SELECT FROM pg_depend JOIN pg_constraint c ON c.oid = objid
+        SELECT FROM pg_depend
         WHERE refclassid = 'pg_class'::regclass AND refobjid = tbl
-            AND classid = 'pg_constraint'::regclass AND confrelid = tbl
+            AND CASE WHEN classid = 'pg_constraint'::regclass AND deptype = 'n'
+                THEN (SELECT confrelid = tbl FROM pg_constraint WHERE oid = objid) END
     ) THEN '1' ELSE '2' END || tbl::regclass;
 END
 $$;
