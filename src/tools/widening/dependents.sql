@@ -65,7 +65,7 @@ COMMENT ON FUNCTION columns_in_tow IS
 
 -- The handling is a first guess, which widening_dependents() corrects. A column's sequence is left
 -- out, and so are the columns, constraints and domains that are built on a retired domain, because
--- other steps write their statements.
+-- other steps write their statements. The order of the OIDs makes later lookups quicker.
 CREATE OR REPLACE FUNCTION reach_dependents(plan widening)
     RETURNS TABLE (catalog regclass, object oid, part integer, handling text, needed_by text[])
     LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp
@@ -84,9 +84,9 @@ AS $$
         SELECT 'pg_class'::regclass, rel, c.attnum::integer, true, 'column'
         FROM unnest(plan.narrow) c
         WHERE (SELECT snowflake_internal.wide_default(expression) <> expression
-            FROM pg_attribute, pg_attrdef, pg_get_expr(adbin, adrelid) expression
-            WHERE attrelid = rel AND attnum = c.attnum AND attgenerated <> ''
-                AND adrelid = rel AND adnum = c.attnum)
+            FROM pg_attribute, pg_get_expr((SELECT adbin FROM pg_attrdef
+                WHERE adrelid = rel AND adnum = attnum), rel) expression
+            WHERE attrelid = rel AND attnum = c.attnum AND attgenerated <> '')
         UNION ALL
         SELECT direct.*, 'type' FROM unnest(plan.domains)
         CROSS JOIN snowflake_internal.direct_dependents('pg_type'::regclass, type::oid, 0) direct
@@ -244,7 +244,7 @@ BEGIN
                             || CASE contype WHEN 'u' THEN '_key' ELSE '_idx' END
                         END
                     OR EXISTS (SELECT FROM pg_description WHERE objoid = own
-                        AND classoid = 'pg_class'::regclass)
+                        AND classoid = 'pg_class'::regclass OFFSET 0)
                     OR EXISTS (SELECT FROM pg_description WHERE objoid = c.oid
                         AND classoid = 'pg_constraint'::regclass OFFSET 0)))
         THEN
@@ -257,7 +257,7 @@ $$;
 COMMENT ON FUNCTION index_has_extras IS
     'whether ALTER TABLE would lose a property of an index, or of its partitions'' indexes';
 
--- ALTER TABLE may rebuild only what it would bring back whole, as the caller or as the owner.
+-- The rewrite may run as the caller or as the owner.
 CREATE OR REPLACE FUNCTION is_lost_in_rewrite(d dependent) RETURNS boolean
     LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
 AS $$
@@ -278,9 +278,10 @@ BEGIN
 END
 $$;
 COMMENT ON FUNCTION is_lost_in_rewrite IS
-    'whether ALTER TABLE would fail to rebuild a dependent as it should be';
+    'whether ALTER TABLE would not bring a dependent back whole';
 
--- Most dependents are such, and a plan is spared reading and parsing their definitions.
+-- Most dependents are of this kind. Where ALTER TABLE rebuilds one, it has no expression to check,
+-- so the plan does not read its definition.
 CREATE OR REPLACE FUNCTION is_plain_key(d dependent) RETURNS boolean
     LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
 AS $$

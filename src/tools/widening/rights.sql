@@ -2,7 +2,7 @@
 --
 -- PostgreSQL builds an index as its table's owner. But it evaluates checks, generated columns and
 -- literals as whoever runs the statement. So where those hold code of a role that lacks the
--- caller's rights, the statement runs as that role.
+-- caller's rights, the statement runs as that role. It is the `creator` of a dependent.
 
 CREATE OR REPLACE FUNCTION run_as(role regrole, statement text) RETURNS void
     AS 'MODULE_PATHNAME', 'pg_snowflake_run_as' LANGUAGE C STRICT;

@@ -166,7 +166,8 @@ BEGIN
         UNION SELECT * FROM snowflake_internal.replication_warnings(plan)
         UNION SELECT * FROM snowflake_internal.column_warnings(plan)
         UNION SELECT * FROM snowflake_internal.dependent_warnings(plan)
-        UNION SELECT w.* FROM unnest(plan.sequences) seq, snowflake_internal.sequence_warnings(seq) w;
+        UNION SELECT w.*
+        FROM unnest(plan.sequences) seq, snowflake_internal.sequence_warnings(seq) w;
 END
 $$;
 COMMENT ON FUNCTION widening_warnings IS 'the warnings about a plan itself';

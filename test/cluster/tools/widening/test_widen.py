@@ -162,16 +162,23 @@ def test_a_function_with_the_owner_s_rights_can_widen(schemas):
     assert types_of(db, "open_orders.id") == ["bigint"]
 
 
-def test_the_work_of_planning_grows_no_faster_than_the_schema(schemas):
-    """It counts the rows read from the catalogs, whose statistics are still an empty database's."""
+@pytest.mark.parametrize("statistics", ["stale", "fresh"])
+def test_the_work_of_planning_grows_no_faster_than_the_schema(schemas, statistics):
+    """It counts the rows read from the catalogs. Stale statistics are an empty database's."""
     def rows_read(tables):
-        db = schemas.load("CREATE TABLE hub (id serial, k int) PARTITION BY LIST (k); "
-                          "CREATE TABLE t (id serial PRIMARY KEY)")
+        db = schemas.load("""
+            SET ROLE keeper;
+            CREATE TABLE hub (id serial, k int, PRIMARY KEY (id, k)) PARTITION BY LIST (k);
+            CREATE TABLE t (id serial PRIMARY KEY)""")
         for n in range(tables):
             db.execute(f"""
                 CREATE TABLE part{n} PARTITION OF hub FOR VALUES IN ({n});
                 CREATE TABLE t{n} (id serial PRIMARY KEY, t int REFERENCES t);
                 CREATE VIEW v{n} AS TABLE t{n}""")
+        db.execute("RESET ROLE")
+        if statistics == "fresh":
+            db.execute("ANALYZE pg_attribute, pg_class, pg_constraint, pg_depend, pg_index, "
+                       "pg_inherits, pg_type")
         count = "SELECT sum(idx_tup_fetch + seq_tup_read) FROM pg_stat_xact_sys_tables"
         with db.transaction():
             before = db.value(count)
@@ -179,7 +186,7 @@ def test_the_work_of_planning_grows_no_faster_than_the_schema(schemas):
             return db.value(count) - before
 
     # A scan of a whole catalog for each object would take several thousand for each table.
-    assert rows_read(200) < min(5 * rows_read(50), 200 * 2000)
+    assert rows_read(120) < min(5 * rows_read(30), 120 * 2000)
 
 
 def test_a_failure_at_the_very_end_changes_nothing(schemas):
