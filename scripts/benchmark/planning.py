@@ -5,7 +5,8 @@ import statistics
 from cluster import Fleet
 from measure import seconds_of
 
-PLANNING_HEADER = "| Tables | Dry run, s | `snowflake_check`, s |\n| ---: | ---: | ---: |"
+PLANNING_HEADER = ("| Tables | Statistics | Dry run, s | `snowflake_check`, s |\n"
+                   "| ---: | --- | ---: | ---: |")
 
 TABLE = """
     CREATE TABLE t{0} (id serial PRIMARY KEY, previous int REFERENCES t{1}, hub int REFERENCES t0,
@@ -17,24 +18,33 @@ TABLE = """
 
 class Planning:
     def __init__(self, fleet: Fleet, rounds: int) -> None:
-        self.server = fleet.server({"fsync": "off", "shared_buffers": "512MB"})
+        self.server = fleet.server(
+            {"fsync": "off", "shared_buffers": "512MB", "jit": "on", "autovacuum": "off"})
         self.rounds = (rounds + 4) // 5
 
-    def median_seconds(self, query: str) -> float:
+    def median_seconds(self, database: str, query: str) -> float:
         def once() -> float:
-            with self.server.connect() as db:
+            with self.server.connect(database) as db:
                 return seconds_of(db, query)
 
         return statistics.median(once() for _ in range(self.rounds))
 
     def widening(self) -> None:
-        db = self.server.connect()
+        """Database "stale" keeps the statistics that its catalogs had when it was empty."""
+        self.server.create_database("stale").close()
+        admin = self.server.connect()
         made = 0
         for count in (100, 1000, 10000):
-            for number in range(made, count):
-                db.execute(TABLE.format(number, max(number - 1, 0)))
+            with self.server.connect("stale") as db:
+                for number in range(made, count):
+                    db.execute(TABLE.format(number, max(number - 1, 0)))
             made = count
-            db.execute("ANALYZE pg_class, pg_attribute, pg_depend, pg_constraint")
-            dry_run = self.median_seconds("SELECT count(*) FROM snowflake_widen(dry_run => true)")
-            check = self.median_seconds("SELECT count(*) FROM snowflake_check()")
-            print(f"| {count:,} | {dry_run:.1f} | {check:.1f} |", flush=True)
+            admin.execute("CREATE DATABASE fresh TEMPLATE stale")
+            with self.server.connect("fresh") as db:
+                db.execute("ANALYZE")
+            for name in ("fresh", "stale"):
+                dry_run = self.median_seconds(
+                    name, "SELECT count(*) FROM snowflake_widen(dry_run => true)")
+                check = self.median_seconds(name, "SELECT count(*) FROM snowflake_check()")
+                print(f"| {count:,} | {name} | {dry_run:.1f} | {check:.1f} |", flush=True)
+            admin.execute("DROP DATABASE fresh WITH (FORCE)")
