@@ -63,14 +63,15 @@ void Row::append_to_table(FunctionCallInfo fcinfo)
 void begin_table(FunctionCallInfo fcinfo)
 {
     auto *result = castNode(ReturnSetInfo, fcinfo->resultinfo);
-    if (result == nullptr || (result->allowedModes & SFRM_Materialize) == 0)
+    if (result == nullptr || (result->allowedModes & SFRM_Materialize) == 0 ||
+        result->expectedDesc == nullptr)
         ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
                 errmsg("this function returns a table, which cannot be used here"));
 
     MemoryContext query = result->econtext->ecxt_per_query_memory;
     MemoryContext previous = MemoryContextSwitchTo(query);
     result->returnMode = SFRM_Materialize;
-    result->setDesc = result_columns(fcinfo, query);
+    result->setDesc = CreateTupleDescCopy(result->expectedDesc);
     result->setResult = tuplestore_begin_heap((result->allowedModes & SFRM_Materialize_Random) != 0,
                                               false, work_mem);
     MemoryContextSwitchTo(previous);

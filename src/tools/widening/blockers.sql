@@ -465,7 +465,7 @@ COMMENT ON FUNCTION domain_blockers IS 'what prevents the copy of a domain';
 CREATE OR REPLACE FUNCTION widening_blockers(plan widening, reads_functions boolean DEFAULT true)
     RETURNS SETOF finding
     LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
-    SET plan_cache_mode = force_generic_plan SET enable_seqscan = off
+    SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET work_mem = '256MB'
 AS $$
 DECLARE
     tables regclass[] := ARRAY(SELECT DISTINCT rel FROM unnest(plan.narrow) ORDER BY 1);

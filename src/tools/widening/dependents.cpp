@@ -1,7 +1,7 @@
 // One step through pg_depend, from an object to the whole objects that depend on it.
 //
-// This is in C because a plan takes the step several times for each object, and a query for each
-// would cost ten times as much.
+// This is in C because a plan takes the step for each object, and a query for each would cost ten
+// times as much.
 
 #include "pg/function.h"
 

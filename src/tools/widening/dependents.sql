@@ -257,7 +257,8 @@ $$;
 COMMENT ON FUNCTION index_has_extras IS
     'whether ALTER TABLE would lose a property of an index, or of its partitions'' indexes';
 
--- The rewrite may run as the caller or as the owner.
+-- A statistics object comes back as the property of whoever runs the rewrite, which may be the
+-- caller or the table's owner.
 CREATE OR REPLACE FUNCTION is_lost_in_rewrite(d dependent) RETURNS boolean
     LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
 AS $$

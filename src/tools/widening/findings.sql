@@ -210,6 +210,7 @@ CREATE OR REPLACE FUNCTION key_findings(seqs regclass[], layout text, plan widen
     RETURNS TABLE (seq regclass, is_certain boolean, object text, problem text, remedy text)
     LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
     SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off
+    SET work_mem = '256MB'
 AS $$
 DECLARE
     new_types jsonb := coalesce(plan.new_types, '{}');

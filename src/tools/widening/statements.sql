@@ -145,7 +145,7 @@ COMMENT ON FUNCTION widening_rewrites IS 'the steps that change the types of the
 -- end.
 CREATE OR REPLACE FUNCTION widening_steps(plan widening) RETURNS SETOF step
     LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
-    SET plan_cache_mode = force_generic_plan SET enable_seqscan = off
+    SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET work_mem = '256MB'
     SET DateStyle = 'ISO' SET IntervalStyle = 'postgres' SET extra_float_digits = 3
     SET TimeZone = 'UTC' SET bytea_output = 'hex'
 AS $$

@@ -156,7 +156,7 @@ COMMENT ON FUNCTION dependent_warnings IS
 
 CREATE OR REPLACE FUNCTION widening_warnings(plan widening) RETURNS SETOF finding
     LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
-    SET plan_cache_mode = force_generic_plan SET enable_seqscan = off
+    SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET work_mem = '256MB'
 AS $$
 BEGIN
     IF plan.columns = '{}' THEN

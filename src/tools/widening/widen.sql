@@ -5,7 +5,7 @@ CREATE OR REPLACE FUNCTION plan_from_snapshot(
     tables regclass[], names name[], through_sequences boolean
 ) RETURNS widening
     LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp
-    SET plan_cache_mode = force_generic_plan SET enable_seqscan = off
+    SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET work_mem = '256MB'
     SET DateStyle = 'ISO' SET IntervalStyle = 'postgres' SET extra_float_digits = 3
     SET TimeZone = 'UTC' SET bytea_output = 'hex'
 AS $$
@@ -121,7 +121,7 @@ COMMENT ON FUNCTION plan_for_tables IS
 CREATE OR REPLACE FUNCTION all_blockers(plan widening, reads_functions boolean DEFAULT true)
     RETURNS SETOF finding
     LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
-    SET plan_cache_mode = force_generic_plan SET enable_seqscan = off
+    SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET work_mem = '256MB'
 AS $$
 DECLARE
     altered regclass[] := ARRAY(SELECT seq FROM unnest(plan.sequences) seq
