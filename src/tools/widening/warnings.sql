@@ -167,7 +167,9 @@ BEGIN
         UNION SELECT * FROM snowflake_internal.column_warnings(plan)
         UNION SELECT * FROM snowflake_internal.dependent_warnings(plan)
         UNION SELECT w.*
-        FROM unnest(plan.sequences) seq, snowflake_internal.sequence_warnings(seq) w;
+        FROM unnest(plan.sequences) seq, snowflake_internal.sequence_warnings(seq) w
+        -- cost_warnings() can wait for a transaction that drops a sequence.
+        WHERE pg_describe_object('pg_class'::regclass, seq, 0) IS NOT NULL;
 END
 $$;
 COMMENT ON FUNCTION widening_warnings IS 'the warnings about a plan itself';

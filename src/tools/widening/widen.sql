@@ -16,7 +16,6 @@ BEGIN
     plan.columns := ARRAY(
         SELECT snowflake_internal.widening_columns(tables, names, through_sequences));
     plan.narrow := ARRAY(SELECT c FROM unnest(plan.columns) c WHERE is_narrow);
-    plan.sequences := ARRAY(SELECT snowflake_internal.widening_sequences(plan.columns));
     plan.domains := ARRAY(SELECT snowflake_internal.widening_domains(plan.narrow));
 
     SELECT coalesce(jsonb_object_agg(type::oid, new_name), '{}'),
@@ -28,6 +27,8 @@ BEGIN
         INTO plan.new_types FROM unnest(plan.narrow);
 
     plan.dependents := ARRAY(SELECT snowflake_internal.widening_dependents(plan));
+    -- Reading the dependents can wait for a transaction that changes a column's sequence.
+    plan.sequences := ARRAY(SELECT snowflake_internal.widening_sequences(plan.columns));
     RETURN plan;
 END
 $$;

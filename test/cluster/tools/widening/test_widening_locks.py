@@ -79,6 +79,33 @@ def test_what_is_added_during_the_wait_for_the_locks_is_widened_too(schemas, poo
     assert types_of(db, "later.a") == ["bigint"]
 
 
+def test_a_check_leaves_out_a_sequence_that_is_dropped_during_its_wait(schemas, pool):
+    db = schemas.load("""
+        CREATE TABLE t (id serial);
+        CREATE SEQUENCE small MAXVALUE 1000;
+        CREATE TABLE wide (id bigint DEFAULT nextval('small'))""")
+    other = schemas.connect(db)
+    other.execute("BEGIN; LOCK t; DROP SEQUENCE small CASCADE")
+    check = start_waiting(pool, db, schemas.connect(db),
+                          "SELECT string_agg(problem, ' ') FROM snowflake_check()")
+    other.execute("COMMIT")
+    assert "MAXVALUE" not in str(check.result())
+
+
+def test_a_dry_run_widens_the_sequence_that_a_column_gets_during_its_wait(schemas, pool):
+    db = schemas.load("""
+        CREATE TABLE t (id serial);
+        CREATE VIEW v AS TABLE t;
+        CREATE SEQUENCE late AS integer;
+        CREATE TABLE wide (id bigserial)""")
+    other = schemas.connect(db)
+    other.execute("BEGIN; LOCK t; ALTER TABLE wide ALTER id SET DEFAULT nextval('late')")
+    dry_run = start_waiting(pool, db, schemas.connect(db),
+                            "SELECT string_agg(s, '; ') FROM snowflake_widen(dry_run => true) s")
+    other.execute("COMMIT")
+    assert "ALTER SEQUENCE public.late AS bigint" in str(dry_run.result())
+
+
 def test_of_two_callers_at_once_one_does_the_work(schemas, pool):
     db = schemas.load(PAIR)
     reader = schemas.connect(db)
