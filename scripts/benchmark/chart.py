@@ -32,7 +32,7 @@ def draw_calls(figure: SubFigure) -> None:
         bars = panel.barh(names, [rates[name][index] for name in names], color=colors)
         panel.bar_label(bars, fmt="%.1f", padding=2)
         panel.set_title(title)
-        panel.margins(x=0.15)
+        panel.margins(x=0.25)
     panels[1].set_xlabel("million calls a second")
 
 
