@@ -75,6 +75,9 @@ void require_function_execute(Oid function);
 // Citus can take nine, and a process that needs an eleventh is ended.
 void watch_relations(RelcacheCallbackFunction callback, Datum argument = 0);
 
+// Counts every change to a relation or a role, since looking at a sequence again is cheap enough.
+inline uint64 catalog_version = 1;
+
 // An answer from the catalogs, kept until a counter of invalidations moves.
 template <typename T>
 class Cached

@@ -2,7 +2,6 @@
 
 #include "pg/catalog.h"
 #include "pg/spi.h"
-#include "sequence/session.h"
 
 namespace snowflake
 {

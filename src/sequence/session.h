@@ -13,9 +13,8 @@ namespace snowflake
 
 struct SlotHeader;
 
-// Counts every change to a relation or a role, since looking at a sequence again is cheap enough.
-// Call watch_catalogs() while the library loads. A change of binding is noted by bind/hooks.cpp.
-inline uint64 catalog_version = 1;
+// These move catalog_version. Call watch_catalogs() while the library loads. A change of binding is
+// noted by bind/hooks.cpp.
 void watch_catalogs();
 void note_catalog_change();
 
