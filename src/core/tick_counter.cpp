@@ -129,9 +129,8 @@ Draw TickCounter::take(const Layout &layout, const DrawRequest &request, Clock &
                     std::min(request.count, layout.max_sequence() - step.next.sequence + 1)};
         // Every shard of the last ID counts as used, because a layout that shares this counter may
         // have its sequence field in those bits.
-        const int64_t new_last_id =
-            (draw.ids.next + (draw.ids.count - 1) * draw.ids.step) | layout.max_shard();
-        if (last_id_.compare_exchange_strong(last_id, new_last_id)) {
+        draw.last_id = (draw.ids.next + (draw.ids.count - 1) * draw.ids.step) | layout.max_shard();
+        if (last_id_.compare_exchange_strong(last_id, draw.last_id)) {
             raise_to(latest_clock_, draw.now);
             draw.status = Draw::Status::granted;
             return draw;

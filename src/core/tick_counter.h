@@ -79,6 +79,7 @@ struct Draw {
 
     Status status;
     Chunk ids;           // if granted; with shard 0
+    int64_t last_id;     // if granted; what the counter now holds
     UnixTime tick_start; // if granted or beyond_limit
     UnixTime now;
     Millis regression; // how far the clock is behind a reading that it gave before

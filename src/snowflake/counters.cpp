@@ -159,9 +159,10 @@ CounterSlot *CounterTable::evict()
     return victim;
 }
 
-void LocalCounter::keep(const Chunk &granted)
+void LocalCounter::keep(const Draw &draw)
 {
-    last_counted = (granted.next + (granted.count - 1) * granted.step) | layout.max_shard();
+    const Chunk &granted = draw.ids;
+    last_counted = draw.last_id;
     rest_of_tick = {layout.with_worker(granted.next, grant.worker), granted.step,
                     layout.max_sequence() - layout.decode(granted.next).sequence + 1};
     fill_chunk(granted.count);

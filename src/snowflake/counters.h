@@ -104,7 +104,7 @@ struct LocalCounter {
     }
 
     // Makes the chunk of what the shared counter has granted.
-    void keep(const Chunk &granted);
+    void keep(const Draw &draw);
 
     // Moves IDs that were just taken from the shared counter from `rest_of_tick` to the chunk.
     void fill_chunk(int64 count)

@@ -227,7 +227,7 @@ static void take_chunk(LocalCounter &counter, int64 block)
                 unlikely(counter.grant.worker != worker || !counter.grant.is_current()) ||
                 (!is_standby && unlikely(server_ceiling->rewinds() != rewinds)))
                 break;
-            counter.keep(draw.ids);
+            counter.keep(draw);
             if (!has_new_limits)
                 counter.drawn_at = draw.now;
             return;
