@@ -623,8 +623,8 @@ List *checks_of(Oid catalog, Oid object)
             const auto *form = reinterpret_cast<Form_pg_constraint>(GETSTRUCT(row));
             Node *condition = node_in(row, descriptor, Anum_pg_constraint_conbin);
             if (condition != nullptr && is_enforced(*form))
-                checks = lappend(checks, new (palloc(sizeof(Check))) Check{form->conname, condition,
-                                                                           form->coninhcount > 0});
+                checks = lappend(checks, new (palloc(sizeof(StoredCheck))) StoredCheck{
+                                             form->conname, condition, form->coninhcount > 0});
         });
     return checks;
 }

@@ -101,7 +101,7 @@ List *parent_columns(Oid table, AttrNumber number);
 // The OIDs of the tables with a column of a domain, or of a domain over it.
 List *tables_using_domain(Oid domain);
 
-struct Check {
+struct StoredCheck {
     NameData name;
     Node *condition;
     bool is_inherited;

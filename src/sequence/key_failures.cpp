@@ -172,7 +172,7 @@ private:
         const Oid type = once_widened_ ? get_atttype(stop.table, stop.number) : InvalidOid;
         const Oid base = OidIsValid(type) ? getBaseType(type) : InvalidOid;
         return {position_, stop.window,
-                Jump{base == INT2OID || base == INT4OID, stop.is_reference, may_draw_}};
+                KeyJump{base == INT2OID || base == INT4OID, stop.is_reference, may_draw_}};
     }
 
     void report(const Stop &stop, KeyFailure::Kind kind, bool is_certain, const char *object,
@@ -264,7 +264,7 @@ private:
 
     void read_checks(const Stop &stop)
     {
-        foreach_ptr(const Check, check, checks_of(RelationRelationId, stop.table)) {
+        foreach_ptr(const StoredCheck, check, checks_of(RelationRelationId, stop.table)) {
             if (check->is_inherited && stop.is_inherited)
                 continue;
             ColumnLimits limits = limits_at(stop);
@@ -388,7 +388,7 @@ private:
 
     const Oid sequence_;
     const Real next_;
-    const Span ids_;
+    const CountSpan ids_;
     const bool once_widened_;
     Real default_limit_ = unlimited; // of this walk's start, and so reported already
     bool may_draw_ = true;           // the owner of this walk's first table

@@ -29,7 +29,7 @@ private:
     {
         ColumnLimits limits(position_, stop.window);
         stop.value = limits.convert(stop.value, column.atttypid, column.atttypmod);
-        foreach_ptr(const Check, check, checks_of(RelationRelationId, stop.table))
+        foreach_ptr(const StoredCheck, check, checks_of(RelationRelationId, stop.table))
             limits.read_check(check->condition, stop.number, stop.value);
 
         const List *children = go_on(stop, next_columns(stop.table, stop.number));

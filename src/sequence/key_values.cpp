@@ -153,7 +153,7 @@ KeyValue scaled(KeyValue value, Real factor)
 
 } // namespace
 
-Span KeyValue::between(Real low, Real high) const
+CountSpan KeyValue::between(Real low, Real high) const
 {
     Assert(varies());
     const auto [first, last] = std::minmax(
@@ -161,7 +161,7 @@ Span KeyValue::between(Real low, Real high) const
     return {std::ceil(first), std::floor(last)};
 }
 
-Span KeyValue::fitting(Real characters) const
+CountSpan KeyValue::fitting(Real characters) const
 {
     const Real digits = characters - prefix - suffix;
     return between(-nines(digits - 1), nines(digits));
@@ -266,7 +266,7 @@ KeyValue ColumnLimits::convert(KeyValue value, Oid type, int32 modifier)
          type = GetSysCacheOid1(TYPEOID, Anum_pg_type_typbasetype, ObjectIdGetDatum(type))) {
         ColumnLimits domain(position_, window_, jump_);
         domain.is_in_domain_ = true;
-        foreach_ptr(const Check, check, checks_of(TypeRelationId, type))
+        foreach_ptr(const StoredCheck, check, checks_of(TypeRelationId, type))
             domain.read_check(check->condition, InvalidAttrNumber, value);
         end_at(domain.nearest());
         end_at(domain.doubtful(), true);
@@ -626,9 +626,9 @@ ColumnLimits::Truth ColumnLimits::compare(const OpExpr &comparison, bool is_nega
 
     const Real high = is_strict ? std::ceil(bound.offset) - 1 : std::floor(bound.offset);
     const Real low = is_strict ? std::floor(bound.offset) + 1 : std::ceil(bound.offset);
-    Span span;
+    CountSpan span;
     if (value.kind == KeyValue::length)
-        span = is_upper || name == "=" ? value.fitting(high) : Span{};
+        span = is_upper || name == "=" ? value.fitting(high) : CountSpan{};
     else if (name == "=")
         span = value.between(low, high);
     else

@@ -15,7 +15,7 @@ using Real = long double;
 constexpr Real unlimited = HUGE_VALL;
 
 // The counts from `first` to `last`.
-struct Span {
+struct CountSpan {
     Real first = -unlimited;
     Real last = unlimited;
 
@@ -43,10 +43,10 @@ struct KeyValue {
     bool varies() const { return kind != unknown && kind != constant; }
 
     // The counts for which the number lies from `low` to `high`.
-    Span between(Real low, Real high) const;
+    CountSpan between(Real low, Real high) const;
 
     // The counts for which the text has at most so many characters.
-    Span fitting(Real characters) const;
+    CountSpan fitting(Real characters) const;
 
     bool operator==(const KeyValue &other) const
     {
@@ -59,7 +59,7 @@ struct KeyValue {
 Real type_limit(Oid type, int32 modifier);
 
 // Asks about values that jump to far above the present ones, as at a binding.
-struct Jump {
+struct KeyJump {
     bool ignores_integers = false; // smallint and integer count as bigint
     bool is_reference = false;     // the column may be meant for one particular key
     bool may_run = false;          // expressions may be tried out
@@ -73,7 +73,7 @@ public:
     //
     // A jump goes to the count after `position`. The limits that it has passed count too, and one
     // that rests on an assumption is only doubtful.
-    ColumnLimits(Real position, Span window, std::optional<Jump> jump = {})
+    ColumnLimits(Real position, CountSpan window, std::optional<KeyJump> jump = {})
         : position_(position), window_(window), jump_(jump)
     {
     }
@@ -127,8 +127,8 @@ private:
     bool minds_loss() const { return !jump_ || is_stored_; }
 
     Real position_;
-    Span window_;
-    std::optional<Jump> jump_;
+    CountSpan window_;
+    std::optional<KeyJump> jump_;
     Real nearest_ = unlimited;
     Real doubtful_ = unlimited;
 

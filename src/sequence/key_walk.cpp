@@ -113,14 +113,14 @@ Real KeyWalk::divide(const Stop &parent, const KeyValue &key, const List *partit
             continue;
         }
         const Real low = value_of(bound->lowerdatums);
-        const Span range = key.between(low, std::max(value_of(bound->upperdatums) - 1, low));
+        const CountSpan range = key.between(low, std::max(value_of(bound->upperdatums) - 1, low));
         partition->window = {std::max(range.first, parent.window.first),
                              std::min(range.last, parent.window.last)};
         ranges = lappend(ranges, &partition->window);
     }
     list_sort(ranges, [](const ListCell *a, const ListCell *b) {
-        const Real left = static_cast<Span *>(lfirst(a))->first;
-        const Real right = static_cast<Span *>(lfirst(b))->first;
+        const Real left = static_cast<CountSpan *>(lfirst(a))->first;
+        const Real right = static_cast<CountSpan *>(lfirst(b))->first;
         return (left > right) - (left < right);
     });
 
@@ -129,7 +129,7 @@ Real KeyWalk::divide(const Stop &parent, const KeyValue &key, const List *partit
     const bool is_ahead = parent.window.first > position_;
     Real covered = is_ahead ? parent.window.first - 1 : position_;
     bool has_begun = is_ahead || catch_all != nullptr;
-    foreach_ptr(const Span, range, ranges) {
+    foreach_ptr(const CountSpan, range, ranges) {
         if (range->last < position_ || range->last < range->first)
             continue;
         if (has_begun && range->first > covered + 1)

@@ -14,7 +14,7 @@ struct Stop {
     Oid table;
     AttrNumber number;
     KeyValue value;
-    Span window;
+    CountSpan window;
 
     bool is_inherited = false; // from the stop before
     bool is_reference = false; // there was a foreign key on the way
