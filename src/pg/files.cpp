@@ -9,7 +9,9 @@ namespace snowflake
 
 void report_file_error(const char *action, const char *name)
 {
-    ereport(ERROR, errcode_for_file_access(), errmsg("could not %s file \"%s\": %m", action, name));
+    ereport(ERROR, errcode_for_file_access(), errmsg("could not %s file \"%s\": %m", action, name),
+            errhint("Check the free space of the data directory, and the file's owner and "
+                    "permissions. Do not delete the file, since it keeps IDs from repeating."));
 }
 
 int open_file(const char *name, int flags)

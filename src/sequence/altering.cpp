@@ -41,7 +41,7 @@ void follow_command(const AlterTableCmd &command, Oid relid, Oid sequence)
                 errmsg("sequence %s must stay logged", shown_name(sequence)),
                 errdetail("pg_snowflake gives its values, and a crash would restart it."),
                 errhint("Make only its table unlogged. Or first undo its binding, its attachment "
-                        "and the defaults that draw from it with a segment_ function."));
+                        "and the defaults that call a segment_ function on it."));
 
     // This rewrites an unlogged table's sequences even if they are logged already.
     if (command.subtype == AT_SetLogged)

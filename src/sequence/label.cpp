@@ -121,7 +121,7 @@ void refuse_snowflake_sequence(Oid relid)
     if (binding_of(relid).kind == Binding::snowflake)
         ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
                 errmsg("sequence %s gives Snowflake IDs", shown_name(relid)),
-                errhint("Draw from it with nextval(), or call snowflake_unbind() first."));
+                errhint("Use nextval(), or call snowflake_unbind() first."));
 }
 
 } // namespace snowflake

@@ -79,7 +79,8 @@ void OpenSequence::report_too_few(int64 wanted, int64 left) const
                      : errmsg("reached %s value of sequence \"%s\" (%lld)",
                               rises ? "maximum" : "minimum", name(),
                               static_cast<long long>(rises ? rules.max : rules.min)),
-            errhint("Widen it with ALTER SEQUENCE."));
+            errhint("Widen an integer key with snowflake_widen(), or move the limit with "
+                    "ALTER SEQUENCE."));
 }
 
 std::pair<SequenceState, std::optional<Bookmark>> page_of(Oid relid)

@@ -95,7 +95,9 @@ SequenceState SequencePage::lock(bool exclusive)
     if (PageGetMaxOffsetNumber(BufferGetPage(buffer_)) != FirstOffsetNumber)
         ereport(
             ERROR, errcode(ERRCODE_DATA_CORRUPTED),
-            errmsg("the page of sequence \"%s\" is damaged", RelationGetRelationName(sequence_)));
+            errmsg("the page of sequence \"%s\" is damaged", RelationGetRelationName(sequence_)),
+            errhint("Restore a backup. Or create the sequence again, and set it above every "
+                    "value that it may have given."));
     return state();
 }
 

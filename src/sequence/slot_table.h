@@ -265,8 +265,8 @@ private:
                 ereport(LOG, errcode(error->sqlerrcode),
                         errmsg("could not enlarge the cache of sequences"),
                         errdetail("The cause was: %s.", error->message),
-                        errhint("Give the server more dynamic shared memory, or lower "
-                                "pg_snowflake.segment_cache_size."),
+                        errhint("Give the server more dynamic shared memory (in a container, a "
+                                "larger /dev/shm), or lower pg_snowflake.segment_cache_size."),
                         errhidestmt(true));
                 return false;
             }

@@ -100,7 +100,7 @@ std::atomic<SlotKey> *Standbys::waits()
 void Standbys::define_setting()
 {
     define_integer_setting("pg_snowflake.min_standbys",
-                           "How many standbys must have a reservation before its values are used.",
+                           "How many standbys must have a range before its values are used.",
                            own_minimum_, 0, largest_minimum);
 }
 

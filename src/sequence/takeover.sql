@@ -9,4 +9,4 @@ CREATE EVENT TRIGGER snowflake_look_for_takeover ON ddl_command_start
     EXECUTE FUNCTION look_for_takeover();
 ALTER EVENT TRIGGER snowflake_look_for_takeover ENABLE ALWAYS;
 COMMENT ON EVENT TRIGGER snowflake_look_for_takeover IS
-    'tells new sequences from those that an old server may have drawn from';
+    'tells new sequences from those that an old server may have used';
