@@ -9,18 +9,12 @@ namespace snowflake
 
 // This avoids std::chrono's clocks, because the C++ library looks clock_gettime() up at its first
 // call. That would cost each new connection a tenth of a millisecond.
-inline timespec read_clock(clockid_t clock)
-{
-    timespec now;
-    clock_gettime(clock, &now);
-    return now;
-}
-
 template <typename Time>
 Time time_on(clockid_t clock)
 {
     using Duration = typename Time::duration;
-    const timespec now = read_clock(clock);
+    timespec now;
+    clock_gettime(clock, &now);
     return Time{std::chrono::seconds{now.tv_sec} +
                 std::chrono::duration_cast<Duration>(std::chrono::nanoseconds{now.tv_nsec})};
 }

@@ -610,6 +610,8 @@ inline bool must_use_password(const Subscription &subscription)
 #endif
 }
 
+constexpr bool subscriptions_have_sequences = PG_VERSION_NUM >= 190000;
+
 // From 19 on, a subscription can name a foreign server instead, and then this can raise an error.
 constexpr bool conninfo_can_fail = PG_VERSION_NUM >= 190000;
 

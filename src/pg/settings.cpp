@@ -36,9 +36,10 @@ Millis wall_clock_offset()
 
 // Whether this process's values are those of the configuration at PgReloadTime. A worker may have
 // got its values from the backend that started it, while its PgReloadTime is the postmaster's.
+// Nor does a reload bring back a displaced value that came from the server's command line.
 bool has_own_reading()
 {
-    if (had_displaced_setting() || IsParallelWorker())
+    if (displaced_setting != nullptr || IsParallelWorker())
         return false;
     return MyBackendType == B_BACKEND || PgReloadTime >= MyStartTimestamp;
 }
@@ -103,11 +104,6 @@ void require_server_settings()
                 errmsg("this connection does not have the server's value of %s", displaced_setting),
                 errhint("Remove it from the connection's options, and from those of the role and "
                         "the database, and connect again."));
-}
-
-bool had_displaced_setting()
-{
-    return displaced_setting != nullptr;
 }
 
 bool Publication::accept_own_reading()

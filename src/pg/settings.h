@@ -28,10 +28,6 @@ void reload_settings_if_asked();
 // own has displaced it. settings.cpp explains how that happens.
 void require_server_settings();
 
-// Whether that has ever happened in this connection. A reload is no sure cure, because it does not
-// bring back a value from the server's command line.
-bool had_displaced_setting();
-
 // A backend reads the configuration only between its client's messages, so one that runs a long
 // procedure falls behind the others. Where that matters, each process offers each new reading to a
 // Published in shared memory, and all processes use the newest reading there. An "edition" is a

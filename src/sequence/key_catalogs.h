@@ -66,6 +66,12 @@ private:
     HTAB *entries_;
 };
 
+inline bool is_sequence(const ObjectAddress &object)
+{
+    return object.classId == RelationRelationId &&
+           get_rel_relkind(object.objectId) == RELKIND_SEQUENCE;
+}
+
 inline bool is_identity(Oid sequence)
 {
     Oid table = InvalidOid;

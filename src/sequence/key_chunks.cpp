@@ -2,7 +2,6 @@
 
 #include "sequence/key_chunks.h"
 
-#include "pg/function.h"
 #include "pg/spi.h"
 #include "sequence/key_catalogs.h"
 

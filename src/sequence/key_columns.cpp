@@ -239,12 +239,6 @@ ObjectAddress holder_of(const Column &column)
     return holder;
 }
 
-bool is_sequence(const ObjectAddress &object)
-{
-    return object.classId == RelationRelationId &&
-           get_rel_relkind(object.objectId) == RELKIND_SEQUENCE;
-}
-
 // Calls visit(sequence, type of link) for the links of columns_using(), followed from the column.
 template <typename Visit>
 void for_each_sequence_of(const Column &column, Visit visit)

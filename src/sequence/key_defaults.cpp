@@ -1,6 +1,5 @@
 #include "sequence/key_defaults.h"
 
-#include "pg/catalog.h"
 #include "sequence/key_catalogs.h"
 #include "sequence/key_changes.h"
 
@@ -60,8 +59,7 @@ Oid serial_sequence(Oid table, const char *column)
     if (const AttrNumber number = get_attnum(table, column); number > 0)
         for_each_link({RelationRelationId, table, number}, Towards::dependents,
                       [&](const ObjectAddress &other, char) {
-                          if (other.classId == RelationRelationId &&
-                              get_rel_relkind(other.objectId) == RELKIND_SEQUENCE)
+                          if (is_sequence(other))
                               found = other.objectId;
                       });
     return found;
@@ -186,8 +184,7 @@ List *sequences_depended_on(const ObjectAddress &holder)
 {
     List *sequences = NIL;
     for_each_link(holder, Towards::referenced, [&](const ObjectAddress &other, char) {
-        if (other.classId == RelationRelationId &&
-            get_rel_relkind(other.objectId) == RELKIND_SEQUENCE)
+        if (is_sequence(other))
             sequences = list_append_unique_oid(sequences, other.objectId);
     });
     return sequences;

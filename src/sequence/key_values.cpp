@@ -2,7 +2,6 @@
 
 #include "core/text.h"
 #include "pg/catalog.h"
-#include "pg/function.h"
 #include "sequence/key_columns.h"
 
 namespace snowflake

@@ -11,18 +11,12 @@ namespace
 // The column `wanted` of each row in which the column `key` has `value`. Both are OIDs.
 List *select_oids(Oid catalog_id, AttrNumber wanted, AttrNumber key, Oid value)
 {
-    ScanKeyData condition;
-    ScanKeyInit(&condition, key, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(value));
-    Relation catalog = table_open(catalog_id, AccessShareLock);
-    SysScanDesc scan = systable_beginscan(catalog, InvalidOid, false, nullptr, 1, &condition);
     List *found = NIL;
-    while (HeapTuple row = systable_getnext(scan)) {
+    for_each_row(catalog_id, InvalidOid, key, value, [&](HeapTuple row, TupleDesc descriptor) {
         bool is_null = false;
-        found = lappend_oid(found, DatumGetObjectId(heap_getattr(
-                                       row, wanted, RelationGetDescr(catalog), &is_null)));
-    }
-    systable_endscan(scan);
-    table_close(catalog, AccessShareLock);
+        found =
+            lappend_oid(found, DatumGetObjectId(heap_getattr(row, wanted, descriptor, &is_null)));
+    });
     list_sort(found, list_oid_cmp);
     return found;
 }
@@ -113,7 +107,7 @@ List *subscribed_tables(Oid subscription)
 
 const char *synchronization_blocker(Oid sequence)
 {
-    foreach_oid(id, PG_VERSION_NUM >= 190000 ? subscription_ids() : NIL) {
+    foreach_oid(id, subscriptions_have_sequences ? subscription_ids() : NIL) {
         XLogRecPtr lsn = InvalidXLogRecPtr;
         const char state = GetSubscriptionRelState(id, sequence, &lsn);
         if (state == SUBREL_STATE_UNKNOWN || state == SUBREL_STATE_READY)
