@@ -236,11 +236,8 @@ void keep_owner(const AlterTableStmt *statement)
     }
 }
 
-} // namespace
-
-SQL_FUNCTION(guard_own_objects)
+void guard_own_objects(Node *statement)
 {
-    Node *statement = triggering_statement(fcinfo);
     if (IsA(statement, AlterOwnerStmt)) {
         auto *alter = castNode(AlterOwnerStmt, statement);
         keep_owner(object_of(alter), alter->newowner);
@@ -249,21 +246,31 @@ SQL_FUNCTION(guard_own_objects)
     } else if (grants_on_all_functions(statement)) {
         note_function_privileges(statement);
     }
-    PG_RETURN_VOID();
 }
 
-SQL_FUNCTION(take_back_grants)
+void take_back_grants(const Node *statement, Oid internal_schema)
 {
     // A catalog of an earlier release has no trigger that notes the earlier privileges.
-    if (const Node *statement = triggering_statement(fcinfo);
-        statement == noted_for && grants_on_all_functions(statement))
+    if (statement == noted_for && grants_on_all_functions(statement))
         limit_function_privileges();
-    limit_privileges({NamespaceRelationId, get_func_namespace(fcinfo->flinfo->fn_oid), 0},
-                     ACL_USAGE);
+    limit_privileges({NamespaceRelationId, internal_schema, 0}, ACL_USAGE);
     limit_relation_privileges(dumped_relation(ceiling_sequence_name), ACL_SELECT);
     limit_relation_privileges(attachment_table(), ACL_SELECT);
     // The view's trigger inserts with its caller's rights, so INSERT on the view gives nothing.
     limit_relation_privileges(extension_relation(install_schema(), attachment_table_name),
                               ACL_SELECT | ACL_INSERT);
+}
+
+} // namespace
+
+SQL_FUNCTION(guard_own_objects)
+{
+    guard_own_objects(triggering_statement(fcinfo));
+    PG_RETURN_VOID();
+}
+
+SQL_FUNCTION(take_back_grants)
+{
+    take_back_grants(triggering_statement(fcinfo), get_func_namespace(fcinfo->flinfo->fn_oid));
     PG_RETURN_VOID();
 }

@@ -66,23 +66,27 @@ void add_new_argument(const GrantStmt *statement)
     }
 }
 
-} // namespace
-
-SQL_FUNCTION(accept_old_dump)
+void accept_old_dump(Node *statement, Oid internal_schema)
 {
-    Node *statement = triggering_statement(fcinfo);
     if (IsA(statement, AlterTableStmt)) {
         if (auto *alter = castNode(AlterTableStmt, statement); switches_view_triggers(alter))
             alter->cmds = NIL;
     } else if (IsA(statement, GrantStmt)) {
         auto *grant = castNode(GrantStmt, statement);
         add_new_argument(grant);
-        if (is_about_retired_function(grant, get_func_namespace(fcinfo->flinfo->fn_oid))) {
+        if (is_about_retired_function(grant, internal_schema)) {
             // A list of functions may not be empty, but a list of schemas may. So make the
             // statement apply to all functions in no schema.
             grant->targtype = ACL_TARGET_ALL_IN_SCHEMA;
             grant->objects = NIL;
         }
     }
+}
+
+} // namespace
+
+SQL_FUNCTION(accept_old_dump)
+{
+    accept_old_dump(triggering_statement(fcinfo), get_func_namespace(fcinfo->flinfo->fn_oid));
     PG_RETURN_VOID();
 }

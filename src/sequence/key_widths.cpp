@@ -94,30 +94,36 @@ private:
     ColumnMap<Width> widths_;
 };
 
+// Null if there is no such column, or no type sets a limit. Among equals, the column itself wins.
+const Width *narrowest_column(FmgrInfo &call, Oid table, const char *column)
+{
+    if (call.fn_extra == nullptr) {
+        MemoryContext caller = MemoryContextSwitchTo(call.fn_mcxt);
+        call.fn_extra = new (palloc(sizeof(Widths))) Widths;
+        MemoryContextSwitchTo(caller);
+    }
+
+    const AttrNumber number = get_attnum(table, column);
+    if (number == InvalidAttrNumber)
+        return nullptr;
+    const Width &own = static_cast<Widths *>(call.fn_extra)->of(table, number);
+    const Width &narrowest = own.narrowest->highest < own.highest ? *own.narrowest : own;
+    return narrowest.highest != no_limit ? &narrowest : nullptr;
+}
+
 } // namespace
 
 SQL_FUNCTION(narrowest_column)
 {
     begin_table(fcinfo);
-    if (fcinfo->flinfo->fn_extra == nullptr) {
-        MemoryContext caller = MemoryContextSwitchTo(fcinfo->flinfo->fn_mcxt);
-        fcinfo->flinfo->fn_extra = new (palloc(sizeof(Widths))) Widths;
-        MemoryContextSwitchTo(caller);
-    }
-
-    const Oid table = PG_GETARG_OID(0);
-    const AttrNumber number = get_attnum(table, NameStr(*PG_GETARG_NAME(1)));
-    if (number == InvalidAttrNumber)
-        return 0;
-    const Width &own = static_cast<Widths *>(fcinfo->flinfo->fn_extra)->of(table, number);
-    const Width &narrowest = own.narrowest->highest < own.highest ? *own.narrowest : own;
-    if (narrowest.highest != no_limit)
+    if (const Width *found =
+            narrowest_column(*fcinfo->flinfo, PG_GETARG_OID(0), NameStr(*PG_GETARG_NAME(1)))) {
+        const char *digits = psprintf(UINT64_FORMAT, found->highest);
         Row{}
-            .add_text(narrowest.label)
-            .add(DirectFunctionCall3(numeric_in,
-                                     CStringGetDatum(psprintf(UINT64_FORMAT, narrowest.highest)), 0,
-                                     Int32GetDatum(-1)))
+            .add_text(found->label)
+            .add(DirectFunctionCall3(numeric_in, CStringGetDatum(digits), 0, Int32GetDatum(-1)))
             .append_to_table(fcinfo);
+    }
     return 0;
 }
 
