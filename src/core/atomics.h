@@ -15,6 +15,9 @@ constexpr size_t cache_line = 64;
 // private memory of each process.
 static_assert(std::atomic<int64_t>::is_always_lock_free);
 static_assert(std::atomic<UnixTime>::is_always_lock_free);
+static_assert(std::atomic<Uptime>::is_always_lock_free);
+
+// These two are sequentially consistent.
 
 template <typename T>
 void raise_to(std::atomic<T> &atomic, T value)

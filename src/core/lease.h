@@ -39,7 +39,7 @@ public:
     // are too high for a datacenter are dropped.
     WorkerPool in_datacenter(int64_t datacenter) const;
 
-    // For a pool that has not lost an id in this way before.
+    // The pool less one id. That can split a span, and a pool has room for only one such split.
     WorkerPool without(int64_t id) const;
 
     int64_t size() const;

@@ -16,13 +16,19 @@ struct Standing {
 };
 
 struct Margin {
-    int64_t size;      // pg_snowflake.segment_margin
+    int64_t size;      // pg_snowflake.segment_margin; with 0 nothing is skipped
     int takeovers = 1; // each has a skip of its own
     int64_t extra = 0; // further values that the old server may have given
 };
 
 // The last value that is skipped, or the sequence's own value if none is. The result never falls
 // when the value rises, when the limit moves away, or when any part of the margin grows.
+//
+// Counted in steps, one skip is the larger of `size` and a 16th of the way from `start`, so that a
+// busy sequence skips further. The first skip also has `extra`. Two bounds keep a key usable:
+//  - A skip takes at most a 64th of what is left below `limit`.
+//  - Only `size` may take it more than halfway to 2^31 or 2^53.
+// There is one skip for each takeover, but never more than four.
 int64_t skip_from(Standing standing, const Margin &margin);
 
 // How many whole steps lead from one value to the other, or 0 if that lies behind.
@@ -52,7 +58,7 @@ public:
     // A standby that has flushed the page would skip so many times from it.
     void expect_skips(const Page &page, int takeovers);
 
-    // Call the first after each reservation. reach() needs the second since then.
+    // After each reservation, call one of these two. reach() is valid only while has_limit().
     void forget_limit() { has_limit_ = false; }
     void note_limit(const Page &page, int64_t limit, Lsn flushed);
     bool has_limit() const { return has_limit_; }
@@ -61,7 +67,7 @@ public:
     // `least.value`, and keep within `least.limit` too.
     int64_t reach(const Standing &least, int64_t margin_size) const;
 
-    // That holds once they have flushed this.
+    // reach() is true of the standbys once they have flushed up to here.
     Lsn known_lsn() const { return known_.lsn; }
 
 private:

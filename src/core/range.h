@@ -147,6 +147,7 @@ private:
         return position < newer_.begin ? older_ : newer_;
     }
 
+    // The cursor publishes no other memory: the caller's lock guards the entries.
     alignas(cache_line) std::atomic<uint64_t> cursor_{0};
     alignas(cache_line) Entry older_{}; // ends where newer_ begins
     Entry newer_{};

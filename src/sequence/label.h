@@ -29,7 +29,8 @@ bool has_bound_sequences();
 // The OIDs of this database's bound sequences.
 List *bound_sequences();
 
-// Those of cluster.h, which nobody could remove or copy once the library is gone.
+// Removes the labels that a cluster keeps on columns (cluster.h). Nobody could remove or copy those
+// once the library is gone.
 void remove_column_labels();
 
 // Raises an error if the sequence is bound to give Snowflake IDs. Such a sequence is sealed and has

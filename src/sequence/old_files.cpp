@@ -207,15 +207,15 @@ int64 moved(const OldFile &file, int64 from, uint64 by)
     return static_cast<int64>(static_cast<uint64>(from) + (file.rises() ? by : -by));
 }
 
-// Raises the file past `value`, which lies within its limits, and by up to `lead` more.
-Raised raise(const OpenSequence &sequence, OldFile &file, int64 value, uint64 lead,
+// Raises the file past `value`, which lies within its limits, and by up to `headroom` more.
+Raised raise(const OpenSequence &sequence, OldFile &file, int64 value, uint64 headroom,
              std::optional<int64> end)
 {
     if (file.raised_to && !file.is_beyond(value, *file.raised_to))
         return {};
     const int64 limit = file.rises() ? file.rules.max : file.rules.min;
     const uint64 room = std::min(distance(value, limit), distance(value, end.value_or(limit)));
-    const int64 target = moved(file, value, std::min(lead, room / 64));
+    const int64 target = moved(file, value, std::min(headroom, room / 64));
 
     XLogRecPtr lsn = InvalidXLogRecPtr;
     bool is_sealed = false;
@@ -246,9 +246,9 @@ Raised raise(const OpenSequence &sequence, OldFile &file, int64 value, uint64 le
     return {lsn, target};
 }
 
-// The lead grows with the draws, so that a long migration flushes seldom and a short one that is
-// rolled back leaves a small gap.
-uint64 next_lead(NewFile &file, uint64 step)
+// The headroom grows with the draws, so that a long migration flushes seldom and a short one that
+// is rolled back leaves a small gap.
+uint64 next_headroom(NewFile &file, uint64 step)
 {
     const uint64 steps = std::max<uint64>(++file.draws / 8, 32);
     return std::min(steps, UINT64_MAX / step) * step;
@@ -263,14 +263,14 @@ Raised raise_old_files(const OpenSequence &sequence, int64 first, int64 last,
     Raised latest;
     if (file == nullptr)
         return latest;
-    const uint64 lead = next_lead(*file, stride(sequence.rules));
+    const uint64 headroom = next_headroom(*file, stride(sequence.rules));
     foreach_ptr(OldFile, old, file->old_files) {
         // A file cannot give a value beyond its limits, and must not be used up for one.
         const int64 low = std::max(std::min(first, last), old->rules.min);
         const int64 high = std::min(std::max(first, last), old->rules.max);
         if (low > high)
             continue;
-        if (const Raised raised = raise(sequence, *old, old->rises() ? high : low, lead, end);
+        if (const Raised raised = raise(sequence, *old, old->rises() ? high : low, headroom, end);
             raised.lsn > latest.lsn)
             latest = raised;
     }
@@ -283,7 +283,7 @@ bool raise_old_files_near(const OpenSequence &sequence, int64 id)
     if (file == nullptr)
         return false;
     // IDs rise with the clock. A step of this share is about a millisecond.
-    const uint64 lead = next_lead(*file, (id >> 38) + 1);
+    const uint64 headroom = next_headroom(*file, (id >> 38) + 1);
     bool has_any = false;
     foreach_ptr(OldFile, old, file->old_files) {
         bool is_near = false;
@@ -292,7 +292,7 @@ bool raise_old_files_near(const OpenSequence &sequence, int64 id)
                       std::max(state.last_value, id) < old->rules.max;
         });
         if (is_near)
-            raise(sequence, *old, id, lead, std::nullopt);
+            raise(sequence, *old, id, headroom, std::nullopt);
         has_any |= is_near;
     }
     return has_any;

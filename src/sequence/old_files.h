@@ -30,7 +30,7 @@ bool raise_old_files_near(const OpenSequence &sequence, int64 id);
 // Whether there is a file to raise. After a restart there is none.
 bool has_old_files(const OpenSequence &sequence);
 
-// The catalogs do not always tell why a sequence has its present file. These say so.
+// The catalogs do not always tell why a sequence has its present file, so the event triggers do.
 void note_restart(Oid relid);
 void note_rewrite(Oid relid);
 

@@ -298,7 +298,8 @@ private:
     Bucket first_;
     LWLock lock_{};
 
-    // blocks_ is raised after a block and its handle are ready, and is read before them.
+    // Sequentially consistent. It is raised after a block and its handle are ready, and is read
+    // before them.
     std::atomic<int> blocks_{1};
     std::array<dsm_handle, max_blocks> handles_{};
     static inline std::array<Bucket *, max_blocks> mapped_; // each process has its own
@@ -307,7 +308,7 @@ private:
     int64 evictions_ = 0;
     Uptime evicted_at_{};
 
-    // A late reader only tries once more.
+    // These need no order: a stale value only makes a process try once more.
     std::atomic<Uptime> next_sweep_{};
     std::atomic<Uptime> next_growth_{};
 };

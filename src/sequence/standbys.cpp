@@ -154,8 +154,7 @@ void Standbys::await(XLogRecPtr by_minimum, XLogRecPtr by_all, Oid sequence)
     if ((by_all == InvalidXLogRecPtr && minimum_has(by_minimum)) || have_them())
         return;
 
-    // The entry in waits() is only for monitoring. Only backends and workers draw, and they are the
-    // first MaxBackends entries of allProcs.
+    // Only backends and workers draw, and they are the first MaxBackends entries of allProcs.
     const ptrdiff_t backend = MyProc - ProcGlobal->allProcs;
     Assert(backend < MaxBackends);
     const Datum word = PointerGetDatum(&waits()[backend]);

@@ -12,7 +12,7 @@
 namespace snowflake
 {
 
-// What all standbys that count have flushed, if there are none.
+// Poll::flushed when no standby counts, so that nobody waits.
 constexpr XLogRecPtr all_wal = PG_UINT64_MAX;
 
 // In shared memory this object is followed by a Sender for each WAL sender, and by one SlotKey for
@@ -61,7 +61,7 @@ private:
     struct Sender;
 
     Sender *senders() { return reinterpret_cast<Sender *>(this + 1); }
-    std::atomic<SlotKey> *waits();
+    std::atomic<SlotKey> *waits(); // only for monitoring, so their order does not matter
 
     static inline int own_minimum_ = 0;
     Published<int> minimum_;

@@ -279,7 +279,7 @@ const TakeoverRecord &current_record()
     return state->record;
 }
 
-// The list of what has been handled is spread over 256 files, so that a search stays short.
+// These 16 bytes are stored. The list is spread over 256 files, so that a search stays short.
 struct Handled {
     int64 takeover;
     Oid database;

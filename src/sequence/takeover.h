@@ -31,7 +31,7 @@ const Takeover &last_takeover();
 struct Backlog {
     int takeovers;
     int promotions; // those that every standby on our timeline can count too
-    Millis missed;
+    Millis missed;  // by all of those takeovers
 };
 
 // For a page that owes the last takeover something, and so counts that one even if `lsn` is later.

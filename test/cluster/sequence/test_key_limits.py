@@ -129,7 +129,8 @@ def test_the_skip_is_a_64th_of_what_is_left(copy):
     wrong = []
     for index, (limit, schema) in enumerate(CASES):
         skipped = abs(copy.value(f"SELECT segment_nextval('case{index}.s')") - 1) - 1
-        if skipped < 1000000 if limit is None else skipped != abs(limit - 1) // 64:
+        is_right = skipped >= 1000000 if limit is None else skipped == abs(limit - 1) // 64
+        if not is_right:
             wrong.append((schema, limit, skipped))
     assert wrong == []
 

@@ -18,7 +18,7 @@ constexpr LeaseTerms terms{Millis{10000}, Millis{10000}};
 constexpr const char *worker_key = "workers/0";
 constexpr const char *range_key = "ranges/orders";
 
-// The format read a second way, so that a fault of record_text.h cannot hide itself.
+// The format read a second way, so that a fault of core/store.h cannot hide itself.
 std::optional<std::string> stated_field(const std::string &record, const std::string &name)
 {
     const std::string opening = " " + name + "=";

@@ -84,7 +84,7 @@ TEST(RangeBuffer, AnOldSliceGivesNothingAfterClear)
     EXPECT_EQ(must_claim(buffer, 1).first, 500);
 }
 
-TEST(RangeBuffer, ABlockOverTwoRangesNeedsTheLaterReceipt)
+TEST(RangeBuffer, ABlockOverTwoRangesNeedsTheLaterLsn)
 {
     RangeBuffer buffer;
     buffer.append({10, -2, 4}, 1);
