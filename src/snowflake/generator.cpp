@@ -174,7 +174,7 @@ static void renew_grant(LocalCounter &counter, UnixTime tick_start)
     counter.drawn_at.reset();
     const WorkerGrant grant = is_standby ? standby_grant(counter.layout, tick_start)
                                          : worker_grant(counter.layout, tick_start);
-    if (!is_standby)
+    if (!is_standby && unlikely(may_share_worker_id()))
         require_own_worker_id(counter.layout, grant);
     counter.grant = grant;
 }

@@ -173,6 +173,28 @@ void ask_and_pass(const List *sources, const Layout &layout, const WorkerGrant &
     }
 }
 
+void check_sources(const Layout &layout, const WorkerGrant &grant)
+{
+    // What was left out last time stays out while the role and the kind of layout are the same.
+    static std::tuple<uint64, Oid, bool> checked;
+    const std::tuple now{subscriptions_version, GetUserId(), layout.worker_bits == 0};
+    if (sources_passed_at == subscriptions_version || checked == now)
+        return;
+
+    Pending pending = pending_sources(layout);
+    if (pending.sources != NIL) {
+        // One connection of a database asks, and the others find that it has passed.
+        LockDatabaseObject(SubscriptionRelationId, InvalidOid, 0, ExclusiveLock);
+        pending = pending_sources(layout);
+        if (pending.sources != NIL)
+            ask_and_pass(pending.sources, layout, grant);
+        UnlockDatabaseObject(SubscriptionRelationId, InvalidOid, 0, ExclusiveLock);
+    }
+    checked = now;
+    if (pending.is_all)
+        sources_passed_at = std::get<0>(now);
+}
+
 } // namespace
 
 Shared<CancelledWait> cancelled_wait{"cancelled inquiries"};
@@ -193,26 +215,11 @@ Source *publisher_of(Subscription &subscription)
         Source{subscription.oid, subscription.name, conninfo, must_use_password(subscription)};
 }
 
-void check_sources(const Layout &layout, const WorkerGrant &grant)
+void require_own_worker_id(const Layout &layout, const WorkerGrant &grant)
 {
-    // What was left out last time stays out while the role and the kind of layout are the same.
-    static std::tuple<uint64, Oid, bool> checked;
-    const std::tuple now{subscriptions_version, GetUserId(), layout.worker_bits == 0};
-    if (checked == now)
-        return;
-
-    Pending pending = pending_sources(layout);
-    if (pending.sources != NIL) {
-        // One connection of a database asks, and the others find that it has passed.
-        LockDatabaseObject(SubscriptionRelationId, InvalidOid, 0, ExclusiveLock);
-        pending = pending_sources(layout);
-        if (pending.sources != NIL)
-            ask_and_pass(pending.sources, layout, grant);
-        UnlockDatabaseObject(SubscriptionRelationId, InvalidOid, 0, ExclusiveLock);
-    }
-    checked = now;
-    if (pending.is_all)
-        sources_passed_at = std::get<0>(now);
+    check_sources(layout, grant);
+    if (cluster_hooks != nullptr)
+        cluster_hooks->check_worker_id(layout, grant);
 }
 
 } // namespace snowflake

@@ -73,9 +73,7 @@ Source *publisher_of(Subscription &subscription);
 // This connection has nothing to ask while subscriptions_version is this.
 inline uint64 sources_passed_at;
 
-void check_sources(const Layout &layout, const WorkerGrant &grant);
-
-// Whether require_own_worker_id() has anything to look at.
+// Whether require_own_worker_id() must be called. Each statement asks this.
 inline bool may_share_worker_id()
 {
     return sources_passed_at != subscriptions_version || cluster_hooks != nullptr;
@@ -83,12 +81,6 @@ inline bool may_share_worker_id()
 
 // Raises an error if a source that has not been passed yet, or another node of the cluster, would
 // issue the same IDs. Not for use during recovery.
-inline void require_own_worker_id(const Layout &layout, const WorkerGrant &grant)
-{
-    if (unlikely(sources_passed_at != subscriptions_version))
-        check_sources(layout, grant);
-    if (unlikely(cluster_hooks != nullptr))
-        cluster_hooks->check_worker_id(layout, grant);
-}
+void require_own_worker_id(const Layout &layout, const WorkerGrant &grant);
 
 } // namespace snowflake
