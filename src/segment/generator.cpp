@@ -366,10 +366,8 @@ SQL_FUNCTION(segment_ids)
         });
 }
 
-SQL_FUNCTION(segment_reserve)
+static Range reserve_block(const CallSite &site, Oid relid, int64 count)
 {
-    const Oid relid = sequence_argument(fcinfo);
-    const int64 count = count_argument(fcinfo, 1, 1);
     if (count > segment_settings.max_range)
         ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
                 errmsg("cannot reserve %lld values at once", static_cast<long long>(count)),
@@ -379,7 +377,7 @@ SQL_FUNCTION(segment_reserve)
     // Drop this backend's chunk. Its values lie below the block, and must not be returned after it.
     SegmentCursor &cursor = SessionSequence::of(relid).segment;
     cursor.check.reset();
-    const OpenSequence sequence = open_to_draw({fcinfo->flinfo->fn_oid, Via::own_function}, relid);
+    const OpenSequence sequence = open_to_draw(site, relid);
     const CacheRequest request{sequence, nullptr, count, cursor.slot_index};
     catch_up_with_keys(request);
     skip_after_takeover(request, cursor);
@@ -390,6 +388,14 @@ SQL_FUNCTION(segment_reserve)
     sequence.close();
     cursor.last_value = block.last();
     cursor.transaction = local_transaction_id();
+    return block;
+}
+
+SQL_FUNCTION(segment_reserve)
+{
+    const Oid relid = sequence_argument(fcinfo);
+    const int64 count = count_argument(fcinfo, 1, 1);
+    const Range block = reserve_block({fcinfo->flinfo->fn_oid, Via::own_function}, relid, count);
     return Row{}.add_bigint(block.first).add_bigint(block.last()).to_datum(fcinfo);
 }
 
@@ -415,9 +421,9 @@ bool take_cached_block(const OpenSequence &sequence, SegmentCursor &cursor, int6
     return true;
 }
 
-SQL_FUNCTION(segment_currval)
+static int64 last_value_in_transaction(Oid relid)
 {
-    const OpenSequence sequence = OpenSequence::open(sequence_argument(fcinfo));
+    const OpenSequence sequence = OpenSequence::open(relid);
     sequence.require_privilege(ACL_USAGE | ACL_SELECT);
     const SegmentCursor &cursor = SessionSequence::of(sequence.relid()).segment;
     if (cursor.transaction != local_transaction_id())
@@ -427,7 +433,12 @@ SQL_FUNCTION(segment_currval)
                 errhint("Call segment_currval() in the transaction that drew the value, or use "
                         "INSERT ... RETURNING."));
     sequence.close();
-    PG_RETURN_INT64(cursor.last_value);
+    return cursor.last_value;
+}
+
+SQL_FUNCTION(segment_currval)
+{
+    PG_RETURN_INT64(last_value_in_transaction(sequence_argument(fcinfo)));
 }
 
 } // namespace snowflake

@@ -93,10 +93,8 @@ static void await_standbys()
 }
 
 // As move_ids_above(), for any ID.
-SQL_FUNCTION(advance)
+static void advance_ids(const Layout &layout, int64 past_id)
 {
-    const Layout &layout = layout_argument(fcinfo, 1);
-    const int64 past_id = id_argument(fcinfo, 0, &layout);
     require_writable("snowflake_advance()");
     const Tick tick = layout.decode(past_id).tick;
     if (tick == layout.last_tick())
@@ -114,7 +112,6 @@ SQL_FUNCTION(advance)
                 errhint("If the ID or the layout was wrong, see snowflake_rewind()."));
     move_ids_above(layout, past_id);
     await_standbys();
-    PG_RETURN_VOID();
 }
 
 // Whether an earlier rewind has done all that there is to do.
@@ -126,7 +123,7 @@ static bool is_rewound(UnixTime now)
            server.ceiling <= std::max(reach, server.used.rewound_to());
 }
 
-SQL_FUNCTION(rewind)
+static void rewind_ids()
 {
     require_writable("snowflake_rewind()");
     distrust_snowflake_checks();
@@ -143,6 +140,18 @@ SQL_FUNCTION(rewind)
                         "unique."));
     read_database_ceiling(sequence);
     await_standbys();
+}
+
+SQL_FUNCTION(advance)
+{
+    const Layout &layout = layout_argument(fcinfo, 1);
+    advance_ids(layout, id_argument(fcinfo, 0, &layout));
+    PG_RETURN_VOID();
+}
+
+SQL_FUNCTION(rewind)
+{
+    rewind_ids();
     PG_RETURN_VOID();
 }
 

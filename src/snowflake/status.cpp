@@ -9,8 +9,8 @@
 #include "snowflake/server_ceiling.h"
 #include "snowflake/worker_id.h"
 
-using namespace snowflake;
-
+namespace snowflake
+{
 namespace
 {
 
@@ -104,3 +104,5 @@ SQL_FUNCTION(lead_status)
             .add_text("Wait for the clock to catch up.");
     return row.to_datum(fcinfo);
 }
+
+} // namespace snowflake

@@ -125,6 +125,20 @@ ServerProblem read_options(const char *server_name, Oid role, StoreAddress &addr
     return problem;
 }
 
+void validate_options(List *options, Oid catalog)
+{
+    StoreAddress address{};
+    address.require_password = true;
+    apply_options(options, catalog, address).report(ERROR);
+
+    if (catalog == ForeignServerRelationId)
+        check_url(address.url).report(ERROR);
+    if (!address.require_password && !superuser())
+        ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+                errmsg("only a superuser may turn off option \"password_required\""),
+                errhidestmt(true), errhidecontext(true));
+}
+
 } // namespace
 
 StoreId StoreAddress::id() const
@@ -164,22 +178,10 @@ bool has_server_option(const char *server_name, const char *option)
     return false;
 }
 
-} // namespace snowflake
-
 SQL_FUNCTION(segment_store_validator)
 {
-    using namespace snowflake;
-
-    const Oid catalog = PG_GETARG_OID(1);
-    StoreAddress address{};
-    address.require_password = true;
-    apply_options(untransformRelOptions(PG_GETARG_DATUM(0)), catalog, address).report(ERROR);
-
-    if (catalog == ForeignServerRelationId)
-        check_url(address.url).report(ERROR);
-    if (!address.require_password && !superuser())
-        ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
-                errmsg("only a superuser may turn off option \"password_required\""),
-                errhidestmt(true), errhidecontext(true));
+    validate_options(untransformRelOptions(PG_GETARG_DATUM(0)), PG_GETARG_OID(1));
     PG_RETURN_VOID();
 }
+
+} // namespace snowflake

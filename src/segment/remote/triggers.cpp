@@ -109,6 +109,18 @@ Oid sequence_given_away(Node *statement)
     return InvalidOid;
 }
 
+void check_alter_statement(Node *statement)
+{
+    if (cluster_hooks != nullptr && cluster_hooks->is_replaying())
+        for_each_relation_of("pg_event_trigger_ddl_commands", refuse_parked_copy);
+    if (has_attachments()) {
+        follow_alter(statement);
+        for_each_relation_of("pg_event_trigger_ddl_commands", check_altered);
+        if (const Oid sequence = sequence_given_away(statement); is_attached(sequence))
+            add_truncate_trigger(sequence);
+    }
+}
+
 } // namespace
 
 void add_truncate_trigger(Oid sequence)
@@ -154,15 +166,7 @@ SQL_FUNCTION(segment_repark_truncated)
 
 SQL_FUNCTION(segment_keep_parked)
 {
-    Node *statement = triggering_statement(fcinfo);
-    if (cluster_hooks != nullptr && cluster_hooks->is_replaying())
-        for_each_relation_of("pg_event_trigger_ddl_commands", refuse_parked_copy);
-    if (has_attachments()) {
-        follow_alter(statement);
-        for_each_relation_of("pg_event_trigger_ddl_commands", check_altered);
-        if (const Oid sequence = sequence_given_away(statement); is_attached(sequence))
-            add_truncate_trigger(sequence);
-    }
+    check_alter_statement(triggering_statement(fcinfo));
     PG_RETURN_VOID();
 }
 
