@@ -24,7 +24,7 @@ const char *field_of(const PGresult *result, int field, const char *otherwise)
 
 } // namespace
 
-PostgresClient::PostgresClient(const Keywords &keywords, Deadline &deadline)
+Connection start_connection(const Keywords &keywords)
 {
     std::vector<const char *> names;
     std::vector<const char *> values;
@@ -36,7 +36,12 @@ PostgresClient::PostgresClient(const Keywords &keywords, Deadline &deadline)
     values.push_back(nullptr);
 
     // dbname is not expanded, or it could carry keywords that the URL's inspection never saw.
-    connection_.reset(PQconnectStartParams(names.data(), values.data(), 0));
+    return {PQconnectStartParams(names.data(), values.data(), 0), PQfinish};
+}
+
+PostgresClient::PostgresClient(const Keywords &keywords, Deadline &deadline)
+    : connection_(start_connection(keywords))
+{
     PGconn *connection = connection_.get();
     if (PQstatus(connection) == CONNECTION_BAD)
         fail();

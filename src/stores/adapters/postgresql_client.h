@@ -13,7 +13,11 @@ namespace snowflake
 {
 
 using Keywords = std::map<std::string, std::string>;
+using Connection = std::unique_ptr<PGconn, decltype(&PQfinish)>;
 using Result = std::unique_ptr<PGresult, decltype(&PQclear)>;
+
+// Does not wait. The caller checks PQstatus(), and goes on with PQconnectPoll().
+Connection start_connection(const Keywords &keywords);
 
 // The rows of one statement. A value beyond the last row is null.
 class Rows
@@ -69,7 +73,7 @@ private:
     Result next_result(Deadline &deadline);
 
     char warning_[256] = "";
-    std::unique_ptr<PGconn, decltype(&PQfinish)> connection_{nullptr, PQfinish};
+    Connection connection_;
 };
 
 } // namespace snowflake

@@ -19,7 +19,6 @@ namespace
 {
 
 using Addresses = std::vector<std::string>;
-using SteadyClock = std::chrono::steady_clock;
 
 // Each call has a socket or a thread.
 constexpr size_t most_calls = 64;
@@ -122,21 +121,13 @@ struct Call {
     size_t asked = 0; // how many of the commands have been sent
     std::future<Addresses> addresses;
     SteadyClock::time_point not_before;
-    std::unique_ptr<PGconn, decltype(&PQfinish)> connection{nullptr, PQfinish};
+    Connection connection{nullptr, PQfinish};
     PostgresPollingStatusType polling = PGRES_POLLING_WRITING;
 };
 
 void Call::connect()
 {
-    std::vector<const char *> names, values;
-    for (const auto &[name, value] : keywords) {
-        names.push_back(name.c_str());
-        values.push_back(value.c_str());
-    }
-    names.push_back(nullptr);
-    values.push_back(nullptr);
-
-    connection.reset(PQconnectStartParams(names.data(), values.data(), 0));
+    connection = start_connection(keywords);
     PQsetErrorVerbosity(connection.get(), PQERRORS_VERBOSE);
     PQsetNoticeReceiver(
         connection.get(), [](void *, const PGresult *) {}, nullptr);
