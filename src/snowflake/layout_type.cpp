@@ -1,7 +1,6 @@
 #include "snowflake/layout_type.h"
 
 #include "core/iso_time.h"
-#include "pg/clock.h"
 
 namespace snowflake
 {

@@ -90,7 +90,7 @@ public:
     // The database that was last noted in that way, until the clock has caught up with its ceiling.
     Oid raised_in() const { return raised_in_; }
 
-    // Unlike bounds(), this fixes nothing.
+    // Unlike bounds(), this does not settle the failover floor, and so is not only for a draw.
     struct Report {
         uint32 rewinds;
         UnixTime floor;

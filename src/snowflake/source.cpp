@@ -6,7 +6,6 @@
 #include "sequence/key_columns.h"
 #include "sequence/label.h"
 #include "sequence/takeover.h"
-#include "snowflake/layout_type.h"
 
 namespace snowflake
 {

@@ -29,7 +29,8 @@ struct SourceAnswer {
 constexpr Millis source_patience{900};
 
 // How long cancelled draws have waited since an inquiry last ran to its end. Without this, a silent
-// server would stop for good one whose statement_timeout is short. It guards no other data.
+// source would fail every draw whose statement_timeout is below source_patience. It guards no other
+// data, so no memory order matters.
 struct CancelledWait {
     explicit CancelledWait(int /*tranche*/) {}
 
@@ -67,7 +68,7 @@ extern List *(*ask_sources_hook)(const List *sources, Millis patience);
 // Null if primary_conninfo is empty.
 Source *physical_source();
 
-// Null if conninfo_of() is.
+// Null if the subscription's connection string cannot be had.
 Source *publisher_of(Subscription &subscription);
 
 // This connection has nothing to ask while subscriptions_version is this.

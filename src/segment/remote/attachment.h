@@ -8,7 +8,6 @@
 
 #include "core/range.h"
 #include "segment/remote/foreign_server.h"
-#include "sequence/open_sequence.h"
 
 namespace snowflake
 {

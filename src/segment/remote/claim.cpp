@@ -45,7 +45,8 @@ int64 enter_period(LockedSlot &locked, const CacheRequest &request)
     return period.last;
 }
 
-// Records any new range on the sequence's page, and claims the values if the cache has them.
+// Records any new range on the sequence's page, and claims the values if the cache has them. The
+// page's log count says what its value is; see sequence/open_sequence.h.
 Attempt try_claim(const CacheRequest &request, bool count_stall)
 {
     LockedSlot locked(request);

@@ -8,6 +8,7 @@
 
 #include "core/range_protocol.h"
 #include "segment/remote/attachment.h"
+#include "sequence/open_sequence.h"
 
 namespace snowflake
 {

@@ -21,7 +21,8 @@ extern LeaseSettings lease_settings;
 
 void define_lease_settings();
 
-// Serves ask_sources_hook; see snowflake/source.h.
+// For ask_sources_hook; see snowflake/source.h. It is in this folder because it needs the adapters'
+// module, which the rest of the generator may not use.
 List *ask_sources(const List *sources, Millis patience);
 
 // The worker is registered even if pg_snowflake.coordinator is unset. It then idles, so that a

@@ -143,8 +143,10 @@ std::string owner_name()
 
 // The store and the keeper for one set of settings. A reload that changes any of those settings
 // replaces it.
-struct Tenant_ {
-    explicit Tenant_(uint64 seed) : keeper(store, system_clock, owner_name(), pool, reuse, seed) {}
+struct LeaseClient {
+    explicit LeaseClient(uint64 seed) : keeper(store, system_clock, owner_name(), pool, reuse, seed)
+    {
+    }
 
     bool matches_settings() const
     {
@@ -161,7 +163,7 @@ struct Tenant_ {
 };
 
 // On the heap and never on the stack, so that an error skips no destructor.
-Tenant_ *client;
+LeaseClient *client;
 
 void open_client()
 {
@@ -170,7 +172,7 @@ void open_client()
     uint64 seed = 0;
     if (!pg_strong_random(&seed, sizeof seed))
         ereport(ERROR, errcode(ERRCODE_INTERNAL_ERROR), errmsg("could not generate a lease token"));
-    without_postgres([&] { client = new Tenant_(seed); });
+    without_postgres([&] { client = new LeaseClient(seed); });
 }
 
 // A backend keeps using the lease that it has read until the published settings have a new edition.

@@ -11,8 +11,9 @@ namespace snowflake
 {
 
 constexpr const char *history_key = "store/history";
-constexpr const char *restored_key =
-    "store/restored"; // while this row exists, the store is refused
+
+// While this row exists, the store is refused.
+constexpr const char *restored_key = "store/restored";
 
 // Whether the login may ask select_history() for the backup label.
 constexpr const char *may_see_label =
