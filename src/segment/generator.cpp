@@ -180,7 +180,7 @@ static void confine_to_node(OpenSequence &sequence)
                 errmsg("sequence \"%s\" cannot count in this node's range", sequence.name()),
                 errdetail("Every node has the sequence, and this one's values begin at %lld.",
                           static_cast<long long>(own.min)),
-                errhint("Draw through the coordinator."));
+                errhint("Connect to the coordinator."));
 
     sequence.start = rules.min = own.min;
     rules.max = std::min(rules.max, own.max);
@@ -430,7 +430,7 @@ static int64 last_value_in_transaction(Oid relid)
         ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
                 errmsg("no value of sequence \"%s\" has been drawn in this transaction",
                        sequence.name()),
-                errhint("Call segment_currval() in the transaction that drew the value, or use "
+                errhint("Call segment_currval() in the transaction that took the value, or use "
                         "INSERT ... RETURNING."));
     sequence.close();
     return cursor.last_value;

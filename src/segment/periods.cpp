@@ -253,7 +253,7 @@ void refuse_dated_sequence(const OpenSequence &sequence, const SequenceState &st
     if (state.mark != 0)
         ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
                 errmsg("sequence \"%s\" gives dated serials", sequence.name()),
-                errhint("Draw from it with segment_dated(). To make it an ordinary sequence, %s.",
+                errhint("Call segment_dated() for its values. To make it an ordinary sequence, %s.",
                         how_to_unmark));
 }
 

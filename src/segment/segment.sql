@@ -17,6 +17,8 @@ CREATE OR REPLACE FUNCTION @extschema@.segment_nextval(
     SUPPORT segment_support;
 COMMENT ON FUNCTION @extschema@.segment_nextval(regclass) IS
     'the next value of a sequence, from the shared cache';
+COMMENT ON SEQUENCE @extschema@.segment_shared IS
+    'the sequence that segment_nextval() uses when given none';
 
 CREATE OR REPLACE FUNCTION @extschema@.segment_id(seq regclass DEFAULT '@extschema@.segment_shared')
     RETURNS bigint
@@ -40,7 +42,7 @@ CREATE OR REPLACE FUNCTION @extschema@.segment_currval(
 ) RETURNS bigint
     AS 'MODULE_PATHNAME', 'pg_snowflake_segment_currval' LANGUAGE C VOLATILE PARALLEL RESTRICTED;
 COMMENT ON FUNCTION @extschema@.segment_currval(regclass) IS
-    'the last value of a sequence drawn in this transaction';
+    'the last value that this transaction has taken from a sequence';
 
 CREATE OR REPLACE FUNCTION dated_for_copy(regclass, text, integer, text, oid, internal)
     RETURNS bigint AS 'MODULE_PATHNAME', 'pg_snowflake_segment_dated' LANGUAGE C STABLE;

@@ -155,7 +155,7 @@ void require_free_to_leave(const OpenSequence &sequence, const char *new_key = n
             errmsg("sequence \"%s\" may share key \"%s\" with another database", sequence.name(),
                    old.key),
             errdetail("%s Without that key, the sequence could repeat the other's values.", sign),
-            errhint("If no other database draws under that key any more, %s%s.", forced_detach(),
+            errhint("If no other database uses that key any more, %s%s.", forced_detach(),
                     new_key != nullptr ? ", and attach in the same transaction" : ""));
 }
 
@@ -167,10 +167,9 @@ void require_unused(const OpenSequence &sequence)
         ereport(
             ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
             errmsg("sequence \"%s\" may share its values with another database", sequence.name()),
-            errdetail("It has drawn from remote stores, and no attachment says from which."),
-            errhint(
-                "Call segment_attach(). If no other database draws from those stores any more, %s.",
-                forced_detach()));
+            errdetail("It has taken values from remote stores, and no attachment says from which."),
+            errhint("Call segment_attach(). If no other database uses those stores any more, %s.",
+                    forced_detach()));
 }
 
 void attach(Oid relid, const char *key, ArrayType *servers, int64 stripe)

@@ -7,7 +7,7 @@
 CREATE OR REPLACE FUNCTION @extschema@.segment_repark_truncated() RETURNS trigger
     AS 'MODULE_PATHNAME', 'pg_snowflake_segment_repark_truncated' LANGUAGE C;
 COMMENT ON FUNCTION @extschema@.segment_repark_truncated() IS
-    'keeps a table''s attached sequences parked after TRUNCATE ... RESTART IDENTITY';
+    'keeps native nextval() failing on attached sequences after TRUNCATE ... RESTART IDENTITY';
 
 CREATE OR REPLACE FUNCTION park() RETURNS trigger
     AS 'MODULE_PATHNAME', 'pg_snowflake_segment_park' LANGUAGE C;
@@ -44,7 +44,8 @@ COMMENT ON EVENT TRIGGER segment_forget_dropped IS 'removes the attachments of d
 -- into it.
 CREATE OR REPLACE VIEW @extschema@.segment_attachment AS
 SELECT * FROM snowflake_internal.segment_attachment;
-COMMENT ON VIEW @extschema@.segment_attachment IS 'the sequences that draw from remote stores';
+COMMENT ON VIEW @extschema@.segment_attachment IS
+    'the sequences that take their ranges from remote stores';
 
 CREATE OR REPLACE FUNCTION insert_attachment() RETURNS trigger
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp

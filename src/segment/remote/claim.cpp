@@ -134,7 +134,7 @@ ServerProblems require_order(const CacheRequest &request, FetchOrder &order)
                 errmsg("sequence \"%s\" is set up for remote ranges, but is not attached",
                        sequence.name()),
                 errdetail("A dump of the schema alone leaves a sequence like this."),
-                errhint("Call segment_attach(), or segment_detach() to draw values locally."));
+                errhint("Call segment_attach(), or segment_detach() to make the sequence local."));
 
     const Attachment &attachment = order.attachment;
     if (attachment.store_count > 1 && count > attachment.stripe)

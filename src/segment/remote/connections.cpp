@@ -38,8 +38,8 @@ const char *how_to_accept_risk(const char *server, Oid relid)
 const char *how_to_repair(const Attachment &attachment, Oid relid)
 {
     if (!OidIsValid(relid))
-        return "The store has lost data. Stop drawing on all servers. On every one of them, call "
-               "setval() with the highest last_value that the sequence has on any, and then "
+        return "The store has lost data. Stop the writers on all servers. On every one of them, "
+               "call setval() with the highest last_value that the sequence has on any, and then "
                "segment_attach() with the same arguments as before.";
 
     StringInfoData servers;
@@ -49,7 +49,7 @@ const char *how_to_repair(const Attachment &attachment, Oid relid)
                          quote_literal_cstr(NameStr(attachment.stores[index].server)));
     const char *sequence = quote_literal_cstr(shown_name(relid));
     return psprintf(
-        "The store has lost data. Stop drawing on all servers, and let N be the "
+        "The store has lost data. Stop the writers on all servers, and let N be the "
         "highest last_value that the sequence has on any. Then, on every one of them, run: "
         "SELECT setval(%s, N); SELECT %s(%s, '%s', ARRAY[%s], %lld);",
         sequence,

@@ -11,7 +11,7 @@ CREATE OR REPLACE FUNCTION @extschema@.segment_attach(
     AS 'MODULE_PATHNAME', 'pg_snowflake_segment_attach' LANGUAGE C VOLATILE
     SET search_path = pg_catalog, pg_temp;
 COMMENT ON FUNCTION @extschema@.segment_attach(regclass, text, name[], bigint) IS
-    'makes a sequence draw its ranges from remote stores';
+    'makes a sequence take its ranges from remote stores';
 
 CREATE OR REPLACE FUNCTION @extschema@.segment_detach(seq regclass, force boolean DEFAULT false)
     RETURNS void
@@ -23,7 +23,7 @@ COMMENT ON FUNCTION @extschema@.segment_detach(regclass, boolean) IS
 CREATE OR REPLACE FUNCTION @extschema@.segment_repark(seq regclass) RETURNS void
     AS 'MODULE_PATHNAME', 'pg_snowflake_segment_repark' LANGUAGE C VOLATILE;
 COMMENT ON FUNCTION @extschema@.segment_repark(regclass) IS
-    'parks an attached sequence again after RESTART, so that native nextval() fails on it';
+    'keeps native nextval() failing on an attached sequence after RESTART';
 
 CREATE OR REPLACE FUNCTION @extschema@.segment_highest_key(seq regclass) RETURNS bigint
     AS 'MODULE_PATHNAME', 'pg_snowflake_segment_highest_key' LANGUAGE C VOLATILE STRICT

@@ -149,7 +149,7 @@ void define_lease_settings()
                         "The URL of the store from which to lease a worker id.", coordinator_text,
                         "", check_coordinator_url, assign_coordinator, GUC_SUPERUSER_ONLY);
     define_text_setting("pg_snowflake.coordinator_password_file",
-                        "The file that holds the coordinator's password.", password_file_text, "",
+                        "The file that holds the lease store's password.", password_file_text, "",
                         nullptr, assign_password_file, GUC_SUPERUSER_ONLY);
     define_boolean_setting("pg_snowflake.coordinator_allow_unsafe",
                            "Whether to lease from a store that can lose acknowledged writes.",

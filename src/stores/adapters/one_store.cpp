@@ -240,8 +240,8 @@ private:
     {
         throw LinkError("the URL's address " + address.name() + " " + how + " to another store",
                         "List only the members of one service in a URL, on all servers. If both "
-                        "stores have been used, repair the one that stays as the manual says for a "
-                        "store that has lost data.",
+                        "stores have been used, repair the one that stays as the manual says under "
+                        "\"A store that has lost data\".",
                         StoreFault::unfit);
     }
 

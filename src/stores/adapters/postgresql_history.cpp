@@ -194,7 +194,7 @@ void History::check() const
     throw LinkError(
         "the server seems to have been restored, and to have lost writes: " +
             (finding_ != nullptr ? finding_ : restored_->record.value),
-        "Stop drawing on all servers. For each sequence that is attached to this store, call "
+        "Stop the writers on all servers. For each sequence that is attached to this store, call "
         "setval() on every server, with the highest last_value that it has on any. If the store "
         "holds leases, wait until every server's clock has passed the latest lease_until that "
         "snowflake_status has shown on any. After that, or at once if the store has lost no "

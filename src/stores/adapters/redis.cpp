@@ -91,12 +91,12 @@ void check_settings(const Answer *answers)
     // append-only file ignores its snapshot.
     if (!problems.empty())
         refuse(problems,
-               "Stop drawing, and on Redis run:" + commands +
+               "Stop the writers, and on Redis run:" + commands +
                    " CONFIG REWRITE; Wait until INFO shows aof_rewrite_in_progress:0. Do not "
                    "restart Redis with these settings instead, for that can empty it. If it has no "
                    "configuration file, add them to its command line as well. If it has restarted "
-                   "without them since the attach, repair the key as the manual says for a store "
-                   "that has lost data.");
+                   "without them since the attach, repair the key as the manual says under "
+                   "\"A store that has lost data\".");
 }
 
 // Redis acknowledges a write before any replica has it.
