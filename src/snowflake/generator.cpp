@@ -413,15 +413,18 @@ static void watch_clock(CounterSlot &slot, const Layout &layout, const Draw &dra
         ereport(WARNING,
                 errmsg("layout \"%s\" runs out on %s", layout_name(layout).data(),
                        format_iso_time(layout.runs_out()).data()),
-                errhint("Move to a layout with more time bits before then."));
+                errhint("Check the clock. If it is right, move before then to a layout that lasts "
+                        "longer, and whose IDs are above the existing keys."));
 }
 
 static void report_regression(const Regression &regression)
 {
-    ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-            errmsg("%s", describe(regression)),
-            errdetail("pg_snowflake.on_clock_regression is set to \"error\"."),
-            errhint("%s", regression_remedy(regression.raised_in)));
+    ereport(
+        ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+        errmsg("%s", describe(regression)),
+        errdetail("pg_snowflake.on_clock_regression is set to \"error\"."),
+        errhint("%s To get IDs meanwhile, set pg_snowflake.on_clock_regression to \"continue\".",
+                regression_remedy(regression.raised_in)));
 }
 
 static void report_before_epoch(const Layout &layout)
@@ -437,8 +440,8 @@ static void report_exhausted(const Layout &layout)
     ereport(ERROR, errcode(ERRCODE_SEQUENCE_GENERATOR_LIMIT_EXCEEDED),
             errmsg("layout \"%s\" ran out on %s", layout_name(layout).data(),
                    format_iso_time(layout.runs_out()).data()),
-            errhint("Use a layout with more time bits or a later epoch. If the clock was far "
-                    "ahead, correct it and see snowflake_rewind()."));
+            errhint("Use a layout that lasts longer, and whose IDs cannot equal the existing keys. "
+                    "If the clock was far ahead, correct it and see snowflake_rewind()."));
 }
 
 // The other ways in.

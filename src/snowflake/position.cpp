@@ -100,7 +100,9 @@ static void advance_ids(const Layout &layout, int64 past_id)
     if (tick == layout.last_tick())
         ereport(ERROR, errcode(ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE),
                 errmsg("ID %lld is in the last tick of layout \"%s\"",
-                       static_cast<long long>(past_id), layout_name(layout).data()));
+                       static_cast<long long>(past_id), layout_name(layout).data()),
+                errdetail("Going past it would use the layout up."),
+                errhint("Pass the layout that the ID was generated with."));
 
     if (layout.start_of(tick) - wall_time() > snowflake_settings().max_drift())
         ereport(WARNING,

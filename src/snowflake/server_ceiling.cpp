@@ -188,6 +188,7 @@ void ServerCeiling::begin()
                 errmsg("Snowflake IDs without a leased worker id go on after %s",
                        format_iso_time(floor).data()),
                 is_damaged_ ? errdetail("File \"%s\" is damaged.", state_file_name) : 0,
+                is_damaged_ ? errhint("Check the disk that holds the data directory.") : 0,
                 errhidestmt(true));
 }
 

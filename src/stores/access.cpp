@@ -78,7 +78,8 @@ const StoreAdapters &store_adapters()
         if (module == nullptr || (adapters = dlsym(module, "pg_snowflake_adapters")) == nullptr)
             ereport(ERROR, errcode(ERRCODE_UNDEFINED_FILE),
                     errmsg("could not load the store adapters: %s", dlerror()),
-                    errhint("If pg_snowflake has been upgraded, restart the server."));
+                    errhint("If pg_snowflake has been upgraded, restart the server. Otherwise "
+                            "install the library that is missing."));
     }
     return *static_cast<const StoreAdapters *>(adapters);
 }

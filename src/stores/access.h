@@ -38,6 +38,9 @@ void hold_stores_module();
 struct OutOfDescriptors {
 };
 
+constexpr const char *remedy_for_descriptors =
+    "Raise max_files_per_process, and restart the server.";
+
 // Runs `work`, and turns an exception from it into a PostgreSQL error. `work` must call nothing
 // that raises such an error, since the longjmp would skip its destructors.
 template <typename Work>
@@ -57,7 +60,8 @@ void without_postgres(Work work)
         strlcpy(what, exception.what(), sizeof what);
         code = ERRCODE_INTERNAL_ERROR;
     }
-    ereport(ERROR, errcode(code), errmsg_internal("%s", what));
+    ereport(ERROR, errcode(code), errmsg_internal("%s", what),
+            code == ERRCODE_INSUFFICIENT_RESOURCES ? errhint("%s", remedy_for_descriptors) : 0);
 }
 
 // A copy in the current memory context, for use within without_postgres(). What a store says is

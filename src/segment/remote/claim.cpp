@@ -142,7 +142,8 @@ ServerProblems require_order(const CacheRequest &request, FetchOrder &order)
                 errmsg("cannot reserve %lld values of sequence \"%s\" at once",
                        static_cast<long long>(count), sequence.name()),
                 errdetail("A block must lie within one stripe of %lld values.",
-                          static_cast<long long>(attachment.stripe)));
+                          static_cast<long long>(attachment.stripe)),
+                errhint("Reserve several smaller blocks."));
     order.least = count;
     return problems;
 }

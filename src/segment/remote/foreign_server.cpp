@@ -105,7 +105,8 @@ ServerProblem read_options(const char *server_name, Oid role, StoreAddress &addr
 {
     const ForeignServer *server = GetForeignServerByName(server_name, true);
     if (server == nullptr)
-        return {ERRCODE_UNDEFINED_OBJECT, psprintf("server \"%s\" does not exist", server_name)};
+        return {ERRCODE_UNDEFINED_OBJECT, psprintf("server \"%s\" does not exist", server_name),
+                nullptr, "If it was dropped or renamed, give a foreign server that name again."};
     if (strcmp(GetForeignDataWrapper(server->fdwid)->fdwname, "segment_store") != 0)
         return {
             ERRCODE_WRONG_OBJECT_TYPE,

@@ -125,7 +125,7 @@ Reply Coordinator::call(Call ask)
         }
     }
     if (!opened_)
-        return failure("too many open files", "Raise max_files_per_process.");
+        return failure("too many open files", remedy_for_descriptors);
 
     Reply reply = ask(opened_->store());
     if (reply.status == Reply::Status::failed)

@@ -201,8 +201,12 @@ const char *hint_for(const LeaseReport &report)
         return "Try again. A pg_snowflake.worker_pool that begins with free ids is searched "
                "sooner.";
     if (report.trouble == LeaseKeeper::Trouble::pool_used_up)
-        return "Add ids that the layouts have room for to pg_snowflake.worker_pool, and reload the "
-               "configuration.";
+        return psprintf("Add ids that the layouts have room for to pg_snowflake.worker_pool, and "
+                        "reload the configuration. %s",
+                        lease_settings.worker_reuse
+                            ? "If the pool should have room, check this server's clock. After "
+                              "several quick restarts, waiting is enough."
+                            : "Or turn pg_snowflake.worker_reuse on.");
 
     const StoreReport store = health_table->report(coordinator_id);
     if (store.health.fault == StoreFault::unsafe)

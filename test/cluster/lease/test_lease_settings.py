@@ -34,7 +34,8 @@ def test_without_reuse_each_start_takes_a_new_id_until_none_is_left(etcd, clones
         server.set_clock(frozen(3600 * (turn + 1)))
         server.start()
     await_error(server, "worker_reuse is off")
-    assert "have been used" in refusal(server, errors.ConfigurationLimitExceeded).message_detail
+    error = refusal(server, errors.ConfigurationLimitExceeded)
+    assert "have been used" in error.message_detail and "worker_reuse on" in error.message_hint
 
 
 def test_reload_turns_leasing_on_and_off(etcd, clones):

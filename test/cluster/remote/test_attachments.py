@@ -233,7 +233,7 @@ def test_an_attachment_goes_away_with_its_sequence(db, redis, key, statement):
 def test_an_attachment_finds_its_servers_by_name(db, redis, key, statement):
     set_up(db, key, redis.url)
     db.execute(statement)
-    with pytest.raises(errors.UndefinedObject, match='server "t1" does not exist'):
+    with pytest.raises(errors.UndefinedObject, match='(?s)server "t1" does not exist.*renamed'):
         insert(db)
     db.execute(f"CREATE SERVER t1 FOREIGN DATA WRAPPER segment_store OPTIONS (url '{redis.url}')")
     assert insert(db) == [1]

@@ -70,7 +70,8 @@ def test_error_mode_refuses_and_forgets_nothing(fleet):
     server.set_clock(HOUR_EARLIER)
     with pytest.raises(psycopg.errors.ObjectNotInPrerequisiteState, match="back by 3600.000 s"):
         connection.draw(SNOWFLAKE)
-    with pytest.raises(psycopg.errors.ObjectNotInPrerequisiteState, match="gone back"):
+    with pytest.raises(psycopg.errors.ObjectNotInPrerequisiteState,
+                       match="(?s)gone back.*continue"):
         server.restart().connect().draw(SNOWFLAKE)
     server.set_clock(FROZEN)
     assert_rising(ids + server.connect().draw(SNOWFLAKE, 400))
