@@ -52,8 +52,9 @@ def test_the_repair_covers_a_range_that_another_server_has_only_prefetched(shard
         insert(first)
 
     hint = hint_of(raised.value)
+    assert "on every one" in hint
     highest = max(shard.value("SELECT last_value FROM orders_id_seq") for shard in (first, second))
-    for shard in (first, second) if "on every one" in hint else (first,):
+    for shard in first, second:
         for command in commands_in(hint):
             shard.execute(command.replace(", N)", f", {highest})"))
     assert_distinct(values, insert(first, 2000), insert(second, 2000))

@@ -162,7 +162,7 @@ def test_a_connection_with_settings_of_its_own_does_not_change_the_server_s(flee
 
 
 def test_a_running_statement_goes_by_the_server_s_max_drift(fleet):
-    server = fleet.server(qualified({"max_drift": 0}), clock="2026-01-01 00:00:00")
+    server = fleet.server(qualified({"max_drift": 0}), clock=FROZEN)
     blocked = Blocked(server, server.connect(), f"SELECT {NARROW_ID} FROM generate_series(1, 100)")
     configure(server, max_drift="1s")
     status(server.connect(), "worker_id")

@@ -37,12 +37,6 @@ def locked_table(store):
 every_blockage = pytest.mark.parametrize("blockage", [lost_standby, locked_table])
 
 
-@pytest.fixture
-def tickets():
-    with PostgresStore() as store:
-        yield store
-
-
 def peak_backends(admin, until_seen):
     """Watches until that many backends of ours have come, and returns the most at one time."""
     seen, counts = set(), []
