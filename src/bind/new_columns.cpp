@@ -1,6 +1,5 @@
 #include "bind/new_columns.h"
 
-#include "bind/blockers.h"
 #include "bind/key_guard.h"
 #include "core/text.h"
 #include "pg/spi.h"

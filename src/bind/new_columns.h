@@ -2,7 +2,7 @@
 // for a new key. A statement has no `force`, so a guess refuses nothing.
 #pragma once
 
-#include "bind/snowflake_sequence.h"
+#include "bind/blockers.h"
 
 namespace snowflake
 {

@@ -1,69 +1,14 @@
 #include "bind/snowflake_sequence.h"
 
-#include "pg/catalog.h"
+#include "bind/blockers.h"
 #include "pg/spi.h"
 #include "sequence/durability.h"
-#include "sequence/key_columns.h"
 #include "sequence/old_files.h"
 #include "snowflake/generator.h"
 #include "snowflake/position.h"
 
 namespace snowflake
 {
-
-const char *Blockers::text() const
-{
-    constexpr int most_shown = 20;
-    List *reasons = list_concat_copy(certain_, guesses_);
-    if (const int others = list_length(reasons) - most_shown; others > 1)
-        reasons = lappend(list_truncate(reasons, most_shown),
-                          psprintf("There are %d more, which snowflake_check() lists.", others));
-
-    const char *lines = nullptr;
-    foreach_ptr(const char, reason, reasons)
-        lines = lines != nullptr ? psprintf("%s\n%s", lines, reason) : reason;
-    return lines;
-}
-
-// Binding makes such a sequence logged, and follow_alter() keeps it so.
-static bool has_unlogged_table(const OpenSequence &sequence)
-{
-    const Oid table = owning_column(sequence.relid()).objectId;
-    return OidIsValid(table) && get_rel_persistence(table) == RELPERSISTENCE_UNLOGGED;
-}
-
-void add_guarantee_blockers(const OpenSequence &sequence, Blockers &blockers)
-{
-    if (sequence.relation->rd_rel->relpersistence == RELPERSISTENCE_TEMP)
-        blockers.add("It is temporary. Use a permanent sequence.");
-    else if (!sequence.is_logged() && !has_unlogged_table(sequence))
-        blockers.add("It is unlogged, so a crash restarts it. Alter it to SET LOGGED.");
-    if (sequence.cycles)
-        blockers.add("It has CYCLE, so its values come again. Give it NO CYCLE.");
-}
-
-void add_definition_blockers(const OpenSequence &sequence, const Layout &layout, Blockers &blockers)
-{
-    add_guarantee_blockers(sequence, blockers);
-
-    const int64 increment = sequence.rules.increment;
-    if (sequence.is_parked())
-        blockers.add("It is attached to remote stores. Call segment_detach().");
-    else if (increment < 0)
-        blockers.add("It counts down, and Snowflake IDs rise. Give it a positive INCREMENT.");
-    else if (!allows_increment(layout, increment))
-        blockers.add(
-            psprintf("Layout \"%s\" cannot keep the numbers around each ID free, as INCREMENT "
-                     "%lld needs. Lower that, or use a layout that ends in more sequence bits.",
-                     layout_name(layout).data(), static_cast<long long>(increment)));
-
-    if (sequence.rules.max < layout.max_id())
-        blockers.add(
-            psprintf("The sequence ends at %lld, but IDs of layout \"%s\" go up to %lld. Alter it "
-                     "to AS bigint NO MAXVALUE.",
-                     static_cast<long long>(sequence.rules.max), layout_name(layout).data(),
-                     static_cast<long long>(layout.max_id())));
-}
 
 int64 highest_given(const OpenSequence &sequence, int64 value, bool is_called)
 {
@@ -72,22 +17,6 @@ int64 highest_given(const OpenSequence &sequence, int64 value, bool is_called)
         return std::max<int64>(value, 0) - 1;
     const int64 margin = sequence.rules.increment - 1;
     return std::min(value, INT64_MAX - margin) + margin;
-}
-
-std::optional<int64> highest_stored(const OpenSequence &sequence, Blockers &blockers, int64 at_most,
-                                    const char *next_step)
-{
-    const Oid owner = sequence.relation->rd_rel->relowner;
-    foreach_oid(table, key_tables(sequence.relid())) {
-        if (pg_class_aclcheck(table, owner, ACL_SELECT) != ACLCHECK_OK ||
-            !may_use_schema(get_rel_namespace(table), owner)) {
-            blockers.add(psprintf("Its owner may not read the keys of table %s. Grant SELECT on "
-                                  "that, and USAGE on its schema.",
-                                  shown_name(table)));
-            return std::nullopt;
-        }
-    }
-    return as_role(owner, [&] { return highest_key(sequence.relid(), next_step, at_most); });
 }
 
 // A sequence that has given no ID is set to one in a restore or a cut-over. It then stands for a

@@ -1,4 +1,4 @@
-// What a sequence must be like to be bound, and keeping one that gives Snowflake IDs sealed.
+// The page of a sequence that gives Snowflake IDs: keeping it sealed, and keeping its bookmark.
 #pragma once
 
 #include "core/layout.h"
@@ -7,43 +7,9 @@
 namespace snowflake
 {
 
-class Blockers
-{
-public:
-    // A reason and its remedy, in sentences.
-    void add(const char *reason) { certain_ = lappend(certain_, pstrdup(reason)); }
-
-    // The same for one that `force` overrides.
-    void add_guess(const char *reason) { guesses_ = lappend(guesses_, pstrdup(reason)); }
-
-    bool has_any() const { return certain_ != NIL || guesses_ != NIL; }
-    bool are_all_guesses() const { return certain_ == NIL; }
-
-    // The first reasons, one on each line. Guesses come last.
-    const char *text() const;
-
-private:
-    List *certain_ = NIL;
-    List *guesses_ = NIL;
-};
-
-// Adds the properties that would let the sequence give a value twice, whichever generator it is
-// bound to.
-void add_guarantee_blockers(const OpenSequence &sequence, Blockers &blockers);
-
-// Adds the parts of the sequence's definition that keep it from giving the layout's IDs.
-void add_definition_blockers(const OpenSequence &sequence, const Layout &layout,
-                             Blockers &blockers);
-
 // The highest number that an ascending sequence has given out when it stands at `value`. With
 // INCREMENT n, a client may have taken the n - 1 above the last value for itself.
 int64 highest_given(const OpenSequence &sequence, int64 value, bool is_called);
-
-// The highest key, up to `at_most`, in the columns that the sequence feeds. They are read with the
-// rights of its owner. If those do not suffice, this adds a blocker. With a `next_step` it also
-// warns of other roles' tables, as highest_key() does.
-std::optional<int64> highest_stored(const OpenSequence &sequence, Blockers &blockers,
-                                    int64 at_most = INT64_MAX, const char *next_step = nullptr);
 
 // What a sequence shows, or what setval() asks for.
 struct Position {

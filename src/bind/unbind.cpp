@@ -1,5 +1,6 @@
 #include "bind/unbind.h"
 
+#include "bind/blockers.h"
 #include "bind/snowflake_sequence.h"
 #include "pg/spi.h"
 #include "segment/margin.h"

@@ -1,6 +1,7 @@
 // Sending a sequence's binding to its copies on the workers. README.md has the rules.
 
 #include "bind/bind.h"
+#include "bind/snowflake_sequence.h"
 #include "citus/carried.h"
 #include "citus/citus.h"
 #include "citus/metadata.h"

@@ -3,7 +3,7 @@
 // A member of pg_monitor may not read those tables, and no query can give up a table's lock. So the
 // key is read from the end of an index without SQL, and the caller learns only a verdict.
 
-#include "bind/snowflake_sequence.h"
+#include "bind/blockers.h"
 #include "pg/catalog.h"
 #include "pg/function.h"
 #include "sequence/key_catalogs.h"
