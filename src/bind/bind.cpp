@@ -5,7 +5,6 @@
 #include "bind/replacements.h"
 #include "bind/snowflake_sequence.h"
 #include "bind/unbind.h"
-#include "pg/catalog.h"
 #include "pg/function.h"
 #include "pg/spi.h"
 #include "pg/transaction.h"
@@ -17,7 +16,6 @@
 #include "snowflake/generator.h"
 #include "snowflake/layout_type.h"
 #include "snowflake/position.h"
-#include "snowflake/worker_id.h"
 
 namespace snowflake
 {

@@ -223,7 +223,7 @@ void WatchedStatement::succeeded()
         return;
 
     CommandCounterIncrement();
-    if (altered_ != NIL && replacements())
+    if (altered_ != NIL && can_bind())
         for_each_sequence(altered_, keep_guarded);
     foreach_oid(original, identity_originals_) {
         foreach_oid(table, created_tables_)

@@ -98,7 +98,7 @@ bool look_for_bindings()
 
 bool must_serve()
 {
-    return may_have_replacements() && look_for_bindings() && replacements();
+    return may_have_replacements() && look_for_bindings() && can_bind();
 }
 
 // Whether a portal could still start or resume a plan. The protocol's unnamed portal counts as

@@ -44,7 +44,7 @@ PlannedStmt *plan(Query *query, Rest... rest)
 {
     if (unlikely(IsBinaryUpgrade))
         serve_upgrade(*query);
-    if (has_bound_values && unlikely(!replacements()))
+    if (has_bound_values && unlikely(!can_bind()))
         forget_last_values();
     // Without the extension nothing is looked at, and so any plan may draw.
     if (may_have_replacements() || serves_calls(Effect::writes))

@@ -10,7 +10,6 @@
 #include "sequence/key_catalogs.h"
 #include "sequence/key_columns.h"
 #include "sequence/key_failures.h"
-#include "snowflake/generator.h"
 #include "snowflake/worker_id.h"
 
 namespace snowflake
@@ -88,7 +87,7 @@ Blockers try_to_bind(Oid relid, const Binding &binding, Reason reason)
 {
     Blockers blockers;
     Origin origin = Origin::force;
-    if (!replacements()) {
+    if (!can_bind()) {
         blockers.add("This database does not have pg_snowflake 1.1 or later.");
     } else if (!object_ownercheck(RelationRelationId, relid, GetUserId())) {
         blockers.add("It belongs to another role. Have that role bind it.");

@@ -91,7 +91,7 @@ void require_served_database()
                         "shared_preload_libraries = '%s%spg_snowflake'",
                         others, others[0] != '\0' ? "," : ""));
     }
-    if (!replacements())
+    if (!can_bind())
         ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
                 errmsg("binding a sequence needs pg_snowflake 1.1 or later in this database"),
                 errhint("As a superuser, run: %s", OidIsValid(own_extension())

@@ -32,12 +32,12 @@ bool has_replacements();
 bool may_have_replacements();
 
 // Whether a sequence can be bound here. For that the library must also be preloaded.
-inline bool replacements()
+inline bool can_bind()
 {
     return is_preloaded && has_replacements();
 }
 
-// Raises an error, with a hint, unless it can.
+// Raises an error, with a hint, unless can_bind().
 void require_served_database();
 
 // The rest are for a database that has replacements.

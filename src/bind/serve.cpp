@@ -7,7 +7,6 @@
 #include "pg/function.h"
 #include "sequence/lastval.h"
 #include "sequence/open_sequence.h"
-#include "sequence/session.h"
 
 namespace snowflake
 {

@@ -8,13 +8,13 @@
 #include "bind/synchronization.h"
 
 #include "pg/catalog.h"
+#include "pg/function.h"
 #include "pg/sequence_sync.h"
 #include "pg/spi.h"
 #include "segment/cache.h"
 #include "sequence/key_columns.h"
 #include "sequence/label.h"
 #include "snowflake/database_ceiling.h"
-#include "snowflake/layout_type.h"
 #include "snowflake/position.h"
 #include "snowflake/source.h"
 

@@ -10,7 +10,6 @@
 #include "pg/transaction_table.h"
 #include "sequence/key_catalogs.h"
 #include "sequence/key_columns.h"
-#include "snowflake/layout_type.h"
 #include "snowflake/position.h"
 
 namespace snowflake::citus

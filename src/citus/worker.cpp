@@ -6,7 +6,6 @@
 #include "citus/carried.h"
 #include "citus/citus.h"
 #include "citus/metadata.h"
-#include "pg/catalog.h"
 #include "pg/spi.h"
 #include "pg/transaction.h"
 #include "sequence/key_catalogs.h"

@@ -4,7 +4,6 @@
 #include "citus/metadata.h"
 #include "core/text.h"
 #include "sequence/takeover.h"
-#include "snowflake/layout_type.h"
 #include "snowflake/source.h"
 
 namespace snowflake::citus

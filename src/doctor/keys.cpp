@@ -4,7 +4,6 @@
 // key is read from the end of an index without SQL, and the caller learns only a verdict.
 
 #include "bind/blockers.h"
-#include "pg/catalog.h"
 #include "pg/function.h"
 #include "sequence/key_catalogs.h"
 #include "sequence/key_columns.h"

@@ -7,15 +7,10 @@
 namespace snowflake
 {
 
-inline bool may_see_status()
-{
-    return may_call_own_function("snowflake_status_rows");
-}
-
 // The words are those that the view snowflake_status would fail with.
 inline void require_status_privilege()
 {
-    if (!may_see_status())
+    if (!may_call_own_function("snowflake_status_rows"))
         aclcheck_error(ACLCHECK_NO_PRIV, OBJECT_FUNCTION, "snowflake_status_rows");
 }
 
