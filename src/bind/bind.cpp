@@ -219,6 +219,37 @@ void refuse_table(Oid relid, const char *function, const char *other_arguments =
                   "No column of the table has a sequence. snowflake_keys() lists those that do."));
 }
 
+void bind_to_layout(Oid relid, const Layout &layout, bool is_forced)
+{
+    refuse_table(relid, "snowflake_bind",
+                 layout == presets[0].layout ? "" : psprintf(", '%s'", layout_name(layout).data()));
+    require_sequence_owner(relid, "snowflake_bind()");
+    require_served_database();
+
+    // A server that cannot generate says so here, and not in the application's next insert.
+    require_usable_layout(layout);
+    set_binding(relid, {Binding::snowflake, layout}, is_forced ? Origin::force : Origin::request);
+}
+
+void bind_to_segment(Oid relid)
+{
+    refuse_table(relid, "segment_bind");
+    require_sequence_owner(relid, "segment_bind()");
+    require_served_database();
+    set_binding(relid, {Binding::segment, {}});
+}
+
+void make_native(Oid relid, bool goes_back)
+{
+    refuse_table(relid, "snowflake_unbind");
+    require_sequence_owner(relid, "snowflake_unbind()");
+    const bool was_segment = binding_of(relid).kind == Binding::segment;
+    set_binding(relid, {});
+    if (goes_back && !was_segment)
+        go_back(relid);
+    mark_as_unbound(relid);
+}
+
 } // namespace
 
 bool is_running_a_dump()
@@ -304,41 +335,23 @@ SQL_FUNCTION(bind)
 {
     const Oid relid = sequence_argument(fcinfo);
     const Layout &layout = layout_argument(fcinfo, 1);
-    refuse_table(relid, "snowflake_bind",
-                 layout == presets[0].layout ? "" : psprintf(", '%s'", layout_name(layout).data()));
-    require_sequence_owner(relid, "snowflake_bind()");
-    require_served_database();
-
-    // A server that cannot generate says so here, and not in the application's next insert.
-    require_usable_layout(layout);
     // The catalog of release 1.1 has no third argument.
     const bool is_forced = PG_NARGS() > 2 && DatumGetBool(required_argument(fcinfo, 2, "force"));
-    set_binding(relid, {Binding::snowflake, layout}, is_forced ? Origin::force : Origin::request);
+    bind_to_layout(relid, layout, is_forced);
     PG_RETURN_VOID();
 }
 
 SQL_FUNCTION(segment_bind)
 {
-    const Oid relid = sequence_argument(fcinfo);
-    refuse_table(relid, "segment_bind");
-    require_sequence_owner(relid, "segment_bind()");
-    require_served_database();
-    set_binding(relid, {Binding::segment, {}});
+    bind_to_segment(sequence_argument(fcinfo));
     PG_RETURN_VOID();
 }
 
 SQL_FUNCTION(unbind)
 {
     const Oid relid = sequence_argument(fcinfo);
-    refuse_table(relid, "snowflake_unbind");
-    require_sequence_owner(relid, "snowflake_unbind()");
     // The catalog of release 1.1 has no second argument.
-    const bool goes_back = PG_NARGS() > 1 && DatumGetBool(required_argument(fcinfo, 1, "back"));
-    const bool was_segment = binding_of(relid).kind == Binding::segment;
-    set_binding(relid, {});
-    if (goes_back && !was_segment)
-        go_back(relid);
-    mark_as_unbound(relid);
+    make_native(relid, PG_NARGS() > 1 && DatumGetBool(required_argument(fcinfo, 1, "back")));
     PG_RETURN_VOID();
 }
 

@@ -270,12 +270,8 @@ void report(int count, const Sequences &sequences, const Layout &layout)
                 "snowflake_bind() changes the layout to one whose IDs are higher.");
 }
 
-} // namespace
-
-SQL_FUNCTION(bind_all)
+void bind_all(const Binding &wanted, bool is_forced, bool commits)
 {
-    const Binding wanted{Binding::snowflake, layout_argument(fcinfo, 0)};
-    const bool is_forced = DatumGetBool(required_argument(fcinfo, 1, "force"));
     require_writable("snowflake_bind_all()");
     if (!object_ownercheck(DatabaseRelationId, MyDatabaseId, GetUserId()))
         ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
@@ -286,7 +282,6 @@ SQL_FUNCTION(bind_all)
     refuse_shard_field(wanted.layout);
     require_usable_layout(wanted.layout);
 
-    const bool commits = may_commit(fcinfo);
     SPI_connect_ext(commits ? SPI_OPT_NONATOMIC : 0);
     Sequences sequences = find_sequences(wanted);
     sequences.kept_native = find_kept_native(sequences.to_bind, wanted.layout, is_forced);
@@ -295,6 +290,15 @@ SQL_FUNCTION(bind_all)
     const int count = bind_each(sequences.to_bind, wanted, commits);
     report(count, sequences, wanted.layout);
     SPI_finish();
+}
+
+} // namespace
+
+SQL_FUNCTION(bind_all)
+{
+    const Binding wanted{Binding::snowflake, layout_argument(fcinfo, 0)};
+    const bool is_forced = DatumGetBool(required_argument(fcinfo, 1, "force"));
+    bind_all(wanted, is_forced, may_commit(fcinfo));
     PG_RETURN_VOID();
 }
 

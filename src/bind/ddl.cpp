@@ -46,6 +46,17 @@ void keep_guarded(Oid relid)
     }
 }
 
+// For an event trigger at the end of an ALTER.
+void guard_altered_sequences(Node *statement)
+{
+    follow_alter(statement);
+    if (!IsBinaryUpgrade && has_bound_sequences()) {
+        for_each_relation_of("pg_event_trigger_ddl_commands", [](Oid relid) {
+            for_each_sequence(lappend_oid(getOwnedSequences(relid), relid), keep_guarded);
+        });
+    }
+}
+
 bool renames_column(Node *statement)
 {
     return IsA(statement, RenameStmt) &&
@@ -267,18 +278,11 @@ SQL_FUNCTION(check_rewrite)
     PG_RETURN_VOID();
 }
 
-} // namespace snowflake
-
 // This event trigger works without preloading too, and sees SET UNLOGGED, which no hook reports.
 SQL_FUNCTION(keep_bound)
 {
-    using namespace snowflake;
-
-    follow_alter(triggering_statement(fcinfo));
-    if (!IsBinaryUpgrade && has_bound_sequences()) {
-        for_each_relation_of("pg_event_trigger_ddl_commands", [](Oid relid) {
-            for_each_sequence(lappend_oid(getOwnedSequences(relid), relid), keep_guarded);
-        });
-    }
+    guard_altered_sequences(triggering_statement(fcinfo));
     PG_RETURN_VOID();
 }
+
+} // namespace snowflake

@@ -165,14 +165,8 @@ Binding binding_for_setval(SessionSequence &session)
     return binding_of(session.relid());
 }
 
-} // namespace
-
-SQL_FUNCTION(served_setval)
+void set_value(SessionSequence &session, Position position, FunctionCallInfo fcinfo)
 {
-    require_function_execute(PG_NARGS() < 3 ? F_SETVAL_REGCLASS_INT8 : F_SETVAL_REGCLASS_INT8_BOOL);
-    SessionSequence &session = SessionSequence::of(PG_GETARG_OID(0));
-    const Position position{PG_GETARG_INT64(1), PG_NARGS() < 3 || PG_GETARG_BOOL(2)};
-
     const Binding binding = binding_for_setval(session);
     const bool is_snowflake = binding.kind == Binding::snowflake;
     ServedState &state = session.served;
@@ -181,6 +175,15 @@ SQL_FUNCTION(served_setval)
     if (position.is_called && (state.has_value || is_snowflake))
         remember(state, position.last_value);
     state.value_after_setval = state.value;
+}
+
+} // namespace
+
+SQL_FUNCTION(served_setval)
+{
+    require_function_execute(PG_NARGS() < 3 ? F_SETVAL_REGCLASS_INT8 : F_SETVAL_REGCLASS_INT8_BOOL);
+    const Position position{PG_GETARG_INT64(1), PG_NARGS() < 3 || PG_GETARG_BOOL(2)};
+    set_value(SessionSequence::of(PG_GETARG_OID(0)), position, fcinfo);
     PG_RETURN_INT64(position.last_value);
 }
 

@@ -176,19 +176,16 @@ private:
     bool has_warned_ = false;
 };
 
-} // namespace
-
 // The worker runs only for an enabled subscription, so the others can wait for their ENABLE.
-SQL_FUNCTION(synchronize_sequences)
+void synchronize_after(Node *statement)
 {
-    Node *statement = triggering_statement(fcinfo);
     const char *name = IsA(statement, CreateSubscriptionStmt)
                            ? castNode(CreateSubscriptionStmt, statement)->subname
                        : IsA(statement, AlterSubscriptionStmt)
                            ? castNode(AlterSubscriptionStmt, statement)->subname
                            : nullptr;
     if (name == nullptr || IsBinaryUpgrade)
-        PG_RETURN_VOID();
+        return;
     Subscription &subscription = *GetSubscription(get_subscription_oid(name, false), false);
 
     List *relids = NIL;
@@ -200,7 +197,7 @@ SQL_FUNCTION(synchronize_sequences)
             relids = lappend_oid(relids, relid);
     }
     if (relids == NIL)
-        PG_RETURN_VOID();
+        return;
 
     Synchronization synchronization(subscription, refreshes_sequences(statement));
     foreach_ptr(const PublishedSequence, published,
@@ -209,6 +206,13 @@ SQL_FUNCTION(synchronize_sequences)
         synchronization.follow(*published);
         mark_synchronized(subscription.oid, published->relid, published->lsn);
     }
+}
+
+} // namespace
+
+SQL_FUNCTION(synchronize_sequences)
+{
+    synchronize_after(triggering_statement(fcinfo));
     PG_RETURN_VOID();
 }
 

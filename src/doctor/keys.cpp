@@ -131,11 +131,11 @@ Verdict judge_snowflake(int64 key, const Layout &layout, UnixTime reach)
 
 // Whether a sequence that counts up has yet to give the key. Servers that take turns by INCREMENT
 // fill the gaps between each other's values.
-bool will_give(const FormData_pg_sequence &rules, const SequenceState &state, int64 key)
+bool will_give(const SequenceRules &rules, const SequenceState &state, int64 key)
 {
-    return rules.seqincrement > 0 && key <= rules.seqmax &&
+    return rules.increment > 0 && key <= rules.max &&
            (key > state.last_value || (key == state.last_value && !state.is_called)) &&
-           (static_cast<uint64>(key) - state.last_value) % rules.seqincrement == 0;
+           (static_cast<uint64>(key) - state.last_value) % rules.increment == 0;
 }
 
 // Calls visit(sequence) unless it is locked or gone. It keeps no lock.
@@ -149,6 +149,59 @@ void look_at(Oid relid, Visit visit)
     visit(sequence);
     sequence.close();
     relation_close(held, AccessShareLock);
+}
+
+// These are copied, so that the sequence's lock is not held while its tables are read.
+struct SequenceFacts {
+    Oid relid;
+    SequenceRules rules;
+    int64 start;
+    SequenceState state;
+    bool is_sealed;
+    Binding binding;
+};
+
+std::optional<SequenceFacts> read_if_free(Oid relid)
+{
+    std::optional<SequenceFacts> facts;
+    look_at(relid, [&](const OpenSequence &sequence) {
+        const SequenceState state = read_sequence(sequence.relation);
+        facts = SequenceFacts{relid,
+                              sequence.rules,
+                              sequence.start,
+                              state,
+                              is_sealed(sequence, state),
+                              binding_of(relid)};
+    });
+    return facts;
+}
+
+HighestKey find_highest_key(const SequenceFacts &sequence)
+{
+    HighestKey highest;
+    highest.is_hidden = !may_read(sequence.relid);
+    foreach_ptr(const FedColumn, column, fed_columns(sequence.relid)) {
+        if (gets_plain_values(*column, sequence.relid))
+            highest.search(column->table, column->number, sequence.binding.kind == Binding::none);
+    }
+    return highest;
+}
+
+Verdict judge(const SequenceFacts &sequence, const HighestKey &highest, ArrayType *likely_layouts,
+              UnixTime reach)
+{
+    if (highest.is_hidden)
+        return {"hidden"};
+    if (sequence.binding.kind == Binding::snowflake)
+        return sequence.is_sealed ? judge_snowflake(highest.key, sequence.binding.layout, reach)
+                                  : Verdict{"unsealed"};
+    if (sequence.binding.kind == Binding::segment || has_segment_default(sequence.relid))
+        return OidIsValid(highest.table) && will_give(sequence.rules, sequence.state, highest.key)
+                   ? Verdict{"behind"}
+                   : Verdict{};
+    return highest.key / 2 > sequence.start
+               ? judge_native(highest.key, sequence.state, likely_layouts)
+               : Verdict{};
 }
 
 } // namespace
@@ -186,40 +239,15 @@ SQL_FUNCTION(definition_blockers)
 
 SQL_FUNCTION(compare_with_keys)
 {
-    const Oid relid = PG_GETARG_OID(0);
-    Relation sequence = get_rel_relkind(relid) == RELKIND_SEQUENCE ? open_if_free(relid) : nullptr;
-    if (sequence == nullptr)
+    const std::optional<SequenceFacts> sequence = read_if_free(PG_GETARG_OID(0));
+    if (!sequence)
         PG_RETURN_NULL();
-    const SequenceState state = read_sequence(sequence);
-    HeapTuple row = SearchSysCacheCopy1(SEQRELID, ObjectIdGetDatum(relid));
-    const auto &rules = *reinterpret_cast<Form_pg_sequence>(GETSTRUCT(row));
-    const Binding binding = binding_of(relid);
-    relation_close(sequence, AccessShareLock);
+    const HighestKey highest = find_highest_key(*sequence);
+    const Verdict verdict =
+        judge(*sequence, highest, PG_GETARG_ARRAYTYPE_P(1), to_unix_time(PG_GETARG_TIMESTAMPTZ(2)));
 
-    HighestKey highest;
-    highest.is_hidden = !may_read(relid);
-    foreach_ptr(const FedColumn, column, fed_columns(relid)) {
-        if (gets_plain_values(*column, relid))
-            highest.search(column->table, column->number, binding.kind == Binding::none);
-    }
-
-    Verdict verdict;
-    if (highest.is_hidden) {
-        verdict = {"hidden"};
-        highest.table = InvalidOid;
-    } else if (binding.kind == Binding::snowflake) {
-        verdict = state.is_called && state.last_value == rules.seqmax
-                      ? judge_snowflake(highest.key, binding.layout,
-                                        to_unix_time(PG_GETARG_TIMESTAMPTZ(2)))
-                      : Verdict{"unsealed"};
-    } else if (binding.kind == Binding::segment || has_segment_default(relid)) {
-        if (OidIsValid(highest.table) && will_give(rules, state, highest.key))
-            verdict = {"behind"};
-    } else if (highest.key / 2 > rules.seqstart) {
-        verdict = judge_native(highest.key, state, PG_GETARG_ARRAYTYPE_P(1));
-    }
-
-    const bool has_column = verdict.name != nullptr && OidIsValid(highest.table);
+    const bool has_column =
+        verdict.name != nullptr && !highest.is_hidden && OidIsValid(highest.table);
     return Row{}
         .add_text(verdict.name)
         .add(ObjectIdGetDatum(highest.table), has_column)
