@@ -138,8 +138,8 @@ const char *findings_of(const List *sequences, const Layout &layout)
                     quote_literal_cstr(layout_name(layout).data()));
 }
 
-// Those that have the comment of mark_as_unbound(), and a blocker. One without a blocker is bound,
-// so that a user can undo the bindings and make them again.
+// The sequences that their owners have unbound and that have a blocker, which the call leaves out.
+// One without a blocker is bound, so that a user can undo the bindings and make them again.
 List *find_kept_native(const List *sequences, const Layout &layout, bool is_forced)
 {
     List *kept = NIL;

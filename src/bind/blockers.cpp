@@ -20,8 +20,8 @@ bool has_unlogged_table(const OpenSequence &sequence)
     return OidIsValid(table) && get_rel_persistence(table) == RELPERSISTENCE_UNLOGGED;
 }
 
-// Two parts of key_findings() add to key_failures(). Each row of `query` says whether it is
-// certain, the problem, and the remedy.
+// Runs a part of the SQL function key_findings() for one sequence, whose columns `query` gets as
+// `keys`. Each row has whether the finding is certain, the problem, and the remedy.
 List *findings_in(const char *query, Oid relid, const Layout &layout)
 {
     if (!can_guess())

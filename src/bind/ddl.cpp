@@ -131,7 +131,8 @@ void WatchedStatement::note(List *&relations, Oid relid) const
     MemoryContextSwitchTo(caller);
 }
 
-// An event trigger's statement would take what the outer one has done for what was there before.
+// Whether a statement around this one checks the table. An event trigger runs in the middle of that
+// statement, and would take its changes for the state before.
 bool WatchedStatement::is_left_to_outer(Oid table) const
 {
     return outer_ != nullptr &&

@@ -32,7 +32,8 @@ List *with_descendants(const RangeVar *name)
     return tables;
 }
 
-// Most new columns are such, and their table may be one that all others reference.
+// Whether a new column can have nothing to do with a key, like most. That spares the check of its
+// table, which is slow if all other tables reference it.
 bool is_plain(const ColumnDef &column)
 {
     foreach_ptr(Constraint, constraint, column.constraints) {

@@ -13,7 +13,7 @@ namespace snowflake
 namespace
 {
 
-// The transaction whose latest such statement has CASCADE.
+// The transaction in which the latest statement that may drop the extension has CASCADE.
 LocalTransactionId cascading_transaction = InvalidLocalTransactionId;
 
 bool is_ceiling(Oid relid)

@@ -79,6 +79,8 @@ bool has_native_plans;
 bool has_served_plans;
 LocalTransactionId binding_transaction = InvalidLocalTransactionId;
 
+// A connection that has a bound value goes on serving after the last binding has gone, until
+// DISCARD SEQUENCES, since it would otherwise lose its currval().
 bool look_for_bindings()
 {
     if (has_bound_values || may_undo_unbinding() || is_binding_transaction())

@@ -38,7 +38,8 @@ Oid parent_of(Oid table)
     return get_rel_relispartition(table) ? get_partition_parent(table, true) : InvalidOid;
 }
 
-// A failure stays the same one if its column's type goes from too narrow to less so.
+// Orders KeyFailures. A failure stays the same one if its column's type goes from too narrow to
+// less so.
 int compare(const ListCell *a, const ListCell *b)
 {
     const auto *left = static_cast<KeyFailure *>(lfirst(a));
@@ -49,7 +50,7 @@ int compare(const ListCell *a, const ListCell *b)
                                      : int{left->is_certain} - int{right->is_certain};
 }
 
-// Each once. Both lists are sorted.
+// The failures that are not among `others`, each once. Both lists are sorted by compare().
 List *failures_except(const List *failures, const List *others)
 {
     List *rest = NIL;

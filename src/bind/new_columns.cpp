@@ -14,7 +14,8 @@ namespace snowflake
 namespace
 {
 
-// For last_order_id these are last_order, order, Order, orders and so on.
+// The names that a table may have if the column holds its keys. For last_order_id these are
+// last_order, order, Order, orders and so on.
 List *table_names_in(std::string_view column)
 {
     for (const std::string_view ending : {"s", "id", "_"}) {
@@ -103,7 +104,8 @@ NameData folded(std::string_view name)
     return result;
 }
 
-// For order_entries this is entr.
+// The part of a table's name that a column which is named after it must have. For order_entries
+// this is entr.
 NameData stem_of(std::string_view table)
 {
     table.remove_prefix(table.rfind('_') + 1);

@@ -21,6 +21,7 @@ void add_lookalike_blockers(Oid sequence, const Layout &layout, Blockers &blocke
 // With a name, it also sets `table`.
 const char *dependent_defined_by(Node *statement, Oid &table);
 
+// Warns if that rule or trigger may cut a bound key short.
 void warn_of_narrowing(Oid table, const char *dependent);
 
 } // namespace snowflake

@@ -62,7 +62,7 @@ bool is_key_in(const List *tables, Oid sequence)
     return found;
 }
 
-// A coordinator counts even if the server has no lease at the moment. The lease will come, and the
+// A lease store counts even if the server has no lease at the moment. The lease will come, and the
 // sequence must not be left native because of a short outage.
 bool has_worker_id(const Layout &layout)
 {

@@ -13,9 +13,11 @@ namespace snowflake
 namespace
 {
 
+// Whether this connection has made a key with one of our generators. See sequence/lastval.h.
 bool makes_keys;
 
-// A plan depends on a sequence that it names by a constant, but not on one that it computes.
+// Whether a plan may have a native setval() of a sequence that it computes. Nothing invalidates
+// such a plan when that sequence is parked, so any change to a sequence must drop it.
 bool has_native_setval_of_any;
 
 // Looks at one sequence, or at all if `relid` is InvalidOid.
@@ -112,7 +114,7 @@ bool has_maximum(Node *node, void *context)
            expression_tree_walker(node, tree_callback(has_maximum), context);
 }
 
-// A namesake does no harm, since it only has the transaction's calls served.
+// Another function of such a name does no harm, since it only has the transaction's calls served.
 bool is_binder(Oid function)
 {
     const std::string_view name = get_func_name(function);

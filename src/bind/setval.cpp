@@ -36,8 +36,9 @@ OpenSequence open_to_set(Oid relid, int64 value)
 // Blocks. A program that calls nextval() and then setval() a little higher means to use the values
 // in between. Here those may belong to another server or connection.
 
-// The end of the values from currval() on that are this connection's, if it has drawn currval().
-// `increment` is 0 if it has not drawn from this kind of sequence.
+// The values from currval() to the result are this connection's own. There is no result if this
+// call can take no block, as when an earlier setval() has moved currval() elsewhere. `increment` is
+// 0 if the connection has not drawn from this kind of sequence.
 std::optional<int64> end_of_own_values(const ServedState &state, int64 increment,
                                        FunctionCallInfo fcinfo)
 {

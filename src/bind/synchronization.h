@@ -10,8 +10,9 @@ namespace snowflake
 // like a native one's, and is known only by its use.
 bool is_generated(Oid relid);
 
-// Whole steps keep the sequence apart from a publisher with another offset. A value beyond the
-// sequence's limits is that server's share.
+// Moves a sequence that counts past the published position, unless it is past already. It moves in
+// whole steps, which keep it apart from a publisher with another offset. A value beyond its limits
+// is that server's share, and moves nothing.
 void pass_segment(const OpenSequence &sequence, Position published);
 
 } // namespace snowflake

@@ -33,9 +33,9 @@ void resume_count(const OpenSequence &sequence, Bookmark bookmark)
     rewrite(sequence, bookmark.last_value, bookmark.is_called, bookmark);
 }
 
-// Returns the count to go on from, unless the sequence must go on above IDs up to `highest`. It
-// must also if its tables hold IDs from elsewhere, as a subscriber's do: its count is then not the
-// one that gave their small keys.
+// Returns the count to go on from, or nothing if the sequence must go on above the IDs up to
+// `highest`. That is so if it has given one, and also if its tables hold IDs from elsewhere, as a
+// subscriber's do: its count is then not the one that gave their small keys.
 std::optional<Bookmark> count_if_unused(const OpenSequence &sequence, Bookmark count, int64 highest)
 {
     if (count.has_given_ids())

@@ -13,8 +13,9 @@ namespace snowflake
 namespace
 {
 
-// The result type of a function in C that is not ours and may draw, and otherwise InvalidOid. It
-// must be told its sequence, so uuid_generate_v4() and its like slow no bound key down.
+// The result type of a function in C that is not ours and may draw, and otherwise InvalidOid. One
+// that draws must be told its sequence, as an argument or by its trigger. So uuid_generate_v4() and
+// its like do not count, and slow no bound key down.
 Oid result_of_foreign_code(Oid function)
 {
     HeapTuple row = SearchSysCache1(PROCOID, ObjectIdGetDatum(function));

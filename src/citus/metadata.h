@@ -41,7 +41,7 @@ struct Answer {
 
 // Runs a query of one value on the primaries of `groups`, at once and outside this transaction, and
 // returns the Answers. It runs as Citus's owner and under any search path, so it must qualify every
-// name. A `timeout` of 0 leaves it to Citus how long to wait for a connection.
+// name. A `timeout_ms` of 0 leaves it to Citus how long to wait for a connection.
 List *ask_nodes(const List *groups, const char *query, int timeout_ms = 0);
 
 } // namespace snowflake::citus
