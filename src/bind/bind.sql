@@ -14,7 +14,7 @@ COMMENT ON FUNCTION @extschema@.snowflake_bind(regclass, @extschema@.snowflake_l
 CREATE OR REPLACE FUNCTION @extschema@.segment_bind(seq regclass) RETURNS void
     AS 'MODULE_PATHNAME', 'pg_snowflake_segment_bind' LANGUAGE C VOLATILE;
 COMMENT ON FUNCTION @extschema@.segment_bind(regclass) IS
-    'makes nextval() draw a sequence''s values from the shared cache, or from its stores';
+    'makes nextval() take a sequence''s values from the shared cache, or from its stores';
 
 CREATE OR REPLACE FUNCTION @extschema@.snowflake_unbind(seq regclass, back boolean DEFAULT false)
     RETURNS void

@@ -197,8 +197,8 @@ Datum read_value(SessionSequence &session, bool is_lastval)
     if (is_lastval ? sequel == Sequel::unknown : may_have_given_native_value(session, sequence))
         ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
                 errmsg("the last value of this session is not known"),
-                errdetail("After a value of bound sequence \"%s\", the session may have drawn one "
-                          "in a way that pg_snowflake does not serve.",
+                errdetail("After a value of bound sequence \"%s\", the session may have called "
+                          "nextval() in a place where pg_snowflake cannot intercept it.",
                           sequence.name()),
                 errhint("Read the value before that, or use INSERT ... RETURNING."));
     sequence.close();

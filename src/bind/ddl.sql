@@ -10,7 +10,7 @@ CREATE EVENT TRIGGER snowflake_keep_bound ON ddl_command_end
     EXECUTE FUNCTION keep_bound();
 ALTER EVENT TRIGGER snowflake_keep_bound ENABLE ALWAYS;
 COMMENT ON EVENT TRIGGER snowflake_keep_bound IS
-    'keeps sequences logged, and native nextval() from sealed ones';
+    'keeps sequences logged, and keeps a bound one from giving native values';
 
 CREATE OR REPLACE FUNCTION check_rewrite() RETURNS event_trigger
     AS 'MODULE_PATHNAME', 'pg_snowflake_check_rewrite' LANGUAGE C;

@@ -248,7 +248,8 @@ void wait_for(const PGPROC &other, TimestampTz start)
                     errmsg("could not bind a sequence within lock_timeout"),
                     errdetail("Process %d has a statement or a cursor that may call nextval() "
                               "natively. A database's first binding waits for those.",
-                              pid));
+                              pid),
+                    errhint("Try again once that statement or cursor has ended."));
         sleep_on_latch(poll_interval, WaitFor::old_snapshot);
         MemoryContextReset(scratch);
 

@@ -79,6 +79,11 @@ bool is_in_use(Oid relid)
     return result;
 }
 
+const char *binder_of(const Binding &binding)
+{
+    return binding.kind == Binding::snowflake ? "snowflake_bind" : "segment_bind";
+}
+
 enum class Reason : uint8 { rule, predecessor };
 
 // A sequence that is in use gets all the guesses, and a new one only that about columns. A key that
@@ -127,7 +132,11 @@ bool bind_if_native(Oid relid, const Binding &binding, Reason reason)
     if (blockers.has_any())
         ereport(reason == Reason::rule ? NOTICE : WARNING,
                 errmsg("sequence %s stays native", shown_name(relid)),
-                errdetail("%s", blockers.text()));
+                errdetail("%s", blockers.text()),
+                blockers.are_all_guesses()
+                    ? errhint("These are guesses. Mend those that are right, and call "
+                              "snowflake_bind() with force => true.")
+                    : errhint("Remove each of these blockers, and call %s().", binder_of(binding)));
     return !blockers.has_any();
 }
 
@@ -149,11 +158,12 @@ void bind_successor(Oid sequence, const OldKey &old, const List *other_tables)
     if (other_tables != NIL)
         ereport(WARNING, errmsg("sequence %s stays native", name),
                 errdetail("It replaces a bound sequence, but also feeds table %s.",
-                          shown_name(linitial_oid(other_tables))));
+                          shown_name(linitial_oid(other_tables))),
+                errhint("To bind it for all of its tables, call %s().", binder_of(old.binding)));
     else if (old.is_attached)
         ereport(WARNING, errmsg("sequence %s stays native", name),
-                errdetail("It replaces a sequence that is attached to stores. Call "
-                          "segment_attach() and segment_bind() for it."));
+                errdetail("It replaces a sequence that is attached to stores."),
+                errhint("Call segment_attach() and segment_bind() for the new one."));
     else if (bind_if_native(sequence, old.binding, Reason::predecessor))
         ereport(NOTICE, errmsg("sequence %s is bound like the one that it replaces", name));
 }

@@ -69,7 +69,7 @@ std::optional<int64> end_of_block(const ServedState &state, Position position, c
                    shown_name(sequence.relid()), static_cast<long long>(state.value),
                    static_cast<long long>(last)),
             errdetail("A setval() just above currval() takes the values in between, and another "
-                      "server or another draw may have some of these."),
+                      "server or another call may have some of these."),
             errhint("%s. If you want no block, run DISCARD SEQUENCES first.",
                     sequence.is_parked() ? "Take a block with segment_reserve()"
                                          : "Give the sequence an INCREMENT of the block's size, so "

@@ -105,7 +105,7 @@ void unbind(const OpenSequence &sequence, const Binding &old, int64 highest_else
             NOTICE,
             errmsg("sequence %s is still attached to remote stores", shown_name(sequence.relid())),
             errdetail("Plain nextval() fails on it."),
-            errhint("To draw its values locally, call segment_detach()."));
+            errhint("Use segment_nextval(), or call segment_detach() to make the sequence local."));
     } else {
         skip_before_leaving(sequence);
         if (const SequenceState state = read_sequence(sequence.relation); state.is_called)

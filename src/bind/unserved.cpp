@@ -112,13 +112,13 @@ void explain_unserved_draw(ErrorData &error)
         return;
     error.detail =
         pstrdup("If the sequence is bound to Snowflake IDs or attached to stores, it has not run "
-                "out: pg_snowflake cannot serve this call, and makes it fail.");
+                "out: pg_snowflake cannot intercept this call, and makes it fail.");
     error.hint =
         psprintf("%sPut the nextval() into a function in SQL or PL/pgSQL, and call that in "
                  "its place. Or call snowflake_unbind().",
                  is_binding_transaction()
-                     ? "If this statement has made the database's first binding, draw in a "
-                       "later one. Otherwise: "
+                     ? "If this statement has made the database's first binding, call nextval() "
+                       "in a later one. Otherwise: "
                      : "");
 }
 

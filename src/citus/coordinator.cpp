@@ -133,7 +133,8 @@ int64 highest_id_of_workers(const Layout &layout)
         if (!id)
             ereport(ERROR, errcode(ERRCODE_CONNECTION_FAILURE),
                     errmsg("could not ask node %s how far its IDs have got", answer->address),
-                    errdetail("Citus says: %s", answer->text));
+                    errdetail("Citus says: %s", answer->text),
+                    errhint("An unbinding needs every node. Start that one, and try again."));
         highest = std::max(highest, *id);
     }
     return highest;

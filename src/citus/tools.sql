@@ -85,7 +85,7 @@ AS $$
     JOIN snowflake_internal.adoption_columns($1, col) ON rel = t.tbl AND depth = 0, LATERAL (
         SELECT CASE WHEN col = distribution_column THEN 'is the distribution column'
             WHEN identity IS NOT NULL THEN 'is an identity'
-            WHEN is_segment AND drawn IS NULL THEN 'draws from no sequence' END) reasons (reason)
+            WHEN is_segment AND drawn IS NULL THEN 'uses no sequence' END) reasons (reason)
     WHERE reason IS NOT NULL
 $$;
 COMMENT ON FUNCTION citus_adoption_blockers IS 'the steps of an adoption that Citus would refuse';
