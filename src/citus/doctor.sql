@@ -64,7 +64,8 @@ BEGIN
     END IF;
 
     RETURN QUERY SELECT 'error', 'node ' || node,
-        'runs beside this server: both are primaries of one group, and would give the same values',
+        'runs beside this server: this one is a promoted standby or a copy of that node, and both '
+            'would give the same values',
         snowflake_internal.advice('Stop one of them. If this one stays, call citus_update_node().')
     FROM snowflake_internal.ask_nodes(
         ARRAY(SELECT format('%s:%s', nodename, nodeport) FROM pg_catalog.pg_dist_node
@@ -106,15 +107,16 @@ BEGIN
     FROM (TABLE releases UNION ALL TABLE answers) asked WHERE NOT has_answered
     UNION ALL
     SELECT 'error', 'node ' || node,
-        format('has another release: it has %s, and the coordinator has %s',
-            coalesce(nullif(answer, ''), 'none'), release),
+        format('has another release: its pg_snowflake is %s, and the coordinator''s is %s',
+            coalesce(nullif(answer, ''), 'missing'), release),
         snowflake_internal.advice('Install the same files on every node. Then create or update '
             'the extension on that one, after SET citus.enable_ddl_propagation = off.')
     FROM releases WHERE has_answered AND answer <> release
     UNION ALL
     SELECT DISTINCT 'error', label,
         format('has the worker id of another node: %s has %s too', first, worker),
-        snowflake_internal.advice('Set no worker id on any node, or give each node its own.')
+        snowflake_internal.advice('Set no worker id on any node, or give each node its own. Until '
+            'the ids differ, calls that make Snowflake IDs fail.')
     FROM twins WHERE label <> first
     UNION ALL
     SELECT 'error', format('sequence %s on node %s', seq, node),

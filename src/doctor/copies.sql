@@ -38,22 +38,26 @@ AS $$
     WHERE current_setting('pg_snowflake.segment_margin') = '0' AND EXISTS (TABLE local_segments)
     UNION ALL
     SELECT 'error', 'setting pg_snowflake.min_standbys',
-        format('cannot be met: draws wait for %s standbys, and there are %s', wanted, streaming),
+        format('cannot be met: local segment sequences wait for %s standbys, and this server has '
+            '%s that stream from it', wanted, streaming),
         snowflake_internal.setting_remedy('pg_snowflake.min_standbys', ARRAY[streaming::text],
             'Or bring the standbys back.')
     FROM server WHERE wanted > streaming
     UNION ALL
-    SELECT 'error', 'sequence ' || seq, 'waits for standbys: they are too far behind',
+    SELECT 'error', 'sequence ' || seq,
+        'waits for standbys: one is a whole margin behind, so callers wait for up to a minute',
         snowflake_internal.advice('Mend or stop the standby that lags in pg_stat_replication.')
     FROM cached, server WHERE standby_waiters > 0 AND wanted <= streaming
     UNION ALL
     SELECT 'warning', 'standby ' || quote_ident(application_name),
-        'was given up: until it has caught up, a failover to it can repeat values',
+        'was given up: it kept callers waiting for a minute, so segment sequences no longer wait '
+            'for it, and until it has caught up a failover to it can repeat values',
         snowflake_internal.advice('Mend it, or keep your cluster manager from promoting it.')
     FROM server, pg_stat_replication WHERE snowflake_internal.has_given_up(pid)
     UNION ALL
     SELECT 'warning', 'replication slot ' || slot_name,
-        'was given up: its standby is away, and a failover to that can repeat values',
+        'was given up: it is inactive, so segment sequences do not wait for its standby, and a '
+            'failover to that can repeat values',
         snowflake_internal.advice(format('Start the standby. If it is gone for good, run: '
             'SELECT pg_drop_replication_slot(%L);', slot_name))
     FROM server, pg_replication_slots
@@ -151,7 +155,8 @@ AS $$
         FROM pg_publication p
     )
     SELECT 'warning', 'publication ' || quote_ident(pubname),
-        'has the extension''s own table: a subscriber that lacks the extension fails on it',
+        'has the extension''s own table: it is FOR ALL TABLES, so a subscriber that lacks the '
+            'extension fails on ' || own_table,
         CASE WHEN current_setting('server_version_num')::integer >= 190000
         THEN format('ALTER PUBLICATION %I SET ALL TABLES EXCEPT (TABLE ONLY %s)%s; %s',
             pubname, array_to_string(exceptions || own_table, ', ONLY '),
@@ -167,13 +172,15 @@ AS $$
             CASE WHEN generated_columns = 's' THEN ', publish_generated_columns = stored' END,
             pubowner::regrole,
             snowflake_internal.advice(
-                unless || ' Add to it whatever you create later and it does not cover.')) END
+                unless || ' Add later tables to the new publication, unless it covers them.')) END
     FROM publications, CAST('snowflake_internal.segment_attachment' AS regclass) own_table,
-        concat('Not if its subscribers are to get the attachments, as in a cut-over.') unless
+        concat('Do not run this if a subscriber is to replace this server, and so needs to know '
+            'which sequences are attached to stores.') unless
     WHERE puballtables AND own_table <> ALL (exceptions)
     UNION ALL
     SELECT 'warning', 'publication ' || quote_ident(pubname),
-        'has the extension''s own sequences: a subscriber that lacks the extension fails on them',
+        'has the extension''s own sequences: it is FOR ALL SEQUENCES, so a subscriber that lacks '
+            'the extension fails on them',
         snowflake_internal.advice('Give such a subscriber a publication without ALL SEQUENCES, and '
             'copy the sequences with setval(). Subscribers that have the extension need nothing.')
     FROM publications WHERE has_sequences

@@ -48,7 +48,10 @@ BEGIN
             WHEN OTHERS THEN
                 RETURN QUERY SELECT 'warning', replace(subject, '_', ' '),
                     'was not checked: ' || SQLERRM,
-                    snowflake_internal.advice('Call the doctor again once that has passed.');
+                    snowflake_internal.advice(CASE SQLSTATE
+                        WHEN '55P03' THEN 'Something is locked, such as a sequence that is being '
+                            'altered. Call the doctor again once that transaction has ended.'
+                        ELSE 'Call the doctor again once that error has passed.' END);
         END;
     END LOOP;
     RETURN QUERY SELECT 'warning', array_to_string(denied, ', '), 'was not checked: ' || refusal,

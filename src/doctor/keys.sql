@@ -197,7 +197,8 @@ AS $$
                 + current_setting('pg_snowflake.max_drift')::interval + interval '1 minute'))
         WHERE verdict IS NOT NULL
     ), lost (seq, rank, layout, reason) AS (
-        SELECT other.seq, 1, layout, format('it feeds %s.%I in place of %s', tbl, col, bound.seq)
+        SELECT other.seq, 1, layout,
+            format('it feeds %s.%I in place of bound sequence %s', tbl, col, bound.seq)
         FROM bound, snowflake_internal.columns_using('pg_class', bound.seq) owner,
             snowflake_internal.column_sequences(tbl, CASE WHEN holder IS NULL THEN col END) other
         WHERE other.link = 'n'
@@ -229,16 +230,21 @@ AS $$
                 SELECT coalesce(reasons ->> seq::oid::text, reasons ->> '0') FROM blocked)) blocker,
             format('SELECT %s;',
                 snowflake_internal.own_call('snowflake_bind', seq::text, layout, 'false')) binding,
-            format('If it is meant to be native, run instead: SELECT %s;',
+            format('To mark it as native on purpose, which a dump and pg_upgrade forget, run '
+                'instead: SELECT %s;',
                 snowflake_internal.own_call('snowflake_unbind', seq::text, 'false')) otherwise
         UNION ALL
-        SELECT 'error', seq, 'has lost its seal: a call that is not served gets a native value',
-            format('SELECT nextval(%L::regclass); %s', seq,
-                snowflake_internal.advice('Run this on a primary that preloads the library.'))
+        SELECT 'error', seq,
+            'can give native values: it is bound to Snowflake IDs, but was set or restarted on a '
+                'server that had not preloaded pg_snowflake, so a nextval() that is not '
+                'intercepted no longer fails',
+            format('SELECT nextval(%L::regclass); %s', seq, snowflake_internal.advice(
+                'Taking one ID mends it. Run this on a primary that preloads the library.'))
         FROM compared WHERE verdict = 'unsealed'
         UNION ALL
         SELECT 'warning', seq,
-            format('is behind its keys: %s.%I holds an ID whose time is still to come', tbl, col),
+            format('is behind its keys: %s.%I holds an ID whose time is still to come, so new IDs '
+                'are lower and may meet it', tbl, col),
             CASE verdict WHEN 'ahead' THEN statement ELSE snowflake_internal.advice(
                 'Change that key. Or, to take IDs more than a day ahead, run: ' || statement) END
         FROM compared, snowflake_internal.binding(seq) bound,
@@ -248,13 +254,15 @@ AS $$
         WHERE verdict LIKE '%ahead'
         UNION ALL
         SELECT 'warning', seq,
-            format('is behind its keys: a subscription has brought higher ones to %s', tbl),
+            format('is behind its keys: a subscription has brought keys to %s that this sequence '
+                'has yet to give', tbl),
             format('SELECT setval(%L::regclass, max(%I)::bigint) FROM %s; %s', seq, col, tbl,
                 snowflake_internal.advice('Stop the publisher''s clients first. If its sequence '
                     'stands higher, use that value.'))
         FROM compared WHERE verdict = 'behind' AND (seq IN (TABLE subscribed)) IS TRUE
         UNION ALL
-        SELECT 'error', objoid::regclass, 'is unlogged: a crash restarts it',
+        SELECT 'error', objoid::regclass,
+            'is unlogged: it is bound, but a crash restarts it, so values can repeat',
             format('ALTER SEQUENCE %s SET LOGGED;', objoid::regclass)
         FROM pg_seclabel JOIN pg_class c ON c.oid = objoid
         WHERE provider = 'pg_snowflake' AND objsubid = 0 AND relpersistence = 'u'
@@ -308,7 +316,8 @@ AS $$
                     WHEN days_each < 15 THEN 'week' WHEN days_each < 180 THEN 'month'
                     ELSE 'year' END,
                 '3', NULL, 'UTC', 'false'),
-            snowflake_internal.advice('Give your own zone, and have a job repeat the call.'))
+            snowflake_internal.advice(
+                'Pass your own time zone in place of UTC, and have a job repeat the call.'))
     FROM coverage WHERE days_left < least(days_each / 2, 7)
 $$;
 COMMENT ON FUNCTION doctor_partitions IS

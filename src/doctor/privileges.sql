@@ -35,10 +35,12 @@ AS $$
         SELECT tableoid, oid, nspowner FROM pg_namespace WHERE nspname = 'snowflake_internal'
     )
     SELECT 'error', 'role ' || snowflake_internal.role_spelling(grantee),
-        'can move every role''s IDs: a blanket grant lets it advance and rewind them',
-        format('REVOKE ALL ON FUNCTION %s FROM %s CASCADE;',
+        'can move every role''s IDs: a blanket grant gives it functions such as '
+            'snowflake_advance() and snowflake_rewind()',
+        format('REVOKE ALL ON FUNCTION %s FROM %s CASCADE; %s',
             string_agg(signature, ', ' ORDER BY signature) FILTER (WHERE is_guarded),
-            snowflake_internal.role_spelling(grantee))
+            snowflake_internal.role_spelling(grantee),
+            snowflake_internal.advice('If a role needs one of these, grant that one by its name.'))
     FROM function_grants GROUP BY grantee
     HAVING array_agg(proname) @> '{segment_repark, snowflake_layout_in}'
         OR grantee = 0 AND bool_or(is_guarded)
@@ -71,7 +73,7 @@ AS $$
         AND (layouts <> '{}' OR EXISTS (TABLE snowflake_internal.segment_attachment))
     UNION ALL
     SELECT 'warning', 'event trigger ' || evtname,
-        'is disabled: it is one of the extension''s guards',
+        'is disabled: pg_snowflake needs it to keep DDL and grants from harming its IDs',
         format('ALTER EVENT TRIGGER %I ENABLE ALWAYS;', evtname)
     FROM members JOIN pg_event_trigger t ON classid = t.tableoid AND objid = t.oid
     WHERE evtenabled = 'D'

@@ -79,7 +79,7 @@ AS $$
         SELECT 'pg_snowflake.bind_new is set'
         WHERE current_setting('pg_snowflake.bind_new') <> 'off'
         UNION ALL
-        SELECT 'a table of Citus has a generator in a default'
+        SELECT 'a default of a Citus table calls it'
         WHERE snowflake_internal.has_citus_generators()
         LIMIT 1
     ), restart AS (
@@ -90,7 +90,7 @@ AS $$
     SELECT CASE WHEN is_preloaded THEN 'warning' ELSE 'error' END,
         'setting shared_preload_libraries',
         CASE WHEN is_preloaded THEN 'will lack pg_snowflake after a restart: '
-            ELSE 'lacks pg_snowflake: ' END || reason,
+            ELSE 'lacks pg_snowflake: ' END || 'it must be preloaded, because ' || reason,
         CASE WHEN will_preload THEN snowflake_internal.advice('Restart the server.')
             ELSE snowflake_internal.setting_remedy('shared_preload_libraries',
                 libraries || 'pg_snowflake'::text,
@@ -117,7 +117,9 @@ AS $$
                 THEN 'warning' ELSE 'error' END AS urgency,
             substring(current_setting('pg_snowflake.worker_pool') FROM '([0-9]+)[^0-9]*$')::bigint
                 AS pool_end,
-            'Take an id that no other server has.' AS caution
+            'Take an id that no other server has.' AS caution,
+            CASE WHEN pg_is_in_recovery() THEN ' (a standby needs an id once it is promoted)'
+                ELSE '' END AS for_standby
         FROM snowflake_internal.server_status()
     ), used AS (
         SELECT *, snowflake_internal.worker_in(snowflake_internal.to_layout(layout)) AS worker
@@ -128,7 +130,7 @@ AS $$
     SELECT urgency, 'server',
         'has no worker id: ' || CASE WHEN has_datacenter OR has_machine
             THEN 'only one of pg_snowflake.datacenter_id and pg_snowflake.machine_id is set'
-            ELSE 'pg_snowflake.worker_id is not set' END,
+            ELSE 'pg_snowflake.worker_id is not set' END || for_standby,
         snowflake_internal.setting_remedy('pg_snowflake.' || CASE WHEN has_datacenter
             THEN 'machine_id' WHEN has_machine THEN 'datacenter_id' ELSE 'worker_id' END,
             '{1}', caution)
@@ -140,13 +142,16 @@ AS $$
             WHERE worker_bits > 0))
     UNION ALL
     SELECT urgency, 'server',
-        'has no worker id: its settings give it in two ways, or one of them is invalid',
+        'has no worker id: its settings give it in two ways, or one of them is invalid'
+            || for_standby,
         snowflake_internal.advice('Keep one of pg_snowflake.worker_id, pg_snowflake.machine_id and '
             'pg_snowflake.coordinator, and reload the configuration. Write an id with no leading '
             'zero, and pg_snowflake.datacenter_id only beside one of the last two.')
     FROM server WHERE worker_source = 'conflict'
     UNION ALL
-    SELECT 'error', 'server', 'has no worker id: a standby can draw only with a leased one',
+    SELECT 'error', 'server',
+        'has no worker id: pg_snowflake.standby_ids is on, and a standby can make IDs only with a '
+            'leased one',
         snowflake_internal.setting_remedy('pg_snowflake.standby_ids', '{off}',
             'Or set pg_snowflake.coordinator in place of the static id.')
     FROM server
@@ -155,7 +160,8 @@ AS $$
     SELECT urgency, 'layout ' || layout,
         format('has no room for the worker id: it has %s worker bits%s', worker_bits,
             CASE WHEN has_datacenter
-                THEN format(', %s of them for the datacenter', coalesce(datacenter_bits, 0)) END),
+                THEN format(', %s of them for the datacenter', coalesce(datacenter_bits, 0))
+                ELSE format(', which hold ids 0 to %s', (1::bigint << worker_bits) - 1) END),
         CASE WHEN has_datacenter THEN snowflake_internal.advice(format(
                 'Reset pg_snowflake.datacenter_id and pg_snowflake.machine_id, and give this '
                 'server a whole worker id from 0 to %s.', last_id))
@@ -166,7 +172,8 @@ AS $$
     WHERE worker IS NULL AND (is_static OR lease_state IN ('held', 'renewing'))
     UNION ALL
     SELECT 'warning', 'setting pg_snowflake.worker_pool',
-        format('has ids that a layout has no room for: only 0 to %s fit', last_id),
+        format('has ids that a layout has no room for: only 0 to %s fit, and a later lease may '
+            'take another', last_id),
         snowflake_internal.setting_remedy('pg_snowflake.worker_pool', ARRAY['0-' || last_id],
             'Leave out all static ids.')
     FROM server, narrowest
@@ -183,7 +190,8 @@ AS $$
         'layout ' || layout,
         CASE WHEN epoch > now() THEN format('has not begun: its epoch is %s', epoch)
             ELSE format('runs out: its time ends at %s', runs_out) END,
-        snowflake_internal.advice('If the clock is right, move its keys to another layout.')
+        snowflake_internal.advice(
+            'If the clock is right, move to another layout, whose IDs are above the existing keys.')
     FROM unnest(layouts) layout, snowflake_internal.layout_facts(layout)
     WHERE epoch > now() OR runs_out < now() + interval '2 years'
 $$;
@@ -199,7 +207,8 @@ AS $$
     )
     SELECT CASE current_setting('pg_snowflake.on_clock_regression')
             WHEN 'continue' THEN 'warning' ELSE 'error' END,
-        'server', format('is ahead of the clock: its IDs have got to %s', ceiling),
+        'server', format('is ahead of the clock: its IDs have reached %s, which is further than a '
+            'restart or a failover explains', ceiling),
         CASE WHEN can_rewind THEN format('SELECT %s; %s',
                 snowflake_internal.own_call('snowflake_rewind'), snowflake_internal.advice(
                     'Only if the clock is right, and nobody has advanced the IDs on purpose.'))
@@ -208,10 +217,11 @@ AS $$
     FROM status WHERE ceiling > clock_timestamp() + usual_lead + interval '1 minute'
     UNION ALL
     SELECT 'warning', 'file pg_snowflake.state',
-        'is damaged: after a start, only the clock and each database tell how far IDs have got',
+        'is damaged: it cannot be read, so after a start only the clock and each database''s '
+            'ceiling keep IDs from repeating',
         format('SELECT %s; %s',
             snowflake_internal.own_call('snowflake_id', coalesce(layouts[1], 'default')),
-            snowflake_internal.advice('Check the clock and the disk first. Drawing IDs writes '
+            snowflake_internal.advice('Check the clock and the disk first. Making an ID writes '
                 'the file anew.'))
     FROM status WHERE is_damaged
 $$;

@@ -1,12 +1,12 @@
 -- The doctor's checks of the lease and of the stores.
 
--- The coordinator's server is NULL. A fault is 'down' or 'refused'. Empty texts mean "none".
+-- For the lease store, `server` is NULL. A fault is 'down' or 'refused'. Empty texts mean "none".
 CREATE OR REPLACE FUNCTION store_reports() RETURNS TABLE (
     server text, url text, has_password boolean, allows_unsafe boolean, fault text,
     since_failure interval, error text, hint text, warning text
 ) AS 'MODULE_PATHNAME', 'pg_snowflake_store_reports' LANGUAGE C ROWS 5;
 COMMENT ON FUNCTION store_reports IS
-    'what this server knows of its coordinator, and of each store of each attached sequence';
+    'what this server knows of its lease store, and of each store of each attached sequence';
 
 CREATE OR REPLACE FUNCTION passwords_in_files() RETURNS TABLE (file text, line integer)
     AS 'MODULE_PATHNAME', 'pg_snowflake_passwords_in_files' LANGUAGE C ROWS 1;
@@ -26,8 +26,9 @@ CREATE OR REPLACE FUNCTION doctor_lease(layouts text[])
     LANGUAGE sql SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT CASE WHEN is_ending THEN 'error' ELSE 'warning' END, 'server',
-        CASE WHEN lease_state = 'acquiring' THEN 'has no worker id: it has got no lease'
-            WHEN is_ending THEN 'has a lease that is ending: it has not been renewed'
+        CASE WHEN lease_state = 'acquiring' THEN 'has no worker id: it has yet to get a lease'
+            WHEN is_ending THEN 'has a lease that is ending: it has not been renewed, and '
+                'Snowflake IDs stop when it ends'
             ELSE 'has a lease that is not held: the last renewal has failed' END ||
         coalesce(' (' || last_error || ')', ''),
         snowflake_internal.advice(CASE
@@ -35,7 +36,8 @@ AS $$
                 'needs a place within max_worker_processes.'
             WHEN fault IS NULL THEN 'Add ids to pg_snowflake.worker_pool, and reload the '
                 'configuration.'
-            ELSE 'Mend the coordinator. The lease comes back by itself.' END)
+            ELSE 'Mend the lease store that pg_snowflake.coordinator names. The lease comes back '
+                'by itself. A longer pg_snowflake.lease_window leaves more time to act.' END)
     FROM snowflake_internal.server_status()
     JOIN snowflake_internal.store_reports() ON server IS NULL,
     LATERAL (SELECT (lease_until > clock_timestamp()
@@ -60,14 +62,18 @@ AS $$
         remedy
     FROM snowflake_internal.store_reports(), LATERAL (
         SELECT 'error', CASE fault WHEN 'down' THEN 'is down: ' ELSE 'is refused: ' END || error,
-            snowflake_internal.advice(coalesce(nullif(hint, ''), 'Mend the store, or its URL.'))
+            snowflake_internal.advice(concat_ws(' ',
+                coalesce(nullif(hint, ''), 'Mend the store, or its URL.'),
+                CASE fault WHEN 'down' THEN 'This row stays until a request to the store succeeds, '
+                    'or for 15 minutes after the last one failed.' END))
         WHERE fault = 'refused' OR fault = 'down' AND since_failure < interval '15 minutes'
         UNION ALL
         SELECT 'warning', 'is filling up: it takes no writes once it is full',
             snowflake_internal.advice(warning)
         WHERE warning <> ''
         UNION ALL
-        SELECT 'warning', 'may be unsafe: nothing checks that it cannot lose a write',
+        SELECT 'warning', 'may be unsafe: allow_unsafe has turned off the checks that it cannot '
+                'lose a write, which would repeat values',
             CASE WHEN server IS NULL THEN snowflake_internal.setting_remedy(
                     'pg_snowflake.coordinator_allow_unsafe', '{off}', caution)
                 ELSE format('ALTER SERVER %I OPTIONS (DROP allow_unsafe); %s', server,
@@ -87,15 +93,17 @@ AS $$
     SELECT 'error', 'sequence ' || seq,
         format('has a store that has lost its record: %I no longer knows key "%s"',
             servers[place + 1], key),
-        snowflake_internal.advice('Stop drawing. On every server, call setval() with the highest '
-            'last_value of any. Then call segment_attach() again.')
+        snowflake_internal.advice('Stop the writers on all servers. On each, call setval() with '
+            'the highest last_value that the sequence has on any, and only then segment_attach() '
+            'again. See "A store that has lost data" in the manual.')
     FROM snowflake_internal.segment_stores()
     JOIN snowflake_internal.segment_attachment ON seq = relid
     WHERE NOT up AND servers[place + 1] NOT IN (
         SELECT server FROM snowflake_internal.store_reports() WHERE server || fault IS NOT NULL)
     UNION ALL
     SELECT 'error', 'sequence ' || seqrelid::regclass,
-        'is parked but not attached: no row says which stores give its values',
+        'has lost its attachment: nothing says which stores give its values, as after the restore '
+            'of a partial dump, so it gives none',
         snowflake_internal.advice(format('Call segment_attach() with the key, servers and stripe '
             'that it had. If it is to be local, run: SELECT %s;',
             snowflake_internal.own_call('segment_detach', seqrelid::regclass::text, 'false')))

@@ -58,9 +58,10 @@ def test_a_check_that_cannot_run_is_a_row_and_hides_no_other(shop):
     db.execute("CREATE PUBLICATION everything FOR ALL TABLES")
     with db.transaction():
         db.execute("ALTER SEQUENCE tickets_id_seq RESTART")
-        shop.assert_finds(
+        unchecked, _ = shop.assert_finds(
             ("warning", "limits", "was not checked"),
             ("warning", "publication everything", "has the extension's own table"))
+    assert "is locked" in unchecked.remedy
 
 
 def test_a_lesser_role_is_told_what_it_could_not_check(shop):

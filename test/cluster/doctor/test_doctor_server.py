@@ -97,7 +97,7 @@ def test_preloading_is_watched_before_and_after_the_restart_that_loses_it(fleet)
     patient.run(f"{finding.remedy}\nTRUNCATE orders RESTART IDENTITY")
     server.restart()
     assert patient.run("SHOW shared_preload_libraries") == "plpgsql, pg_snowflake\n"
-    patient.assert_cures(("error", "sequence public.orders_id_seq", "has lost its seal"))
+    patient.assert_cures(("error", "sequence public.orders_id_seq", "can give native values"))
 
 
 def test_a_lead_and_a_damaged_state_file_are_mended(fleet):
@@ -247,6 +247,6 @@ def test_the_faults_of_an_attachment_are_found(patient, redis, closed_url, key):
 
     db.execute("DELETE FROM snowflake_internal.segment_attachment")
     [finding] = patient.assert_finds(
-        ("error", "sequence public.orders_id_seq", "is parked but not attached"))
+        ("error", "sequence public.orders_id_seq", "has lost its attachment"))
     patient.run(finding.remedy.partition("run: ")[2])
     patient.assert_finds()

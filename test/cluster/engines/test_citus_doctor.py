@@ -172,8 +172,8 @@ def test_a_node_with_another_release_or_none(citus):
     alone(citus.nodes[2], "DROP EXTENSION pg_snowflake")
     assert {(found.object, found.problem.partition(",")[0])
             for found in citus.doctor.findings()} == {
-        (node(citus, 1), "has another release: it has 1.1"),
-        (node(citus, 2), "has another release: it has none")}
+        (node(citus, 1), "has another release: its pg_snowflake is 1.1"),
+        (node(citus, 2), "has another release: its pg_snowflake is missing")}
 
 
 @pytest.mark.parametrize("here, on_workers", [
