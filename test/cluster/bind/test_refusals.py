@@ -3,23 +3,19 @@
 Each case runs in a transaction that is rolled back, so that all can share a database.
 """
 
-import itertools
-
 import pytest
 from psycopg import errors
 
-from shards import acting_as
+from shards import acting_as, unique
 
 Refused = errors.ObjectNotInPrerequisiteState
 ORDERS = "CREATE TABLE orders (id bigint PRIMARY KEY DEFAULT nextval('s'));"
 LOW_RANGE = "FOR VALUES FROM (0) TO (1000000)"
 
-_database_numbers = itertools.count()
-
 
 @pytest.fixture(scope="module")
 def shared(preloading_server):
-    with preloading_server.copy_database(f"refusals{next(_database_numbers)}") as connection:
+    with preloading_server.copy_database(unique("refusals")) as connection:
         connection.execute("CREATE SEQUENCE s")
         yield connection
 

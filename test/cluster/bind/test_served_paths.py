@@ -3,7 +3,7 @@
 import pytest
 from psycopg import errors
 
-from binding import copy_in, guarded_kinds, keys_of, snowflake_kind, unserved_nextval
+from binding import MAXIMUM, copy_in, guarded_kinds, keys_of, snowflake_kind, unserved_nextval
 from cluster import NOT_PRELOADED, PRELOADED, wait_until
 from shards import acting_as, create_role
 
@@ -160,7 +160,7 @@ def test_the_functions_that_check_no_privilege_cannot_be_called(preloaded):
     assert preloaded.value("SELECT nextval('s')") == 1
 
 
-def test_another_roles_functions_are_never_taken_for_the_stand_ins(preloaded):
+def test_another_roles_functions_are_never_taken_for_the_replacements(preloaded):
     definitions = preloaded.rows("""
         SELECT proname, pg_get_function_arguments(oid), pg_get_function_result(oid) FROM pg_proc
         WHERE pronamespace = 'snowflake_internal'::regnamespace
@@ -177,6 +177,10 @@ def test_another_roles_functions_are_never_taken_for_the_stand_ins(preloaded):
     assert preloaded.column("INSERT INTO t (x) VALUES (0), (0) RETURNING id") == [2, 3]
     assert preloaded.value("SELECT nextval('t_x_seq')") == 1
     assert preloaded.value("EXECUTE echo(nextval('t_x_seq'))") == 2
+
+    # With no binding, only this call would be served.
+    preloaded.execute(f"CREATE SEQUENCE parked INCREMENT {MAXIMUM}")
+    assert preloaded.value("SELECT setval('parked', 5)") == 5
 
 
 def test_a_read_only_transaction_cannot_draw_or_set(bound):
@@ -303,10 +307,14 @@ def test_an_unbound_sequence_behaves_as_on_a_server_without_the_library(bound, f
 
 def test_a_function_that_only_spells_a_sequence_function_within_a_name_is_inlined(preloaded):
     preloaded.execute("""
+        CREATE SEQUENCE s; SELECT segment_bind('s');
         CREATE TABLE assets (assetvalue integer);
         CREATE FUNCTION f() RETURNS SETOF integer STABLE LANGUAGE sql AS
-            'SELECT assetvalue FROM assets'""")
+            'SELECT assetvalue FROM assets';
+        CREATE FUNCTION g() RETURNS SETOF integer STABLE LANGUAGE sql AS
+            'SELECT assetvalue AS setval FROM assets'""")
     assert "Scan on assets" in preloaded.value("EXPLAIN SELECT * FROM f()")
+    assert "Function Scan" in preloaded.value("EXPLAIN SELECT * FROM g()")
 
 
 @pytest.mark.parametrize("privilege", ["USAGE ON SCHEMA", "EXECUTE ON ALL FUNCTIONS IN SCHEMA"])

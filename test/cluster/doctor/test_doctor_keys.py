@@ -35,13 +35,13 @@ def not_bound(sequence):
 
 
 def test_a_bound_application_is_healthy_and_the_doctor_leaves_no_trace(shop):
-    state = """SELECT pg_current_snapshot()::text, pg_current_wal_insert_lsn(),
-        (SELECT last_value FROM snowflake_ceiling), (SELECT sum(values_left) FROM segment_status)"""
+    state = """SELECT last_value, (SELECT sum(values_left) FROM segment_status)
+        FROM snowflake_ceiling"""
     db, other = shop.connect(), shop.connect()
     assert db.rows("SELECT * FROM snowflake_doctor()") == []
     with other.transaction():
         other.execute("LOCK orders, items")
-        before = db.rows(state)[0]
+        before = db.rows(state)
         with db.transaction():
             for name, value in HOSTILE_SETTINGS.items():
                 db.execute("SELECT set_config(%s, %s, true)", [name, value])
@@ -50,7 +50,7 @@ def test_a_bound_application_is_healthy_and_the_doctor_leaves_no_trace(shop):
             assert db.column("""
                 SELECT relname FROM pg_locks JOIN pg_class c ON c.oid = relation
                 WHERE pid = pg_backend_pid() AND relname ~ '^(orders|items|tickets)'""") == []
-        assert db.rows(state)[0][2:] == before[2:]
+        assert db.rows(state) == before
 
 
 def test_a_check_that_cannot_run_is_a_row_and_hides_no_other(shop):

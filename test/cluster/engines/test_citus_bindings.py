@@ -266,6 +266,5 @@ def test_a_dump_of_the_coordinator_restores_on_a_plain_server(citus, preloading_
     origins(citus)
     dump = citus.servers[0].run("pg_dump", "--table=t", "--table=t_id_seq", citus.name).stdout
     assert "ON COLUMN" in dump
-    preloaded.execute("DROP TABLE IF EXISTS t")
     preloading_server.run_script(dump, preloaded.info.dbname)
     assert is_snowflake_id(preloaded.value("INSERT INTO t (k) VALUES (1) RETURNING id"))

@@ -3,6 +3,7 @@
 import pytest
 from psycopg import errors
 
+from binding import copy_in
 from citus import Citus, start_nodes
 from online import widen_online
 from widening import findings, types_of
@@ -396,8 +397,7 @@ def test_dated_serials_come_from_the_coordinator_alone(citus):
         INSERT INTO orders (tenant) VALUES (1), (2);
         INSERT INTO orders (tenant) SELECT generate_series(3, 10);
         INSERT INTO orders (tenant) SELECT tenant FROM orders""")
-    with db.cursor().copy("COPY orders (tenant) FROM STDIN") as copy:
-        copy.write("1\n2\n")
+    copy_in(db, "orders (tenant)", [1, 2])
     assert db.value("SELECT count(DISTINCT id) FROM orders WHERE id < 1e14") == 22
     for statement in ["INSERT INTO orders (tenant) VALUES (1)",
                       "SELECT segment_dated('segment_shared')"]:
