@@ -216,8 +216,10 @@ BEGIN
     IF highest > next_id
         AND highest > snowflake_internal.max_id(clock_timestamp() + patience, layout::text)
     THEN
-        blockers := blockers || format('Key %s is above the next ID of layout "%s". Use the layout '
-            'that made the keys, or have a superuser call snowflake_advance().', highest, layout);
+        blockers := blockers || format('Key %s is above the next ID of layout "%s". If '
+            'snowflake_decode() gives it a time far ahead, use the layout that made the keys, or '
+            'change a stray key. Otherwise wait until that time, or have a superuser call '
+            'snowflake_advance().', highest, layout);
     END IF;
     PERFORM snowflake_internal.refuse_if_blocked(
         format('cannot adopt column %s.%I', tbl, col), blockers);

@@ -38,7 +38,8 @@ AS $$
         'Pass drop_always => true.', rel, col)
     FROM identities WHERE identity = 'a' AND NOT drop_always
     UNION
-    SELECT format('Sequence %s is bound to give Snowflake IDs. Call snowflake_unbind().', seq)
+    SELECT format('Sequence %s is bound to give Snowflake IDs. If you want a default in place of '
+        'the binding, call snowflake_unbind().', seq)
     FROM members, unnest(ARRAY[drawn, owned]) seq
     WHERE (snowflake_internal.binding(seq)).generator = 'snowflake'
     UNION

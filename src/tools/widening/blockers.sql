@@ -14,7 +14,7 @@ DECLARE
 BEGIN
     IF NOT (pg_has_role(owner, 'USAGE') AND pg_has_role(owner, may_become)) THEN
         RETURN QUERY SELECT format('belongs to role %s', owner::regrole),
-            'Run as a role that has the rights of every owner.';
+            'Run as a role that has the rights of every owner, or as a superuser.';
         RETURN;
     END IF;
     RETURN QUERY
@@ -65,7 +65,8 @@ AS $$
         UNION ALL
         -- PostgreSQL 18 gives a child its parent's NOT NULL first, and then refuses its own.
         SELECT format('its name is not that of its parent''s, %I', parents.conname),
-            'Give it that name, between NO INHERIT and INHERIT.'
+            'Detach its table with NO INHERIT, give the constraint that name, and attach the table '
+                'again with INHERIT.'
         FROM pg_constraint own
         JOIN pg_attribute a ON a.attrelid = d.tbl AND a.attnum = own.conkey[1]
         JOIN pg_inherits ON inhrelid = d.tbl
@@ -106,7 +107,7 @@ BEGIN
     IF d.definition ~ ' IS DISTINCT FROM |NULLIF[(]|CASE \S| USING [(]| IN [(] ?SELECT' THEN
         RETURN QUERY SELECT format('it uses operator %s in a form that cannot name its schema',
                 min(o.oid::regoperator::text)),
-            'Write the operator out in place of IS DISTINCT FROM, NULLIF, CASE, USING or IN.'
+            'Write the comparison with = in place of IS DISTINCT FROM, NULLIF, CASE, USING or IN.'
         FROM regexp_matches(snowflake_internal.stored_trees(d), ':opno (\d+)', 'g') used
         JOIN pg_operator o ON o.oid = used[1]::oid
         WHERE oprname = '=' AND oprnamespace <> 'pg_catalog'::regnamespace
@@ -119,7 +120,8 @@ BEGIN
     BEGIN
         PERFORM snowflake_internal.reparse_dependent(d, '{}'::jsonb);
         RETURN QUERY SELECT 'would not work with bigint keys: ' || d.error,
-            'Make what it calls take bigint, or drop it and adapt it afterwards.'::text;
+            'If it passes a key to a function, add one of the same name for bigint. Or drop it, '
+                'and adapt it afterwards.'::text;
     EXCEPTION
         WHEN syntax_error_or_access_rule_violation OR feature_not_supported OR data_exception THEN
             RETURN QUERY SELECT 'its definition fails as it is: ' || SQLERRM,
@@ -146,7 +148,8 @@ DECLARE
 BEGIN
     IF d.definition IS NULL THEN
         RETURN QUERY SELECT 'is of a kind that a widening cannot make'::text,
-            'Make it independent of the keys'' views and domains, or drop it for now.'::text;
+            'Drop it and create it again afterwards, or make it independent of the keys'' views '
+                'and domains.'::text;
     ELSIF d.height IS NULL THEN
         RETURN QUERY SELECT 'it is on a cycle of dependencies, or under one'::text,
             'Drop an object of the cycle, and create it again afterwards.'::text;
@@ -226,8 +229,11 @@ BEGIN
     RETURN QUERY SELECT pg_describe_object('pg_class'::regclass, tbl, columns.attnum),
         format('Generated column %s.%I must be made again, which would move it behind column %I.',
             tbl, columns.attname, passed.attname),
-        'Make it an ordinary column with DROP EXPRESSION, and fill it by a trigger. Or, if nothing '
-            'relies on the order of the columns, drop it and add it again as the last.'::text
+        'If nothing relies on the order of the columns, as INSERT and COPY without a column list '
+            'do, drop it, widen, and add it again, in one transaction. To keep its place, use DROP '
+            'EXPRESSION and fill it by a trigger. From PostgreSQL 17 on, if it may be null, you '
+            'can instead use SET EXPRESSION AS (NULL), widen, and set the expression again, in one '
+            'transaction. Each of those steps rewrites the table.'::text
     FROM (
         SELECT tbl, attnum, attname, turn, min(ARRAY[turn, attnum]) OVER (PARTITION BY tbl
             ORDER BY attnum DESC ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS first_later
@@ -242,6 +248,12 @@ END
 $$;
 COMMENT ON FUNCTION order_blockers IS
     'the generated columns that would not come back in their place';
+
+CREATE OR REPLACE FUNCTION owner_remedy(privilege text) RETURNS text STABLE
+    RETURN format('Grant it %s, even if you are a superuser. You can revoke that afterwards.',
+        privilege);
+COMMENT ON FUNCTION owner_remedy IS
+    'the remedy where a statement runs as an owner who lacks a right';
 
 -- A dependent that is made as another role than the caller needs that role's privileges: see
 -- rights.sql. A rewrite handles foreign keys and defaults without any, and does not look up the
@@ -276,7 +288,8 @@ BEGIN
             OR refclassid = 'pg_class'::regclass AND deptype <> 'i'
                 AND NOT (in_rewrite AND refobjid = d.tbl)
     )
-    SELECT format('role %s may not use schema %s', role, schema), 'Grant it USAGE there.'
+    SELECT format('role %s may not use schema %s', role, schema),
+        snowflake_internal.owner_remedy('USAGE there')
     FROM used, pg_identify_object(refclassid, refobjid, 0)
     WHERE NOT has_schema_privilege(role, to_regnamespace(schema), 'USAGE')
         AND strpos(d.definition, CASE refclassid WHEN 'pg_operator'::regclass
@@ -284,7 +297,7 @@ BEGIN
         AND (refclassid, refobjid) <> (d.catalog, d.object)
     UNION
     SELECT format('role %s may not execute function %s', role, refobjid::regprocedure),
-        'Grant it EXECUTE on that function.'
+        snowflake_internal.owner_remedy('EXECUTE on that function')
     FROM used
     WHERE CASE WHEN refclassid = 'pg_proc'::regclass
             THEN NOT has_function_privilege(role, refobjid, 'EXECUTE') END
@@ -294,7 +307,7 @@ BEGIN
                 AND refobjid = (SELECT tgfoid FROM pg_trigger WHERE oid = d.object))
     UNION
     SELECT format('role %s may not create objects in schema %s', role, d.schema::regnamespace),
-        'Grant it CREATE there.'
+        snowflake_internal.owner_remedy('CREATE there')
     WHERE NOT in_rewrite AND NOT has_schema_privilege(role, d.schema, 'CREATE');
 END
 $$;
@@ -328,7 +341,7 @@ CREATE OR REPLACE FUNCTION owner_blockers(relations regclass[]) RETURNS SETOF fi
 AS $$
     SELECT format('%s %s', kind, rel),
         format('%s %s belongs to role %s.', initcap(kind), rel, relowner::regrole),
-        'Run as a role that has the rights of every owner.'
+        'Run as a role that has the rights of every owner, or as a superuser.'
     FROM unnest(relations) rel JOIN pg_class ON oid = rel
     CROSS JOIN LATERAL (SELECT CASE relkind WHEN 'S' THEN 'sequence' WHEN 'v' THEN 'view'
         WHEN 'm' THEN 'view' ELSE 'table' END) kinds (kind)
@@ -344,7 +357,10 @@ AS $$
         format('Column %s.%I must be widened, but %s.', c.rel, c.attname, problem), remedy
     FROM unnest(columns) c CROSS JOIN LATERAL (
         SELECT 'is in a partition key',
-            'Detach the partitions, widen them, and attach them to a new parent with a bigint key.'
+            'In one transaction, detach the partitions, widen them, and attach them to a new '
+                'parent with a bigint key. Set the sequence to OWNED BY NONE before you drop the '
+                'old parent. Give the new one its sequence, grants, triggers, views, publications '
+                'and incoming foreign keys.'
         FROM pg_depend WHERE (classid, objid, objsubid) = ('pg_class'::regclass, c.rel, c.attnum)
             AND refobjid IS NOT DISTINCT FROM c.rel AND deptype = 'i'
         UNION ALL
@@ -371,8 +387,8 @@ CREATE OR REPLACE FUNCTION role_blockers(c key_column, roles jsonb) RETURNS SETO
 AS $$
 BEGIN
     RETURN QUERY SELECT 'table ' || c.rel,
-        format('Table %s is rewritten as role %s, whose code that runs, but belongs to role %s.',
-            c.rel, role::regrole, relowner::regrole),
+        format('Table %s belongs to role %s, but must be rewritten as role %s, because the rewrite '
+            'runs that role''s code.', c.rel, relowner::regrole, role::regrole),
         'Give a table and its children the same owner.'::text
     FROM snowflake_internal.ancestors(c.rel::oid)
     JOIN pg_attribute ON attrelid = ancestor AND attname = c.attname
@@ -383,7 +399,8 @@ BEGIN
     -- A child may be rewritten by its parent's statement, which does not name it.
     RETURN QUERY SELECT 'table ' || c.rel,
         format('Table %s is rewritten as the owner of its code, but role %s may not use schema %s.',
-            c.rel, role::regrole, relnamespace::regnamespace), 'Grant it USAGE there.'::text
+            c.rel, role::regrole, relnamespace::regnamespace),
+        snowflake_internal.owner_remedy('USAGE there')
     FROM pg_class CROSS JOIN CAST(roles ->> oid::text AS oid) role
     WHERE oid = c.rel AND NOT has_schema_privilege(role, relnamespace, 'USAGE')
         AND NOT EXISTS (SELECT FROM pg_inherits WHERE inhrelid = c.rel);
@@ -454,7 +471,8 @@ BEGIN
             RETURN NEXT ('domain ' || d.type,
                 format('Constraint %I of domain %s does not work for bigint: %s.',
                     rule.conname, d.type, SQLERRM),
-                'Make what it calls take bigint, or drop it.'::text);
+                'If it passes the value to a function, add one of the same name for bigint. Or '
+                    'drop it, and adapt it afterwards.'::text);
         END;
     END LOOP;
 END

@@ -81,7 +81,9 @@ BEGIN
     )
     SELECT pg_describe_object('pg_proc'::regclass, (p).oid, 0),
         format('Function %s would fail with bigint keys: %s.', (p).oid::regprocedure, error),
-        'Give what it calls or returns the type bigint, or cast the key to integer there.'::text
+        'Add a function of the same name for bigint beside the one that it calls, or make its '
+            'result bigint. To go ahead as it is, until keys are large, cast the key to integer '
+            'there.'::text
     FROM candidates
     CROSS JOIN snowflake_internal.error_once_wide(p, t, new_types, made_again, default_path) error
     WHERE error IS NOT NULL;

@@ -52,8 +52,8 @@ BEGIN
         SELECT seq, true, 'table ' || rel,
             format('pg_partman partitions table %%s by %%I, in steps of %%s. Its maintenance '
                 'cannot follow the jump to Snowflake IDs.', rel, attname, partition_interval),
-            'Keep that key a segment. Or delete the table''s row from part_config, and make its '
-                'partitions by time, with bounds from snowflake_min_id().'
+            'Use a segment sequence for that key. Or delete the table''s row from part_config, and '
+                'make its partitions by time, with bounds from snowflake_min_id().'
         FROM unnest($1) JOIN pg_class c ON c.oid = rel JOIN pg_namespace n ON n.oid = relnamespace
         JOIN %s ON parent_table = nspname || '.' || relname AND control = attname
         WHERE epoch = 'none'$query$, settings) USING keys;

@@ -57,14 +57,16 @@ AS $$
     SELECT 'table ' || relid::regclass,
         format('Table %s is in publication %I. A subscriber with narrow columns stops at the first '
             'large key, or at once if it has binary = true.', relid::regclass, pubname),
-        'First run the statements of a dry run on each subscriber, with binary = false.'
+        'First run the statements of snowflake_widen(dry_run => true) on each subscriber, and keep '
+            'binary = false there until both sides are wide.'
     FROM pg_publication, pg_get_publication_tables(pubname::text) published
     WHERE (TABLE widened) ? relid::text
     UNION ALL
     SELECT 'table ' || srrelid::regclass,
         format('Table %s is fed by subscription %I with binary = true, which stops while the '
             'publisher has other types.', srrelid::regclass, subname),
-        format('Run ALTER SUBSCRIPTION %I SET (binary = false) first.', subname)
+        format('Run ALTER SUBSCRIPTION %I SET (binary = false) first, and keep that until both '
+            'sides are wide.', subname)
     FROM pg_subscription_rel JOIN pg_subscription s ON s.oid = srsubid
     WHERE subbinary AND (TABLE widened) ? srrelid::text
 $$;
