@@ -30,7 +30,8 @@ BEGIN
             HINT = 'Give the column''s name alone, as it is stored.';
     ELSIF target.attgenerated <> '' THEN
         RAISE wrong_object_type USING
-            MESSAGE = format('column %s.%I is a generated column', tbl, col);
+            MESSAGE = format('column %s.%I is a generated column', tbl, col),
+            HINT = 'Adopt the column that it is computed from.';
     ELSIF snowflake_internal.base_type(target.atttypid) NOT IN ('int2', 'int4', 'int8') THEN
         RAISE datatype_mismatch USING
             MESSAGE = format('column %s.%I has type %s', tbl, col, target.atttypid::regtype),
@@ -130,7 +131,8 @@ BEGIN
     THEN
         RAISE serialization_failure USING
             MESSAGE = 'the name of the generator passed to another function during the adoption',
-            HINT = 'Nothing has changed. Try again.';
+            DETAIL = 'Someone has created a function of that name in the extension''s schema.',
+            HINT = 'Nothing has changed. Find out who created it, and try again.';
     END IF;
 END
 $$;
@@ -273,4 +275,4 @@ BEGIN
 END
 $$;
 COMMENT ON FUNCTION @extschema@.segment_adopt(regclass, name, boolean, boolean) IS
-    'makes an existing column draw through the shared cache, and returns the statements that do it';
+    'makes an existing column use a segment sequence, and returns the statements that do it';

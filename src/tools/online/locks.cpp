@@ -158,8 +158,10 @@ bool try_with_locks(const List *relations, Millis timeout, bool (*work)(void *),
     };
     in_subtransaction(lock_and_work, is_about_locks);
     if (!result)
-        ereport(NOTICE, errmsg("could not get the locks within %lld ms, and will try again",
-                               static_cast<long long>(timeout.count())));
+        ereport(NOTICE,
+                errmsg("could not get the locks within %lld ms, and will try again",
+                       static_cast<long long>(timeout.count())),
+                errhint("If a widening keeps saying this, give it a longer lock_timeout."));
     return result.value_or(false);
 }
 

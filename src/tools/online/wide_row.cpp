@@ -63,7 +63,8 @@ TupleTableSlot *WideRow::make(TupleTableSlot *narrow)
         if (slot_->tts_isnull[index] && column->attnotnull)
             ereport(ERROR, errcode(ERRCODE_NOT_NULL_VIOLATION),
                     errmsg("column %s of %s would be null once the keys are bigint",
-                           quote_identifier(NameStr(column->attname)), shown_name(table_)));
+                           quote_identifier(NameStr(column->attname)), shown_name(table_)),
+                    errhint("Change the row, or the column's expression."));
     }
     MemoryContextSwitchTo(caller);
     return slot_;
@@ -76,7 +77,8 @@ void WideRow::check()
             ereport(ERROR, errcode(ERRCODE_CHECK_VIOLATION),
                     errmsg("a row of %s would violate constraint %s once the keys are bigint",
                            shown_name(table_),
-                           quote_identifier(static_cast<Check *>(list_nth(checks_, index))->name)));
+                           quote_identifier(static_cast<Check *>(list_nth(checks_, index))->name)),
+                    errhint("Change the row or the constraint, and repeat the call."));
 }
 
 } // namespace snowflake

@@ -204,7 +204,8 @@ BEGIN
     LOOP
         RAISE NOTICE 'hand-made partition % overlaps period %', covered.part, covered.label USING
             DETAIL = format('It is left alone, and takes the IDs %s.',
-                snowflake_internal.partition_bounds(covered.ids));
+                snowflake_internal.partition_bounds(covered.ids)),
+            HINT = 'To give each period a partition of its own, attach it with other bounds.';
     END LOOP;
 END
 $$;
@@ -382,7 +383,8 @@ BEGIN
             RAISE datetime_field_overflow USING
                 MESSAGE = format('layout "%s" has no IDs in this %s or the next %s',
                     layout, period, ahead),
-                HINT = 'snowflake_layout_info() shows its epoch, and when it runs out.';
+                HINT = 'Check the server''s clock. snowflake_layout_info() shows the layout''s '
+                    'epoch, and when it runs out.';
         END IF;
         gaps := ARRAY(SELECT snowflake_internal.partition_gaps(
             tbl, periods, snowflake_internal.min_id(moment, layout)));
@@ -414,7 +416,8 @@ BEGIN
             DETAIL = 'They are old only if a time without partitions has really passed. A wrong '
                 'clock or a change of layout looks the same.',
             HINT = 'They are detached once the table has had partitions for longer than keep. If '
-                'the clock is right, you can detach them by hand.';
+                'the clock is right, you can detach them by hand. Turn off any FORCE ROW LEVEL '
+                'SECURITY on them before you archive them.';
     END IF;
 
     RETURN QUERY SELECT unnest(settings || needed) WHERE needed IS NOT NULL;
