@@ -328,6 +328,17 @@ void say_how_to_go_on(void *call)
             "online widening, which the same call resumes and snowflake_widen_cancel() removes");
 }
 
+void widen_and_tidy(Call &call)
+{
+    ErrorContextCallback context{error_context_stack, say_how_to_go_on, &call};
+    error_context_stack = &context;
+    const List *targets = widen(call);
+    error_context_stack = context.previous;
+
+    analyze(targets);
+    remove_copies(call, "copies_of_call"); // of tables that DDL has taken out of the plan
+}
+
 } // namespace
 
 SQL_FUNCTION(widen_online)
@@ -337,14 +348,7 @@ SQL_FUNCTION(widen_online)
     Call call = begin_call(fcinfo, "snowflake_widen_online()");
     call.lock_timeout = lock_timeout;
     call.rows_per_second = rows_per_second;
-
-    ErrorContextCallback context{error_context_stack, say_how_to_go_on, &call};
-    error_context_stack = &context;
-    const List *targets = widen(call);
-    error_context_stack = context.previous;
-
-    analyze(targets);
-    remove_copies(call, "copies_of_call"); // of tables that DDL has taken out of the plan
+    widen_and_tidy(call);
     end_call(call);
     PG_RETURN_VOID();
 }

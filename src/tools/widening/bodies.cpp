@@ -660,19 +660,9 @@ Node *Body::resolve_number(ParseState *state, ParamRef *reference)
                : nullptr;
 }
 
-} // namespace
-} // namespace snowflake
-
-SQL_FUNCTION(parse_body)
+// Adds a row for each part of the function, or one for the error that keeps it from being read.
+void list_parts(FunctionCallInfo fcinfo, Body &body, const char *path)
 {
-    using namespace snowflake;
-
-    Body body{PG_GETARG_OID(0), NewTypes{PG_GETARG_JSONB_P(2)}};
-    const char *path = text_to_cstring(PG_GETARG_TEXT_PP(1));
-    if (OidIsValid(PG_GETARG_OID(3)))
-        body.fire_on(PG_GETARG_OID(3), PG_GETARG_ARRAYTYPE_P(4));
-
-    begin_table(fcinfo);
     List *parts = NIL;
     const auto report = [&](const ErrorData *error, const List *calls) {
         Row()
@@ -689,5 +679,18 @@ SQL_FUNCTION(parse_body)
         const ErrorData *error = attempt(path, [&] { calls = body.analyze(part); });
         report(error, calls);
     }
+}
+
+} // namespace
+
+SQL_FUNCTION(parse_body)
+{
+    Body body{PG_GETARG_OID(0), NewTypes{PG_GETARG_JSONB_P(2)}};
+    if (OidIsValid(PG_GETARG_OID(3)))
+        body.fire_on(PG_GETARG_OID(3), PG_GETARG_ARRAYTYPE_P(4));
+    begin_table(fcinfo);
+    list_parts(fcinfo, body, text_to_cstring(PG_GETARG_TEXT_PP(1)));
     PG_RETURN_VOID();
 }
+
+} // namespace snowflake

@@ -74,15 +74,9 @@ struct KeySearch {
     }
 };
 
-} // namespace
-
-// Only a catalog can give a value of type pg_node_tree, but it may be any catalog's.
-SQL_FUNCTION(uses_of_key)
+// The numbers of the result columns that show the key, if the tree is a list of queries.
+List *columns_showing_key(Node *tree, const KeySearch &search)
 {
-    auto *tree = static_cast<Node *>(stringToNode(TextDatumGetCString(PG_GETARG_DATUM(0))));
-    KeySearch search{PG_GETARG_OID(1), PG_GETARG_OID(2), PG_GETARG_INT16(3)};
-    KeySearch::visit(tree, &search);
-
     List *passed_on = NIL;
     foreach_ptr(Node, action, tree != nullptr && IsA(tree, List) ? castNode(List, tree) : NIL) {
         foreach_ptr(const TargetEntry, target,
@@ -92,7 +86,21 @@ SQL_FUNCTION(uses_of_key)
                 passed_on = lappend_oid(passed_on, target->resno);
         }
     }
-    return Row{}.add(BoolGetDatum(search.is_narrowed)).add(oid_array(passed_on)).to_datum(fcinfo);
+    return passed_on;
+}
+
+} // namespace
+
+// Only a catalog can give a value of type pg_node_tree, but it may be any catalog's.
+SQL_FUNCTION(uses_of_key)
+{
+    auto *tree = static_cast<Node *>(stringToNode(TextDatumGetCString(PG_GETARG_DATUM(0))));
+    KeySearch search{PG_GETARG_OID(1), PG_GETARG_OID(2), PG_GETARG_INT16(3)};
+    KeySearch::visit(tree, &search);
+    return Row{}
+        .add(BoolGetDatum(search.is_narrowed))
+        .add(oid_array(columns_showing_key(tree, search)))
+        .to_datum(fcinfo);
 }
 
 } // namespace snowflake

@@ -112,12 +112,8 @@ void for_each_dependency(const ObjectAddress &object, Visit &visit)
         });
 }
 
-} // namespace
-
-SQL_FUNCTION(direct_dependents)
+void list_dependents(FunctionCallInfo fcinfo, const ObjectAddress &of)
 {
-    begin_table(fcinfo);
-    const ObjectAddress of{PG_GETARG_OID(0), PG_GETARG_OID(1), PG_GETARG_INT32(2)};
     const auto add = [&](const FormData_pg_depend &link) {
         const auto [catalog, object, part] =
             whole_object({link.classid, link.objid, link.objsubid});
@@ -137,7 +133,15 @@ SQL_FUNCTION(direct_dependents)
             .append_to_table(fcinfo);
     };
     for_each_dependency(of, add);
-    return 0;
+}
+
+} // namespace
+
+SQL_FUNCTION(direct_dependents)
+{
+    begin_table(fcinfo);
+    list_dependents(fcinfo, {PG_GETARG_OID(0), PG_GETARG_OID(1), PG_GETARG_INT32(2)});
+    PG_RETURN_VOID();
 }
 
 } // namespace snowflake

@@ -450,12 +450,9 @@ void add_guesses(FunctionCallInfo fcinfo, Oid relid, const List *columns, const 
     }
 }
 
-} // namespace
-
-SQL_FUNCTION(columns_named_like)
+// One scan of pg_attribute, in which the columns of a relation come together.
+void guess_at_columns(FunctionCallInfo fcinfo, const KeyNames &names)
 {
-    begin_table(fcinfo);
-    const KeyNames names(PG_GETARG_DATUM(0));
     // The macro for the sizes multiplies ints. NOLINTNEXTLINE(bugprone-implicit-widening-*)
     MemoryContext memory =
         AllocSetContextCreate(CurrentMemoryContext, "lookalikes", ALLOCSET_DEFAULT_SIZES);
@@ -492,14 +489,12 @@ SQL_FUNCTION(columns_named_like)
     systable_endscan(scan);
     table_close(catalog, AccessShareLock);
     MemoryContextDelete(memory);
-    return 0;
 }
 
-SQL_FUNCTION(keys_named)
+// The names are those of variables, which belong to no table.
+void guess_at_names(FunctionCallInfo fcinfo, ArrayType *variables, const KeyNames &names)
 {
-    begin_table(fcinfo);
-    const KeyNames names(PG_GETARG_DATUM(1));
-    ArrayIterator elements = array_create_iterator(PG_GETARG_ARRAYTYPE_P(0), 0, nullptr);
+    ArrayIterator elements = array_create_iterator(variables, 0, nullptr);
     Datum name = 0;
     for (bool is_null = false; array_iterate(elements, &name, &is_null);) {
         const Words words(is_null ? "" : TextDatumGetCString(name));
@@ -512,7 +507,22 @@ SQL_FUNCTION(keys_named)
                 .add(Int32GetDatum(static_cast<Key *>(linitial(keys))->place))
                 .append_to_table(fcinfo);
     }
-    return 0;
+}
+
+} // namespace
+
+SQL_FUNCTION(columns_named_like)
+{
+    begin_table(fcinfo);
+    guess_at_columns(fcinfo, KeyNames(PG_GETARG_DATUM(0)));
+    PG_RETURN_VOID();
+}
+
+SQL_FUNCTION(keys_named)
+{
+    begin_table(fcinfo);
+    guess_at_names(fcinfo, PG_GETARG_ARRAYTYPE_P(0), KeyNames(PG_GETARG_DATUM(1)));
+    PG_RETURN_VOID();
 }
 
 } // namespace snowflake

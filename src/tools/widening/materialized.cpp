@@ -87,15 +87,10 @@ int64 copy_rows(Relation source, Relation view)
     return count;
 }
 
-} // namespace
-} // namespace snowflake
-
-SQL_FUNCTION(fill_materialized_view)
+int64 fill_view(Oid view_id, Oid source_id)
 {
-    using namespace snowflake;
-
-    Relation view = open_new(PG_GETARG_OID(0), RELKIND_MATVIEW, "materialized view");
-    Relation source = open_new(PG_GETARG_OID(1), RELKIND_RELATION, "table");
+    Relation view = open_new(view_id, RELKIND_MATVIEW, "materialized view");
+    Relation source = open_new(source_id, RELKIND_RELATION, "table");
     require_fillable(view, source);
     SetMatViewPopulatedState(view, true);
 
@@ -104,5 +99,14 @@ SQL_FUNCTION(fill_materialized_view)
         view->rd_rel->relowner, [&] { return copy_rows(source, view); }, ForcedRls::applies);
     relation_close(source, NoLock);
     relation_close(view, NoLock);
-    PG_RETURN_INT64(count);
+    return count;
 }
+
+} // namespace
+
+SQL_FUNCTION(fill_materialized_view)
+{
+    PG_RETURN_INT64(fill_view(PG_GETARG_OID(0), PG_GETARG_OID(1)));
+}
+
+} // namespace snowflake
