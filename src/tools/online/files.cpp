@@ -218,7 +218,7 @@ bool fits(const Copy &copy, const Shape &shape)
 
 // A row names its TOAST table by OID, so that table changes its owner, where the others only hand
 // over their files.
-void adopt(Oid relid, const Shape &shape, const Copy &copy)
+void swap_in(Oid relid, const Shape &shape, const Copy &copy)
 {
     Assert(fits(copy, shape));
     const File &rows = *file_of(copy.rows);

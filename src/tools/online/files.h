@@ -31,6 +31,6 @@ void refill(Oid relid, const Emptied &emptied);
 bool fits(const Copy &copy, const Shape &shape);
 
 // Drops a copy that fits, and gives its files to the relation.
-void adopt(Oid relid, const Shape &shape, const Copy &copy);
+void swap_in(Oid relid, const Shape &shape, const Copy &copy);
 
 } // namespace snowflake

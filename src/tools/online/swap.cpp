@@ -211,7 +211,7 @@ void fill(const Subject &subject)
     if (shape == nullptr)
         put_back(subject.relid, *subject.emptied);
     else if (subject.is_ready)
-        adopt(subject.relid, *shape, *subject.copy);
+        swap_in(subject.relid, *shape, *subject.copy);
     else {
         if (subject.copy)
             drop_relation(subject.copy->rows);

@@ -225,7 +225,7 @@ def test_a_smallint_key_leaves_no_cast_to_integer_behind(schemas):
     assert types_of(db, "either.id", "either.rounded") == ["bigint", "integer"]
 
 
-def test_a_child_whose_column_cannot_be_hoisted_is_still_widened(schemas):
+def test_a_child_whose_sibling_has_a_column_of_that_name_is_still_widened(schemas):
     db = schemas.load("""
         CREATE TABLE parent (id serial PRIMARY KEY);
         CREATE TABLE child (owner int REFERENCES parent) INHERITS (parent);
