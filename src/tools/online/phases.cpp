@@ -2,6 +2,7 @@
 
 #include "pg/clock.h"
 #include "pg/spi.h"
+#include "pg/wait.h"
 #include "tools/online/files.h"
 #include "tools/online/locks.h"
 #include "tools/online/room.h"

@@ -1,7 +1,6 @@
 // Takes the copies from a rehearsal to the moment at which they are ready for the swap.
 #pragma once
 
-#include "pg/wait.h"
 #include "tools/online/swap.h"
 
 namespace snowflake

@@ -1,5 +1,6 @@
 #include "tools/online/transfer.h"
 
+#include "pg/clock.h"
 #include "pg/function.h"
 #include "pg/transaction_table.h"
 #include "tools/online/wide_row.h"

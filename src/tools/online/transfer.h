@@ -2,7 +2,6 @@
 // rules that keep the three from losing or repeating a row.
 #pragma once
 
-#include "core/clock.h"
 #include "tools/online/copy.h"
 
 namespace snowflake

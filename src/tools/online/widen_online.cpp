@@ -4,6 +4,7 @@
 #include "pg/function.h"
 #include "pg/spi.h"
 #include "pg/transaction.h"
+#include "pg/wait.h"
 #include "tools/online/locks.h"
 #include "tools/online/phases.h"
 

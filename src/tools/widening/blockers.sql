@@ -343,11 +343,10 @@ AS $$
         format('%s %s belongs to role %s.', initcap(kind), rel, relowner::regrole),
         'Run as a role that has the rights of every owner, or as a superuser.'
     FROM unnest(relations) rel JOIN pg_class ON oid = rel
-    CROSS JOIN LATERAL (SELECT CASE relkind WHEN 'S' THEN 'sequence' WHEN 'v' THEN 'view'
-        WHEN 'm' THEN 'view' ELSE 'table' END) kinds (kind)
+    CROSS JOIN LATERAL (SELECT CASE relkind WHEN 'S' THEN 'sequence' ELSE 'table' END) kinds (kind)
     WHERE NOT pg_has_role(relowner, 'USAGE')
 $$;
-COMMENT ON FUNCTION owner_blockers IS 'the relations that the caller may not alter';
+COMMENT ON FUNCTION owner_blockers IS 'the tables or sequences that the caller may not alter';
 
 -- The refusals of ALTER COLUMN TYPE that no order of statements gets round.
 CREATE OR REPLACE FUNCTION column_blockers(columns key_column[]) RETURNS SETOF finding

@@ -35,7 +35,7 @@ BEGIN
         RETURN (SELECT ev_action FROM pg_rewrite WHERE ev_class = d.object AND ev_type = '1');
     WHEN 'rule' THEN
         RETURN (SELECT concat(ev_qual, ev_action) FROM pg_rewrite WHERE oid = d.object);
-    WHEN 'function', 'procedure', 'aggregate' THEN
+    WHEN 'function', 'procedure' THEN
         RETURN (SELECT concat(proargdefaults, prosqlbody) FROM pg_proc WHERE oid = d.object);
     WHEN 'policy' THEN
         RETURN (SELECT concat(polqual, polwithcheck) FROM pg_policy WHERE oid = d.object);
