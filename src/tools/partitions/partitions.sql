@@ -16,7 +16,8 @@ COMMENT ON FUNCTION partition_label_format IS
 -- A period begins when the zone's clocks first show it. PostgreSQL reads a local time that occurs
 -- twice as the later moment, so the query also converts the second before, and adds a second. A
 -- period that the clocks skip would begin together with the next one, and is left out. The query
--- makes `spare` more periods than it needs, to have enough without those.
+-- makes `spare` more periods than it needs, to have enough without those. An hour that the clocks
+-- repeat is one period, with both rounds.
 --
 -- The layout's last period gets no upper bound, since that bound may not fit a bigint.
 CREATE OR REPLACE FUNCTION partition_periods(

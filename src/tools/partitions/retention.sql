@@ -24,7 +24,8 @@ COMMENT ON FUNCTION partition_name_is_before IS
 -- that upkeep paused, or that the clock or the layout jumped, and nothing tells which. So the age
 -- of a partition before the break is only the time that the table has seen pass: the later
 -- partitions that got rows, and the present run. The periods on both sides of the break may have
--- been seen for just a moment, and are subtracted. All of this is counted in IDs.
+-- been seen for just a moment, and are subtracted. All of this is counted in IDs. After a pause,
+-- old partitions therefore stay for up to `keep` and two more periods.
 --
 -- A hand-made partition that reaches beyond the present could hide any break. A partition's size
 -- tells whether it got rows, and needs neither a privilege nor a policy. Under Citus, the rows
@@ -61,7 +62,7 @@ COMMENT ON FUNCTION first_doubtful_partition IS
     'the first partition with rows that only the clock and the layout call old, and its lowest ID';
 
 -- Partitions go in order, so those after a doubtful one stay too. An interval of mixed signs can
--- count as positive, and still lead into the future.
+-- count as positive, and still lead into the future. `keep` is subtracted in UTC, whatever `zone`.
 CREATE OR REPLACE FUNCTION expired_partitions(
     tbl regclass, layout text, current_period int8range, moment timestamptz, keep interval,
     zone text, OUT expired regclass[], OUT doubtful regclass

@@ -137,7 +137,8 @@ COMMENT ON FUNCTION unexplained_integers IS
     'the narrow integers of a table that are indexed, and have no sequence and no foreign key';
 
 -- Such a schema keeps its references in columns that only the application knows of. Rows are not
--- read, since small integers match every key.
+-- read, since small integers match every key. MediaWiki has no foreign keys, and the other real
+-- schemas that were counted have at least one for every five tables.
 CREATE OR REPLACE FUNCTION unjudged_schemas(keys key_holder[])
     RETURNS TABLE (seq regclass, object text, problem text, remedy text)
     LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp

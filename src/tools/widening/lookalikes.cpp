@@ -292,7 +292,7 @@ public:
         const Words &words = column.words;
         const bool says_id = ends_in(without(words.all(), "s"), "id");
         // After a prefix, as in stripe_customer_id, a text is another system's key. A tax_id is
-        // too.
+        // too. An integer such as github_user_id stays a guess, since it reads like last_order_id.
         if (TypeCategory(column.type) == TYPCATEGORY_STRING &&
             words.part(words.count() - 2) != "parentid") {
             List *keys = words.all() != "taxid" ? names_.find_ending(words.all(), relid_) : NIL;

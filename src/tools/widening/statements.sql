@@ -59,7 +59,7 @@ COMMENT ON FUNCTION widening_locks IS
 -- second time. So the parent gets a column of that name while it is altered, and the child's
 -- changes with it. Adding and dropping the parent's column rewrites nothing, and the child keeps
 -- its own. This works only if no child has two parents, and every column of that name in the tree
--- has the same type and is being widened.
+-- has the same type, is neither generated nor of a domain, and is being widened.
 CREATE OR REPLACE FUNCTION can_alter_via_parent(
     parent regclass, col name, type regtype, new_types jsonb
 ) RETURNS boolean
