@@ -1,4 +1,4 @@
-"""However a run ends, it leaves no process and no temporary folder behind."""
+"""However a fault run or a soak run ends, it leaves no process and no temporary folder."""
 
 import contextlib
 import os
