@@ -45,7 +45,7 @@ install_library_packages() {
         libhiredis-dev libssl-dev libgtest-dev "$@"
 }
 
-# All that the tests on real servers need.
+# All that the tests on real servers need. Arguments are more packages.
 install_test_packages() {
     install_library_packages python3-psycopg python3-psycopg2 python3-pytest python3-pytest-xdist \
         python3-numpy git openssl etcd-server etcd-client zookeeper redis-server \
@@ -59,6 +59,17 @@ LINTERS=(clang-format clang-tidy flake8 mypy shellcheck)
 
 build() {
     make --silent --jobs "$(nproc)" "$@"
+}
+
+# Of the PostgreSQL that the scripts build for.
+major_version() {
+    "${PG_CONFIG:-pg_config}" --version | sed --regexp-extended 's/^[^0-9]*([0-9]+).*/\1/'
+}
+
+# Make the named folder a copy of the checkout's source. What was built there before stays. A file
+# gets a new time only when its text changes, so make rebuilds what it must and no more.
+copy_checkout() {
+    rsync --recursive --perms --checksum --delete --exclude .git --exclude-from .gitignore ./ "$1"
 }
 
 # Build the extension, install it into a copy of PostgreSQL under $scratch, and export that copy's
