@@ -39,9 +39,9 @@ def create_hypertable(db, key, interval=DAY, table="t"):
                "associated_schema_name => 'public')")
 
 
-def compress(db, table="t"):
-    db.execute(f"ALTER TABLE {table} SET (timescaledb.compress)")
-    assert db.rows(f"SELECT compress_chunk(chunk) FROM show_chunks('{table}') chunk")
+def compress(db):
+    db.execute("ALTER TABLE t SET (timescaledb.compress)")
+    assert db.rows("SELECT compress_chunk(chunk) FROM show_chunks('t') chunk")
 
 
 def fill(db, rows, table="t"):

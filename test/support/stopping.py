@@ -9,6 +9,7 @@ import tempfile
 from cluster import await_death, children_of, send_signal, server_folder
 
 STOP_SIGNALS = signal.SIGTERM, signal.SIGINT, signal.SIGHUP
+TIME_LIMIT_SECONDS = 180
 
 
 class Stopped(BaseException):
@@ -66,13 +67,13 @@ def contained():
 
 
 @contextlib.contextmanager
-def time_limit(what, seconds=180):
+def time_limit(what):
     """Raises TimeoutError in the main thread, even while that waits for a server's answer."""
     def expire(_number, _frame):
-        raise TimeoutError(f"{what} took over {seconds} seconds")
+        raise TimeoutError(f"{what} took over {TIME_LIMIT_SECONDS} seconds")
 
     signal.signal(signal.SIGALRM, expire)
-    signal.alarm(seconds)
+    signal.alarm(TIME_LIMIT_SECONDS)
     try:
         yield
     finally:

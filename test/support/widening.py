@@ -125,15 +125,10 @@ def schemas(widening_server):
             connection.execute(f"DROP DATABASE {name} WITH (FORCE)")
 
 
-def tables_argument(tables):
-    """The first argument of a call and its parameters. None leaves the argument out."""
-    return ([], []) if tables is None else (["%s::regclass[]"], [tables])
-
-
 def widen(db, tables=None, dry_run=False):
-    arguments, values = tables_argument(tables)
-    return db.column(f"SELECT snowflake_widen({', '.join([*arguments, 'dry_run => %s'])})",
-                     [*values, dry_run])
+    if tables is None:
+        return db.column("SELECT snowflake_widen(dry_run => %s)", [dry_run])
+    return db.column("SELECT snowflake_widen(%s::regclass[], dry_run => %s)", [tables, dry_run])
 
 
 def oids_of_tables(db):
@@ -177,13 +172,11 @@ def widen_under_writes(db, writes, **options):
     return copied
 
 
-def findings(db, severity, tables=None):
+def findings(db, severity):
     """The problems and remedies of snowflake_check(), by object."""
-    arguments, values = tables_argument(tables)
     found = {}
     for name, text in db.rows("SELECT object, problem || ' ' || remedy "
-                              f"FROM snowflake_check({', '.join(arguments)}) WHERE severity = %s",
-                              [*values, severity]):
+                              "FROM snowflake_check() WHERE severity = %s", [severity]):
         found[name] = f"{found.get(name, '')}{text} "
     return found
 
