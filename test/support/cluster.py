@@ -23,7 +23,8 @@ OLD_PG_CONFIG = os.environ.get("PG_SNOWFLAKE_OLD_PG_CONFIG", PG_CONFIG)  # for p
 MAJOR = int(re.findall(r"\d+", subprocess.check_output([PG_CONFIG, "--version"], text=True))[0])
 PRELOAD = os.environ.get("PG_SNOWFLAKE_PRELOAD") == "1"
 
-# What a caller may have set. The first do not change how the results of the SQL tests print.
+# Unusual settings that a caller may have, under which the extension must work as ever. The silent
+# ones do not change how results print, so pg_regress can run under them.
 SILENT_SETTINGS = {
     "array_nulls": "off", "transform_null_equals": "on", "row_security": "off", "jit": "on",
     "xmloption": "document"}
@@ -36,7 +37,7 @@ if MAJOR < 19:  # which has only standard strings
     HOSTILE_SETTINGS.update(standard_conforming_strings="off", escape_string_warning="on")
 ODD_STRINGS = f"SET standard_conforming_strings = {'off' if MAJOR < 19 else 'on'}"
 
-FROZEN = "2026-01-01 00:00:00"
+FROZEN = "2026-01-01 00:00:00"  # for FakeClock: a clock that stands still
 
 PRELOADED = {"shared_preload_libraries": "pg_snowflake"}
 NOT_PRELOADED = {"shared_preload_libraries": ""}
@@ -347,7 +348,7 @@ class Cluster:
         return connection
 
     def copy_database(self, name):
-        """The same in half the time, as a copy of a template that has the extension."""
+        """As create_database(), but twice as fast, since it copies a template."""
         with self.connect() as connection:
             if not connection.rows("SELECT 1 FROM pg_database WHERE datname = 'with_extension'"):
                 self.create_database("with_extension").close()

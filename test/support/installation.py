@@ -43,7 +43,7 @@ def move_conda_program(program, old_root, new_root):
 class Installation:
     """A PostgreSQL without the extension. `fleet` removes it after the servers that use it.
 
-    PostgreSQL finds its folders relative to its programs, so only those have to be real copies.
+    PostgreSQL finds its folders relative to its programs, so only the programs are real copies.
     """
 
     def __init__(self, fleet, original=PG_CONFIG):

@@ -16,6 +16,7 @@ class Runs:
         self.count = 0
 
     def add(self, ids, steps):
+        """`steps` are the differences between neighbouring `ids`."""
         breaks = numpy.flatnonzero(steps != 1)
         self.firsts.frombytes(ids[numpy.append(0, breaks + 1)].tobytes())
         self.lasts.frombytes(ids[numpy.append(breaks, -1)].tobytes())

@@ -65,6 +65,8 @@ def locked(tree):
 
 
 class Release:
+    """If `is_real`, its servers run its own library, and otherwise its SQL on today's library."""
+
     def __init__(self, version, folder, is_real):
         self.version, self.folder, self.is_real = version, Path(folder), is_real
 

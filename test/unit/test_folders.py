@@ -12,7 +12,7 @@ SOURCE = ROOT / "src"
 SERVER = "PostgreSQL's server headers"
 
 # What each folder may include besides itself. A subfolder that has no entry is part of its parent.
-# A user can do without leases and remote ranges, so only they and the entry points know of stores.
+# A user can do without leases and remote ranges, so the generators know nothing of stores.
 BASE = {"core", "pg", SERVER}
 STORES = {"stores", "stores/adapters"}
 MAY_INCLUDE = {
@@ -29,7 +29,7 @@ MAY_INCLUDE = {
     "citus": BASE | {"sequence", "snowflake", "segment", "bind"},
     "tools": BASE,
 }
-# Nothing includes these two.
+# These two may include all of the above, and nothing includes them.
 MAY_INCLUDE["doctor"] = MAY_INCLUDE["extension"] = {*MAY_INCLUDE, SERVER}
 
 

@@ -33,7 +33,7 @@ function use_as($name)
     must($user->get_search($keys['search'])['name'] === $name, 'find the search');
 
     $book = new rcube_contacts($db, $user->ID);
-    $contact = ['name' => 'Ann', 'email' => 'a@example.com'];
+    $contact = ['name' => 'Tea Room', 'email' => 'a@example.com'];
     $keys['contact'] = must($book->insert($contact), 'add a contact');
     $keys['group'] = must($book->create_group('Friends'), 'make a group')['id'];
     must($book->add_to_group($keys['group'], [$keys['contact']]), 'fill the group');

@@ -13,6 +13,7 @@ from zones import zone_with_midnight
 
 
 def client_pid(site):
+    """A client's backend or the lease worker, at random. None if there is neither."""
     with site.primary.connect() as connection:
         pids = connection.column(
             "SELECT pid FROM pg_stat_activity WHERE application_name = 'client' "

@@ -59,6 +59,7 @@ class Gap:
 
 
 class Kind(NamedTuple):
+    """The sequence of a Probe."""
     type: str
     limit: int
     used: int  # before the gap

@@ -14,7 +14,8 @@ from zones import FIRST_DAY, LAST_DAY
 # No client stays in "quiet", so its own ceiling falls behind the others'.
 DATABASES = "postgres", "other", "quiet"
 
-# The spaces that every database draws from.
+# A space is a set of IDs that must be distinct. One with {site} in its name belongs to one site.
+# Every database draws from these two.
 SHARED_SPACES = "snowflake", "snowflake js53"
 
 DATED_SPACE = "dated serial {site}"

@@ -15,7 +15,7 @@ from zones import zone_with_midnight
 
 LEASE_WINDOW = 1.0
 GREATEST_OFFSET = 6.0
-JS53_RATE = 102400
+JS53_RATE = 102400  # the IDs that the layout js53 holds in a second
 
 
 class Site:
@@ -35,13 +35,13 @@ class Site:
         self.probe_numbers = itertools.count(1)
         self.events, self.destinations = run.events, run.destinations
         self.phase = 0  # rises when a rewind may begin, and again when it is over
-        self.has_calendar = True
+        self.has_calendar = True  # whether clients may run the CALENDAR_DRAWS
         self.running_draws = []
         self.settings = run.options.set
         self.visits = set()
         self.eras = collections.Counter()
-        self.offset = 0.0
-        self.earliest_clock = 0.0
+        self.offset = 0.0  # the seconds by which the primary's clock is ahead of the true time
+        self.earliest_clock = 0.0  # no fault may set the clock back before this Unix time
         self.may_have_stray_lead = False
         self.zone = zone_with_midnight(self.clock())
         self.static_id = self.take_static_id()

@@ -23,7 +23,7 @@ CALLED_OFF = "kill server, and call off a takeover beyond the margin"
 
 
 class Plan(NamedTuple):
-    """A takeover that lacks only the primary's death."""
+    """A takeover that is prepared, and that carry_out() completes by killing the primary."""
     name: str
     gap: Gap
     probe: Optional[Probe]
@@ -40,6 +40,7 @@ def draw_in_gap(site, probe, is_streaming=False):
 
 
 def await_catch_up(site):
+    """The standby must also stream and have reported its position, or it does not yet count."""
     with site.primary.connect() as connection:
         end = connection.value("SELECT pg_current_wal_flush_lsn()")
         wait_until(lambda: connection.value(
@@ -137,6 +138,7 @@ def plan_copy(site):
 
 def plan_snapshot(site):
     """The files keep their inodes, so this looks like a restart, and segments have no margin."""
+    # The first gap only turns the clients away, so that their draws end before the second begins.
     primary, closing = site.primary, Gap(site, margin=0)
     time.sleep(0.15)
     gap = Gap(site, margin=0)
