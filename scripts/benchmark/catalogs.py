@@ -22,7 +22,7 @@ PARTITION = """
     COMMENT ON TABLE events_{0} IS 'managed by snowflake_partition()';
     ALTER TABLE events ATTACH PARTITION events_{0} FOR VALUES FROM ({1}) TO ({2})"""
 
-Figures = dict[str, float]
+Timings = dict[str, float]  # seconds, by the name of the call
 
 
 def add_tables(db: Connection, count: int) -> None:
@@ -58,7 +58,7 @@ class Catalogs:
         with self.connect() as db, db.transaction(force_rollback=True):
             return seconds_of(db, statement)
 
-    def with_inserts(self, name: str, statement: str) -> Figures:
+    def with_inserts(self, name: str, statement: str) -> Timings:
         """Also gives the longest insert of a connection that inserts all the while."""
         is_done = threading.Event()
 
@@ -78,11 +78,11 @@ class Catalogs:
                 is_done.set()
             return {name: seconds, f"{name}: the longest insert": longest.result()}
 
-    def reports(self) -> Figures:
+    def reports(self) -> Timings:
         return {f"`{call}`": self.seconds(f"SELECT count(*) FROM {call}")
                 for call in ("snowflake_keys()", "snowflake_doctor()")}
 
-    def on_tables(self) -> Figures:
+    def on_tables(self) -> Timings:
         figures = {
             "`snowflake_bind`": self.seconds_undone("SELECT snowflake_bind('t5_id_seq')"),
             "`snowflake_bind` with `force`":
@@ -97,7 +97,7 @@ class Catalogs:
                 for number in range(100))
         return figures
 
-    def on_partitions(self) -> Figures:
+    def on_partitions(self) -> Timings:
         figures = {
             "`snowflake_adopt`": self.seconds_undone("SELECT snowflake_adopt('events', 'id')"),
             **self.with_inserts("`segment_bind`", "SELECT segment_bind('events_id_seq')"),
@@ -113,7 +113,7 @@ class Catalogs:
         }
 
     def worst(self, fill: Callable[[Connection, int], None], count: int,
-              measure: Callable[[], Figures]) -> Figures:
+              measure: Callable[[], Timings]) -> Timings:
         with self.server.create_database("stale") as db:
             db.execute("ANALYZE")
             fill(db, count)

@@ -1,6 +1,7 @@
 """The settings, layout and query that the parts of the benchmark share."""
 
 from cluster import Connection
+from libraries import has_extension
 
 ROWS = 100000
 # The default layout is capped at 4,096 IDs a millisecond.
@@ -24,7 +25,7 @@ def calls(expression: str, rows: int = ROWS) -> str:
 
 def add_pgedge(db: Connection) -> bool:
     """Installs pgEdge's extension, if the server has it."""
-    is_available = bool(db.rows("SELECT FROM pg_available_extensions WHERE name = 'snowflake'"))
+    is_available = has_extension("snowflake")
     if is_available:
         db.execute("CREATE EXTENSION snowflake")
     return is_available
