@@ -6,8 +6,8 @@ PG_CONFIG ?= pg_config
 DIST = $(EXTENSION)-$(EXTVERSION).0
 
 MODULE_big = pg_snowflake
-FOLDERS = core pg sequence stores snowflake snowflake/lease segment segment/remote bind citus \
-	tools tools/widening tools/online doctor extension
+FOLDERS = core pg sequence sequence/keys stores snowflake snowflake/lease segment segment/remote \
+	bind citus tools tools/widening tools/online doctor extension
 OBJS = $(patsubst %.cpp,%.o,$(wildcard $(FOLDERS:%=src/%/*.cpp)))
 
 include src/extension/scripts.mk

@@ -11,7 +11,7 @@
 #include "segment/margin.h"
 #include "sequence/altering.h"
 #include "sequence/cluster.h"
-#include "sequence/key_columns.h"
+#include "sequence/keys/columns.h"
 #include "sequence/subscriptions.h"
 #include "snowflake/generator.h"
 #include "snowflake/layout_type.h"

@@ -4,7 +4,7 @@
 #include "pg/catalog.h"
 #include "pg/spi.h"
 #include "pg/transaction.h"
-#include "sequence/key_columns.h"
+#include "sequence/keys/columns.h"
 #include "snowflake/generator.h"
 #include "snowflake/position.h"
 

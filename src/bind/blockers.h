@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/layout.h"
-#include "sequence/key_failures.h"
+#include "sequence/keys/failures.h"
 #include "sequence/open_sequence.h"
 
 namespace snowflake

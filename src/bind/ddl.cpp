@@ -14,7 +14,7 @@
 #include "pg/transaction.h"
 #include "sequence/altering.h"
 #include "sequence/cluster.h"
-#include "sequence/key_columns.h"
+#include "sequence/keys/columns.h"
 #include "sequence/open_sequence.h"
 
 namespace snowflake

@@ -1,7 +1,7 @@
 #include "bind/ddl_targets.h"
 
-#include "sequence/key_catalogs.h"
-#include "sequence/key_columns.h"
+#include "sequence/keys/catalogs.h"
+#include "sequence/keys/columns.h"
 
 namespace snowflake
 {

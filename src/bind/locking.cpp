@@ -4,7 +4,7 @@
 #include "bind/pglogical.h"
 #include "bind/replacements.h"
 #include "pg/catalog.h"
-#include "sequence/key_columns.h"
+#include "sequence/keys/columns.h"
 #include "sequence/page.h"
 
 namespace snowflake

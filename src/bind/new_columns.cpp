@@ -3,10 +3,10 @@
 #include "bind/key_guard.h"
 #include "core/text.h"
 #include "pg/spi.h"
-#include "sequence/key_catalogs.h"
-#include "sequence/key_changes.h"
-#include "sequence/key_columns.h"
-#include "sequence/key_values.h"
+#include "sequence/keys/catalogs.h"
+#include "sequence/keys/changes.h"
+#include "sequence/keys/columns.h"
+#include "sequence/keys/values.h"
 #include "sequence/label.h"
 
 namespace snowflake

@@ -7,9 +7,9 @@
 #include "pg/spi.h"
 #include "pg/transaction_table.h"
 #include "sequence/altering.h"
-#include "sequence/key_catalogs.h"
-#include "sequence/key_columns.h"
-#include "sequence/key_failures.h"
+#include "sequence/keys/catalogs.h"
+#include "sequence/keys/columns.h"
+#include "sequence/keys/failures.h"
 #include "snowflake/worker_id.h"
 
 namespace snowflake

@@ -17,7 +17,7 @@
 #include "pg/catalog.h"
 #include "pg/spi.h"
 #include "pg/transaction.h"
-#include "sequence/key_catalogs.h"
+#include "sequence/keys/catalogs.h"
 #include "sequence/label.h"
 #include "sequence/subscriptions.h"
 #include "snowflake/database_ceiling.h"

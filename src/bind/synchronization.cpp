@@ -12,7 +12,7 @@
 #include "pg/sequence_sync.h"
 #include "pg/spi.h"
 #include "segment/cache.h"
-#include "sequence/key_columns.h"
+#include "sequence/keys/columns.h"
 #include "sequence/label.h"
 #include "snowflake/database_ceiling.h"
 #include "snowflake/position.h"

@@ -8,8 +8,8 @@
 #include "pg/catalog.h"
 #include "pg/spi.h"
 #include "pg/transaction_table.h"
-#include "sequence/key_catalogs.h"
-#include "sequence/key_columns.h"
+#include "sequence/keys/catalogs.h"
+#include "sequence/keys/columns.h"
 #include "snowflake/position.h"
 
 namespace snowflake::citus

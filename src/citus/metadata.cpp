@@ -3,7 +3,7 @@
 #include "core/text.h"
 #include "pg/catalog.h"
 #include "pg/spi.h"
-#include "sequence/key_catalogs.h"
+#include "sequence/keys/catalogs.h"
 
 namespace snowflake::citus
 {

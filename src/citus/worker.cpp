@@ -8,8 +8,8 @@
 #include "citus/metadata.h"
 #include "pg/spi.h"
 #include "pg/transaction.h"
-#include "sequence/key_catalogs.h"
-#include "sequence/key_columns.h"
+#include "sequence/keys/catalogs.h"
+#include "sequence/keys/columns.h"
 #include "snowflake/generator.h"
 #include "snowflake/position.h"
 

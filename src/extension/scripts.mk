@@ -3,7 +3,7 @@
 
 # The parts of the install script, in the order in which they depend on each other.
 SQL_PARTS = $(patsubst %,src/%.sql,pg/names pg/calendar citus/catalog \
-	$(addprefix sequence/,objects.once key_columns key_partitions takeover) \
+	$(addprefix sequence/,objects.once keys/columns keys/partitions takeover) \
 	$(addprefix snowflake/,layout_shell.once layout_type objects.once layouts snowflake) \
 	$(addprefix segment/,objects.once segment) \
 	$(addprefix segment/remote/,remote objects.once attachments) segment/status \

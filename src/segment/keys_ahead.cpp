@@ -6,8 +6,8 @@
 #include "pg/catalog.h"
 #include "pg/spi.h"
 #include "sequence/cluster.h"
-#include "sequence/key_columns.h"
-#include "sequence/key_limits.h"
+#include "sequence/keys/columns.h"
+#include "sequence/keys/limits.h"
 #include "sequence/subscriptions.h"
 
 namespace snowflake

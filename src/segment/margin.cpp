@@ -1,6 +1,6 @@
 #include "segment/margin.h"
 
-#include "sequence/key_limits.h"
+#include "sequence/keys/limits.h"
 #include "sequence/standbys.h"
 #include "sequence/takeover.h"
 

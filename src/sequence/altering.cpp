@@ -1,7 +1,7 @@
 #include "sequence/altering.h"
 
 #include "pg/spi.h"
-#include "sequence/key_columns.h"
+#include "sequence/keys/columns.h"
 #include "sequence/label.h"
 #include "sequence/old_files.h"
 

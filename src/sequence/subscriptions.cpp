@@ -1,7 +1,7 @@
 #include "sequence/subscriptions.h"
 
 #include "pg/transaction.h"
-#include "sequence/key_catalogs.h"
+#include "sequence/keys/catalogs.h"
 
 namespace snowflake
 {

@@ -3,7 +3,7 @@
 #include <unistd.h>
 
 #include "pg/catalog.h"
-#include "sequence/key_columns.h"
+#include "sequence/keys/columns.h"
 #include "sequence/label.h"
 #include "sequence/takeover.h"
 

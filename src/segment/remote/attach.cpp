@@ -12,7 +12,7 @@
 #include "segment/remote/triggers.h"
 #include "sequence/altering.h"
 #include "sequence/cluster.h"
-#include "sequence/key_columns.h"
+#include "sequence/keys/columns.h"
 #include "sequence/label.h"
 #include "sequence/open_sequence.h"
 #include "sequence/subscriptions.h"

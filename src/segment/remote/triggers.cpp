@@ -6,7 +6,7 @@
 #include "segment/remote/attachment.h"
 #include "sequence/altering.h"
 #include "sequence/cluster.h"
-#include "sequence/key_columns.h"
+#include "sequence/keys/columns.h"
 #include "sequence/open_sequence.h"
 
 namespace snowflake

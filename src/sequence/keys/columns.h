@@ -1,10 +1,10 @@
 // The columns that a sequence feeds, and the keys that they hold already.
 //
 // A column *uses* a sequence if it owns the sequence, or if its default names it, even by text
-// (key_defaults.h). A column's default is its own, or else its domain's; an identity and a
-// generated column have none. This is the one definition: key_columns.sql gives it to SQL, from
+// (defaults.h). A column's default is its own, or else its domain's; an identity and a
+// generated column have none. This is the one definition: columns.sql gives it to SQL, from
 // either end. A search from the sequence leaves out the defaults of temporary tables, and those
-// that a view has only from a domain. No search finds a chunk (key_chunks.h).
+// that a view has only from a domain. No search finds a chunk (chunks.h).
 //
 // A *key column* is an integer or numeric column of a permanent table that uses the sequence. A
 // sequence must start above those keys once it is attached or bound. Only the tables of the

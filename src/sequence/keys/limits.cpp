@@ -1,6 +1,6 @@
-#include "sequence/key_limits.h"
+#include "sequence/keys/limits.h"
 
-#include "sequence/key_walk.h"
+#include "sequence/keys/walk.h"
 
 namespace snowflake
 {

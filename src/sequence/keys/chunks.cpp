@@ -1,9 +1,9 @@
 // TimescaleDB's catalogs are read without SQL, since a draw may be asking.
 
-#include "sequence/key_chunks.h"
+#include "sequence/keys/chunks.h"
 
 #include "pg/spi.h"
-#include "sequence/key_catalogs.h"
+#include "sequence/keys/catalogs.h"
 
 namespace snowflake
 {

@@ -5,9 +5,9 @@
 
 #include "pg/function.h"
 #include "pg/spi.h"
-#include "sequence/key_catalogs.h"
-#include "sequence/key_columns.h"
-#include "sequence/key_values.h"
+#include "sequence/keys/catalogs.h"
+#include "sequence/keys/columns.h"
+#include "sequence/keys/values.h"
 
 namespace snowflake
 {

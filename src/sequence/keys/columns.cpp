@@ -1,13 +1,13 @@
-#include "sequence/key_columns.h"
+#include "sequence/keys/columns.h"
 
 #include "pg/catalog.h"
 #include "pg/function.h"
 #include "pg/spi.h"
 #include "sequence/cluster.h"
-#include "sequence/key_catalogs.h"
-#include "sequence/key_chunks.h"
-#include "sequence/key_defaults.h"
-#include "sequence/key_indexes.h"
+#include "sequence/keys/catalogs.h"
+#include "sequence/keys/chunks.h"
+#include "sequence/keys/defaults.h"
+#include "sequence/keys/indexes.h"
 
 namespace snowflake
 {

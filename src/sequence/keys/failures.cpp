@@ -1,10 +1,10 @@
-#include "sequence/key_failures.h"
+#include "sequence/keys/failures.h"
 
 #include "pg/function.h"
 #include "pg/spi.h"
-#include "sequence/key_catalogs.h"
-#include "sequence/key_chunks.h"
-#include "sequence/key_walk.h"
+#include "sequence/keys/catalogs.h"
+#include "sequence/keys/chunks.h"
+#include "sequence/keys/walk.h"
 
 namespace snowflake
 {
@@ -34,7 +34,7 @@ const char *digits_of(Real count)
     return psprintf(INT64_FORMAT, static_cast<int64>(std::clamp<Real>(count, 0, PG_INT64_MAX)));
 }
 
-// The comment is that of partition_mark(), in key_partitions.sql.
+// The comment is that of partition_mark(), in partitions.sql.
 bool is_managed(Oid partition)
 {
     const char *comment = GetComment(partition, RelationRelationId, 0);

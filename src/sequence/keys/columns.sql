@@ -5,7 +5,7 @@
 -- functions that others call for each row are in C, or in PL/pgSQL, which keeps its plans. OFFSET 0
 -- keeps the planner from hashing a whole catalog in each call.
 
--- key_columns.h has the definition behind these two. The default is the object `holder` of the
+-- columns.h has the definition behind these two. The default is the object `holder` of the
 -- catalog `holder_catalog`. Both are NULL for a column that only owns the sequence.
 CREATE OR REPLACE FUNCTION columns_using(catalog regclass, object oid)
     RETURNS TABLE (tbl regclass, col name, type regtype, holder_catalog regclass, holder oid)
@@ -83,7 +83,7 @@ CREATE OR REPLACE FUNCTION narrowest_column(tbl regclass, col name)
 COMMENT ON FUNCTION narrowest_column IS
     'of a column and those that reference or inherit it, the one whose type holds the fewest keys';
 
--- key_chunks.h explains these three.
+-- chunks.h explains these three.
 CREATE OR REPLACE FUNCTION is_hypertable(tbl oid) RETURNS boolean
     AS 'MODULE_PATHNAME', 'pg_snowflake_is_hypertable' LANGUAGE C STABLE STRICT;
 COMMENT ON FUNCTION is_hypertable IS 'whether a table is one of TimescaleDB''s hypertables';
@@ -97,7 +97,7 @@ CREATE OR REPLACE FUNCTION remedy_for_short_chunks(tbl oid, col name, last_id bi
 COMMENT ON FUNCTION remedy_for_short_chunks IS
     'what to do if a hypertable''s chunks are too short for Snowflake IDs, or else NULL';
 
--- key_failures.h explains it. With `once_widened`, integer columns count as bigint.
+-- failures.h explains it. With `once_widened`, integer columns count as bigint.
 CREATE OR REPLACE FUNCTION key_failures(
     seq regclass, next_id bigint, last_id bigint, once_widened boolean DEFAULT false
 ) RETURNS TABLE (kind text, is_certain boolean, object text, problem text, remedy text)

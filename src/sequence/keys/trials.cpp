@@ -1,4 +1,4 @@
-#include "sequence/key_trials.h"
+#include "sequence/keys/trials.h"
 
 #include "pg/transaction.h"
 

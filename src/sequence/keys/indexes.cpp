@@ -1,4 +1,4 @@
-#include "sequence/key_indexes.h"
+#include "sequence/keys/indexes.h"
 
 namespace snowflake
 {

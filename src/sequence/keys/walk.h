@@ -1,10 +1,10 @@
 // Following a sequence's values from a column that it feeds to those that inherit or reference it.
-// key_values.h reads the expressions on the way, and explains the counts in which this is reckoned.
+// values.h reads the expressions on the way, and explains the counts in which this is reckoned.
 #pragma once
 
-#include "sequence/key_catalogs.h"
-#include "sequence/key_columns.h"
-#include "sequence/key_values.h"
+#include "sequence/keys/catalogs.h"
+#include "sequence/keys/columns.h"
+#include "sequence/keys/values.h"
 
 namespace snowflake
 {

@@ -1,8 +1,8 @@
-#include "sequence/key_values.h"
+#include "sequence/keys/values.h"
 
 #include "core/text.h"
 #include "pg/catalog.h"
-#include "sequence/key_columns.h"
+#include "sequence/keys/columns.h"
 
 namespace snowflake
 {

@@ -1,4 +1,4 @@
-#include "sequence/key_walk.h"
+#include "sequence/keys/walk.h"
 
 namespace snowflake
 {

@@ -1,11 +1,11 @@
 // What a default or a check does with a sequence's value, worked out from its stored expression.
-// For a jump, key_trials.h runs what cannot be worked out, if that is safe.
+// For a jump, trials.h runs what cannot be worked out, if that is safe.
 //
 // Everything here is in terms of the *count*: the sequence's value, negated if it counts down. So a
 // count only rises.
 #pragma once
 
-#include "sequence/key_trials.h"
+#include "sequence/keys/trials.h"
 
 namespace snowflake
 {

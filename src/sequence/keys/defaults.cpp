@@ -1,7 +1,7 @@
-#include "sequence/key_defaults.h"
+#include "sequence/keys/defaults.h"
 
-#include "sequence/key_catalogs.h"
-#include "sequence/key_changes.h"
+#include "sequence/keys/catalogs.h"
+#include "sequence/keys/changes.h"
 
 namespace snowflake
 {
