@@ -204,6 +204,11 @@ class Cluster:
             raise RuntimeError(f"{program} failed:\n{result.stdout}{result.stderr}")
         return result
 
+    def dump_lines(self, *args):
+        """What pg_dump prints, without the random key that keeps two dumps from being equal."""
+        return [line for line in self.run("pg_dump", *args).stdout.splitlines()
+                if not line.startswith(("\\restrict ", "\\unrestrict "))]
+
     def run_script(self, script, *options):
         """Run SQL in psql, which stops at the first error."""
         return self.run("psql", "-X", "-v", "ON_ERROR_STOP=1", *options, input=script)

@@ -143,3 +143,12 @@ class Blocked:
         self.connection.cancel()
         with pytest.raises(psycopg.errors.QueryCanceled):
             self.result()
+
+
+def draw_until_blocked(server, call, first=""):
+    """Every value that a new connection gets before it waits. `first` is a statement to run."""
+    connection, values = server.connect(), []
+    connection.add_notice_handler(lambda notice: values.append(int(notice.message_primary)))
+    Blocked(server, connection, f"""DO $$ BEGIN {first}
+        FOR n IN 1..100000 LOOP RAISE NOTICE '%', {call}; END LOOP; END $$""").cancel()
+    return values

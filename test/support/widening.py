@@ -91,8 +91,7 @@ class Schemas:
         return self.server.connect(db.info.dbname, user)
 
     def dump(self, db):
-        text = self.server.run("pg_dump", db.info.dbname).stdout
-        return [line for line in text.splitlines() if not re.match(r"\\(un)?restrict ", line)]
+        return self.server.dump_lines(db.info.dbname)
 
     def unordered_dump(self, db):
         """The same with each table's rows sorted, since an online widening may move them."""

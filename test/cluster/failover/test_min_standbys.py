@@ -9,7 +9,7 @@ import subprocess
 import pytest
 
 from cluster import AS_SERVER, PRELOADED, bindir, wait_until
-from drawing import SEGMENT, SNOWFLAKE, Blocked, assert_rising
+from drawing import SEGMENT, SNOWFLAKE, Blocked, assert_rising, draw_until_blocked
 from leasing import configure
 from replication import (add_standby, await_catch_up, stall_replication, streaming_senders,
                          take_over)
@@ -23,16 +23,6 @@ SETTINGS = {"pg_snowflake.min_standbys": 1, "pg_snowflake.segment_margin": 0,
 @pytest.fixture
 def primary(fleet):
     return fleet.server(SETTINGS)
-
-
-def draw_until_blocked(server, generator):
-    """Returns every value that a new connection can get without a wait for standbys."""
-    connection, values = server.connect(), []
-    connection.add_notice_handler(lambda notice: values.append(int(notice.message_primary)))
-    blocked = Blocked(server, connection, f"""DO $$ BEGIN
-        FOR n IN 1..10000 LOOP RAISE NOTICE '%', {generator}; END LOOP; END $$""")
-    blocked.cancel()
-    return values
 
 
 def test_values_survive_failover_to_a_standby_that_lags(fleet):

@@ -5,7 +5,7 @@ import signal
 import pytest
 
 from cluster import send_signal
-from drawing import Blocked, assert_rising, span
+from drawing import Blocked, assert_rising, draw_until_blocked, span
 from replication import add_standby, await_catch_up, streaming_senders, take_over
 
 NOON = "2026-12-26 12:00:00"
@@ -26,14 +26,6 @@ def freeze_standbys(primary):
     for pid in senders:
         send_signal(pid, signal.SIGSTOP)
     return senders
-
-
-def draw_until_blocked(server, call, first=""):
-    connection, values = server.connect(), []
-    connection.add_notice_handler(lambda notice: values.append(int(notice.message_primary)))
-    Blocked(server, connection, f"""DO $$ BEGIN {first}
-        FOR n IN 1..100000 LOOP RAISE NOTICE '%', {call}; END LOOP; END $$""").cancel()
-    return values
 
 
 def test_callers_wait_exactly_where_the_slowest_standby_would_go_on(fleet, primary):

@@ -6,9 +6,21 @@ from cluster import NOT_PRELOADED, Fleet
 from drawing import assert_distinct, in_parallel
 from parallel import prefer_parallel_plans
 from shards import NEXT, fill_cache, set_up
-from tenants import QUICK, TURN, create_sequences
+
+QUICK = {"fsync": "off", "autovacuum": "off", "shared_buffers": "256MB",
+         "max_locks_per_transaction": 512}
+
+# Draws once from each sequence.
+TURN = "SELECT segment_id(seq) FROM listed ORDER BY n"
 
 COUNT = 5000
+
+
+def create_sequences(db, count):
+    """Creates the sequences s1, s2 and so on, and the table `listed` that names them all."""
+    db.execute(";".join(f"CREATE SEQUENCE s{n}" for n in range(1, count + 1)))
+    db.execute(f"CREATE TABLE listed AS SELECT n, ('s' || n)::regclass AS seq "
+               f"FROM generate_series(1, {count}) n; CREATE INDEX ON listed (n)")
 
 
 @pytest.fixture(scope="module")

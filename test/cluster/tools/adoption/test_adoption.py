@@ -162,8 +162,7 @@ def test_values_drawn_from_an_identity_by_name_are_not_given_again(db, connect, 
 
 def test_a_failure_halfway_leaves_the_table_as_it_was(shared_server, db):
     def dump():
-        text = shared_server.run("pg_dump", "-t", "t*", db.info.dbname).stdout
-        return [line for line in text.splitlines() if not line.startswith("\\")]
+        return shared_server.dump_lines("-t", "t*", db.info.dbname)
 
     # The index is found wanting only when the rewrite builds it again.
     db.execute("""

@@ -1,7 +1,5 @@
 """An application whose tables have twins that were always wide and get the same writes."""
 
-import re
-
 from online import PHASES, STOPS, HeldCall, assert_sound, gates_on
 from widening import narrow, wide
 
@@ -74,9 +72,8 @@ def assert_rows_are_the_twins(db):
 
 
 def dump(server, db, *options, application_name="pg_dump"):
-    text = server.run("pg_dump", *options,
-                      f"dbname={db.info.dbname} application_name={application_name}").stdout
-    return [line for line in text.splitlines() if not re.match(r"\\(un)?restrict ", line)]
+    return server.dump_lines(
+        *options, f"dbname={db.info.dbname} application_name={application_name}")
 
 
 def assert_widened(db):

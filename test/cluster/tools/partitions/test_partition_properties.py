@@ -1,6 +1,5 @@
 """What a partition of snowflake_partition() is like, whose it is, and who may make it."""
 
-import re
 import shutil
 
 import pytest
@@ -15,8 +14,7 @@ from shards import acting_as, create_role
 
 def test_a_partition_is_the_same_as_one_from_partition_of(server, db):
     def dump():
-        text = server.run("pg_dump", "--schema-only", "--no-comments", "-n", "app").stdout
-        return re.sub(r"^\\(un)?restrict .*", "", text, flags=re.M)
+        return server.dump_lines("--schema-only", "--no-comments", "-n", "app")
 
     db.execute("""
         CREATE TABLE users (id int PRIMARY KEY);
