@@ -44,7 +44,7 @@ groups:
         expr: sql_pg_snowflake_doctor{problem="lacks pg_snowflake"}
         <<: *row
       - alert: SnowflakeSequenceNotAttached
-        expr: sql_pg_snowflake_doctor{problem="is parked but not attached"}
+        expr: sql_pg_snowflake_doctor{problem="has lost its attachment"}
         <<: *row
       - alert: SnowflakeWideningAbandoned
         expr: sql_pg_snowflake_doctor{problem="has an abandoned widening"}

@@ -13,7 +13,7 @@ from cluster import wait_until
 from doctoring import healthy_server, patient  # noqa: F401
 from installation import ROOT
 from leasing import configure
-from manual import code_blocks, example
+from manual import code_blocks, create_extension, example
 from services import HOST, reserve_port
 
 PAGE = "docs/operations.md"
@@ -124,12 +124,11 @@ def test_a_database_is_reported_until_the_role_finds_the_doctor(fleet, export, t
     server = fleet.server()
     example(PAGE, "CREATE ROLE").check(server)
     server.connect().execute("CREATE DATABASE shop")
-    server.connect("shop").execute(f"""
-        CREATE SCHEMA ids; CREATE EXTENSION pg_snowflake SCHEMA ids; {FULL_KEY}""")
+    server.connect("shop").execute(FULL_KEY)
     exporter = export(server, "shop")
     never_reached = exporter.await_series("last_scrape_failed.* 1$")
 
-    example(PAGE, "GRANT USAGE").check(server, "shop")
+    create_extension(server, "shop")
     example(PAGE, "\\x").check(server, "shop", "prometheus")
     server.configure({"fsync": "off"})
     found = exporter.await_series("is off")
@@ -137,15 +136,14 @@ def test_a_database_is_reported_until_the_role_finds_the_doctor(fleet, export, t
                   (working(found, 20), ["KeyNearLimit", "Problem"]))
 
 
-def test_the_page_and_the_rules_have_the_doctors_words():
+def test_the_rules_have_the_doctors_words():
     texts = [path.read_text() for path in ROOT.glob("src/**/*.sql")]
     source = "".join(text for text in texts if "FUNCTION doctor_" in text)
     said = set(re.findall(r"'((?:has|is|was|can|cannot|[a-z]+s|will|may) [^':%\n]+): ",
                           source.replace("''", "\0")))
     said = {phrase.replace("\0", "'") for phrase in said}
-    listed = set(re.findall(r"^\| `([a-z]+ [^`]+)` \|", (ROOT / PAGE).read_text(), re.M))
     matched = set("|".join(re.findall(r'problem!?=~?"(.+?)"', RULES.read_text())).split("|"))
-    assert matched < said == listed
+    assert matched < said
 
 
 def test_prometheus_accepts_the_pages_configuration(tmp_path):

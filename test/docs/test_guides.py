@@ -1,63 +1,88 @@
 """Each guide, followed from its first example to its last, prints what its page shows."""
 
 import re
+import subprocess
 
 import pytest
 from psycopg import errors
 
-from cluster import PRELOADED
+from cluster import AS_SERVER, NO_SETTINGS, PRELOADED, bindir
 from leasing import await_status, write_password
-from manual import check_examples, code_blocks, examples
+from manual import (
+    SET_UP, add_settings, check_examples, check_readme, code_blocks, create_extension, example,
+    examples,
+)
 from replication import await_catch_up, stall_replication
 from services import HOST
 
-NO_WORKER_ID = {"pg_snowflake.worker_id": None}
+START = "docs/getting-started.md"
+MANY = "docs/many-servers.md"
+
+# A table that has pgEdge's default. That function keeps its last ID in the sequence.
+PGEDGE_TABLE = """
+    CREATE SCHEMA snowflake;
+    CREATE FUNCTION snowflake.nextval(regclass) RETURNS bigint
+        RETURN setval($1, ids.snowflake_encode(now(), 1, 0, 'pgedge'));
+    CREATE TABLE shipments (id bigserial);
+    ALTER TABLE shipments ALTER id SET DEFAULT snowflake.nextval('shipments_id_seq'::regclass);
+    INSERT INTO shipments DEFAULT VALUES"""
 
 
-def add_settings(server, text):
-    with open(server.data / "postgresql.auto.conf", "a") as file:
-        file.write(text)
+def set_up(fleet, restart=True):
+    """A server after the manual's set-up, in a database "shop" that the role "owner" owns."""
+    server = fleet.blank(NO_SETTINGS).init()
+    if restart:
+        add_settings(server, *code_blocks(SET_UP, "ini"))
+    server.start().connect().execute("CREATE ROLE owner LOGIN; CREATE ROLE app LOGIN")
+    server.connect().execute("CREATE DATABASE shop OWNER owner")
+    create_extension(server, "shop")
+    if not restart:
+        example(SET_UP, "ALTER SYSTEM").check(server, "shop")
+    return server
+
+
+def get_started(fleet, restart=True):
+    server = set_up(fleet, restart)
+    *as_owner, as_application = examples(START)[len(examples(SET_UP)):]
+    check_examples(server, as_owner, dbname="shop", user="owner")
+    as_application._replace(search_path="DEFAULT").check(server, "shop", "app")
+    return server
 
 
 def follow(selection, servers):
     """Runs each example on the servers that its first line names, as in "-- On A"."""
     for each in selection:
         for server in servers[re.match(r"-- On (.*)", each.sql)[1]]:
-            each.check(server)
+            each.check(server, "shop")
 
 
-def test_a_new_application_needs_a_superuser_for_its_first_step_alone(fleet):
-    set_up, status, *as_owner, as_application = examples("docs/guides/new-application.md")
-    server = fleet.blank(NO_WORKER_ID).init().start()
-    server.connect().execute(
-        "CREATE ROLE app LOGIN; CREATE ROLE owner LOGIN; GRANT CREATE ON SCHEMA public TO owner")
-    check_examples(server, [set_up, status])
-    check_examples(server, as_owner, user="owner")
-    as_application.check(server, user="app")
-    assert server.connect(user="app").value(
-        "INSERT INTO tickets (subject) VALUES ('late') RETURNING id") == 4
+def test_the_readme_leaves_nothing_of_the_extension_among_the_applications_tables(fleet):
+    db = check_readme(fleet.blank(NO_SETTINGS).init())
+    assert set(db.column("SELECT relname FROM pg_class WHERE relkind <> 'i' "
+                         "AND relnamespace = 'public'::regnamespace")) == {
+        "customers", "customers_id_seq", "orders"}
+
+
+@pytest.mark.parametrize("restart", [True, False])
+def test_getting_started_needs_a_superuser_for_the_set_up_alone(fleet, restart):
+    application = get_started(fleet, restart).connect("shop", "app")
+    assert application.value("INSERT INTO tickets DEFAULT VALUES RETURNING id") == 4
+    assert application.value("INSERT INTO orders DEFAULT VALUES RETURNING id") > 2**59
 
 
 def test_an_existing_application_is_bound_and_taken_back_by_its_owner(fleet):
-    page = "docs/guides/existing-application.md"
-    tables, extension, *as_owner, doctor, undo = examples(page)
-    server = fleet.blank(NO_WORKER_ID).init().start()
-    server.connect().execute("CREATE ROLE owner LOGIN")
-    server.connect().execute("CREATE DATABASE shop OWNER owner")
-    tables.check(server, "shop", "owner")
+    page = "docs/existing-tables.md"
+    *as_owner, doctor, undo = examples(f"{page}#binding-a-database")
+    server = set_up(fleet)
+    examples(page)[0].check(server, "shop", "owner")
 
     def schema():
-        dump = server.run("pg_dump", "--schema-only", "--schema=public", "--no-security-labels",
-                          "--exclude-table=audit", "shop").stdout
-        return [line for line in dump.splitlines() if not line.startswith("\\")]
+        return server.dump_lines("--schema-only", "--schema=public", "--no-security-labels",
+                                 "--exclude-table=audit", "shop")
 
     before = schema()
-    [settings] = code_blocks(page, "ini")
-    add_settings(server, settings)
-    extension.check(server.restart(), "shop")
     check_examples(server, as_owner, dbname="shop", user="owner")
     assert schema() == before
-
     doctor.check(server, "shop")
 
     undo.check(server, "shop", "owner")
@@ -66,65 +91,130 @@ def test_an_existing_application_is_bound_and_taken_back_by_its_owner(fleet):
     for table in "orders", "refunds":
         assert db.value(f"INSERT INTO {table} DEFAULT VALUES RETURNING id") == 1
 
+    for section in "one-sequence-at-a-time", "how-a-bound-sequence-behaves":
+        check_examples(server, examples(f"{page}#{section}"), dbname="shop", user="owner")
+    assert db.rows("SELECT tbl::text, generator FROM ids.snowflake_keys() WHERE bound ORDER BY 1"
+                   ) == [("orders", "snowflake"), ("tickets", "segment")]
+
+
+def test_adopted_keys_go_on_rising_without_a_restart(fleet):
+    server = set_up(fleet, restart=False)
+    db = server.connect("shop", "owner")
+    db.execute(PGEDGE_TABLE)
+    check_examples(server, examples("docs/existing-tables.md#adopting-a-column"),
+                   dbname="shop", user="owner")
+    for table in "invoices", "shipments", "messages":
+        highest = db.value(f"SELECT coalesce(max(id), 2^53) FROM {table}")
+        assert db.value(f"INSERT INTO {table} DEFAULT VALUES RETURNING id") > highest
+
+
+def test_a_sequence_that_no_column_names_is_bound_once_it_has_an_owner(fleet):
+    server = set_up(fleet)
+    db = server.connect("shop", "owner")
+    db.execute("CREATE TABLE refunds (id bigint PRIMARY KEY); CREATE SEQUENCE refunds_id_seq")
+    db.execute("CALL ids.snowflake_bind_all()")
+    assert db.value("SELECT nextval('refunds_id_seq')") == 1
+    example("docs/frameworks.md", "OWNED BY").check(server, "shop", "owner")
+    assert db.value("SELECT ids.snowflake_worker(nextval('refunds_id_seq'))") == 1
+
+
+def test_an_owner_widens_every_key_with_no_setting(fleet):
+    page = "docs/widening.md"
+    server = fleet.blank(NO_SETTINGS).init().start()
+    server.connect().execute("CREATE ROLE owner LOGIN")
+    server.connect().execute("CREATE DATABASE shop OWNER owner")
+    create_extension(server, "shop")
+    check_examples(server, examples(page), dbname="shop", user="owner")
+
+    db = server.connect("shop", "owner")
+    db.execute("""
+        SELECT setval('orders_id_seq', 2147483647);
+        INSERT INTO orders (customer_id) VALUES (1);
+        INSERT INTO audit SELECT max(id) FROM recent;
+        INSERT INTO events (body) VALUES ('again')""")
+    assert db.column("TABLE audit") == [2**31]
+    assert db.rows("TABLE events") == [(1, "hello"), (2, "again")]
+    assert db.rows("SELECT ids.snowflake_widen(dry_run => true)") == []
+
+    db.execute("CREATE TABLE late (id serial)")
+    environment = {**server.environment(), "PGDATABASE": "shop", "PGUSER": "owner",
+                   "PATH": str(bindir(server.pg_config))}
+    subprocess.run(["/bin/sh", "-ec", *code_blocks(page, "sh")], cwd=server.folder,
+                   env=environment, check=True, **AS_SERVER)
+    assert db.column("SELECT DISTINCT type::text FROM ids.snowflake_keys()") == ["bigint"]
+
 
 def test_a_standby_that_lags_takes_over_without_a_repeat(fleet):
-    steps = examples("docs/guides/standbys.md")
-    primary = fleet.blank(NO_WORKER_ID).init().start()
-    primary.connect().execute("CREATE ROLE app")
-    check_examples(primary, examples("docs/guides/new-application.md"))
+    primary = get_started(fleet)
     standby = fleet.standby(primary)
-
     await_catch_up(primary)
     stall_replication(primary)
     lost_order, lost_ticket = (
-        max(primary.connect().column(f"INSERT INTO {table} ({column}) "
-                                     "SELECT 'lost' FROM generate_series(1, 200) RETURNING id"))
+        max(primary.connect("shop").column(
+            f"INSERT INTO {table} ({column}) SELECT 'lost' FROM generate_series(1, 200) "
+            "RETURNING id"))
         for table, column in [("orders", "item"), ("tickets", "subject")])
     primary.kill()
 
-    follow(steps, {"the standby": [standby], "the new primary": [standby]})
-    db = standby.connect()
+    follow(examples("docs/failover.md"), {"the standby": [standby]})
+    db = standby.connect("shop")
     assert db.value("SELECT count(*) FROM orders WHERE item = 'lost'") == 0
     assert db.value("SELECT max(id) FROM orders") > lost_order
     assert db.value("SELECT max(id) FROM tickets") > lost_ticket
 
 
-def test_a_citus_worker_gives_ids_after_the_first_steps_for_many_writers(citus):
-    page = "docs/guides/many-writers.md"
-    assert f"'{citus.coordinator.value('SHOW shared_preload_libraries')}'" in code_blocks(
-        page, "ini")[0]
+def test_a_citus_worker_gives_ids_with_no_worker_id(citus):
+    page = f"{MANY}#citus"
+    [settings] = code_blocks(page, "ini")
+    assert f"'{citus.coordinator.value('SHOW shared_preload_libraries')}'" in settings
     citus.coordinator.execute("DROP EXTENSION pg_snowflake")
-    for each, server in zip(examples(page), citus.servers[:2]):
-        each.check(server, citus.name)
+    create_extension(citus.servers[0], citus.name)
+    for each, server in zip(examples(page), citus.servers[:2], strict=True):
+        each._replace(search_path="DEFAULT").check(server, citus.name)
 
 
-def test_many_writers_get_different_keys_in_all_three_ways(fleet):
-    page = "docs/guides/many-writers.md"
-    store = fleet.blank({**NO_WORKER_ID, "listen_addresses": HOST})
-    store.init("--auth-host=scram-sha-256").start()
-    a, b = (fleet.blank(NO_WORKER_ID).init().start() for _ in range(2))
-    servers = {"A": [a], "B": [b], "A and B": [a, b], "the store": [store]}
+@pytest.mark.parametrize("makes_its_table", [True, False])
+def test_two_servers_lease_and_share_a_series_and_repair_their_store(fleet, makes_its_table):
+    role, table, _, grant, repair = (
+        example("docs/stores.md", words) for words in
+        ["CREATE ROLE", "CREATE TABLE", "pg_stat_replication", "pg_stat_file", "setval"])
+    store = fleet.blank({**NO_SETTINGS, "listen_addresses": HOST})
+    role.check(store.init("--auth-host=scram-sha-256").start())
+    if not makes_its_table:
+        store.connect().execute("ALTER DATABASE records OWNER TO postgres")
+        check_examples(store, [table, grant], dbname="records")
 
     def here(text):
         return text.replace("store.example.com", f"{HOST}:{store.port}")
 
-    steps = [each._replace(sql=here(each.sql)) for each in examples(page)[2:]]
-    [lease] = [n for n, each in enumerate(steps) if "lease_state" in each.sql]
-    follow(steps[:lease], servers)
-    settings = code_blocks(page, "ini")[-1]
+    a, b = get_started(fleet), get_started(fleet)
     for server in a, b:
         write_password(server, "change-me\n").rename(server.data / "store.password")
-        add_settings(server, here(settings))
+        (server.data / "postgresql.auto.conf").write_text(
+            here(*code_blocks(f"{MANY}#leased-worker-ids", "ini")))
+        server.connect().execute("CREATE EXTENSION pg_snowflake")  # where await_status() looks
         await_status(server.restart(), lease_state="held")
-    follow(steps[lease:], servers)
+    steps = examples(f"{MANY}#leased-worker-ids") + examples(f"{MANY}#one-series-of-small-numbers")
+    follow([each._replace(sql=here(each.sql)) for each in steps],
+           {"A": [a], "B": [b], "A and B": [a, b]})
 
-    for generator in "snowflake_nextval()", "segment_nextval('ticket_ids')":
-        ids = a.connect().draw(generator, 3000) + b.connect().draw(generator, 3000)
+    def draw(generator):
+        ids = [each for server in (a, b) for each in server.connect("shop").draw(generator, 3000)]
         assert len(set(ids)) == len(ids)
+        return ids
+
+    draw("ids.snowflake_nextval()")
+    before = draw("ids.segment_nextval('ticket_ids')")
+    store.connect("records").execute("DELETE FROM pg_snowflake_record WHERE key ^@ 'ranges/'")
+    with pytest.raises(errors.DataCorrupted):
+        draw("(ids.segment_reserve('ticket_ids', 100)).last")
+    for server in a, b:
+        repair.check(server, "shop")
+    assert min(draw("ids.segment_nextval('ticket_ids')")) > 5000000 > max(before)
 
 
 def test_leaving_keeps_every_key_and_goes_on_above_all_that_were_drawn(fleet, etcd):
-    stop_binding, *steps, take_turns = examples("docs/guides/leaving.md")
+    stop_binding, *steps, take_turns = examples("docs/upgrading.md#leaving")
     server = fleet.server(PRELOADED)
     db = server.create_database("shop")
     db.execute(f"""
@@ -167,7 +257,7 @@ def test_leaving_keeps_every_key_and_goes_on_above_all_that_were_drawn(fleet, et
             db.execute("DROP SERVER store CASCADE")
         step.check(server, "shop", "postgres" if "DROP EXTENSION" in step.sql else "owner")
 
-    server.settings.update({**NO_WORKER_ID, "shared_preload_libraries": ""})
+    server.settings.update(NO_SETTINGS)
     application = server.restart().connect("shop", "app")
     draw_without_storing()
     assert all(ids == sorted(set(ids)) for ids in drawn.values()), drawn

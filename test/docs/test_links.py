@@ -3,14 +3,14 @@
 import re
 
 from installation import ROOT
+from manual import anchor_of
 
 MANUAL = [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")]
 PAGES = [*MANUAL, *ROOT.glob("src/**/*.md"), *ROOT.glob("test/*.md")]
 
 
 def anchors_of(page):
-    return [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-")
-            for heading in re.findall(r"^#+ (.*)", page.read_text(), re.M)]
+    return [anchor_of(heading) for heading in re.findall(r"^#+ (.*)", page.read_text(), re.M)]
 
 
 def test_every_link_in_the_manual_leads_somewhere():

@@ -41,6 +41,7 @@ FROZEN = "2026-01-01 00:00:00"  # for FakeClock: a clock that stands still
 
 PRELOADED = {"shared_preload_libraries": "pg_snowflake"}
 NOT_PRELOADED = {"shared_preload_libraries": ""}
+NO_SETTINGS = {**NOT_PRELOADED, "pg_snowflake.worker_id": None}
 
 # PostgreSQL refuses to run as root.
 _ACCOUNT = pwd.getpwnam("nobody") if os.geteuid() == 0 else None

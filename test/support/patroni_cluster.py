@@ -45,7 +45,7 @@ class Patroni(Service):
             self.add_process(["patroni", path], self.folder / f"{member}.log")
 
     def configuration(self, member):
-        configuration = yaml.safe_load(code_blocks("docs/guides/standbys.md", "yaml")[0])
+        configuration = yaml.safe_load(code_blocks("docs/failover.md", "yaml")[0])
         bootstrap = configuration["bootstrap"]
         bootstrap["initdb"] = ["no-sync", {"auth": "trust"}, {"locale": "C"}, {"encoding": "UTF8"}]
         bootstrap["dcs"]["loop_wait"] = 1

@@ -1,11 +1,11 @@
-"""The commands of the upgrade guide, and the refusal that it shows."""
+"""The commands of the manual's upgrade, and the refusal before its restart."""
 
 import pytest
 from psycopg import errors
 
 from manual import code_blocks
 
-GUIDE = "docs/guides/upgrading.md"
+GUIDE = "docs/upgrading.md#upgrading"
 
 
 def block(language, words):

@@ -6,9 +6,9 @@ import shutil
 import pytest
 from psycopg import errors
 
-from cluster import PG_CONFIG, PRELOADED
+from cluster import NO_SETTINGS, PG_CONFIG
 from installation import ROOT, Installation, make, run
-from manual import examples, run_blocks
+from manual import check_readme
 from packages import build_deb, clone_checkout
 from shards import LOAD_BOTH
 
@@ -22,23 +22,10 @@ def clone(tmp_path):
     return clone_checkout(tmp_path)
 
 
-def check_readme(readme, fleet, pg_config):
-    """The first example binds an existing table, and the others make a new one."""
-    binding, *new_table = examples(readme)
-
-    server = fleet.blank(PRELOADED, pg_config=pg_config).init().start()
-    connection = server.connect()
-    connection.execute("CREATE TABLE customers (id bigserial PRIMARY KEY, name text)")
-    run_blocks(server, [binding.sql])
-    assert connection.value("INSERT INTO customers DEFAULT VALUES RETURNING id") > 2**32
-
-    no_settings = {"shared_preload_libraries": None, "pg_snowflake.worker_id": None}
-    server = fleet.blank(no_settings, pg_config=pg_config).init().start()
-    run_blocks(server, [each.sql for each in new_table])
-    connection = server.connect()
-    assert connection.column("SELECT DISTINCT snowflake_worker(id) FROM orders") == [1]
+def check_installation(readme, fleet, pg_config):
+    db = check_readme(fleet.blank(NO_SETTINGS, pg_config=pg_config).init(), readme)
     with pytest.raises(errors.FdwInvalidAttributeValue):  # which is the adapters' verdict
-        connection.execute(LOAD_BOTH.replace("postgresql:", "nothing:"))
+        db.execute(f"SET search_path = ids; {LOAD_BOTH.replace('postgresql:', 'nothing:')}")
 
 
 def manual_in(folder):
@@ -69,12 +56,13 @@ def test_the_dist_archive_equals_a_clone_and_builds_a_deb_whose_files_run(clone,
     run("dpkg-deb", "--extract", package, installation.prefix)
     documents = installation.prefix / f"usr/share/doc/postgresql-{major}-pg-snowflake"
     assert manual_in(documents) == manual
-    check_readme(documents / "README.md", fleet, installation.pg_config)
+    assert run("zcat", documents / "NEWS.Debian.gz") == (source / "debian/NEWS").read_text().strip()
+    check_installation(documents / "README.md", fleet, installation.pg_config)
 
 
 def test_the_checkout_installs_runs_and_uninstalls_and_git_ignores_its_build(fleet, request):
     installation = Installation(fleet).install()
-    check_readme(ROOT / "README.md", fleet, installation.pg_config)
+    check_installation(ROOT / "README.md", fleet, installation.pg_config)
     built = {".o", ".d", ".so", ".gch"}
     assert [path for path in request.getfixturevalue("clone").rglob("*")
             if path.suffix in built or path.name.startswith("pg_snowflake--")] == []

@@ -5,10 +5,10 @@ import subprocess
 import pytest
 from psycopg import errors
 
-from cluster import NOT_PRELOADED, PRELOADED, bindir, wait_until
+from cluster import NO_SETTINGS, NOT_PRELOADED, PRELOADED, bindir, wait_until
 from drawing import DATED, SHARDED
 from installation import ROOT
-from manual import check_examples, code_blocks, example, examples
+from manual import add_settings, code_blocks, example, examples
 from releases import CURRENT, UPDATE, version_of
 from shards import assert_parked, attach, create_orders, insert
 from traffic import Traffic, busy_server
@@ -66,27 +66,21 @@ def test_the_changelog_s_query_finds_what_will_be_refused(previous_release, flee
 
 
 def test_the_readme_s_examples_run_on_an_upgraded_server(release, fleet):
-    """Each example's first lines ran on the earlier release."""
-    existing, set_up, new_table = examples("README.md")
-    creation, _, binding = existing.sql.partition("\n\n")
-    assert "CREATE EXTENSION" in creation and "snowflake_bind" in binding
-
-    server = fleet.blank({"pg_snowflake.worker_id": None},
-                         pg_config=release.installation(fleet).pg_config).init()
-    (server.data / "postgresql.auto.conf").write_text(*code_blocks("README.md", "ini"))
-    server.start().connect().execute("CREATE DATABASE shop")
-    shop = server.connect("shop")
-    shop.execute(f"CREATE TABLE customers (id bigserial PRIMARY KEY, name text); {creation}")
-    set_up.check(server)
-    assert version_of(shop) == version_of(server.connect()) == release.version
+    """The first one ran on the earlier release."""
+    new_table, binding = examples("README.md")
+    server = fleet.blank(NO_SETTINGS, pg_config=release.installation(fleet).pg_config).init()
+    add_settings(server, *code_blocks("README.md", "ini"))
+    server.start().connect().execute("CREATE TABLE customers (id bigserial PRIMARY KEY)")
+    new_table.check(server)
+    assert version_of(server.connect()) == release.version
 
     release.upgrade(server)
-    shop = server.connect("shop")
-    shop.execute(UPDATE)
-    check_examples(server, [existing._replace(sql=binding)], dbname="shop")
-    shop.execute("INSERT INTO customers DEFAULT VALUES")
-    assert shop.column("SELECT ids.snowflake_worker(id) FROM customers") == [1]
-    new_table.check(server)
+    db = server.connect()
+    db.execute(UPDATE)
+    binding.check(server)
+    for table in "orders", "customers":
+        assert db.value(
+            f"INSERT INTO {table} DEFAULT VALUES RETURNING ids.snowflake_worker(id)") == 1
 
 
 @pytest.mark.parametrize("release, held", [

@@ -9,9 +9,9 @@ from psycopg import errors
 
 from cluster import bindir
 from drawing import is_snowflake_id, worker_id_of
-from manual import example
+from manual import create_extension, example
 
-GUIDE = "docs/guides/existing-application.md"
+GUIDE = "docs/existing-tables.md"
 HOST = "127.0.0.1"
 HERE = Path(__file__).resolve().parent
 
@@ -46,7 +46,7 @@ class Deployment:
 
     def create_extension(self):
         """Also opens `db`, the owner's connection."""
-        example(GUIDE, "CREATE EXTENSION").check(self.server, "shop")
+        create_extension(self.server, "shop")
         self.db = self.server.connect("shop", "owner")
 
     def widen(self, arguments=""):

@@ -67,7 +67,7 @@ def test_mediawiki_is_refused_until_every_integer_is_wide(site):
     refused = wiki.run("update", "--quick", check=False)
     assert "slot_roles.role_id has type integer" in refused, refused
     assert_snowflake_ids(wiki.use())
-    example("docs/applications.md", "slot_roles").check(site.server, "shop", "owner")
+    example("docs/frameworks.md", "slot_roles").check(site.server, "shop", "owner")
     wiki.run("update", "--quick")
     assert site.doctor() == []
     assert_snowflake_ids(wiki.use())

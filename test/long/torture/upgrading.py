@@ -1,4 +1,4 @@
-"""A site that begins on the previous release, and follows docs/guides/upgrading.md."""
+"""A site that begins on the previous release, and follows docs/upgrading.md."""
 
 import contextlib
 

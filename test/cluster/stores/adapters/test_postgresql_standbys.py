@@ -39,7 +39,7 @@ def test_every_standby_must_confirm_each_commit(client, key):
         ok(client(service.url, password=PASSWORD, allow_unsafe=True).swap(key, None, "one"))
 
         admin = service.cluster.connect()
-        check = example("docs/operating-stores.md", "pg_stat_replication").sql
+        check = example("docs/stores.md", "pg_stat_replication").sql
 
         def verdicts(*settings):
             for names in settings:

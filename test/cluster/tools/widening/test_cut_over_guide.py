@@ -1,4 +1,4 @@
-"""docs/guides/cut-over.md, run from the page between two servers."""
+"""The manual's cut-over, run from the page between two servers."""
 
 import re
 import subprocess
@@ -10,12 +10,12 @@ import pytest
 from psycopg import errors
 
 from cluster import AS_SERVER, PRELOADED, bindir, wait_until
-from manual import code_blocks
+from manual import code_blocks, create_extension
 
-PAGE = "docs/guides/cut-over.md"
+PAGE = "docs/logical-replication.md#cutting-over-to-a-new-server"
 COPY_SCHEMA, SHOW_GENERATORS = code_blocks(PAGE, "sh")
-(PUBLISH, SUBSCRIBE, STILL_COPYING, STOP_CLIENTS, WRITE_GENERATORS, READ_GENERATORS, OPEN, WIDEN,
- BIND) = [block for block in code_blocks(PAGE) if "pglogical" not in block]
+(PUBLISH, SUBSCRIBE, STILL_COPYING, STOP_CLIENTS, WRITE_GENERATORS, READ_GENERATORS, OPEN,
+ WIDEN) = [block for block in code_blocks(PAGE) if "pglogical" not in block]
 
 # Four IDs a second and no worker field, so that a few draws borrow minutes that any server can use.
 SLOW = "time=40 sequence=2 unit=1s epoch=2020-01-01"
@@ -103,8 +103,8 @@ class CutOver:
         return result.stdout
 
     def run(self, block):
-        server = {"-- On the old server.": self.old,
-                  "-- On the new server.": self.new}[block.partition("\n")[0]]
+        server = {"-- On the old server": self.old,
+                  "-- On the new server": self.new}[block.partition("\n")[0]]
         return self.shell("psql", "-XAt", "-v", "ON_ERROR_STOP=1", self.address(server),
                           input=block.replace("host=old dbname=shop", self.address(self.old)))
 
@@ -193,8 +193,8 @@ def test_no_value_of_the_old_server_comes_again_and_narrow_keys_arrive_wide(move
     generators = (move.old.folder / "generators.sql").read_text()
     assert "snowflake_ceiling" not in generators
 
-    move.run(BIND)
-    move.run(BIND.replace("customers", "events"))
+    for table in "customers", "events":
+        move.new_db.execute(f"SELECT snowflake_bind('{table}_id_seq')")
     assert min(insert(move.new_db, "customers") + insert(move.new_db, "events")) > 2**59
 
 
@@ -223,10 +223,12 @@ def test_the_file_of_generators_is_as_the_page_shows(fleet):
     def statements(text):
         return sorted(re.sub(r"\d{18,}", "<id>", text).splitlines())
 
-    server = fleet.server()
+    server = fleet.blank().init().start()
+    create_extension(server)
     server.connect().execute("""
+        ALTER ROLE postgres SET search_path = public, ids;
         CREATE TABLE customers (id serial PRIMARY KEY);
-        CREATE TABLE orders (id bigint PRIMARY KEY DEFAULT snowflake_id());
+        CREATE TABLE orders (id bigint PRIMARY KEY DEFAULT ids.snowflake_id());
         INSERT INTO customers SELECT FROM generate_series(1, 100);
         INSERT INTO orders DEFAULT VALUES""")
     server.run("psql", "-X", "-v", "ON_ERROR_STOP=1", input=WRITE_GENERATORS)
