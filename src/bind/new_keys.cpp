@@ -79,9 +79,13 @@ bool is_in_use(Oid relid)
     return result;
 }
 
-const char *binder_of(const Binding &binding)
+// For a hint. Without its layout, the call would give the sequence other IDs than were meant.
+const char *call_that_binds(Oid relid, const Binding &binding)
 {
-    return binding.kind == Binding::snowflake ? "snowflake_bind" : "segment_bind";
+    const char *name = quote_literal_cstr(shown_name(relid));
+    if (binding.kind != Binding::snowflake)
+        return psprintf("segment_bind(%s)", name);
+    return psprintf("snowflake_bind(%s, '%s')", name, layout_name(binding.layout).data());
 }
 
 enum class Reason : uint8 { rule, predecessor };
@@ -134,9 +138,11 @@ bool bind_if_native(Oid relid, const Binding &binding, Reason reason)
                 errmsg("sequence %s stays native", shown_name(relid)),
                 errdetail("%s", blockers.text()),
                 blockers.are_all_guesses()
-                    ? errhint("These are guesses. Mend those that are right, and call "
-                              "snowflake_bind() with force => true.")
-                    : errhint("Remove each of these blockers, and call %s().", binder_of(binding)));
+                    ? errhint("These are guesses. Mend those that are right, and call %s with "
+                              "force => true.",
+                              call_that_binds(relid, binding))
+                    : errhint("Remove each of these blockers, and call %s.",
+                              call_that_binds(relid, binding)));
     return !blockers.has_any();
 }
 
@@ -159,7 +165,8 @@ void bind_successor(Oid sequence, const OldKey &old, const List *other_tables)
         ereport(WARNING, errmsg("sequence %s stays native", name),
                 errdetail("It replaces a bound sequence, but also feeds table %s.",
                           shown_name(linitial_oid(other_tables))),
-                errhint("To bind it for all of its tables, call %s().", binder_of(old.binding)));
+                errhint("To bind it for all of its tables, call %s.",
+                        call_that_binds(sequence, old.binding)));
     else if (old.is_attached)
         ereport(WARNING, errmsg("sequence %s stays native", name),
                 errdetail("It replaces a sequence that is attached to stores."),

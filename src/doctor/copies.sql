@@ -45,8 +45,11 @@ AS $$
     FROM server WHERE wanted > streaming
     UNION ALL
     SELECT 'error', 'sequence ' || seq,
-        'waits for standbys: one is a whole margin behind, so callers wait for up to a minute',
-        snowflake_internal.advice('Mend or stop the standby that lags in pg_stat_replication.')
+        'waits for standbys: one is a whole margin behind, so callers wait for up to a minute'
+            || CASE WHEN wanted > 0 THEN ', or fewer than min_standbys have its range, so they '
+                'wait until enough do' ELSE '' END,
+        snowflake_internal.advice('Mend the standby that lags in pg_stat_replication. Or stop it'
+            || CASE WHEN wanted > 0 THEN ', and lower pg_snowflake.min_standbys.' ELSE '.' END)
     FROM cached, server WHERE standby_waiters > 0 AND wanted <= streaming
     UNION ALL
     SELECT 'warning', 'standby ' || quote_ident(application_name),

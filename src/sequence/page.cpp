@@ -96,8 +96,9 @@ SequenceState SequencePage::lock(bool exclusive)
         ereport(
             ERROR, errcode(ERRCODE_DATA_CORRUPTED),
             errmsg("the page of sequence \"%s\" is damaged", RelationGetRelationName(sequence_)),
-            errhint("Restore a backup. Or create the sequence again, and set it above every "
-                    "value that it may have given."));
+            errhint("Restore a backup. Or, if the sequence is your own, stop its users, create it "
+                    "again, set it above every value that it may have given, and bind or attach it "
+                    "as before."));
     return state();
 }
 

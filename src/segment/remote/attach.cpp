@@ -155,7 +155,9 @@ void require_free_to_leave(const OpenSequence &sequence, const char *new_key = n
             errmsg("sequence \"%s\" may share key \"%s\" with another database", sequence.name(),
                    old.key),
             errdetail("%s Without that key, the sequence could repeat the other's values.", sign),
-            errhint("If no other database uses that key any more, %s%s.", forced_detach(),
+            errhint("If no other database uses that key any more, %s%s. Set the sequence above "
+                    "every value that the others have used.",
+                    forced_detach(),
                     new_key != nullptr ? ", and attach in the same transaction" : ""));
 }
 

@@ -107,7 +107,8 @@ BEGIN
     IF d.definition ~ ' IS DISTINCT FROM |NULLIF[(]|CASE \S| USING [(]| IN [(] ?SELECT' THEN
         RETURN QUERY SELECT format('it uses operator %s in a form that cannot name its schema',
                 min(o.oid::regoperator::text)),
-            'Write the comparison with = in place of IS DISTINCT FROM, NULLIF, CASE, USING or IN.'
+            'Write an equivalent expression with an explicit = and IS NULL, in place of IS '
+                'DISTINCT FROM, NULLIF, CASE, USING or IN.'
         FROM regexp_matches(snowflake_internal.stored_trees(d), ':opno (\d+)', 'g') used
         JOIN pg_operator o ON o.oid = used[1]::oid
         WHERE oprname = '=' AND oprnamespace <> 'pg_catalog'::regnamespace
@@ -233,7 +234,7 @@ BEGIN
             'do, drop it, widen, and add it again, in one transaction. To keep its place, use DROP '
             'EXPRESSION and fill it by a trigger. From PostgreSQL 17 on, if it may be null, you '
             'can instead use SET EXPRESSION AS (NULL), widen, and set the expression again, in one '
-            'transaction. Each of those steps rewrites the table.'::text
+            'transaction. That last way rewrites the table three times.'::text
     FROM (
         SELECT tbl, attnum, attname, turn, min(ARRAY[turn, attnum]) OVER (PARTITION BY tbl
             ORDER BY attnum DESC ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS first_later
@@ -356,10 +357,10 @@ AS $$
         format('Column %s.%I must be widened, but %s.', c.rel, c.attname, problem), remedy
     FROM unnest(columns) c CROSS JOIN LATERAL (
         SELECT 'is in a partition key',
-            'In one transaction, detach the partitions, widen them, and attach them to a new '
-                'parent with a bigint key. Set the sequence to OWNED BY NONE before you drop the '
-                'old parent. Give the new one its sequence, grants, triggers, views, publications '
-                'and incoming foreign keys.'
+            'In one transaction, detach the partitions, set the sequence to OWNED BY NONE, drop '
+                'the old parent, widen the partitions, and attach them to a new parent with a '
+                'bigint key. Give that the old one''s sequence, constraints, indexes, row security '
+                'and policies, grants, triggers, views, publications and incoming foreign keys.'
         FROM pg_depend WHERE (classid, objid, objsubid) = ('pg_class'::regclass, c.rel, c.attnum)
             AND refobjid IS NOT DISTINCT FROM c.rel AND deptype = 'i'
         UNION ALL

@@ -180,3 +180,14 @@ def test_a_table_that_its_owner_may_not_read_is_still_created(preloaded):
     with acting_as(preloaded, role):
         preloaded.execute("CREATE TABLE t (id bigserial PRIMARY KEY)")
     assert preloaded.notices == ["sequence public.t_id_seq stays native"]
+
+
+def test_the_hint_for_a_key_that_stays_native_binds_it_in_the_rules_layout(preloaded):
+    hints = []
+    preloaded.add_notice_handler(lambda notice: hints.append(notice.message_hint))
+    preloaded.execute("SET pg_snowflake.bind_new = 'snowflake js53'")
+    preloaded.execute('CREATE TABLE "it\'s" (id bigserial PRIMARY KEY CHECK (id < 1000))')
+    preloaded.execute('ALTER TABLE "it\'s" DROP CONSTRAINT "it\'s_id_check"')
+    [hint] = hints
+    preloaded.execute(f"SELECT {hint.partition(' call ')[2].rstrip('.')}")
+    assert preloaded.column("SELECT label FROM pg_seclabels") == ["snowflake js53"]
