@@ -88,13 +88,13 @@ def test_an_existing_application_is_bound_and_taken_back_by_its_owner(fleet):
     undo.check(server, "shop", "owner")
     db = server.connect("shop", "owner")
     db.execute("CREATE TABLE refunds (id bigserial PRIMARY KEY)")
-    for table in "orders", "refunds":
+    for table in "purchases", "refunds":
         assert db.value(f"INSERT INTO {table} DEFAULT VALUES RETURNING id") == 1
 
     for section in "one-sequence-at-a-time", "how-a-bound-sequence-behaves":
         check_examples(server, examples(f"{page}#{section}"), dbname="shop", user="owner")
     assert db.rows("SELECT tbl::text, generator FROM ids.snowflake_keys() WHERE bound ORDER BY 1"
-                   ) == [("orders", "snowflake"), ("tickets", "segment")]
+                   ) == [("coupons", "segment"), ("purchases", "snowflake")]
 
 
 def test_adopted_keys_go_on_rising_without_a_restart(fleet):
@@ -128,12 +128,12 @@ def test_an_owner_widens_every_key_with_no_setting(fleet):
 
     db = server.connect("shop", "owner")
     db.execute("""
-        SELECT setval('orders_id_seq', 2147483647);
-        INSERT INTO orders (customer_id) VALUES (1);
-        INSERT INTO audit SELECT max(id) FROM recent;
-        INSERT INTO events (body) VALUES ('again')""")
-    assert db.column("TABLE audit") == [2**31]
-    assert db.rows("TABLE events") == [(1, "hello"), (2, "again")]
+        SELECT setval('payments_id_seq', 2147483647);
+        INSERT INTO payments (account_id) VALUES (1);
+        INSERT INTO ledger SELECT max(id) FROM recent;
+        INSERT INTO visits (body) VALUES ('again')""")
+    assert db.column("TABLE ledger") == [2**31]
+    assert db.rows("TABLE visits") == [(1, "hello"), (2, "again")]
     assert db.rows("SELECT ids.snowflake_widen(dry_run => true)") == []
 
     db.execute("CREATE TABLE late (id serial)")

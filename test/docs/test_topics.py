@@ -61,9 +61,9 @@ def test_a_rewind_brings_ids_back_to_the_clock(frozen_server):
 
 
 def test_a_search_by_time_uses_the_primary_key(db):
-    block = example(SNOWFLAKE_IDS, "CREATE TABLE events").sql
+    block = example(SNOWFLAKE_IDS, "CREATE TABLE comments").sql
     db.execute(block)
-    db.execute("INSERT INTO events VALUES (snowflake_min_id(now() - interval '2 hours'), 'old')")
+    db.execute("INSERT INTO comments VALUES (snowflake_min_id(now() - interval '2 hours'), 'old')")
     search = block.splitlines()[-1]
     assert db.column(search) == ["hello"]
     db.execute("SET enable_seqscan = off")
