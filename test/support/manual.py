@@ -1,7 +1,7 @@
 """Running the manual's examples.
 
 An example is an `sql` block. A `text` block that follows it, before the next block of any kind,
-is what psql prints for it, without the tags of commands.
+is what psql prints for it, without the tags of commands. Long lines may be wrapped.
 
 A page is named as a link names it. With an anchor, that is one section and its subsections.
 """
@@ -18,7 +18,6 @@ _VARYING = [
     (r"\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d(\.\d+)?(\+00|Z)?", "<time>"),
     (r"\b\d{14,}\b", "<id>"),
     (r"-{2,}", "-"),
-    (r" +", " "),
 ]
 
 SET_UP = "docs/getting-started.md#set-up"
@@ -47,7 +46,7 @@ class Example(NamedTuple):
 def _lasting_part(output):
     for pattern, replacement in _VARYING:
         output = re.sub(pattern, replacement, output)
-    return [line.strip() for line in output.splitlines() if line.strip()]
+    return output.split()
 
 
 def anchor_of(heading):
