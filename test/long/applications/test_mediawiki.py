@@ -1,5 +1,7 @@
 """MediaWiki, which declares no foreign keys, through its maintenance scripts."""
 
+import time
+
 from deployment import HOST, SHARE, assert_small, assert_snowflake_ids
 from manual import example
 
@@ -30,6 +32,7 @@ class MediaWiki:
         text = f"See [[Main Page]] and {{{{Box{title}}}}}. [[Category:{title}]]"
         for each in "Hello", text:
             self.run("edit", f"--user={user}", f"--summary=On {title}", draft, input=each)
+            time.sleep(1)  # a restored page's revisions are ordered only by their whole seconds
         self.run("moveBatch", f"--u={user}", input=f"{draft}|{title}\n")
         self.run("runJobs")
         assert self.run("getText", title).strip() == text
