@@ -28,14 +28,19 @@ PGEDGE_TABLE = """
     INSERT INTO shipments DEFAULT VALUES"""
 
 
-def set_up(fleet, restart=True):
-    """A server after the manual's set-up, in a database "shop" that the role "owner" owns."""
-    server = fleet.blank(NO_SETTINGS).init()
-    if restart:
-        add_settings(server, *code_blocks(SET_UP, "ini"))
+def open_shop(server):
+    """Starts it, and creates the extension in a database "shop" that the role "owner" owns."""
     server.start().connect().execute("CREATE ROLE owner LOGIN; CREATE ROLE app LOGIN")
     server.connect().execute("CREATE DATABASE shop OWNER owner")
     create_extension(server, "shop")
+    return server
+
+
+def set_up(fleet, restart=True):
+    server = fleet.blank(NO_SETTINGS).init()
+    if restart:
+        add_settings(server, *code_blocks(SET_UP, "ini"))
+    open_shop(server)
     if not restart:
         example(SET_UP, "ALTER SYSTEM").check(server, "shop")
     return server
@@ -120,10 +125,7 @@ def test_a_sequence_that_no_column_names_is_bound_once_it_has_an_owner(fleet):
 
 def test_an_owner_widens_every_key_with_no_setting(fleet):
     page = "docs/widening.md"
-    server = fleet.blank(NO_SETTINGS).init().start()
-    server.connect().execute("CREATE ROLE owner LOGIN")
-    server.connect().execute("CREATE DATABASE shop OWNER owner")
-    create_extension(server, "shop")
+    server = open_shop(fleet.blank(NO_SETTINGS).init())
     check_examples(server, examples(page), dbname="shop", user="owner")
 
     db = server.connect("shop", "owner")
@@ -175,9 +177,8 @@ def test_a_citus_worker_gives_ids_with_no_worker_id(citus):
 
 @pytest.mark.parametrize("makes_its_table", [True, False])
 def test_two_servers_lease_and_share_a_series_and_repair_their_store(fleet, makes_its_table):
-    role, table, _, grant, repair = (
-        example("docs/stores.md", words) for words in
-        ["CREATE ROLE", "CREATE TABLE", "pg_stat_replication", "pg_stat_file", "setval"])
+    role, table, grant, repair = (example("docs/stores.md", words) for words in
+                                  ["CREATE ROLE", "CREATE TABLE", "pg_stat_file", "setval"])
     store = fleet.blank({**NO_SETTINGS, "listen_addresses": HOST})
     role.check(store.init("--auth-host=scram-sha-256").start())
     if not makes_its_table:

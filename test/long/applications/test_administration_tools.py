@@ -4,7 +4,7 @@ import sqlite3
 
 import pytest
 
-from cluster import NOT_PRELOADED
+from cluster import NO_SETTINGS
 from deployment import assert_snowflake_ids
 from installation import Installation
 
@@ -97,8 +97,7 @@ def test_pgloader_s_reset_of_sequences_moves_no_key_back(shop, mode):
 def test_a_dump_restores_into_a_server_that_lacks_the_extension_s_files(shop, fleet, form):
     dump = shop.server.folder / "dump"
     shop.server.run("pg_dump", f"--format={form}", "--no-owner", "--file", dump, "shop")
-    laptop = fleet.blank({**NOT_PRELOADED, "pg_snowflake.worker_id": None},
-                         pg_config=Installation(fleet).pg_config).init().start()
+    laptop = fleet.blank(NO_SETTINGS, pg_config=Installation(fleet).pg_config).init().start()
     restore = ["psql", "-X", "-f"] if form == "plain" else ["pg_restore", "-O", "-d", "postgres"]
     assert '"pg_snowflake" is not available' in laptop.run(*restore, dump, check=False).stderr
 
